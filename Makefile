@@ -1,0 +1,76 @@
+# Each target sets up .venv on first use. `make help` lists them.
+
+PIPELINE ?= blur
+PYTHON ?= python3
+
+BIN := .venv/bin
+VIZ := $(BIN)/halide-viz
+
+# Values reach the shell through the environment, so that spaces and quotes in them stay text.
+export PIPELINE SCHEDULE SIZE FORMAT PEER
+BUILDING = $${SIZE:+--size "$$SIZE"} $${FORMAT:+--format "$$FORMAT"}
+SCHEDULES = $(foreach name,$(SCHEDULE),-s '$(subst ','\'',$(name))')
+# `check`, `accept` and `tutorial` take the whole gallery unless a pipeline is named.
+NAMED = $(if $(filter-out file,$(origin PIPELINE)),"$$PIPELINE")
+
+.PHONY: help viz compare check accept tutorial test lint bench pictures
+
+help: ## List the targets and variables
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+	@echo
+	@echo '  PIPELINE  a gallery name, my.py or my.py:name (default: blur)'
+	@echo '  SCHEDULE  one or more names (default: all)'
+	@echo '  SIZE      as in 32x32'
+	@echo '  FORMAT    any of gif,mp4,png,html'
+
+viz: .venv/ready ## Trace and animate a pipeline's schedules, into out/
+	@$(VIZ) run "$$PIPELINE" $(SCHEDULES) $(BUILDING)
+
+compare: .venv/ready ## Compare a pipeline's schedules: results, costs and run times
+	@$(VIZ) compare "$$PIPELINE" $(SCHEDULES) $(BUILDING)
+
+check: .venv/ready ## Fail where a figure or an output differs from its baseline
+	@$(VIZ) check $(NAMED) $(SCHEDULES)
+
+accept: .venv/ready ## Write the baselines
+	@$(VIZ) accept $(NAMED) $(SCHEDULES)
+
+tutorial: .venv/ready ## Build the tutorial, into out/tutorial/
+	@$(VIZ) tutorial $(NAMED)
+
+test: .venv/dev .venv/ready ## Run the tests
+	$(BIN)/pytest -n auto --dist worksteal
+
+lint: .venv/dev ## Run ruff, mypy and import-linter
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/ready ## Measure speed and memory; PEER=path/to/HalideTraceViz compares with it
+	@$(BIN)/python benchmarks/bench.py $${PEER:+--peer "$$PEER"}
+
+pictures: .venv/ready ## Redraw the README's pictures
+	$(VIZ) run blur -s tiled --format gif --out docs/pictures
+	$(VIZ) compare blur --format png --out out/pictures
+	cp out/pictures/blur/compare/animation.png docs/pictures/blur/compare.png
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14))' 2>/dev/null || \
+	  { echo 'halide-viz needs Python 3.10 to 3.13. Name one, as in: make viz PYTHON=python3.12' >&2; exit 1; }
+	@$(PYTHON) -c 'import ensurepip, venv' 2>/dev/null || \
+	  { echo 'This Python has no venv module. On Debian or Ubuntu: sudo apt install python3-venv' >&2; exit 1; }
+	@echo 'Setting up .venv. This happens once.' >&2
+	@$(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable . >&2
+	@touch $@
+
+.venv/dev: .venv/installed
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]' >&2
+	@touch $@
+
+# numba notices an edit to a kernel's own file, but not to a file that the kernel draws on.
+KERNELS := $(shell grep -rlE '^@(kernel|inline)' harness --include='*.py') harness/limits.py
+.venv/ready: .venv/installed $(KERNELS)
+	@find harness -name '*.nb[ic]' -delete
+	@touch $@

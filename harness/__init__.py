@@ -1,0 +1,42 @@
+"""See, compare and teach Halide schedules. `docs/python.md` describes these names."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from harness.analysis.figures import Figures as Figures
+    from harness.api import Run as Run
+    from harness.api import load as load
+    from harness.api import run as run
+    from harness.errors import BadInput as BadInput
+    from harness.errors import HarnessError as HarnessError
+    from harness.errors import PipelineFailed as PipelineFailed
+    from harness.limits import Limits as Limits
+    from harness.scene.style import Style as Style
+    from harness.spec.declare import pipeline as pipeline
+    from harness.spec.images import image as image
+
+# Imported on first use: a worker needs only `pipeline` and `image`, and should start at once.
+_HOMES = {
+    "Figures": "analysis.figures",
+    "Run": "api",
+    "load": "api",
+    "run": "api",
+    "BadInput": "errors",
+    "HarnessError": "errors",
+    "PipelineFailed": "errors",
+    "Limits": "limits",
+    "Style": "scene.style",
+    "pipeline": "spec.declare",
+    "image": "spec.images",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'harness' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"harness.{_HOMES[name]}"), name)

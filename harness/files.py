@@ -1,0 +1,47 @@
+"""Writing files so that a failure leaves the earlier file whole."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.errors import BadInput
+
+_WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary path beside `path` that takes its place if the block ends without error."""
+    draft = path.parent / f".{uuid.uuid4().hex[:12]}{path.suffix}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch()
+        try:
+            yield draft
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_file(path: Path, content: str | bytes) -> Path:
+    """Replace a file in one step. Text is UTF-8 with Unix line ends."""
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def file_name(name: str) -> str:
+    """One harmless path component for a user's name. Different names stay different."""
+    plain = re.sub(r"[^\w-]+", "-", name).strip("-")[:60]
+    if name and plain == name and not _WINDOWS_DEVICES.fullmatch(name):
+        return name
+    if re.fullmatch(r"auto:\w+|\w+(,\w+=\w+)+", name) and len(name) <= 60:
+        return plain  # An autoscheduler or a sweep variant: its punctuation carries nothing.
+    return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("-")

@@ -1,0 +1,71 @@
+"""Compiles the loops that visit every event, which numpy cannot express."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import numpy.typing as npt
+from numba.core import event
+
+Array = npt.NDArray[Any]
+Record = Any
+"""One element of a structured array. In a kernel it is a reference into the array."""
+
+widen = cast(Callable[[Any], int], np.int64)
+"""For kernels, where `int` keeps a narrow type, and unsigned mixed with signed gives a float."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they can do without numba's reference counting.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+class _FirstRunNotice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, the one time that there is no machine code on disk."""
+
+    told = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.told and compiling.data["dispatcher"].__module__.startswith("harness."):
+            self.told = True
+            print("Compiling halide-viz's inner loops. This happens once.", file=sys.stderr)
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstRunNotice())
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile a function on first use, and keep the machine code on disk."""
+    return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inline(function: _Function) -> _Function:
+    """Compile a helper into the kernels that call it."""
+    return cast(
+        _Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    )
+
+
+def with_room(array: Array, length: int, used: int | None = None) -> Array:
+    """The array itself if it has `length` rows, or else a zero-padded copy with some to spare.
+
+    Only the `used` rows are copied, since memory that is never written costs nothing.
+    """
+    if len(array) >= length:
+        return array
+    grown = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    kept = array[:used]
+    grown[: len(kept)].view(np.uint8)[...] = kept.view(np.uint8)
+    return grown
+
+
+@kernel
+def warm_up() -> None:
+    """Pay for numba's start-up now, while something else is being waited for."""

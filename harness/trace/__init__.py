@@ -1,0 +1,1 @@
+"""Reads Halide traces, text or binary, into columns."""

@@ -1,0 +1,225 @@
+"""Collects the events of one run into a Trace."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness import wording
+from harness.errors import BadInput, LimitPassed
+from harness.limits import MAX_NESTING, Limits
+from harness.native import Array, with_room
+from harness.trace import events as kinds
+from harness.trace import indexing, lanes, notes
+from harness.trace.catalog import Catalog
+from harness.trace.cells import CellTable
+from harness.trace.events import Events, Label
+from harness.trace.model import Trace, TracedFunc
+from harness.trace.names import plain_names
+from harness.trace.rows import ROW, RowSpool
+
+# The tags that the worker's hooks emit, and the coordinates that each event needs.
+_MARKERS = {
+    notes.tag("task"): kinds.BEGIN_TASK,
+    notes.tag("end-task"): kinds.END_TASK,
+    notes.tag("allocate"): kinds.ALLOCATE,
+    notes.tag("free"): kinds.FREE,
+}
+_COORDINATES = {kinds.BEGIN_TASK: 2, kinds.END_TASK: 0, kinds.ALLOCATE: 3, kinds.FREE: 3}
+
+
+class TraceBuilder:
+    def __init__(self, name: str, limits: Limits) -> None:
+        self.name = name
+        self.gaps: list[str] = []
+        self._limits = limits
+        self._catalog = Catalog()
+        self._rows = RowSpool()
+        self._cells = CellTable.empty()
+        self._masking = np.zeros(1, lanes.MASKING)
+        self._state = indexing.State(
+            np.zeros(1, indexing.RUN_STATE),
+            np.zeros(1, indexing.FUNC_STATE),
+            np.empty(MAX_NESTING, indexing.OPEN_PRODUCE),
+            np.zeros(0, np.int32),
+        )
+        self._state.run["first_nonfinite"] = -1
+        self._prepared = 0
+        self._kept_values = self._cut_values = 0
+
+    def add(self, events: Events) -> None:
+        """Take events that all belong to this run."""
+        used = np.ascontiguousarray(events.table["label"])
+        is_tag = [label.kind == kinds.TAG and label.tag not in _MARKERS for label in events.labels]
+        if any(is_tag):
+            for number in used[np.array(is_tag)[used]].tolist():
+                self._catalog.read_tag(events.labels[number])
+
+        labels = np.zeros(len(events.labels), indexing.RESOLVED_LABEL)
+        labels["kind"] = kinds.IGNORED
+        for number in np.flatnonzero(np.bincount(used)).tolist():
+            self._resolve(events.labels[number], labels[number])
+        self._prepare_funcs()
+        table = self._within_budget(events.table, labels, used)
+        if len(table):
+            self._index(table, labels, events)
+
+    def _resolve(self, label: Label, resolved: np.void) -> None:
+        kind = _MARKERS.get(label.tag, label.kind)
+        if kind <= kinds.END_CONSUME:
+            func = self._catalog.func_of(label)
+            resolved["func"] = func.index
+            if kind <= kinds.STORE:
+                value_type = func.types[label.element]
+                resolved["element"], resolved["kept_as"] = label.element, value_type.kept_as
+                resolved["read_as"] = value_type.kept_as if label.bits else label.code
+                resolved["is_bool"] = value_type.bits == 1
+        elif kind not in _COORDINATES:
+            return
+        elif label.dimensions < _COORDINATES[kind]:
+            raise BadInput("The trace is damaged: a task or allocation event lacks its numbers.")
+        resolved["kind"], resolved["dimensions"] = kind, label.dimensions
+
+    def _prepare_funcs(self) -> None:
+        """Tell the kernels what is known of the Funcs that are new."""
+        funcs = list(self._catalog.funcs.values())
+        states = with_room(self._state.funcs, len(funcs))
+        self._state = self._state._replace(funcs=states)
+        self._masking = with_room(self._masking, len(funcs))
+        states["elements"][: len(funcs)] = [max(len(func.types), 1) for func in funcs]
+        for func in funcs[self._prepared :]:
+            state, masking, note = states[func.index], self._masking[func.index], func.note
+            state["least"], state["most"] = np.inf, -np.inf
+            masking["loads"] = masking["stores"] = lanes.MAYBE
+            if note:
+                updates = indexing.UPDATES if len(note.calls) > 1 else indexing.NEVER_UPDATES
+                state["updates"] = indexing.ONLY_UPDATES if note.undefined else updates
+                state["blends"], masking["embedded"] = note.blends, note.embedded
+                masking["loads"], masking["stores"] = note.masks_loads, note.masks_stores
+                masking["period"] = min(max(note.lone_lane_period, 0), 1 << 30)
+        self._prepared = len(funcs)
+
+    def _within_budget(self, table: Array, labels: Array, used: Array) -> Array:
+        if self._limits.values is None:
+            return table
+        totals = np.cumsum(table["lanes"] * (labels["kind"][used] <= kinds.STORE))
+        room = -1 if self._cut_values else self._limits.values - self._kept_values
+        kept = int(np.searchsorted(totals, room, side="right"))
+        kept_values = int(totals[kept - 1]) if kept else 0
+        self._kept_values += kept_values
+        self._cut_values += int(totals[-1]) - kept_values
+        return table[:kept]
+
+    def _index(self, table: Array, labels: Array, events: Events) -> None:
+        columns = table, labels, events.coordinates, events.values
+        count = int(table["lanes"].sum())
+        if count > len(table) or labels["is_bool"].any():
+            lanes.unpack(*columns, not self._catalog.run.hooked)
+        lanes.unmask(*columns, self._masking)
+
+        widest = max((func.dimensions or 0 for func in self._catalog.funcs.values()), default=0)
+        self._cells = self._cells.with_room(count, widest)
+        stamps = with_room(self._state.stamps, self._cells.size + count, self._cells.size)
+        self._state = self._state._replace(stamps=stamps)
+        rows, boxes = np.empty(count, ROW), np.empty(2 * widest * len(table), np.int32)
+        count, box_count = indexing.index_events(*columns, self._cells, self._state, rows, boxes)
+        if count < 0:
+            raise LimitPassed(
+                f"More than the limit of {MAX_NESTING:,} Produce events are open at once. "
+                "The trace may have lost its 'End produce' events."
+            )
+        # Scattered points cost more each, so count the room that they take as well.
+        if max(self._cells.size, self._cells.capacity // 4) > self._limits.points:
+            raise LimitPassed(
+                f"The run touches more than the limit of {self._limits.points:,} points. "
+                "Trace a smaller size, or raise the limit with --max-points."
+            )
+        if count:
+            self._rows.append(rows[:count], boxes[:box_count])
+
+    def finish(self) -> Trace:
+        catalog, run = self._catalog, self._state.run[0]
+        funcs = list(catalog.funcs.values())
+        states = self._state.funcs[: len(funcs)]
+        names = plain_names(catalog.funcs)
+        for func, state in zip(funcs, states, strict=True):
+            func.name = names[func.halide_name]
+            self._summarize(func, state)
+        _decide_what_was_traced(funcs, states, self.name)
+
+        gaps = [*self.gaps]
+        if catalog.failure:
+            gaps.append(f"The pipeline failed: {catalog.failure}")
+        if self._cut_values:
+            gaps.append(
+                f"The run was cut after {self._kept_values:,} of its "
+                f"{self._kept_values + self._cut_values:,} loads and stores. "
+                "--max-values raises this budget."
+            )
+        if lost := [func.name for func in funcs if func.unplaced]:
+            gaps.append(
+                f"Cannot place {int(states['unplaced'].sum()):,} loads and stores of "
+                f"{wording.listing(lost)}: Halide loses coordinates where a vector's width is no "
+                "power of two, or where it cuts a long line of text. `halide-viz run` and "
+                "`halide-viz record` capture them exactly from Python."
+            )
+        remarks = [*catalog.remarks]
+        if unknown := [f.name for f, s in zip(funcs, states, strict=True) if s["unknown_values"]]:
+            remarks.append(
+                f"The text lacks {wording.plural(int(states['unknown_values'].sum()), 'value')} of "
+                f"{wording.listing(unknown)}: Halide prints no bfloat16, and cuts a line at "
+                "4,095 bytes. The binary encoding has them."
+            )
+        asynchronous = any(func.note and func.note.asynchronous for func in funcs)
+        outputs = [func.name for func in funcs if func.role == "output"]
+        return Trace(
+            name=catalog.run.pipeline or next(iter(outputs), self.name),
+            funcs=funcs,
+            rows=self._rows,
+            cells=self._cells,
+            note=catalog.run,
+            code=catalog.code,
+            gaps=gaps,
+            remarks=remarks,
+            tasks=int(run["tasks"]),
+            interleaved=asynchronous or bool(run["interleaved"]),
+            first_nonfinite=None if run["first_nonfinite"] < 0 else int(run["first_nonfinite"]),
+            failure=catalog.failure,
+        )
+
+    @staticmethod
+    def _summarize(func: TracedFunc, state: np.void) -> None:
+        func.cells, func.unplaced = int(state["cells"]), int(state["unplaced"])
+        func.staged = bool(state["produced"]) or func.note is not None
+        func.realized = bool(state["realized"])
+        if func.cells:
+            bounds = zip(state["low"].tolist(), state["high"].tolist(), strict=True)
+            func.bounds = list(bounds)[: func.dimensions]
+        ranges = zip(state["least"].tolist(), state["most"].tolist(), strict=True)
+        func.value_ranges = [
+            (least, most) if least <= most else (0.0, 0.0) for least, most in ranges
+        ][: len(func.types)]
+
+
+def _decide_what_was_traced(funcs: list[TracedFunc], states: Array, pipeline: str) -> None:
+    """Set each Func's role and counts. Without notes, no events may mean that tracing was off."""
+    loads_traced = bool(states["loads"].any())
+    stored = [func for func, state in zip(funcs, states, strict=True) if state["stores"]]
+    # Halide names a pipeline after its output, with `_` for other punctuation.
+    named = [func for func in stored if _as_identifier(func.halide_name) == pipeline]
+    last_stored = named or stored[-1:]
+    for func, state in zip(funcs, states, strict=True):
+        loads, stores = int(state["loads"]), int(state["stores"])
+        if func.note:
+            func.role = func.note.role
+            if not func.inlined:
+                func.loads, func.stores = loads, None if func.note.extern else stores
+        elif not stores and not func.realized and not func.staged:
+            func.role, func.loads, func.stores = "input", loads, 0
+        else:
+            func.role = "output" if func in last_stored else "func"
+            func.stores = stores or None
+            func.loads = loads if loads or (loads_traced and func.role == "output") else None
+
+
+def _as_identifier(name: str) -> str:
+    return "".join(char if char.isascii() and char.isalnum() else "_" for char in name)

@@ -1,0 +1,160 @@
+"""Numbers the points that a run touches, so that all later work can index flat arrays.
+
+A cell is one Tuple element of one point of one Func. Cells are found through a hash table of
+pages of neighbouring points, so memory follows the points touched, however far apart they lie.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.limits import MAX_TUPLE_ELEMENTS
+from harness.native import Array, inline, kernel, widen, with_room
+
+_PAGE_BITS = 4
+_PAGE = 1 << _PAGE_BITS
+_MIXER = 0x2545_F491_4F6C_DD1D
+
+
+class CellTable(NamedTuple):
+    keys: Array
+    """For each page: its Func and element, then its coordinates, the first divided by 16."""
+    slots: Array
+    """The hash table: a page number plus one, or 0."""
+    numbers: Array
+    """For each place in each page: a cell number plus one, or 0."""
+    places: Array
+    """For each cell: its index in `numbers`."""
+    counts: Array
+    """Pages and cells in use."""
+
+    @staticmethod
+    def empty() -> CellTable:
+        nothing = np.zeros(0, np.int32)
+        return CellTable(
+            np.zeros((0, 2), np.int32), nothing, nothing, np.zeros(0, np.uint32), np.zeros(2, "i8")
+        )
+
+    @property
+    def size(self) -> int:
+        return int(self.counts[1])
+
+    @property
+    def capacity(self) -> int:
+        """The points that the pages in use could hold."""
+        return int(self.counts[0]) * _PAGE
+
+    def with_room(self, more: int, dimensions: int) -> CellTable:
+        """A table that can take `more` new cells of up to so many dimensions."""
+        used = int(self.counts[0])
+        pages = used + more
+        keys, slots = with_room(self.keys, pages, used), self.slots
+        if keys.shape[1] < 1 + dimensions:
+            keys = np.pad(keys, [(0, 0), (0, 1 + dimensions - keys.shape[1])])
+        if len(slots) < 2 * pages:
+            slots = np.zeros(1 << (3 * pages).bit_length(), np.int32)
+            _rehash(keys[:used], slots)
+        numbers = with_room(self.numbers, pages * _PAGE, used * _PAGE)
+        places = with_room(self.places, self.size + more, self.size)
+        return CellTable(keys, slots, numbers, places, self.counts)
+
+    def coordinates(self, cells: Array, dimensions: int) -> Array:
+        """The coordinates of some cells of one Func, a row for each."""
+        places = self.places[cells]
+        found = self.keys[places >> _PAGE_BITS, 1 : 1 + dimensions].astype(np.int64)
+        found[:, :1] = (found[:, :1] << _PAGE_BITS) + (places & (_PAGE - 1))[:, None]
+        return found
+
+    def count_points(self, cells: Array) -> int:
+        """The distinct points among cells of one Func, whichever Tuple elements they are."""
+        places = self.places[cells]
+        pages, page_of_cell = np.unique(places >> _PAGE_BITS, return_inverse=True)
+        _, group = np.unique(self.keys[pages, 1:], axis=0, return_inverse=True)
+        return len(np.unique(group.ravel()[page_of_cell] * _PAGE + (places & (_PAGE - 1))))
+
+    def funcs(self) -> Array:
+        """The Func of every cell."""
+        pages = self.places[: self.size] >> _PAGE_BITS
+        owners: Array = self.keys[:, 0][pages] // MAX_TUPLE_ELEMENTS
+        return owners
+
+
+@inline
+def _slot(digest: int, slots: Array) -> int:
+    return ((digest * _MIXER) >> 32) & (len(slots) - 1)
+
+
+@inline
+def _term(coordinate: int, dimension: int) -> int:
+    """A coordinate's share of a page's digest. Unused dimensions are 0 and add nothing."""
+    return coordinate * ((_MIXER >> (2 * dimension + 1)) | 1)
+
+
+@kernel
+def _rehash(keys: Array, slots: Array) -> None:
+    for page in range(len(keys)):
+        digest = widen(keys[page, 0])
+        for dimension in range(keys.shape[1] - 1):
+            digest ^= _term(keys[page, 1 + dimension], dimension)
+        slot = _slot(digest, slots)
+        while slots[slot]:
+            slot = (slot + 1) & (len(slots) - 1)
+        slots[slot] = page + 1
+
+
+@inline
+def find_page(
+    table: CellTable, owner: int, coordinates: Array, at: int, stride: int, dimensions: int
+) -> int:
+    """The page of the point whose coordinates start at `at`, made if it is new."""
+    first = coordinates[at] >> _PAGE_BITS if dimensions else 0
+    digest = owner ^ _term(first, 0)
+    for dimension in range(1, dimensions):
+        digest ^= _term(coordinates[at + dimension * stride], dimension)
+    slot = _slot(digest, table.slots)
+    while table.slots[slot]:
+        page = widen(table.slots[slot] - 1)
+        found = table.keys[page, 0] == owner and table.keys[page, 1] == first
+        for dimension in range(1, dimensions):
+            found &= table.keys[page, 1 + dimension] == coordinates[at + dimension * stride]
+        if found:
+            return page
+        slot = (slot + 1) & (len(table.slots) - 1)
+    page = widen(table.counts[0])
+    table.counts[0] = table.slots[slot] = page + 1
+    table.keys[page, 0], table.keys[page, 1] = owner, first
+    for dimension in range(1, dimensions):
+        table.keys[page, 1 + dimension] = coordinates[at + dimension * stride]
+    return page
+
+
+@inline
+def find_cell(table: CellTable, page: int, x: int) -> int:
+    """The cell of a page whose first coordinate is `x`, made if it is new."""
+    place = (page << _PAGE_BITS) + (x & (_PAGE - 1))
+    if not table.numbers[place]:
+        table.places[table.counts[1]] = place
+        table.counts[1] += 1
+        table.numbers[place] = table.counts[1]
+    cell: int = table.numbers[place] - 1
+    return cell
+
+
+@inline
+def owner_of(func: int, element: int) -> int:
+    return func * MAX_TUPLE_ELEMENTS + element
+
+
+@inline
+def func_and_element(table: CellTable, cell: int) -> tuple[int, int]:
+    owner = table.keys[table.places[cell] >> _PAGE_BITS, 0]
+    return owner // MAX_TUPLE_ELEMENTS, owner % MAX_TUPLE_ELEMENTS
+
+
+@inline
+def coordinate_of(table: CellTable, cell: int, dimension: int) -> int:
+    place = widen(table.places[cell])
+    key: int = table.keys[place >> _PAGE_BITS, 1 + dimension]
+    return key if dimension else (key << _PAGE_BITS) + (place & (_PAGE - 1))

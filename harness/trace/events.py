@@ -1,0 +1,206 @@
+"""Events as both readers hand them on: columns, a bounded batch at a time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.native import Array, Record, inline, kernel
+
+# Halide's own event codes.
+LOAD = 0
+STORE = 1
+BEGIN_REALIZATION = 2
+END_REALIZATION = 3
+PRODUCE = 4
+END_PRODUCE = 5
+CONSUME = 6
+END_CONSUME = 7
+BEGIN_PIPELINE = 8
+END_PIPELINE = 9
+TAG = 10
+BEGIN_TASK = 11
+END_TASK = 12
+# Ours. A Trace splits Halide's stores into STORE, RECOMPUTE and UPDATE.
+ALLOCATE = 13
+FREE = 14
+RECOMPUTE = 15
+UPDATE = 16
+IGNORED = 17
+
+# Halide's type codes.
+INT = 0
+UINT = 1
+FLOAT = 2
+HANDLE = 3
+BFLOAT = 4
+
+# A value is 64 bits of an integer or a float64. These two NaN patterns stand for no value.
+UNKNOWN_VALUE = 0x7FFD_EADD_EAD0_0001
+MASKED_VALUE = 0x7FFD_EADD_EAD0_0002
+UNPLACED = -1
+"""In place of the coordinates or cell of an event that lost them."""
+
+EVENT = np.dtype(
+    [
+        ("label", "i4"),
+        ("lanes", "i4"),
+        ("coordinates", "i4"),  # Where they start in the batch's array, lane innermost.
+        ("values", "i4"),
+        ("id", "i4"),
+        ("parent", "i4"),  # For BEGIN_TASK: its thread, negated.
+        ("offset", "i4"),  # In the block of bytes that it was read from.
+    ]
+)
+
+LABEL = np.dtype(
+    [
+        ("kind", "i4"),
+        ("element", "i4"),
+        ("dimensions", "i4"),  # Coordinates per lane.
+        ("code", "i4"),
+        ("bits", "i4"),  # 0 in text, which does not say.
+        ("name", "i4"),
+        ("name_end", "i4"),
+        ("tag", "i4"),
+        ("tag_end", "i4"),
+    ]
+)
+
+MAX_LABELS = 2048
+_LABEL_SLOTS = 4 * MAX_LABELS
+
+
+class Label(NamedTuple):
+    """All that many events have in common. Python sees each label once, and no event."""
+
+    kind: int
+    element: int
+    dimensions: int
+    code: int
+    bits: int
+    name: str
+    tag: str
+
+
+@dataclass
+class Events:
+    table: Array
+    coordinates: Array
+    values: Array
+    labels: list[Label]
+
+    def part(self, start: int, stop: int) -> Events:
+        return Events(self.table[start:stop], self.coordinates, self.values, self.labels)
+
+
+class Columns(NamedTuple):
+    """The arrays that a reader's kernel fills from one block of bytes."""
+
+    table: Array
+    coordinates: Array
+    values: Array
+    labels: Array
+    label_slots: Array
+    label_count: Array
+
+    @staticmethod
+    def sized(events: int, coordinates: int, values: int) -> Columns:
+        return Columns(
+            np.empty(events, EVENT),
+            np.empty(coordinates, np.int32),
+            np.empty(values, np.int64),
+            np.empty(MAX_LABELS + 1, LABEL),
+            np.zeros(_LABEL_SLOTS, np.int16),
+            np.zeros(1, np.int64),
+        )
+
+    def batch(self, block: bytes, count: int, last: bool) -> Events:
+        """The first `count` events, less a last statement that the next block may continue."""
+        if not last:
+            count = _last_statement(self.table[:count], self.labels, self.coordinates)
+        labels = [
+            Label(
+                kind,
+                element,
+                dimensions,
+                code,
+                bits,
+                block[name:name_end].decode(errors="replace"),
+                block[tag:tag_end].decode(errors="replace"),
+            )
+            for kind, element, dimensions, code, bits, name, name_end, tag, tag_end in (
+                self.labels[: self.label_count[0]].tolist()
+            )
+        ]
+        return Events(self.table[:count], self.coordinates, self.values, labels)
+
+
+@inline
+def _same_bytes(data: Array, start: int, end: int, other: int, other_end: int) -> bool:
+    if end - start != other_end - other:
+        return False
+    for at in range(end - start):  # noqa: SIM110 - numba has no generators
+        if data[start + at] != data[other + at]:
+            return False
+    return True
+
+
+@inline
+def intern_label(columns: Columns, data: Array) -> int:
+    """The number of the label that the reader has just written past the last one."""
+    count: int = columns.label_count[0]
+    new = columns.labels[count]
+    digest = (new["kind"] * 67 + new["element"]) * 31 + new["dimensions"]
+    for at in range(new["name"], new["name_end"]):
+        digest = (digest * 33) ^ data[at]
+    for at in range(new["tag"], new["tag_end"]):
+        digest = (digest * 33) ^ data[at]
+    slot = (digest ^ (digest >> 13)) & (_LABEL_SLOTS - 1)
+    while columns.label_slots[slot]:
+        number: int = columns.label_slots[slot] - 1
+        old = columns.labels[number]
+        if (
+            old["kind"] == new["kind"]
+            and old["element"] == new["element"]
+            and old["dimensions"] == new["dimensions"]
+            and old["code"] == new["code"]
+            and old["bits"] == new["bits"]
+            and _same_bytes(data, old["name"], old["name_end"], new["name"], new["name_end"])
+            and _same_bytes(data, old["tag"], old["tag_end"], new["tag"], new["tag_end"])
+        ):
+            return number
+        slot = (slot + 1) & (_LABEL_SLOTS - 1)
+    columns.label_slots[slot] = count + 1
+    columns.label_count[0] = count + 1
+    return count
+
+
+@inline
+def same_access(event: Record, other: Record, dimensions: int, coordinates: Array) -> bool:
+    """Whether two events are the same kind of access to the same points."""
+    if event["label"] != other["label"] or event["lanes"] != other["lanes"]:
+        return False
+    if event["coordinates"] == UNPLACED or other["coordinates"] == UNPLACED:
+        return False
+    for at in range(dimensions * event["lanes"]):
+        if coordinates[event["coordinates"] + at] != coordinates[other["coordinates"] + at]:
+            return False
+    return True
+
+
+@kernel
+def _last_statement(table: Array, labels: Array, coordinates: Array) -> int:
+    """Where the last store's loads begin. Masked lanes can only be told with all of them."""
+    for at in range(len(table) - 1, len(table) // 2, -1):
+        before = labels[table[at - 1]["label"]]
+        # Masked repeats agree in their first coordinates, even where padding spoils the rest.
+        dimensions = min(before["dimensions"], 1)
+        repeated = table[at]["lanes"] > 1 and same_access(
+            table[at], table[at - 1], dimensions, coordinates
+        )
+        if before["kind"] != LOAD and not repeated:
+            return at
+    return len(table)

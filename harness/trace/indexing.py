@@ -1,0 +1,350 @@
+"""Turns events into rows: finds each value's cell, and which definition stored it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
+from harness.native import Array, Record, inline, kernel
+from harness.trace.cells import CellTable, find_cell, find_page, owner_of
+from harness.trace.events import (
+    ALLOCATE,
+    BEGIN_REALIZATION,
+    BEGIN_TASK,
+    CONSUME,
+    END_CONSUME,
+    END_PRODUCE,
+    END_REALIZATION,
+    FLOAT,
+    FREE,
+    IGNORED,
+    LOAD,
+    MASKED_VALUE,
+    PRODUCE,
+    RECOMPUTE,
+    STORE,
+    UNKNOWN_VALUE,
+    UNPLACED,
+    UPDATE,
+)
+from harness.trace.rows import as_float
+
+MAY_UPDATE, NEVER_UPDATES, UPDATES, ONLY_UPDATES = range(4)
+
+RESOLVED_LABEL = np.dtype(
+    [
+        ("kind", "i4"),
+        ("func", "i4"),
+        ("element", "i4"),
+        ("dimensions", "i4"),
+        ("read_as", "i4"),  # INT, UINT or FLOAT: what the reader made of the values.
+        ("kept_as", "i4"),
+        ("is_bool", "?"),
+    ],
+    align=True,
+)
+
+FUNC_STATE = np.dtype(
+    [
+        ("updates", "u1"),
+        ("blends", "?"),
+        ("produced", "?"),
+        ("realized", "?"),
+        ("elements", "i4"),
+        ("open_realizations", "i4"),
+        ("open_produces", "i4"),
+        ("open_consumes", "i4"),
+        ("loads", "i8"),
+        ("stores", "i8"),
+        ("cells", "i8"),
+        ("unplaced", "i8"),
+        ("unknown_values", "i8"),
+        ("low", "i4", MAX_DIMENSIONS),
+        ("high", "i4", MAX_DIMENSIONS),
+        ("least", "f8", MAX_TUPLE_ELEMENTS),
+        ("most", "f8", MAX_TUPLE_ELEMENTS),
+    ],
+    align=True,
+)
+
+OPEN_PRODUCE = np.dtype(
+    [
+        ("func", "i4"),
+        ("id", "i4"),
+        ("serial", "i4"),
+        ("updating", "?"),
+        ("boxed", "?"),
+        ("points", "f8"),
+        ("stored", "i8"),
+        ("box", "i4", 2 * MAX_DIMENSIONS),
+    ],
+    align=True,
+)
+
+RUN_STATE = np.dtype(
+    [
+        ("rows", "i8"),
+        ("first_nonfinite", "i8"),
+        ("tasks", "i8"),
+        ("open_produces", "i4"),
+        ("produces", "i4"),
+        ("thread", "i4"),
+        ("last_id", "i4"),
+        ("interleaved", "?"),
+    ],
+    align=True,
+)
+
+_UNSTAGED = -1
+
+
+class State(NamedTuple):
+    run: Array
+    funcs: Array
+    produces: Array
+    stamps: Array
+    """For each cell: the Produce whose pure definition stored it last, or 0."""
+
+
+@kernel
+def index_events(
+    table: Array,
+    labels: Array,
+    coordinates: Array,
+    values: Array,
+    cells: CellTable,
+    state: State,
+    rows: Array,
+    boxes: Array,
+) -> tuple[int, int]:
+    """Fill `rows` and `boxes`, and return how much of each. Rows are -1 if nesting is too deep."""
+    run = state.run[0]
+    count = box_count = 0
+    for event in table:
+        label = labels[event["label"]]
+        kind = label["kind"]
+        if kind == IGNORED or not event["lanes"]:
+            continue
+        if event["id"]:
+            run["interleaved"] |= event["id"] < run["last_id"]
+            run["last_id"] = event["id"]
+        if kind <= STORE:
+            count = _add_access(event, label, coordinates, values, cells, state, rows, count)
+            continue
+
+        row = rows[count]
+        count += 1
+        row["kind"], row["func"], row["cell"] = kind, label["func"], UNPLACED
+        row["element"] = row["lanes"] = row["value"] = 0
+        numbers = coordinates[max(event["coordinates"], 0) :]
+        if kind <= END_CONSUME:
+            box = boxes[box_count : box_count + label["dimensions"]]
+            points = -1.0
+            if event["coordinates"] != UNPLACED:
+                points = _bounding_box(numbers, event["lanes"], box)
+                row["cell"], row["lanes"] = box_count, len(box) // 2
+                box_count += len(box)
+            if not _open_or_close(event, label, box, points, state):
+                return -1, 0
+        elif kind == BEGIN_TASK:
+            row["cell"], row["value"] = numbers[0], numbers[1]
+            run["interleaved"] |= run["tasks"] > 0 and event["parent"] != run["thread"]
+            run["thread"] = event["parent"]
+            run["tasks"] += 1
+        elif kind in (ALLOCATE, FREE):
+            row["cell"], row["value"] = numbers[0], (numbers[2] << 32) | (numbers[1] & 0xFFFFFFFF)
+    run["rows"] += count
+    return count, box_count
+
+
+@inline
+def _bounding_box(numbers: Array, lanes: int, box: Array) -> float:
+    """Merge the boxes of a vector's lanes. Returns how many points they hold."""
+    whole, summed = 1.0, 0.0
+    for dimension in range(len(box) // 2):
+        low, high = 1 << 31, -(1 << 31)
+        for at in range(2 * dimension * lanes, (2 * dimension + 1) * lanes):
+            low, high = min(low, numbers[at]), max(high, numbers[at] + numbers[at + lanes])
+        box[2 * dimension], box[2 * dimension + 1] = low, min(high - low, (1 << 31) - 1)
+        whole *= max(high - low, 0)
+    for lane in range(lanes):
+        points = 1.0
+        for dimension in range(len(box) // 2):
+            points *= max(numbers[(2 * dimension + 1) * lanes + lane], 0)
+        summed += points
+    return min(whole, summed)
+
+
+@inline
+def _open_or_close(event: Record, label: Record, box: Array, points: float, state: State) -> bool:
+    run, func, kind = state.run[0], state.funcs[label["func"]], label["kind"]
+    if kind == BEGIN_REALIZATION:
+        run["interleaved"] |= func["open_realizations"] > 0
+        func["open_realizations"] += 1
+        func["realized"] = True
+    elif kind == END_REALIZATION:
+        func["open_realizations"] = max(func["open_realizations"] - 1, 0)
+    elif kind == CONSUME:
+        func["open_consumes"] += 1
+    elif kind == END_CONSUME:
+        func["open_consumes"] = max(func["open_consumes"] - 1, 0)
+    elif kind == PRODUCE:
+        if run["open_produces"] == len(state.produces):
+            return False
+        run["interleaved"] |= func["open_produces"] > 0
+        produce = state.produces[run["open_produces"]]
+        run["open_produces"] += 1
+        run["produces"] += 1
+        func["open_produces"] += 1
+        func["produced"] = True
+        produce["func"], produce["id"], produce["serial"] = (
+            label["func"],
+            event["id"],
+            run["produces"],
+        )
+        produce["boxed"], produce["points"], produce["stored"] = points >= 0, points, 0
+        produce["updating"] = func["updates"] == ONLY_UPDATES
+        for at in range(len(box)):
+            produce["box"][at] = box[at]
+    elif kind == END_PRODUCE and func["open_produces"]:
+        corner = box[::2]
+        ended = _find_produce(label["func"], event["parent"], corner, len(corner), state)
+        run["open_produces"] -= 1
+        func["open_produces"] -= 1
+        for at in range(ended, run["open_produces"]):
+            state.produces[at] = state.produces[at + 1]
+    return True
+
+
+@inline
+def _holds(produce: Record, point: Array, dimensions: int) -> bool:
+    box = produce["box"]
+    for dimension in range(dimensions if produce["boxed"] else 0):
+        if not 0 <= point[dimension] - box[2 * dimension] < box[2 * dimension + 1]:
+            return False
+    return True
+
+
+@inline
+def _find_produce(func: int, parent: int, point: Array, dimensions: int, state: State) -> int:
+    """The open Produce that an event belongs to: by parent id, else by box, else the latest."""
+    latest = holder = -1
+    for at in range(state.run[0]["open_produces"] - 1, -1, -1):
+        produce = state.produces[at]
+        if produce["func"] == func:
+            if state.funcs[func]["open_produces"] == 1 or (parent and produce["id"] == parent):
+                return at
+            latest = max(latest, at)
+            if holder < 0 and _holds(produce, point, dimensions):
+                holder = at
+    return holder if holder >= 0 else latest
+
+
+@inline
+def _starts_updates(
+    event: Record, kind: int, produce: Record, func: Record, inside: bool, interleaved: bool
+) -> bool:
+    """Only updates load their own Func, or store into a box that is already full."""
+    if func["updates"] == NEVER_UPDATES:
+        return False
+    full = produce["boxed"] and produce["stored"] >= produce["points"] * func["elements"]
+    if kind == LOAD:
+        own = produce["id"] == event["parent"] != 0 or not func["open_consumes"]
+        return bool(own and (full or not func["blends"]))
+    # Threads whose boxes overlap spoil each other's count of what is stored.
+    return bool(full and inside and (func["updates"] == UPDATES or not interleaved))
+
+
+@inline
+def _add_access(
+    event: Record,
+    label: Record,
+    coordinates: Array,
+    values: Array,
+    cells: CellTable,
+    state: State,
+    rows: Array,
+    count: int,
+) -> int:
+    """Add a row for each live lane of a load or store. Returns the new number of rows."""
+    run, func = state.run[0], state.funcs[label["func"]]
+    kind, element, dimensions = label["kind"], label["element"], label["dimensions"]
+    lanes, start = event["lanes"], event["coordinates"]
+    placed = start != UNPLACED
+    staged = func["open_produces"] > 0
+    produce = state.produces[0]
+    if staged:
+        point, known = coordinates[max(start, 0) :: lanes], dimensions if placed else 0
+        produce = state.produces[_find_produce(label["func"], event["parent"], point, known, state)]
+        if not produce["updating"]:
+            inside = placed and _holds(produce, point, known)
+            produce["updating"] = _starts_updates(
+                event, kind, produce, func, inside, run["interleaved"]
+            )
+
+    first = count
+    for lane in range(lanes):
+        value = values[event["values"] + lane]
+        if value == MASKED_VALUE:
+            continue
+        row = rows[count]
+        count += 1
+        row["kind"], row["func"], row["element"] = kind, label["func"], element
+        row["value"], row["cell"], row["lanes"] = value, UNPLACED, 0
+        if value == UNKNOWN_VALUE:
+            func["unknown_values"] += 1
+        elif label["read_as"] != label["kept_as"] and label["kept_as"] == FLOAT:
+            row["real"] = as_float(value, 0.0, label["read_as"])
+        elif label["read_as"] == FLOAT and label["kept_as"] != FLOAT:
+            row["value"] = UNKNOWN_VALUE
+        if kind == STORE and staged and produce["updating"]:
+            row["kind"] = UPDATE
+        if not placed:
+            func["unplaced"] += 1
+            continue
+
+        at, known_cells = start + lane, cells.counts[1]
+        page = find_page(
+            cells, owner_of(label["func"], element), coordinates, at, lanes, dimensions
+        )
+        cell = row["cell"] = find_cell(cells, page, coordinates[at] if dimensions else 0)
+        if cell == known_cells:
+            _widen_bounds(func, coordinates[at::lanes], dimensions)
+        # A tail outside the box, or a load of a point never stored, may hold any garbage.
+        if kind == LOAD:
+            trusted = cell == known_cells and not func["realized"] and not func["stores"]
+        else:
+            trusted = not staged or _holds(produce, coordinates[at::lanes], dimensions)
+        if trusted and row["value"] != UNKNOWN_VALUE:
+            number = as_float(row["value"], row["real"], label["kept_as"])
+            if np.isfinite(number):
+                func["least"][element] = min(func["least"][element], number)
+                func["most"][element] = max(func["most"][element], number)
+            elif kind == STORE and run["first_nonfinite"] < 0:
+                run["first_nonfinite"] = run["rows"] + count - 1
+        if row["kind"] == STORE:
+            stamp = produce["serial"] if staged else _UNSTAGED
+            if state.stamps[cell]:
+                row["kind"] = RECOMPUTE
+            if staged and trusted and state.stamps[cell] != stamp:
+                produce["stored"] += 1
+            state.stamps[cell] = stamp
+    if count > first:
+        rows[first]["lanes"] = count - first
+    if kind == LOAD:
+        func["loads"] += count - first
+    else:
+        func["stores"] += count - first
+    return count
+
+
+@inline
+def _widen_bounds(func: Record, point: Array, dimensions: int) -> None:
+    for dimension in range(dimensions):
+        low = high = point[dimension]
+        if func["cells"]:
+            low, high = min(low, func["low"][dimension]), max(high, func["high"][dimension])
+        func["low"][dimension], func["high"][dimension] = low, high
+    func["cells"] += 1

@@ -1,0 +1,191 @@
+"""One run of one pipeline, as every analysis and picture sees it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.errors import unknown_name
+from harness.limits import MAX_TUPLE_ELEMENTS
+from harness.native import Array
+from harness.trace.cells import CellTable
+from harness.trace.events import (
+    BFLOAT,
+    FLOAT,
+    HANDLE,
+    INT,
+    LOAD,
+    RECOMPUTE,
+    STORE,
+    UINT,
+    UNKNOWN_VALUE,
+    UPDATE,
+)
+from harness.trace.notes import BufferNote, CodeNote, FuncNote, RunNote
+from harness.trace.rows import RowSpool
+
+STORE_KINDS = (STORE, RECOMPUTE, UPDATE)
+
+
+class ValueType(NamedTuple):
+    code: int
+    bits: int
+    """0 where a text trace does not say."""
+
+    @property
+    def kept_as(self) -> int:
+        """Whether rows hold such a value as INT, UINT or FLOAT."""
+        if self.code in (FLOAT, BFLOAT) or not self.bits:
+            return FLOAT
+        return INT if self.code == INT else UINT
+
+    @property
+    def bytes(self) -> int:
+        return (self.bits + 7) // 8
+
+    @property
+    def name(self) -> str | None:
+        names = {INT: "int", UINT: "uint", FLOAT: "float", HANDLE: "handle", BFLOAT: "bfloat"}
+        if not self.bits or self.code not in names:
+            return None
+        return "bool" if self.bits == 1 else f"{names[self.code]}{self.bits}"
+
+
+UNTYPED = ValueType(FLOAT, 0)
+
+
+@dataclass
+class TracedFunc:
+    """A Func or an input of a run."""
+
+    index: int
+    halide_name: str
+    name: str = ""
+    """Halide's name without the suffix that makes it unique in a process."""
+    role: str = "func"
+    """input, func or output."""
+    dimensions: int | None = None
+    types: list[ValueType] = field(default_factory=list)
+    bounds: list[tuple[int, int]] | None = None
+    """The lowest and highest coordinate that could be placed, in each dimension."""
+    value_ranges: list[tuple[float, float]] = field(default_factory=list)
+    cells: int = 0
+    loads: int | None = None
+    """None where the trace does not hold them, as for stores."""
+    stores: int | None = None
+    unplaced: int = 0
+    """Loads and stores whose coordinates were lost."""
+    staged: bool = False
+    """Produce events tell recomputation from updates."""
+    realized: bool = False
+    note: FuncNote | None = None
+    buffer: BufferNote | None = None
+
+    @property
+    def inlined(self) -> bool:
+        return self.note is not None and self.note.inlined
+
+    @property
+    def stages(self) -> list[dict[str, int]]:
+        """The calls of each definition, where the trace has notes."""
+        return self.note.calls if self.note else []
+
+    @property
+    def callees(self) -> list[str]:
+        return list(dict.fromkeys(name for calls in self.stages for name in calls))
+
+    @property
+    def extents(self) -> list[int]:
+        return [high - low + 1 for low, high in self.bounds or []]
+
+    @property
+    def type_name(self) -> str | None:
+        names = [value_type.name for value_type in self.types]
+        if not names or None in names:
+            return None
+        return names[0] if len(names) == 1 else f"({', '.join(map(str, names))})"
+
+    def number(self, row: np.void) -> int | float | None:
+        """The value in one of this Func's rows."""
+        kept_as, value = self.types[row["element"]].kept_as, int(row["value"])
+        if value == UNKNOWN_VALUE:
+            return None
+        return (
+            float(row["real"]) if kept_as == FLOAT else value % 2**64 if kept_as == UINT else value
+        )
+
+
+class Accesses(NamedTuple):
+    """A Func's loads or stores, in the order that they happened."""
+
+    coordinates: Array
+    """A row for each access, in Halide's order of dimensions."""
+    values: Array
+    """In the Func's own type. Floats that the trace lost are NaN."""
+    positions: Array
+    """Each access's place in the whole run, to merge it with other Funcs'."""
+
+
+@dataclass
+class Trace:
+    name: str
+    """The pipeline's name."""
+    funcs: list[TracedFunc]
+    """Numbered as in the rows: producers first, where the trace says."""
+    rows: RowSpool
+    cells: CellTable
+    note: RunNote
+    code: CodeNote
+    gaps: list[str]
+    """Why the trace is incomplete. It is complete if there are none."""
+    remarks: list[str]
+    """What else a reader of its figures should know."""
+    tasks: int
+    interleaved: bool
+    """Several threads wrote it at once, so the order of events is not one thread's."""
+    first_nonfinite: int | None
+    """The row of the first NaN or infinity stored."""
+    failure: str | None
+    number: int = 1
+    """Its place among the runs of its file or program, from 1."""
+
+    def func(self, name: str) -> TracedFunc:
+        for func in self.funcs:
+            if name == func.name:
+                return func
+        raise unknown_name("Func", name, [func.name for func in self.funcs])
+
+    def value_codes(self) -> Array:
+        """For kernels: how each Tuple element of each Func is kept."""
+        codes = np.zeros((len(self.funcs) + 1, MAX_TUPLE_ELEMENTS), np.uint8)
+        for func in self.funcs:
+            codes[func.index, : len(func.types)] = [each.kept_as for each in func.types]
+        return codes
+
+    def stores(self, name: str, element: int = 0) -> Accesses:
+        """Every store to a Func, or to one element of a Tuple."""
+        return self._accesses(self.func(name), element, STORE_KINDS)
+
+    def loads(self, name: str, element: int = 0) -> Accesses:
+        """Every load from a Func or input, or from one element of a Tuple."""
+        return self._accesses(self.func(name), element, (LOAD,))
+
+    def _accesses(self, func: TracedFunc, element: int, kinds: tuple[int, ...]) -> Accesses:
+        parts: list[list[Array]] = [[np.zeros(0, np.int64)] for _ in range(3)]
+        for rows, _, start in self.rows:
+            mine = (rows["func"] == func.index) & (rows["element"] == element) & (rows["cell"] >= 0)
+            at = np.flatnonzero(mine & np.isin(rows["kind"], kinds))
+            for part, column in zip(
+                parts, (rows["cell"][at], rows["value"][at], at + start), strict=True
+            ):
+                part.append(column)
+        cells, values, positions = map(np.concatenate, parts)
+        value_type = func.types[element] if element < len(func.types) else UNTYPED
+        if value_type.kept_as == FLOAT:
+            values = values.view(np.float64)
+        if value_type.name and value_type.code <= FLOAT:
+            with np.errstate(invalid="ignore"):
+                values = values.astype(value_type.name)
+        return Accesses(self.cells.coordinates(cells, func.dimensions or 0), values, positions)

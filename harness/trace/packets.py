@@ -1,0 +1,204 @@
+"""Reads Halide's binary trace packets, in the header layouts before and after Halide 21."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.errors import BadInput
+from harness.limits import MAX_PACKET_BYTES
+from harness.native import Array, inline, kernel
+from harness.trace.events import (
+    BEGIN_TASK,
+    BFLOAT,
+    END_TASK,
+    FLOAT,
+    INT,
+    MAX_LABELS,
+    STORE,
+    TAG,
+    Columns,
+    Events,
+    intern_label,
+)
+
+_CLASSIC_HEADER = 28
+_NEW_HEADER = 24
+
+_BAD_SIZE, _BAD_KIND, _BAD_TYPE, _BAD_CONTENT = range(1, 5)
+_FAULTS = {
+    _BAD_SIZE: f"its size is not a multiple of 4 up to the limit of {MAX_PACKET_BYTES:,} bytes",
+    _BAD_KIND: "it has an unknown event code",
+    _BAD_TYPE: "it has an unknown value type",
+    _BAD_CONTENT: "its coordinates, value and name do not fit in it",
+}
+
+
+class _Views(NamedTuple):
+    """One block, as each type that a packet may hold."""
+
+    bytes: Array
+    shorts: Array
+    words: Array
+    floats: Array
+    halves: Array
+
+
+@cache
+def _half_floats() -> Array:
+    """The value of every float16, then of every bfloat16."""
+    patterns = np.arange(1 << 16, dtype=np.uint32)
+    halves = patterns.astype(np.uint16).view(np.float16), (patterns << 16).view(np.float32)
+    with np.errstate(invalid="ignore"):
+        return np.concatenate(halves, dtype=np.float64)
+
+
+class PacketReader:
+    """Turns successive blocks of a binary trace into events."""
+
+    def __init__(self) -> None:
+        self._header = 0
+        self._offset = 0
+        self.gaps: list[str] = []
+
+    def read(self, block: bytes, last: bool) -> tuple[Events, int]:
+        """The events at the start of a block, and how many bytes they took."""
+        self._header = self._header or _detect_header(block)
+        columns, count, used, fault = _decode_block(block, self._header)
+        if fault:
+            raise BadInput(
+                f"The binary trace is damaged: the packet at byte {self._offset + used:,} "
+                f"cannot be read, because {_FAULTS[fault]}. Prints that share the trace's "
+                "file or pipe do this."
+            )
+        last = last and columns.label_count[0] < MAX_LABELS
+        events = columns.batch(block, count, last)
+        if len(events.table) < count:
+            used = int(columns.table[len(events.table)]["offset"])
+        elif last and used < len(block):
+            self.gaps.append(f"The trace ends inside the packet at byte {self._offset + used:,}.")
+            used = len(block)
+        self._offset += used
+        return events, used
+
+
+def _detect_header(block: bytes) -> int:
+    """Neither layout has a version mark, so take the one in which more packets make sense."""
+    head = block[:8192]
+    header = max((_CLASSIC_HEADER, _NEW_HEADER), key=lambda size: _decode_block(head, size)[1])
+    _, count, _, fault = _decode_block(head, header)
+    if fault and not count:
+        raise BadInput(
+            f"This is not a Halide trace: it is not text, and byte 0 starts no packet "
+            f"({_FAULTS[fault]})."
+        )
+    return header
+
+
+def _decode_block(block: bytes, header: int) -> tuple[Columns, int, int, int]:
+    data = np.frombuffer(block, np.uint8, len(block) & ~3)
+    views = _Views(data, data.view("<u2"), data.view("<i4"), data.view("<f4"), _half_floats())
+    columns = Columns.sized(len(data) // _NEW_HEADER + 1, len(data) // 4, len(data))
+    return columns, *_decode(views, header, columns, columns.values.view(np.float64))
+
+
+@inline
+def _read_values(
+    views: _Views, at: int, code: int, width: int, values: Array, floats: Array
+) -> None:
+    """Widen the lanes that start at byte `at`. `floats` is `values` seen as float64."""
+    sign = 1 << (8 * width - 1) if code == INT else 0
+    if width == 8:
+        for lane in range(len(values)):
+            word = (at >> 2) + 2 * lane
+            values[lane] = (views.words[word + 1] << 32) | (views.words[word] & 0xFFFFFFFF)
+    elif width == 4 and code == FLOAT:
+        for lane in range(len(values)):
+            floats[lane] = views.floats[(at >> 2) + lane]
+    elif width == 4:
+        for lane in range(len(values)):
+            values[lane] = ((views.words[(at >> 2) + lane] & 0xFFFFFFFF) ^ sign) - sign
+    elif width == 2 and code >= FLOAT:
+        first = 1 << 16 if code == BFLOAT else 0
+        for lane in range(len(values)):
+            floats[lane] = views.halves[first + views.shorts[(at >> 1) + lane]]
+    elif width == 2:
+        for lane in range(len(values)):
+            values[lane] = (views.shorts[(at >> 1) + lane] ^ sign) - sign
+    else:
+        for lane in range(len(values)):
+            values[lane] = (views.bytes[at + lane] ^ sign) - sign
+
+
+@inline
+def _string_end(data: Array, at: int, end: int) -> int:
+    while at < end and data[at]:
+        at += 1
+    return at
+
+
+@kernel
+def _decode(views: _Views, header: int, columns: Columns, floats: Array) -> tuple[int, int, int]:
+    """Fill the columns. Returns the number of events, the bytes used, and any fault."""
+    words, data = views.words, views.bytes
+    count = start = coordinate_count = value_count = 0
+    while start + 4 <= len(data) and columns.label_count[0] < MAX_LABELS:
+        word = start >> 2
+        size = words[word]
+        if size <= header or size > MAX_PACKET_BYTES or size & 3:
+            return count, start, _BAD_SIZE
+        end = start + size
+        if end > len(data):
+            break
+        if header == _CLASSIC_HEADER:
+            identifier, packed_type, kind = words[word + 1], words[word + 2], words[word + 3]
+            parent, element, total = words[word + 4], words[word + 5], words[word + 6]
+        else:
+            kind, parent, identifier = words[word + 1], words[word + 2], words[word + 3]
+            packed_type, total, element = words[word + 4], words[word + 5], identifier
+            if kind == BEGIN_TASK:
+                parent = -packed_type
+            if kind > STORE:
+                packed_type = element = 0
+            else:
+                identifier = 0
+        if kind < 0 or kind > (TAG if header == _CLASSIC_HEADER else END_TASK):
+            return count, start, _BAD_KIND
+        code, bits = packed_type & 0xFF, (packed_type >> 8) & 0xFF
+        lanes, width = (packed_type >> 16) & 0xFFFF, (bits + 7) >> 3
+        if kind <= STORE and (
+            code > BFLOAT or not lanes or not 0 < bits <= 64 or bits & (bits - 1)
+        ):
+            return count, start, _BAD_TYPE
+
+        value_at = start + header + 4 * total
+        name = value_at + lanes * width
+        lanes = max(lanes, 1)
+        if total < 0 or element < 0 or name >= end or (lanes > 1 and total % lanes):
+            return count, start, _BAD_CONTENT
+        name_end = _string_end(data, name, end)
+        tag_end = _string_end(data, name_end + 1, end)
+        if tag_end >= end:
+            return count, start, _BAD_CONTENT
+
+        label = columns.labels[columns.label_count[0]]
+        label["kind"], label["element"], label["code"], label["bits"] = kind, element, code, bits
+        label["dimensions"] = total if lanes == 1 else total // lanes
+        label["name"], label["name_end"] = name, name_end
+        label["tag"], label["tag_end"] = name_end + 1, tag_end
+        event = columns.table[count]
+        event["label"], event["lanes"] = intern_label(columns, data), lanes
+        event["id"], event["parent"], event["offset"] = identifier, parent, start
+        event["coordinates"], event["values"] = coordinate_count, value_count
+        for at in range(total):
+            columns.coordinates[coordinate_count + at] = words[word + (header >> 2) + at]
+        coordinate_count += total
+        if kind <= STORE:
+            first, value_count = value_count, value_count + lanes
+            values = columns.values[first:value_count]
+            _read_values(views, value_at, code, width, values, floats[first:value_count])
+        count += 1
+        start = end
+    return count, start, 0

@@ -1,0 +1,84 @@
+"""A run as a sequence of rows: one per value loaded or stored, and one per other event."""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.native import Array, inline
+from harness.trace.events import FLOAT, RECOMPUTE, STORE, UINT, UNKNOWN_VALUE, UPDATE
+
+ROW = np.dtype(
+    {
+        "names": ["value", "real", "cell", "func", "lanes", "kind", "element"],
+        "formats": ["i8", "f8", "i4", "u2", "u2", "u1", "u1"],
+        "offsets": [0, 0, 8, 12, 14, 16, 17],
+    }
+)
+"""`real` is `value` seen as a float. The kind gives the other fields their meaning:
+
+| kind | cell | lanes | value |
+| --- | --- | --- | --- |
+| a load or store | its cell | the vector's width in its first row, then 0 | the value |
+| realization, Produce, Consume | where its box starts in `boxes` | dimensions | |
+| BEGIN_TASK | the loop's min | | the loop's extent |
+| ALLOCATE, FREE | the block's number | | bytes |
+"""
+
+_IN_MEMORY_BYTES = 8 << 20
+
+
+class Chunk(NamedTuple):
+    rows: Array
+    boxes: Array
+    """A min and an extent for each dimension."""
+    start: int
+    """How many rows came before these."""
+
+
+class RowSpool:
+    """Chunks in a temporary file, so that a run of any length can be read many times."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        self._lock = threading.Lock()
+        self._sizes: list[tuple[int, int]] = []
+        self.length = 0
+
+    def append(self, rows: Array, boxes: Array) -> None:
+        self._file.write(rows.view(np.uint8).data)
+        self._file.write(boxes.data)
+        self._sizes.append((len(rows), len(boxes)))
+        self.length += len(rows)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        offset = start = 0
+        for rows, boxes in self._sizes:
+            row_bytes = rows * ROW.itemsize
+            with self._lock:
+                self._file.seek(offset)
+                data = self._file.read(row_bytes + 4 * boxes)
+            yield Chunk(
+                np.frombuffer(data, ROW, rows), np.frombuffer(data, "i4", boxes, row_bytes), start
+            )
+            offset += len(data)
+            start += rows
+
+
+@inline
+def is_store(kind: int) -> bool:
+    return kind in (STORE, RECOMPUTE, UPDATE)
+
+
+@inline
+def as_float(value: int, real: float, code: int) -> float:
+    """A value of any type as a float. An unknown value is NaN."""
+    if code == FLOAT or value == UNKNOWN_VALUE:
+        return real
+    return value + 2.0**64 if code == UINT and value < 0 else float(value)

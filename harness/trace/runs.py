@@ -1,0 +1,132 @@
+"""Splits a stream of events into its pipeline runs."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from harness.errors import BadInput
+from harness.limits import MAX_NESTING, Limits
+from harness.trace.builder import TraceBuilder
+from harness.trace.events import BEGIN_PIPELINE, END_PIPELINE, Events
+from harness.trace.model import Trace
+from harness.trace.source import EventSource
+
+_CUT_SHORT = "The trace stops before the pipeline's end."
+
+
+@dataclass
+class Runs:
+    traces: list[Trace] = field(default_factory=list)
+    count: int = 0
+    """All the runs in the stream, read or not."""
+    gaps: list[str] = field(default_factory=list)
+    """What the stream lacks, whichever run it belonged to."""
+
+
+@dataclass
+class _OpenRun:
+    number: int
+    begun: bool
+    first_id: int
+    builder: TraceBuilder | None
+    """None for a run that is only counted."""
+
+
+def read_runs(
+    stream: io.BufferedReader,
+    limits: Limits,
+    only: int | None = None,
+    on_read: Callable[[int], None] | None = None,
+) -> Runs:
+    """Read a stream to its end. `only` picks one run by its number, from 1."""
+    source = EventSource(stream, limits, on_read)
+    splitter = _Splitter(limits, only)
+    for events in _read_ahead(source) if stream.seekable() else source:
+        splitter.add(events)
+    runs = splitter.finish()
+    runs.gaps = source.gaps
+    for trace in runs.traces:
+        # A bad line may have been any run's. A cut is the last one's.
+        trace.gaps += source.gaps if trace.number == runs.count else source.bad_lines
+    return runs
+
+
+def _read_ahead(batches: Iterable[Events]) -> Iterator[Events]:
+    """Decode the next batch on another core. Not for pipes, where a read may block for good."""
+    source = iter(batches)
+    with ThreadPoolExecutor(1) as thread:
+        coming = [thread.submit(next, source, None) for _ in range(4)]
+        while (events := coming.pop(0).result()) is not None:
+            coming.append(thread.submit(next, source, None))
+            yield events
+
+
+class _Splitter:
+    def __init__(self, limits: Limits, only: int | None) -> None:
+        self._limits = limits
+        self._only = only
+        self._runs = Runs()
+        self._open: list[_OpenRun] = []  # An extern stage may run one pipeline inside another.
+
+    def add(self, events: Events) -> None:
+        is_edge = np.array(
+            [label.kind in (BEGIN_PIPELINE, END_PIPELINE) for label in events.labels]
+        )
+        edges = np.flatnonzero(is_edge[events.table["label"]]).tolist() if is_edge.any() else []
+        start = 0
+        for edge in edges:
+            self._add_to_current(events.part(start, edge))
+            label = events.labels[events.table[edge]["label"]]
+            if label.kind == BEGIN_PIPELINE:
+                if self._open and not self._open[-1].begun:
+                    self._close()
+                self._begin(label.name, True, int(events.table[edge]["id"]))
+            elif self._open:
+                self._close(None if self._open[-1].begun else "The start of the run is missing.")
+            start = edge + 1
+        self._add_to_current(events.part(start, len(events.table)))
+
+    def _add_to_current(self, events: Events) -> None:
+        if not len(events.table):
+            return
+        if not self._open:
+            self._begin("trace", False, 0)
+        run = self._open[-1]
+        if run.builder is None:
+            return
+        if len(self._open) > 1:
+            parents = events.table["parent"]
+            if ((parents > 0) & (parents < run.first_id)).any():
+                raise BadInput(
+                    "The trace mixes the events of pipelines that ran at once on different "
+                    "threads. Trace them one after the other."
+                )
+        run.builder.add(events)
+
+    def _begin(self, name: str, begun: bool, first_id: int) -> None:
+        if len(self._open) == MAX_NESTING:
+            self._close(_CUT_SHORT)
+        self._runs.count += 1
+        number = self._runs.count
+        wanted = number == self._only if self._only else number <= self._limits.runs
+        builder = TraceBuilder(name, self._limits) if wanted else None
+        self._open.append(_OpenRun(number, begun, first_id, builder))
+
+    def _close(self, gap: str | None = None) -> None:
+        run = self._open.pop()
+        if run.builder:
+            run.builder.gaps += [gap] if gap else []
+            trace = run.builder.finish()
+            trace.number = run.number
+            self._runs.traces.append(trace)
+
+    def finish(self) -> Runs:
+        while self._open:
+            self._close(_CUT_SHORT if self._open[-1].begun else None)
+        self._runs.traces.sort(key=lambda trace: trace.number)
+        return self._runs

@@ -1,0 +1,287 @@
+"""Reads Halide's text events out of whatever else a terminal, log or document holds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness import wording
+from harness.native import Array, Record, inline, kernel
+from harness.trace.events import (
+    BEGIN_TASK,
+    FLOAT,
+    INT,
+    MAX_LABELS,
+    STORE,
+    TAG,
+    UINT,
+    UNKNOWN_VALUE,
+    UNPLACED,
+    Columns,
+    Events,
+    intern_label,
+)
+from harness.trace.tokens import (
+    CLOSE,
+    CLOSE_SQUARE,
+    COMMA,
+    DOT,
+    GREATER,
+    LESS,
+    NEWLINE,
+    OPEN,
+    OPEN_SQUARE,
+    QUOTE,
+    RETURN,
+    SPACE,
+    as_bytes,
+    is_digit,
+    is_letter,
+    matches,
+    peek,
+    read_integer,
+    read_value,
+    skip_spaces,
+)
+
+_LINE_LIMIT = 4095  # Halide cuts a longer line here, and goes on with no newline.
+_MAX_GARBLED = 1024
+
+# In the order of Halide's event codes.
+_WORDS = (
+    *("Load ", "Store ", "Begin realization ", "End realization "),
+    *("Produce ", "End produce ", "Consume ", "End consume "),
+    *("Begin pipeline ", "End pipeline ", "Tag ", "Begin parallel task ", "End parallel task "),
+)
+_KEYWORDS = as_bytes("".join(_WORDS))
+_KEYWORD_STARTS = np.cumsum([0, *map(len, _WORDS)])
+_STARTS_KEYWORD = np.isin(np.arange(256), [ord(word[0]) for word in _WORDS])
+_EQUALS, _TAG, _THREAD = as_bytes("="), as_bytes('tag = "'), as_bytes("thread_id = ")
+# A comment, the end of inline code, or a colour may follow an event.
+_ENDS_EVENT = np.isin(np.arange(256), list(b"\r\n/#`\x1b"))
+
+_PROSE, _GARBLED = -1, -2
+
+
+class TextReader:
+    """Turns successive blocks of UTF-8 text into events."""
+
+    def __init__(self) -> None:
+        self._line = 1
+        self._garbled = 0
+        self._examples: list[str] = []
+
+    @property
+    def gaps(self) -> list[str]:
+        if not self._garbled:
+            return []
+        return [
+            f"Left out {wording.plural(self._garbled, 'line')} that started like an event and "
+            f"did not parse: {'; '.join(self._examples)}."
+        ]
+
+    def read(self, block: bytes, last: bool) -> tuple[Events, int]:
+        """The events at the start of a block, and how many bytes they took."""
+        data = np.frombuffer(block, np.uint8)
+        # An event that begins before `stop` lies wholly in this block.
+        stop = len(data) if last else len(data) - 2 * _LINE_LIMIT
+        columns = Columns.sized(len(data) // 8 + 1, len(data) // 2 + 1, len(data) + 1)
+        garbled = np.empty(_MAX_GARBLED, np.int64)
+        floats = columns.values.view(np.float64)
+        count, used, faults = _scan(data, stop, columns, floats, garbled)
+        events = columns.batch(block, count, used == len(data))
+        if len(events.table) < count:
+            used = int(columns.table[len(events.table)]["offset"])
+
+        skipped = garbled[:faults][garbled[:faults] < used]
+        self._garbled += len(skipped)
+        for at in skipped[: 3 - len(self._examples)].tolist():
+            line = self._line + block.count(b"\n", 0, at)
+            excerpt = block[at : at + 60].decode(errors="replace").splitlines()[0]
+            self._examples.append(f"line {line:,} ({excerpt})")
+        self._line += int(np.count_nonzero(data[:used] == NEWLINE))
+        return events, used
+
+
+@kernel
+def _scan(
+    data: Array, stop: int, columns: Columns, floats: Array, garbled: Array
+) -> tuple[int, int, int]:
+    """Fill the columns. Returns the events, bytes used, and lines that did not parse."""
+    at = count = faults = coordinate_count = value_count = 0
+    after_words = False
+    while at < stop and columns.label_count[0] < MAX_LABELS and faults < len(garbled):
+        kind = _keyword(data, at)
+        if kind >= 0:
+            event, label = columns.table[count], columns.labels[columns.label_count[0]]
+            event["coordinates"], event["values"] = coordinate_count, value_count
+            event["offset"], label["kind"] = at, kind
+            end = _read_event(data, at, after_words, event, label, columns, floats)
+            if end >= 0:
+                event["label"] = intern_label(columns, data)
+                if event["coordinates"] != UNPLACED:
+                    coordinate_count += event["lanes"] * label["dimensions"]
+                if kind <= STORE:
+                    value_count += event["lanes"]
+                count += 1
+                at, after_words = end, False
+                continue
+            if end == _GARBLED:
+                garbled[faults] = at
+                faults += 1
+        after_words = data[at] != NEWLINE and (after_words or is_letter(data[at]))
+        at += 1
+    return count, at, faults
+
+
+@inline
+def _keyword(data: Array, at: int) -> int:
+    """The kind of event whose keyword starts here, or -1."""
+    if _STARTS_KEYWORD[data[at]]:
+        for kind in range(len(_KEYWORD_STARTS) - 1):
+            word = _KEYWORDS[_KEYWORD_STARTS[kind] : _KEYWORD_STARTS[kind + 1]]
+            if matches(data, at, len(data), word):
+                return kind
+    return -1
+
+
+@inline
+def _read_name(data: Array, at: int, end: int, after_words: bool, label: Record) -> int:
+    """Read `name.element(`. A name may hold any character, so only that ending marks an event."""
+    label["name"] = at
+    spaced = punctuated = False
+    while at < end and data[at] != NEWLINE and data[at] != RETURN:
+        if data[at] == DOT and is_digit(peek(data, at + 1, end)):
+            element, after = read_integer(data, at + 1, end)
+            if after >= 0 and peek(data, after, end) in (OPEN, OPEN_SQUARE):
+                label["name_end"], label["element"] = at, element
+                return after + 1
+            punctuated = punctuated or not spaced
+        elif data[at] == OPEN and is_digit(peek(data, at + 1, end)):
+            punctuated = punctuated or not spaced
+        elif at > label["name"] and _keyword(data, at) >= 0:
+            break
+        spaced = spaced or data[at] == SPACE
+        at += 1
+    return _GARBLED if punctuated and not after_words else _PROSE
+
+
+@inline
+def _read_coordinates(
+    data: Array, at: int, end: int, event: Record, label: Record, out: Array
+) -> int:
+    """Read `1, 2)` or `<0, 1>, <2, 2>)`. The event has its lanes once a first vector is whole."""
+    total = 0
+    vector = peek(data, at, end) == LESS
+    event["lanes"] = 0 if vector else 1
+    while peek(data, at, end) not in (CLOSE, CLOSE_SQUARE):
+        if vector and (total % event["lanes"] == 0 if event["lanes"] else total == 0):
+            if peek(data, at, end) != LESS:
+                return _GARBLED
+            at += 1
+        number, at = read_integer(data, at, end)
+        if at < 0:
+            return _GARBLED
+        out[total] = number
+        total += 1
+        if vector and peek(data, at, end) == GREATER:
+            event["lanes"] = event["lanes"] or total
+            if total % event["lanes"]:
+                return _GARBLED
+            at += 1
+        if peek(data, at, end) == COMMA:
+            at = skip_spaces(data, at + 1, end)
+        elif peek(data, at, end) not in (CLOSE, CLOSE_SQUARE):
+            return _GARBLED
+    if not event["lanes"] or total % event["lanes"]:
+        return _GARBLED
+    label["dimensions"] = total // event["lanes"]
+    return at + 1
+
+
+@inline
+def _read_values(
+    data: Array, at: int, end: int, cut: bool, label: Record, values: Array, floats: Array
+) -> int:
+    """Read `= 3` or `= <5, 6>`, as far as Halide printed it. Lost lanes stay unknown."""
+    at = skip_spaces(data, at, end)
+    if not matches(data, at, end, _EQUALS):
+        return end if cut and at == end else _GARBLED
+    at = skip_spaces(data, at + 1, end)
+    vector = peek(data, at, end) == LESS
+    at += vector
+    for lane in range(len(values)):
+        code, integer, real, at = read_value(data, at, end)
+        if cut and peek(data, at, end) not in (COMMA, GREATER):
+            return end
+        if code == FLOAT and label["code"] != FLOAT:
+            label["code"] = FLOAT
+            for earlier in range(lane):
+                if values[earlier] != UNKNOWN_VALUE:
+                    floats[earlier] = values[earlier]
+        elif code == UINT and label["code"] == INT:
+            label["code"] = UINT
+        if code >= 0 and label["code"] == FLOAT:
+            floats[lane] = real
+        elif code >= 0:
+            values[lane] = integer
+        if vector:
+            if peek(data, at, end) != (COMMA if lane + 1 < len(values) else GREATER):
+                return _GARBLED
+            at = skip_spaces(data, at + 1, end)
+    return at if vector or len(values) == 1 else _GARBLED
+
+
+@kernel
+def _read_event(
+    data: Array,
+    start: int,
+    after_words: bool,
+    event: Record,
+    label: Record,
+    columns: Columns,
+    floats: Array,
+) -> int:
+    """Read the event whose keyword is at `start`. Returns where it ends, or why it is none."""
+    kind = label["kind"]
+    end = min(start + _LINE_LIMIT, len(data))
+    label["code"] = label["bits"] = label["tag"] = label["tag_end"] = 0
+    event["id"] = event["parent"] = 0
+    name = start + _KEYWORD_STARTS[kind + 1] - _KEYWORD_STARTS[kind]
+    opening = _read_name(data, name, end, after_words, label)
+    if opening < 0:
+        return opening
+    if after_words and is_letter(peek(data, opening, end)):
+        return _PROSE  # As in "lines look like Store f.0(x, y) = v".
+
+    coordinates = columns.coordinates[event["coordinates"] :]
+    at = _read_coordinates(data, opening, end, event, label, coordinates)
+    line_end = max(at, opening)
+    while line_end < end and data[line_end] != NEWLINE and data[line_end] != RETURN:
+        line_end += 1
+    cut = line_end == start + _LINE_LIMIT
+    if at < 0:
+        if not cut or event["lanes"] < 2:
+            return _GARBLED
+        event["coordinates"], label["dimensions"], at = UNPLACED, UNPLACED, end
+
+    if kind <= STORE:
+        first, stop = event["values"], event["values"] + event["lanes"]
+        values = columns.values[first:stop]
+        for lane in range(len(values)):
+            values[lane] = UNKNOWN_VALUE
+        at = _read_values(data, at, line_end, cut, label, values, floats[first:stop])
+        if at < 0:
+            return _GARBLED
+    at = skip_spaces(data, at, line_end)
+    if matches(data, at, line_end, _TAG):
+        label["tag"] = at + len(_TAG)
+        label["tag_end"] = at = line_end
+        for quote in range(label["tag"], line_end):
+            if data[quote] == QUOTE:
+                label["tag_end"] = quote
+    elif matches(data, at, line_end, _THREAD):
+        thread, _ = read_integer(data, at + len(_THREAD), line_end)
+        event["parent"], at = -thread if kind == BEGIN_TASK else 0, line_end
+    if kind != TAG:
+        label["tag"] = label["tag_end"] = 0
+    return at if at == line_end or _ENDS_EVENT[data[at]] else _GARBLED

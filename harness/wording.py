@@ -1,0 +1,68 @@
+"""How numbers and users' names are spelled in messages, tables and pictures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+UNKNOWN = "–"
+
+
+def count(number: int | None) -> str:
+    return UNKNOWN if number is None else f"{number:,}"
+
+
+def ratio(number: float | None) -> str:
+    return UNKNOWN if number is None else f"{number:.2f}"
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.0%}"
+
+
+def byte_size(size: int | None) -> str:
+    if size is None:
+        return UNKNOWN
+    for unit, name in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")):
+        if size >= 10 * unit or (size >= unit and size % unit == 0):
+            return f"{size / unit:.4g} {name}"
+    return f"{size:,} B"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return UNKNOWN
+    for unit, name in ((1.0, "s"), (1e-3, "ms")):
+        if seconds >= unit:
+            return f"{seconds / unit:.3g} {name}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+def shape(extents: Iterable[int]) -> str:
+    return "×".join(map(str, extents)) or "scalar"
+
+
+def point(name: str, coordinates: Iterable[int]) -> str:
+    return f"{name}({', '.join(map(str, coordinates))})"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(names: Sequence[str], most: int = 4) -> str:
+    """'a, b and c', or 'a, b, c, d and 5 more'."""
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelled out, so that no terminal acts on them."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def markdown_text(text: str) -> str:
+    """One line of Markdown that shows the text as it is."""
+    line = " ".join(printable(text).split())
+    return re.sub(r"[\\`*\[\]<>&|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
