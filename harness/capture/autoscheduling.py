@@ -1,0 +1,54 @@
+"""Has one of the autoschedulers in Halide's wheel schedule a pipeline."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from pathlib import Path
+
+import halide as hl
+
+from harness.capture.binding import input_shape, output_shape
+from harness.capture.building import Built
+from harness.capture.structure import read_structure
+from harness.errors import PipelineFailed
+
+# Fixed, so that the schedule is the same on every machine. It matches the simulated workers.
+_CORES = "4"
+
+
+def autoschedule(built: Built, name: str, target: hl.Target) -> None:
+    """Estimates are set to the real sizes: with larger ones it computes far more than asked."""
+    plugins = list(Path(hl.install_dir()).glob(f"*/*autoschedule_{name.lower()}.*"))
+    if not plugins:
+        raise PipelineFailed(f"This build of Halide has no {name} autoscheduler.")
+    hl.load_plugin(str(plugins[0]))
+
+    for output in built.pipeline.outputs():
+        if output.dimensions():
+            output.set_estimates([hl.Range(0, extent) for extent in output_shape(built, output)])
+    for parameter in read_structure(built.pipeline).parameters.values():
+        if not parameter.is_buffer():
+            parameter.set_estimate(parameter.scalar_expr())
+            continue
+        buffer = parameter.buffer()
+        for axis, extent in enumerate(input_shape(built, parameter)):
+            bound = buffer.defined()
+            parameter.set_min_constraint_estimate(axis, buffer.dim(axis).min() if bound else 0)
+            parameter.set_extent_constraint_estimate(
+                axis, buffer.dim(axis).extent() if bound else extent
+            )
+
+    params = hl.AutoschedulerParams(name, {"parallelism": _CORES})
+    built.source = _schedule_calls(
+        built.pipeline.apply_autoscheduler(target, params).schedule_source
+    )
+
+
+def _schedule_calls(source: str) -> str:
+    """The generated C++ without its declarations."""
+    declaration = re.compile(
+        r"\s*(using |(Func|Var|RVar) \w+( = (pipeline|\w+)\.(get_|args)|\()|[{}]?$)"
+    )
+    lines = [line for line in source.splitlines() if not declaration.match(line)]
+    return textwrap.dedent("\n".join(lines))

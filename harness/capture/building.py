@@ -1,0 +1,294 @@
+"""Calls a user's pipeline function or Generator, and applies one schedule to it."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import FrameType
+from typing import Any
+
+import halide as hl
+
+from harness import wording
+from harness.capture.describing import all_funcs
+from harness.capture.jobs import Settings
+from harness.capture.lifetimes import on_creation
+from harness.errors import BadInput, PipelineFailed, unknown_name
+from harness.spec.declare import Algorithm, Size, Variant
+from harness.spec.images import SUPPLY, Supply
+from harness.spec.loading import default_params
+from harness.spec.origin import AUTO_PREFIX
+from harness.spec.params import call_with, read_param
+from harness.trace.names import plain_names
+
+_SCHEDULABLE = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var)
+_FUNCTION_EXTENT, _GENERATOR_EXTENT, _TIMED_POINTS = 16, 32, 1 << 20
+
+
+@dataclass
+class Built:
+    pipeline: hl.Pipeline
+    size: tuple[int, ...]
+    output_size: tuple[int, ...]
+    supply: Supply
+    named: dict[str, Any]
+    """What a schedule function can ask for."""
+    source: str = ""
+    """The schedule, as the picture shows it."""
+    remarks: list[str] = field(default_factory=list)
+
+
+def build(
+    algorithm: Algorithm, variant: Variant, settings: Settings, target: hl.Target, timed: bool
+) -> Built:
+    schedule = algorithm.schedules.get(variant.schedule)
+    own = inspect.signature(schedule).parameters if schedule else {}
+    asked = {name: each for name, each in variant.params.items() if name not in own}
+    asked |= settings.params
+    defaults = default_params(algorithm)
+    is_generator = isinstance(algorithm.function, type)
+    for name in asked:
+        # A Generator also takes `input.type` and `input.dim`, and checks those itself.
+        if name not in defaults and not (is_generator and "." in name):
+            raise unknown_name(f"parameter of {algorithm.name} named", name, defaults)
+    given = {name: read_param(name, each, defaults.get(name)) for name, each in asked.items()}
+    params = defaults | given
+
+    supply = Supply(settings.inputs, settings.limits.points)
+    SUPPLY.set(supply)
+    images: list[hl.ImageParam] = []
+    on_creation(hl.ImageParam, lambda image, *_: images.append(image))
+    size = settings.size or _choose_size(algorithm, params, timed)
+    remarks: list[str] = []
+    if is_generator:
+        pipeline, named = _generate(algorithm, variant, given, target, remarks)
+    else:
+        supply.check_size("The size", size or ())
+        pipeline, named = _call(algorithm, size, params, timed)
+    dimensions = max(output.dimensions() for output in pipeline.outputs())
+    if size is None:
+        size = _default_size(
+            dimensions, _GENERATOR_EXTENT if is_generator else _FUNCTION_EXTENT, timed
+        )
+    output_size = _evaluate(algorithm.output_size, params, *size)
+    if output_size is None:
+        # The channels of a colour picture go without saying.
+        size = (
+            (*size, 3)
+            if (len(size), dimensions) == (2, 3) and not _size_arguments(algorithm)
+            else size
+        )
+        if len(size) != dimensions:
+            raise BadInput(
+                f"The output of {algorithm.name} has {wording.plural(dimensions, 'dimension')}, "
+                f"and the size {wording.shape(size)} has {len(size)}."
+            )
+        output_size = size
+    supply.check_size("The size", output_size)
+
+    by_name = {each.name(): each for each in [*all_funcs(pipeline), *images]}
+    hidden = {f"{image.name()}_im" for image in images}
+    for halide_name, name in plain_names(by_name.keys() - hidden).items():
+        named[name.replace("$", "_")] = by_name[halide_name]
+    built = Built(pipeline, size, output_size, supply, named, remarks=remarks)
+    if schedule:
+        _apply(schedule, variant, built)
+    if not variant.name.startswith(AUTO_PREFIX):
+        built.source = _shown_source(algorithm, variant)
+    return built
+
+
+def takes_size(algorithm: Algorithm) -> bool:
+    """Whether the inputs follow the size: a Generator's are made to fit."""
+    return isinstance(algorithm.function, type) or _size_arguments(algorithm) != 0
+
+
+def _size_arguments(algorithm: Algorithm) -> int | None:
+    """How many sizes the pipeline function takes, or None for any number."""
+    if isinstance(algorithm.function, type):
+        return 0
+    kinds = [each.kind for each in inspect.signature(algorithm.function).parameters.values()]
+    if inspect.Parameter.VAR_POSITIONAL in kinds:
+        return None
+    return sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
+
+
+def _evaluate(size: Size | None, params: dict[str, Any], *sizes: int) -> tuple[int, ...] | None:
+    value = call_with(size, params, *sizes) if callable(size) else size
+    if value is None:
+        return None
+    extents = (value,) if isinstance(value, int) else tuple(value)
+    if not all(isinstance(extent, int) and extent > 0 for extent in extents):
+        raise BadInput(f"A size must be positive whole numbers, and {value!r} is not.")
+    return extents
+
+
+def _choose_size(
+    algorithm: Algorithm, params: dict[str, Any], timed: bool
+) -> tuple[int, ...] | None:
+    size = _evaluate(algorithm.size, params)
+    if timed and algorithm.time_size:
+        return _evaluate(algorithm.time_size, params)
+    return _realistic(size) if timed and size is not None and takes_size(algorithm) else size
+
+
+def _realistic(size: tuple[int, ...]) -> tuple[int, ...]:
+    """About a million points. An extent of up to 4 after the first two is taken for channels."""
+    grows = [axis < 2 or extent > 4 for axis, extent in enumerate(size)]
+    side = 1 << (_TIMED_POINTS.bit_length() - 1) // max(sum(grows), 1)
+    return tuple(
+        max(extent, side) if grow else extent for extent, grow in zip(size, grows, strict=True)
+    )
+
+
+def _default_size(dimensions: int, extent: int, timed: bool) -> tuple[int, ...]:
+    size = (extent, extent, 3, *[2] * dimensions)[:dimensions]
+    return _realistic(size) if timed else size
+
+
+def _call(
+    algorithm: Algorithm, size: tuple[int, ...] | None, params: dict[str, Any], timed: bool
+) -> tuple[hl.Pipeline, dict[str, Any]]:
+    count = _size_arguments(algorithm)
+    if size is None:
+        size = _default_size(2 if count is None else count, _FUNCTION_EXTENT, timed)
+    if count and count != len(size):
+        raise BadInput(
+            f"{algorithm.name} takes {wording.plural(count, 'size')}, "
+            f"and {wording.shape(size)} has {len(size)}."
+        )
+    returned, variables = _call_keeping_locals(
+        algorithm.function, () if count == 0 else size, params
+    )
+    outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if isinstance(returned, hl.Pipeline):
+        pipeline = returned
+    elif outputs and all(isinstance(each, hl.Func) and each.defined() for each in outputs):
+        pipeline = hl.Pipeline(outputs)
+    else:
+        raise PipelineFailed(
+            f"{algorithm.name} must return a defined Func or a tuple of them, not {returned!r}."
+        )
+    return pipeline, {
+        name: each for name, each in variables.items() if isinstance(each, _SCHEDULABLE)
+    }
+
+
+def _call_keeping_locals(
+    function: Callable[..., Any], arguments: tuple[int, ...], keywords: dict[str, Any]
+) -> tuple[Any, dict[str, Any]]:
+    """Also returns the function's variables, since Halide has no way to look up an RDom or Var."""
+    variables: dict[str, Any] = {}
+    code = inspect.unwrap(function).__code__
+
+    def watch(frame: FrameType, event: str, _: object) -> None:
+        if event == "return" and frame.f_code is code:
+            variables.update(frame.f_locals)
+
+    sys.setprofile(watch)
+    try:
+        return function(*arguments, **keywords), variables
+    finally:
+        sys.setprofile(None)
+
+
+def _generate(
+    algorithm: Algorithm,
+    variant: Variant,
+    given: dict[str, Any],
+    target: hl.Target,
+    remarks: list[str],
+) -> tuple[hl.Pipeline, dict[str, Any]]:
+    scalars = {
+        name
+        for name, member in inspect.getmembers(algorithm.function)
+        if isinstance(member, hl.InputScalar)
+    }
+    automatic = (
+        variant.name.removeprefix(AUTO_PREFIX) if variant.name.startswith(AUTO_PREFIX) else ""
+    )
+    with hl.GeneratorContext(target, hl.AutoschedulerParams(automatic)):
+        generator = algorithm.function(
+            generator_params={name: each for name, each in given.items() if name not in scalars}
+        )
+        pipeline = generator._build_pipeline()
+    for name in sorted(scalars):
+        scalar = getattr(generator, name)
+        value = given[name] if name in given else _stand_in(scalar.parameter())
+        if name not in given:
+            remarks.append(f"The input {name} is {value}. Set it with --param {name}=VALUE.")
+        try:
+            scalar.set(value)
+        except (TypeError, hl.HalideError) as error:
+            raise BadInput(
+                f"The input {name} takes {scalar.type()} values, not {value!r}."
+            ) from error
+    return pipeline, {
+        name: each for name, each in vars(generator).items() if isinstance(each, _SCHEDULABLE)
+    }
+
+
+def _stand_in(parameter: Any) -> int | float:
+    """A scalar input's estimate, or else the value in its range that is nearest to 1."""
+
+    def number(expression: hl.Expr) -> float | None:
+        if not expression.defined():
+            return None
+        constant = hl.Func()
+        constant[()] = hl.cast(hl.Float(64), expression)
+        return float(constant.realize()[()])
+
+    estimate, low, high = (
+        number(each()) for each in (parameter.estimate, parameter.min_value, parameter.max_value)
+    )
+    value = estimate if estimate is not None else 1
+    value = min(max(value, -math.inf if low is None else low), math.inf if high is None else high)
+    return float(f"{value:.7g}") if parameter.type().is_float() else int(value)
+
+
+def _apply(schedule: Callable[..., Any], variant: Variant, built: Built) -> None:
+    arguments = {}
+    for name, parameter in inspect.signature(schedule).parameters.items():
+        if name in variant.params:
+            arguments[name] = variant.params[name]
+        elif name in built.named:
+            arguments[name] = built.named[name]
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            arguments |= built.named
+        elif parameter.default is parameter.empty:
+            error = unknown_name("Func or input", name, sorted(built.named))
+            raise BadInput(
+                f"{variant.code.file}:{variant.code.line}: in {variant.schedule}: {error}"
+            )
+    schedule(**arguments)
+
+
+def _shown_source(algorithm: Algorithm, variant: Variant) -> str:
+    """A schedule's statements without its signature and docstring. A Generator shows `generate`."""
+    source = variant.code.source
+    if not source and isinstance(algorithm.function, type):
+        source = algorithm.code.source
+    try:
+        nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
+    except SyntaxError:
+        return source
+    if not nodes:
+        return source
+    function = next((node for node in nodes if node.name == "generate"), nodes[0])
+    body = function.body[1:] if ast.get_docstring(function) else function.body
+    if not body or isinstance(body[0], ast.Pass):
+        return "\n".join(f"# {name} = {value}" for name, value in variant.params.items())
+    lines = source.splitlines()
+    first = body[0].lineno - 1
+    while lines[first - 1].lstrip().startswith("#"):
+        first -= 1
+    indent = body[0].col_offset
+    shown = [
+        line[indent:] if not line[:indent].strip() else line
+        for line in lines[first : function.end_lineno]
+    ]
+    return "\n".join([*(f"{name} = {value!r}" for name, value in variant.params.items()), *shown])

@@ -1,0 +1,119 @@
+"""Runs a program that knows nothing of the harness, and reads the trace of all its pipelines."""
+
+from __future__ import annotations
+
+import importlib.util
+import io
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import BadInput
+from harness.limits import Limits
+from harness.trace.runs import Runs, read_runs
+
+
+def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, int]:
+    """The program's runs and exit status. `quiet` sends its standard output to standard error."""
+    # Each run has a budget, and what is past it costs no memory, so the stream needs no limit.
+    limits = replace(limits, trace_bytes=sys.maxsize)
+    with tempfile.TemporaryDirectory(prefix="halide-viz-") as folder:
+        # A path, and not a descriptor, so that the program's own child processes can open it.
+        path = Path(folder, "trace")
+        if sys.platform == "win32":  # No FIFOs: read the file once the program is done.
+            path.touch()
+            with _program(command, path, limits, quiet) as program:
+                status = program.wait()
+            with path.open("rb") as stream:
+                return read_runs(stream, limits), status
+        os.mkfifo(path)
+        reading = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        with open(reading, "rb") as stream, path.open("wb") as held_open:  # noqa: PTH123
+            os.set_blocking(reading, True)
+            with _program(command, path, limits, quiet) as program:
+
+                def close_after_exit() -> None:
+                    program.wait()
+                    held_open.close()
+
+                closer = threading.Thread(target=close_after_exit, daemon=True)
+                closer.start()
+                runs = _read_to_the_end(stream, limits)
+                status = program.wait()
+                closer.join()
+    return runs, status if status >= 0 else 128 - status
+
+
+def _read_to_the_end(stream: io.BufferedReader, limits: Limits) -> Runs:
+    try:
+        return read_runs(stream, limits)
+    except BadInput:
+        while stream.read1():  # Halide aborts a program whose trace nobody reads.
+            pass
+        raise
+
+
+@contextmanager
+def _program(
+    command: Sequence[str], trace: Path, limits: Limits, quiet: bool
+) -> Iterator[subprocess.Popen[bytes]]:
+    libraries = {
+        str(Path(spec.origin).parents[1])
+        for name in ("llvmlite", "flatbuffers")
+        if (spec := importlib.util.find_spec(name)) and spec.origin
+    }
+    python_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
+    environment = os.environ | {
+        "HL_TRACE_FILE": str(trace),
+        "HL_JIT_TARGET": f"{os.environ.get('HL_JIT_TARGET') or 'host'}-trace_all",
+        "HL_NUM_THREADS": "1",
+        "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
+        "HALIDE_VIZ_LIBRARIES": os.pathsep.join(libraries),
+        "HALIDE_VIZ_RUNS": str(limits.runs),
+    }
+    try:
+        program = subprocess.Popen(command, stdout=2 if quiet else None, env=environment)
+    except OSError as error:
+        hint = (
+            f" Try: halide-viz record -- python {shlex.join(command)}"
+            if command[0].endswith(".py")
+            else ""
+        )
+        raise BadInput(f"Cannot run {command[0]}: {error.strerror}.{hint}") from error
+    try:
+        yield program
+    finally:
+        program.kill()
+        program.wait()
+
+
+def program_name(command: Sequence[str]) -> str:
+    return Path(next((word for word in command if word.endswith(".py")), command[0])).stem
+
+
+def silence_explained(command: Sequence[str], status: int) -> str:
+    """The likely reason why a program left no trace."""
+    if status:
+        reason = f"It exited with status {status} before any pipeline finished."
+    elif {"-I", "-E", "-S"}.intersection(command[1:2]):
+        reason = f"Python's {command[1]} keeps halide-viz out of the script. Leave it off."
+    elif Path(command[0]).name.startswith("python") or any(
+        word.endswith(".py") for word in command
+    ):
+        reason = (
+            "It never realized a pipeline on the CPU. If it only compiles one ahead of time, or "
+            "defines a Generator, use: halide-viz run FILE.py"
+        )
+    else:
+        reason = (
+            "Code compiled ahead of time traces only if it was built to: add -trace_all to its "
+            "target, as in target=host-trace_all, and build it again."
+        )
+    return f"{program_name(command)} emitted no trace events. {reason}"

@@ -1,0 +1,120 @@
+"""The parent's side of a worker: starts it, reads its trace, and says how it ended."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar, cast
+
+from harness.capture import blame, jobs
+from harness.capture.jobs import Job, Outcome
+from harness.capture.processes import describe_exit, kill_group
+from harness.errors import PipelineFailed
+from harness.limits import PHASE_SECONDS
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+# The parent's import path, so that a folder in the working directory cannot shadow a package.
+_START = "import sys; sys.path[:] = sys.argv[2:]; from harness.capture.worker import main; main()"
+_REAL_THREADS = 4  # At least, so that races show on a small machine too.
+
+
+class Workers:
+    """Runs jobs. Leaving its `with` block kills those that are still running, on any thread."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+        self._threads = ThreadPoolExecutor(os.cpu_count())
+
+    def __enter__(self) -> Workers:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._closed = True
+            for process in self._running:
+                kill_group(process)
+        self._threads.shutdown(cancel_futures=True)
+
+    def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+        """Work on all cores, with the results in order."""
+        return self._threads.map(work, items)
+
+    def run(self, job: Job, read: Callable[[io.BufferedReader], None] | None = None) -> Outcome:
+        """Do a job, and give its standard output, which is the trace, to `read`."""
+        with tempfile.TemporaryDirectory(prefix="halide-viz-") as name:
+            folder = Path(name)
+            (folder / jobs.JOB_FILE).write_bytes(pickle.dumps(job))
+            with self._process(job, folder) as process:
+                if read:
+                    read(cast(io.BufferedReader, process.stdout))
+                status = process.wait()
+            if status == 0 and (folder / jobs.OUTCOME_FILE).exists():
+                outcome: Outcome = pickle.loads((folder / jobs.OUTCOME_FILE).read_bytes())
+            else:
+                outcome = Outcome(_explain_death(job, folder, status))
+            outcome.log = _read_text(folder / jobs.LOG_FILE)
+            return outcome
+
+    @contextmanager
+    def _process(self, job: Job, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+        environment = os.environ | {
+            "PYTHONIOENCODING": "utf-8",
+            "OPENBLAS_NUM_THREADS": "1",
+            "TMPDIR": str(folder),  # So that a killed worker leaves no temporary file.
+        }
+        if job.task == "trace":
+            environment["HL_NUM_THREADS"] = "1"
+        elif job.task == "realize":
+            environment["HL_NUM_THREADS"] = str(max(os.cpu_count() or 1, _REAL_THREADS))
+        with self._lock, (folder / jobs.LOG_FILE).open("wb") as log:
+            if self._closed:
+                raise KeyboardInterrupt
+            process = subprocess.Popen(
+                [sys.executable, "-c", _START, folder, *sys.path, Path(__file__).parents[2]],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=environment,
+                start_new_session=True,
+                pipesize=1 << 20 if job.task == "trace" else -1,
+            )
+            self._running.add(process)
+        with process:
+            try:
+                yield process
+            finally:
+                with self._lock:
+                    kill_group(process)
+                    self._running.remove(process)
+
+
+def _read_text(path: Path) -> str:
+    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+
+
+def _explain_death(job: Job, folder: Path, status: int) -> PipelineFailed:
+    phase = _read_text(folder / jobs.PHASE_FILE) or "starting"
+    stack = _read_text(folder / jobs.STACK_FILE)
+    frames = re.findall(r'File "(.+)", line (\d+)', stack)
+    place = blame.quote_innermost((file, int(line)) for file, line in frames)
+    if stack.startswith("Timeout"):
+        seconds = job.settings.limits.timeout or PHASE_SECONDS[phase]
+        return PipelineFailed(
+            f"Timed out: the pipeline was still {phase} after {seconds:g} seconds. "
+            f"--timeout raises the limit.{place}"
+        )
+    return PipelineFailed(f"The pipeline {describe_exit(status)} while it was {phase}.{place}")

@@ -1,0 +1,67 @@
+"""Python runs this as it starts, in every process of a recorded program.
+
+It waits for the program to import Halide, and then has `harness.capture.intercepting` wrap it.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import ModuleType
+
+_HERE = Path(__file__).parent
+
+
+class _HalideWatcher:
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name != "halide":
+            return None
+        sys.meta_path.remove(self)
+        spec = importlib.util.find_spec(name)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_wrap(module: ModuleType) -> None:
+                execute(module)
+                _wrap()
+
+            spec.loader.exec_module = execute_and_wrap  # type: ignore[method-assign]
+        return spec
+
+
+def _wrap() -> None:
+    """Import our code from our own installation, and leave no sign of it on the program's path."""
+    path, theirs = sys.path[:], {name: sys.modules.pop(name) for name in _modules_of("harness")}
+    sys.path[:] = [str(_HERE.parents[2]), *os.environ["HALIDE_VIZ_LIBRARIES"].split(os.pathsep)]
+    sys.path[:0] = [
+        entry for entry in path if entry.startswith(sys.base_prefix) and "-packages" not in entry
+    ]
+    try:
+        importlib.import_module("harness.capture.intercepting").intercept()
+    except Exception as error:  # Another Python or Halide: the plain trace still works.
+        print(f"halide-viz: recording Halide's own trace only ({error!r}).", file=sys.stderr)
+    finally:
+        sys.path[:] = path
+        for name in _modules_of("harness"):
+            del sys.modules[name]
+        sys.modules.update(theirs)
+
+
+def _modules_of(package: str) -> list[str]:
+    return [name for name in sys.modules if name.partition(".")[0] == package]
+
+
+def _run_the_shadowed_sitecustomize() -> None:
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != _HERE]
+    ours = sys.modules.pop(__name__)
+    if importlib.util.find_spec(__name__):
+        importlib.import_module(__name__)
+    sys.modules.setdefault(__name__, ours)
+
+
+sys.meta_path.insert(0, _HalideWatcher())
+_run_the_shadowed_sitecustomize()

@@ -1,0 +1,1 @@
+"""Declaring and finding pipelines, their schedules and their inputs."""

@@ -1,0 +1,140 @@
+"""The decorators of a pipeline file."""
+
+from __future__ import annotations
+
+import inspect
+import itertools
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, overload
+
+from harness.errors import BadInput
+from harness.limits import MAX_VARIANTS
+
+Size = Sequence[int] | Callable[..., Sequence[int]]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Code:
+    """A user's function or class as text."""
+
+    doc: str = ""
+    source: str = ""
+    file: str = ""
+    line: int = 0
+
+    @property
+    def summary(self) -> str:
+        """The docstring's first paragraph, on one line."""
+        return " ".join(self.doc.split("\n\n")[0].split())
+
+    @staticmethod
+    def of(definition: Any) -> Code:
+        doc = inspect.cleandoc(definition.__doc__ or "")
+        try:
+            lines, line = inspect.getsourcelines(definition)
+        except (OSError, TypeError):  # Typed at a prompt, which keeps no source.
+            return Code(doc)
+        return Code(doc, textwrap.dedent("".join(lines)), inspect.getfile(definition), line)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One schedule, with one value for each parameter that it sweeps."""
+
+    name: str
+    schedule: str
+    code: Code = Code()
+    params: dict[str, Any] = field(default_factory=dict)
+
+
+class Algorithm:
+    """A pipeline function and its schedules: what `@harness.pipeline` makes of a function."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        size: Size | None = None,
+        output_size: Size | None = None,
+        time_size: Size | None = None,
+        cache: int | None = None,
+    ) -> None:
+        self.function = function
+        self.size = size
+        self.output_size = output_size
+        self.time_size = time_size
+        self.cache = cache
+        self.variants: list[Variant] = []
+        self.schedules: dict[str, Callable[..., Any]] = {}
+        self.name: str = getattr(function, "_halide_registered_name", function.__name__)
+        # `@hl.generator` returns an empty subclass of the class that the user wrote.
+        written = function.__bases__[0] if isinstance(function, type) else function
+        self.code = Code.of(written)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Call the pipeline function, as if it were not decorated."""
+        return self.function(*args, **kwargs)
+
+    @overload
+    def schedule(self, function: _Function, /) -> _Function: ...
+
+    @overload
+    def schedule(self, /, **params: Any) -> Callable[[_Function], _Function]: ...
+
+    def schedule(self, function: Any = None, /, **params: Any) -> Any:
+        """Add a schedule: a function whose parameters name the Funcs and inputs that it wants.
+
+        A keyword gives a value to the parameter of that name, of the schedule function or else
+        of the pipeline. A list or range sweeps it: each combination is a variant.
+        """
+        if function is None:
+            return lambda function: self.schedule(function, **params)
+        name = function.__name__
+        swept = {key: each for key, each in params.items() if isinstance(each, list | range)}
+        count = math.prod(map(len, swept.values()))
+        if not 0 < count <= MAX_VARIANTS:
+            raise BadInput(
+                f"{name} sweeps {count:,} variants. The limits are 1 and {MAX_VARIANTS}."
+            )
+        # A notebook cell that runs again replaces its schedule.
+        self.variants = [variant for variant in self.variants if variant.schedule != name]
+        self.schedules[name] = function
+        for values in itertools.product(*swept.values()):
+            chosen = dict(zip(swept, values, strict=True))
+            label = ",".join([name, *(f"{key}={_spell(value)}" for key, value in chosen.items())])
+            self.variants.append(Variant(label, name, Code.of(function), params | chosen))
+        return function
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, tuple):
+        return "x".join(map(_spell, value))
+    return str(value).removeprefix("TailStrategy.")
+
+
+def pipeline(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    size: Size | None = None,
+    output_size: Size | None = None,
+    time_size: Size | None = None,
+    cache: int | None = None,
+) -> Any:
+    """Declare a function that returns Halide Funcs, or a Generator class, as a pipeline.
+
+    `size` is the size to trace at, which the function may take as its arguments. `output_size`
+    is the output's, where that differs, as for a histogram. `time_size` is what `compare` times.
+    Each may be a function of the pipeline's parameters. `cache` is the simulated cache's size
+    in bytes: a small picture needs a small one to show what a real image does to a real cache.
+    """
+
+    def declare(function: Callable[..., Any]) -> Algorithm:
+        return Algorithm(function, size, output_size, time_size, cache)
+
+    if function is not None and not callable(function):
+        raise BadInput(f"Give the size by name: @harness.pipeline(size={function!r}).")
+    return declare(function) if function else declare

@@ -1,0 +1,168 @@
+"""Fills a pipeline's inputs with a sample picture or the user's own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import halide as hl
+import numpy as np
+import numpy.typing as npt
+
+from harness import wording
+from harness.errors import BadInput, unknown_name
+from harness.limits import Limits
+from harness.spec.samples import sample_picture
+
+_Array = npt.NDArray[Any]
+_LUMA = np.array([77, 150, 29])  # In 256ths.
+FIRST_INPUT = ""
+
+
+@dataclass
+class Supply:
+    """Hands out the contents of one pipeline's inputs."""
+
+    given: dict[str, _Array] = field(default_factory=dict)
+    """The user's pictures and arrays, by the name of their input."""
+    max_points: int = Limits().points
+    names: list[str] = field(default_factory=list)
+
+    def fill(self, name: str, buffer: hl.Buffer, frame: Sequence[int]) -> None:
+        """Put a picture of the shape `frame` at the origin, and repeat its edges beyond that.
+
+        Schedules need different regions of an input, and must all see the same picture.
+        """
+        dimensions = [buffer.dim(axis) for axis in range(buffer.dimensions())]
+        given = self.given.get(name, None if self.names else self.given.get(FIRST_INPUT))
+        target = np.asarray(buffer)
+        if given is None:
+            values = _sample(len(self.names), frame)
+        else:
+            values = _fit(given, target.shape[::-1] if given.shape == target.shape else frame, name)
+        for axis, dimension in enumerate(reversed(dimensions)):
+            if (dimension.min(), dimension.extent()) != (0, values.shape[axis]):
+                values = values.take(range(dimension.min(), dimension.max() + 1), axis, mode="clip")
+        target[...] = _convert(values, target.dtype, name)
+        self.names.append(name)
+
+    def check_size(self, what: str, shape: Sequence[int]) -> None:
+        if math.prod(shape) > self.max_points:
+            raise BadInput(
+                f"{what} is {wording.shape(shape)}, which is past the limit of "
+                f"{self.max_points:,} points. Use a smaller size, or raise it with --max-points."
+            )
+
+    def check_all_used(self) -> None:
+        for name in self.given:
+            if not self.names:
+                raise BadInput(
+                    "--input has nothing to fill: the pipeline makes no harness.image()."
+                )
+            if name != FIRST_INPUT and name not in self.names:
+                raise unknown_name("input", name, self.names)
+
+
+SUPPLY: ContextVar[Supply] = ContextVar("supply")
+
+
+def image(
+    name: str, type: hl.Type, shape: Sequence[int], *, interleaved: bool = False
+) -> hl.ImageParam:
+    """An ImageParam that holds a sample picture, or the file given as `--input`.
+
+    `shape` is in Halide's order, width first. With `interleaved`, the last dimension is the
+    innermost in memory, as the channels of an RGB file are.
+    """
+    if not all(isinstance(extent, int) and extent > 0 for extent in shape):
+        raise BadInput(f"The shape of {name} must be positive whole numbers, not {shape!r}.")
+    supply = SUPPLY.get(Supply())
+    supply.check_size(f"The input {name}", shape)
+    order = list(range(len(shape)))
+    parameter = hl.ImageParam(type, len(shape), name)
+    if interleaved:
+        order = order[-1:] + order[:-1]
+        parameter.dim(0).set_stride(shape[-1])
+        parameter.dim(len(shape) - 1).set_stride(1)
+    buffer = hl.Buffer(type, list(shape), order, f"{name}_data")
+    supply.fill(name, buffer, shape)
+    parameter.set(buffer)
+    return parameter
+
+
+def _colour_axis(shape: Sequence[int]) -> int | None:
+    """Which of Halide's dimensions holds the channels, if one does."""
+    if len(shape) != 3:
+        return None
+    return next((axis for axis in (2, 0) if shape[axis] in (3, 4)), None)
+
+
+def _sample(number: int, shape: Sequence[int]) -> _Array:
+    colour = _colour_axis(shape)
+    plane = [extent for axis, extent in enumerate(shape) if axis != colour]
+    width, height = [*plane, 1, 1][:2]
+    # One row of a picture is dull, so a vector runs through the eyes.
+    picture = sample_picture(number, width, height if len(plane) > 1 else 4)
+    return _arrange(picture if len(plane) > 1 else picture[1:2], shape)
+
+
+def _fit(given: _Array, shape: Sequence[int], name: str) -> _Array:
+    """An array of this very shape as it is. A picture cropped to its proportions and scaled."""
+    from PIL import Image, ImageOps
+
+    colour = _colour_axis(shape)
+    if given.shape == tuple(shape)[::-1] and (colour != 2 or given.shape[2] not in (3, 4)):
+        return given
+    if given.ndim not in (2, 3) or (given.ndim == 3 and given.shape[2] > 4) or not given.size:
+        raise BadInput(
+            f"The array for {name} has numpy shape {given.shape}. It must be a picture, or have "
+            f"the shape {tuple(shape)[::-1]}."
+        )
+    picture = np.atleast_3d(given)
+    width, height = [*(extent for axis, extent in enumerate(shape) if axis != colour), 1, 1][:2]
+    if picture.shape[:2] != (height, width):
+        planes = [Image.fromarray(plane.astype(np.float32)) for plane in picture.transpose(2, 0, 1)]
+        fitted = [ImageOps.fit(each, (width, height), Image.Resampling.BILINEAR) for each in planes]
+        scaled = np.dstack([np.asarray(each) for each in fitted])
+        picture = (scaled if given.dtype.kind == "f" else scaled.round()).astype(given.dtype)
+    return _arrange(picture, shape)
+
+
+def _arrange(picture: _Array, shape: Sequence[int]) -> _Array:
+    """Rows, columns and channels as the numpy view of a Buffer of this shape."""
+    colour = _colour_axis(shape)
+    grey = picture.shape[2] < 3
+    rgb = picture[..., [0, 0, 0] if grey else [0, 1, 2]]
+    if colour is not None:
+        opaque = np.iinfo(picture.dtype).max if picture.dtype.kind in "iu" else 1
+        alpha = (
+            picture[..., -1:] if picture.shape[2] in (2, 4) else np.full_like(rgb[..., :1], opaque)
+        )
+        channels = np.concatenate([rgb, alpha], axis=2)[..., : shape[colour]]
+        return channels.transpose(2, 0, 1) if colour == 2 else channels
+    plane = rgb[..., 0] if grey else (rgb @ _LUMA / 256).astype(picture.dtype)
+    # Further dimensions hold the picture moved along, so that slices can be told apart.
+    slices = [np.roll(plane, shift, axis=1) for shift in range(math.prod(shape[2:]))]
+    return np.stack(slices).reshape(tuple(shape)[::-1])
+
+
+def _convert(values: _Array, dtype: np.dtype[Any], name: str) -> _Array:
+    """Pixels keep their numbers where the type can hold them, and are 0 to 1 as floats."""
+    is_pixels = values.dtype.kind == "u" and values.itemsize <= 2
+    if is_pixels and dtype.kind in "fb":
+        levels = (
+            values / np.float32(np.iinfo(values.dtype).max)
+            if dtype.itemsize < 8
+            else values / np.iinfo(values.dtype).max
+        )
+        return levels if dtype.kind == "f" else levels >= 0.5
+    if is_pixels:
+        return values >> max(8 * values.itemsize - int(np.iinfo(dtype).max).bit_length(), 0)
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = values.astype(dtype)
+    if dtype.kind != "f" and not np.array_equal(converted, values):
+        raise BadInput(f"The {values.dtype} array for {name} has values that {dtype} cannot hold.")
+    return converted

@@ -1,0 +1,113 @@
+"""Runs a user's file and finds the pipelines in it. Only a worker calls this."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import inspect
+import pickle
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import halide as hl
+
+from harness.errors import BadInput, unknown_name
+from harness.spec.declare import Algorithm, Code, Variant
+from harness.spec.origin import Listing, Origin
+
+
+def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
+    """The pipelines that an origin names, and their module's docstring."""
+    if origin.path is None:
+        return [pickle.loads(origin.pickled or b"")], ""
+    module = _import_file(origin.path)
+    found: dict[str, Algorithm] = {}
+    aliases: dict[str, str] = {}
+    for name, value in vars(module).items():
+        if isinstance(value, type) and hasattr(value, "_halide_registered_name"):
+            value = Algorithm(value)
+        # A declared pipeline takes the place of the bare Generator that it wraps.
+        if isinstance(value, Algorithm) and (value.name not in found or value.variants):
+            found[value.name] = value
+            aliases[name] = value.name
+    if origin.name:
+        name = origin.name if origin.name in found else aliases.get(origin.name, "")
+        aliased = hl._generator_helpers._python_generators.get(origin.name)
+        if not name and not aliased:
+            raise unknown_name(f"pipeline in {origin.path.name} named", origin.name, found)
+        return [found[name] if name else Algorithm(aliased)], module.__doc__ or ""
+    if not found:
+        raise BadInput(
+            f"{origin.path} has no @harness.pipeline function and no @hl.generator class. To "
+            f"trace a script as it is, use: halide-viz record -- python {origin.path.name}"
+        )
+    # Pipelines that the file imports for its own use are not its own.
+    own = [each for each in found.values() if each.code.file == str(origin.path)]
+    return own or list(found.values()), module.__doc__ or ""
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Import a file with its neighbours in reach, as Python would for a script or a package."""
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, str(path.parent))
+    root, parts = path.parent, list[str]()
+    while (root / "__init__.py").is_file() and root != root.parent:
+        root, parts = root.parent, [root.name, *parts]
+    if parts:
+        sys.path.insert(1, str(root))
+    name = ".".join([*parts, path.stem])
+    if name in sys.modules or name in sys.stdlib_module_names or "." in path.stem:
+        name = ".".join([*parts, "pipeline_file"])
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def variants_of(algorithm: Algorithm) -> list[Variant]:
+    if algorithm.variants:
+        return algorithm.variants
+    if isinstance(algorithm.function, type):
+        return [Variant("default", "default", Code(algorithm.code.doc))]
+    return [Variant("default", "default", Code("Halide's default schedule: everything inlined."))]
+
+
+def default_params(algorithm: Algorithm) -> dict[str, object]:
+    """A function's keyword-only parameters, or a Generator's GeneratorParams and scalar inputs."""
+    if isinstance(algorithm.function, type):
+        members = inspect.getmembers(algorithm.function)
+        return {
+            name: member._value if isinstance(member, hl.GeneratorParam) else None
+            for name, member in members
+            if isinstance(member, hl.GeneratorParam | hl.InputScalar)
+        }
+    parameters = inspect.signature(algorithm.function).parameters.values()
+    return {
+        each.name: None if each.default is each.empty else each.default
+        for each in parameters
+        if each.kind is each.KEYWORD_ONLY
+    }
+
+
+def list_pipelines(origin: Origin) -> list[Listing]:
+    algorithms, module_doc = load_algorithms(origin)
+    return [
+        Listing(
+            algorithm.name,
+            Origin(origin.path, algorithm.name, origin.pickled),
+            algorithm.code,
+            inspect.cleandoc(module_doc),
+            # The values stay in the worker: they may be Halide objects, which do not pickle.
+            [Variant(each.name, each.schedule, each.code) for each in variants_of(algorithm)],
+            {name: _spell(value) for name, value in default_params(algorithm).items()},
+        )
+        for algorithm in algorithms
+    ]
+
+
+def _spell(value: object) -> str:
+    if isinstance(value, tuple):
+        return "x".join(map(str, value))
+    return "" if value is None else str(value)

@@ -1,0 +1,86 @@
+"""Where a pipeline is defined, and what can be said of it without running Halide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.errors import BadInput, unknown_name
+from harness.spec.declare import Code, Variant
+
+AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019", "Li2018")
+AUTO_PREFIX = "auto:"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Enough for a worker to find a pipeline."""
+
+    path: Path | None = None
+    name: str | None = None
+    pickled: bytes | None = field(default=None, repr=False)
+    """A pipeline from a notebook cell or a script, which has no file to load."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A pipeline and its schedules."""
+
+    name: str
+    origin: Origin
+    code: Code
+    module_doc: str
+    variants: list[Variant]
+    params: dict[str, str]
+    """The parameters that `--param` can set, with their defaults."""
+
+    def has(self, name: str) -> bool:
+        return any(name in (variant.name, variant.schedule) for variant in self.variants)
+
+    def select(self, names: list[str] | None) -> list[Variant]:
+        """The variants that `-s` names, in its order. A swept schedule stands for all of its."""
+        chosen: dict[str, Variant] = {}
+        automatic = [automatic_variant(name) for name in AUTOSCHEDULERS]
+        for name in names or ():
+            known = [*self.variants, *automatic]
+            found = [variant for variant in known if name in (variant.name, variant.schedule)]
+            if not found:
+                choices = [variant.name if "," in name else variant.schedule for variant in known]
+                raise unknown_name(f"schedule of {self.name} named", name, dict.fromkeys(choices))
+            chosen |= {variant.name: variant for variant in found}
+        return list(chosen.values()) or self.variants
+
+
+def automatic_variant(autoscheduler: str) -> Variant:
+    name = AUTO_PREFIX + autoscheduler
+    return Variant(name, name, Code(f"The schedule that the {autoscheduler} autoscheduler chose."))
+
+
+def gallery_folder() -> Path:
+    package = Path(__file__).resolve().parents[1]
+    installed = package / "_gallery"
+    return installed if installed.is_dir() else package.parent / "pipelines"
+
+
+def gallery_names() -> list[str]:
+    return sorted(path.stem for path in gallery_folder().glob("[!_]*.py"))
+
+
+def names_pipeline(text: str) -> bool:
+    """Whether an argument has the form of a pipeline, as opposed to a trace file."""
+    return text in gallery_names() or text.endswith(".py") or ".py:" in text
+
+
+def find_origin(text: str) -> Origin:
+    """Read `blur`, `my.py` or `my.py:blur`."""
+    if text in gallery_names():
+        return Origin(gallery_folder() / f"{text}.py")
+    if not names_pipeline(text):
+        if Path(text).exists():
+            raise BadInput(f"{text} is not a pipeline: give a gallery name or a .py file.")
+        raise unknown_name("gallery pipeline", text, gallery_names())
+    file, name = (text, "") if text.endswith(".py") else text.rsplit(":", 1)
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise BadInput(f"There is no file {file}.")
+    return Origin(path.absolute(), name or None)

@@ -1,0 +1,55 @@
+"""The pictures that stand in for a user's input. They still read at 16 by 16."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+_Array = npt.NDArray[Any]
+_Layers = list[tuple[_Array, tuple[int, int, int]]]
+_LARGEST_DRAWING = 512
+
+
+def sample_picture(number: int, width: int, height: int) -> _Array:
+    """An RGB picture of uint8. Only exact arithmetic, so it is the same on every machine."""
+    columns, rows = min(width, _LARGEST_DRAWING), min(height, _LARGEST_DRAWING)
+    fine = 4 if max(columns, rows) <= 128 else 1
+    x = (np.arange(columns * fine)[None, :] + 0.5) / (columns * fine)
+    y = (np.arange(rows * fine)[:, None] + 0.5) / (rows * fine)
+    x, y = np.broadcast_arrays(x, y)
+    sky = np.stack([20 + 40 * y, 50 + 70 * y + 20 * x, 120 + 90 * y], axis=-1)
+    picture = sky.astype(np.int32)
+    for inside, colour in (_face, _mountains, _target)[number % 3](x, y):
+        picture[inside] = colour
+    picture = picture.reshape(rows, fine, columns, fine, 3).sum(axis=(1, 3)) // (fine * fine)
+    small: _Array = picture.astype(np.uint8)
+    return small[np.arange(height) * rows // height][:, np.arange(width) * columns // width]
+
+
+def _disc(x: _Array, y: _Array, centre_x: float, centre_y: float, radius: float) -> _Array:
+    dx, dy = x - centre_x, y - centre_y
+    inside: _Array = dx * dx + dy * dy < radius * radius
+    return inside
+
+
+def _face(x: _Array, y: _Array) -> _Layers:
+    eyes = _disc(x, y, 0.35, 0.37, 0.075) | _disc(x, y, 0.65, 0.37, 0.075)
+    smile = _disc(x, y, 0.5, 0.5, 0.3) & ~_disc(x, y, 0.5, 0.43, 0.27) & (y > 0.56)
+    return [(_disc(x, y, 0.5, 0.5, 0.43), (255, 214, 64)), (eyes | smile, (70, 30, 20))]
+
+
+def _mountains(x: _Array, y: _Array) -> _Layers:
+    peak = y > 0.25 + 1.4 * np.abs(x - 0.36)
+    return [
+        (_disc(x, y, 0.77, 0.23, 0.14), (255, 225, 110)),
+        (y > 0.55 + 1.1 * np.abs(x - 0.8), (40, 70, 60)),
+        (peak, (150, 130, 120)),
+        (peak & (y < 0.45), (250, 250, 255)),
+    ]
+
+
+def _target(x: _Array, y: _Array) -> _Layers:
+    colours = [(250, 250, 245), (220, 50, 50)] * 2
+    return [(_disc(x, y, 0.5, 0.5, 0.46 - 0.115 * ring), colours[ring]) for ring in range(4)]
