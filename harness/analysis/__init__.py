@@ -1,0 +1,1 @@
+"""Works out the figures of a trace, one file per question."""

@@ -1,0 +1,148 @@
+"""Says in plain sentences what a run's figures show. Every number is a measured one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness import wording
+from harness.analysis import inlining
+from harness.analysis.figures import Figures, FuncFigures
+from harness.native import Array
+from harness.trace.events import PRODUCE
+from harness.trace.model import Trace, TracedFunc
+
+_FUNCS_PER_TOPIC = 2
+
+
+def describe(figures: Figures, trace: Trace) -> list[str]:
+    topics = (_nonfinite, _recomputation, _inlining, _waste, _memory, _vectors, _tasks, _unseen)
+    return [sentence for topic in topics for sentence in topic(figures, trace)]
+
+
+def _largest(figures: Figures, field: str) -> list[tuple[str, FuncFigures]]:
+    having = [(name, own) for name, own in figures.funcs.items() if getattr(own, field)]
+    return sorted(having, key=lambda pair: -getattr(pair[1], field))[:_FUNCS_PER_TOPIC]
+
+
+def _nonfinite(figures: Figures, _: Trace) -> Iterator[str]:
+    if first := figures.first_nonfinite:
+        loads = [
+            f"{wording.point(load.func, load.coordinates)} = "
+            + (f"{load.value:.6g}" if isinstance(load.value, float) else str(load.value))
+            for load in first.loads or []
+        ]
+        source = f", computed from {wording.listing(loads)}" if loads else ""
+        where = wording.point(first.func, first.coordinates)
+        yield f"The first value that is not finite is {where} = {first.value}{source}."
+
+
+def _recomputation(figures: Figures, trace: Trace) -> Iterator[str]:
+    for name, own in _largest(figures, "recomputed"):
+        cause = _cause(trace, trace.func(name))
+        yield f"{name} is computed {own.recompute_ratio:.3g} times per point: {cause}."
+    if figures.recomputed == 0 and figures.recompute_ratio is not None:
+        yield "No value is computed twice."
+    for name, own in _largest(figures, "stored_again"):
+        if own.recomputed is None:
+            yield (
+                f"{name} stores {wording.plural(own.stored_again or 0, 'value')} again. Without "
+                "Produce events, recomputation cannot be told from updates."
+            )
+
+
+def _cause(trace: Trace, func: TracedFunc) -> str:
+    """Read off the first few regions produced."""
+    boxes: list[Array] = []
+    for rows, numbers, _ in trace.rows:
+        mine = rows[(rows["kind"] == PRODUCE) & (rows["func"] == func.index) & (rows["cell"] >= 0)]
+        boxes += [
+            numbers[at : at + 2 * length] for at, length in mine[["cell", "lanes"]][:64].tolist()
+        ]
+        if len(boxes) >= 64 or func.role == "output":
+            break
+    if len(boxes) < 2:
+        return "a split's last iteration shifts back over points that are done"
+    mins, extents = np.array(boxes)[:, 0::2], np.array(boxes)[:, 1::2]
+    if (mins == mins[0]).all():
+        return "the same region is produced again for each use"
+    overlapping = (abs(mins[:, None] - mins[None]) < extents[None]).all(axis=2).sum() > len(boxes)
+    if not overlapping and len(boxes) < 64:
+        return "a split's last iteration shifts back over points that are done"
+    moving = int((mins != mins[0]).any(axis=0).sum())
+    if not overlapping:
+        return "it is produced in pieces, and they share points"
+    return f"neighbouring {'tiles' if moving > 1 and extents.min() > 2 else 'regions'} overlap"
+
+
+def _inlining(figures: Figures, trace: Trace) -> Iterator[str]:
+    hiding = sorted(
+        inlining.hides_recomputation(trace), key=lambda f: -(figures.funcs[f.name].calls or 0)
+    )
+    for func in hiding[:_FUNCS_PER_TOPIC]:
+        calls = figures.funcs[func.name].calls
+        times = "" if calls is None else f", {wording.plural(calls, 'time')} in all"
+        yield f"{func.name} is inlined: it is computed afresh at each use{times}."
+
+
+def _waste(figures: Figures, _: Trace) -> Iterator[str]:
+    for name, own in _largest(figures, "unused"):
+        if own.role != "output" or own.unused != own.recomputed:
+            yield f"{name} stores {wording.plural(own.unused or 0, 'value')} that nothing uses."
+
+
+def _memory(figures: Figures, _: Trace) -> Iterator[str]:
+    for name, own in _largest(figures, "peak_bytes"):
+        where = "heap" if own.peak_heap_bytes else "stack"
+        place = f"{wording.byte_size(own.peak_bytes)} on the {where}"
+        held = wording.shape(own.storage or [])
+        wait = ""
+        if own.distance:
+            wait = f" A value typically waits {own.distance.median:,} loads and stores to be used."
+        if own.folded:
+            yield f"{name} is folded into a sliding window of {held}, {place}.{wait}"
+        elif own.storage and own.points and np.prod(own.storage, dtype=float) >= own.points:
+            yield f"{name} is held whole, {place}.{wait}"
+        else:
+            yield f"{name} is held {held} at a time, {place}.{wait}"
+
+
+def _vectors(figures: Figures, _: Trace) -> Iterator[str]:
+    if figures.vector_share:
+        share = (
+            "All"
+            if figures.vector_share == 1
+            else f"{wording.percent(figures.vector_share)} of the"
+        )
+        yield f"{share} values are stored as vectors, up to {figures.vector_width} lanes wide."
+
+
+def _tasks(figures: Figures, _: Trace) -> Iterator[str]:
+    if not figures.parallel_tasks or figures.task_balance is None or figures.serial_share is None:
+        return
+    share = wording.percent(1 - figures.serial_share) + " of" if figures.serial_share else "All"
+    balance = (
+        "evenly" if figures.task_balance == 1 else f"with a balance of {figures.task_balance:.2f}"
+    )
+    tasks = wording.plural(figures.parallel_tasks, "parallel task")
+    yield f"{share} the work is in {tasks}, shared {balance}."
+
+
+def _unseen(figures: Figures, trace: Trace) -> Iterator[str]:
+    def noted(field: str) -> str:
+        return wording.listing([f.name for f in trace.funcs if f.note and getattr(f.note, field)])
+
+    if names := noted("prefetches"):
+        yield f"The schedule of {names} prefetches. The trace has no prefetch event to show it."
+    if names := noted("extern"):
+        yield f"Halide cannot trace inside the extern stage {names}."
+    if names := noted("asynchronous"):
+        yield f"With {names} async the order of events varies: figures that need it are unknown."
+    elif trace.interleaved:
+        yield "Several threads wrote this trace: figures that need the order of events are unknown."
+    if not any(func.note for func in trace.funcs) and figures.peak_bytes is None:
+        yield (
+            "Halide's own trace does not show memory, storage layout or inlined Funcs. "
+            "`halide-viz run`, and `record` on a Python script, add them."
+        )

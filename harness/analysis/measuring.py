@@ -1,0 +1,154 @@
+"""Runs every analysis over a trace, and decides which figures the trace can really give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from harness.analysis import inlining
+from harness.analysis.cache import DEFAULT_CACHE_BYTES, LINE_BYTES, Cache
+from harness.analysis.dataflow import Dataflow
+from harness.analysis.figures import Figures, FuncFigures
+from harness.analysis.findings import describe
+from harness.analysis.memory import Memory
+from harness.analysis.parallelism import Parallelism, tasks_are_known
+from harness.analysis.provenance import first_nonfinite
+from harness.analysis.reuse import Reuse, summarize
+from harness.analysis.work import Work
+from harness.errors import BadInput
+from harness.limits import MAX_CACHE_BYTES
+from harness.trace.model import Trace, TracedFunc
+from harness.trace.rows import Chunk
+
+_Pass = Callable[[Chunk], object]
+
+
+def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:
+    """The figures of a run. The cache's size is `cache_bytes`, or the pipeline's own, or 32 KiB."""
+    cache_bytes = cache_bytes or trace.note.cache_bytes or DEFAULT_CACHE_BYTES
+    if not LINE_BYTES <= cache_bytes <= MAX_CACHE_BYTES:
+        raise BadInput(f"The cache must have from {LINE_BYTES} to {MAX_CACHE_BYTES:,} bytes.")
+    in_order = not trace.interleaved
+    placed = not any(func.unplaced for func in trace.funcs)
+    work, flow = Work.of(trace), Dataflow.of(trace)
+    reuse = Reuse.of(trace) if in_order and placed else None
+    # Only notes tell how storage is folded and laid out.
+    memory = Memory.of(trace) if trace.note.hooked else None
+    cache = Cache.of(trace, cache_bytes) if memory and reuse else None
+    tasks = Parallelism.of() if tasks_are_known(trace) and (in_order or not trace.tasks) else None
+    passes: list[_Pass] = [each.add for each in (work, flow, memory, tasks, reuse, cache) if each]
+    _run_passes(trace, passes[:-1], passes[-1:])  # The last is as slow as the rest together.
+
+    figures = Figures(trace.name, trace.note.schedule, trace.note.size, not trace.gaps, trace.gaps)
+    stores = [
+        (int(each["first"] + each["recomputed"]), int(each["updates"])) for each in work.counts
+    ]
+    calls, points = inlining.count_calls(trace, stores), work.points(trace)
+    for func in trace.funcs:
+        own = figures.funcs[func.name] = FuncFigures(func.role, func.type_name, func.inlined)
+        if func.inlined:
+            own.calls = calls[func.name]
+            continue
+        _add_work(own, func, work, points[func.index])
+        if reuse and func.stores and func.loads is not None:
+            _add_reuse(own, func, reuse, whole=not trace.gaps)
+        if memory and func.role == "func":
+            _add_memory(own, func, memory)
+        if cache:
+            own.cache_misses = int(cache.misses[func.index])
+
+    _add_totals(figures, trace, work)
+    if reuse:
+        figures.distance = summarize(reuse.distances.sum(axis=0))
+    if memory:
+        totals = memory.totals[0]
+        figures.peak_heap_bytes, figures.peak_stack_bytes = (
+            int(totals["peak_heap"]),
+            int(totals["peak_stack"]),
+        )
+        figures.peak_bytes = int(totals["peak"])
+    if cache:
+        figures.cache_bytes, figures.cache_misses = cache_bytes, int(cache.misses.sum())
+    if tasks_are_known(trace):
+        figures.parallel_tasks = trace.tasks
+    if tasks:
+        figures.task_balance, figures.serial_share = tasks.balance, tasks.serial_share
+    figures.first_nonfinite = first_nonfinite(trace)
+    figures.dataflow = flow.edges(trace)
+    figures.findings, figures.remarks = describe(figures, trace), trace.remarks
+    return figures
+
+
+def _run_passes(trace: Trace, first: list[_Pass], second: list[_Pass]) -> None:
+    """Read the rows once, and give each chunk to two cores."""
+
+    def run(passes: list[_Pass], chunk: Chunk) -> None:
+        for each in passes:
+            each(chunk)
+
+    with ThreadPoolExecutor(1) as thread:
+        for chunk in trace.rows:
+            other = thread.submit(run, second, chunk)
+            run(first, chunk)
+            other.result()
+
+
+def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> None:
+    counts = work.counts[func.index]
+    own.stores, own.loads = func.stores, func.loads
+    if func.stores:
+        own.vector_share = int(counts["vector_stores"]) / func.stores
+        own.vector_width = int(counts["width"])
+    if func.unplaced:
+        return
+    own.bounds = func.bounds
+    if func.stores is None:
+        return
+    own.points, own.stored_again = points, func.stores - int(counts["stored_cells"])
+    if func.staged or func.role == "input":
+        own.recomputed, own.updates = int(counts["recomputed"]), int(counts["updates"])
+        if counts["first"]:
+            own.recompute_ratio = 1 + own.recomputed / int(counts["first"])
+
+
+def _add_reuse(own: FuncFigures, func: TracedFunc, reuse: Reuse, whole: bool) -> None:
+    own.distance = summarize(reuse.distances[func.index])
+    # A cut trace lacks the loads to come, and an extern stage's loads are never traced.
+    if whole and func.stores is not None:
+        for_the_caller = int(reuse.standing[func.index]) if func.role == "output" else 0
+        own.unused = func.stores - int(reuse.used[func.index]) - for_the_caller
+
+
+def _add_memory(own: FuncFigures, func: TracedFunc, memory: Memory) -> None:
+    holder = memory.funcs[func.index]
+    own.peak_heap_bytes, own.peak_stack_bytes = int(holder["peak_heap"]), int(holder["peak_stack"])
+    if holder["largest"]:
+        own.storage = holder["extents"][: func.dimensions].tolist()
+        own.folded = bool(holder["folded"])
+
+
+def _total(figures: Iterable[int | None]) -> int | None:
+    known = list(figures)
+    return None if None in known else sum(filter(None, known))
+
+
+def _add_totals(figures: Figures, trace: Trace, work: Work) -> None:
+    traced = [each for each in figures.funcs.values() if not each.inlined]
+    stored = [each for each in traced if each.role != "input"]
+    figures.loads = _total(each.loads for each in traced)
+    if not stored:
+        return
+    figures.stores = _total(each.stores for each in stored)
+    figures.points = _total(each.points for each in stored)
+    figures.recomputed = _total(each.recomputed for each in stored)
+    figures.updates = _total(each.updates for each in stored)
+    figures.unused = _total(each.unused for each in stored if each.stores != 0)
+    if any(func.note for func in trace.funcs):
+        inlined = [func for func in trace.funcs if func.inlined and inlining.computes(func)]
+        figures.inlined_calls = _total(figures.funcs[func.name].calls for func in inlined)
+    first = int(work.counts["first"].sum())
+    if figures.recomputed is not None and first and not inlining.hides_recomputation(trace):
+        figures.recompute_ratio = 1 + figures.recomputed / first
+    if figures.stores:
+        figures.vector_share = int(work.counts["vector_stores"].sum()) / figures.stores
+        figures.vector_width = int(work.counts["width"].max())

@@ -1,0 +1,177 @@
+"""What Halide allocates for intermediate Funcs, and when it lets go."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.analysis.storage import layouts, realize
+from harness.limits import MAX_DIMENSIONS, MAX_NESTING
+from harness.native import Array, Record, inline, kernel
+from harness.trace.events import ALLOCATE, BEGIN_REALIZATION, END_PRODUCE, END_REALIZATION, FREE
+from harness.trace.model import Trace
+from harness.trace.notes import STACK_LIMIT
+from harness.trace.rows import Chunk
+
+NO_FUNC = -1
+
+_HOLDER = np.dtype(
+    [
+        ("intermediate", "?"),
+        ("on_stack", "?"),
+        ("hoisted", "?"),
+        ("memoized", "?"),
+        ("elements", "i8"),
+        ("point_bytes", "i8"),
+        ("constant_bytes", "i8"),
+        ("freed_after", "i8"),
+        ("frees_others", "?"),
+        ("heap", "i8"),
+        ("stack", "i8"),
+        ("peak_heap", "i8"),
+        ("peak_stack", "i8"),
+        ("folded", "?"),
+        ("largest", "i8"),
+        ("extents", "i8", MAX_DIMENSIONS),
+    ],
+    align=True,
+)
+_BLOCK = np.dtype([("number", "i8"), ("bytes", "i8"), ("func", "i8")])
+_TOTALS = np.dtype(
+    [
+        (name, "i8")
+        for name in ("blocks", "entries", "heap", "stack", "peak_heap", "peak_stack", "peak")
+    ]
+)
+ENTRY = np.dtype([("row", "i8"), ("func", "i8"), ("bytes", "i8")])
+"""Bytes taken, or given back if negative, at a row of a chunk."""
+
+
+class Memory(NamedTuple):
+    """Heap blocks are marked in the trace. Stack sizes come from the lowered statement."""
+
+    funcs: Array
+    layouts: Array
+    blocks: Array
+    totals: Array
+
+    @staticmethod
+    def of(trace: Trace) -> Memory:
+        holders = np.zeros(len(trace.funcs), _HOLDER)
+        holders["freed_after"] = NO_FUNC
+        numbers = {func.halide_name: func.index for func in trace.funcs}
+        for func, holder in zip(trace.funcs, holders, strict=True):
+            if func.note and func.role == "func":
+                holder["intermediate"], holder["on_stack"] = True, func.note.on_stack
+                holder["hoisted"], holder["memoized"] = func.note.hoisted, func.note.memoized
+                holder["elements"] = len(func.types)
+                holder["point_bytes"] = sum(each.bytes for each in func.types)
+                holder["constant_bytes"] = min(max(func.note.stack_bytes, 0), 2**40)
+                holder["freed_after"] = numbers.get(func.note.freed_after, NO_FUNC)
+        holders["frees_others"] = np.isin(np.arange(len(holders)), holders["freed_after"])
+        return Memory(holders, layouts(trace), np.zeros(MAX_NESTING, _BLOCK), np.zeros(1, _TOTALS))
+
+    def add(self, chunk: Chunk) -> Array:
+        """Take a chunk, and return its ENTRY rows."""
+        entries = np.empty(2 * len(chunk.rows) + len(self.funcs), ENTRY)
+        _keep_books(chunk.rows, chunk.boxes, self, entries)
+        return entries[: self.totals[0]["entries"]]
+
+
+@kernel
+def _keep_books(rows: Array, boxes: Array, memory: Memory, entries: Array) -> None:
+    totals = memory.totals[0]
+    totals["entries"] = 0
+    for at in range(len(rows)):
+        row = rows[at]
+        kind, func = row["kind"], row["func"]
+        if kind == BEGIN_REALIZATION and memory.funcs[func]["intermediate"] and row["cell"] >= 0:
+            _begin(memory, entries, at, func, boxes[row["cell"] :])
+        elif kind == END_REALIZATION and not memory.funcs[func]["hoisted"]:
+            _pop_stack(memory, entries, at, func)
+        elif kind == END_PRODUCE and memory.funcs[func]["frees_others"]:
+            for other in range(len(memory.funcs)):
+                if memory.funcs[other]["freed_after"] == func:
+                    _pop_stack(memory, entries, at, other)
+        elif kind == ALLOCATE and totals["blocks"] < len(memory.blocks):
+            block = memory.blocks[totals["blocks"]]
+            block["number"], block["bytes"], block["func"] = row["cell"], row["value"], NO_FUNC
+            totals["blocks"] += 1
+            _enter(memory, entries, at, NO_FUNC, row["value"], True)
+        elif kind == FREE:
+            _free(memory, entries, at, row["cell"])
+
+
+@inline
+def _enter(memory: Memory, entries: Array, at: int, func: int, size: int, heap: bool) -> None:
+    totals = memory.totals[0]
+    entry = entries[totals["entries"]]
+    entry["row"], entry["func"], entry["bytes"] = at, func, size
+    totals["entries"] += 1
+    totals["heap"] += size if heap else 0
+    totals["stack"] += 0 if heap else size
+    totals["peak_heap"] = max(totals["peak_heap"], totals["heap"])
+    totals["peak_stack"] = max(totals["peak_stack"], totals["stack"])
+    totals["peak"] = max(totals["peak"], totals["heap"] + totals["stack"])
+
+
+@inline
+def _begin(memory: Memory, entries: Array, at: int, func: int, box: Array) -> None:
+    holder, layout = memory.funcs[func], memory.layouts[func]
+    realize(layout, box)
+    for dimension in range(layout["dimensions"]):
+        holder["folded"] |= layout["folds"][dimension] > 0
+        if layout["points"] > holder["largest"]:
+            holder["extents"][dimension] = layout["extents"][dimension]
+    holder["largest"] = max(holder["largest"], layout["points"])
+    if holder["stack"] or (holder["heap"] and not holder["memoized"]):
+        return  # Hoisted storage, or the second Begin of an async producer.
+
+    needed = layout["points"] * holder["point_bytes"]
+    if holder["on_stack"] and (holder["constant_bytes"] or needed <= STACK_LIMIT):
+        size = holder["constant_bytes"] or needed
+    elif _claim_blocks(memory, holder, func, needed // max(holder["elements"], 1)):
+        return
+    else:
+        size = holder["constant_bytes"]  # Only some of its allocations are on the stack.
+    if size > 0:
+        holder["stack"], holder["peak_stack"] = size, max(holder["peak_stack"], size)
+        _enter(memory, entries, at, func, size, False)
+
+
+@inline
+def _claim_blocks(memory: Memory, holder: Record, func: int, least: int) -> bool:
+    """Halide allocates just before it realizes, so a Func's blocks are the newest unclaimed."""
+    wanted = holder["elements"]
+    for at in range(memory.totals[0]["blocks"] - 1, -1, -1):
+        block = memory.blocks[at]
+        fits = not holder["hoisted"] or holder["elements"] > 1 or block["bytes"] >= least
+        if wanted and block["func"] == NO_FUNC and fits:
+            block["func"] = func
+            holder["heap"] += block["bytes"]
+            wanted -= 1
+    holder["peak_heap"] = max(holder["peak_heap"], holder["heap"])
+    return bool(wanted < holder["elements"])
+
+
+@inline
+def _pop_stack(memory: Memory, entries: Array, at: int, func: int) -> None:
+    if memory.funcs[func]["stack"]:
+        _enter(memory, entries, at, func, -memory.funcs[func]["stack"], False)
+        memory.funcs[func]["stack"] = 0
+
+
+@inline
+def _free(memory: Memory, entries: Array, at: int, number: int) -> None:
+    totals = memory.totals[0]
+    for found in range(totals["blocks"] - 1, -1, -1):
+        block = memory.blocks[found]
+        if block["number"] == number:
+            if block["func"] != NO_FUNC:
+                memory.funcs[block["func"]]["heap"] -= block["bytes"]
+            _enter(memory, entries, at, block["func"], -block["bytes"], True)
+            totals["blocks"] -= 1
+            for later in range(found, totals["blocks"]):
+                memory.blocks[later] = memory.blocks[later + 1]
+            return

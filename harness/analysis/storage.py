@@ -1,0 +1,70 @@
+"""Where a Func's points lie in its allocation, after folding and reordering."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness.limits import MAX_DIMENSIONS
+from harness.native import Array, Record, inline
+from harness.trace.model import Trace, TracedFunc
+
+LAYOUT = np.dtype(
+    [
+        ("dimensions", "i8"),
+        ("external", "?"),  # An input or output: its layout is given, not allocated.
+        ("points", "i8"),
+        ("order", "i8", MAX_DIMENSIONS),
+        ("alignments", "i8", MAX_DIMENSIONS),
+        ("constants", "i8", MAX_DIMENSIONS),
+        ("mins", "i8", MAX_DIMENSIONS),
+        ("strides", "i8", MAX_DIMENSIONS),
+        ("folds", "i8", MAX_DIMENSIONS),
+        ("extents", "i8", MAX_DIMENSIONS),
+    ],
+    align=True,
+)
+
+
+def allocated_extents(func: TracedFunc) -> list[int]:
+    """For each dimension, its constant extent in memory, or 0."""
+    extents, dimensions = func.note.allocated_extents if func.note else [], func.dimensions or 0
+    known = len(extents) == dimensions and all(0 <= extent < 2**31 for extent in extents)
+    return extents if known else [0] * dimensions
+
+
+def layouts(trace: Trace) -> Array:
+    found = np.zeros(len(trace.funcs), LAYOUT)
+    for func, layout in zip(trace.funcs, found, strict=True):
+        dimensions, note, buffer = func.dimensions or 0, func.note, func.buffer
+        layout["dimensions"] = dimensions
+        layout["order"], layout["alignments"] = range(MAX_DIMENSIONS), 1
+        layout["constants"][:dimensions] = allocated_extents(func)
+        if buffer and len(buffer.mins) == len(buffer.strides) == dimensions:
+            layout["external"] = True
+            layout["mins"][:dimensions], layout["strides"][:dimensions] = (
+                buffer.mins,
+                buffer.strides,
+            )
+        elif note and sorted(note.storage_order) == list(range(dimensions)):
+            layout["order"][:dimensions] = note.storage_order
+            if len(note.alignments) == dimensions:
+                layout["alignments"][:dimensions] = np.clip(note.alignments, 1, 2**31)
+    return found
+
+
+@inline
+def realize(layout: Record, box: Array) -> None:
+    """Lay out the storage of a realization. A constant extent below the box's is a fold."""
+    if layout["external"]:
+        return
+    points = 1
+    for at in range(layout["dimensions"]):
+        dimension = layout["order"][at]
+        needed, constant = box[2 * dimension + 1], layout["constants"][dimension]
+        alignment = layout["alignments"][dimension]
+        extent = constant or (needed + alignment - 1) // alignment * alignment
+        layout["folds"][dimension] = constant if constant < needed else 0
+        layout["mins"][dimension] = box[2 * dimension]
+        layout["strides"][dimension], layout["extents"][dimension] = points, extent
+        points *= extent
+    layout["points"] = points
