@@ -1,0 +1,94 @@
+"""Parses the command line, runs a command, and turns every user's error into an exit code."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from harness.cli import listing, record, render, run, stats, trace
+from harness.cli.terminal import complain
+from harness.errors import HarnessError
+
+_COMMANDS = (listing, run, trace, render, stats, record)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"halide-viz {version('halide-viz')} (Halide {version('halide')})")
+        parser.exit()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="halide-viz",
+        description="See, compare and teach Halide schedules.",
+        epilog="example:\n  halide-viz run blur -s tiled\n\nEach command has its own --help.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in _COMMANDS:
+        summary = (module.__doc__ or "").splitlines()[0]
+        command = commands.add_parser(
+            module.NAME,
+            help=summary[0].lower() + summary[1:-1],
+            description=module.__doc__,
+            epilog=f"example:\n  halide-viz {module.NAME} {module.EXAMPLE}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        module.add_arguments(command)
+        command.set_defaults(execute=module.execute)
+    return parser
+
+
+def execute(arguments: Sequence[str]) -> int:
+    try:
+        options = build_parser().parse_args(arguments)
+        status: int = options.execute(options)
+        sys.stdout.flush()
+    except HarnessError as error:
+        complain(str(error))
+        return error.exit_code
+    except KeyboardInterrupt:
+        complain("Interrupted.")
+        return 130
+    except BrokenPipeError:
+        _discard_output()
+        return 141
+    except OSError as error:
+        _discard_output()
+        complain(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+        return 2
+    except MemoryError:
+        complain("Out of memory. Trace a smaller size.")
+        return 3
+    return status
+
+
+def _discard_output() -> None:
+    """Python would try the broken or full standard output once more as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+
+def _exit_cleanly(number: int, _: object) -> NoReturn:
+    sys.exit(128 + number)
+
+
+def main() -> NoReturn:
+    # numpy would start a thread per core, for linear algebra that nothing here does.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), _exit_cleanly)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    status = execute(sys.argv[1:])
+    sys.stderr.flush()
+    os._exit(status)  # Everything is written, and taking numba apart costs a fifth of a second.

@@ -1,0 +1,200 @@
+"""The options that several commands share."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from harness import api
+from harness.capture.jobs import Encoding, Settings
+from harness.errors import BadInput, unknown_name
+from harness.limits import Limits
+from harness.scene.style import FORMATS, Style
+from harness.scene.theme import THEMES, VIEWS
+from harness.spec.params import parse_size
+
+PIPELINE_HELP = "a gallery name, my.py, or my.py:name"
+_Value = TypeVar("_Value")
+
+
+def checked(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
+    """Have argparse say which option a bad value was given to."""
+
+    def parse_option(text: str) -> _Value:
+        try:
+            return parse(text)
+        except BadInput as error:
+            raise argparse.ArgumentTypeError(str(error)) from error
+
+    return parse_option
+
+
+def _amount(text: str, base: int) -> int:
+    found = re.fullmatch(
+        r"\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?\s*", text.lower().replace("_", "")
+    )
+    number = round(float(found[1][:30]) * base ** " kmgt".index(found[2] or " ")) if found else 0
+    if number < 1:
+        raise BadInput(f"'{text}' is not a positive amount, such as 512, 32k or 4M.")
+    return number
+
+
+byte_count = checked(lambda text: _amount(text, 1024))
+count = checked(lambda text: _amount(text, 1000))
+
+
+def number_from_zero(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 up.")
+    return float(text)
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"\d{0,7}\.?\d+s?", text) or not float(text.removesuffix("s")):
+        raise BadInput(f"'{text}' is not a positive number of seconds.")
+    return float(text.removesuffix("s"))
+
+
+def _formats(text: str) -> list[str]:
+    formats = [each.strip(" .").lower() for each in text.split(",")]
+    for format in formats:
+        if format not in FORMATS:
+            raise unknown_name("format", format, FORMATS)
+    return list(dict.fromkeys(formats))
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals or not name.strip():
+        raise BadInput(f"'{text}' is not of the form name=value.")
+    return name.strip(), value.strip()
+
+
+def _input(text: str) -> tuple[str, str]:
+    return ("", text) if "=" not in text or Path(text).exists() else _assignment(text)
+
+
+def add_schedules(parser: argparse.ArgumentParser, default: str = "all") -> None:
+    parser.add_argument(
+        "-s",
+        "--schedule",
+        action="append",
+        metavar="NAME",
+        help=f"a schedule, or an autoscheduler such as auto:Adams2019 (default: {default})",
+    )
+
+
+def add_building(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("building the pipeline")
+    group.add_argument("--size", type=checked(parse_size), help="as in 32x32 (default: its own)")
+    group.add_argument(
+        "--input",
+        action="append",
+        type=checked(_input),
+        metavar="[NAME=]FILE",
+        help="a picture or .npy file for the first input, or for the one of this name",
+    )
+    group.add_argument(
+        "--param",
+        action="append",
+        type=checked(_assignment),
+        metavar="NAME=VALUE",
+        help="a pipeline's parameter, a GeneratorParam or a scalar input",
+    )
+
+
+def add_encoding(parser: argparse.ArgumentParser, default: str | None = "binary") -> None:
+    parser.add_argument(
+        "--encoding",
+        choices=("binary", "text"),
+        default=default,
+        help=f"how Halide writes the trace (default: {default or 'binary'})",
+    )
+
+
+def add_cache(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cache",
+        "--cache-size",
+        type=byte_count,
+        metavar="BYTES",
+        help="the simulated cache's size (default: the pipeline's own, or 32k)",
+    )
+
+
+def add_json(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def add_output(parser: argparse.ArgumentParser, formats: str, out: str | None, where: str) -> None:
+    parser.add_argument(
+        "--format",
+        type=checked(_formats),
+        default=formats,
+        help=f"any of {','.join(FORMATS)} (default: {formats})",
+    )
+    parser.add_argument("--out", type=Path, default=out, metavar="DIR", help=where)
+
+
+def add_style(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the picture")
+    group.add_argument("--view", choices=VIEWS, default="values", help="what colours the cells")
+    group.add_argument("--theme", choices=list(THEMES), default="dark")
+    group.add_argument("--func", action="append", metavar="NAME", help="draw only these Funcs")
+    group.add_argument("--frames", type=count, metavar="N", help="how many frames the file has")
+    group.add_argument(
+        "--frame-size",
+        type=checked(parse_size),
+        metavar="WxH",
+        help="in pixels (default: 1280x720)",
+    )
+    group.add_argument("--font", type=Path, metavar="TTF", help="a font for other scripts")
+
+
+def add_limits(parser: argparse.ArgumentParser, values: int | None = None) -> None:
+    default, group = Limits(), parser.add_argument_group("limits")
+    group.add_argument(
+        "--timeout",
+        type=checked(_seconds),
+        metavar="SECONDS",
+        help="for each of building, compiling and running (default: 60, 180 and 300)",
+    )
+    for flag, kind, value, meaning in (
+        ("--max-bytes", byte_count, default.trace_bytes, "of a trace"),
+        ("--max-points", count, default.points, "in one run"),
+        ("--max-runs", count, default.runs, "read from a trace or program"),
+        ("--max-values", count, values, "loaded or stored, after which a run is cut"),
+    ):
+        shown = "no limit" if value is None else f"{value:,}"
+        group.add_argument(
+            flag, type=kind, default=value, metavar="N", help=f"{meaning} (default: {shown})"
+        )
+
+
+def limits_of(options: argparse.Namespace) -> Limits:
+    return Limits(
+        options.max_bytes, options.max_points, options.max_runs, options.max_values, options.timeout
+    )
+
+
+def settings_of(options: argparse.Namespace) -> Settings:
+    inputs = dict(options.input or ())
+    if len(inputs) < len(options.input or ()):
+        raise BadInput(
+            "Say which input each file is for, as in --input a=first.png --input b=second.png."
+        )
+    encoding: Encoding = getattr(options, "encoding", None) or "binary"
+    return api.settings_of(
+        options.size, dict(options.param or ()), inputs, encoding, limits_of(options)
+    )
+
+
+def style_of(options: argparse.Namespace) -> Style:
+    style = Style(frames=options.frames, theme=options.theme, view=options.view, font=options.font)
+    funcs = [name.strip() for names in options.func or () for name in names.split(",")]
+    return replace(style, funcs=funcs, frame_size=options.frame_size or style.frame_size)

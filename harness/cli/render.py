@@ -1,0 +1,71 @@
+"""Animate a saved trace.
+
+A trace of several runs gives a file for each: FILE-1.gif, FILE-2.gif, and so on.
+"""
+
+from __future__ import annotations
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from harness import api
+from harness.cli import options as shared
+from harness.cli import reports, saved
+from harness.cli.run import NO_DISPLAY
+from harness.cli.terminal import Status, complain, tell
+from harness.errors import BadInput
+from harness.files import file_name
+
+NAME = "render"
+EXAMPLE = "trace.txt -o trace.mp4"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "trace", nargs="?", metavar="TRACE", help="text or binary, or - for standard input"
+    )
+    source.add_argument("--Halide", metavar="TRACE", help="the same, as PlotCal.py spells it")
+    parser.add_argument(
+        "-o",
+        "--output",
+        "--Gif",
+        type=Path,
+        metavar="FILE",
+        help="a .gif, .mp4, .png or .html file (default: out/<trace>.gif)",
+    )
+    parser.add_argument("--show", "--Show", action="store_true", help="play it in a window too")
+    saved.add_run_choice(parser)
+    shared.add_cache(parser)
+    shared.add_json(parser)
+    shared.add_style(parser)
+    shared.add_limits(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    source, style = options.trace or options.Halide, shared.style_of(options)
+    stem = "trace" if source == "-" else file_name(Path(source).name.partition(".")[0])
+    output: Path = options.output or Path("out", f"{stem}.gif")
+    api.format_of(output)
+    if output.exists() and Path(source).exists() and output.samefile(source):
+        raise BadInput(f"{output} is the trace itself. Give the animation another name.")
+
+    entries = []
+    with Status() as status:
+        runs = saved.read_saved(source, options, status)
+        for run, own_style, number in api.with_styles(runs, style):
+            entry = reports.Entry(run.figures, number=number)
+            entries.append(entry)
+            path = output.with_stem(f"{output.stem}-{number}") if len(runs) > 1 else output
+            try:
+                run.save(path, style=own_style, on_frame=partial(status, f"Drawing {path}"))
+            except BadInput as error:
+                complain(str(error))
+                entry.error = error
+                continue
+            entry.files = [path]
+            if options.show and not run.show(own_style):
+                tell(NO_DISPLAY)
+                options.show = False
+    return reports.report(entries, options.json)

@@ -1,0 +1,74 @@
+"""Print the figures of a pipeline or a saved trace, with no drawing."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from harness import api
+from harness.capture.runner import Workers
+from harness.cli import options as shared
+from harness.cli import reports, saved
+from harness.cli.terminal import Status, say
+from harness.errors import BadInput, unknown_name
+from harness.spec.origin import gallery_names, names_pipeline
+
+NAME = "stats"
+EXAMPLE = "blur -s sliding -s tiled"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "source", metavar="TRACE|PIPELINE", help=f"a trace file, -, {shared.PIPELINE_HELP}"
+    )
+    shared.add_schedules(parser)
+    form = parser.add_mutually_exclusive_group()
+    shared.add_json(form)
+    form.add_argument("--dot", action="store_true", help="print the dataflow graph for Graphviz")
+    saved.add_run_choice(parser)
+    shared.add_encoding(parser, None)
+    shared.add_cache(parser)
+    shared.add_building(parser)
+    shared.add_limits(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    with Status() as status:
+        entries = (_of_pipeline if names_pipeline(options.source) else _of_trace)(options, status)
+    if options.json:
+        return reports.report(entries, as_json=True)
+    for at, entry in enumerate(entry for entry in entries if entry.figures.funcs):
+        if at:
+            say()
+        if options.dot:
+            from harness.analysis.dot import to_dot
+
+            print(to_dot(entry.figures), end="")
+        else:
+            reports.details(entry)
+    return reports.exit_code(entries)
+
+
+def _of_pipeline(options: argparse.Namespace, status: Status) -> list[reports.Entry]:
+    if options.run:
+        raise BadInput("--run picks a run of a saved trace. For a pipeline, use -s.")
+    settings, entries = shared.settings_of(options), []
+    with Workers() as workers:
+        variants = api.select(
+            api.list_pipelines(workers, options.source, settings.limits), options.schedule
+        )
+        status("Tracing", 0, len(variants))
+        for attempt in api.trace_variants(workers, variants, settings, options.cache):
+            entries.append(reports.entry_of(attempt))
+            status("Tracing", len(entries), len(variants))
+    return entries
+
+
+def _of_trace(options: argparse.Namespace, status: Status) -> list[reports.Entry]:
+    if options.source.isidentifier() and not Path(options.source).exists():
+        raise unknown_name("trace file or gallery pipeline", options.source, gallery_names())
+    for name in ("schedule", "size", "input", "param"):
+        if getattr(options, name):
+            raise BadInput(f"--{name} is for a pipeline, and {options.source} is a saved trace.")
+    runs = saved.read_saved(options.source, options, status)
+    return [reports.Entry(run.figures, number=number) for run, number in runs]

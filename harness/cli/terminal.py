@@ -1,0 +1,104 @@
+"""Results go to standard output, and messages and progress to standard error, all as plain text."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from harness import wording
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 4
+
+
+def _console(stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    # Wide, because a table that the terminal wraps is better than figures cut short.
+    return Console(
+        stderr=stderr, markup=False, emoji=False, highlight=False, width=None if stderr else 10_000
+    )
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    if style and sys.stdout.isatty():
+        _console().print(wording.printable(text), style=style)
+    else:
+        print(wording.printable(text))
+
+
+def tell(text: str) -> None:
+    """A message that is not a result."""
+    if text:
+        print(wording.printable(text.removesuffix("\n")), file=sys.stderr)
+
+
+def complain(text: str) -> None:
+    tell(f"halide-viz: {text}")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
+    """The first `text_columns` are set to the left, and the figures after them to the right."""
+    from rich.table import Table
+
+    grid = Table(box=None, pad_edge=False, header_style="dim", show_header=bool(header))
+    for at, name in enumerate(header):
+        grid.add_column(name, justify="left" if at < text_columns else "right")
+    for row in rows:
+        grid.add_row(*(wording.printable(cell).replace("\n", " ") for cell in row))
+    console = _console()
+    with console.capture() as captured:
+        console.print(grid)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def print_json(document: object) -> None:
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+class Status:
+    """What is being worked on: a bar in a terminal, and in a log a line every few seconds."""
+
+    def __init__(self) -> None:
+        self._bar: Progress | None = None
+        self._told_at = time.monotonic()
+
+    def __enter__(self) -> Status:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def __call__(self, text: str, done: int = 0, total: int | None = None) -> None:
+        text = wording.printable(text)
+        if sys.stderr.isatty():
+            bar = self._bar = self._bar or _start_bar()
+            bar.tasks[0].total = total
+            bar.update(bar.task_ids[0], description=text, completed=done)
+        elif time.monotonic() - self._told_at > _QUIET_SECONDS:
+            self._told_at = time.monotonic()
+            tell(f"{text}: {done / total:.0%}" if total else f"{text}...")
+
+
+def _start_bar() -> Progress:
+    from rich import progress
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        console=_console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    bar.add_task("")
+    bar.start()
+    return bar

@@ -1,0 +1,1 @@
+"""Turns scenes into pixels, files and pages. Nothing else imports OpenCV."""

@@ -1,0 +1,90 @@
+"""Draws a listing of code, with the lines of the Func that is being stored marked."""
+
+from __future__ import annotations
+
+import re
+
+from harness.native import Array
+from harness.render import pen as draw
+from harness.render.pen import Pen
+from harness.scene.geometry import Rect
+from harness.scene.layout import Card
+from harness.scene.listings import Stage
+from harness.scene.theme import Theme, mix
+
+_QUIET = re.compile(
+    r"(#.*|//.*|^\s*(?:produce|consume|store|for|unrolled) | in \[.*\]:|[(),:.=\[\]]+)"
+)
+_KEPT_PICTURES = 64
+
+
+class CardPainter:
+    def __init__(self, card: Card, theme: Theme, pen: Pen) -> None:
+        self._card, self._theme, self._pen = card, theme, pen
+        self._margin = round(0.9 * card.font_size)
+        self._columns, self._rows = card.columns, card.rows
+        self._lines = card.listing.wrapped(card.columns)
+        self._pictures: dict[tuple[int, ...], Array] = {}
+        self._marked: tuple[int, ...] | None = None
+
+    def update(self, canvas: Array, stages: set[Stage]) -> None:
+        marked = tuple(at for at, line in enumerate(self._lines) if line.stages & stages)
+        if marked == self._marked:
+            return
+        self._marked, box = marked, self._card.box
+        area = canvas[box.y : box.bottom, box.x : box.right]
+        if marked in self._pictures:
+            area[...] = self._pictures[marked]
+            return
+        self._draw(area, marked)
+        if len(self._pictures) < _KEPT_PICTURES:
+            self._pictures[marked] = area.copy()
+
+    def _draw(self, area: Array, marked: tuple[int, ...]) -> None:
+        card, theme, size, height = (
+            self._card,
+            self._theme,
+            self._card.font_size,
+            self._card.line_height,
+        )
+        image = area.copy()
+        draw.rounded(image, Rect(0, 0, card.box.width, card.box.height), theme.card, size // 2)
+        # A long listing scrolls to the marked line, and drops the indent that all in view share.
+        first = (
+            min(max(marked[-1] + 2 - self._rows, 0), max(len(self._lines) - self._rows, 0))
+            if marked
+            else 0
+        )
+        shown = self._lines[first : first + self._rows]
+        indent = min(len(line.text) - len(line.text.lstrip()) for line in shown)
+        title = card.listing.title.capitalize()
+        if len(shown) < len(self._lines):
+            title += f", lines {first + 1}–{first + len(shown)} of {len(self._lines)}"
+        self._pen.text(
+            image, title, (self._margin, round(1.05 * height)), round(0.85 * size), theme.muted
+        )
+        for row, line in enumerate(shown):
+            top = round((row + 1.5) * height)
+            if first + row in marked:
+                draw.fill(
+                    image, Rect(0, top, card.box.width, height), mix(theme.card, theme.store, 0.2)
+                )
+                draw.fill(image, Rect(0, top, max(size // 4, 2), height), theme.store)
+            text = line.text[indent:]
+            text = text if len(text) <= self._columns else self._squeeze(text)
+            x = self._margin
+            for index, piece in enumerate(_QUIET.split(text)):
+                colour = theme.muted if index % 2 else theme.text
+                x = self._pen.text(
+                    image, piece, (x, top + round(0.77 * height)), size, colour, mono=True
+                )
+        area[...] = image
+
+    def _squeeze(self, text: str) -> str:
+        """Give up indent before words."""
+        words = text.lstrip()
+        return (
+            words.rjust(self._columns)
+            if len(words) <= self._columns
+            else f"{words[: self._columns - 1]}…"
+        )

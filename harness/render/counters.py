@@ -1,0 +1,97 @@
+"""Draws the running counts and the progress bar."""
+
+from __future__ import annotations
+
+from harness import wording
+from harness.native import Array
+from harness.render import pen as draw
+from harness.render.pen import Pen
+from harness.scene.geometry import Rect, advance
+from harness.scene.scene import Scene
+from harness.scene.theme import Theme
+
+
+class Counters:
+    def __init__(self, scene: Scene, theme: Theme, pen: Pen) -> None:
+        self._scene, self._theme, self._pen = scene, theme, pen
+        self._unit, self._full = scene.layout.unit, scene.layout.chrome == "full"
+        final = self._readings(len(scene.steps) - 1)
+        self._size = round((25 if self._full else 15) * self._unit)
+        self._widths = [
+            max(pen.width(label, round(14 * self._unit)), (len(value) + 1) * advance(self._size))
+            + round(24 * self._unit)
+            for label, value in final
+        ]
+        self.left = scene.layout.size[0] - sum(self._widths)
+
+    def _readings(self, step: int) -> list[tuple[str, str]]:
+        figures, totals = self._scene.figures, self._scene.steps[step]
+        loads_traced = figures.loads is not None or self._scene.steps["loads"][-1]
+        readings = [
+            ("stores", wording.count(int(totals["stores"]))),
+            ("loads", wording.count(int(totals["loads"]) if loads_traced else None)),
+            (
+                "stored again" if figures.recomputed is None else "recomputed",
+                wording.count(int(totals["recomputed"])),
+            ),
+        ]
+        if (
+            any(func.inlined for func in self._scene.trace.funcs)
+            and figures.recompute_ratio is None
+        ):
+            # What an inlined Func computes again cannot be counted, and is not 0.
+            readings[2] = (
+                "recomputed",
+                f"≥{readings[2][1]}" if figures.recomputed else wording.UNKNOWN,
+            )
+        if figures.peak_bytes is None:
+            return readings
+        if step == len(self._scene.steps) - 1:
+            return [*readings, ("peak memory", wording.byte_size(figures.peak_bytes))]
+        return [*readings, ("memory", wording.byte_size(int(totals["bytes"])))]
+
+    def draw(self, image: Array, step: int, share: float) -> None:
+        theme, unit, text = self._theme, self._unit, self._pen.text
+        height, width = image.shape[:2]
+        colours = theme.store, theme.load, theme.waste, theme.text
+        x = self.left - round(28 * unit) if self._full else round(16 * unit)
+        for (label, value), room, colour in zip(
+            self._readings(step), self._widths, colours, strict=False
+        ):
+            if self._full:
+                x += room
+                text(
+                    image,
+                    label,
+                    (x, round(28 * unit)),
+                    round(14 * unit),
+                    theme.muted,
+                    align="right",
+                )
+                text(
+                    image,
+                    value,
+                    (x, round(55 * unit)),
+                    self._size,
+                    colour,
+                    mono=True,
+                    bold=True,
+                    align="right",
+                )
+            else:
+                x = text(
+                    image, value, (x, round(54 * unit)), self._size, colour, mono=True, bold=True
+                )
+                x = text(
+                    image,
+                    f" {label.removesuffix(' memory')}",
+                    (x, round(54 * unit)),
+                    self._size,
+                    theme.muted,
+                )
+                x += round(14 * unit)
+        bar = Rect(0, height - max(round(6 * unit), 2), width, max(round(6 * unit), 2))
+        if not self._full:
+            bar = Rect(round(16 * unit), bar.y - bar.height, width - round(32 * unit), bar.height)
+        draw.fill(image, bar, theme.card)
+        draw.fill(image, bar._replace(width=round(bar.width * share)), theme.line)

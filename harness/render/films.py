@@ -1,0 +1,63 @@
+"""Makes the animation of one run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.analysis.figures import Figures
+from harness.native import Array
+from harness.render import encoding
+from harness.render.frames import FramePainter
+from harness.render.palette import Quantizer
+from harness.scene.clock import duration
+from harness.scene.layout import lay_out
+from harness.scene.scene import Scene, build_scene
+from harness.scene.style import Pace, Style, pace_of
+from harness.scene.theme import THEMES
+from harness.trace.model import Trace
+
+OnFrame = Callable[[int, int], None]
+"""Told how many frames are done, and of how many."""
+
+
+@dataclass
+class Film:
+    scenes: Sequence[Scene]
+    style: Style
+    pace: Pace
+    frames: Iterable[Array]
+    """Drawn as they are asked for, and only once."""
+
+    def save(self, path: Path, on_frame: OnFrame | None = None) -> Array:
+        """Write a GIF or MP4, by the path's ending. Returns the last frame."""
+        frames = self._counted(on_frame)
+        if path.suffix.lower() == ".mp4":
+            return encoding.write_mp4(path, frames, self.pace)
+        colourful = any(
+            panel.grid.channels > 1 for scene in self.scenes for panel in scene.layout.panels
+        )
+        parallel = any(scene.parallel for scene in self.scenes)
+        quantizer = Quantizer(THEMES[self.style.theme], self.style.view, colourful, parallel)
+        return encoding.write_gif(path, frames, self.pace, quantizer)
+
+    def _counted(self, on_frame: OnFrame | None) -> Iterator[Array]:
+        for done, frame in enumerate(self.frames):
+            if on_frame:
+                on_frame(done, self.pace.frames)
+            yield frame
+
+
+def steps_shown(pace: Pace) -> list[int]:
+    """All of them, unless there is only room for the last, or the first and the last."""
+    return [*range(pace.frames - 1), pace.steps + 1]
+
+
+def film_of(trace: Trace, figures: Figures, style: Style, format: str) -> Film:
+    """A PNG's film is just the last frame."""
+    layout = lay_out(trace, figures, style.frame_size, funcs=style.funcs)
+    ticks = duration(trace, by_work=False)
+    pace = pace_of(ticks, 1 if format == "png" else style.frames, format)
+    scene = build_scene(trace, figures, layout, ticks, pace.steps, reuse=style.view == "reuse")
+    return Film([scene], style, pace, map(FramePainter(scene, style).frame, steps_shown(pace)))

@@ -1,0 +1,149 @@
+"""Antialiased text and shapes on an RGB image."""
+
+from __future__ import annotations
+
+import importlib.util
+from functools import cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from harness import wording
+from harness.errors import BadInput
+from harness.native import Array
+from harness.render.opencv import cv2
+from harness.scene.geometry import Point, Rect, advance
+from harness.scene.theme import Colour
+
+Align = Literal["left", "centre", "right"]
+
+
+@cache
+def _face(path: str) -> cv2.FontFace:
+    face = cv2.FontFace()
+    if not face.set(path):
+        raise BadInput(f"{path} is not a TrueType font that OpenCV can read.")
+    return face
+
+
+def _monospace() -> str:
+    package = importlib.util.find_spec("fontpkg_jetbrains_mono")
+    assert package is not None and package.origin is not None
+    return str(Path(package.origin).parent / "files" / "JetBrainsMono[wght].ttf")
+
+
+class Pen:
+    def __init__(self, font: Path | None) -> None:
+        self._sans = _face(str(font or "sans"))
+        self._mono = _face(str(font or _monospace()))
+
+    def width(self, text: str, size: int, mono: bool = False, bold: bool = False) -> int:
+        if mono:
+            return len(text) * advance(size)
+        box = cv2.getTextSize((0, 0), text, (0, 0), self._sans, size, 600 if bold else 400)
+        return int(box[2]) if text else 0
+
+    def text(
+        self,
+        image: Array,
+        text: str,
+        at: Point,
+        size: int,
+        colour: Colour,
+        *,
+        mono: bool = False,
+        bold: bool = False,
+        align: Align = "left",
+        room: int | None = None,
+    ) -> int:
+        """Write on the baseline through `at`, shortened to `room`. Returns where the text ends."""
+        text = wording.printable(text[:400]).replace("\n", " ")
+        while room is not None and len(text) > 1 and self.width(text, size, mono, bold) > room:
+            text = text[: -2 if text[-1] == "…" else -1].rstrip() + "…"
+        width = self.width(text, size, mono, bold)
+        x = at[0] - {"left": 0, "centre": width // 2, "right": width}[align]
+        weight = 600 if bold else 400
+        if not mono:
+            cv2.putText(image, text, (x, at[1]), colour, self._sans, size, weight)
+        # One character at a time, so that columns line up whatever the font's own rounding.
+        for index, character in enumerate(text if mono else ""):
+            if character != " ":
+                cv2.putText(
+                    image,
+                    character,
+                    (x + index * advance(size), at[1]),
+                    colour,
+                    self._mono,
+                    size,
+                    weight,
+                )
+        return x + width
+
+
+def fill(image: Array, box: Rect, colour: Colour) -> None:
+    if box.width > 0 and box.height > 0:
+        cv2.rectangle(image, (box.x, box.y), (box.right - 1, box.bottom - 1), colour, cv2.FILLED)
+
+
+def frame(image: Array, box: Rect, colour: Colour, thickness: int) -> None:
+    """A border just inside a rectangle."""
+    for x, y in ((box.x, box.y), (box.x, box.bottom - thickness)):
+        fill(image, Rect(x, y, box.width, thickness), colour)
+    for x in (box.x, box.right - thickness):
+        fill(image, Rect(x, box.y, thickness, box.height), colour)
+
+
+def rounded(image: Array, box: Rect, colour: Colour, radius: int) -> None:
+    for x in (box.x + radius, box.right - radius - 1):
+        for y in (box.y + radius, box.bottom - radius - 1):
+            cv2.circle(image, (x, y), radius, colour, cv2.FILLED, cv2.LINE_AA)
+    fill(image, Rect(box.x + radius, box.y, box.width - 2 * radius, box.height), colour)
+    fill(image, Rect(box.x, box.y + radius, box.width, box.height - 2 * radius), colour)
+
+
+def dashed(image: Array, box: Rect, colour: Colour, dash: int) -> None:
+    for x in range(box.x, box.right, 2 * dash):
+        for y in (box.y, box.bottom - 1):
+            fill(image, Rect(x, y, min(dash, box.right - x), 1), colour)
+    for y in range(box.y, box.bottom, 2 * dash):
+        for x in (box.x, box.right - 1):
+            fill(image, Rect(x, y, 1, min(dash, box.bottom - y)), colour)
+
+
+def line(image: Array, start: Point, end: Point, colour: Colour, thickness: int = 1) -> None:
+    cv2.line(image, start, end, colour, thickness, cv2.LINE_AA)
+
+
+def disc(image: Array, centre: Point, radius: int, colour: Colour) -> None:
+    cv2.circle(image, centre, radius, colour, cv2.FILLED, cv2.LINE_AA)
+
+
+def polygon(image: Array, corners: list[Point], colour: Colour) -> None:
+    cv2.fillConvexPoly(image, np.array(corners, np.int32), colour, cv2.LINE_AA)
+
+
+def arrow(image: Array, corners: list[Point], colour: Colour, head: int, thickness: int) -> None:
+    """Along horizontal and vertical lines, ending to the right."""
+    x, y = corners[-1]
+    for (x0, y0), (x1, y1) in pairwise([*corners[:-1], (x - head, y)]):
+        left, top = min(x0, x1) - thickness // 2, min(y0, y1) - thickness // 2
+        fill(image, Rect(left, top, abs(x1 - x0) + thickness, abs(y1 - y0) + thickness), colour)
+    polygon(image, [(x, y), (x - head, y - head // 2), (x - head, y + head // 2)], colour)
+
+
+def badge(
+    image: Array, pen: Pen, label: str, centre: Point, radius: int, colour: Colour, ink: Colour
+) -> None:
+    disc(image, centre, radius, colour)
+    size = round(1.45 * radius)
+    pen.text(
+        image,
+        label,
+        (centre[0] + 1, centre[1] + round(0.38 * size)),
+        size,
+        ink,
+        bold=True,
+        align="centre",
+    )

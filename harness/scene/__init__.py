@@ -1,0 +1,1 @@
+"""What an animation shows where, and when. No pixels are made here."""

@@ -1,0 +1,295 @@
+"""Replays a trace into what happens to each spot at each step of an animation."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.analysis.memory import NO_FUNC
+from harness.analysis.reuse import LastStores, follow
+from harness.analysis.storage import allocated_extents
+from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
+from harness.native import Array, Record, inline, kernel, widen, with_room
+from harness.scene.clock import NO_WORKER
+from harness.scene.spots import NOT_DRAWN
+from harness.trace.cells import CellTable, coordinate_of
+from harness.trace.events import (
+    BEGIN_REALIZATION,
+    END_REALIZATION,
+    LOAD,
+    STORE,
+    UNKNOWN_VALUE,
+    UPDATE,
+)
+from harness.trace.model import Trace, TracedFunc
+from harness.trace.rows import Chunk, as_float, is_store
+
+SHADES = 253
+"""A value's place in its Func's range is a shade below this. The rest mean:"""
+UNKNOWN_SHADE, INVALID_SHADE, EMPTY_SHADE = 253, 254, 255
+
+CHANGE = np.dtype(
+    [
+        ("spot", "i4"),
+        ("value", "f4"),  # The last one stored, as are its shade and worker.
+        ("step", "u2"),
+        ("loads", "u2"),
+        ("stores", "u2"),
+        ("pure", "u2"),  # Those of the stores that a pure definition made.
+        ("live", "i2"),  # Cells that got storage, less those that lost it.
+        ("shade", "u1"),
+        ("worker", "i1"),
+        ("reuse", "u1"),  # The binary digits of the longest wait between a store and these loads.
+    ]
+)
+
+SPOT = np.dtype(
+    [
+        ("cells", "i4"),  # How many cells of it a pure definition ever stores.
+        ("value", "f4"),
+        ("shade", "u1"),  # At the start. Only an input's is not EMPTY_SHADE.
+    ],
+    align=True,
+)
+
+_FUNC = np.dtype(
+    [
+        ("given", "?"),  # Its values are there from the start.
+        ("transient", "?"),
+        ("realizations", "i8"),
+        ("newest", "i8"),  # The head of the list of its cells that have storage.
+        ("dimensions", "i8"),
+        ("slots", "i8"),  # Where its folded storage starts among the occupants, or -1.
+        ("elements", "i8"),
+        ("moduli", "i8", MAX_DIMENSIONS),
+        ("codes", "u1", MAX_TUPLE_ELEMENTS),
+        ("least", "f8", MAX_TUPLE_ELEMENTS),
+        ("gain", "f8", MAX_TUPLE_ELEMENTS),
+    ],
+    align=True,
+)
+_UNLISTED, _LIVE, _OVERWRITTEN = range(3)
+_NONE = -1
+_FULL = 32_000
+
+
+class Replay(NamedTuple):
+    cells: CellTable
+    spot_of_cell: Array
+    funcs: Array
+    spots: Array
+    latest: Array
+    """For each spot: its newest change."""
+    status: Array
+    older: Array
+    """For each cell with storage: the next in its Func's list."""
+    occupants: Array
+    """For each place in folded storage: the cell that it holds."""
+    last_stores: LastStores
+    counts: Array
+    """Changes so far, and cells in the lists."""
+    ticks: int
+    steps: int
+
+
+class ChangeRecorder:
+    """Merges all that happens to a spot within a step into one change."""
+
+    def __init__(
+        self, trace: Trace, spot_of_cell: Array, spots: int, ticks: int, steps: int, reuse: bool
+    ) -> None:
+        funcs, slots = np.zeros(len(trace.funcs), _FUNC), 0
+        for func, state in zip(trace.funcs, funcs, strict=True):
+            _describe(func, state)
+            moduli = _moduli(func)
+            if state["transient"] and moduli:
+                state["slots"], state["moduli"][: len(moduli)] = slots, moduli
+                slots += math.prod(moduli) * len(func.types)
+        last_stores = LastStores.of(trace)
+        self._replay = Replay(
+            trace.cells,
+            spot_of_cell,
+            funcs,
+            np.zeros(spots, SPOT),
+            np.full(spots, _NONE, np.int64),
+            np.zeros(trace.cells.size, np.uint8),
+            np.empty(trace.cells.size, np.int32),
+            np.full(slots, _NONE, np.int32),
+            last_stores if reuse else last_stores._replace(stored_at=np.zeros(0, np.int64)),
+            np.zeros(2, np.int64),
+            ticks,
+            steps,
+        )
+        self._replay.spots["shade"] = EMPTY_SHADE
+        self._changes = np.zeros(0, CHANGE)
+
+    def add(self, chunk: Chunk, times: Array, workers: Array, entries: Array) -> None:
+        """`entries` are the chunk's allocations and frees."""
+        used, listed = self._replay.counts.tolist()
+        # At worst each row is a change and evicts a cell, and then every cell is freed.
+        self._changes = with_room(self._changes, used + 3 * len(chunk.rows) + listed, used)
+        frees = entries[(entries["bytes"] < 0) & (entries["func"] != NO_FUNC)]
+        _replay(chunk.rows, chunk.boxes, times, workers, frees, self._replay, self._changes)
+
+    def finish(self) -> tuple[Array, Array]:
+        """The changes in the order of their steps, and the spots as they start out."""
+        changes = self._changes[: self._replay.counts[0]]
+        if (changes["step"][1:] < changes["step"][:-1]).any():
+            changes = changes[np.argsort(changes["step"], kind="stable")]
+        return changes, self._replay.spots
+
+
+def _describe(func: TracedFunc, state: Record) -> None:
+    state["given"] = not func.stores
+    state["transient"] = func.realized and func.role == "func" and bool(func.stores)
+    state["newest"] = state["slots"] = _NONE
+    state["dimensions"], state["elements"] = func.dimensions or 0, len(func.types)
+    for element, (least, most) in enumerate(func.value_ranges):
+        state["codes"][element] = func.types[element].kept_as
+        # Halved, so that the widest range of float64 does not overflow. One value is mid-grey.
+        span = most / 2 - least / 2
+        state["least"][element] = least / 2 if span else least / 2 - max(abs(least), 1.0)
+        state["gain"][element] = (SHADES - 1) / (span or 2 * max(abs(least), 1.0))
+
+
+def _moduli(func: TracedFunc) -> list[int]:
+    """The extents of storage in which points take each other's place, or none if none do."""
+    pairs = list(zip(allocated_extents(func), func.extents, strict=False))
+    moduli = [min(constant or extent, extent) for constant, extent in pairs]
+    return moduli if moduli != func.extents and math.prod(moduli) <= 16 * func.cells else []
+
+
+@inline
+def step_of(time: int, ticks: int, steps: int) -> int:
+    """Steps count from 1. What happens after the last tick falls in the step after the last."""
+    return 1 + min(time, ticks) * steps // ticks
+
+
+@kernel
+def _replay(
+    rows: Array,
+    boxes: Array,
+    times: Array,
+    workers: Array,
+    frees: Array,
+    replay: Replay,
+    changes: Array,
+) -> None:
+    freed = step = 0
+    step_start = step_end = 0
+    for at in range(len(rows)):
+        row = rows[at]
+        kind, cell = row["kind"], row["cell"]
+        if not step_start <= times[at] < step_end:
+            step = step_of(times[at], replay.ticks, replay.steps)
+            step_start = times[at]
+            step_end = (step * replay.ticks + replay.steps - 1) // replay.steps
+        distance = 0
+        if len(replay.last_stores.stored_at):
+            distance = abs(follow(replay.last_stores, kind, row["func"], cell))
+        if kind == LOAD or is_store(kind):
+            if cell >= 0 and replay.spot_of_cell[cell] != NOT_DRAWN:
+                _access(row, step, workers[at], distance, replay, changes)
+            continue
+        if kind == BEGIN_REALIZATION:
+            replay.funcs[row["func"]]["realizations"] += 1
+        elif kind == END_REALIZATION:
+            func = replay.funcs[row["func"]]
+            func["realizations"] = max(func["realizations"] - 1, 0)
+            # Other threads' realizations of the Func live on.
+            dimensions = row["lanes"] if func["realizations"] else 0
+            _release(func, boxes[max(cell, 0) :], dimensions, step, replay, changes)
+        while freed < len(frees) and frees[freed]["row"] <= at:
+            _release(replay.funcs[frees[freed]["func"]], boxes, 0, step, replay, changes)
+            freed += 1
+
+
+@inline
+def _change(spot: int, step: int, replay: Replay, changes: Array) -> Record:
+    at = replay.latest[spot]
+    if at != _NONE:
+        change = changes[at]
+        if (
+            change["step"] == step
+            and max(change["loads"], change["stores"], abs(change["live"])) < _FULL
+        ):
+            return change
+    replay.latest[spot] = at = replay.counts[0]
+    replay.counts[0] += 1
+    change = changes[at]
+    change["spot"], change["step"], change["worker"] = spot, step, NO_WORKER
+    return change
+
+
+@inline
+def _shade(row: Record, func: Record) -> tuple[int, float]:
+    element = row["element"]
+    value = as_float(row["value"], row["real"], func["codes"][element])
+    if not np.isfinite(value):
+        return (UNKNOWN_SHADE if row["value"] == UNKNOWN_VALUE else INVALID_SHADE), value
+    shade = (value / 2 - func["least"][element]) * func["gain"][element]
+    return int(min(shade, SHADES - 1.0) + 0.5) if shade > 0 else 0, value
+
+
+@inline
+def _access(
+    row: Record, step: int, worker: int, distance: int, replay: Replay, changes: Array
+) -> None:
+    cell, func = row["cell"], replay.funcs[row["func"]]
+    number = replay.spot_of_cell[cell]
+    spot, change = replay.spots[number], _change(number, step, replay, changes)
+    if row["kind"] == LOAD:
+        change["loads"] += 1
+        while distance >> change["reuse"]:
+            change["reuse"] += 1
+        if func["given"] and spot["shade"] == EMPTY_SHADE:
+            spot["shade"], spot["value"] = _shade(row, func)
+        return
+
+    change["stores"] += 1
+    change["pure"] += row["kind"] != UPDATE
+    spot["cells"] += row["kind"] == STORE
+    change["shade"], change["value"] = _shade(row, func)
+    change["worker"] = worker
+    if replay.status[cell] == _LIVE:
+        return
+    change["live"] += 1
+    if func["transient"] and replay.status[cell] == _UNLISTED:
+        replay.older[cell], func["newest"] = func["newest"], cell
+        replay.counts[1] += 1
+    replay.status[cell] = _LIVE
+    if func["slots"] != _NONE:
+        slot = widen(row["element"])
+        for dimension in range(func["dimensions"]):
+            modulus = func["moduli"][dimension]
+            slot = slot * modulus + coordinate_of(replay.cells, cell, dimension) % modulus
+        evicted, replay.occupants[func["slots"] + slot] = (
+            replay.occupants[func["slots"] + slot],
+            cell,
+        )
+        if _NONE != evicted != cell and replay.status[evicted] == _LIVE:
+            replay.status[evicted] = _OVERWRITTEN
+            _change(replay.spot_of_cell[evicted], step, replay, changes)["live"] -= 1
+
+
+@inline
+def _release(
+    func: Record, box: Array, dimensions: int, step: int, replay: Replay, changes: Array
+) -> None:
+    """Take away the storage of a Func's cells within the first `dimensions` of a box."""
+    cell, func["newest"] = func["newest"], _NONE
+    while cell != _NONE:
+        following, inside = replay.older[cell], True
+        for dimension in range(dimensions):
+            offset = coordinate_of(replay.cells, cell, dimension) - box[2 * dimension]
+            inside &= 0 <= offset < box[2 * dimension + 1]
+        if inside:
+            if replay.status[cell] == _LIVE:
+                _change(replay.spot_of_cell[cell], step, replay, changes)["live"] -= 1
+            replay.status[cell] = _UNLISTED
+            replay.counts[1] -= 1
+        else:
+            replay.older[cell], func["newest"] = func["newest"], cell
+        cell = following

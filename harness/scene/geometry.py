@@ -1,0 +1,35 @@
+"""Rectangles, and the width of monospaced text."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+Point = tuple[int, int]
+
+
+class Rect(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def right(self) -> int:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> int:
+        return self.y + self.height
+
+    def moved(self, across: int, down: int) -> Rect:
+        return Rect(self.x + across, self.y + down, self.width, self.height)
+
+    def grown(self, margin: int) -> Rect:
+        return Rect(
+            self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin
+        )
+
+
+def advance(size: int) -> int:
+    """The pixels that one character of the monospaced font takes."""
+    return round(size * 0.6)

@@ -1,0 +1,102 @@
+"""The schedule's source and the loop nest, with the lines that belong to each Func."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from dataclasses import dataclass
+
+from harness import wording
+from harness.trace.model import Trace
+
+Stage = tuple[int, bool]
+"""A Func's number, and whether it is its updates that are meant."""
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    stages: frozenset[Stage]
+    """The line is marked while one of these is being stored."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    title: str
+    lines: list[Line]
+    wraps: bool
+    """Long lines are broken. In a loop nest that would spoil the indents."""
+
+    def wrapped(self, columns: int) -> list[Line]:
+        return (
+            [part for line in self.lines for part in _wrap(line, columns)]
+            if self.wraps
+            else self.lines
+        )
+
+
+def _wrap(line: Line, columns: int) -> list[Line]:
+    """Break a chain of calls before a dot where that is enough, and otherwise at spaces."""
+    if len(line.text) <= columns:
+        return [line]
+    indent = " " * min(len(line.text) - len(line.text.lstrip()) + 4, columns // 2)
+    parts = [""]
+    for call in re.split(r"(?<=\))(?=\.)", line.text):
+        if parts[-1] and len(parts[-1] + call) > columns:
+            parts.append(indent)
+        parts[-1] += call
+    wrapped = [textwrap.wrap(part, columns, subsequent_indent=indent) for part in parts]
+    return [Line(text, line.stages) for texts in wrapped for text in texts]
+
+
+def listings_of(trace: Trace) -> list[Listing]:
+    both = (
+        Listing("schedule", _source_lines(trace), True),
+        Listing("loop nest", _loop_lines(trace), False),
+    )
+    return [listing for listing in both if listing.lines]
+
+
+def _split(text: str) -> list[str]:
+    return [wording.printable(line.expandtabs(4)) for line in text.splitlines() if line.strip()]
+
+
+def _source_lines(trace: Trace) -> list[Line]:
+    """A statement belongs to the Func that it starts with, up to the next statement."""
+    numbers = {func.name.replace("$", "_"): func.index for func in trace.funcs}
+    lines: list[Line] = []
+    stages: frozenset[Stage] = frozenset()
+    for text in _split(trace.code.source):
+        start = re.match(r"\s*\(?(?:self\.|g\.)?(\w+)(?=[.\[]|$)", text)
+        if start and start[1] in numbers:
+            updating = [".update(" in text] if "." in text else [False, True]
+            updating = [False, True] if re.search(r"(compute|store)_(at|root)", text) else updating
+            stages = frozenset((numbers[start[1]], each) for each in updating)
+        elif not text.lstrip().startswith((".", ")")):
+            stages = frozenset()
+        lines.append(Line(text, stages))
+    return lines
+
+
+def _loop_lines(trace: Trace) -> list[Line]:
+    """Halide prints `f(...) = ...` for each definition, with the pure one first."""
+    by_name: dict[str, list[int]] = {}
+    for func in trace.funcs:
+        if func.role != "input" and not func.inlined:
+            by_name.setdefault(func.halide_name.partition("$")[0], []).append(func.index)
+    produced: dict[str, int] = {}
+    defined: dict[str, int] = {}
+    lines = []
+    for text in _split(trace.code.loop_nest):
+        stages: frozenset[Stage] = frozenset()
+        if match := re.fullmatch(r"\s*produce (.+):", text):
+            produced[match[1]], defined[match[1]] = produced.get(match[1], -1) + 1, 0
+        elif (match := re.fullmatch(r"\s*(.+)\(\.\.\.\) = \.\.\.", text)) and match[1] in by_name:
+            # Funcs that differ only in their `$N` print alike, and come in the same order.
+            namesakes = by_name[match[1]]
+            func = trace.funcs[namesakes[produced.get(match[1], 0) % len(namesakes)]]
+            updating = len(func.stages) > 1 and defined.get(match[1], 0) > 0
+            defined[match[1]] = defined.get(match[1], 0) + 1
+            stages = frozenset([(func.index, updating)])
+        lines.append(Line(text, stages))
+    return lines

@@ -1,0 +1,52 @@
+"""Finds the spot on which each cell of a trace is drawn."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from harness.limits import MAX_DIMENSIONS
+from harness.native import Array, kernel
+from harness.scene.layout import Layout
+from harness.trace.cells import CellTable, coordinate_of, func_and_element
+from harness.trace.model import Trace
+
+NOT_DRAWN = -1
+
+_MAPPING = np.dtype(
+    [
+        ("first", "i8"),
+        ("element_stride", "i8"),
+        ("dimensions", "i8"),
+        ("lows", "i8", MAX_DIMENSIONS),
+        ("steps", "i8", MAX_DIMENSIONS),
+        ("strides", "i8", MAX_DIMENSIONS),
+    ]
+)
+
+
+def spots_of_cells(trace: Trace, layout: Layout) -> Array:
+    mappings = np.zeros(len(trace.funcs), _MAPPING)
+    mappings["first"] = NOT_DRAWN
+    for panel in layout.panels:
+        mapping, grid, count = mappings[panel.func], panel.grid, len(panel.grid.steps)
+        mapping["first"], mapping["element_stride"] = panel.first_spot, grid.element_stride
+        mapping["dimensions"] = count
+        mapping["lows"][:count] = [low for low, _ in grid.shape.func.bounds or []]
+        mapping["steps"][:count], mapping["strides"][:count] = grid.steps, grid.strides
+    spots = np.empty(trace.cells.size, np.int32)
+    _map(trace.cells, mappings, spots)
+    return spots
+
+
+@kernel
+def _map(cells: CellTable, mappings: Array, spots: Array) -> None:
+    for cell in range(len(spots)):
+        func, element = func_and_element(cells, cell)
+        mapping = mappings[func]
+        spot = mapping["first"]
+        if spot != NOT_DRAWN:
+            spot += element * mapping["element_stride"]
+            for dimension in range(mapping["dimensions"]):
+                offset = coordinate_of(cells, cell, dimension) - mapping["lows"][dimension]
+                spot += offset // mapping["steps"][dimension] * mapping["strides"][dimension]
+        spots[cell] = spot

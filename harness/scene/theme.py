@@ -1,0 +1,72 @@
+"""The colours of a picture. The accents stay apart for colour-blind readers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+Colour = tuple[int, int, int]
+
+
+def _rgb(code: str) -> Colour:
+    red, green, blue = bytes.fromhex(code)
+    return red, green, blue
+
+
+def mix(first: Colour, second: Colour, share: float) -> Colour:
+    red, green, blue = (round(a + (b - a) * share) for a, b in zip(first, second, strict=True))
+    return red, green, blue
+
+
+@dataclass(frozen=True)
+class Theme:
+    background: Colour
+    card: Colour
+    line: Colour
+    text: Colour
+    muted: Colour
+    empty: Colour
+    low: Colour
+    high: Colour
+    store: Colour
+    load: Colour
+    waste: Colour
+    invalid: Colour
+    workers: tuple[Colour, ...]
+    heat: tuple[Colour, ...] = tuple(map(_rgb, ("453781", "2d708e", "20a387", "73d055", "fde725")))
+
+
+THEMES = {
+    "dark": Theme(
+        background=_rgb("0e1218"),
+        card=_rgb("171d26"),
+        line=_rgb("566274"),
+        text=_rgb("e8edf4"),
+        muted=_rgb("9aa7b8"),
+        empty=_rgb("181f29"),
+        low=_rgb("3d495b"),
+        high=_rgb("f1f4f8"),
+        store=_rgb("ff9f1c"),
+        load=_rgb("3aa9ff"),
+        waste=_rgb("ff4fa3"),
+        invalid=_rgb("f5222d"),
+        workers=tuple(map(_rgb, ("2ed3a0", "f0e442", "a58bff", "ff7a66"))),
+    ),
+    "light": Theme(
+        background=_rgb("ffffff"),
+        card=_rgb("f2f5f8"),
+        line=_rgb("94a0b0"),
+        text=_rgb("18202b"),
+        muted=_rgb("566274"),
+        empty=_rgb("f2f5f8"),
+        low=_rgb("1f2937"),
+        high=_rgb("c3ccd8"),
+        store=_rgb("f08400"),
+        load=_rgb("0a7fe0"),
+        waste=_rgb("e0218a"),
+        invalid=_rgb("e11d2a"),
+        workers=tuple(map(_rgb, ("009e73", "b89b00", "7a5af0", "d9482b"))),
+    ),
+}
+
+VIEWS = ("values", "recompute", "loads", "reuse", "tasks")
+WORKERS = 4

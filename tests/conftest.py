@@ -1,0 +1,68 @@
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
+)
+settings.load_profile("seeded")
+
+PRELUDE = """\
+import halide as hl
+import numpy as np
+
+import harness
+
+x, y, c, xo, yo, xi, yi = hl.vars("x y c xo yo xi yi")
+
+"""
+
+
+class Cli:
+    """Runs the real command in a test's own folder."""
+
+    command = (str(Path(sys.executable).with_name("halide-viz")),)
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, status=0, stdin=b"", env=None):
+        result = subprocess.run(
+            [*self.command, *map(str, arguments)],
+            cwd=self.folder,
+            input=stdin,
+            capture_output=True,
+            env=os.environ | (env or {}),
+            timeout=600,
+        )
+        result.out, result.err = result.stdout.decode(errors="replace"), result.stderr.decode()
+        assert "Traceback" not in result.err, result.err
+        assert result.returncode == status, result.out + result.err
+        return result
+
+    def runs(self, command, *arguments, **options):
+        return json.loads(self(command, "--json", *arguments, **options).out)["runs"]
+
+
+@pytest.fixture
+def cli(tmp_path):
+    return Cli(tmp_path)
+
+
+@pytest.fixture
+def pipeline_file(tmp_path):
+    """Writes a pipeline file that already has its imports and the usual Vars."""
+
+    def write(source, name="mine.py"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(PRELUDE + textwrap.dedent(source), encoding="utf-8")
+        return path
+
+    return write
