@@ -10,6 +10,11 @@ if TYPE_CHECKING:
     from harness.api import Run as Run
     from harness.api import load as load
     from harness.api import run as run
+    from harness.comparison.comparing import compare as compare
+    from harness.comparison.gate import accept as accept
+    from harness.comparison.gate import check as check
+    from harness.comparison.result import Comparison as Comparison
+    from harness.comparison.verdicts import Verdicts as Verdicts
     from harness.errors import BadInput as BadInput
     from harness.errors import HarnessError as HarnessError
     from harness.errors import PipelineFailed as PipelineFailed
@@ -24,6 +29,11 @@ _HOMES = {
     "Run": "api",
     "load": "api",
     "run": "api",
+    "compare": "comparison.comparing",
+    "accept": "comparison.gate",
+    "check": "comparison.gate",
+    "Comparison": "comparison.result",
+    "Verdicts": "comparison.verdicts",
     "BadInput": "errors",
     "HarnessError": "errors",
     "PipelineFailed": "errors",

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
@@ -20,7 +20,7 @@ from harness.capture.shipping import origin_of
 from harness.errors import BadInput, HarnessError, PipelineFailed, unknown_name
 from harness.files import file_name
 from harness.limits import Limits
-from harness.scene.style import FORMATS, Style
+from harness.scene.style import Style
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import Listing, find_origin
 
@@ -64,21 +64,10 @@ class Run:
         on_frame: OnFrame | None = None,
     ) -> None:
         """Write the animation to each path, as a GIF, MP4, PNG or HTML page by its ending."""
-        from harness.render.encoding import write_png
-        from harness.render.films import film_of
+        from harness.render.films import film_of, save_films
 
-        style = style or Style()
-        last_frame = None
-        for format, path in sorted(
-            ((format_of(path), Path(path)) for path in paths),
-            key=lambda pair: FORMATS.index(pair[0]),
-        ):
-            if format == "png":
-                if last_frame is None:
-                    (last_frame,) = film_of(self.trace, self.figures, style, format).frames
-                write_png(path, last_frame)
-            else:
-                last_frame = film_of(self.trace, self.figures, style, format).save(path, on_frame)
+        film_for = partial(film_of, self.trace, self.figures, style or Style())
+        save_films([Path(path) for path in paths], film_for, on_frame)
 
     def show(self, style: Style | None = None) -> bool:
         """Play the animation in a window. Returns False if there is no display."""
@@ -104,13 +93,6 @@ def inline_gif(save: Callable[[Path], object]) -> str:
         save(Path(folder, "inline.gif"))
         data = base64.b64encode(Path(folder, "inline.gif").read_bytes()).decode()
     return f'<img alt="Animation" style="max-width:100%" src="data:image/gif;base64,{data}">'
-
-
-def format_of(path: PathLike) -> str:
-    format = Path(path).suffix.lower().removeprefix(".")
-    if format not in FORMATS:
-        raise BadInput(f"Cannot tell the format of {path}: end it in .{', .'.join(FORMATS)}.")
-    return format
 
 
 @dataclass
@@ -214,12 +196,14 @@ def select(
     return chosen
 
 
-def one_pipeline(listings: list[Listing]) -> Listing:
+def only_pipeline(variants: Sequence[tuple[Listing, Variant]]) -> None:
+    """Refuse variants of several pipelines, for a job that takes one."""
+    listings = {listing.name: listing.origin.path for listing, _ in variants}
     if len(listings) > 1:
-        path = listings[0].origin.path
-        choices = ", ".join(f"{path.name if path else ''}:{each.name}" for each in listings)
+        choices = ", ".join(
+            f"{path.name if path else ''}:{name}" for name, path in listings.items()
+        )
         raise BadInput(f"The file has several pipelines. Name one: {choices}.")
-    return listings[0]
 
 
 def trace_variants(
@@ -260,6 +244,7 @@ def trace_variant(
         )
     except BadInput as error:  # Its trace passed a limit.
         outcome = Outcome(PipelineFailed(str(error)))
+    sys.stderr.write(outcome.log)
     # The user's code may run pipelines of its own first, traced by its own wish.
     ours = [trace for trace in traces if trace.note.schedule == variant.name]
     if not ours and not outcome.error:
@@ -339,22 +324,17 @@ def run(
     settings = settings_of(size, params, inputs, encoding, limits)
     with Workers() as workers:
         listings = list_pipelines(workers, pipeline, settings.limits)
-        listing, variant = one_variant(listings, getattr(schedule, "__name__", schedule))
-        attempt = trace_variant(workers, listing, variant, settings, cache, keep_outputs=True)
-    sys.stderr.write(attempt.outcome.log)
+        name = schedule if schedule is None or isinstance(schedule, str) else schedule.__name__
+        variants = select(listings, [name] if name else None)
+        only_pipeline(variants)
+        if name and len(variants) > 1:
+            raise BadInput(
+                f"{name} is a sweep. Name one of: {', '.join(v.name for _, v in variants)}."
+            )
+        attempt = trace_variant(workers, *variants[0], settings, cache, keep_outputs=True)
     if attempt.error or attempt.run is None:
         raise attempt.error or AssertionError()
     return attempt.run
-
-
-def one_variant(listings: list[Listing], schedule: Any) -> tuple[Listing, Variant]:
-    chosen = select(listings, [schedule] if schedule else None)
-    listing = one_pipeline(list({listing.name: listing for listing, _ in chosen}.values()))
-    if schedule and len(chosen) > 1:
-        raise BadInput(
-            f"{schedule} is a sweep. Name one of: {', '.join(v.name for _, v in chosen)}."
-        )
-    return listing, chosen[0][1]
 
 
 def load(

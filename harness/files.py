@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 import uuid
 from collections.abc import Iterator
@@ -35,6 +36,14 @@ def write_file(path: Path, content: str | bytes) -> Path:
     with replacing(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
     return path
+
+
+def json_text(document: object, sort_keys: bool = False) -> str:
+    """Indented JSON in ASCII, with each list of numbers on one line."""
+    text = json.dumps(document, indent=2, sort_keys=sort_keys)
+    for numbers in (r"\[\n([-+.\de,\s]*)\]", r"\[\n((?:\s*\[[-\d, ]*\],?)+\s*)\]"):
+        text = re.sub(numbers, lambda found: f"[{' '.join(found[1].split())}]", text)
+    return text + "\n"
 
 
 def file_name(name: str) -> str:

@@ -17,6 +17,8 @@ class FuncFigures:
     inlined: bool
     calls: int | None = None
     """For an inlined Func: the values that its callers ask of it."""
+    computes: bool | None = None
+    """For an inlined Func: it does more than pass a value on, as a wrapper does."""
     stores: int | None = None
     loads: int | None = None
     points: int | None = None

@@ -47,7 +47,7 @@ def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:
     for func in trace.funcs:
         own = figures.funcs[func.name] = FuncFigures(func.role, func.type_name, func.inlined)
         if func.inlined:
-            own.calls = calls[func.name]
+            own.calls, own.computes = calls[func.name], inlining.computes(func)
             continue
         _add_work(own, func, work, points[func.index])
         if reuse and func.stores and func.loads is not None:
@@ -144,8 +144,7 @@ def _add_totals(figures: Figures, trace: Trace, work: Work) -> None:
     figures.updates = _total(each.updates for each in stored)
     figures.unused = _total(each.unused for each in stored if each.stores != 0)
     if any(func.note for func in trace.funcs):
-        inlined = [func for func in trace.funcs if func.inlined and inlining.computes(func)]
-        figures.inlined_calls = _total(figures.funcs[func.name].calls for func in inlined)
+        figures.inlined_calls = _total(own.calls for own in figures.funcs.values() if own.computes)
     first = int(work.counts["first"].sum())
     if figures.recomputed is not None and first and not inlining.hides_recomputation(trace):
         figures.recompute_ratio = 1 + figures.recomputed / first

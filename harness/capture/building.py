@@ -102,11 +102,6 @@ def build(
     return built
 
 
-def takes_size(algorithm: Algorithm) -> bool:
-    """Whether the inputs follow the size: a Generator's are made to fit."""
-    return isinstance(algorithm.function, type) or _size_arguments(algorithm) != 0
-
-
 def _size_arguments(algorithm: Algorithm) -> int | None:
     """How many sizes the pipeline function takes, or None for any number."""
     if isinstance(algorithm.function, type):
@@ -133,7 +128,7 @@ def _choose_size(
     size = _evaluate(algorithm.size, params)
     if timed and algorithm.time_size:
         return _evaluate(algorithm.time_size, params)
-    return _realistic(size) if timed and size is not None and takes_size(algorithm) else size
+    return _realistic(size) if timed and size is not None else size
 
 
 def _realistic(size: tuple[int, ...]) -> tuple[int, ...]:

@@ -39,12 +39,12 @@ class Job:
 @dataclass
 class Outcome:
     error: HarnessError | None = None
+    died: bool = False
+    """The error is a crash or a timeout, and not a refusal."""
     log: str = ""
     """What the user's code and Halide printed."""
     listings: list[Listing] = field(default_factory=list)
     size: tuple[int, ...] | None = None
-    resizable: bool = False
-    """The pipeline makes its inputs to fit the size."""
     outputs: dict[str, Any] = field(default_factory=dict)
     """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
     seconds: list[float] = field(default_factory=list)

@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar, cast
 
+from harness import wording
 from harness.capture import blame, jobs
 from harness.capture.jobs import Job, Outcome
 from harness.capture.processes import describe_exit, kill_group
@@ -65,8 +66,8 @@ class Workers:
             if status == 0 and (folder / jobs.OUTCOME_FILE).exists():
                 outcome: Outcome = pickle.loads((folder / jobs.OUTCOME_FILE).read_bytes())
             else:
-                outcome = Outcome(_explain_death(job, folder, status))
-            outcome.log = _read_text(folder / jobs.LOG_FILE)
+                outcome = Outcome(_explain_death(job, folder, status), died=True)
+            outcome.log = wording.printable(_read_text(folder / jobs.LOG_FILE))
             return outcome
 
     @contextmanager

@@ -78,7 +78,7 @@ class _Worker:
 
         # Listing needs no numpy, which these import.
         from harness.capture.autoscheduling import autoschedule
-        from harness.capture.building import build, takes_size
+        from harness.capture.building import build
 
         (algorithm, *_), _ = load_algorithms(job.origin)
         variants = {variant.name: variant for variant in variants_of(algorithm)}
@@ -87,7 +87,7 @@ class _Worker:
         )
         self._code = variant.code if variant.code.source else algorithm.code
         built = build(algorithm, variant, job.settings, target, timed=job.task == "time")
-        self.outcome.size, self.outcome.resizable = built.size, takes_size(algorithm)
+        self.outcome.size = built.size
 
         self._enter("compiling")
         if variant.name.startswith(AUTO_PREFIX):

@@ -89,16 +89,17 @@ def add_schedules(parser: argparse.ArgumentParser, default: str = "all") -> None
     )
 
 
-def add_building(parser: argparse.ArgumentParser) -> None:
+def add_building(parser: argparse.ArgumentParser, inputs: bool = True) -> None:
     group = parser.add_argument_group("building the pipeline")
     group.add_argument("--size", type=checked(parse_size), help="as in 32x32 (default: its own)")
-    group.add_argument(
-        "--input",
-        action="append",
-        type=checked(_input),
-        metavar="[NAME=]FILE",
-        help="a picture or .npy file for the first input, or for the one of this name",
-    )
+    if inputs:
+        group.add_argument(
+            "--input",
+            action="append",
+            type=checked(_input),
+            metavar="[NAME=]FILE",
+            help="a picture or .npy file for the first input, or for the one of this name",
+        )
     group.add_argument(
         "--param",
         action="append",

@@ -16,6 +16,7 @@ from harness.cli.run import NO_DISPLAY
 from harness.cli.terminal import Status, complain, tell
 from harness.errors import BadInput
 from harness.files import file_name
+from harness.scene.style import format_of
 
 NAME = "render"
 EXAMPLE = "trace.txt -o trace.mp4"
@@ -47,7 +48,7 @@ def execute(options: argparse.Namespace) -> int:
     source, style = options.trace or options.Halide, shared.style_of(options)
     stem = "trace" if source == "-" else file_name(Path(source).name.partition(".")[0])
     output: Path = options.output or Path("out", f"{stem}.gif")
-    api.format_of(output)
+    format_of(output)
     if output.exists() and Path(source).exists() and output.samefile(source):
         raise BadInput(f"{output} is the trace itself. Give the animation another name.")
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
-import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness import wording
 from harness.api import Attempt
-from harness.cli.terminal import complain, print_json, say, table, tell
+from harness.cli.terminal import complain, print_json, say, sentence, table, tell
 from harness.errors import HarnessError
 from harness.wording import byte_size, count, percent, ratio
 
@@ -46,8 +44,7 @@ class Entry:
 
 
 def entry_of(attempt: Attempt) -> Entry:
-    """Also passes on what the worker printed, and why it failed."""
-    tell(attempt.outcome.log)
+    """Also says why it failed, if it did."""
     if attempt.error:
         complain(f"{attempt.title}: {attempt.error}")
     return Entry(attempt.figures, error=attempt.error)
@@ -90,21 +87,12 @@ def _summary(entries: Sequence[Entry]) -> None:
     table(header, rows)
     for entry in entries:
         gaps = [] if entry.error else entry.figures.incomplete_because
-        for sentence in [*(f"Incomplete. {gap}" for gap in gaps), *entry.figures.remarks]:
-            _sentence(f"{entry.title}: {sentence}")
+        for text in [*(f"Incomplete. {gap}" for gap in gaps), *entry.figures.remarks]:
+            sentence(f"{entry.title}: {text}")
     if files := [path for entry in entries for path in entry.files]:
         say()
         for path in files:
             say(str(path))
-
-
-def _sentence(text: str) -> None:
-    width = min(shutil.get_terminal_size((10_000, 0)).columns, 10_000)
-    say(
-        textwrap.fill(
-            text, width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
-        )
-    )
 
 
 def details(entry: Entry) -> None:
@@ -173,12 +161,12 @@ def details(entry: Entry) -> None:
             "fully associative, LRU, cold at the start."
         )
     say()
-    for sentence in [
+    for text in [
         *(f"Incomplete. {gap}" for gap in figures.incomplete_because),
         *figures.findings,
         *figures.remarks,
     ]:
-        _sentence(sentence)
+        sentence(text)
 
 
 def _kind(own: FuncFigures) -> str:

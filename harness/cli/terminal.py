@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from harness import wording
+from harness.files import json_text
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -30,6 +33,16 @@ def say(text: str = "", style: str | None = None) -> None:
         _console().print(wording.printable(text), style=style)
     else:
         print(wording.printable(text))
+
+
+def sentence(text: str) -> None:
+    """Wrapped in a terminal, and one line in a pipe."""
+    width = min(shutil.get_terminal_size((10_000, 0)).columns, 10_000)
+    say(
+        textwrap.fill(
+            text, width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+        )
+    )
 
 
 def tell(text: str) -> None:
@@ -58,9 +71,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
 
 
 def print_json(document: object) -> None:
-    import msgspec
-
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    print(json_text(document), end="")
 
 
 class Status:

@@ -32,7 +32,7 @@ def execute(options: argparse.Namespace) -> int:
             api.list_pipelines(workers, options.pipeline, settings.limits), options.schedule
         )
         if len(variants) > 1:
-            api.one_pipeline(list({listing.name: listing for listing, _ in variants}.values()))
+            api.only_pipeline(variants)
             raise BadInput(
                 f"Name one schedule with -s: {', '.join(each.name for _, each in variants)}."
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -82,20 +83,21 @@ def heat_colour(theme: Theme, share: float) -> Colour:
     return mix(theme.heat[int(position)], theme.heat[int(position) + 1], position % 1)
 
 
-def view_range(scene: Scene, view: str) -> tuple[float, float]:
-    """The figures at the cold and the hot end of a view's scale."""
+def view_range(scenes: Sequence[Scene], view: str) -> tuple[float, float]:
+    """The figures at the cold and the hot end of a view's scale, which the scenes share."""
+    if view not in ("recompute", "loads", "reuse"):
+        return 0.0, 1.0
+    low = 0.0 if view == "loads" else 1.0
+    return low, max(low + 1, *(_hottest(scene, view) for scene in scenes))
+
+
+def _hottest(scene: Scene, view: str) -> float:
     changes = scene.changes
     if view == "reuse":
-        return 1, 2.0 ** max(int(changes["reuse"].max(initial=0)), 1)
-    totals = np.bincount(
-        changes["spot"], changes["pure" if view == "recompute" else "loads"], len(scene.spots)
-    )
-    per_cell = totals / np.maximum(_cells_per_spot(scene), 1)
-    return (
-        (1, max(per_cell.max(initial=0), 2))
-        if view == "recompute"
-        else (0, max(per_cell.max(initial=0), 1))
-    )
+        return float(2 ** int(changes["reuse"].max(initial=0)))
+    counts = changes["pure" if view == "recompute" else "loads"]
+    totals = np.bincount(changes["spot"], counts, len(scene.spots))
+    return float((totals / np.maximum(_cells_per_spot(scene), 1)).max(initial=0))
 
 
 def _cells_per_spot(scene: Scene) -> Array:
@@ -106,7 +108,7 @@ def _cells_per_spot(scene: Scene) -> Array:
 
 
 class CellPainter:
-    def __init__(self, scene: Scene, theme: Theme, view: str) -> None:
+    def __init__(self, scene: Scene, theme: Theme, view: str, hottest: float) -> None:
         self._changes = scene.changes
         self._starts = np.searchsorted(scene.changes["step"], np.arange(len(scene.steps) + 1))
         tiles = np.concatenate(
@@ -134,7 +136,7 @@ class CellPainter:
             load=_packed(theme.load),
             waste=_packed(theme.waste),
             mode=VIEWS.index(view),
-            most=1.0 if view in ("values", "tasks") else float(view_range(scene, view)[1]),
+            most=hottest,
         )
         self._step = -1
 

@@ -47,7 +47,8 @@ class Counters:
         if figures.peak_bytes is None:
             return readings
         if step == len(self._scene.steps) - 1:
-            return [*readings, ("peak memory", wording.byte_size(figures.peak_bytes))]
+            label = "peak on one thread" if self._scene.parallel and self._full else "peak memory"
+            return [*readings, (label, wording.byte_size(figures.peak_bytes))]
         return [*readings, ("memory", wording.byte_size(int(totals["bytes"])))]
 
     def draw(self, image: Array, step: int, share: float) -> None:

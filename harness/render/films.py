@@ -14,7 +14,7 @@ from harness.render.palette import Quantizer
 from harness.scene.clock import duration
 from harness.scene.layout import lay_out
 from harness.scene.scene import Scene, build_scene
-from harness.scene.style import Pace, Style, pace_of
+from harness.scene.style import Pace, Style, format_of, pace_of
 from harness.scene.theme import THEMES
 from harness.trace.model import Trace
 
@@ -33,7 +33,7 @@ class Film:
     def save(self, path: Path, on_frame: OnFrame | None = None) -> Array:
         """Write a GIF or MP4, by the path's ending. Returns the last frame."""
         frames = self._counted(on_frame)
-        if path.suffix.lower() == ".mp4":
+        if format_of(path) == "mp4":
             return encoding.write_mp4(path, frames, self.pace)
         colourful = any(
             panel.grid.channels > 1 for scene in self.scenes for panel in scene.layout.panels
@@ -61,3 +61,17 @@ def film_of(trace: Trace, figures: Figures, style: Style, format: str) -> Film:
     pace = pace_of(ticks, 1 if format == "png" else style.frames, format)
     scene = build_scene(trace, figures, layout, ticks, pace.steps, reuse=style.view == "reuse")
     return Film([scene], style, pace, map(FramePainter(scene, style).frame, steps_shown(pace)))
+
+
+def save_films(
+    paths: Sequence[Path], film_for: Callable[[str], Film], on_frame: OnFrame | None
+) -> None:
+    """Write each path from the film for its format. A PNG shares the last frame of another."""
+    last_frame = None
+    for path in sorted(paths, key=lambda path: format_of(path) == "png"):
+        if format_of(path) != "png":
+            last_frame = film_for(format_of(path)).save(path, on_frame)
+            continue
+        if last_frame is None:
+            (last_frame,) = film_for("png").frames
+        encoding.write_png(path, last_frame)

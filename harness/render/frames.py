@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from harness.native import Array
 from harness.render import pen as draw
 from harness.render.backdrop import Backdrop
 from harness.render.cards import CardPainter
-from harness.render.cells import CellPainter
+from harness.render.cells import CellPainter, view_range
 from harness.render.counters import Counters
 from harness.render.opencv import cv2
 from harness.render.pen import Pen
@@ -30,13 +31,16 @@ _MOST_OUTLINES = 200
 class FramePainter:
     """Draws a scene's steps, in rising order."""
 
-    def __init__(self, scene: Scene, style: Style) -> None:
+    def __init__(self, scene: Scene, style: Style, peers: Sequence[Scene] = ()) -> None:
+        """`peers` are scenes shown beside it, whose views must have the same scale."""
         self._scene, self._theme, self._pen = scene, THEMES[style.theme], Pen(style.font)
         self._counters = Counters(scene, self._theme, self._pen)
         self._canvas = Backdrop(
             scene, self._theme, style.view, self._pen, self._counters.left
         ).image
-        self._cells = CellPainter(scene, self._theme, style.view)
+        self._cells = CellPainter(
+            scene, self._theme, style.view, view_range([scene, *peers], style.view)[1]
+        )
         self._cards = [CardPainter(card, self._theme, self._pen) for card in scene.layout.cards]
         self._panels = {panel.func: panel for panel in scene.layout.panels}
         self.last_step = len(scene.steps) - 1
@@ -146,6 +150,6 @@ def _spell(value: float) -> str:
         return "NaN" if np.isnan(value) else str(value)
     if value == int(value) and abs(value) < 100_000:
         return str(int(value))
-    if 0.005 <= abs(value) < 1000:
+    if 0.001 <= abs(value) < 1000:
         return f"{value:.2f}" if abs(value) < 10 else f"{value:.3g}"
     return f"{value:.0e}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e")

@@ -24,6 +24,10 @@ class Rect(NamedTuple):
     def moved(self, across: int, down: int) -> Rect:
         return Rect(self.x + across, self.y + down, self.width, self.height)
 
+    def overlaps(self, other: Rect) -> bool:
+        across = self.x < other.right and other.x < self.right
+        return across and self.y < other.bottom and other.y < self.bottom
+
     def grown(self, margin: int) -> Rect:
         return Rect(
             self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin

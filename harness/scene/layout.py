@@ -129,7 +129,7 @@ def lay_out(
         raise BadInput(f"There is nothing to draw of {trace.name}. {reason}")
     width, height = size
     unit = (
-        min(width / 1280, height / 720) if chrome == "full" else min(width / 640, height / 300, 1)
+        min(width / 1280, height / 720) if chrome == "full" else min(width / 500, height / 270, 1)
     )
     side, top, bottom = (
         round(each * unit)

@@ -47,6 +47,13 @@ class Style:
             raise BadInput(f"There is no font file {self.font}.")
 
 
+def format_of(path: Path) -> str:
+    format = path.suffix.lower().removeprefix(".")
+    if format not in FORMATS:
+        raise BadInput(f"Cannot tell the format of {path}: end it in .{', .'.join(FORMATS)}.")
+    return format
+
+
 class Pace(NamedTuple):
     """A film is a frame before the first step, one for each step, and one after the last."""
 

@@ -1,0 +1,61 @@
+"""Fail where a figure or an output differs from its baseline.
+
+Exits with 1 on a difference, and writes no baseline: `accept` does.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from harness.cli import accept
+from harness.cli import options as shared
+from harness.cli.terminal import Status
+from harness.files import write_file
+
+NAME = "check"
+EXAMPLE = "blur --margin 5% --junit report.xml"
+
+
+def _percentage(text: str) -> float:
+    share = shared.number_from_zero(text.removesuffix("%")) / 100
+    if not text.endswith("%") and share:  # 0.05 could mean 5% or a twentieth of 1%.
+        raise argparse.ArgumentTypeError(f"write '{text}' as a percentage, such as 5%.")
+    return share
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    accept.add_arguments(parser)
+    parser.add_argument(
+        "--allow-improvements", action="store_true", help="pass where figures only got better"
+    )
+    parser.add_argument(
+        "--margin",
+        type=_percentage,
+        default=0.0,
+        metavar="N%",
+        help="pass where figures moved by no more",
+    )
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
+    parser.add_argument(
+        "--markdown", type=Path, metavar="FILE", help="also write a Markdown summary"
+    )
+
+
+def execute(options: argparse.Namespace) -> int:
+    from harness.comparison.gate import check
+
+    with Status() as status:
+        verdicts = check(
+            *options.pipelines,
+            **accept.scope_of(options),
+            allow_improvements=options.allow_improvements,
+            margin=options.margin,
+            on_progress=status,
+        )
+    exit_code = accept.print_verdicts(verdicts)
+    if options.junit:
+        write_file(options.junit, verdicts.junit())
+    if options.markdown:
+        write_file(options.markdown, verdicts.markdown())
+    return exit_code

@@ -1,0 +1,1 @@
+"""Compares schedules with each other, and with their baselines."""

@@ -1,0 +1,121 @@
+"""What moved between two baselines, and whether that is better or worse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from harness import wording
+from harness.comparison.baselines import Baseline, Output
+
+Verdict = Literal["better", "worse", "changed"]
+
+_LESS_IS_BETTER = {
+    *("stores", "loads", "recomputed", "unused", "calls", "inlined_calls", "cache_misses"),
+    *("peak_heap_bytes", "peak_stack_bytes", "serial_share"),
+}
+_MORE_IS_BETTER = {"vector_share", "vector_width", "parallel_tasks", "task_balance"}
+# A few units in the last place: all that another system's `sin` or `exp` may change.
+_ROUNDING = {"float16": 2e-3, "float32": 5e-7, "float64": 1e-14}
+TOTAL, RESULT = "total", "result"
+
+
+@dataclass(frozen=True)
+class Change:
+    subject: str
+    """A Func, an output, or "total"."""
+    figure: str
+    old: Any
+    new: Any
+    verdict: Verdict
+
+    @property
+    def cells(self) -> list[str]:
+        if self.figure == "order":
+            return [
+                self.subject,
+                "order of stores",
+                _spell(self.old)[:8],
+                _spell(self.new)[:8],
+                self.verdict,
+            ]
+        return [self.subject, self.figure, _spell(self.old), _spell(self.new), self.verdict]
+
+    def is_within(self, margin: float) -> bool:
+        return self.verdict != "changed" and abs(self.new - self.old) <= margin * abs(self.old)
+
+
+def _spell(value: Any) -> str:
+    if value is None:
+        return wording.UNKNOWN
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return (
+        f"{value:,}"
+        if isinstance(value, int)
+        else f"{value:.4g}"
+        if isinstance(value, float)
+        else str(value)
+    )
+
+
+def changes_between(old: Baseline, new: Baseline) -> list[Change]:
+    found = []
+    if old.size != new.size:
+        found.append(
+            Change(TOTAL, "size", wording.shape(old.size), wording.shape(new.size), "changed")
+        )
+    for name in old.outputs | new.outputs:
+        before, after = old.outputs.get(name), new.outputs.get(name)
+        if not (before and after and _same_output(before, after)):
+            found.append(Change(name, RESULT, _describe(before), _describe(after), "changed"))
+    for name in new.funcs | old.funcs:
+        if name in old.funcs and name in new.funcs:
+            found += _figure_changes(name, old.funcs[name], new.funcs[name])
+        else:
+            found.append(Change(name, "exists", name in old.funcs, name in new.funcs, "changed"))
+    return [*found, *_figure_changes(TOTAL, old.figures, new.figures)]
+
+
+def _figure_changes(subject: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:
+    for figure in new | old:
+        before, after = old.get(figure), new.get(figure)
+        if before == after:
+            continue
+        verdict: Verdict = "changed"
+        numbers = isinstance(before, int | float) and isinstance(after, int | float)
+        if numbers and figure in _LESS_IS_BETTER | _MORE_IS_BETTER:
+            verdict = (
+                "better" if (new[figure] < old[figure]) == (figure in _LESS_IS_BETTER) else "worse"
+            )
+        yield Change(subject, figure, before, after, verdict)
+
+
+def _same_output(old: Output, new: Output) -> bool:
+    if (old.type, old.shape, old.nonfinite) != (new.type, new.shape, new.nonfinite):
+        return False
+    if old.sha256 == new.sha256:
+        return True
+    if old.type not in _ROUNDING or len(old.sums) != len(new.sums):
+        return False
+    allowed = _ROUNDING[old.type] * max(abs(old.least or 0), abs(old.most or 0))
+    return all(
+        abs(before - after) <= allowed for before, after in zip(old.sums, new.sums, strict=True)
+    )
+
+
+def _describe(output: Output | None) -> str | None:
+    return f"{output.sha256[:8]}, mean {_spell(output.mean)}" if output else None
+
+
+def acceptable(changes: list[Change], improvements: bool, margin: float) -> bool:
+    """A result must never change. What has no direction, such as the order of stores, may
+    change only along with a figure whose move is allowed.
+    """
+    directed = [change for change in changes if change.verdict != "changed"]
+    if any(change.figure in (RESULT, "size") for change in changes) or (changes and not directed):
+        return False
+    return all(
+        (improvements and each.verdict == "better") or each.is_within(margin) for each in directed
+    )

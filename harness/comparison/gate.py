@@ -1,0 +1,216 @@
+"""The regression gate: `accept` writes baselines, and `check` holds pipelines to them."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness import api
+from harness.capture.jobs import Settings
+from harness.capture.runner import Workers
+from harness.comparison.baselines import (
+    Baseline,
+    DamagedBaseline,
+    baseline_of,
+    read_baseline,
+    write_baseline,
+)
+from harness.comparison.changes import acceptable, changes_between
+from harness.comparison.verdicts import Finding, Verdicts
+from harness.errors import BadInput, HarnessError
+from harness.files import file_name
+from harness.limits import Limits
+from harness.spec.declare import Algorithm, Variant
+from harness.spec.origin import AUTOSCHEDULERS, Listing, automatic_variant, gallery_names
+
+OnProgress = Callable[[str, int, int], None]
+
+
+@dataclass
+class _Case:
+    listing: Listing
+    variant: Variant
+    path: Path
+    old: Baseline | None = None
+    new: Baseline | None = None
+    error: HarnessError | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.listing.name} / {self.variant.name}"
+
+
+@dataclass
+class _Scope:
+    """Which pipelines to trace, and how."""
+
+    pipelines: Sequence[api.PipelineLike]
+    baselines: api.PathLike | None
+    schedules: Sequence[str] | None
+    size: Sequence[int] | None
+    params: Mapping[str, object] | None
+    limits: Limits | None
+    on_progress: OnProgress
+    orphans: list[tuple[Path, Baseline]] = field(default_factory=list)
+
+    def folder(self, listing: Listing) -> Path:
+        if self.baselines is not None:
+            return Path(self.baselines)
+        beside = listing.origin.path.parent if listing.origin.path else Path.cwd()
+        return (
+            beside.relative_to(Path.cwd()) if beside.is_relative_to(Path.cwd()) else beside
+        ) / "baselines"
+
+    def path(self, listing: Listing, variant: Variant) -> Path:
+        return self.folder(listing) / file_name(listing.name) / f"{file_name(variant.name)}.json"
+
+    @property
+    def accept_command(self) -> str:
+        words = [str(each) for each in self.pipelines if not isinstance(each, Algorithm)]
+        words += [word for name in self.schedules or () for word in ("-s", name)]
+        words += [] if self.baselines is None else ["--baselines", str(self.baselines)]
+        words += [] if self.size is None else ["--size", "x".join(map(str, self.size))]
+        words += [word for k, v in (self.params or {}).items() for word in ("--param", f"{k}={v}")]
+        return shlex.join(["halide-viz", "accept", *words])
+
+    def trace(self) -> list[_Case]:
+        with Workers() as workers:
+            listings = api.list_all(
+                workers, self.pipelines or gallery_names(), self.limits or Limits()
+            )
+            cases = self._cases(listings)
+            if not self.schedules:
+                self._find_orphans(listings, {case.path for case in cases})
+            self.on_progress("Tracing", 0, len(cases))
+            for done, _ in enumerate(
+                workers.each(lambda case: self._trace(workers, case), cases), 1
+            ):
+                self.on_progress("Tracing", done, len(cases))
+        return cases
+
+    def _cases(self, listings: list[Listing]) -> list[_Case]:
+        chosen = api.select(listings, self.schedules)
+        for listing in () if self.schedules else listings:
+            # An autoscheduler is checked once it has been accepted.
+            automatic = map(automatic_variant, AUTOSCHEDULERS)
+            chosen += [(listing, each) for each in automatic if self.path(listing, each).exists()]
+        cases: dict[Path, _Case] = {}
+        for listing, variant in chosen:
+            case = cases.setdefault(
+                self.path(listing, variant), _Case(listing, variant, self.path(listing, variant))
+            )
+            if (case.listing.origin, case.variant.name) != (listing.origin, variant.name):
+                raise BadInput(
+                    f"Two pipelines named {listing.name} would share {case.path}. Rename one."
+                )
+        return list(cases.values())
+
+    def _find_orphans(self, listings: list[Listing], claimed: set[Path]) -> None:
+        """Baselines of these pipelines, or of a file that was named whole, that nothing claims."""
+        names = {listing.name for listing in listings}
+        files = {Path(each).name for each in map(str, self.pipelines) if each.endswith(".py")}
+        found = {path for listing in listings for path in self.folder(listing).glob("*/*.json")}
+        for path in sorted(found - claimed):
+            with contextlib.suppress(DamagedBaseline):  # Not ours, so neither blamed nor removed.
+                baseline = read_baseline(path)
+                if (
+                    baseline.pipeline in names
+                    or baseline.file in files
+                    or (not self.pipelines and self.baselines is None)
+                ):
+                    self.orphans.append((path, baseline))
+
+    def _trace(self, workers: Workers, case: _Case) -> None:
+        try:
+            case.old = read_baseline(case.path) if case.path.exists() else None
+        except BadInput as error:
+            case.error = error
+            if not isinstance(error, DamagedBaseline):
+                return
+        size = list(self.size) if self.size else case.old.given_size if case.old else None
+        params = {name: str(value) for name, value in (self.params or {}).items()}
+        params = params or (case.old.given_params if case.old else {})
+        settings: Settings = replace(
+            api.settings_of(size, params, limits=self.limits), portable=True
+        )
+        attempt = api.trace_variant(
+            workers, case.listing, case.variant, settings, keep_outputs=True
+        )
+        if attempt.error or attempt.run is None:
+            case.error = attempt.error
+        else:
+            case.new = baseline_of(attempt, attempt.run, size, params)
+
+
+def check(
+    *pipelines: api.PipelineLike,
+    baselines: api.PathLike | None = None,
+    schedules: Sequence[str] | None = None,
+    size: Sequence[int] | None = None,
+    params: Mapping[str, object] | None = None,
+    allow_improvements: bool = False,
+    margin: float = 0.0,
+    limits: Limits | None = None,
+    on_progress: OnProgress = lambda *_: None,
+) -> Verdicts:
+    """Compare each schedule with its baseline. `margin` is a share, such as 0.05."""
+    scope = _Scope(pipelines, baselines, schedules, size, params, limits, on_progress)
+    findings = []
+    for case in scope.trace():
+        if case.error or case.new is None:
+            findings.append(Finding(case.title, case.path, "failed", error=case.error))
+        elif case.old is None:
+            findings.append(Finding(case.title, case.path, "missing"))
+        else:
+            changes = changes_between(case.old, case.new)
+            allowed = acceptable(changes, allow_improvements, margin)
+            finding = Finding(
+                case.title,
+                case.path,
+                "changed" if not allowed else "allowed" if changes else "same",
+                changes,
+            )
+            if changes and case.old.halide != case.new.halide:
+                finding.remark = (
+                    f"The baseline is from Halide {case.old.halide}, and this is {case.new.halide}."
+                )
+            findings.append(finding)
+    findings += [
+        Finding(f"{old.pipeline} / {old.schedule}", path, "orphaned") for path, old in scope.orphans
+    ]
+    return Verdicts(findings, scope.accept_command)
+
+
+def accept(
+    *pipelines: api.PipelineLike,
+    baselines: api.PathLike | None = None,
+    schedules: Sequence[str] | None = None,
+    size: Sequence[int] | None = None,
+    params: Mapping[str, object] | None = None,
+    limits: Limits | None = None,
+    on_progress: OnProgress = lambda *_: None,
+) -> Verdicts:
+    """Write the baselines that changed, and remove orphans. A schedule that fails keeps its own."""
+    scope = _Scope(pipelines, baselines, schedules, size, params, limits, on_progress)
+    findings = []
+    for case in scope.trace():
+        if case.new is None:
+            findings.append(Finding(case.title, case.path, "failed", error=case.error))
+            continue
+        changes = changes_between(case.old, case.new) if case.old else []
+        # Floats that moved only in their last bits are no reason for a diff.
+        unchanged = (
+            case.old and not changes and replace(case.old, outputs=case.new.outputs) == case.new
+        )
+        if not unchanged:
+            write_baseline(case.path, case.new)
+        findings.append(Finding(case.title, case.path, "same" if unchanged else "written", changes))
+    for path, old in scope.orphans:
+        path.unlink()
+        with contextlib.suppress(OSError):
+            path.parent.rmdir()
+        findings.append(Finding(f"{old.pipeline} / {old.schedule}", path, "removed"))
+    return Verdicts(findings, scope.accept_command)

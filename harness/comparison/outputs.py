@@ -1,0 +1,120 @@
+"""Whether two schedules gave the same result, and where they part if not."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from harness import wording
+from harness.native import Array
+from harness.trace.model import Trace, TracedFunc
+
+TOLERANCES = {2: 1e-2, 4: 1e-5, 8: 1e-10}
+"""By the bytes of a float."""
+
+
+@dataclass
+class Mismatch:
+    size: list[int]
+    output: str
+    count: int
+    total: int
+    coordinates: list[int]
+    """The first that differs, in Halide's order."""
+    expected: str
+    actual: str
+    first_func: str | None = None
+    """The first Func whose traced values differ. None if on one thread none does."""
+    arrays: tuple[Array, Array, Array] | None = field(default=None, repr=False)
+    """The expected values, the actual ones, and where they differ."""
+
+    def __str__(self) -> str:
+        cause = f"The first Func whose values diverge is {self.first_func}."
+        if self.first_func is None:
+            cause = "Traced on one thread no Func's values diverge, which points to a race."
+        if self.arrays is None:
+            return f"{self.output} should be {self.expected}, and is {self.actual}."
+        return (
+            f"At {wording.shape(self.size)}, {self.count:,} of {self.total:,} values of "
+            f"{self.output} differ. The first is {wording.point(self.output, self.coordinates)}: "
+            f"{self.actual}, not {self.expected}. {cause}"
+        )
+
+
+def differing(expected: Array, actual: Array, tolerance: float | None) -> Array:
+    """Integers must be equal. Floats may differ by the tolerance, relative to the expected value
+    plus the median one, so that a value which cancels to nearly 0 is not held to its own size.
+    """
+    if expected.dtype.kind != "f":
+        unequal: Array = expected != actual
+        return unequal
+    tolerance = TOLERANCES[expected.itemsize] if tolerance is None else tolerance
+    wide = expected.astype(np.float64)
+    finite = np.abs(wide[np.isfinite(wide)])
+    typical = float(np.median(finite)) if finite.size else 0.0
+    with np.errstate(invalid="ignore", over="ignore"):
+        return ~np.isclose(actual.astype(np.float64), wide, tolerance, tolerance * typical, True)
+
+
+def first_mismatch(
+    size: list[int], expected: dict[str, Array], actual: dict[str, Array], tolerance: float | None
+) -> Mismatch | None:
+    for name in expected | actual:
+        kinds = [_kind(outputs.get(name)) for outputs in (expected, actual)]
+        if kinds[0] != kinds[1]:
+            total = int(np.size(expected.get(name, 0)))
+            return Mismatch(size, name, total, total, [], kinds[0], kinds[1], name)
+        wrong = np.asarray(differing(expected[name], actual[name], tolerance))
+        if wrong.any():
+            first = np.unravel_index(np.argmax(wrong), wrong.shape)
+            return Mismatch(
+                size,
+                name,
+                int(wrong.sum()),
+                wrong.size,
+                [int(index) for index in first[::-1]],
+                str(expected[name][first]),
+                str(actual[name][first]),
+                arrays=(expected[name], actual[name], wrong),
+            )
+    return None
+
+
+def _kind(array: Array | None) -> str:
+    return "absent" if array is None else f"{array.dtype} {wording.shape(array.shape[::-1])}"
+
+
+def first_divergence(expected: Trace, actual: Trace, tolerance: float | None) -> str | None:
+    """The first Func, producers first, that ends up with other values at points that both use."""
+    theirs = {func.name: func for func in expected.funcs if func.stores}
+    for func in actual.funcs:
+        other = theirs.get(func.name)
+        if (
+            func.stores
+            and other
+            and (other.types, other.dimensions) == (func.types, func.dimensions)
+        ):
+            for element in range(len(func.types)):
+                points, values = _final_values(expected, other, element)
+                own_points, own_values = _final_values(actual, func, element)
+                _, at, own_at = np.intersect1d(points, own_points, True, True)
+                if differing(values[at], own_values[own_at], tolerance).any():
+                    return func.name
+    return None
+
+
+def _final_values(trace: Trace, func: TracedFunc, element: int) -> tuple[Array, Array]:
+    """Points that nothing loads are left out of a producer: a tail may hold anything."""
+    stores = trace.stores(func.name, element)
+    points, last = np.unique(_as_keys(stores.coordinates)[::-1], return_index=True)
+    values = stores.values[::-1][last]
+    if func.role == "output":
+        return points, values
+    used = np.isin(points, _as_keys(trace.loads(func.name, element).coordinates))
+    return points[used], values[used]
+
+
+def _as_keys(coordinates: Array) -> Array:
+    padded = np.pad(coordinates, [(0, 0), (0, 1)]).astype(np.int32)  # A scalar has no coordinates.
+    return padded.view(f"V{padded.shape[1] * 4}").ravel()

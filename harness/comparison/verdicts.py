@@ -1,0 +1,128 @@
+"""What `check` or `accept` found, as text, Markdown and JUnit XML."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from xml.etree import ElementTree
+
+from harness import wording
+from harness.comparison.changes import Change
+from harness.errors import HarnessError
+
+Status = Literal[
+    "same", "allowed", "changed", "missing", "orphaned", "failed", "written", "removed"
+]
+CHANGE_HEADER = ["of", "figure", "old", "new", "verdict"]
+
+_MEANINGS = {
+    "same": "matches its baseline",
+    "allowed": "changed within what is allowed",
+    "changed": "differs from its baseline",
+    "missing": "has no baseline",
+    "orphaned": "has a baseline, and no longer exists",
+    "failed": "failed",
+    "written": "has a new baseline",
+    "removed": "no longer exists, and its baseline is removed",
+}
+
+
+@dataclass
+class Finding:
+    title: str
+    path: Path
+    status: Status
+    changes: list[Change] = field(default_factory=list)
+    error: HarnessError | None = None
+    remark: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.status not in ("changed", "missing", "orphaned", "failed")
+
+    @property
+    def headline(self) -> str:
+        detail = f": {self.error}" if self.error else f" ({self.path})."
+        return f"{self.title} {_MEANINGS[self.status]}{detail} {self.remark}".rstrip()
+
+    def __str__(self) -> str:
+        moves = (
+            f"  {of} {what}: {old} -> {new} ({verdict})"
+            for of, what, old, new, verdict in (c.cells for c in self.changes)
+        )
+        return "\n".join([self.headline, *moves])
+
+
+@dataclass
+class Verdicts:
+    findings: list[Finding]
+    accept_command: str
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.passed for finding in self.findings)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def exit_code(self) -> int:
+        errors = [finding.error.exit_code for finding in self.findings if finding.error]
+        return max(errors, default=int(not self.passed))
+
+    @property
+    def notable(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status != "same"]
+
+    @property
+    def conclusion(self) -> list[str]:
+        counts = Counter(finding.status for finding in self.findings)
+        tally = ", ".join(f"{number} {status}" for status, number in counts.items())
+        lines = [f"{wording.plural(len(self.findings), 'baseline')}: {tally}."]
+        if counts.keys() & {"changed", "missing", "orphaned"}:
+            lines.append(f"If this is what you meant, run: {self.accept_command}")
+        return lines
+
+    def __str__(self) -> str:
+        return "\n".join([*map(str, self.notable), *self.conclusion])
+
+    def markdown(self) -> str:
+        text = wording.markdown_text
+        parts = [
+            f"## halide-viz check {'passed' if self.passed else 'failed'}",
+            *map(text, self.conclusion),
+        ]
+        for finding in self.notable:
+            parts += [f"### {text(finding.title)}", text(finding.headline)]
+            rows = [
+                CHANGE_HEADER,
+                ["---"] * 5,
+                *([*map(text, each.cells)] for each in finding.changes),
+            ]
+            if finding.changes:
+                parts.append("\n".join(f"| {' | '.join(cells)} |" for cells in rows))
+        return "\n\n".join(parts) + "\n"
+
+    def junit(self) -> bytes:
+        errors = sum(finding.status == "failed" for finding in self.findings)
+        failures = sum(not finding.passed for finding in self.findings) - errors
+        counts = {
+            "tests": str(len(self.findings)),
+            "failures": str(failures),
+            "errors": str(errors),
+        }
+        root = ElementTree.Element("testsuites", counts)
+        suite = ElementTree.SubElement(root, "testsuite", counts, name="halide-viz check")
+        for finding in self.findings:
+            pipeline, _, schedule = wording.printable(finding.title).partition(" / ")
+            case = ElementTree.SubElement(suite, "testcase", classname=pipeline, name=schedule)
+            if not finding.passed:
+                tag = "error" if finding.status == "failed" else "failure"
+                element = ElementTree.SubElement(
+                    case, tag, message=wording.printable(finding.headline)
+                )
+                element.text = wording.printable("\n".join([str(finding), *self.conclusion[1:]]))
+        ElementTree.indent(root)
+        return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"

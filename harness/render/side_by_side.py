@@ -1,0 +1,102 @@
+"""Several schedules in one film, on one clock, so that the one with more work ends later."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from harness.analysis.figures import Figures
+from harness.native import Array
+from harness.render import pen as draw
+from harness.render.films import Film, steps_shown
+from harness.render.frames import FramePainter
+from harness.render.legend import draw_legend
+from harness.render.pen import Pen
+from harness.scene.clock import duration
+from harness.scene.geometry import Rect
+from harness.scene.layout import lay_out
+from harness.scene.scene import Scene, build_scene
+from harness.scene.style import Pace, Style, pace_of
+from harness.scene.theme import THEMES
+from harness.trace.model import Trace
+
+_Entrant = tuple[Trace, Figures, Style]
+_HEADER, _FOOTER, _MARGIN, _LEAST_TILE_HEIGHT = 64, 52, 12, 270
+_CLOCK = "One clock: a tick for each load, store and inlined call."
+
+
+def side_by_side(entrants: Sequence[_Entrant], style: Style, format: str) -> Film:
+    size, tiles = _arrange(entrants, style)
+    durations = [duration(trace, by_work=True) for trace, _, _ in entrants]
+    pace = pace_of(max(durations), 1 if format == "png" else style.frames, format)
+    scenes = [
+        build_scene(
+            trace,
+            figures,
+            lay_out(trace, figures, (tile.width, tile.height), "compact", own.funcs),
+            max(durations),
+            pace.steps,
+            by_work=True,
+            reuse=style.view == "reuse",
+        )
+        for (trace, figures, own), tile in zip(entrants, tiles, strict=True)
+    ]
+    shares = [each / max(durations) for each in durations]
+    return Film(scenes, style, pace, _frames(scenes, tiles, shares, size, style, pace))
+
+
+def _arrange(entrants: Sequence[_Entrant], style: Style) -> tuple[tuple[int, int], list[Rect]]:
+    """The frame's size and a tile for each. The default frame grows taller to give them room."""
+    width, unit = style.frame_size[0], style.frame_size[0] / 1280
+    header, footer, margin = (round(each * unit) for each in (_HEADER, _FOOTER, _MARGIN))
+    trace, figures, own = max(
+        entrants, key=lambda entrant: sum(func.cells for func in entrant[0].funcs)
+    )
+    options = []
+    for columns in range(1, min(len(entrants), 3) + 1):
+        rows, height = -(-len(entrants) // columns), style.frame_size[1]
+        if style.frame_size == Style().frame_size:
+            height = max(height, header + footer + rows * _LEAST_TILE_HEIGHT)
+        tile = (width - 2 * margin) // columns, (height - header - footer) // rows
+        layout = lay_out(trace, figures, tile, "compact", own.funcs)
+        drawn = sum(panel.placed.body.width * panel.placed.body.height for panel in layout.panels)
+        tiles = [
+            Rect(margin + at % columns * tile[0], header + at // columns * tile[1], *tile)
+            for at in range(len(entrants))
+        ]
+        options.append((drawn / height**1.2, (width, height), tiles))
+    return max(options)[1:]
+
+
+def _frames(
+    scenes: list[Scene],
+    tiles: list[Rect],
+    shares: list[float],
+    size: tuple[int, int],
+    style: Style,
+    pace: Pace,
+) -> Iterator[Array]:
+    theme, pen, unit = THEMES[style.theme], Pen(style.font), size[0] / 1280
+    canvas = np.empty((size[1], size[0], 3), np.uint8)
+    draw.fill(canvas, Rect(0, 0, *size), theme.background)
+    left, baseline = round(28 * unit), round(44 * unit)
+    title = scenes[0].figures.pipeline
+    pen.text(
+        canvas, title, (left, baseline), round(30 * unit), theme.text, bold=True, room=size[0] // 2
+    )
+    pen.text(
+        canvas, _CLOCK, (size[0] - left, baseline), round(17 * unit), theme.muted, align="right"
+    )
+    draw_legend(canvas, scenes, theme, style.view, pen, unit)
+
+    painters = dict(enumerate(FramePainter(scene, style, scenes) for scene in scenes))
+    for step in steps_shown(pace):
+        for at, painter in list(painters.items()):
+            tile, done = tiles[at], step > shares[at] * pace.steps + 1 or step > pace.steps
+            share = min(step / pace.steps, shares[at])
+            picture = painter.frame(painter.last_step if done else step, share)
+            canvas[tile.y : tile.bottom, tile.x : tile.right] = picture
+            if done:
+                del painters[at]
+        yield canvas.copy()
