@@ -66,3 +66,42 @@ def pipeline_file(tmp_path):
         return path
 
     return write
+
+
+class InProcessCli(Cli):
+    """The same commands without a new process, which saves a second each."""
+
+    def __init__(self, folder, capfd):
+        super().__init__(folder)
+        self._capfd = capfd
+
+    def __call__(self, *arguments, status=0):
+        from harness.cli.main import execute
+
+        self._capfd.readouterr()
+        try:
+            code = execute([*map(str, arguments)])
+        except SystemExit as exit:
+            code = exit.code
+        result = self._capfd.readouterr()
+        assert code == status, result.out + result.err
+        return result
+
+
+@pytest.fixture
+def viz(tmp_path, capfd, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return InProcessCli(tmp_path, capfd)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The runs of a trace that is given as text or bytes."""
+    import harness
+
+    def read(content, **options):
+        path = tmp_path / "trace"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return harness.load(path, **options)
+
+    return read

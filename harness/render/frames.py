@@ -124,7 +124,7 @@ class FramePainter:
             colour = theme.store if stroke.worker == NO_WORKER else theme.workers[stroke.worker]
             thickness = 2 if panel.cell_size >= 30 else 1
             if stroke.in_vector:
-                steps.append((start, end, colour, max(round(panel.cell_size / 6), 3)))
+                steps.append((start, end, colour, max(round(panel.cell_size / 7), 2)))
             elif math.dist(start, end) < 1.3 * panel.cell_size:
                 steps.append((start, end, colour, thickness))
             else:

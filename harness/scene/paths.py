@@ -14,7 +14,7 @@ from harness.scene.layout import Layout, Panel
 from harness.trace.events import PRODUCE, UPDATE
 from harness.trace.model import STORE_KINDS, Trace
 
-_SMALLEST_CELL = 7
+_REGIONS_FROM, _STROKES_FROM = 4, 12  # Pixels per cell.
 _MOST_ROWS = 2_000_000
 _MOST_REGIONS = 300
 
@@ -42,7 +42,7 @@ def paths_of(trace: Trace, layout: Layout, spot_of_cell: Array) -> Paths:
     panels = [
         (number, panel)
         for number, panel in enumerate(layout.panels)
-        if panel.grid.exact and panel.cell_size >= _SMALLEST_CELL and trace.funcs[panel.func].stores
+        if panel.grid.exact and panel.cell_size >= _REGIONS_FROM and trace.funcs[panel.func].stores
     ]
     if not panels or trace.rows.length > _MOST_ROWS:
         return paths
@@ -63,11 +63,11 @@ def paths_of(trace: Trace, layout: Layout, spot_of_cell: Array) -> Paths:
     stores = np.concatenate(parts)
     for number, panel in panels:
         boxes = regions[panel.func]
-        if len(boxes) <= 1:
+        if len(boxes) <= 1 and panel.cell_size >= _STROKES_FROM:
             paths.strokes += _strokes(
                 number, panel, stores[stores[:, 0] == panel.func], spot_of_cell
             )
-        elif len(boxes) < _MOST_REGIONS:
+        elif 1 < len(boxes) < _MOST_REGIONS:
             paths.regions += [
                 (area, worker) for box, worker in boxes.items() for area in panel.region(box)
             ]

@@ -24,7 +24,8 @@ def route(packing: Packing, arrows: list[tuple[int, int]]) -> list[list[Point]]:
                 min(source.body.bottom, target.body.bottom),
             )
             if bottom - top > channel // 2:
-                level = (top + bottom) // 2
+                level = _shared_level(source, placed)
+                level = level if top < level - 3 < level + 3 < bottom else (top + bottom) // 2
                 routes.append([(start[0], level), (end[0], level)])
             else:
                 routes.append([start, (entering, start[1]), (entering, end[1]), end])
@@ -48,3 +49,9 @@ def _are_neighbours(source: Placed, target: Placed, placed: list[Placed]) -> boo
         return False
     row = [each.column.x for each in placed if each.column.y == source.column.y]
     return not any(source.column.x < x < target.column.x for x in row)
+
+
+def _shared_level(source: Placed, placed: list[Placed]) -> int:
+    """The middle of what a row's nodes have in common, so that its arrows line up."""
+    row = [each.body for each in placed if each.column.y == source.column.y]
+    return (max(body.y for body in row) + min(body.bottom for body in row)) // 2

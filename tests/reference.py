@@ -1,0 +1,228 @@
+"""A slow, obvious reading of a trace: one Python object per value, and dictionaries."""
+
+import json
+import math
+import re
+import struct
+from collections import Counter, OrderedDict, defaultdict
+from dataclasses import dataclass
+from itertools import groupby
+
+KINDS = [
+    *("Load", "Store", "Begin realization", "End realization", "Produce", "End produce"),
+    *("Consume", "End consume", "Begin pipeline", "End pipeline", "Tag"),
+]
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: str
+    func: str
+    element: int
+    points: tuple
+    """A tuple of coordinates for each lane."""
+    values: tuple
+    tag: str
+
+
+def _lanes(numbers, lanes):
+    return tuple(tuple(numbers[lane::lanes]) for lane in range(lanes))
+
+
+def read_text(data):
+    pattern = rf"({'|'.join(KINDS)}) (.+?)\.(\d+)\((.*?)\)(?: = (.*)| tag = \"(.*)\")?"
+    for line in data.decode().splitlines():
+        kind, func, element, coordinates, values, tag = re.fullmatch(pattern, line).groups("")
+        lanes = coordinates.split(">")[0].count(",") + 1 if "<" in coordinates else 1
+        numbers, values = (
+            [*map(int, re.findall(r"-?\d+", each))] for each in (coordinates, values)
+        )
+        yield Event(kind, func, int(element), _lanes(numbers, lanes), tuple(values), tag)
+
+
+def read_packets(data):
+    """Of int32 values only."""
+    at = 0
+    while at < len(data):
+        size, _, _, bits, lanes, kind, _, element, count = struct.unpack_from(
+            "<IiBBHiiii", data, at
+        )
+        stored = lanes if bits else 0
+        numbers = struct.unpack_from(f"<{count + stored}i", data, at + 28)
+        func, tag, *_ = (
+            data[at + 28 + 4 * len(numbers) : at + size].decode(errors="replace").split("\0")
+        )
+        yield Event(
+            KINDS[kind], func, element, _lanes(numbers[:count], lanes or 1), numbers[count:], tag
+        )
+        at += size
+
+
+def inside(point, box):
+    return all(
+        0 <= at - low < extent for at, low, extent in zip(point, box[::2], box[1::2], strict=True)
+    )
+
+
+def unmasked(events, stages):
+    """The events with each predicated vector once, and only the lanes that the schedule keeps."""
+    kept, loads, boxes = [], [], {}
+    for event, copies in groupby(events):
+        copies, stage = len(list(copies)), stages.get(event.func.partition("$")[0])
+        if event.kind == "Load":
+            loads += [event] * copies
+            continue
+        if event.kind == "Produce":
+            boxes[event.func] = event.points[0]
+        if event.kind == "Store" and stage.masked and len(event.points) > 1:
+            box = boxes[event.func]
+            tiles = [(point[0] - box[0]) // (stage.tile_width or 2**31) for point in event.points]
+            live = [
+                at
+                for at, point in enumerate(event.points)
+                if inside(point, box) and tiles[at] == tiles[0]
+            ]
+            if stage.masked == "PredicateStores":
+                event, copies = _only(event, live), 1
+            else:
+                counts = Counter(loads).items()
+                loads = [
+                    _only(load, live)
+                    for load, count in counts
+                    for _ in range(count // len(live) or 1)
+                ]
+        kept += [*loads, *[event] * copies]
+        loads = []
+    return kept
+
+
+def _only(event, lanes):
+    if len(event.points) == 1:
+        return event
+    points, values = (tuple(each[at] for at in lanes) for each in (event.points, event.values))
+    return Event(event.kind, event.func, event.element, points, values, event.tag)
+
+
+def notes(events, topic):
+    prefix = f"halide-viz/1 {topic} "
+    found = [
+        json.loads(each.tag.removeprefix(prefix)) for each in events if each.tag.startswith(prefix)
+    ]
+    return {note["name"]: note for note in found}
+
+
+def quantile(distances, share):
+    """By nearest rank, to twelve binary digits."""
+    if not distances:
+        return None
+    distance = sorted(distances)[math.ceil(share * len(distances) / 100) - 1]
+    dropped = max(distance.bit_length() - 12, 0)
+    return distance >> dropped << dropped
+
+
+class Reading:
+    """Replays a run. `stale` lists the loads that did not carry the value stored last."""
+
+    def __init__(self, events, output, cache_bytes):
+        self.counts = defaultdict(Counter)
+        self.touched, self.stored = defaultdict(set), defaultdict(set)
+        self.distances = defaultdict(list)
+        self.memory = defaultdict(dict)
+        self.edges, self.stale = Counter(), []
+        self.tasks = self.serial = self.shared = self.room = 0
+        self._layouts, self._buffers = notes(events, "func"), notes(events, "buffer")
+        self._boxes, self._cache, self._lines = {}, OrderedDict(), cache_bytes // 64
+        self._clock, self._pure, self._pending, self._open, self._loops = (
+            0,
+            set(),
+            [],
+            [],
+            defaultdict(list),
+        )
+        for event in events:
+            self._take(event)
+        self.counts[output]["used"] += sum(not used for _, _, used in self.memory[output].values())
+
+    def _take(self, event):
+        if event.kind == "Begin realization":
+            self._boxes[event.func] = event.points[0]
+            self.memory[event.func].clear()
+        elif event.tag.endswith(" task"):
+            self.tasks += 1
+            self._open.append((event.points[0][1], self._clock))
+        elif event.tag.endswith(" end-task"):
+            extent, began = self._open.pop()
+            sizes = self._loops[len(self._open)]
+            sizes.append(self._clock - began)
+            if len(sizes) == extent:
+                self.shared, self.room = self.shared + sum(sizes), self.room + extent * max(sizes)
+                sizes.clear()
+        elif event.kind in ("Load", "Store"):
+            for point, value in zip(event.points, event.values, strict=True):
+                self._clock += 1
+                self.serial += not self._open
+                self.touched[event.func].add(point)
+                self._touch_cache(event, point)
+                (self._load if event.kind == "Load" else self._store)(event, point, value)
+
+    def _load(self, event, point, value):
+        self.counts[event.func]["loads"] += 1
+        self._pending.append(event.func)
+        if held := self.memory[event.func].get((event.element, point)):
+            stored, stored_at, used = held
+            self.counts[event.func]["used"] += not used
+            self.distances[event.func].append(self._clock - stored_at)
+            self.memory[event.func][event.element, point] = stored, stored_at, True
+            if stored != value:
+                self.stale.append((event.func, point))
+
+    def _store(self, event, point, value):
+        counts, cell = self.counts[event.func], (event.func, event.element, point)
+        counts["stores"] += 1
+        counts["vector"] += len(event.points) > 1
+        counts["width"] = max(counts["width"], len(event.points))
+        if value % 2:
+            counts["updates"] += 1
+        else:
+            counts["recomputed"] += cell in self._pure
+            self._pure.add(cell)
+        self.stored[event.func].add(point)
+        self.memory[event.func][event.element, point] = value, self._clock, False
+        self.edges.update((producer, event.func) for producer in self._pending)
+        self._pending = []
+
+    def _touch_cache(self, event, point):
+        if buffer := self._buffers.get(event.func):
+            parts = zip(point, buffer["mins"], buffer["strides"], strict=True)
+            offset = sum((at - low) * stride for at, low, stride in parts)
+        else:
+            box, offset = self._boxes[event.func], 0
+            constants = self._layouts[event.func]["allocated_extents"] or [0] * len(point)
+            for dimension in reversed(range(len(point))):
+                low, needed = box[2 * dimension : 2 * dimension + 2]
+                extent = constants[dimension] or needed
+                index = point[dimension] % extent if extent < needed else point[dimension] - low
+                offset = offset * extent + index
+        line = event.func, event.element, 4 * offset // 64
+        self.counts[event.func]["misses"] += line not in self._cache
+        self._cache[line] = None
+        self._cache.move_to_end(line)
+        if len(self._cache) > self._lines:
+            self._cache.popitem(last=False)
+
+    def figures(self, func):
+        counts, points = self.counts[func], self.touched[func]
+        return {
+            "stores": counts["stores"],
+            "loads": counts["loads"],
+            "points": len(self.stored[func] or points),
+            "recomputed": counts["recomputed"],
+            "updates": counts["updates"],
+            "bounds": [(min(axis), max(axis)) for axis in zip(*points, strict=True)] or None,
+            "unused": counts["stores"] - counts["used"] if counts["stores"] else None,
+            "vector_share": counts["vector"] / counts["stores"] if counts["stores"] else None,
+            "vector_width": counts["width"] or None,
+            "cache_misses": counts["misses"],
+            "median": quantile(self.distances[func], 50),
+            "p95": quantile(self.distances[func], 95),
+        }
