@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import halide as hl
@@ -63,7 +64,7 @@ def bind_buffers(
             buffer = hl.Buffer(parameter.type(), guess, order)
         else:
             built.supply.check_size(f"The region needed of {name}", _extents(buffer))
-            buffer.allocate()
+            buffer = _allocated(buffer, parameter)
         built.supply.fill(plain_names([name])[name], buffer, guess)
         parameter.set_buffer(buffer)
     built.supply.check_all_used()
@@ -73,12 +74,29 @@ def bind_buffers(
 def _allocate(built: Built, output: hl.Func, query: hl.Buffer) -> hl.Buffer:
     name = plain_names([output.name()])[output.name()]
     built.supply.check_size(f"The output {name}", _extents(query))
-    query.allocate()
-    np.asarray(query)[...] = 0  # A pure definition of `undef` starts from what is there.
-    remark = enlargement(name, output_shape(built, output), query)
+    buffer = _allocated(query, output.output_buffers()[0].parameter())
+    np.asarray(buffer)[...] = 0  # A pure definition of `undef` starts from what is there.
+    remark = enlargement(name, output_shape(built, output), buffer)
     if remark and remark not in built.remarks:
         built.remarks.append(remark)
-    return query
+    return buffer
+
+
+def _allocated(query: hl.Buffer, parameter: Any) -> hl.Buffer:
+    """A query leaves free strides as if planar, so with interleaved channels its rows overlap."""
+    extents = _extents(query)
+    strides = [query.dim(axis).stride() for axis in range(len(extents))]
+    spans = sorted(pair for pair in zip(strides, extents, strict=True) if pair[1] > 1)
+    if all(stride * extent <= outer for (stride, extent), (outer, _) in pairwise(spans)):
+        query.allocate()
+        return query
+    order = sorted(
+        range(len(extents)),
+        key=lambda axis: (not parameter.stride_constraint(axis).defined(), strides[axis]),
+    )
+    buffer = hl.Buffer(query.type(), extents, order)
+    buffer.set_min(_mins(query))
+    return buffer
 
 
 def output_arrays(built: Built, buffers: list[tuple[hl.Func, hl.Buffer]]) -> dict[str, Any]:
