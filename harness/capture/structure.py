@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -45,10 +46,11 @@ def read_structure(pipeline: hl.Pipeline) -> Structure:
     for name, node in zip(names, nodes, strict=True):
         wrappers = node.child("schedule", "FuncSchedule").children("wrappers", "Wrapper")
         _call_through(name, {w.text("caller"): names[w.integer("func")] for w in wrappers}, funcs)
-    for name in inputs:
+    for name, note in funcs.items():
         # An ImageParam is called through a Func of Halide's own, which only a schedule shows.
-        if f"{name}_im" in funcs and funcs[f"{name}_im"].inlined:
-            _call_through(f"{name}_im", {"": name}, funcs)
+        image = re.fullmatch(r"(.*)_im(?:\$\d+)?", name)
+        if image and image[1] in inputs and note.inlined:
+            _call_through(name, {"": image[1]}, funcs)
 
     buffers = []
     for buffer in root.children("buffers", "Buffer"):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 import halide as hl
 
-from harness.capture import blame, jobs
+from harness.capture import atomics, blame, jobs
 from harness.capture.jobs import Job, Outcome
 from harness.capture.lifetimes import keep_arrays_alive
 from harness.capture.targets import with_tracing, without_gpu, without_tracing
@@ -96,7 +96,15 @@ class _Worker:
             run = RunNote(
                 algorithm.name, variant.name, list(built.size), cache_bytes=algorithm.cache
             )
-            self._trace(built, target, run, variant.code.summary)
+            try:
+                self._trace(built, target, run, variant.code.summary)
+            except hl.HalideError as error:
+                if not atomics.is_tracing_bug(error):
+                    raise
+                with atomics.unguarded():
+                    plain = build(algorithm, variant, job.settings, target, timed=False)
+                plain.remarks.append(atomics.REMARK)
+                self._trace(plain, target, run, variant.code.summary)
         if job.task != "trace" or job.keep_outputs:
             self._realize(built, target)
 
