@@ -20,7 +20,7 @@ from harness.capture.shipping import origin_of
 from harness.errors import BadInput, HarnessError, PipelineFailed, unknown_name
 from harness.files import file_name
 from harness.limits import Limits
-from harness.scene.style import Style
+from harness.scene.style import Style, format_of
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import Listing, find_origin
 
@@ -64,10 +64,17 @@ class Run:
         on_frame: OnFrame | None = None,
     ) -> None:
         """Write the animation to each path, as a GIF, MP4, PNG or HTML page by its ending."""
-        from harness.render.films import film_of, save_films
+        style = style or Style()
+        files = [Path(path) for path in paths]
+        pages = [path for path in files if format_of(path) == "html"]
+        if films := [path for path in files if path not in pages]:
+            from harness.render.films import film_of, save_films
 
-        film_for = partial(film_of, self.trace, self.figures, style or Style())
-        save_films([Path(path) for path in paths], film_for, on_frame)
+            save_films(films, partial(film_of, self.trace, self.figures, style), on_frame)
+        for page in pages:
+            from harness.render.player import write_player
+
+            write_player(page, [(self.trace, self.figures)], style)
 
     def show(self, style: Style | None = None) -> bool:
         """Play the animation in a window. Returns False if there is no display."""

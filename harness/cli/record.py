@@ -23,7 +23,7 @@ EXAMPLE = "-- python lesson.py"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_output(
-        parser, "gif,png", None, "gets index.html and the runs (default: out/<program>)"
+        parser, "gif,png,html", None, "gets index.html and the runs (default: out/<program>)"
     )
     shared.add_cache(parser)
     shared.add_json(parser)

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
     shared.add_schedules(parser)
     shared.add_output(
-        parser, "gif,png", "out", "writes DIR/<pipeline>/<schedule>.<format> (default: out)"
+        parser, "gif,png,html", "out", "writes DIR/<pipeline>/<schedule>.<format> (default: out)"
     )
     parser.add_argument("--show", action="store_true", help="also play each animation in a window")
     shared.add_encoding(parser)

@@ -1,0 +1,5 @@
+"""The interactive player: one HTML file that needs nothing else. `docs/player.md` describes it."""
+
+from harness.render.player.page import PlayerTable, write_player
+
+__all__ = ["PlayerTable", "write_player"]

@@ -1,0 +1,111 @@
+"""Every value that a run stored or was given, and the values that each was computed from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.analysis.provenance import feeding_loads
+from harness.native import Array, kernel
+from harness.scene.changes import EMPTY_SHADE, UNKNOWN_SHADE, step_of
+from harness.scene.clock import Clock
+from harness.scene.scene import Scene
+from harness.scene.spots import NOT_DRAWN
+from harness.trace.events import BEGIN_REALIZATION, LOAD, UNKNOWN_VALUE
+from harness.trace.rows import is_store
+
+ENTRY = np.dtype([("value", "i8"), ("spot", "i4"), ("step", "i4"), ("sources", "i4")], align=True)
+"""A value that was loaded without having been stored, as an input's is, has step 0."""
+
+_NONE = -1
+
+
+@dataclass
+class Ledger:
+    entries: Array
+    sources: Array | None
+    """The entries that each entry was computed from, end to end. All come before it."""
+    exact: bool
+    """Values are as the rows hold them. Otherwise they are floats, rounded to 32 bits."""
+
+
+class _Books(NamedTuple):
+    entries: Array
+    sources: Array
+    counts: Array
+    """Entries and sources so far."""
+    latest: Array
+    """For each cell: its newest entry."""
+    realized_at: Array
+    """For each Func: entries before this one belong to storage that is gone."""
+    memoized: Array
+    spot_of_cell: Array
+    ticks: int
+    steps: int
+
+
+def full_ledger(scene: Scene, ticks: int, by_work: bool, most_sources: int) -> Ledger:
+    """An entry for each store. With more than `most_sources` in all, it lists no sources."""
+    trace = scene.trace
+    books = _Books(
+        np.zeros(trace.rows.length, ENTRY),
+        np.empty(most_sources, np.int32),
+        np.zeros(2, np.int64),
+        np.full(trace.cells.size, _NONE, np.int32),
+        np.zeros(len(trace.funcs), np.int64),
+        np.array([bool(func.note and func.note.memoized) for func in trace.funcs], bool),
+        scene.spot_of_cell,
+        ticks,
+        len(scene.steps) - 2,
+    )
+    clock = Clock.of(trace, by_work)
+    for chunk in trace.rows:
+        times, _ = clock.add(chunk)
+        _enter(chunk.rows, times, books, *np.empty((2, len(chunk.rows)), np.int64))
+    entries, sources = books.counts.tolist()
+    listed = books.sources[:sources] if sources < most_sources else None
+    return Ledger(books.entries[:entries], listed, exact=True)
+
+
+def brief_ledger(scene: Scene) -> Ledger:
+    """An entry for each step in which a spot was stored to, with the last value."""
+    given = np.flatnonzero(scene.spots["shade"] != EMPTY_SHADE)
+    parts = scene.spots[given], scene.changes[scene.changes["stores"] > 0]
+    entries = np.zeros(sum(map(len, parts)), ENTRY)
+    entries["spot"] = np.concatenate([given, parts[1]["spot"]])
+    entries["step"][len(given) :] = parts[1]["step"]
+    values, shades = (np.concatenate([each[name] for each in parts]) for name in ("value", "shade"))
+    bits = values.astype(np.float64).view(np.int64)
+    entries["value"] = np.where(shades == UNKNOWN_SHADE, UNKNOWN_VALUE, bits)
+    return Ledger(entries, None, exact=False)
+
+
+@kernel
+def _enter(rows: Array, times: Array, books: _Books, entry_of_row: Array, found: Array) -> None:
+    for at in range(len(rows)):
+        row = rows[at]
+        kind, cell, func = row["kind"], row["cell"], row["func"]
+        if kind == BEGIN_REALIZATION and not books.memoized[func]:
+            books.realized_at[func] = books.counts[0]
+        if kind != LOAD and not is_store(kind):
+            continue
+        if kind == LOAD and cell >= 0 and books.latest[cell] >= books.realized_at[func]:
+            entry_of_row[at] = books.latest[cell]
+            continue
+        entry = books.entries[books.counts[0]]
+        entry_of_row[at] = books.counts[0]
+        books.counts[0] += 1
+        entry["value"], entry["spot"] = row["value"], NOT_DRAWN
+        if cell >= 0:
+            entry["spot"], books.latest[cell] = books.spot_of_cell[cell], entry_of_row[at]
+        if kind == LOAD:
+            continue
+        entry["step"] = step_of(times[at], books.ticks, books.steps)
+        room = len(books.sources) - books.counts[1]
+        if room:
+            entry["sources"] = min(feeding_loads(rows, at, found), room)
+            for index in range(entry["sources"]):
+                books.sources[books.counts[1] + index] = entry_of_row[found[index]]
+            books.counts[1] += entry["sources"]

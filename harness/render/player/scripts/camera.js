@@ -1,0 +1,122 @@
+// Picks the arrangement that suits a canvas, and maps it to the canvas's pixels.
+
+const MARGIN = 10, LEGIBLE = 11, MOST_ENLARGED = 1.7, LARGEST_CELL = 120;
+
+class Camera {
+  constructor(run) {
+    this.run = run;
+    this.zoom = 1;
+  }
+
+  resize(width, height) {
+    if (width === this.width && height === this.height) return;
+    Object.assign(this, { width, height });
+    const ratio = devicePixelRatio, margin = 2 * MARGIN * ratio;
+    const options = this.run.arrangements.map((arrangement) => {
+      const { bounds, merit, nameSize } = arrangement;
+      const room = Math.min((width - margin) / bounds[2], (height - margin) / bounds[3]);
+      const fit = clamp(room, 0.01, MOST_ENLARGED * ratio);
+      return { arrangement, fit, score: merit * fit * Math.min((nameSize * fit) / ratio / LEGIBLE, 1) ** 2 };
+    });
+    const { arrangement, fit } = options.reduce((best, each) => (each.score > best.score ? each : best));
+    // Cells of a whole number of pixels make an even grid.
+    const cell = arrangement.cell * fit;
+    this.fit = cell >= SHAPES_FROM ? Math.floor(cell) / arrangement.cell : fit;
+    if (arrangement !== this.arrangement) {
+      this.arrangement = arrangement;
+      this.reset();
+    }
+    this.panBy(0, 0);
+  }
+
+  get scale() {
+    return this.fit * this.zoom;
+  }
+
+  reset() {
+    const [x, y, width, height] = this.arrangement.bounds;
+    this.zoom = 1;
+    this.centre = [x + width / 2, y + height / 2];
+  }
+
+  /** What lies at the pixel (x, y) stays there. */
+  zoomBy(factor, x = this.width / 2, y = this.height / 2) {
+    const cells = this.run.panels.map((panel) => this.arrangement.nodes[panel.node].planes[0][2] / panel.columns);
+    const most = Math.max((LARGEST_CELL * devicePixelRatio) / (Math.min(...cells) * this.fit), 2);
+    const before = this.zoom;
+    this.zoom = clamp(before * factor, 1, most);
+    const growth = this.zoom / before - 1;
+    this.panBy((this.width / 2 - x) * growth, (this.height / 2 - y) * growth);
+    if (this.zoom < 1.001) this.reset();
+  }
+
+  panBy(across, down) {
+    const [x, y, width, height] = this.arrangement.bounds;
+    this.centre = [
+      clamp(this.centre[0] - across / this.scale, x, x + width),
+      clamp(this.centre[1] - down / this.scale, y, y + height),
+    ];
+  }
+
+  point([x, y]) {
+    return [
+      Math.round((x - this.centre[0]) * this.scale + this.width / 2 + 0.01),
+      Math.round((y - this.centre[1]) * this.scale + this.height / 2 + 0.01),
+    ];
+  }
+
+  rect([x, y, width, height]) {
+    return [...this.point([x, y]), Math.round(width * this.scale), Math.round(height * this.scale)];
+  }
+
+  planeRect(panel, plane) {
+    return this.rect(this.arrangement.nodes[panel.node].planes[plane]);
+  }
+
+  /** In the page's pixels, not the screen's. */
+  cellSize(panel) {
+    const [, , width, height] = this.planeRect(panel, 0);
+    return Math.min(width / panel.columns, height / panel.rows) / devicePixelRatio;
+  }
+
+  /** The grid line after each large cell. */
+  gap(panel) {
+    const size = this.cellSize(panel);
+    return size < SHAPES_FROM ? 0 : Math.round(devicePixelRatio * (size < NUMBERS_FROM ? 1 : 2));
+  }
+
+  blockRect(panel, plane, column, row, columns = 1, rows = 1) {
+    const [x, y, width, height] = this.planeRect(panel, plane), gap = this.gap(panel);
+    const [left, right] = [column, column + columns].map((at) => Math.floor((width * at) / panel.columns));
+    const [top, bottom] = [row, row + rows].map((at) => Math.floor((height * at) / panel.rows));
+    return [x + left, y + top, Math.max(right - left - gap, 1), Math.max(bottom - top - gap, 1)];
+  }
+
+  cellRect(spot) {
+    const panel = this.run.panelOf(spot), { plane, column, row } = panel.placeOf(spot);
+    return this.blockRect(panel, plane, column, row);
+  }
+
+  cellUnder(x, y) {
+    for (const panel of this.run.panels) {
+      for (let plane = 0; plane < panel.planes; plane++) {
+        const [left, top, width, height] = this.planeRect(panel, plane);
+        const column = Math.floor(((x - left) * panel.columns) / width);
+        const row = Math.floor(((y - top) * panel.rows) / height);
+        if (column < 0 || column >= panel.columns || row < 0 || row >= panel.rows) continue;
+        const cell = panel.spotAt(plane, column, row);
+        return panel.holds(cell) ? cell : null;
+      }
+    }
+    return null;
+  }
+
+  reveal(cell) {
+    if (this.zoom === 1) return;
+    const [x, y, width, height] = this.cellRect(cell), margin = 3 * MARGIN * devicePixelRatio;
+    this.panBy(
+      clamp(x, margin, this.width - width - margin) - x,
+      clamp(y, margin, this.height - height - margin) - y,
+    );
+  }
+}

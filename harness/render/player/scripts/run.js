@@ -1,0 +1,91 @@
+// One schedule's data at the playhead, and the cell that is selected in it.
+
+const WORKERS = 4;
+const FADE_STEPS = 3;
+
+class Run {
+  constructor(data) {
+    Object.assign(this, data);
+    this.panels = data.panels.map((panel) => new Panel(panel));
+    this.replay = new Replay(data);
+    this.ledger = new Ledger(data.ledger, data.spots.cells.length);
+    this.panelNumbers = new Uint8Array(data.spots.cells.length);
+    this.panels.forEach((panel, at) => this.panelNumbers.fill(at, panel.firstSpot, panel.endSpot));
+    this.selection = null;
+  }
+
+  panelOf(spot) {
+    return this.panels[this.panelNumbers[spot]];
+  }
+
+  get finished() {
+    return this.step >= this.end;
+  }
+
+  /** `stride` is how many stores count as one while a glow fades. */
+  seek(step, stride) {
+    this.step = step;
+    this.replay.seek(step);
+    const stops = this.steps.storeStops, passed = countUpTo(stops, step - 1);
+    // For each brightness, the first change that has it. A store's loads light with it.
+    this.glowsFrom = Array.from({ length: FADE_STEPS }, (_, age) => {
+      const before = stops[passed - (age + 1) * stride] ?? 0;
+      return this.finished ? this.replay.applied : this.changes.starts[before + 1];
+    });
+  }
+
+  /** The last store of each worker in this step, and then that of the serial code. */
+  cursors() {
+    const { funcs, spots, updating, storeStops, stores } = this.steps, found = [];
+    // On a comparison's clock, the steps of a store's loads belong to that store.
+    const step = this.step && (storeStops[countUpTo(storeStops, this.step - 1)] ?? this.step);
+    for (let worker = 0; worker <= WORKERS; worker++) {
+      const at = worker * stores.length + step;
+      if (funcs[at] !== NONE) found.push({ worker, func: funcs[at], spot: spots[at], updating: updating[at] > 0 });
+    }
+    return found;
+  }
+
+  /** A spot's value as text, or null while it has none. */
+  valueOf(spot) {
+    if (this.replay.lastStore[spot] === NONE && this.spots.shade[spot] === EMPTY_SHADE) return null;
+    const panel = this.panelOf(spot), entry = this.ledger.entryAt(spot, this.step);
+    return this.ledger.spell(entry, panel.types[panel.elementOf(spot)]);
+  }
+
+  /** A cell's place in words that hold for other runs, and for the address. */
+  addressOf(cell) {
+    const panel = this.panelOf(cell);
+    return { name: panel.name, point: panel.pointOf(cell), tupleElement: panel.elementOf(cell) };
+  }
+
+  cellAt({ name, point, tupleElement }) {
+    return this.panels.find((panel) => panel.name === name)?.cellAt(point, tupleElement) ?? null;
+  }
+
+  /** Select a cell, or none. `store` narrows that to one of the times that it was stored. */
+  select(cell, store = null) {
+    this.selection = null;
+    if (cell === null) return;
+    const { ledger } = this;
+    const channels = this.panelOf(cell).spotsOf(cell).map((spot) => ledger.entriesOf(spot));
+    const stored = channels.map((entries) => entries.filter((entry) => ledger.step[entry] > 0));
+    const chosen = store === null ? channels.flat() : stored.flatMap((entries) => entries[store] ?? []);
+    const marks = new Uint8Array(this.panelNumbers.length);
+    const sources = this.panels.map(() => 0), users = this.panels.map(() => 0);
+    const lineage = ledger.lineageOf(chosen);
+    let hidden = 0;
+    for (let entry = 0; entry < lineage.length; entry++) {
+      const spot = ledger.spot[entry], mark = lineage[entry];
+      if (spot === NONE) hidden |= mark;
+      if (!mark || spot === NONE) continue;
+      const marked = this.panelOf(spot).cellOf(spot), fresh = mark & ~marks[marked];
+      if (fresh & SOURCE) sources[this.panelNumbers[spot]]++;
+      if (fresh & USER) users[this.panelNumbers[spot]]++;
+      marks[marked] |= mark;
+    }
+    marks[cell] = CHOSEN;
+    const storeSteps = stored[0].map((entry) => ledger.step[entry]);
+    this.selection = { cell, store, storeSteps, marks, sources, users, hidden };
+  }
+}
