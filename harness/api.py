@@ -23,6 +23,7 @@ from harness.limits import Limits
 from harness.scene.style import Style, format_of
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import Listing, find_origin
+from harness.spec.params import Picture
 
 # The rest is imported where it is used: numba loads while the worker compiles, and OpenCV only
 # if something is drawn.
@@ -298,6 +299,8 @@ def settings_of(
 def _read_input(given: Any) -> Any:
     import numpy as np
 
+    if isinstance(given, Picture):
+        return given
     if not isinstance(given, str | os.PathLike):
         return np.asarray(given)
     path = Path(given).expanduser()
@@ -305,7 +308,7 @@ def _read_input(given: Any) -> Any:
         if path.suffix.lower() != ".npy":
             from harness.render.pictures import read_picture
 
-            return read_picture(path)
+            return Picture(read_picture(path))
         array = np.load(path, allow_pickle=False)
     except (OSError, ValueError, EOFError) as error:
         raise BadInput(

@@ -67,8 +67,8 @@ def inside(point, box):
 def unmasked(events, stages):
     """The events with each predicated vector once, and only the lanes that the schedule keeps."""
     kept, loads, boxes = [], [], {}
-    for event, copies in groupby(events):
-        copies, stage = len(list(copies)), stages.get(event.func.partition("$")[0])
+    for event, repeats in groupby(events):
+        copies, stage = len(list(repeats)), stages.get(event.func.partition("$")[0])
         if event.kind == "Load":
             loads += [event] * copies
             continue

@@ -3,7 +3,6 @@
 For a longer search: CASES=500 .venv/bin/pytest -n auto tests/test_random_schedules.py
 """
 
-import itertools
 import os
 import re
 import subprocess
@@ -31,7 +30,7 @@ output.realize(drawn.size, hl.get_host_target().with_feature(hl.TargetFeature.Pr
 def legal_case(seed):
     """A case that Halide compiles and runs, and what Halide's profiler says of its memory."""
     imports = "import inspect; from harness.capture.describing import all_funcs\n"
-    for attempt in itertools.count():
+    for attempt in range(30):
         case = draw_case(f"{seed}/{attempt}")
         # In a process of its own, since some schedules crash Halide's compiler.
         command = [sys.executable, "-c", imports + PRELUDE + case.source + PROFILE]
@@ -39,7 +38,7 @@ def legal_case(seed):
         profiled = subprocess.run(command, capture_output=True, text=True, env=environment)
         if profiled.returncode == 0:
             return case, profiled.stdout
-        assert attempt < 30, profiled.stderr
+    raise AssertionError(profiled.stderr)
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CASES", "30"))))

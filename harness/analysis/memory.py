@@ -66,7 +66,8 @@ class Memory(NamedTuple):
                 holder["intermediate"], holder["on_stack"] = True, func.note.on_stack
                 holder["hoisted"], holder["memoized"] = func.note.hoisted, func.note.memoized
                 holder["elements"] = len(func.types)
-                holder["point_bytes"] = sum(each.bytes for each in func.types)
+                copies = min(max(func.note.copies, 1), 2**16)
+                holder["point_bytes"] = copies * sum(each.bytes for each in func.types)
                 holder["constant_bytes"] = min(max(func.note.stack_bytes, 0), 2**40)
                 holder["freed_after"] = numbers.get(func.note.freed_after, NO_FUNC)
         holders["frees_others"] = np.isin(np.arange(len(holders)), holders["freed_after"])
@@ -142,17 +143,26 @@ def _begin(memory: Memory, entries: Array, at: int, func: int, box: Array) -> No
 
 @inline
 def _claim_blocks(memory: Memory, holder: Record, func: int, least: int) -> bool:
-    """Halide allocates just before it realizes, so a Func's blocks are the newest unclaimed."""
-    wanted = holder["elements"]
-    for at in range(memory.totals[0]["blocks"] - 1, -1, -1):
-        block = memory.blocks[at]
-        fits = not holder["hoisted"] or holder["elements"] > 1 or block["bytes"] >= least
-        if wanted and block["func"] == NO_FUNC and fits:
-            block["func"] = func
-            holder["heap"] += block["bytes"]
-            wanted -= 1
+    """Halide allocates just before it realizes, so a Func's blocks are the newest unclaimed.
+    Hoisted blocks were allocated long before, and go by size: the smallest that is large enough.
+    """
+    for _ in range(holder["elements"]):
+        best = -1
+        for at in range(memory.totals[0]["blocks"] - 1, -1, -1):
+            size = memory.blocks[at]["bytes"]
+            if memory.blocks[at]["func"] != NO_FUNC:
+                continue
+            if best < 0 or (
+                holder["hoisted"]
+                and size >= least
+                and not least <= memory.blocks[best]["bytes"] <= size
+            ):
+                best = at
+        if best >= 0:
+            memory.blocks[best]["func"] = func
+            holder["heap"] += memory.blocks[best]["bytes"]
     holder["peak_heap"] = max(holder["peak_heap"], holder["heap"])
-    return bool(wanted < holder["elements"])
+    return bool(holder["heap"])
 
 
 @inline

@@ -13,7 +13,7 @@ _SLOTS = {
     "Func": "name _ types _ _ args schedule pure updates _ _ extern_arguments extern_name",
     "Type": "code bits",
     "FuncSchedule": "store_level compute_level hoist_level storage _ _ wrappers memory_type "
-    "memoized asynchronous",
+    "memoized asynchronous ring_buffer _",
     "LoopLevel": "func _ var",
     "StorageDim": "var alignment _",
     "Wrapper": "caller func",

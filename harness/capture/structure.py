@@ -140,6 +140,7 @@ def _read_func(func: Node, names: list[str], output: bool, inputs: dict[str, Fun
         storage_order=[args.index(var) for var in alignments],
         alignments=[alignments[var] for var in args],
         hoisted=bool(schedule.child("hoist_level", "LoopLevel").text("var")),
+        copies=schedule.constant("ring_buffer") or 1,
     )
     for argument in func.children("extern_arguments", "ExternArgument"):
         if argument.byte("kind") == _FUNC_ARGUMENT:

@@ -37,7 +37,7 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def sentence(text: str) -> None:
     """Wrapped in a terminal, and one line in a pipe."""
-    width = min(shutil.get_terminal_size((10_000, 0)).columns, 10_000)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     say(
         textwrap.fill(
             text, width, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False

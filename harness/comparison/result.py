@@ -130,6 +130,7 @@ class Comparison:
     ) -> None:
         """Write the schedules side by side, in the format of each path's ending."""
         from harness.render.films import save_films
+        from harness.render.player import PlayerTable, write_player
         from harness.render.side_by_side import side_by_side
 
         style, runs = style or Style(), self._drawable()[:MOST_ANIMATED]
@@ -137,6 +138,9 @@ class Comparison:
         traces = [(run.trace, run.figures, own) for run, own, _ in styled]
         films = [path for path in paths if format_of(path) != "html"]
         save_films(films, lambda format: side_by_side(traces, style, format), on_frame)
+        table = PlayerTable(self.table.header, self.table.rows, self.table.best)
+        for page in (path for path in paths if path not in films):
+            write_player(page, [(trace, figures) for trace, figures, _ in traces], style, table)
 
     def _drawable(self) -> list[api.Run]:
         runs = [each.attempt.run for each in self.contenders if not each.attempt.error]

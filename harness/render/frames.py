@@ -133,7 +133,7 @@ class FramePainter:
             faint = image.copy()
             for jump in jumps:
                 draw.line(faint, *jump)
-            cv2.addWeighted(image, 0.55, faint, 0.45, 0, image)
+            cv2.addWeighted(image, 0.4, faint, 0.6, 0, image)
         for step in steps:
             draw.line(image, *step)
 

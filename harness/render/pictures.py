@@ -17,13 +17,10 @@ def read_picture(path: Path) -> Array:
     OpenCV reads it, because imageio's default reader cuts a 16-bit colour PNG to 8 bits.
     """
     data = np.fromfile(path, np.uint8)
-    # Only the second mode keeps alpha, and only the first applies an EXIF rotation.
-    is_jpeg = data[:2].tobytes() == b"\xff\xd8"
-    picture = (
-        cv2.imdecode(data, cv2.IMREAD_ANYCOLOR if is_jpeg else cv2.IMREAD_UNCHANGED)
-        if len(data)
-        else None
-    )
+    picture = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if len(data) else None
+    if picture is not None and picture.shape[2:] != (4,):
+        # This mode applies an EXIF rotation, but would drop alpha.
+        picture = cv2.imdecode(data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     if picture is None:
         raise BadInput(f"{path} is not a picture that can be read. Use PNG, JPEG, TIFF or .npy.")
     return picture[..., [2, 1, 0, 3][: picture.shape[2]]] if picture.ndim == 3 else picture

@@ -15,6 +15,7 @@ import numpy.typing as npt
 from harness import wording
 from harness.errors import BadInput, unknown_name
 from harness.limits import Limits
+from harness.spec.params import Picture
 from harness.spec.samples import sample_picture
 
 _Array = npt.NDArray[Any]
@@ -26,7 +27,7 @@ FIRST_INPUT = ""
 class Supply:
     """Hands out the contents of one pipeline's inputs."""
 
-    given: dict[str, _Array] = field(default_factory=dict)
+    given: dict[str, _Array | Picture] = field(default_factory=dict)
     """The user's pictures and arrays, by the name of their input."""
     max_points: int = Limits().points
     names: list[str] = field(default_factory=list)
@@ -40,13 +41,17 @@ class Supply:
         given = self.given.get(name, None if self.names else self.given.get(FIRST_INPUT))
         target = np.asarray(buffer)
         if given is None:
-            values = _sample(len(self.names), frame)
+            values = _from_pixels(_sample(len(self.names), frame), target.dtype, name)
+        elif not isinstance(given, Picture) and given.shape in (target.shape, tuple(frame)[::-1]):
+            values = _from_numbers(given, target.dtype, name)
         else:
-            values = _fit(given, target.shape[::-1] if given.shape == target.shape else frame, name)
+            pixels = given.pixels if isinstance(given, Picture) else given
+            values = _from_pixels(_fit(pixels, frame, name), target.dtype, name)
+        framed = values.shape == tuple(frame)[::-1]
         for axis, dimension in enumerate(reversed(dimensions)):
-            if (dimension.min(), dimension.extent()) != (0, values.shape[axis]):
+            if dimension.extent() != values.shape[axis] or (dimension.min() and framed):
                 values = values.take(range(dimension.min(), dimension.max() + 1), axis, mode="clip")
-        target[...] = _convert(values, target.dtype, name)
+        target[...] = values
         self.names.append(name)
 
     def check_size(self, what: str, shape: Sequence[int]) -> None:
@@ -110,12 +115,10 @@ def _sample(number: int, shape: Sequence[int]) -> _Array:
 
 
 def _fit(given: _Array, shape: Sequence[int], name: str) -> _Array:
-    """An array of this very shape as it is. A picture cropped to its proportions and scaled."""
+    """A picture, cropped to the proportions of a shape and scaled to it."""
     from PIL import Image, ImageOps
 
     colour = _colour_axis(shape)
-    if given.shape == tuple(shape)[::-1] and (colour != 2 or given.shape[2] not in (3, 4)):
-        return given
     if given.ndim not in (2, 3) or (given.ndim == 3 and given.shape[2] > 4) or not given.size:
         raise BadInput(
             f"The array for {name} has numpy shape {given.shape}. It must be a picture, or have "
@@ -149,18 +152,17 @@ def _arrange(picture: _Array, shape: Sequence[int]) -> _Array:
     return np.stack(slices).reshape(tuple(shape)[::-1])
 
 
-def _convert(values: _Array, dtype: np.dtype[Any], name: str) -> _Array:
+def _from_pixels(pixels: _Array, dtype: np.dtype[Any], name: str) -> _Array:
     """Pixels keep their numbers where the type can hold them, and are 0 to 1 as floats."""
-    is_pixels = values.dtype.kind == "u" and values.itemsize <= 2
-    if is_pixels and dtype.kind in "fb":
-        levels = (
-            values / np.float32(np.iinfo(values.dtype).max)
-            if dtype.itemsize < 8
-            else values / np.iinfo(values.dtype).max
-        )
-        return levels if dtype.kind == "f" else levels >= 0.5
-    if is_pixels:
-        return values >> max(8 * values.itemsize - int(np.iinfo(dtype).max).bit_length(), 0)
+    if pixels.dtype.kind != "u" or pixels.itemsize > 2:
+        return _from_numbers(pixels, dtype, name)
+    white = np.iinfo(pixels.dtype).max
+    if dtype.kind in "fb":
+        return pixels / white if dtype.kind == "f" else pixels > white // 2
+    return pixels >> max(white.bit_length() - int(np.iinfo(dtype).max).bit_length(), 0)
+
+
+def _from_numbers(values: _Array, dtype: np.dtype[Any], name: str) -> _Array:
     with np.errstate(invalid="ignore", over="ignore"):
         converted = values.astype(dtype)
     if dtype.kind != "f" and not np.array_equal(converted, values):

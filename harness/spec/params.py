@@ -1,4 +1,4 @@
-"""Reads `--param` values, which arrive as text, by the type of their defaults."""
+"""What a user gives a pipeline: sizes, parameters and inputs."""
 
 from __future__ import annotations
 
@@ -6,9 +6,15 @@ import ast
 import inspect
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.errors import BadInput
+
+
+class Picture(NamedTuple):
+    """An input that came from an image file, and so is never taken for a plain array."""
+
+    pixels: Any
 
 
 def parse_size(text: str) -> tuple[int, ...]:
@@ -20,6 +26,7 @@ def parse_size(text: str) -> tuple[int, ...]:
 
 
 def read_param(name: str, value: object, default: object) -> object:
+    """`--param` gives text, which is read by the type of the parameter's default."""
     if not isinstance(value, str) or isinstance(default, str):
         return value
     if isinstance(default, tuple):

@@ -167,7 +167,7 @@ class TraceBuilder:
             remarks.append(
                 f"The text lacks {wording.plural(int(states['unknown_values'].sum()), 'value')} of "
                 f"{wording.listing(unknown)}: Halide prints no bfloat16, and cuts a line at "
-                "4,095 bytes. The binary encoding has them."
+                "4,094 bytes. The binary encoding has them."
             )
         asynchronous = any(func.note and func.note.asynchronous for func in funcs)
         outputs = [func.name for func in funcs if func.role == "output"]

@@ -15,7 +15,7 @@ PREFIX = "halide-viz/"
 VERSION = 1
 CONTINUED = "more"
 STACK_LIMIT = 16 << 10  # Halide puts a larger allocation on the heap, unless it is in Register.
-_PIECE_LENGTH = 3000  # Halide cuts a text line at 4095 bytes.
+_PIECE_LENGTH = 3000  # Halide cuts a text line at 4094 bytes.
 
 
 def tag(topic: str) -> str:
@@ -61,6 +61,8 @@ class FuncNote:
     stack_bytes: int = 0
     """The size of a stack allocation where that is a constant."""
     hoisted: bool = False
+    copies: int = 1
+    """More than one in a ring buffer."""
     freed_after: str = ""
     """The Func at the end of whose Produce the storage is freed early."""
 

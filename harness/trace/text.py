@@ -43,7 +43,7 @@ from harness.trace.tokens import (
     skip_spaces,
 )
 
-_LINE_LIMIT = 4095  # Halide cuts a longer line here, and goes on with no newline.
+_LINE_LIMIT = 4094  # Halide cuts a longer line here, and goes on with no newline.
 _MAX_GARBLED = 1024
 
 # In the order of Halide's event codes.

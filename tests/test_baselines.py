@@ -1,0 +1,144 @@
+"""Plants regressions, and sees each caught and explained."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from conftest import PRELUDE
+
+import harness
+
+GOOD = """
+@harness.pipeline(size=(16, 16))
+def mine():
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x, y] = hl.sin(x * 0.1 + y) * 1.7 + x
+    g[x, y] = f[x, y] + f[x + 1, y + 1]
+    return g
+
+@mine.schedule
+def tuned(f, g):
+    g.split(y, yo, yi, 8).parallel(yo)
+    f.store_at(g, yo).compute_at(g, yi)
+    f.vectorize(x, hl.get_jit_target_from_environment().natural_vector_size(hl.Float(32)))
+"""
+
+
+@pytest.fixture(scope="module")
+def accepted(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("accepted")
+    (folder / "mine.py").write_text(PRELUDE + GOOD)
+    assert harness.accept(folder / "mine.py").passed
+    return folder
+
+
+@pytest.fixture
+def project(accepted, tmp_path):
+    """A user's folder with a pipeline and its baseline. Returns a function that edits the file."""
+    shutil.copytree(accepted, tmp_path, dirs_exist_ok=True)
+
+    def edit(old, new):
+        assert old in GOOD
+        (tmp_path / "mine.py").write_text(PRELUDE + GOOD.replace(old, new))
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (
+            "store_at(g, yo).compute_at(g, yi)",
+            "compute_at(g, yi)",
+            "f recomputed: 71 -> 351 (worse)",
+        ),
+        (
+            "store_at(g, yo).compute_at(g, yi)",
+            "compute_at(g, yo)",
+            "f peak_heap_bytes: 136 -> 612 (worse)",
+        ),
+        (".parallel(yo)", "", "total parallel_tasks: 2 -> 0 (worse)"),
+        ("* 1.7", "* 1.701", "g result: "),
+    ],
+    ids=["compute_at inwards", "lost fold", "lost parallel", "changed algorithm"],
+)
+def test_a_planted_regression_is_explained(project, tmp_path, old, new, expected):
+    project(old, new)
+    verdicts = harness.check(tmp_path / "mine.py", allow_improvements=True)
+    assert (verdicts.exit_code, expected in str(verdicts)) == (1, True), str(verdicts)
+
+
+def test_a_swapped_loop_order_with_equal_counts_is_a_change(pipeline_file):
+    source = """
+        @harness.pipeline(size=(4, 4))
+        def mine():
+            f = hl.Func("f")
+            f[x, y] = x
+            return f"""
+    harness.accept(pipeline_file(source))
+    verdicts = harness.check(
+        pipeline_file(source + ".reorder(y, x)"), allow_improvements=True, margin=0.5
+    )
+    assert [(change.subject, change.figure) for change in verdicts.findings[0].changes] == [
+        ("f", "order")
+    ]
+    assert not verdicts
+
+
+def test_the_command_reports_for_ci_and_writes_no_baseline(project, viz, tmp_path):
+    baseline = tmp_path / "baselines/mine/tuned.json"
+    before = baseline.read_text()
+    assert json.loads(before)["format"] == 1 and len(before) < 3000
+    project("yi, 8)", "yi, 4)")
+    printed = viz("check", "mine.py", "--junit", "r.xml", "--markdown", "r.md", status=1).out
+    assert "run: halide-viz accept mine.py" in printed
+    assert (
+        "f recomputed: 71 -> 111 (worse)"
+        in ElementTree.parse(tmp_path / "r.xml").find(".//failure").text
+    )
+    assert "| f | recomputed | 71 | 111 | worse |" in (tmp_path / "r.md").read_text()
+    assert baseline.read_text() == before
+    viz("check", "mine.py", "--margin", "20%", status=1)
+    viz("check", "mine.py", "--margin", "60%", "--allow-improvements")
+
+
+def test_missing_orphaned_and_damaged_baselines(project, viz, tmp_path):
+    project("def tuned", "def renamed")
+    (tmp_path / "baselines/mine/notes.json").write_text("{}")
+    printed = viz("check", "mine.py", status=1).out
+    assert (
+        "mine / renamed has no baseline" in printed
+        and "mine / tuned has a baseline, and no" in printed
+    )
+    viz("accept", "mine.py")
+    assert sorted(path.name for path in (tmp_path / "baselines/mine").iterdir()) == [
+        "notes.json",
+        "renamed.json",
+    ]
+
+    baseline = tmp_path / "baselines/mine/renamed.json"
+    text = baseline.read_text()
+    baseline.write_text("\ufeff" + text.replace("\n", "\r\n"))
+    viz("check", "mine.py")
+    baseline.write_text("<<<<<<< HEAD\n" + text)
+    assert "is not a baseline" in viz("check", "mine.py", status=2).err
+    baseline.write_text(text.replace('"format": 1', '"format": 2'))
+    assert "Upgrade halide-viz" in viz("accept", "mine.py", status=2).err
+    assert '"format": 2' in baseline.read_text()
+
+
+def test_a_schedule_that_fails_keeps_its_baseline(project, viz, tmp_path):
+    project("compute_at(g, yi)", "compute_at(g, xi)")
+    viz("accept", "mine.py", status=3)
+    assert (tmp_path / "baselines/mine/tuned.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("target", "threads"),
+    [("x86-64-linux-sse41", 1), ("x86-64-linux-avx2-fma", 3), ("x86-64-linux-avx512_skylake", 16)],
+)
+def test_the_verdict_is_the_same_on_any_host(accepted, monkeypatch, target, threads):
+    monkeypatch.setenv("HL_JIT_TARGET", target)
+    monkeypatch.setenv("HL_NUM_THREADS", str(threads))
+    assert [finding.status for finding in harness.check(accepted / "mine.py").findings] == ["same"]

@@ -1,0 +1,74 @@
+"""Generators as they are, and autoschedulers."""
+
+import numpy as np
+import pytest
+
+import harness
+
+GENERATOR = """
+    @hl.generator(name="brighten")
+    class Brighten:
+        lanes = hl.GeneratorParam(4)
+        gain = hl.InputScalar(hl.Float(32))
+        src = hl.InputBuffer(hl.UInt(8), 3)
+        out = hl.OutputBuffer(hl.Float(32), 3)
+
+        def generate(self):
+            self.gain.set_estimate(2.0)
+            self.src.dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
+            scaled = hl.Func("scaled")
+            scaled[x, y, c] = self.src[x, y, c] * self.gain
+            self.out[x, y, c] = scaled[x - 1, y, c] + scaled[x + 1, y, c]
+            if not self.using_autoscheduler():
+                self.out.vectorize(x, self.lanes)
+
+    @hl.generator(name="clamped")
+    class Clamped:
+        src = hl.InputBuffer(hl.Int(32), 2)
+        out = hl.OutputBuffer(hl.Int(32), 2)
+
+        def generate(self):
+            self.out[x, y] = hl.BoundaryConditions.repeat_edge(self.src)[x - 2, y]
+"""
+
+
+def test_params_and_inputs_are_made_for_a_generator(viz, pipeline_file):
+    path = pipeline_file(GENERATOR)
+    (run,) = viz.runs(
+        "run", f"{path}:brighten", "--param", "lanes=8", "--size", "8x4", "--format", "png"
+    )
+    assert (run["size"], run["vector_width"]) == ([8, 4, 3], 8)
+    assert run["funcs"]["src"]["bounds"] == [[-1, 8], [0, 3], [0, 2]]
+    assert run["remarks"] == ["The input gain is 2.0. Set it with --param gain=VALUE."]
+    assert (
+        "takes float32 values"
+        in viz("stats", f"{path}:Brighten", "--param", "gain=big", status=2).err
+    )
+    assert "Did you mean 'brighten'" in viz("stats", f"{path}:brighter", status=2).err
+
+
+def test_a_given_input_and_scalar_reach_the_generator(pipeline_file):
+    picture = np.full((4, 8, 3), 10, np.uint8)
+    run = harness.run(
+        f"{pipeline_file(GENERATOR)}:brighten",
+        size=(8, 4),
+        params={"gain": "0.5"},
+        inputs={"src": picture},
+    )
+    assert (run.outputs["out"] == 10).all()
+
+
+def test_an_input_under_a_boundary_condition_has_the_outputs_size(pipeline_file):
+    values = np.arange(20, dtype=np.int32).reshape(4, 5)
+    run = harness.run(f"{pipeline_file(GENERATOR)}:clamped", size=(5, 4), inputs={"src": values})
+    assert (run.outputs["out"] == values[:, [0, 0, 0, 1, 2]]).all()
+
+
+@pytest.mark.parametrize("name", ["Mullapudi2016", "Adams2019", "Li2018"])
+def test_autoschedulers_are_schedules_like_any_other(name, pipeline_file):
+    automatic = harness.run("blur", f"auto:{name}", size=(32, 32))
+    assert "blur_y" in automatic.trace.code.source and "get_func" not in automatic.trace.code.source
+    assert automatic.figures.funcs["blur_y"].points == 1024
+    generated = harness.run(f"{pipeline_file(GENERATOR)}:brighten", f"auto:{name}")
+    assert generated.outputs["out"].shape == (3, 32, 32)
+    assert generated.figures.complete

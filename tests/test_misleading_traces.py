@@ -1,0 +1,305 @@
+"""Where Halide's own trace is wrong or silent, a pipeline that we run is still told truly."""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+import harness
+
+BOTH = pytest.mark.parametrize("encoding", ["binary", "text"])
+
+
+@pytest.fixture
+def run(pipeline_file):
+    """Runs a pipeline function's body, which schedules its Funcs itself."""
+
+    def run(size, body, **options):
+        lines = "".join(f"    {line.strip()}\n" for line in body.strip().splitlines())
+        header = f"@harness.pipeline(size={size})\ndef mine():\n    f, g, h = hl.funcs('f g h')\n"
+        return harness.run(pipeline_file(header + lines), **options)
+
+    return run
+
+
+@BOTH
+def test_vectors_over_three_channels_have_exact_coordinates(run, encoding):
+    body = """
+        f[x, y, c] = x + 10 * y + 100 * c
+        g[x, y, c] = f[x, y, c] + 1000
+        f.compute_root().vectorize(x, 5)
+        return g.reorder(c, x, y).bound(c, 0, 3).vectorize(c)
+    """
+    traced = run((5, 2, 3), body, encoding=encoding)
+    for accesses, offset in ((traced.trace.stores("g"), 1000), (traced.trace.loads("f"), 0)):
+        assert len(accesses.values) == 30
+        assert (accesses.coordinates @ (1, 10, 100) + offset == accesses.values).all()
+    assert (traced.figures.funcs["g"].vector_width, traced.figures.complete) == (3, True)
+
+
+@pytest.mark.parametrize("width", [6, 9])
+def test_predicated_stores_count_once(run, width):
+    body = "f[x] = x\nreturn f.vectorize(x, 4, hl.TailStrategy.PredicateStores)"
+    traced = run((width,), body)
+    assert traced.trace.stores("f").coordinates.ravel().tolist() == list(range(width))
+    assert traced.figures.recomputed == 0
+
+
+@pytest.mark.parametrize("width", [6, 9])
+def test_predicated_loads_count_once(run, width):
+    body = """
+        f[x] = x
+        g[x] = f[x] + f[x + 20]
+        h[x] = g[x]
+        f.compute_root()
+        g.compute_root().vectorize(x, 4, hl.TailStrategy.PredicateLoads)
+        return h
+    """
+    loads = run((width,), body).trace.loads("f")
+    assert sorted(loads.values) == [*range(width), *range(20, 20 + width)]
+
+
+@BOTH
+def test_vectorized_bools_are_unpacked(run, encoding):
+    traced = run((24,), "f[x] = x % 3 == 0\nreturn f.vectorize(x, 12)", encoding=encoding)
+    assert traced.trace.stores("f").values.tolist() == [x % 3 == 0 for x in range(24)]
+
+
+@BOTH
+def test_every_type_reads_back(run, encoding):
+    body = """
+        ints = [hl.i8(x - 2), hl.u8(x + 250), hl.i16(-300 * x), hl.u32(-x), hl.i64(x - 2) << 60]
+        floats = [hl.f32(x) / 4, hl.f64(x) * -1.5, hl.cast(hl.Float(16), x) / 2]
+        f[x] = (*ints, hl.u64(-x), *floats)
+        return f.vectorize(x, 2)
+    """
+    traced = run((4,), body, encoding=encoding)
+    assert len(traced.outputs) == 9
+    for element, expected in enumerate(traced.outputs.values()):
+        values = traced.trace.stores("f", element).values
+        assert (values.dtype, values.tolist()) == (expected.dtype, expected.tolist())
+    assert (traced.figures.stores, traced.figures.points) == (36, 4)
+
+
+@BOTH
+def test_bfloat16_is_read_or_said_to_be_missing(run, encoding):
+    body = """
+        f[x] = hl.cast(hl.Type(hl.TypeCode(4), 16, 1), x) / 2
+        g[x] = hl.f32(f[x])
+        f.compute_root()
+        return g
+    """
+    traced = run((4,), body, encoding=encoding)
+    values = traced.trace.stores("f").values
+    assert traced.figures.funcs["f"].type == "bfloat16"
+    if encoding == "binary":
+        assert values.tolist() == [0, 0.5, 1, 1.5]
+    else:
+        assert np.isnan(values).all()
+        assert traced.figures.first_nonfinite is None
+        assert "bfloat16" in traced.figures.remarks[0]
+
+
+def test_async_is_counted_and_its_order_is_not_guessed(run):
+    body = """
+        f[x, y] = x + y
+        g[x, y] = f[x, y] + f[x, y + 1]
+        f.store_root().compute_at(g, y).fold_storage(y, 4).async_()
+        return g
+    """
+    figures = run((8, 8), body).figures
+    producer = figures.funcs["f"]
+    assert (producer.stores, producer.loads, producer.recomputed) == (72, 128, 0)
+    assert (figures.peak_heap_bytes, producer.storage) == (8 * 4 * 4, [8, 4])
+    assert (figures.cache_misses, figures.distance, figures.complete) == (None, None, True)
+
+
+@BOTH
+def test_compute_with_keeps_each_funcs_updates_apart(run, encoding):
+    body = """
+        r = hl.RDom([(0, 2)])
+        f[x, y], g[x, y] = x, y
+        f[x, y] += r.x
+        h[x, y] = f[x, y] + g[x, y]
+        f.compute_root()
+        g.compute_root().compute_with(f, y)
+        return h
+    """
+    funcs = run((4, 4), body, encoding=encoding).figures.funcs
+    assert [(funcs[n].stores, funcs[n].updates, funcs[n].recomputed) for n in "fg"] == [
+        (48, 32, 0),
+        (16, 0, 0),
+    ]
+
+
+def test_a_local_buffer_outlives_the_pipeline_function(run):
+    body = """
+        f[x] = hl.Buffer(np.arange(1 << 20, dtype=np.int32) + 7, name="table")[x]
+        param = hl.ImageParam(hl.Int(32), 1, "param")
+        param.set(hl.Buffer(np.arange(1 << 20, dtype=np.int32)))
+        g[x] = f[x] + param[x]
+        del param
+        return g
+    """
+    traced = run((4,), body)
+    assert traced.outputs["g"].tolist() == [7, 9, 11, 13]
+    assert [name for name, own in traced.figures.funcs.items() if own.role == "input"] == [
+        "table",
+        "param",
+    ]
+
+
+def test_an_enlarged_output_is_reported(run):
+    traced = run((3,), "f[x] = x\nreturn f.vectorize(x, 8)")
+    assert "enlarged f from 3 to 8" in traced.figures.remarks[0]
+    assert traced.figures.funcs["f"].bounds == [(-5, 2)]
+    assert traced.outputs["f"].tolist() == [0, 1, 2]
+
+
+def test_reductions_are_updates_not_recomputation(run):
+    body = """
+        r = hl.RDom([(0, 20)])
+        f[x] = 0
+        f[r.x % 4] += 1
+        g[x] = hl.undef(hl.Int(32))
+        g[x] = 1
+        h[x] = hl.sum(f[(x + r.x) % 4]) + g[x]
+        f.compute_root(), g.compute_root()
+        return h.vectorize(x, 4)
+    """
+    funcs = run((8,), body).figures.funcs
+    counts = {name: (own.stores, own.updates, own.recomputed) for name, own in funcs.items()}
+    assert counts == {"f": (24, 20, 0), "g": (8, 8, 0), "sum": (168, 160, 0), "h": (8, 0, 0)}
+
+
+@pytest.mark.parametrize(("bound", "heap", "stack"), [("h", 128, 0), ("h.bound(x, 0, 16)", 0, 128)])
+def test_early_frees_lower_the_peak(run, bound, heap, stack):
+    body = f"""
+        e = hl.Func("e")
+        e[x] = x
+        f[x] = e[x] + 1
+        g[x] = f[x] + 1
+        h[x] = g[x] + 1
+        e.compute_root(), f.compute_root(), g.compute_root()
+        return {bound}
+    """
+    figures = run((16,), body).figures
+    assert (figures.peak_heap_bytes, figures.peak_stack_bytes) == (heap, stack)
+
+
+def test_hoisted_and_ring_buffered_storage(run):
+    body = """
+        f[x, y] = x + y
+        g[x, y] = f[x, y] * 2
+        h[x, y] = g[x, y] + g[x, y + 1]
+        f.compute_at(h, y).hoist_storage_root()
+        g.compute_at(h, y).hoist_storage_root().ring_buffer(2)
+        return h
+    """
+    figures = run((8, 4), body).figures
+    assert [figures.funcs[name].peak_heap_bytes for name in "fg"] == [64, 128]
+    assert figures.peak_heap_bytes == 192
+
+
+def test_a_fold_in_a_tiny_stack_allocation_is_found(run):
+    body = """
+        f[x, y] = x + y
+        g[x, y] = f[x, y] + f[x, y + 1]
+        g.tile(x, y, xo, yo, xi, yi, 4, 8, hl.TailStrategy.GuardWithIf)
+        f.store_at(g, xo).compute_at(g, yi)
+        return g
+    """
+    producer = run((8, 8), body).figures.funcs["f"]
+    assert (producer.folded, producer.storage, producer.peak_stack_bytes) == (True, [4, 2], 32)
+
+
+@BOTH
+def test_nested_and_fused_parallel_loops(run, encoding):
+    body = """
+        f[x, y] = x + y
+        g[x, y] = f[x, y]
+        f.compute_root().parallel(y).split(x, xo, xi, 4, hl.TailStrategy.GuardWithIf).parallel(xo)
+        return g.tile(x, y, xo, yo, xi, yi, 3, 2).fuse(xo, yo, c).parallel(c)
+    """
+    figures = run((6, 4), body, encoding=encoding).figures
+    assert figures.parallel_tasks == 4 + 4 * 2 + 4
+    assert figures.task_balance == (24 + 24 + 48) / (24 + 32 + 48)
+    assert figures.serial_share == 0
+
+
+def test_the_first_nan_names_its_loads(run):
+    body = """
+        f[x] = hl.f32(2 - x)
+        g[x] = hl.sqrt(f[x] + f[x + 1])
+        f.compute_root()
+        return g.vectorize(x, 4)
+    """
+    first = run((8,), body).figures.first_nonfinite
+    assert (first.func, first.coordinates, first.value) == ("g", [2], "nan")
+    assert sorted((load.coordinates, load.value) for load in first.loads) == [([2], 0), ([3], -1)]
+
+
+def test_prints_and_own_tracing_never_reach_the_trace(run, capfd):
+    body = """
+        print("Store f.0(99) = 1")
+        import os; os.write(1, b"raw bytes")
+        f[x] = hl.print(x, "Store f.0(98) = 1")
+        return f.trace_stores()
+    """
+    for encoding in ("binary", "text"):
+        figures = run((3,), body, encoding=encoding).figures
+        assert (figures.stores, figures.complete) == (3, True)
+        printed = capfd.readouterr()
+        assert (printed.out, "raw bytes" in printed.err) == ("", True)
+
+
+def test_namesakes_and_wrappers_stay_apart(run):
+    body = """
+        first, second = hl.Func("stage 1 (é<)"), hl.Func("stage 1 (é<)")
+        first[x] = x
+        second[x] = first[x] + first[x + 1]
+        g[x] = second[x]
+        first.compute_root(), second.compute_root(), second.in_(g).compute_at(g, x)
+        return g
+    """
+    figures = run((4,), body, encoding="text").figures
+    chain = ["stage 1 (é<)", "stage 1 (é<)$1", "stage 1 (é<)_in_g", "g"]
+    assert [(edge.producer, edge.consumer) for edge in figures.dataflow] == list(pairwise(chain))
+    assert [own.stores for own in figures.funcs.values()] == [5, 4, 4, 4]
+
+
+def test_a_scalar_and_several_outputs(run):
+    body = """
+        r = hl.RDom([(0, 4)])
+        f[x, y] = x - y
+        g[()] = hl.sum(f[r.x, r.x + 1])
+        return f, g
+    """
+    traced = run((4, 5), body)
+    assert traced.outputs["g"] == -4
+    assert (traced.figures.funcs["g"].points, traced.figures.funcs["g"].bounds) == (1, [])
+
+
+def test_a_long_wait_keeps_twelve_binary_digits(run):
+    distance = run((10_001,), "f[x] = x\ng[x] = f[x]\nf.compute_root()\nreturn g").figures.distance
+    # The load of point x comes 10,001 + x accesses after its store.
+    assert (distance.median, distance.p95) == (15_000, 19_496)
+    assert distance.histogram == [0] * 13 + [16_384 - 10_001, 20_002 - 16_384]
+    assert math.isclose(distance.p95, 19_501, rel_tol=2**-11)
+
+
+def test_without_the_hooks_their_figures_are_unknown(pipeline_file):
+    path = pipeline_file("""
+        import sys
+        sys.modules["llvmlite.binding"] = None
+
+        @harness.pipeline(size=(4, 4))
+        def mine():
+            f = hl.Func("f")
+            f[x, y] = x
+            return f.parallel(y)
+    """)
+    for encoding in ("binary", "text"):
+        figures = harness.run(path, encoding=encoding).figures
+        assert (figures.stores, figures.parallel_tasks, figures.peak_heap_bytes) == (16, None, None)
