@@ -42,4 +42,4 @@ class Limits:
 
 
 PHASE_SECONDS = {"building": 60.0, "compiling": 180.0, "running": 300.0}
-RECORD_VALUES = 4_000_000
+RECORD_VALUES = 10_000_000

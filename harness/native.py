@@ -24,21 +24,28 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
 
-class _FirstRunNotice(event.Listener):  # type: ignore[misc]
-    """Explains the wait, the one time that there is no machine code on disk."""
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """Explains the wait, the one time that there is no machine code on disk. It also keeps LLVM
+    from vectorizing our loops: over a few dimensions or lanes, that costs more than it saves.
+    """
 
-    told = False
+    def __init__(self) -> None:
+        self._told = False
+        self._settings: list[int] = []
 
     def on_start(self, compiling: Any) -> None:
-        if not self.told and compiling.data["dispatcher"].__module__.startswith("harness."):
-            self.told = True
-            print("Compiling halide-viz's inner loops. This happens once.", file=sys.stderr)
+        self._settings.append(numba.config.LOOP_VECTORIZE)
+        if compiling.data["dispatcher"].__module__.startswith("harness."):
+            numba.config.LOOP_VECTORIZE = 0
+            if not self._told:
+                self._told = True
+                print("Compiling halide-viz's inner loops. This happens once.", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
-        pass
+        numba.config.LOOP_VECTORIZE = self._settings.pop()
 
 
-event.register("numba:compile", _FirstRunNotice())
+event.register("numba:compile", _WhileCompiling())
 
 
 def kernel(function: _Function) -> _Function:

@@ -24,8 +24,8 @@ def byte_size(size: int | None) -> str:
     if size is None:
         return UNKNOWN
     for unit, name in ((1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")):
-        if size >= 10 * unit or (size >= unit and size % unit == 0):
-            return f"{size / unit:.4g} {name}"
+        if size >= max(unit, 10_000) or (size >= unit and size % unit == 0):
+            return f"{float(f'{size / unit:.3g}'):g} {name}"
     return f"{size:,} B"
 
 

@@ -262,7 +262,7 @@ def test_several_runs_and_the_limits_on_them(viz, tmp_path):
     ]
     assert [
         run["files"] for run in viz.runs("render", "two.txt", "-o", "b.png", "--func", "h")
-    ] == [["b.png"]]
+    ] == [["b-2.png"]]
     assert "Did you mean 'h'" in viz("render", "two.txt", "--func", "hh", status=2).err
 
 

@@ -193,7 +193,8 @@ def _quote_script(description: Description) -> None:
     statements, depth = [], 0
     for text in (each.partition("#")[0].rstrip() for each in recent):
         if text and (depth > 0 or _SCHEDULING.search(text)):
-            statements.append(text.strip() if not depth else f"    {text.strip()}")
+            continued = depth or text.lstrip().startswith(".")
+            statements.append("    " * bool(continued) + text.strip())
             depth = max(depth + text.count("(") - text.count(")"), 0)
     description.code.source = "\n".join(statements)
     description.code.caption = f"{os.path.basename(file)}, line {line}"  # noqa: PTH119

@@ -263,7 +263,7 @@ def _paint(canvas: Array, state: _State, palette: _Palette, step: int) -> None:
             _paint_large(canvas, tile, palette, colour, freed, repeats, storing, loading)
         else:
             if repeats and palette.mode == _VALUES:
-                colour = _mix(colour, palette.waste, min(int(110 + 60 * repeats), 230))
+                colour = _mix(colour, palette.waste, min(int(90 + 45 * np.log2(1 + repeats)), 200))
             colour = _mix(_mix(colour, palette.load, loading * 3 // 4), palette.store, storing)
             _fill(canvas, tile["left"], tile["top"], tile["right"], tile["bottom"], colour)
         tile["listed"] = storing > 0 or loading > 0

@@ -58,6 +58,7 @@ _FUNC = np.dtype(
     [
         ("given", "?"),  # Its values are there from the start.
         ("transient", "?"),
+        ("finite", "?"),  # Any NaN that it stores is garbage, in a tail outside its box.
         ("realizations", "i8"),
         ("newest", "i8"),  # The head of the list of its cells that have storage.
         ("dimensions", "i8"),
@@ -103,6 +104,7 @@ class ChangeRecorder:
         funcs, slots = np.zeros(len(trace.funcs), _FUNC), 0
         for func, state in zip(trace.funcs, funcs, strict=True):
             _describe(func, state)
+            state["finite"] = bool(func.stores) and trace.first_nonfinite is None
             moduli = _moduli(func)
             if state["transient"] and moduli:
                 state["slots"], state["moduli"][: len(moduli)] = slots, moduli
@@ -228,7 +230,8 @@ def _shade(row: Record, func: Record) -> tuple[int, float]:
     element = row["element"]
     value = as_float(row["value"], row["real"], func["codes"][element])
     if not np.isfinite(value):
-        return (UNKNOWN_SHADE if row["value"] == UNKNOWN_VALUE else INVALID_SHADE), value
+        unknown = func["finite"] or row["value"] == UNKNOWN_VALUE
+        return (UNKNOWN_SHADE if unknown else INVALID_SHADE), value
     shade = (value / 2 - func["least"][element]) * func["gain"][element]
     return int(min(shade, SHADES - 1.0) + 0.5) if shade > 0 else 0, value
 

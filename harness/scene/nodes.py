@@ -53,7 +53,7 @@ def graph_of(trace: Trace, figures: Figures, wanted: Sequence[str], most: int) -
         for func in shown
         for source in _nearest_shown(func.name, callees, numbers)
     ]
-    nodes = [_node(func, figures, _variables(trace, func)) for func in shown]
+    nodes = [_node(func, figures, _variables(trace, func), len(shown) <= 12) for func in shown]
     _assign_levels(nodes, arrows)
     parts = [f"{wording.plural(len(folded), 'inlined Func')}"] if folded else []
     if dropped:
@@ -82,7 +82,7 @@ def _variables(trace: Trace, func: TracedFunc) -> list[str]:
     return next((args for args in fitting if args[0][0] != "_"), []) if func.extents else []
 
 
-def _node(func: TracedFunc, figures: Figures, variables: list[str]) -> Node:
+def _node(func: TracedFunc, figures: Figures, variables: list[str], roomy: bool) -> Node:
     if func.inlined:
         calls = figures.funcs[func.name].calls
         return Node(
@@ -92,7 +92,7 @@ def _node(func: TracedFunc, figures: Figures, variables: list[str]) -> Node:
         return Node(func.name, ["coordinates lost" if func.unplaced else "never touched"])
     shape = shape_of(func, variables)
     size = wording.shape(func.extents)
-    if any(low for low, _ in func.bounds or []):
+    if roomy and any(low for low, _ in func.bounds or []):
         size += " at " + ",".join(str(low) for low, _ in func.bounds or [])
     return Node(
         func.name,

@@ -127,24 +127,20 @@ def _size(node: Node, metrics: Metrics, scale: float, longest_side: float, area:
         body = Rect(0, metrics.label_height, text_width + round(1.4 * metrics.name), height)
         return Placed(node, Rect(0, 0, body.width, body.bottom), body, [])
 
-    columns, rows = drawn_extents(node.shape)
-    # Beside a large image, a small Func would vanish at the common scale.
-    cell = max(scale, min(0.3 * longest_side / max(columns, rows), 0.8 * metrics.name))
-    cell = math.floor(cell) if cell >= 4 else cell
-    least = min(metrics.name // 2, round(longest_side))
-    width, height = (
-        max(round(count * cell), least if cell < 4 else 1) for count in (columns, rows)
-    )
-
     count = len(node.plane_labels)
+    columns, rows = drawn_extents(node.shape)
+    # Beside a large image a small Func would vanish, so it may fill the room under its label.
+    side = min(max(0.35 * longest_side, text_width / min(count + 0.5, 4.5)), longest_side)
+    cell = max(scale, min(side / max(columns, rows), 0.8 * metrics.name))
+    cell = math.floor(cell) if cell >= 4 else cell
+    least = min(metrics.name // 2, round(longest_side)) if cell < 4 else 1
+    width, height = (max(round(extent * cell), least) for extent in (columns, rows))
+
     label_width = max(map(len, node.plane_labels)) * advance(metrics.detail)
     labelled = count > 1 and label_width <= width + metrics.plane_gap // 2
     step_x = width + metrics.plane_gap
     step_y = height + metrics.plane_gap + (round(1.2 * metrics.detail) if labelled else 0)
-    across = min(count, max(round(math.sqrt(count * 1.3 * step_y / step_x)), 1))
-    inner = node.shape.slice_counts[0] if len(node.shape.sliced) > 1 else 0
-    across = inner if 1 < inner <= 8 else count if count <= 3 and width < 3 * height else across
-    across = max(min(across, area.width // step_x), 1)
+    across = _planes_across(node.shape, step_x, step_y, text_width + metrics.plane_gap, area.width)
     planes = [
         Rect(at % across * step_x, metrics.label_height + at // across * step_y, width, height)
         for at in range(count)
@@ -153,6 +149,18 @@ def _size(node: Node, metrics: Metrics, scale: float, longest_side: float, area:
     body = Rect(0, metrics.label_height, body_width, planes[-1].bottom - metrics.label_height)
     bottom = body.bottom + (round(1.3 * metrics.detail) if labelled else 0)
     return Placed(node, Rect(0, 0, max(body_width, text_width), bottom), body, planes, labelled)
+
+
+def _planes_across(shape: Shape, step_x: int, step_y: int, free: int, room: int) -> int:
+    """Rows of planes follow the first sliced dimension if they can, and else make a wide block."""
+    count = shape.planes
+    across = max(round(math.sqrt(count * 1.3 * step_y / step_x)), free // step_x, 1)
+    if len(shape.sliced) > 1 and 1 < shape.slice_counts[0] <= 8:
+        across = shape.slice_counts[0]
+    elif count <= 3 and step_x < 3 * step_y:
+        across = count
+    rows = -(-count // max(min(across, room // step_x), 1))
+    return -(-count // rows)
 
 
 def _arrange(placed: list[Placed], area: Rect, metrics: Metrics, stack: int, wrap: bool) -> int:
@@ -193,9 +201,9 @@ def _arrange(placed: list[Placed], area: Rect, metrics: Metrics, stack: int, wra
         extra = min((room - widest) // max(len(row), 1), metrics.gutter) if len(rows) == 1 else 0
         x = area.x + (area.width - widest - extra * (len(row) - 1)) // 2
         for column in row:
-            # Lone panels share a top edge, so that equal rows of cells line up.
-            lone = all(len(other) == 1 for other in row) and column[0].planes
-            top = y if lone else y + (row_height - height(column)) // 2
+            # Panels of about one size share a top edge, so that equal rows of cells line up.
+            alike = len(column) == 1 and column[0].planes and height(column) > 0.7 * row_height
+            top = y if alike else y + (row_height - height(column)) // 2
             for each in column:
                 each.move(x, top)
                 each.column = Rect(x, y, width(column), row_height)

@@ -69,7 +69,13 @@ class Algorithm:
         self.cache = cache
         self.variants: list[Variant] = []
         self.schedules: dict[str, Callable[..., Any]] = {}
-        self.name: str = getattr(function, "_halide_registered_name", function.__name__)
+        # A Generator with no name of its own is registered under its module's and its class's.
+        name: str = getattr(function, "_halide_registered_name", function.__name__)
+        self.name = (
+            name.removeprefix(f"{function.__bases__[0].__module__}.")
+            if isinstance(function, type)
+            else name
+        )
         # `@hl.generator` returns an empty subclass of the class that the user wrote.
         written = function.__bases__[0] if isinstance(function, type) else function
         self.code = Code.of(written)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from harness import wording
@@ -194,10 +196,20 @@ class TraceBuilder:
         if func.cells:
             bounds = zip(state["low"].tolist(), state["high"].tolist(), strict=True)
             func.bounds = list(bounds)[: func.dimensions]
-        ranges = zip(state["least"].tolist(), state["most"].tolist(), strict=True)
+        ranges = list(zip(state["least"].tolist(), state["most"].tolist(), strict=True))
         func.value_ranges = [
-            (least, most) if least <= most else (0.0, 0.0) for least, most in ranges
-        ][: len(func.types)]
+            _value_range(*ranges[2 * at : 2 * at + 2]) for at in range(len(func.types))
+        ]
+
+
+def _value_range(pure: tuple[float, float], updated: tuple[float, float]) -> tuple[float, float]:
+    """A reduction may start from its type's extreme, which must not flatten the scale."""
+    least, most = updated if updated[0] <= updated[1] else pure
+    if least > most:
+        return 0.0, 0.0
+    reach = 4 * max(most - least, abs(least), abs(most), 1)
+    near = [each for each in pure if least - reach <= each <= most + reach and math.isfinite(each)]
+    return min([least, *near]), max([most, *near])
 
 
 def _decide_what_was_traced(funcs: list[TracedFunc], states: Array, pipeline: str) -> None:

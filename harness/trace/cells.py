@@ -104,42 +104,60 @@ def _rehash(keys: Array, slots: Array) -> None:
         slots[slot] = page + 1
 
 
+class Point(NamedTuple):
+    """One lane's coordinates, where they lie among a vector's."""
+
+    coordinates: Array
+    start: int
+    stride: int
+    dimensions: int
+
+
 @inline
-def find_page(
-    table: CellTable, owner: int, coordinates: Array, at: int, stride: int, dimensions: int
-) -> int:
-    """The page of the point whose coordinates start at `at`, made if it is new."""
-    first = coordinates[at] >> _PAGE_BITS if dimensions else 0
+def along(point: Point, dimension: int) -> int:
+    return widen(point.coordinates[point.start + dimension * point.stride])
+
+
+@inline
+def _is_on(table: CellTable, page: int, first: int, point: Point) -> bool:
+    found = table.keys[page, 1] == first
+    for dimension in range(1, point.dimensions):
+        found &= table.keys[page, 1 + dimension] == along(point, dimension)
+    return bool(found)
+
+
+@inline
+def find_page(table: CellTable, owner: int, point: Point, likely: int) -> int:
+    """The page of a point, made if it is new. `likely` is a page of the owner's, or -1."""
+    first = along(point, 0) >> _PAGE_BITS if point.dimensions else 0
+    if likely >= 0 and _is_on(table, likely, first, point):
+        return likely
     digest = owner ^ _term(first, 0)
-    for dimension in range(1, dimensions):
-        digest ^= _term(coordinates[at + dimension * stride], dimension)
+    for dimension in range(1, point.dimensions):
+        digest ^= _term(along(point, dimension), dimension)
     slot = _slot(digest, table.slots)
     while table.slots[slot]:
         page = widen(table.slots[slot] - 1)
-        found = table.keys[page, 0] == owner and table.keys[page, 1] == first
-        for dimension in range(1, dimensions):
-            found &= table.keys[page, 1 + dimension] == coordinates[at + dimension * stride]
-        if found:
+        if table.keys[page, 0] == owner and _is_on(table, page, first, point):
             return page
         slot = (slot + 1) & (len(table.slots) - 1)
     page = widen(table.counts[0])
     table.counts[0] = table.slots[slot] = page + 1
     table.keys[page, 0], table.keys[page, 1] = owner, first
-    for dimension in range(1, dimensions):
-        table.keys[page, 1 + dimension] = coordinates[at + dimension * stride]
+    for dimension in range(1, point.dimensions):
+        table.keys[page, 1 + dimension] = along(point, dimension)
     return page
 
 
 @inline
-def find_cell(table: CellTable, page: int, x: int) -> int:
-    """The cell of a page whose first coordinate is `x`, made if it is new."""
-    place = (page << _PAGE_BITS) + (x & (_PAGE - 1))
+def find_cell(table: CellTable, page: int, point: Point) -> int:
+    """The cell of a point on its page, made if it is new."""
+    place = (page << _PAGE_BITS) + (along(point, 0) & (_PAGE - 1) if point.dimensions else 0)
     if not table.numbers[place]:
         table.places[table.counts[1]] = place
         table.counts[1] += 1
         table.numbers[place] = table.counts[1]
-    cell: int = table.numbers[place] - 1
-    return cell
+    return widen(table.numbers[place] - 1)
 
 
 @inline

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
 from harness.native import Array, Record, inline, kernel
-from harness.trace.cells import CellTable, find_cell, find_page, owner_of
+from harness.trace.cells import CellTable, Point, along, find_cell, find_page, owner_of
 from harness.trace.events import (
     ALLOCATE,
     BEGIN_REALIZATION,
@@ -63,8 +63,8 @@ FUNC_STATE = np.dtype(
         ("unknown_values", "i8"),
         ("low", "i4", MAX_DIMENSIONS),
         ("high", "i4", MAX_DIMENSIONS),
-        ("least", "f8", MAX_TUPLE_ELEMENTS),
-        ("most", "f8", MAX_TUPLE_ELEMENTS),
+        ("least", "f8", 2 * MAX_TUPLE_ELEMENTS),  # For each element: pure, then updated.
+        ("most", "f8", 2 * MAX_TUPLE_ELEMENTS),
     ],
     align=True,
 )
@@ -209,8 +209,9 @@ def _open_or_close(event: Record, label: Record, box: Array, points: float, stat
         for at in range(len(box)):
             produce["box"][at] = box[at]
     elif kind == END_PRODUCE and func["open_produces"]:
-        corner = box[::2]
-        ended = _find_produce(label["func"], event["parent"], corner, len(corner), state)
+        ended = _find_produce(
+            label["func"], event["parent"], Point(box, 0, 2, len(box) // 2), state
+        )
         run["open_produces"] -= 1
         func["open_produces"] -= 1
         for at in range(ended, run["open_produces"]):
@@ -219,16 +220,16 @@ def _open_or_close(event: Record, label: Record, box: Array, points: float, stat
 
 
 @inline
-def _holds(produce: Record, point: Array, dimensions: int) -> bool:
+def _holds(produce: Record, point: Point) -> bool:
     box = produce["box"]
-    for dimension in range(dimensions if produce["boxed"] else 0):
-        if not 0 <= point[dimension] - box[2 * dimension] < box[2 * dimension + 1]:
+    for dimension in range(point.dimensions if produce["boxed"] else 0):
+        if not 0 <= along(point, dimension) - box[2 * dimension] < box[2 * dimension + 1]:
             return False
     return True
 
 
 @inline
-def _find_produce(func: int, parent: int, point: Array, dimensions: int, state: State) -> int:
+def _find_produce(func: int, parent: int, point: Point, state: State) -> int:
     """The open Produce that an event belongs to: by parent id, else by box, else the latest."""
     latest = holder = -1
     for at in range(state.run[0]["open_produces"] - 1, -1, -1):
@@ -237,14 +238,14 @@ def _find_produce(func: int, parent: int, point: Array, dimensions: int, state: 
             if state.funcs[func]["open_produces"] == 1 or (parent and produce["id"] == parent):
                 return at
             latest = max(latest, at)
-            if holder < 0 and _holds(produce, point, dimensions):
+            if holder < 0 and _holds(produce, point):
                 holder = at
     return holder if holder >= 0 else latest
 
 
 @inline
 def _starts_updates(
-    event: Record, kind: int, produce: Record, func: Record, inside: bool, interleaved: bool
+    event: Record, kind: int, produce: Record, func: Record, point: Point, interleaved: bool
 ) -> bool:
     """Only updates load their own Func, or store into a box that is already full."""
     if func["updates"] == NEVER_UPDATES:
@@ -254,7 +255,7 @@ def _starts_updates(
         own = produce["id"] == event["parent"] != 0 or not func["open_consumes"]
         return bool(own and (full or not func["blends"]))
     # Threads whose boxes overlap spoil each other's count of what is stored.
-    return bool(full and inside and (func["updates"] == UPDATES or not interleaved))
+    return bool(full and _holds(produce, point) and (func["updates"] == UPDATES or not interleaved))
 
 
 @inline
@@ -269,66 +270,57 @@ def _add_access(
     count: int,
 ) -> int:
     """Add a row for each live lane of a load or store. Returns the new number of rows."""
-    run, func = state.run[0], state.funcs[label["func"]]
-    kind, element, dimensions = label["kind"], label["element"], label["dimensions"]
-    lanes, start = event["lanes"], event["coordinates"]
-    placed = start != UNPLACED
-    staged = func["open_produces"] > 0
-    produce = state.produces[0]
+    run, number, element = state.run[0], label["func"], label["element"]
+    func, kind, lanes, start = (
+        state.funcs[number],
+        label["kind"],
+        event["lanes"],
+        event["coordinates"],
+    )
+    dimensions = label["dimensions"] if start != UNPLACED else 0
+    staged, produce = func["open_produces"] > 0, state.produces[0]
     if staged:
-        point, known = coordinates[max(start, 0) :: lanes], dimensions if placed else 0
-        produce = state.produces[_find_produce(label["func"], event["parent"], point, known, state)]
+        point = Point(coordinates, start, lanes, dimensions)
+        produce = state.produces[_find_produce(number, event["parent"], point, state)]
         if not produce["updating"]:
-            inside = placed and _holds(produce, point, known)
             produce["updating"] = _starts_updates(
-                event, kind, produce, func, inside, run["interleaved"]
+                event, kind, produce, func, point, run["interleaved"]
             )
+        kind = UPDATE if kind == STORE and produce["updating"] else kind
 
-    first = count
+    first, page = count, -1
     for lane in range(lanes):
         value = values[event["values"] + lane]
         if value == MASKED_VALUE:
             continue
         row = rows[count]
         count += 1
-        row["kind"], row["func"], row["element"] = kind, label["func"], element
-        row["value"], row["cell"], row["lanes"] = value, UNPLACED, 0
-        if value == UNKNOWN_VALUE:
-            func["unknown_values"] += 1
-        elif label["read_as"] != label["kept_as"] and label["kept_as"] == FLOAT:
-            row["real"] = as_float(value, 0.0, label["read_as"])
-        elif label["read_as"] == FLOAT and label["kept_as"] != FLOAT:
-            row["value"] = UNKNOWN_VALUE
-        if kind == STORE and staged and produce["updating"]:
-            row["kind"] = UPDATE
-        if not placed:
+        row["kind"], row["func"], row["element"], row["lanes"] = kind, number, element, 0
+        row["value"], row["cell"] = value, UNPLACED
+        if value == UNKNOWN_VALUE or label["read_as"] != label["kept_as"]:
+            _convert(row, label, func)
+        if start == UNPLACED:
             func["unplaced"] += 1
             continue
 
-        at, known_cells = start + lane, cells.counts[1]
-        page = find_page(
-            cells, owner_of(label["func"], element), coordinates, at, lanes, dimensions
-        )
-        cell = row["cell"] = find_cell(cells, page, coordinates[at] if dimensions else 0)
+        point, known_cells = Point(coordinates, start + lane, lanes, dimensions), cells.counts[1]
+        page = find_page(cells, owner_of(number, element), point, page)
+        cell = row["cell"] = find_cell(cells, page, point)
         if cell == known_cells:
-            _widen_bounds(func, coordinates[at::lanes], dimensions)
+            _widen_bounds(func, point)
         # A tail outside the box, or a load of a point never stored, may hold any garbage.
         if kind == LOAD:
-            trusted = cell == known_cells and not func["realized"] and not func["stores"]
-        else:
-            trusted = not staged or _holds(produce, coordinates[at::lanes], dimensions)
-        if trusted and row["value"] != UNKNOWN_VALUE:
-            number = as_float(row["value"], row["real"], label["kept_as"])
-            if np.isfinite(number):
-                func["least"][element] = min(func["least"][element], number)
-                func["most"][element] = max(func["most"][element], number)
-            elif kind == STORE and run["first_nonfinite"] < 0:
-                run["first_nonfinite"] = run["rows"] + count - 1
-        if row["kind"] == STORE:
+            if cell == known_cells and not func["realized"] and not func["stores"]:
+                _widen_range(func, row, label["kept_as"])
+            continue
+        inside = not staged or _holds(produce, point)
+        if inside and not _widen_range(func, row, label["kept_as"]) and run["first_nonfinite"] < 0:
+            run["first_nonfinite"] = run["rows"] + count - 1
+        if kind == STORE:
             stamp = produce["serial"] if staged else _UNSTAGED
             if state.stamps[cell]:
                 row["kind"] = RECOMPUTE
-            if staged and trusted and state.stamps[cell] != stamp:
+            if staged and inside and state.stamps[cell] != stamp:
                 produce["stored"] += 1
             state.stamps[cell] = stamp
     if count > first:
@@ -341,9 +333,33 @@ def _add_access(
 
 
 @inline
-def _widen_bounds(func: Record, point: Array, dimensions: int) -> None:
-    for dimension in range(dimensions):
-        low = high = point[dimension]
+def _convert(row: Record, label: Record, func: Record) -> None:
+    """Text does not say a value's type, so it may have been read as another than its Func's."""
+    if row["value"] == UNKNOWN_VALUE or label["read_as"] == FLOAT:
+        row["value"] = UNKNOWN_VALUE
+        func["unknown_values"] += 1
+    elif label["kept_as"] == FLOAT:
+        row["real"] = as_float(row["value"], 0.0, label["read_as"])
+
+
+@inline
+def _widen_range(func: Record, row: Record, code: int) -> bool:
+    """Returns False for a NaN or an infinity."""
+    number = as_float(row["value"], row["real"], code)
+    if not np.isfinite(number):
+        return bool(row["value"] == UNKNOWN_VALUE)
+    at = 2 * row["element"] + (row["kind"] == UPDATE)
+    func["least"][at], func["most"][at] = (
+        min(func["least"][at], number),
+        max(func["most"][at], number),
+    )
+    return True
+
+
+@inline
+def _widen_bounds(func: Record, point: Point) -> None:
+    for dimension in range(point.dimensions):
+        low = high = along(point, dimension)
         if func["cells"]:
             low, high = min(low, func["low"][dimension]), max(high, func["high"][dimension])
         func["low"][dimension], func["high"][dimension] = low, high

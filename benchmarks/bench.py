@@ -1,0 +1,188 @@
+"""Measures whole processes against Halide, ffmpeg and HalideTraceViz, and prints the ratios.
+
+It needs a Unix and about 7 GB in the temporary folder. `docs/performance.md` has the results.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import random
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import imageio_ffmpeg
+
+HERE = Path(__file__).resolve().parent
+VIZ = Path(sys.executable).with_name("halide-viz")
+FFMPEG = imageio_ffmpeg.get_ffmpeg_exe()
+FRAMES, SIDE, LARGE_SIDE, REPEATS = 309, 1024, 3200, 3
+Command = Sequence[str | Path | int]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mebibytes: float
+    """Of the largest process."""
+
+
+def cost(command: Command, repeats: int = REPEATS) -> Cost:
+    """The median time and the peak memory."""
+    times, peak = [], 0
+    for _ in range(repeats):
+        start = time.perf_counter()
+        with tempfile.TemporaryFile() as log:
+            process = subprocess.Popen([*map(str, command)], stdout=log, stderr=log)
+            _, status, usage = os.wait4(process.pid, 0)
+            times.append(time.perf_counter() - start)
+            log.seek(0)
+            if status:
+                sys.exit(f"{command} failed:\n{log.read().decode()}")
+        peak = max(peak, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10))
+    return Cost(statistics.median(times), peak)
+
+
+def write_trace(path: Path, name: str, side: int, repeats: int = 1) -> float:
+    """Returns the seconds that Halide takes to write it, not counting its compiling."""
+    environment = os.environ | {"HL_JIT_TARGET": "host-trace_all", "HL_NUM_THREADS": "1"}
+    if path.suffix != ".txt":
+        environment["HL_TRACE_FILE"] = str(path)
+    command = [sys.executable, str(HERE / "workloads.py"), name, str(side)]
+    times = []
+    for _ in range(repeats):
+        with path.open("wb") as file:
+            done = subprocess.run(
+                command, env=environment, stdout=file, stderr=subprocess.PIPE, check=True
+            )
+        times.append(float(done.stderr))
+    return statistics.median(times)
+
+
+def render(trace: Path, repeats: int = REPEATS) -> Cost:
+    return cost(
+        [VIZ, "render", trace, "-o", trace.with_suffix(".mp4"), "--frames", FRAMES], repeats
+    )
+
+
+def peer_render(peer: Path, trace: Path) -> Cost:
+    draw = [str(peer), *shlex.split("--auto_layout --size 1280 720 --timestep 7000 --hold 0")]
+    encode = [FFMPEG, *shlex.split("-y -f rawvideo -pix_fmt bgr32 -s 1280x720 -i - -c:v libx264")]
+    encode += ["-preset", "veryfast", "-pix_fmt", "yuv420p", str(trace.with_name("peer.mp4"))]
+    return cost(
+        ["sh", "-c", f"{shlex.join(draw)} < {shlex.quote(str(trace))} | {shlex.join(encode)}"]
+    )
+
+
+def encoder_alone(film: Path) -> Cost:
+    """ffmpeg on our own frames, already drawn and converted."""
+    raw = film.with_suffix(".yuv")
+    cost([FFMPEG, "-y", "-i", film, raw], 1)
+    frames: Command = ["-f", "rawvideo", "-pix_fmt", "yuv420p", "-s", "1280x720", "-i", raw]
+    alone = cost([FFMPEG, "-y", *frames, "-c:v", "libx264", "-preset", "veryfast", film])
+    raw.unlink()
+    return alone
+
+
+def row(measure: str, ours: float, against: str, theirs: float, faster: bool = False) -> None:
+    ratio = f"{theirs / ours:.1f} times faster" if faster else f"{ours / theirs:.1f} times as long"
+    print(f"| {measure} | {ours:.2f} s | {against}: {theirs:.2f} s | {ratio} |", flush=True)
+
+
+def main_table(folder: Path, peer: Path | None) -> Cost:
+    print("| measure | halide-viz | against | ratio |\n| --- | ---: | --- | --- |")
+    viz: Command = ["make", "-C", HERE.parent, "viz", "SCHEDULE=tiled"]
+    cost(viz, 1)
+    bare = cost([sys.executable, HERE / "workloads.py", "scalar", 16], 5)
+    row("`make viz SCHEDULE=tiled`", cost(viz, 5).seconds, "a bare script", bare.seconds)
+
+    costs = {}
+    for name in ("vector", "scalar"):
+        trace = folder / f"{name}.bin"
+        written = write_trace(trace, name, SIDE, REPEATS)
+        ours = costs[name] = render(trace)
+        measure = f"`render` to MP4, {name}"
+        if peer:
+            row(measure, ours.seconds, "HalideTraceViz", peer_render(peer, trace).seconds, True)
+        row(
+            measure,
+            ours.seconds,
+            "the encoder alone",
+            encoder_alone(trace.with_suffix(".mp4")).seconds,
+        )
+    stats = cost([VIZ, "stats", trace])
+    row("`stats`, scalar", stats.seconds, "Halide writing it", written)
+    trace.unlink()
+
+    text = folder / "scalar.txt"
+    printed = write_trace(text, "scalar", SIDE)
+    row(
+        "`stats`, scalar as text",
+        cost([VIZ, "stats", text]).seconds,
+        "Halide printing it",
+        printed,
+        True,
+    )
+    text.unlink()
+
+    write_trace(trace, "scalar", LARGE_SIDE)
+    large, large_stats = render(trace, 1), cost([VIZ, "stats", trace], 1)
+    row("`render`, ten times the events", large.seconds, "scalar", costs["scalar"].seconds)
+    row("`stats`, ten times the events", large_stats.seconds, "scalar", stats.seconds)
+    trace.unlink()
+    print("\n| peak memory | `render` | `stats` |\n| --- | ---: | ---: |")
+    print(f"| scalar | {costs['scalar'].mebibytes} MiB | {stats.mebibytes} MiB |")
+    print(f"| ten times the events | {large.mebibytes} MiB | {large_stats.mebibytes} MiB |")
+    return costs["scalar"]
+
+
+def shapes_table(folder: Path, scalar: Cost) -> None:
+    print("\n| other shapes of trace | size | `render` | against scalar | peak memory |")
+    print("| --- | ---: | ---: | --- | ---: |")
+    trace = folder / "shape.bin"
+
+    def measure(shape: str) -> None:
+        ours, megabytes = render(trace, 1), trace.stat().st_size / 1e6
+        ratio = f"{ours.seconds / scalar.seconds:.1f} times as long"
+        print(
+            f"| {shape} | {megabytes:.0f} MB | {ours.seconds:.2f} s | {ratio} | "
+            f"{ours.mebibytes} MiB |",
+            flush=True,
+        )
+
+    for shape, name, side in (
+        ("a realization per pixel", "per-pixel", 640),
+        ("a hundred Funcs", "funcs", 144),
+        ("a long reduction into one cell", "reduction", 1024),
+    ):
+        write_trace(trace, name, side)
+        measure(shape)
+    with trace.open("wb") as file:
+        subprocess.run(
+            [VIZ, "trace", HERE / "tasks.py", "--encoding", "binary"], stdout=file, check=True
+        )
+    measure("102,400 parallel tasks")
+    dice = random.Random(0)
+    points = ((dice.randrange(-(10**9), 10**9), dice.randrange(10**9)) for _ in range(100_000))
+    trace.write_text("".join(f"Store f.0({x}, {y}) = {x % 256}\n" for x, y in points))
+    measure("100,000 points over a billion coordinates")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", type=Path, help="the HalideTraceViz binary of Halide 21")
+    peer = parser.parse_args().peer
+    if peer and not os.access(peer, os.X_OK):
+        parser.error(f"{peer} is not a program.")
+    with tempfile.TemporaryDirectory() as folder:
+        shapes_table(Path(folder), main_table(Path(folder), peer and peer.resolve()))
+
+
+if __name__ == "__main__":
+    main()
