@@ -19,7 +19,7 @@ _MOST_NODES = 120
 _LONGEST_SIDE = 4096  # Well within what a browser allows a canvas.
 
 # Width, height and the scale of the text. The page takes whichever suits its window best.
-_SCREENS = [(900, 520, 0.9), (960, 300, 0.85), (560, 260, 0.7), (330, 230, 0.62), (340, 440, 0.7)]
+_SCREENS = [(860, 490, 0.9), (420, 200, 0.65), (340, 380, 0.65)]
 
 
 class Arrangement(NamedTuple):

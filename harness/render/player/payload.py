@@ -125,6 +125,7 @@ def _panel(scene: Scene, panel: Panel) -> Json:
         "slicedAxes": shape.sliced,
         "types": [{"keptAs": _KEPT_AS[each.kept_as], "bits": each.bits} for each in func.types],
         "input": func.role == "input",
+        "output": func.role == "output",
         "storesKnown": func.stores is not None,
         "loadsKnown": func.loads is not None,
     }

@@ -38,7 +38,10 @@ class Playback:
 
 def playbacks_of(runs: Sequence[tuple[Trace, Figures]], funcs: Sequence[str]) -> list[Playback]:
     by_work = len(runs) > 1
-    arranged = [arrange(trace, figures, funcs, MAX_SPOTS // len(runs)) for trace, figures in runs]
+    arranged = [
+        arrange(trace, figures, _own(trace, funcs) if by_work else funcs, MAX_SPOTS // len(runs))
+        for trace, figures in runs
+    ]
     durations = [duration(trace, by_work) for trace, _ in runs]
     ticks = max(durations)
     scenes = _scenes(runs, [layout for layout, _ in arranged], ticks)
@@ -57,6 +60,11 @@ def playbacks_of(runs: Sequence[tuple[Trace, Figures]], funcs: Sequence[str]) ->
         notices = _notices(scene, ticks, by_work)
         playbacks.append(Playback(scene, arrangements, ledger, end, no_sources, notices))
     return playbacks
+
+
+def _own(trace: Trace, funcs: Sequence[str]) -> list[str]:
+    """A schedule may add Funcs, such as wrappers, that the others lack."""
+    return [func.name for func in trace.funcs if func.name in funcs]
 
 
 def _scenes(
@@ -85,6 +93,10 @@ def _why_no_sources(trace: Trace) -> str:
         return "This trace has no loads."
     if not any(func.stores for func in trace.funcs):
         return "This trace has no stores."
+    for func in trace.funcs:
+        # Its loads would pass for those of the next store that is traced.
+        if func.role == "func" and func.cells and func.stores is None and not func.staged:
+            return f"The stores of {func.name} are not traced."
     return ""
 
 

@@ -21,7 +21,7 @@ class Camera {
     const { arrangement, fit } = options.reduce((best, each) => (each.score > best.score ? each : best));
     // Cells of a whole number of pixels make an even grid.
     const cell = arrangement.cell * fit;
-    this.fit = cell >= SHAPES_FROM ? Math.floor(cell) / arrangement.cell : fit;
+    this.fit = cell >= SHAPES_FROM - 1 ? Math.floor(cell) / arrangement.cell : fit;
     if (arrangement !== this.arrangement) {
       this.arrangement = arrangement;
       this.reset();
@@ -79,10 +79,12 @@ class Camera {
     return Math.min(width / panel.columns, height / panel.rows) / devicePixelRatio;
   }
 
-  /** The grid line after each large cell. */
+  /** The grid line after each large cell. Few cells can afford to be shapes when smaller. */
   gap(panel) {
     const size = this.cellSize(panel);
-    return size < SHAPES_FROM ? 0 : Math.round(devicePixelRatio * (size < NUMBERS_FROM ? 1 : 2));
+    if (size >= 2 * SHAPES_FROM) return Math.ceil(devicePixelRatio * (size < NUMBERS_FROM ? 1 : 2) - 0.4);
+    const few = panel.planes * panel.planeCells <= FEW_CELLS;
+    return size >= SHAPES_FROM || (few && size * devicePixelRatio >= SHAPES_FROM - 1) ? 1 : 0;
   }
 
   blockRect(panel, plane, column, row, columns = 1, rows = 1) {

@@ -47,7 +47,7 @@ class Card {
     [...this.counts(run.step), spellBytes(bytes)].forEach((text, at) => {
       this.readings[at].textContent = text;
     });
-    this.readings.at(-1).previousSibling.textContent = run.finished ? "at peak" : "memory";
+    this.readings.at(-1).previousSibling.textContent = run.finished && bytes !== null ? "at peak" : "memory";
     this.stage.draw(player.palette, player.view, hovered?.card === this ? hovered.cell : null);
     this.strip.draw();
   }

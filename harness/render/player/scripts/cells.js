@@ -1,6 +1,6 @@
 // Paints a run's cells as render/cells.py does: large ones as shapes, small ones as pixels.
 
-const SHAPES_FROM = 7, NUMBERS_FROM = 38;
+const SHAPES_FROM = 6, FEW_CELLS = 1024, NUMBERS_FROM = 38;
 const FADED = 150;
 
 class CellPainter {

@@ -36,6 +36,8 @@ function listenToKeys(player) {
     ...Object.fromEntries(player.views.map(({ name }, at) => [at + 1, () => player.setView(name)])),
   };
 
+  // After a click on a button, Space should still play, and not press that button again.
+  addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
   addEventListener("keydown", (event) => {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const shortcut = event.metaKey || ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph"));
@@ -55,7 +57,7 @@ function belongsTo(target, key) {
   const moves = Boolean(ARROWS[key]) || key === "Home" || key === "End";
   if (target.matches("select")) return moves || key === " " || key === "Enter";
   if (target.matches("button")) return key === " " || key === "Enter";
-  return moves && target.matches("[role=region]") && target.matches(":focus-visible");
+  return moves && target.matches("[role=region]");
 }
 
 function steerTo(player, cell) {

@@ -20,8 +20,9 @@ class Readout {
     const sameCell = selection && selection.cell === this.selection?.cell && card === this.card;
     Object.assign(this, { selection, card });
     if (!selection) {
-      const hint = card.run.ledger.noSources ? "its value" : "what it came from and what used it";
-      byId("lineage").replaceChildren(`Pick a cell to see ${hint}.`);
+      const hint = card.run.ledger.noSources ? "its value" : "its sources and its uses";
+      const notices = EMBEDDED && byId("notices")?.textContent;
+      byId("lineage").replaceChildren(notices || `Pick a cell to see ${hint}.`);
       return;
     }
     if (!sameCell) {
@@ -73,12 +74,12 @@ function describeCell(run, cell) {
   const spelled = values.map((value) => value ?? UNKNOWN).join(", ");
   const facts = [
     filled && !panel.exact && `one of its values is ${spelled}`,
+    total(replay.stores) && !total(replay.live) && "freed",
     panel.input ? "input" : `stored ${times(panel.storesKnown, replay.stores)}`,
     `loaded ${times(panel.loadsKnown, replay.loads)}`,
-    total(replay.stores) && !total(replay.live) && "freed",
   ];
   const name = panel.nameOf(cell) + (filled && panel.exact ? ` = ${spelled}` : "");
-  return [element("code", {}, name), ` · ${facts.filter(Boolean).join(" · ")}`];
+  return [element("code", {}, name), ` · ${facts.filter(Boolean).join(" · ")}${run.finished ? "" : " so far"}`];
 }
 
 function describeLineage(run) {
@@ -93,10 +94,10 @@ function describeLineage(run) {
     const words = found.length ? [swatchOf(kind), `${lead} ${found.join(", ")}`] : [otherwise];
     return element("span", { className: "part" }, ...words, " ");
   };
-  const unstored = run.panelOf(cell).input ? "An input." : "No store to it was traced.";
+  const panel = run.panelOf(cell), unstored = panel.input ? "An input." : "No store to it was traced.";
   return [
     part("source", "computed from", sources, SOURCE, storeSteps.length ? "Computed with no traced loads." : unstored),
-    part("user", "used by", users, USER, "No traced store used it."),
+    part("user", "used by", users, USER, panel.output ? "Part of the output." : "No traced store used it."),
     caveat,
   ];
 }

@@ -16,7 +16,7 @@ class Stage {
     this.palette = palette;
     this.unit = Math.max(Math.round(devicePixelRatio), 1);
     camera.resize(canvas.width, canvas.height);
-    canvas.parentElement.classList.toggle("zoomed", camera.zoom > 1);
+    canvas.closest(".run").classList.toggle("zoomed", camera.zoom > 1);
     this.pen.fill(0, 0, canvas.width, canvas.height, palette.background);
     this.drawGraph();
     this.cells.prepare(palette, view);
@@ -82,8 +82,11 @@ class Stage {
   drawRegions() {
     const { run, camera, pen, palette, unit } = this;
     for (const [number, plane, column, row, columns, rows, worker] of run.regions) {
-      const area = camera.blockRect(run.panels[number], plane, column, row, columns, rows);
-      pen.frame(area, this.colourOf(worker, palette.muted), unit);
+      const panel = run.panels[number];
+      const [x, y, width, height] = camera.blockRect(panel, plane, column, row, columns, rows);
+      // Neighbours share a line: the grid's, or else their last pixel.
+      const line = camera.gap(panel) || 1, overlap = line - camera.gap(panel);
+      pen.frame([x, y, width - overlap, height - overlap], this.colourOf(worker, palette.muted), Math.min(line, unit));
     }
   }
 
@@ -98,8 +101,8 @@ class Stage {
         return [x + Math.floor(width / 2) + 0.5, y + Math.floor(height * (size > NUMBERS_FROM ? 0.38 : 0.5)) + 0.5];
       });
       const jumps = !inVector && Math.hypot(ends[0][0] - ends[1][0], ends[0][1] - ends[1][1]) > 1.3 * pixels;
-      const thickness = inVector ? pixels / 5 : size >= 30 && !jumps ? 2 * unit : unit;
-      pen.context.globalAlpha = jumps ? 0.35 : 1;
+      const thickness = inVector ? pixels / 5 : size >= 30 && !jumps ? 2 * unit : size < 8 ? 1 : unit;
+      pen.context.globalAlpha = jumps ? (size < 8 ? 0.2 : 0.4) : 1;
       pen.line(ends, this.colourOf(worker, palette.store), thickness);
     }
     pen.context.globalAlpha = 1;
