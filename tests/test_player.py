@@ -1,0 +1,423 @@
+"""Drives the player in Chromium, and checks what it shows against the trace."""
+
+import subprocess
+import sys
+from functools import cache
+
+import halide as hl
+import numpy as np
+import pytest
+from browser import PHONE
+from playwright.sync_api import expect
+
+import harness
+from harness.render.films import film_of
+from harness.render.player import PlayerTable, write_player
+from harness.scene.clock import duration
+from harness.scene.theme import THEMES, VIEWS
+
+LIGHT = THEMES["light"]
+SOURCE, USER = 1, 2
+HOSTILE = "</script><img/src=x/onerror=alert`1`><!--"
+
+
+@cache
+def blur(schedule, size=None):
+    return harness.run("blur", schedule, size=size)
+
+
+class Viewer:
+    """Does what a reader does, and reads the page back."""
+
+    def __init__(self, page, folder):
+        self.page, self.folder, self.path = page, folder, folder / "player.html"
+
+    def open(self, *runs, address="#step=0", table=None, **style):
+        pairs = [(run.trace, run.figures) for run in runs]
+        write_player(self.path, pairs, harness.Style(**style), table)
+        self.visit(self.path.as_uri() + address)
+
+    def open_text(self, text, **options):
+        (self.folder / "trace.txt").write_text(text)
+        self.open(*harness.load(self.folder / "trace.txt"), **options)
+
+    def visit(self, url):
+        self.page.goto("about:blank")
+        self.page.goto(url)
+        self.page.wait_for_selector("html[data-ready]")
+
+    def ask(self, script, argument=None):
+        """Once the page has drawn whatever is pending."""
+        drawn = "await new Promise(requestAnimationFrame)"
+        return self.page.evaluate(f"async (given) => {{ {drawn}; {script} }}", argument)
+
+    def text(self, selector):
+        return self.ask("return document.querySelector(given).textContent", selector)
+
+    @property
+    def step(self):
+        return self.ask("return document.getElementById('scrubber').valueAsNumber")
+
+    def counters(self, run=0):
+        readings = "[...document.querySelectorAll('.counters')[given].querySelectorAll('dd')]"
+        return self.ask(f"return {readings}.map((each) => each.textContent)", run)
+
+    def press(self, *keys):
+        for key in keys:
+            self.page.keyboard.press(key)
+
+    def scrub(self, step):
+        self.page.fill("#scrubber", str(step))
+
+    def at_cells(self, script, name, points, element=0):
+        return self.ask(
+            f"""const {{ run, stage: {{ canvas, camera }} }} = player.cards[0];
+            return given.map((address) => {{
+              const [left, top, width, height] = camera.cellRect(run.cellAt(address));
+              const x = Math.floor(left + 0.35 * width), y = Math.floor(top + 0.65 * height);
+              {script}
+            }})""",
+            [{"name": name, "point": [*map(int, p)], "tupleElement": element} for p in points],
+        )
+
+    def place(self, name, *point, element=0):
+        script = "const box = canvas.getBoundingClientRect(); return [box.x + x, box.y + y]"
+        return self.at_cells(script, name, [point], element)[0]
+
+    def colours(self, name, points):
+        script = "return [...canvas.getContext('2d').getImageData(x, y, 1, 1).data].slice(0, 3)"
+        return [*map(tuple, self.at_cells(script, name, points))]
+
+    def hover(self, name, *point, element=0):
+        self.page.mouse.move(*self.place(name, *point, element=element))
+        return self.text("#cell")
+
+    def click(self, name, *point):
+        self.page.mouse.click(*self.place(name, *point))
+
+    def lit(self, mark, run=0):
+        cells = self.ask(
+            """const { run } = player.cards[given[0]];
+            return [...run.selection.marks].flatMap((mark, cell) =>
+              mark & given[1] ? [run.addressOf(cell)] : [])""",
+            [run, mark],
+        )
+        return {(cell["name"], *cell["point"]) for cell in cells}
+
+    @property
+    def zoom(self):
+        return self.ask("return player.card.stage.camera.zoom")
+
+
+@pytest.fixture
+def viewer(page, tmp_path):
+    return Viewer(page, tmp_path)
+
+
+def block(name, xs, ys):
+    return {(name, x, y) for x in xs for y in ys}
+
+
+def times(accesses, point, until=np.inf):
+    return int(((accesses.coordinates == point).all(axis=1) & (accesses.positions <= until)).sum())
+
+
+def test_run_writes_a_small_page_that_ends_on_its_figures(cli, viewer):
+    (run,) = cli.runs("run", "blur", "-s", "tiled", "--frames", 2)
+    path = cli.folder / "out/blur/tiled.html"
+    assert "out/blur/tiled.html" in run["files"]
+    assert path.stat().st_size < 300_000
+    viewer.visit(path.as_uri())
+    viewer.press("End")
+    counts = [f"{run[name]:,}" for name in ("stores", "loads", "recomputed")]
+    assert viewer.counters() == [*counts, f"{run['peak_bytes']} B"]
+
+
+def test_saving_a_page_needs_no_opencv(tmp_path):
+    (tmp_path / "trace.txt").write_text("Store f.0(0) = 1\n")
+    script = "import harness, sys; harness.load('trace.txt')[0].save('f.html'); print(*sys.modules)"
+    result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert (tmp_path / "f.html").exists(), result.stderr
+    assert not {b"cv2", b"pygments", b"markdown_it"} & set(result.stdout.split())
+
+
+def test_steps_by_store_and_by_produce_both_ways(viewer):
+    viewer.open(blur("tiled"))
+    stores = blur("tiled").trace.stores("blur_x")
+    viewer.press("ArrowRight", "ArrowRight", "ArrowRight", "ArrowLeft")
+    assert viewer.text("#cell").startswith(f"blur_x(1, 0) = {stores.values[1]} ")
+    assert viewer.counters()[:2] == ["2", "6"]
+    assert viewer.colours("blur_x", [(1, 0), (2, 0)]) == [LIGHT.store, LIGHT.empty]
+    assert viewer.text(".nest .marked").strip() == "blur_x(...) = ..."
+
+    tile = 8 * 10 + 8 * 8
+    viewer.press("Shift+ArrowRight", "]")
+    assert viewer.step == 2 * tile + 1
+    viewer.page.click("#produce-back")
+    assert viewer.text("#cell").startswith("blur_x(8, 0) = ")
+    viewer.page.click("#store-back")
+    assert viewer.text("#cell").startswith("blur_y(7, 7) = ")
+    assert viewer.text(".nest .marked").strip() == "blur_y(...) = ..."
+
+
+def test_hovering_tells_what_the_trace_holds_wherever_the_scrubber_goes(viewer):
+    trace = blur("tiled").trace
+    viewer.open(blur("tiled"))
+    stores, loads = trace.stores("blur_x"), trace.loads("blur_x")
+    moments = np.sort(np.concatenate([stores.positions, trace.stores("blur_y").positions]))
+    value = stores.values[(stores.coordinates == (3, 8)).all(axis=1)][0]
+    for step in (576, 100, 400, 140, 10):
+        viewer.scrub(step)
+        stored, loaded = (times(each, (3, 8), moments[step - 1]) for each in (stores, loads))
+        text = viewer.hover("blur_x", 3, 8)
+        assert f"stored {stored}× · loaded {loaded}×" in text
+        assert text.startswith(f"blur_x(3, 8) = {value} ·" if stored else "blur_x(3, 8) ·")
+        assert ("freed" in text) == (step == 576)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_cells_have_the_colours_of_the_animation(viewer, view):
+    run, style = blur("parallel_strips"), {"view": view, "theme": "light"}
+    viewer.open(run, address="#step=9999", **style)
+    film = film_of(run.trace, run.figures, harness.Style(frames=8, **style), "gif")
+    (*_, frame), points = film.frames, [(x, y) for x in range(16) for y in range(18)]
+    for name, panel in zip(("src", "blur_x"), film.scenes[0].layout.panels, strict=False):
+        cells = [panel.cells(0, *point) for point in points]
+        expected = [frame[c.y + c.height * 2 // 3, c.x + c.width // 3] for c in cells]
+        assert np.abs(np.array(viewer.colours(name, points)) - expected).max() <= 3
+
+
+@pytest.mark.parametrize("schedule", ["tiled", "tiled_vectorized", "parallel_strips"])
+def test_a_click_lights_what_a_cell_came_from_and_what_used_it(viewer, schedule):
+    viewer.open(blur(schedule), address="#step=9999")
+    viewer.click("blur_y", 9, 7)
+    rows = range(7, 10)
+    assert viewer.lit(SOURCE) == block("blur_x", [9], rows) | block("src", range(9, 12), rows)
+    assert "computed from 3 of blur_x, 9 of src" in viewer.text("#lineage")
+    lit, unlit = viewer.colours("src", [(11, 9), (12, 9)])
+    assert lit[2] - lit[0] > 80 > unlit[2] - unlit[0]
+
+    viewer.click("src", 8, 8)
+    assert viewer.lit(SOURCE) == set()
+    columns = range(6, 9)
+    assert viewer.lit(USER) == block("blur_x", columns, [8]) | block("blur_y", columns, range(6, 9))
+
+
+def test_each_store_of_a_recomputed_cell_serves_its_own_tile(viewer):
+    viewer.open(blur("tiled"), address="#step=9999")
+    viewer.click("blur_x", 3, 8)
+    assert viewer.lit(USER) == block("blur_y", [3], [6, 7, 8])
+    for button, rows in (("#1", [6, 7]), ("#2", [8])):
+        viewer.page.get_by_role("button", name=button).click()
+        assert viewer.lit(USER) == block("blur_y", [3], rows)
+        assert viewer.colours("blur_x", [(3, 8)]) == [LIGHT.store]
+
+
+def test_the_keyboard_selects_a_cell_and_the_address_keeps_it(viewer):
+    viewer.open(blur("tiled"), address="#step=90")
+    viewer.press("3", "c", "ArrowRight", "ArrowDown", "p")
+    expect(viewer.page).to_have_url(f"{viewer.path.as_uri()}#step=90&view=loads&cell=blur_x(2,2)")
+    before = viewer.text("#readout"), viewer.colours("blur_x", [(0, 0), (5, 5)])
+    viewer.visit(viewer.page.url)
+    assert (viewer.text("#readout"), viewer.colours("blur_x", [(0, 0), (5, 5)])) == before
+    viewer.press("Escape", "ArrowRight")
+    assert viewer.step == 91
+
+    viewer.visit(f"{viewer.path.as_uri()}#step=-4&view=none&cell=blur_x(99,,)")
+    assert (viewer.step, viewer.text("#views [aria-pressed=true]")) == (0, "values")
+
+
+def test_plays_by_itself_unless_motion_is_reduced(viewer):
+    page = viewer.page
+    viewer.open(blur("tiled"), address="")
+    expect(page.locator(".counters .stores dd")).not_to_have_text("0")
+    expect(page.locator("#play")).to_have_accessible_name("Pause")
+    viewer.press("Space")
+    assert viewer.step == viewer.step < 577
+
+    page.emulate_media(reduced_motion="reduce")
+    viewer.visit(viewer.path.as_uri())
+    assert viewer.step == 577
+    expect(page.locator("#play")).to_have_accessible_name("Play")
+
+
+def test_themes_tabs_and_zoom(viewer):
+    page = viewer.page
+    viewer.open(blur("tiled"))
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    assert viewer.colours("blur_y", [(0, 0)]) == [THEMES["dark"].empty]
+    page.click("#theme")
+    assert viewer.colours("blur_y", [(0, 0)]) == [LIGHT.empty]
+
+    page.get_by_role("button", name="lowered").click()
+    assert viewer.text("#pane") == blur("tiled").trace.code.lowered
+
+    x, y = viewer.place("blur_x", 4, 4)
+    page.mouse.move(x, y)
+    page.mouse.wheel(0, -150)
+    expect(page.locator(".zoomed")).to_be_visible()
+    zoomed = viewer.place("blur_x", 4, 4)
+    assert zoomed == pytest.approx([x, y], abs=3)
+    page.mouse.down()
+    page.mouse.move(x + 50, y + 20)
+    page.mouse.up()
+    assert viewer.place("blur_x", 4, 4) == pytest.approx([zoomed[0] + 50, zoomed[1] + 20], abs=1)
+    assert viewer.text("#lineage").startswith("Pick a cell")
+    viewer.press("0")
+    assert viewer.place("blur_x", 4, 4) == [x, y]
+
+
+def test_a_phone_shows_every_cell_and_takes_taps_and_pinches(viewer):
+    page = viewer.page
+    page.set_viewport_size(PHONE)
+    viewer.open(blur("tiled"))
+    assert viewer.ask("return document.documentElement.scrollWidth") == PHONE["width"]
+    x, y = viewer.place("blur_y", 15, 15)
+    assert x < PHONE["width"] and y < page.locator("footer").bounding_box()["y"]
+    assert x - viewer.place("blur_y", 14, 15)[0] >= 6
+    page.touchscreen.tap(x, y)
+    assert viewer.text("#cell").startswith("blur_y(15, 15)")
+
+    touches = page.context.new_cdp_session(page)
+    for kind, reach in (("touchStart", 30), ("touchMove", 60), ("touchMove", 90), ("touchEnd", 0)):
+        fingers = [{"x": 180 + side * reach, "y": 300, "id": side + 1} for side in (-1, 1) if reach]
+        touches.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    assert viewer.zoom == pytest.approx(3, rel=0.05)
+
+
+@pytest.mark.parametrize("size", [(340, 380), (1000, 560)])
+def test_embedded_it_fills_its_frame_waits_and_lets_the_page_scroll(viewer, size):
+    page = viewer.page
+    blur("tiled").save(viewer.path)
+    frame = '<iframe src="player.html?embed" width="{}" height="{}"></iframe>'.format(*size)
+    (viewer.folder / "lesson.html").write_text(f'<body style="height: 3000px">{frame}')
+    page.goto((viewer.folder / "lesson.html").as_uri())
+    inner = page.frame_locator("iframe")
+    expect(inner.locator("#cell")).to_contain_text("576 stores")
+    expect(inner.locator("#play")).to_have_accessible_name("Play")
+    for hidden in ("h1", "#code", "#views"):
+        expect(inner.locator(hidden)).to_be_hidden()
+    assert inner.locator("html").evaluate("(e) => [e.scrollWidth, e.scrollHeight]") == [*size]
+    assert inner.locator(".stage canvas").bounding_box()["height"] > 0.7 * size[1]
+    page.mouse.move(170, 150)
+    page.mouse.wheel(0, 100)
+    page.wait_for_function("scrollY > 0")
+
+
+def test_a_comparison_shares_one_clock_and_one_selection(viewer):
+    runs = blur("tiled"), blur("inlined")
+    table = PlayerTable(["schedule", HOSTILE], [["tiled", "576"], ["inlined", "256"]], {(1, 1)})
+    viewer.open(*runs, table=table)
+    short, long = (duration(run.trace, by_work=True) for run in runs)
+    viewer.scrub(short)
+    assert viewer.counters(0)[0] == "576"
+    assert viewer.counters(1)[0] == str(256 * short // long)
+    viewer.press("End")
+    assert viewer.counters(1)[:3] == ["256", "2,304", "–"]
+    assert viewer.text("thead") == f"schedule{HOSTILE}"
+    assert viewer.page.locator("td strong").all_text_contents() == ["256"]
+
+    viewer.click("blur_y", 0, 0)
+    assert viewer.lit(SOURCE, run=1) == block("src", range(3), range(3))
+    viewer.page.select_option("#code-run", "inlined")
+    assert "compute_inline" in viewer.text("#pane")
+
+
+def test_tuples_scalars_vectors_slices_and_colour(viewer):
+    @harness.pipeline(size=(4, 3, 4))
+    def shapes(width, height, depth):
+        x, y, z, c = hl.vars("x y z c")
+        line, total, pair, rgb, out = map(hl.Func, ("line", "total", "pair", "rgb", "out"))
+        line[x] = hl.f32(x) * 0.5 + 0.1
+        total[()] = hl.f32(0)
+        total[()] += line[hl.RDom([(0, 40)]).x]
+        pair[x, y] = (hl.i64(x) << 60) + 1, hl.sqrt(hl.f32(y - 1))
+        rgb[x, y, c] = hl.u8(10 * c + x)
+        out[x, y, z] = pair[x - 1, y][1] + total[()] + rgb[x, y, z % 3] + hl.f32(pair[x - 1, y][0])
+        for func in (line, total, pair, rgb):
+            func.compute_root()
+        return out
+
+    viewer.open(harness.run(shapes), address="#step=9999")
+    assert viewer.hover("pair", -1, 0).startswith(f"pair(-1, 0)[0] = {1 - 2**60} ")
+    assert viewer.hover("pair", 2, 0, element=1).startswith("pair(2, 0)[1] = NaN ")
+    assert viewer.hover("line", 35).startswith("line(35) = 17.6 ")
+    assert viewer.hover("rgb", 2, 1, 0).startswith("rgb(2, 1, 0..2) = 2, 12, 22 ")
+    assert "stored 41×" in viewer.hover("total")
+    viewer.click("out", 1, 2, 3)
+    expected = {("total",), ("pair", 0, 2), ("rgb", 1, 2, 0), *(("line", x) for x in range(40))}
+    assert viewer.lit(SOURCE) == expected
+
+
+def test_names_docstrings_and_code_stay_text(viewer):
+    (viewer.folder / "trace.txt").write_text(f"Store {HOSTILE}.0(0) = 7\n")
+    (run,) = harness.load(viewer.folder / "trace.txt")
+    code = run.trace.code
+    code.caption = code.source = code.loop_nest = code.lowered = HOSTILE.replace("`", "'")
+    run.trace.note.schedule = HOSTILE
+    run.trace.gaps.append(HOSTILE)
+    viewer.open(run, address="#step=1")
+    assert viewer.text("#cell").startswith(f"{HOSTILE}(0) = 7")
+    assert viewer.text("h1").split() == [HOSTILE, "/", HOSTILE]
+    assert viewer.page.title() == f"{HOSTILE} / {HOSTILE}"
+    assert viewer.text(".incomplete") == f"Incomplete. {HOSTILE}"
+    assert viewer.text("#caption") == viewer.text("#pane pre") == code.source
+    assert viewer.page.locator("img").count() == 0
+
+
+def test_what_a_bare_trace_cannot_tell_is_a_dash(viewer):
+    viewer.open_text("Store f.0(0) = 1\nStore f.0(1) = 2.5\nStore f.0(0) = 3\n", address="#step=3")
+    assert viewer.counters() == ["3", "–", "1", "–"]
+    assert "stored again" in viewer.text(".counters")
+    assert viewer.hover("f", 0) == "f(0) = 3 · stored 2× · loaded – so far"
+    expect(viewer.page.locator("#produce-on")).to_be_disabled()
+    viewer.click("f", 1)
+    viewer.press("3")
+    assert "This trace has no loads" in viewer.text("#lineage")
+    assert "This trace has no loads" in viewer.text("#legend")
+
+    viewer.open_text("Load g.0(0) = 1\nLoad g.0(1) = 2\n")
+    viewer.press("ArrowRight")
+    assert viewer.counters() == ["–", "1", "–", "–"]
+
+
+def test_interleaved_threads_get_no_guessed_sources(viewer):
+    lines = ["Produce f.0(0, 1)", "Produce f.0(1, 1)", "Load g.0(0) = 1", "Load g.0(1) = 2"]
+    lines += ["Store f.0(0) = 1", "Store f.0(1) = 2", *["End produce f.0(0, 1)"] * 2, ""]
+    viewer.open_text("\n".join(lines), address="#step=9")
+    viewer.click("f", 0)
+    assert viewer.lit(SOURCE | USER) == set()
+    assert "unknown. Several threads" in viewer.text("#lineage")
+
+
+def test_a_million_events_coarsen_time_and_keep_every_cell(viewer):
+    run = blur("tiled", (336, 336))
+    assert run.figures.stores + run.figures.loads > 1_000_000
+    viewer.open(run, address="#step=9999&cell=blur_y(200,100)")
+    assert viewer.path.stat().st_size < 2_000_000
+    assert viewer.text("#notices") == "Time is coarsened: a step is up to 64 stores."
+    assert viewer.text("#cell").startswith(f"blur_y(200, 100) = {run.outputs['blur_y'][100, 200]} ")
+    assert "computed from 3 of blur_x, 9 of src" in viewer.text("#lineage")
+
+    # Only what changed is repainted, so a wandering scrubber must end on a fresh page's picture.
+    picture = "return player.card.stage.canvas.toDataURL()"
+    viewer.press("Escape")
+    for step in (2000, 2100, 1900, 1950):
+        viewer.scrub(step)
+        wandered = viewer.ask(picture)
+    viewer.visit(f"{viewer.path.as_uri()}#step=1950")
+    assert viewer.ask(picture) == wandered
+
+
+def test_a_larger_trace_merges_cells_and_says_what_it_lost(viewer):
+    run = blur("tiled", (512, 512))
+    viewer.open(run, address="#step=9999&cell=blur_y(200,100)")
+    assert viewer.path.stat().st_size < 2_000_000
+    assert "points share a cell in src, blur_x and blur_y" in viewer.text("#notices")
+    assert viewer.counters()[:2] == [f"{run.figures.stores:,}", f"{run.figures.loads:,}"]
+    value = run.outputs["blur_y"][101, 201]
+    assert viewer.text("#cell").startswith(
+        f"blur_y(200..201, 100..101) · one of its values is {value} · stored 4×"
+    )
+    assert "too large" in viewer.text("#lineage")
