@@ -193,7 +193,7 @@ def test_a_click_lights_what_a_cell_came_from_and_what_used_it(viewer, schedule)
     viewer.click("blur_y", 9, 7)
     rows = range(7, 10)
     assert viewer.lit(SOURCE) == block("blur_x", [9], rows) | block("src", range(9, 12), rows)
-    assert "computed from 3 of blur_x, 9 of src" in viewer.text("#lineage")
+    assert "computed from 3 cells of blur_x, 9 of src" in viewer.text("#lineage")
     lit, unlit = viewer.colours("src", [(11, 9), (12, 9)])
     assert lit[2] - lit[0] > 80 > unlit[2] - unlit[0]
 
@@ -398,7 +398,7 @@ def test_a_million_events_coarsen_time_and_keep_every_cell(viewer):
     assert viewer.path.stat().st_size < 2_000_000
     assert viewer.text("#notices") == "Time is coarsened: a step is up to 64 stores."
     assert viewer.text("#cell").startswith(f"blur_y(200, 100) = {run.outputs['blur_y'][100, 200]} ")
-    assert "computed from 3 of blur_x, 9 of src" in viewer.text("#lineage")
+    assert "computed from 3 cells of blur_x, 9 of src" in viewer.text("#lineage")
 
     # Only what changed is repainted, so a wandering scrubber must end on a fresh page's picture.
     picture = "return player.card.stage.canvas.toDataURL()"

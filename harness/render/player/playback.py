@@ -105,7 +105,8 @@ def _notices(scene: Scene, ticks: int, by_work: bool) -> list[str]:
     if steps < ticks:
         stored = any(func.stores for func in scene.trace.funcs)
         unit = "units of work" if by_work else "stores" if stored else "loads"
-        notices.append(f"Time is coarsened: a step is up to {-(-ticks // steps):,} {unit}.")
+        each = " on each worker" if scene.trace.tasks and not by_work else ""
+        notices.append(f"Time is coarsened: a step is up to {-(-ticks // steps):,} {unit}{each}.")
     merged = [panel.placed.node.name for panel in scene.layout.panels if not panel.grid.exact]
     if merged:
         notices.append(f"Neighbouring points share a cell in {wording.listing(merged)}.")

@@ -73,13 +73,16 @@ class CellPainter {
     return this.marks && !this.mark ? mix(colour, this.palette.empty, FADED) : colour;
   }
 
+  /** A cell too small for a mark in its corner shows its repeats as a tint. */
+  tinted() {
+    if (!this.repeats || this.mode !== "values") return this.colour;
+    return mix(this.colour, this.palette.waste, Math.min(Math.floor(110 + 60 * this.repeats), 230));
+  }
+
   pixel(cell, channels) {
     this.look(cell, channels);
     const { palette, mark } = this;
-    let { colour } = this;
-    if (this.repeats && this.mode === "values") {
-      colour = mix(colour, palette.waste, Math.min(Math.floor(110 + 60 * this.repeats), 230));
-    }
+    let colour = this.tinted();
     if (this.loading) colour = mix(colour, palette.load, (this.loading * 3) >> 2);
     if (this.storing) colour = mix(colour, palette.store, this.storing);
     colour = mark & SOURCE ? palette.load : mark & USER ? palette.store : this.faded(colour);
@@ -117,8 +120,9 @@ class CellPainter {
   /** A store fills the cell, a load rings it, a free shrinks it, a repeat marks its corner. */
   drawShape(pen, panel, cell, x, y, width, height) {
     this.look(cell, panel.channels);
-    const { palette, colour, storing, loading, mark } = this;
+    const { palette, storing, loading, mark } = this;
     const side = Math.min(width, height), roomy = side >= NUMBERS_FROM * devicePixelRatio;
+    const tiny = side < SHAPES_FROM * devicePixelRatio, colour = tiny ? this.tinted() : this.colour;
     let inner = mix(mix(colour, palette.load, loading >> 1), palette.store, storing);
     let rim = mix(this.freed ? palette.empty : colour, palette.store, storing);
     rim = mix(rim, palette.load, loading > storing || storing === 256 ? loading : 0);
@@ -134,7 +138,7 @@ class CellPainter {
       pen.line([[left, top], [right, bottom]], palette.background, devicePixelRatio);
       pen.line([[right, top], [left, bottom]], palette.background, devicePixelRatio);
     }
-    if (this.repeats) {
+    if (this.repeats && !tiny) {
       const size = side * Math.min(0.36 + 0.16 * Math.log2(1 + this.repeats), 0.9) * (roomy ? 0.62 : 1);
       pen.polygon([[x + width - size, y], [x + width, y], [x + width, y + size]], this.faded(palette.waste));
     }

@@ -86,8 +86,9 @@ function describeLineage(run) {
   const { noSources, caveat } = run.ledger, { cell, sources, users, hidden, storeSteps } = run.selection;
   if (noSources) return [`What it came from is unknown. ${noSources}`];
   const part = (kind, lead, counts, mark, otherwise) => {
-    const found = run.panels.flatMap(({ name }, at) => (counts[at] ? `${spellCount(counts[at])} of ${name}` : []));
-    if (mark === SOURCE) found.reverse();
+    const reached = run.panels.flatMap(({ name }, at) => (counts[at] ? { name, count: counts[at] } : []));
+    if (mark === SOURCE) reached.reverse();
+    const found = reached.map(({ name, count }, at) => `${at ? spellCount(count) : plural(count, "cell")} of ${name}`);
     const others = found.splice(MOST_FUNCS_LISTED).length;
     if (others) found.push(plural(others, "more Func"));
     if (hidden & mark) found.push("cells that are not drawn");

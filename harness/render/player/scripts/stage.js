@@ -1,6 +1,6 @@
 // Draws a run's panels, with their labels, arrows and overlays.
 
-const LARGEST_NAME = 18, MOST_OUTLINES = 200;
+const SMALL_NAME = 13, LARGEST_NAME = 18, MOST_OUTLINES = 200;
 
 class Stage {
   constructor(run, canvas) {
@@ -31,13 +31,15 @@ class Stage {
 
   drawGraph() {
     const { camera, pen, palette } = this, { arrows, nodes, nameSize, detailSize } = camera.arrangement;
-    const scale = Math.min(camera.scale, (LARGEST_NAME * devicePixelRatio) / nameSize);
+    // Text grows less than the cells do, and shrinks less too, by leaning into the gutters.
+    const [small, large] = [SMALL_NAME, LARGEST_NAME].map((size) => (size * devicePixelRatio) / nameSize);
+    const scale = clamp(Math.min(small, 1.2 * camera.scale), Math.min(camera.scale, large), large);
     const name = nameSize * scale, detail = detailSize * scale;
     for (const corners of arrows) {
       pen.arrow(corners.map((corner) => camera.point(corner)), palette.line, name / 2, name / 9);
     }
     this.run.nodes.forEach((node, at) => {
-      const { box, body, planes, labelled } = nodes[at], room = box[2] * camera.scale;
+      const { box, body, planes, labelled } = nodes[at], room = box[2] * Math.max(camera.scale, scale);
       let [x, y, width, height] = camera.rect(body), align = "left";
       if (planes.length) y -= 0.45 * name + 1.3 * detail * node.details.length;
       else {
