@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import threading
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -21,7 +22,8 @@ Align = Literal["left", "centre", "right"]
 
 
 @cache
-def _face(path: str) -> cv2.FontFace:
+def _face(path: str, thread: int) -> cv2.FontFace:
+    """One for each thread, since drawing text sets the face's size and weight."""
     face = cv2.FontFace()
     if not face.set(path):
         raise BadInput(f"{path} is not a TrueType font that OpenCV can read.")
@@ -36,8 +38,8 @@ def _monospace() -> str:
 
 class Pen:
     def __init__(self, font: Path | None) -> None:
-        self._sans = _face(str(font or "sans"))
-        self._mono = _face(str(font or _monospace()))
+        self._sans = _face(str(font or "sans"), threading.get_ident())
+        self._mono = _face(str(font or _monospace()), threading.get_ident())
 
     def width(self, text: str, size: int, mono: bool = False, bold: bool = False) -> int:
         if mono:
