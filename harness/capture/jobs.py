@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from harness.errors import HarnessError
@@ -24,6 +25,8 @@ class Settings:
     portable: bool = False
     """Compile for 128-bit vectors and strict floats, so that every machine gives the same."""
     limits: Limits = field(default_factory=Limits)
+    note_files: bool = False
+    """Fill the outcome's `files_read`."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Outcome:
     outputs: dict[str, Any] = field(default_factory=dict)
     """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
     seconds: list[float] = field(default_factory=list)
+    files_read: list[Path] = field(default_factory=list)
 
 
 # The files through which a worker reports, in a folder of its own.

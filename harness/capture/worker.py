@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import halide as hl
 
 from harness.capture import atomics, blame, jobs
+from harness.capture.dependencies import FilesRead
 from harness.capture.jobs import Job, Outcome
 from harness.capture.lifetimes import keep_arrays_alive
 from harness.capture.targets import with_tracing, without_gpu, without_tracing
@@ -58,6 +59,7 @@ class _Worker:
         self._spilled_trace = folder / "trace"
         self._phase = ""
         self._code = Code()
+        self._files_read = FilesRead(folder) if job.settings.note_files else None
 
     def _enter(self, phase: str) -> None:
         """Start a phase's clock. The watchdog is a C thread, so it needs no GIL."""
@@ -195,6 +197,8 @@ class _Worker:
 
     def finish(self) -> None:
         faulthandler.cancel_dump_traceback_later()
+        if self._files_read:
+            self.outcome.files_read = self._files_read.paths()
         if self._spilled_trace.exists():  # Where there is no /dev/fd, as on Windows.
             with (
                 self._spilled_trace.open("rb") as spilled,

@@ -1,0 +1,42 @@
+"""Notes the user's files that a worker reads: its result holds until one of them changes."""
+
+from __future__ import annotations
+
+import os
+import site
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+
+class FilesRead:
+    """Modules and data alike, from the moment that this is made."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._opened: set[str] = set()
+        installed = [sysconfig.get_path("stdlib"), *site.getsitepackages()]
+        self._not_users = [
+            *installed,
+            str(Path(__file__).parents[1]),
+            str(scratch),
+            "/proc",
+            "/sys",
+        ]
+        sys.addaudithook(self._hear)
+
+    def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and not isinstance(arguments[0], int):
+            path, _, flags = arguments
+            if not flags & (os.O_WRONLY | os.O_RDWR):
+                self._opened.add(os.fsdecode(path))
+
+    def paths(self) -> list[Path]:
+        # A module with fresh bytecode is imported without opening its source.
+        modules = [
+            getattr(each, "__dict__", {}).get("__file__") for each in [*sys.modules.values()]
+        ]
+        others = tuple(f"{os.path.realpath(folder)}{os.sep}" for folder in self._not_users)
+        read = {os.path.realpath(name) for name in [*self._opened, *filter(None, modules)]}
+        own = (Path(name) for name in read if not name.startswith(others))
+        return sorted(path for path in own if path.suffix != ".pyc" and path.is_file())
