@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from harness.scene.style import Style as Style
     from harness.spec.declare import pipeline as pipeline
     from harness.spec.images import image as image
+    from harness.tutorial.building import Tutorial as Tutorial
+    from harness.tutorial.building import build_tutorial as build_tutorial
 
 # Imported on first use: a worker needs only `pipeline` and `image`, and should start at once.
 _HOMES = {
@@ -34,6 +36,8 @@ _HOMES = {
     "check": "comparison.gate",
     "Comparison": "comparison.result",
     "Verdicts": "comparison.verdicts",
+    "build_tutorial": "tutorial.building",
+    "Tutorial": "tutorial.building",
     "BadInput": "errors",
     "HarnessError": "errors",
     "PipelineFailed": "errors",

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from harness.cli import accept, check, compare, listing, record, render, run, stats, trace
+from harness.cli import accept, check, compare, listing, record, render, run, stats, trace, tutorial
 from harness.cli.terminal import complain
 from harness.errors import HarnessError
 
-_COMMANDS = (listing, run, trace, render, stats, record, compare, check, accept)
+_COMMANDS = (listing, run, trace, render, stats, record, compare, check, accept, tutorial)
 
 
 class _Version(argparse.Action):

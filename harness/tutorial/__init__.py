@@ -1,0 +1,1 @@
+"""Turns pipelines into lessons: a static site, and the same as Markdown."""

@@ -1,0 +1,79 @@
+"""The text of a lesson: written for the gallery, in `texts/`, or made from a file's docstrings."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from harness.tutorial.prose import tamed
+from harness.tutorial.subjects import Subject
+
+_TAKEAWAY = re.compile(r"^#+ +(?:what to take from it|takeaways?) *$", re.I | re.M)
+
+
+@dataclass(frozen=True)
+class Step:
+    schedule: str
+    heading: str
+    prose: str
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All prose is Markdown. Titles and headings are plain text."""
+
+    name: str
+    title: str
+    pipeline: str
+    introduction: str
+    algorithm: str
+    steps: list[Step]
+    takeaway: str
+    written: bool
+    """One of the course's own, whose prose has placeholders for figures."""
+
+
+@cache
+def course() -> list[Lesson]:
+    return [_read(path) for path in sorted(Path(__file__).with_name("texts").glob("*.md"))]
+
+
+def _read(path: Path) -> Lesson:
+    """Its headings: `# pipeline: Title`, the algorithm, each `## schedule: Heading`, the end."""
+    _, *parts = re.split(r"^##? (.+)\n", path.read_text(encoding="utf-8"), flags=re.M)
+    (title, introduction), (_, algorithm), *steps, (_, takeaway) = zip(
+        parts[::2], map(str.strip, parts[1::2]), strict=True
+    )
+    pipeline, _, title = title.partition(": ")
+    return Lesson(
+        path.stem.partition("-")[2],
+        title,
+        pipeline,
+        introduction,
+        algorithm,
+        [_step(heading, prose) for heading, prose in steps],
+        takeaway,
+        written=True,
+    )
+
+
+def _step(heading: str, prose: str) -> Step:
+    schedule, _, title = heading.partition(": ")
+    return Step(schedule, title, prose)
+
+
+def from_docstrings(subject: Subject, first_in_file: bool) -> Lesson:
+    algorithm, *takeaway = _TAKEAWAY.split(subject.doc, maxsplit=1)
+    introduction = subject.module_doc if first_in_file else ""
+    return Lesson(
+        subject.name,
+        subject.name,
+        subject.name,
+        tamed(introduction),
+        tamed(algorithm),
+        [Step(name, name, tamed(each.doc)) for name, each in subject.schedules.items()],
+        tamed("".join(takeaway)),
+        written=False,
+    )

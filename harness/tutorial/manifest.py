@@ -1,0 +1,113 @@
+"""Remembers what a build wrote and from what, so that the next redoes only what changed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from harness.files import write_file
+from harness.tutorial.subjects import digest
+
+_FILE = ".halide-viz-tutorial.json"
+_Value = TypeVar("_Value")
+
+
+@dataclass
+class _Entry:
+    key: str
+    value: Any
+    read: dict[str, str] = field(default_factory=dict)
+    """The digest of each of the user's files that it came from."""
+    written: dict[str, str] = field(default_factory=dict)
+    """And of each that it made. Both are relative to the site, which may be published."""
+
+
+def _file_digest(path: Path) -> str:
+    try:
+        return digest(path.read_bytes())
+    except OSError:
+        return ""
+
+
+def _tool_digest() -> str:
+    """Of all that shapes a trace or a picture. The pages are made afresh by every build."""
+    package = Path(__file__).parents[1]
+    apart = [package / "_gallery", package / "tutorial/texts", package / "tutorial/templates"]
+    code = (
+        path.read_bytes()
+        for path in sorted(package.rglob("*"))
+        if path.suffix in (".py", ".ll", ".js", ".css", ".html") and path.parent not in apart
+    )
+    return digest(version("halide"), os.environ.get("HL_JIT_TARGET", ""), *code)
+
+
+class Manifest:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._tool = _tool_digest()
+        self._claimed: set[str] = set()
+        self._entries: dict[str, _Entry] = {}
+        with suppress(OSError, msgspec.DecodeError):  # Then everything is built.
+            text = (folder / _FILE).read_bytes()
+            self._entries = msgspec.json.decode(text, type=dict[str, _Entry])
+        self._earlier = [pair for each in self._entries.values() for pair in each.written.items()]
+
+    def recall(self, name: str, key: str, kind: type[_Value]) -> _Value | None:
+        """What was remembered under this name, if all that it rests on is as it was."""
+        entry = self._entries.get(name)
+        if entry is None or entry.key != digest(self._tool, key):
+            return None
+        files = [*entry.read.items(), *entry.written.items()]
+        if any(_file_digest(self._place(path)) != known for path, known in files):
+            return None
+        self._claimed.add(name)
+        return msgspec.convert(entry.value, kind)
+
+    def remember(
+        self,
+        name: str,
+        key: str,
+        value: object,
+        read: Iterable[Path] = (),
+        written: Sequence[str] = (),
+    ) -> None:
+        self._claimed.add(name)
+        self._entries[name] = _Entry(
+            digest(self._tool, key),
+            msgspec.to_builtins(value),
+            {os.path.relpath(path, self.folder.resolve()): _file_digest(path) for path in read},
+            {path: _file_digest(self.folder / path) for path in written},
+        )
+
+    def write(self, path: str, text: str) -> None:
+        """A page that is already as it should be is left untouched."""
+        content = text.encode(errors="replace")
+        if _file_digest(self.folder / path) != digest(content):
+            write_file(self.folder / path, content)
+        self.remember(f"page {path}", "", None, written=[path])
+
+    def sweep(self) -> None:
+        """Remove what earlier builds wrote and this one did not, unless someone has changed it."""
+        self._entries = {name: self._entries[name] for name in self._claimed}
+        current = {path for each in self._entries.values() for path in each.written}
+        for name, known in self._earlier:
+            path = self._place(name)
+            ours = path.is_relative_to(self.folder.resolve()) and name not in current
+            if ours and known and _file_digest(path) == known:
+                path.unlink()
+                with suppress(OSError):
+                    path.parent.rmdir()
+
+    def save(self) -> None:
+        if self._entries:
+            write_file(self.folder / _FILE, msgspec.json.encode(self._entries, order="sorted"))
+
+    def _place(self, name: str) -> Path:
+        return Path(os.path.normpath(self.folder.resolve() / name))

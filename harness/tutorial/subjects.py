@@ -1,0 +1,127 @@
+"""What a lesson shows of a pipeline's file, and which part of the file each schedule rests on."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import tokenize
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.spec.declare import Code
+from harness.spec.origin import Listing
+
+_Definition = ast.FunctionDef | ast.ClassDef
+
+
+@dataclass(frozen=True)
+class Schedule:
+    doc: str
+    source: str
+    fingerprint: str
+    """Changes with everything in the file but the other schedules."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    doc: str
+    module_doc: str
+    algorithm: str
+    """The source, after that of the constants and helpers that it and its schedules use."""
+    fingerprint: str
+    """Of the whole file, for the autoschedulers."""
+    schedules: dict[str, Schedule]
+
+
+def digest(*parts: str | bytes) -> str:
+    hashes = (
+        hashlib.sha256(part.encode(errors="replace") if isinstance(part, str) else part).digest()
+        for part in parts
+    )
+    return hashlib.sha256(b"".join(hashes)).hexdigest()[:24]
+
+
+def subject_of(listing: Listing) -> Subject:
+    text = ""
+    if listing.origin.path:
+        with tokenize.open(listing.origin.path) as stream:
+            text = stream.read()
+    file = _File(text, str(listing.origin.path))
+    schedules = {each.name: file.find(each.code) for each in listing.variants}
+    # A schedule that another one calls is part of the common ground.
+    separate = [node for node in schedules.values() if node and node.name not in file.names]
+    common = digest(file.without(separate), listing.origin.pickled or b"")
+    algorithm = file.find(listing.code)
+    if algorithm:
+        shown = file.with_helpers(algorithm, filter(None, schedules.values()))
+    else:
+        shown = listing.code.source.rstrip()
+    return Subject(
+        listing.name,
+        listing.code.doc,
+        listing.module_doc,
+        shown,
+        common,
+        {
+            each.name: Schedule(
+                each.code.doc, each.code.source.rstrip(), digest(common, each.code.source)
+            )
+            for each in listing.variants
+        },
+    )
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
+    return {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+def _span(node: ast.stmt) -> range:
+    """Line numbers from 0, with the decorators."""
+    first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
+    return range(first - 1, node.end_lineno or first)
+
+
+class _File:
+    def __init__(self, text: str, path: str) -> None:
+        self._path, self._lines, self._body = path, text.split("\n"), ast.parse(text).body
+        self.names = _names_in(self._body)
+
+    def find(self, code: Code) -> _Definition | None:
+        """None for code from another file, or from inside a function or a loop."""
+        definitions = (node for node in self._body if isinstance(node, _Definition))
+        here = (node for node in definitions if code.line - 1 in _span(node))
+        found = next(here, None) if code.file == self._path else None
+        return found if found and code.line <= found.lineno else None
+
+    def without(self, nodes: Iterable[ast.stmt]) -> str:
+        dropped = {line for node in nodes for line in _span(node)}
+        return "\n".join(text for at, text in enumerate(self._lines) if text and at not in dropped)
+
+    def with_helpers(self, algorithm: _Definition, schedules: Iterable[_Definition]) -> str:
+        schedules = list(schedules)
+        helpers = [node for node in self._body if node not in (algorithm, *schedules)]
+        shown: list[ast.stmt] = []
+        wanted = _names_in(each for node in (algorithm, *schedules) for each in node.body)
+        while found := [node for node in helpers if node not in shown and _binds(node) & wanted]:
+            shown += found
+            wanted |= _names_in(found)
+        text = ""
+        for node in sorted(shown, key=lambda node: node.lineno):
+            lines = "\n".join(self._lines[at] for at in _span(node))
+            text += f"\n{lines}\n\n" if isinstance(node, _Definition) else f"{lines}\n"
+        return f"{text.strip()}\n\n{self._bare(algorithm)}".lstrip()
+
+    def _bare(self, node: _Definition) -> str:
+        """Without the decorator and the docstring, which the lesson has as prose."""
+        doc = _span(node.body[0]) if ast.get_docstring(node) and len(node.body) > 1 else range(0)
+        lines = (at for at in _span(node) if at >= node.lineno - 1)
+        return "\n".join(self._lines[at] for at in lines if at not in doc or at < node.lineno)
+
+
+def _binds(node: ast.stmt) -> set[str]:
+    if isinstance(node, _Definition):
+        return {node.name}
+    if isinstance(node, ast.AnnAssign):
+        return _names_in([node.target])
+    return _names_in(node.targets) if isinstance(node, ast.Assign) else set()

@@ -1,0 +1,245 @@
+"""The tutorial as a reader meets it, in Chromium, and as a teacher builds and rebuilds it."""
+
+import re
+import shutil
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import imageio.v3 as imageio
+import pytest
+from browser import PHONE
+from markdown_it import MarkdownIt
+
+import harness
+from harness.analysis.figures import Figures, FuncFigures
+from harness.spec.origin import gallery_names
+from harness.tutorial.lessons import course
+from harness.tutorial.placeholders import filled
+from harness.tutorial.prose import as_html, tamed
+
+HOSTILE = "</script><img src=x onerror=alert(1)> *a*|[b](c)"
+SMALL = """
+    import weights
+
+    @harness.pipeline(size=(3, 2))
+    def pair():
+        '''Sums of neighbours.'''
+        first, second = hl.Func("first"), hl.Func("second")
+        first[x, y] = x * weights.SCALE + y
+        second[x, y] = first[x, y] + first[x + 1, y]
+        return second
+
+    @pair.schedule
+    def inlined(first):
+        '''Kept nowhere.'''
+
+    @pair.schedule
+    def root(first):
+        '''Kept whole.'''
+        first.compute_root()
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A lesson of the course, moved after it was built."""
+    folder = tmp_path_factory.mktemp("site")
+    harness.build_tutorial("transpose", out=folder / "built")
+    return Path(shutil.move(folder / "built", folder / "some base #1"))
+
+
+def assert_links_work(page, folder):
+    for path in folder.glob("*.html"):
+        page.goto(path.as_uri())
+        for element in page.locator("[href], [src], [srcset]").all():
+            written = next(filter(None, map(element.get_attribute, ("href", "src", "srcset"))))
+            link = urlparse(written)
+            if link.scheme != "data":
+                assert not link.scheme and not link.path.startswith("/")
+                assert (folder / unquote(link.path)).is_file()
+            if link.fragment:
+                assert f'id="{link.fragment}"' in (folder / link.path).read_text()
+    for path in folder.glob("*.md"):
+        links = re.findall(r'<(?:a href|img src)="([^"]*)"', MarkdownIt().render(path.read_text()))
+        assert links and all((folder / unquote(link)).is_file() for link in links)
+
+
+def totals(section):
+    names, values = (section.locator(f".totals {tag}").all_inner_texts() for tag in ("dt", "dd"))
+    return dict(zip(names, values, strict=True))
+
+
+def ages(folder):
+    files = (path for path in folder.rglob("[!.]*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.stat().st_mtime_ns for path in files}
+
+
+def test_a_reader_finds_the_traced_figures_and_can_play(site, page):
+    figures = harness.run("transpose", "naive").figures
+    page.goto((site / "index.html").as_uri())
+    page.get_by_role("link", name="Staging a transpose").click()
+    assert page.locator("main").inner_text().count("def transpose(") == 1
+
+    naive = page.locator("#schedule-naive")
+    assert f"{figures.funcs['src'].cache_misses} miss" in naive.locator(".prose").inner_text()
+    assert totals(naive)["cache misses"] == str(figures.cache_misses)
+    assert totals(naive)["stores"] == str(figures.stores)
+    assert naive.locator(".code .k").first.inner_text() == "produce"
+    rows = page.locator("#comparison tbody tr")
+    assert str(figures.cache_misses) in rows.nth(0).locator("td").all_inner_texts()
+    fewest = totals(page.locator("#schedule-tiled"))["cache misses"]
+    assert fewest in rows.nth(1).locator("strong").all_inner_texts()
+
+    for section, runs in ((naive, 1), (page.locator("#comparison"), 3)):
+        section.locator("iframe").scroll_into_view_if_needed()
+        player = section.frame_locator("iframe")
+        player.get_by_role("button", name="Play").click()
+        player.get_by_role("button", name="Pause").wait_for()
+        assert player.locator(".stage canvas").count() == runs
+
+
+def test_every_link_is_relative_and_leads_somewhere(site, page):
+    assert_links_work(page, site)
+
+
+def test_the_pages_fit_a_phone_and_follow_its_theme(site, page):
+    page.set_viewport_size(PHONE)
+    backgrounds = set()
+    for name, scheme in (("index", "light"), ("staging", "dark")):
+        page.emulate_media(color_scheme=scheme)
+        page.goto((site / f"{name}.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+        backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert len(backgrounds) == 2
+
+
+def test_each_schedule_has_a_gif_in_the_markdown_and_a_filmstrip(site):
+    markdown = (site / "staging.md").read_text()
+    assert not re.search(r"[{}]|:::", markdown)
+    for schedule in ("naive", "tiled", "staged"):
+        assert f"](runs/transpose/{schedule}.gif)" in markdown
+    strips = [imageio.imread(site / f"runs/transpose/{s}.strip.png") for s in ("naive", "tiled")]
+    assert strips[0].shape == (1080, 1920, 3)
+    assert (strips[0][200:900] != strips[1][200:900]).any()
+
+
+def test_a_teachers_words_and_names_stay_text_and_a_failure_spares_the_rest(
+    cli, pipeline_file, page, tmp_path
+):
+    pipeline_file(f'''
+        __doc__ = "Welcome to **my** class."
+
+        @harness.pipeline(size=(3,))
+        def index():
+            """Not a template: {{{{ 7 * 7 }}}} {{stores}}. <script>alert(1)</script>
+
+            ## Takeaway
+
+            Mind the `<gap>`.
+            """
+            f = hl.Func({HOSTILE!r})
+            f[x] = x
+            return f
+
+        def plain():
+            """A *plain* loop."""
+        plain.__name__ = "../" + {HOSTILE!r}
+        index.schedule(plain)
+
+        @index.schedule
+        def broken(f):
+            f.vectorize(y, 4)
+    ''')
+    result = cli("tutorial", "mine.py", "--out", "site", status=3)
+    assert "index / broken" in result.err
+    assert {path.name for path in tmp_path.iterdir()} == {"mine.py", "site"}
+
+    folder = tmp_path / "site"
+    assert_links_work(page, folder)
+    page.goto((folder / "index-2.html").as_uri())
+    assert page.locator("script, img").count() == 0
+    assert page.locator(".lead strong").inner_text() == "my"
+    words = page.locator("#algorithm .prose").inner_text()
+    assert words == "Not a template: {{ 7 * 7 }} {stores}. <script>alert(1)</script>"
+    assert page.locator("#takeaway code").inner_text() == "<gap>"
+    plain, broken = page.locator(".schedule").all()
+    assert plain.locator("h2").inner_text() == f"../{HOSTILE}"
+    assert plain.locator("tbody th").inner_text() == HOSTILE
+    assert totals(plain)["stores"] == "3"
+    assert "mine.py" in broken.locator(".failure").inner_text()
+
+    as_a_wiki_shows_it = MarkdownIt().render((folder / "index-2.md").read_text())
+    assert "<script" not in as_a_wiki_shows_it and "<img src=x" not in as_a_wiki_shows_it
+    assert "<em>plain</em>" in as_a_wiki_shows_it and "<em>a</em>" not in as_a_wiki_shows_it
+
+
+def test_a_rebuild_redoes_only_what_changed(pipeline_file, tmp_path):
+    source, weights, out = pipeline_file(SMALL), tmp_path / "weights.py", tmp_path / "site"
+    weights.write_text("SCALE = 2")
+
+    def drawn():
+        return [
+            title.removeprefix("pair / ") for title in harness.build_tutorial(source, out=out).drawn
+        ]
+
+    assert drawn() == ["inlined", "root"]
+    lesson = (out / "pair.md").read_text()
+    # Inlined: 6 stores and 12 calls, with a dash for what it recomputed and no prize for stores.
+    assert "| 6 | 12 | 0 | – |" in lesson and "| inlined | 6 | 12 | 0 |" in lesson
+    assert "Least repeated work: root (1.00)." in lesson
+    assert str(tmp_path) not in (out / ".halide-viz-tutorial.json").read_text()
+
+    before = ages(out)
+    assert drawn() == []
+    assert ages(out) == before
+
+    source.write_text(source.read_text().replace("Kept whole.", "Kept entire."))
+    assert drawn() == ["root"]
+    assert "Kept entire." in (out / "pair.html").read_text()
+    assert ages(out)["runs/pair/inlined.gif"] == before["runs/pair/inlined.gif"]
+    assert ages(out)["lessons/pair.html"] != before["lessons/pair.html"]
+
+    (out / "runs/pair/notes.txt").write_text("mine")
+    (out / "runs/pair/root.strip.png").write_text("retouched")
+    source.write_text(source.read_text().rpartition("@pair.schedule")[0])
+    assert drawn() == []
+    assert {path.name for path in (out / "runs/pair").glob("[!i]*")} == {
+        "notes.txt",
+        "root.strip.png",
+    }
+
+    weights.write_text("SCALE = 3")
+    assert drawn() == ["inlined"]
+    (out / "runs/pair/inlined.gif").unlink()
+    assert drawn() == ["inlined"]
+
+
+def test_the_course_covers_the_gallery_and_types_no_figure():
+    assert sorted({lesson.pipeline for lesson in course()}) == gallery_names()
+    for lesson in course():
+        texts = [lesson.introduction, lesson.algorithm, lesson.takeaway]
+        for text in [*texts, *(step.prose for step in lesson.steps)]:
+            words = re.sub(r"`[^`]*`|\{[^}]*\}|^:::.*", "", text, flags=re.MULTILINE)
+            assert words.strip() and not re.search(r"\d", words), lesson.name
+
+
+def test_prose_is_held_to_the_figures():
+    funcs = {"f": FuncFigures("func", "int32", False, storage=[8, 2])}
+    runs = {"a": Figures("p", "a", [4], True, [], stores=1200, funcs=funcs)}
+    assert filled("{a.stores} in {a.f.storage}\n\n::: 0 < a.stores", runs) == "1,200 in 8×2"
+    for text in ("{a.stors}", "{b.stores}", "{a.g.stores}", "{a.loads}", "::: a.stores < 5"):
+        with pytest.raises(harness.PipelineFailed):
+            filled(text, runs)
+
+
+@pytest.mark.parametrize(
+    ("docstring", "html"),
+    [
+        ("# Big", "<h3>Big</h3>"),
+        ("a <b> `<c>` 1 < 2", "a &lt;b&gt; <code>&lt;c&gt;</code> 1 &lt; 2"),
+        ("```\n<i>\n# open", "&lt;i&gt;\n# open</code></pre>\n<p>after</p>"),
+        ("[go](javascript:alert(1))", "<p>[go](javascript:alert(1))</p>"),
+    ],
+)
+def test_a_docstring_keeps_to_its_own_section(docstring, html):
+    assert html in as_html(f"{tamed(docstring)}\n\nafter")
