@@ -24,19 +24,19 @@ SMALL = """
     @harness.pipeline(size=(3, 2))
     def pair():
         '''Sums of neighbours.'''
-        first, second = hl.Func("first"), hl.Func("second")
-        first[x, y] = x * weights.SCALE + y
-        second[x, y] = first[x, y] + first[x + 1, y]
-        return second
+        terms, sums = hl.Func("terms"), hl.Func("sums")
+        terms[x, y] = x * weights.SCALE + y
+        sums[x, y] = terms[x, y] + terms[x + 1, y]
+        return sums
 
     @pair.schedule
-    def inlined(first):
+    def inlined(terms):
         '''Kept nowhere.'''
 
     @pair.schedule
-    def root(first):
+    def root(terms):
         '''Kept whole.'''
-        first.compute_root()
+        terms.compute_root()
 """
 
 
@@ -81,7 +81,7 @@ def test_a_reader_finds_the_traced_figures_and_can_play(site, page):
     assert page.locator("main").inner_text().count("def transpose(") == 1
 
     naive = page.locator("#schedule-naive")
-    assert f"{figures.funcs['src'].cache_misses} miss" in naive.locator(".prose").inner_text()
+    assert f"All {figures.funcs['src'].cache_misses} of" in naive.locator(".prose").inner_text()
     assert totals(naive)["cache misses"] == str(figures.cache_misses)
     assert totals(naive)["stores"] == str(figures.stores)
     assert naive.locator(".code .k").first.inner_text() == "produce"

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from harness.errors import BadInput
 from harness.files import write_file
 from harness.tutorial.subjects import digest
 
@@ -50,6 +51,8 @@ def _tool_digest() -> str:
 
 class Manifest:
     def __init__(self, folder: Path) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise BadInput(f"{folder} is a file. The tutorial needs a folder.")
         self.folder = folder
         self._tool = _tool_digest()
         self._claimed: set[str] = set()
@@ -95,7 +98,7 @@ class Manifest:
 
     def sweep(self) -> None:
         """Remove what earlier builds wrote and this one did not, unless someone has changed it."""
-        self._entries = {name: self._entries[name] for name in self._claimed}
+        self._entries = {name: self._entries[name] for name in sorted(self._claimed)}
         current = {path for each in self._entries.values() for path in each.written}
         for name, known in self._earlier:
             path = self._place(name)
@@ -107,7 +110,7 @@ class Manifest:
 
     def save(self) -> None:
         if self._entries:
-            write_file(self.folder / _FILE, msgspec.json.encode(self._entries, order="sorted"))
+            write_file(self.folder / _FILE, msgspec.json.encode(self._entries))
 
     def _place(self, name: str) -> Path:
         return Path(os.path.normpath(self.folder.resolve() / name))
