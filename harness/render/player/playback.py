@@ -55,7 +55,7 @@ def playbacks_of(runs: Sequence[tuple[Trace, Figures]], funcs: Sequence[str]) ->
             most_sources = 0 if no_sources else MAX_SOURCES // len(runs)
             ledger = full_ledger(scene, ticks, by_work, most_sources)
         if ledger.sources is None and not no_sources:
-            no_sources = "The trace is too large for the page to hold that. Trace a smaller size."
+            no_sources = "This trace is too large for a page to keep track. Try a smaller size."
         end = min(2 + own_ticks * steps // ticks, steps + 1)
         notices = _notices(scene, ticks, by_work)
         playbacks.append(Playback(scene, arrangements, ledger, end, no_sources, notices))

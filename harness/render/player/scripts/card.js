@@ -42,12 +42,16 @@ class Card {
   }
 
   draw() {
-    const { run, player } = this, { hovered } = player;
+    const { run } = this;
     const bytes = run.finished || run.peakBytes === null ? run.peakBytes : run.steps.bytes[run.step];
     [...this.counts(run.step), spellBytes(bytes)].forEach((text, at) => {
       this.readings[at].textContent = text;
     });
     this.readings.at(-1).previousSibling.textContent = run.finished && bytes !== null ? "at peak" : "memory";
+  }
+
+  paint() {
+    const { player } = this, { hovered } = player;
     this.stage.draw(player.palette, player.view, hovered?.card === this ? hovered.cell : null);
     this.strip.draw();
   }

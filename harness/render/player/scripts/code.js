@@ -67,6 +67,9 @@ class CodeTabs {
     if (newest) {
       const { offsetTop: top, offsetHeight: height } = newest;
       pane.scrollTop = clamp(pane.scrollTop, top + 2 * height - pane.clientHeight, top - height);
+      // A deep nest is indented out of sight.
+      const { scrollWidth, clientWidth } = pane, right = newest.lastChild.offsetLeft + newest.lastChild.offsetWidth;
+      if (scrollWidth > clientWidth) pane.scrollLeft = right + height - clientWidth;
     }
   }
 }

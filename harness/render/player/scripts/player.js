@@ -31,6 +31,9 @@ class Player {
 
     const still = EMBEDDED || matchMedia("(prefers-reduced-motion: reduce)").matches;
     if (!this.address.read() && !still) this.transport.toggle();
+    // The parts around the stage take their room before its first frame.
+    for (const { run } of this.cards) run.seek(this.step, 1);
+    for (const part of this.parts) part.draw();
   }
 
   goTo(step) {
@@ -89,6 +92,8 @@ class Player {
       const stride = transport.playing ? Math.max(Math.round(storesPerSecond / GLOWS_PER_SECOND), 1) : 1;
       run.seek(this.step, stride);
     }
+    // Canvases ask for their size, which is free only until some text changes.
+    for (const card of this.cards) card.paint();
     for (const part of this.parts) part.draw();
     this.address.writeSoon();
     this.frame = null;

@@ -8,6 +8,8 @@ class Stage {
     this.pen = new Pen(canvas);
     this.camera = new Camera(run);
     this.cells = new CellPainter(run);
+    this.shown = [];
+    canvas.addEventListener("contextrestored", () => (this.shown = []));
   }
 
   draw(palette, view, hovered) {
@@ -16,6 +18,12 @@ class Stage {
     this.palette = palette;
     this.unit = Math.max(Math.round(devicePixelRatio), 1);
     camera.resize(canvas.width, canvas.height);
+    const shown = [
+      Math.min(run.step, run.end), run.glowsFrom[2], run.selection, palette, view, hovered,
+      canvas.width, canvas.height, camera.zoom, ...camera.centre,
+    ];
+    if (shown.every((each, at) => each === this.shown[at])) return;
+    this.shown = shown;
     canvas.closest(".run").classList.toggle("zoomed", camera.zoom > 1);
     this.pen.fill(0, 0, canvas.width, canvas.height, palette.background);
     this.drawGraph();
@@ -34,12 +42,14 @@ class Stage {
     // Text grows less than the cells do, and shrinks less too, by leaning into the gutters.
     const [small, large] = [SMALL_NAME, LARGEST_NAME].map((size) => (size * devicePixelRatio) / nameSize);
     const scale = clamp(Math.min(small, 1.2 * camera.scale), Math.min(camera.scale, large), large);
-    const name = nameSize * scale, detail = detailSize * scale;
+    const head = (nameSize * scale) / 2;
     for (const corners of arrows) {
-      pen.arrow(corners.map((corner) => camera.point(corner)), palette.line, name / 2, name / 9);
+      pen.arrow(corners.map((corner) => camera.point(corner)), palette.line, head, head / 4.5);
     }
     this.run.nodes.forEach((node, at) => {
       const { box, body, planes, labelled } = nodes[at], room = box[2] * Math.max(camera.scale, scale);
+      const own = planes.length ? scale : Math.min(scale, camera.scale); // A dashed box has no gutter.
+      const name = nameSize * own, detail = detailSize * own;
       let [x, y, width, height] = camera.rect(body), align = "left";
       if (planes.length) y -= 0.45 * name + 1.3 * detail * node.details.length;
       else {
