@@ -73,4 +73,5 @@ pictures: .venv/ready ## Redraw the README's pictures
 KERNELS := $(shell grep -rlE '^@(kernel|inline)' harness --include='*.py') harness/limits.py
 .venv/ready: .venv/installed $(KERNELS)
 	@find harness -name '*.nb[ic]' -delete
+	@$(BIN)/python -m compileall -q harness
 	@touch $@

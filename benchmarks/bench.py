@@ -20,10 +20,13 @@ from typing import NamedTuple
 
 import imageio_ffmpeg
 
+from harness.render.encoding import H264
+
 HERE = Path(__file__).resolve().parent
 VIZ = Path(sys.executable).with_name("halide-viz")
 FFMPEG = imageio_ffmpeg.get_ffmpeg_exe()
-FRAMES, SIDE, LARGE_SIDE, REPEATS = 309, 1024, 3200, 3
+FRAMES, SIDE, LARGE_SIDE, REPEATS = 309, 1024, 3200, 5
+PLAIN_H264 = "-c:v libx264 -preset veryfast -pix_fmt yuv420p"
 Command = Sequence[str | Path | int]
 
 
@@ -71,10 +74,10 @@ def render(trace: Path, repeats: int = REPEATS) -> Cost:
     )
 
 
-def peer_render(peer: Path, trace: Path) -> Cost:
+def peer_render(peer: Path, trace: Path, h264: str) -> Cost:
     draw = [str(peer), *shlex.split("--auto_layout --size 1280 720 --timestep 7000 --hold 0")]
-    encode = [FFMPEG, *shlex.split("-y -f rawvideo -pix_fmt bgr32 -s 1280x720 -i - -c:v libx264")]
-    encode += ["-preset", "veryfast", "-pix_fmt", "yuv420p", str(trace.with_name("peer.mp4"))]
+    encode = [FFMPEG, *shlex.split("-y -f rawvideo -pix_fmt bgr32 -s 1280x720 -i -")]
+    encode += [*h264.split(), str(trace.with_name("peer.mp4"))]
     return cost(
         ["sh", "-c", f"{shlex.join(draw)} < {shlex.quote(str(trace))} | {shlex.join(encode)}"]
     )
@@ -85,7 +88,7 @@ def encoder_alone(film: Path) -> Cost:
     raw = film.with_suffix(".yuv")
     cost([FFMPEG, "-y", "-i", film, raw], 1)
     frames: Command = ["-f", "rawvideo", "-pix_fmt", "yuv420p", "-s", "1280x720", "-i", raw]
-    alone = cost([FFMPEG, "-y", *frames, "-c:v", "libx264", "-preset", "veryfast", film])
+    alone = cost([FFMPEG, "-y", *frames, *H264.split(), film])
     raw.unlink()
     return alone
 
@@ -109,7 +112,8 @@ def main_table(folder: Path, peer: Path | None) -> Cost:
         ours = costs[name] = render(trace)
         measure = f"`render` to MP4, {name}"
         if peer:
-            row(measure, ours.seconds, "HalideTraceViz", peer_render(peer, trace).seconds, True)
+            for against, h264 in (("HalideTraceViz", PLAIN_H264), ("the same, our H.264", H264)):
+                row(measure, ours.seconds, against, peer_render(peer, trace, h264).seconds, True)
         row(
             measure,
             ours.seconds,

@@ -146,9 +146,14 @@ class Attempt:
         return paths
 
 
-def prepare_to_draw() -> None:
-    """Import the renderer now, while a worker compiles."""
-    importlib.import_module("harness.render.films")
+def prepare_to_draw(formats: Sequence[str]) -> None:
+    """Import what these formats need now, while a worker compiles."""
+    importlib.import_module("harness.analysis.measuring")
+    for format in formats:
+        importlib.import_module(f"harness.render.{'player' if format == 'html' else 'films'}")
+    if "png" in formats:
+        importlib.import_module("imageio.v3")
+        importlib.import_module("PIL.Image").init()
 
 
 def with_styles(

@@ -42,7 +42,7 @@ def execute(options: argparse.Namespace) -> int:
         attempts = api.trace_variants(workers, variants, settings, options.cache)
         for listing, variant in variants:
             status(f"Tracing {listing.name} / {variant.name}")
-            api.prepare_to_draw()
+            api.prepare_to_draw(options.format)
             attempt = next(attempts)
             entry = reports.entry_of(attempt)
             entries.append(entry)

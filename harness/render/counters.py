@@ -91,8 +91,10 @@ class Counters:
                     theme.muted,
                 )
                 x += round(14 * unit)
-        bar = Rect(0, height - max(round(6 * unit), 2), width, max(round(6 * unit), 2))
+        # At the top, near the counts: a GIF encodes the whole rectangle around what changed.
+        bar = Rect(0, 0, width, max(round(6 * unit), 2))
         if not self._full:
-            bar = Rect(round(16 * unit), bar.y - bar.height, width - round(32 * unit), bar.height)
+            margin = round(16 * unit)
+            bar = Rect(margin, height - 2 * bar.height, width - 2 * margin, bar.height)
         draw.fill(image, bar, theme.card)
         draw.fill(image, bar._replace(width=round(bar.width * share)), theme.line)

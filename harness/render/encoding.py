@@ -20,6 +20,9 @@ from harness.render.opencv import cv2
 from harness.scene.style import HOLD_SECONDS, Pace
 
 _FRAMES_IN_FLIGHT = 4
+# Cells change in place and nothing moves, so looking ahead or for motion only takes time.
+H264 = "-c:v libx264 -preset veryfast -pix_fmt yuv420p -qp 22 -bf 0"
+H264 += " -x264-params scenecut=0:weightp=0:me=dia:subme=0"
 
 
 def write_png(path: Path, image: Array) -> None:
@@ -40,8 +43,7 @@ def write_gif(
 def write_mp4(path: Path, frames: Iterable[Array], pace: Pace) -> Array:
     """Returns the last frame."""
     # OpenCV converts with the BT.601 matrix. Untagged, players would assume BT.709 at this size.
-    options = "-c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p -colorspace smpte170m"
-    options += " -color_primaries bt709 -color_trc iec61966-2-1"
+    options = f"{H264} -colorspace smpte170m -color_primaries bt709 -color_trc iec61966-2-1"
     options += " -color_range tv -movflags +faststart -f mp4"
     return _encode(path, map(_even, frames), pace, _to_yuv, "yuv420p", options.split())
 

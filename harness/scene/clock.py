@@ -50,6 +50,8 @@ class Clock(NamedTuple):
 
 
 def duration(trace: Trace, by_work: bool) -> int:
+    if trace.statements and not (by_work or trace.tasks):
+        return trace.statements
     clock = Clock.of(trace, by_work)
     for chunk in trace.rows:
         clock.add(chunk)

@@ -183,6 +183,7 @@ class TraceBuilder:
             gaps=gaps,
             remarks=remarks,
             tasks=int(run["tasks"]),
+            statements=int(run["statements"]),
             interleaved=asynchronous or bool(run["interleaved"]),
             first_nonfinite=None if run["first_nonfinite"] < 0 else int(run["first_nonfinite"]),
             failure=catalog.failure,

@@ -88,6 +88,7 @@ RUN_STATE = np.dtype(
         ("rows", "i8"),
         ("first_nonfinite", "i8"),
         ("tasks", "i8"),
+        ("statements", "i8"),
         ("open_produces", "i4"),
         ("produces", "i4"),
         ("thread", "i4"),
@@ -329,6 +330,7 @@ def _add_access(
         func["loads"] += count - first
     else:
         func["stores"] += count - first
+        run["statements"] += count > first and not element
     return count
 
 

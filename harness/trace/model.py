@@ -143,6 +143,8 @@ class Trace:
     remarks: list[str]
     """What else a reader of its figures should know."""
     tasks: int
+    statements: int
+    """Stores, with a vector's lanes and a Tuple's elements taken as one."""
     interleaved: bool
     """Several threads wrote it at once, so the order of events is not one thread's."""
     first_nonfinite: int | None
