@@ -36,20 +36,25 @@ class Cost(NamedTuple):
     """Of the largest process."""
 
 
-def cost(command: Command, repeats: int = REPEATS) -> Cost:
-    """The median time and the peak memory."""
-    times, peak = [], 0
-    for _ in range(repeats):
+def cost(command: Command) -> Cost:
+    with tempfile.TemporaryFile() as log:
         start = time.perf_counter()
-        with tempfile.TemporaryFile() as log:
-            process = subprocess.Popen([*map(str, command)], stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-            times.append(time.perf_counter() - start)
-            log.seek(0)
-            if status:
-                sys.exit(f"{command} failed:\n{log.read().decode()}")
-        peak = max(peak, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10))
-    return Cost(statistics.median(times), peak)
+        process = subprocess.Popen([*map(str, command)], stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        if status:
+            sys.exit(f"{command} failed:\n{log.read().decode()}")
+    return Cost(seconds, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10))
+
+
+def median_costs(*commands: Command) -> list[Cost]:
+    """The commands take turns, so that a machine that speeds up or slows down favours none."""
+    rounds = [[cost(command) for command in commands] for _ in range(REPEATS)]
+    return [
+        Cost(statistics.median(each.seconds for each in own), max(each.mebibytes for each in own))
+        for own in zip(*rounds, strict=True)
+    ]
 
 
 def write_trace(path: Path, name: str, side: int, repeats: int = 1) -> float:
@@ -68,29 +73,24 @@ def write_trace(path: Path, name: str, side: int, repeats: int = 1) -> float:
     return statistics.median(times)
 
 
-def render(trace: Path, repeats: int = REPEATS) -> Cost:
-    return cost(
-        [VIZ, "render", trace, "-o", trace.with_suffix(".mp4"), "--frames", FRAMES], repeats
-    )
+def render(trace: Path) -> Command:
+    return [VIZ, "render", trace, "-o", trace.with_suffix(".mp4"), "--frames", FRAMES]
 
 
-def peer_render(peer: Path, trace: Path, h264: str) -> Cost:
+def peer_render(peer: Path, trace: Path, h264: str) -> Command:
     draw = [str(peer), *shlex.split("--auto_layout --size 1280 720 --timestep 7000 --hold 0")]
     encode = [FFMPEG, *shlex.split("-y -f rawvideo -pix_fmt bgr32 -s 1280x720 -i -")]
     encode += [*h264.split(), str(trace.with_name("peer.mp4"))]
-    return cost(
-        ["sh", "-c", f"{shlex.join(draw)} < {shlex.quote(str(trace))} | {shlex.join(encode)}"]
-    )
+    return ["sh", "-c", f"{shlex.join(draw)} < {shlex.quote(str(trace))} | {shlex.join(encode)}"]
 
 
-def encoder_alone(film: Path) -> Cost:
+def encoder_alone(trace: Path) -> Command:
     """ffmpeg on our own frames, already drawn and converted."""
-    raw = film.with_suffix(".yuv")
-    cost([FFMPEG, "-y", "-i", film, raw], 1)
+    film, raw = trace.with_suffix(".mp4"), trace.with_name("frames.yuv")
+    cost(render(trace))
+    cost([FFMPEG, "-y", "-i", film, raw])
     frames: Command = ["-f", "rawvideo", "-pix_fmt", "yuv420p", "-s", "1280x720", "-i", raw]
-    alone = cost([FFMPEG, "-y", *frames, *H264.split(), film])
-    raw.unlink()
-    return alone
+    return [FFMPEG, "-y", *frames, *H264.split(), film]
 
 
 def row(measure: str, ours: float, against: str, theirs: float, faster: bool = False) -> None:
@@ -101,42 +101,32 @@ def row(measure: str, ours: float, against: str, theirs: float, faster: bool = F
 def main_table(folder: Path, peer: Path | None) -> Cost:
     print("| measure | halide-viz | against | ratio |\n| --- | ---: | --- | --- |")
     viz: Command = ["make", "-C", HERE.parent, "viz", "SCHEDULE=tiled"]
-    cost(viz, 1)
-    bare = cost([sys.executable, HERE / "workloads.py", "scalar", 16], 5)
-    row("`make viz SCHEDULE=tiled`", cost(viz, 5).seconds, "a bare script", bare.seconds)
+    cost(viz)
+    ours, bare = median_costs(viz, [sys.executable, HERE / "workloads.py", "scalar", 16])
+    row("`make viz SCHEDULE=tiled`", ours.seconds, "a bare script", bare.seconds)
 
     costs = {}
     for name in ("vector", "scalar"):
         trace = folder / f"{name}.bin"
         written = write_trace(trace, name, SIDE, REPEATS)
-        ours = costs[name] = render(trace)
-        measure = f"`render` to MP4, {name}"
-        if peer:
-            for against, h264 in (("HalideTraceViz", PLAIN_H264), ("the same, our H.264", H264)):
-                row(measure, ours.seconds, against, peer_render(peer, trace, h264).seconds, True)
-        row(
-            measure,
-            ours.seconds,
-            "the encoder alone",
-            encoder_alone(trace.with_suffix(".mp4")).seconds,
-        )
-    stats = cost([VIZ, "stats", trace])
+        peers = [peer_render(peer, trace, h264) for h264 in (PLAIN_H264, H264)] if peer else []
+        costs[name], alone, *theirs = median_costs(render(trace), encoder_alone(trace), *peers)
+        measure, seconds = f"`render` to MP4, {name}", costs[name].seconds
+        for against, other in zip(("HalideTraceViz", "the same, our H.264"), theirs, strict=False):
+            row(measure, seconds, against, other.seconds, faster=True)
+        row(measure, seconds, "the encoder alone", alone.seconds)
+    (stats,) = median_costs([VIZ, "stats", trace])
     row("`stats`, scalar", stats.seconds, "Halide writing it", written)
     trace.unlink()
 
     text = folder / "scalar.txt"
     printed = write_trace(text, "scalar", SIDE)
-    row(
-        "`stats`, scalar as text",
-        cost([VIZ, "stats", text]).seconds,
-        "Halide printing it",
-        printed,
-        True,
-    )
+    (reading,) = median_costs([VIZ, "stats", text])
+    row("`stats`, scalar as text", reading.seconds, "Halide printing it", printed, faster=True)
     text.unlink()
 
     write_trace(trace, "scalar", LARGE_SIDE)
-    large, large_stats = render(trace, 1), cost([VIZ, "stats", trace], 1)
+    large, large_stats = cost(render(trace)), cost([VIZ, "stats", trace])
     row("`render`, ten times the events", large.seconds, "scalar", costs["scalar"].seconds)
     row("`stats`, ten times the events", large_stats.seconds, "scalar", stats.seconds)
     trace.unlink()
@@ -152,7 +142,7 @@ def shapes_table(folder: Path, scalar: Cost) -> None:
     trace = folder / "shape.bin"
 
     def measure(shape: str) -> None:
-        ours, megabytes = render(trace, 1), trace.stat().st_size / 1e6
+        ours, megabytes = cost(render(trace)), trace.stat().st_size / 1e6
         ratio = f"{ours.seconds / scalar.seconds:.1f} times as long"
         print(
             f"| {shape} | {megabytes:.0f} MB | {ours.seconds:.2f} s | {ratio} | "

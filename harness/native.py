@@ -39,7 +39,7 @@ class _WhileCompiling(event.Listener):  # type: ignore[misc]
             numba.config.LOOP_VECTORIZE = 0
             if not self._told:
                 self._told = True
-                print("Compiling halide-viz's inner loops. This happens once.", file=sys.stderr)
+                print("Compiling some inner loops for their first use.", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         numba.config.LOOP_VECTORIZE = self._settings.pop()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness.cli import options as shared
-from harness.cli.terminal import Status, complain, say, table
+from harness.cli.terminal import Status, complain, say, table, tell
 
 if TYPE_CHECKING:
     from harness.comparison.verdicts import Verdicts
@@ -35,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def scope_of(options: argparse.Namespace) -> dict[str, Any]:
+    if not options.pipelines:
+        tell("No pipeline is named, so this takes halide-viz's own gallery.")
     return {
         "baselines": options.baselines,
         "schedules": options.schedule,

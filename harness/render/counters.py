@@ -22,7 +22,15 @@ class Counters:
             + round(24 * self._unit)
             for label, value in final
         ]
-        self.left = scene.layout.size[0] - sum(self._widths)
+        width, height = scene.layout.size
+        self.left = width - sum(self._widths)
+        # At the top, near the counts: a GIF encodes the whole rectangle around what changed.
+        self._bar = Rect(0, 0, width, max(round(6 * self._unit), 2))
+        if not self._full:
+            margin, thickness = round(16 * self._unit), self._bar.height
+            self._bar = Rect(margin, height - 2 * thickness, width - 2 * margin, thickness)
+        self.areas = [self._bar, Rect(0, 0, width, round(66 * self._unit))]
+        """All that `draw` touches."""
 
     def _readings(self, step: int) -> list[tuple[str, str]]:
         figures, totals = self._scene.figures, self._scene.steps[step]
@@ -53,7 +61,6 @@ class Counters:
 
     def draw(self, image: Array, step: int, share: float) -> None:
         theme, unit, text = self._theme, self._unit, self._pen.text
-        height, width = image.shape[:2]
         colours = theme.store, theme.load, theme.waste, theme.text
         x = self.left - round(28 * unit) if self._full else round(16 * unit)
         for (label, value), room, colour in zip(
@@ -91,10 +98,5 @@ class Counters:
                     theme.muted,
                 )
                 x += round(14 * unit)
-        # At the top, near the counts: a GIF encodes the whole rectangle around what changed.
-        bar = Rect(0, 0, width, max(round(6 * unit), 2))
-        if not self._full:
-            margin = round(16 * unit)
-            bar = Rect(margin, height - 2 * bar.height, width - 2 * margin, bar.height)
-        draw.fill(image, bar, theme.card)
-        draw.fill(image, bar._replace(width=round(bar.width * share)), theme.line)
+        draw.fill(image, self._bar, theme.card)
+        draw.fill(image, self._bar._replace(width=round(self._bar.width * share)), theme.line)

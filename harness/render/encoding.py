@@ -82,9 +82,9 @@ def _encode(
             [*command, f"file:{draft}"], 0, stdin=subprocess.PIPE, stderr=log, pipesize=1 << 20
         )
 
-        def send(frame: Array, copies: int) -> None:
+        def send(converted: Array, copies: int) -> None:
             assert ffmpeg.stdin is not None
-            for data in repeat(convert(frame).reshape(-1).data, copies):
+            for data in repeat(converted.reshape(-1).data, copies):
                 while data:
                     data = data[ffmpeg.stdin.write(data) :]
 
@@ -95,10 +95,10 @@ def _encode(
             sent: deque[Future[None]] = deque()
             with contextlib.suppress(BrokenPipeError):  # ffmpeg's log says why.
                 for frame in chain([frame], frames):  # noqa: B020
-                    sent.append(thread.submit(send, frame, 1))
+                    sent.append(thread.submit(send, convert(frame), 1))
                     if len(sent) > _FRAMES_IN_FLIGHT:
                         sent.popleft().result()
-                sent.append(thread.submit(send, frame, pace.repeats))
+                sent.append(thread.submit(send, convert(frame), pace.repeats))
                 for each in sent:
                     each.result()
             ffmpeg.communicate()

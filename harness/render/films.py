@@ -28,7 +28,7 @@ class Film:
     style: Style
     pace: Pace
     frames: Iterable[Array]
-    """Drawn as they are asked for, and only once."""
+    """Drawn as they are asked for, and only once. Each is painted over by the next."""
 
     def save(self, path: Path, on_frame: OnFrame | None = None) -> Array:
         """Write a GIF or MP4, by the path's ending. Returns the last frame."""

@@ -43,27 +43,37 @@ class FramePainter:
         )
         self._cards = [CardPainter(card, self._theme, self._pen) for card in scene.layout.cards]
         self._panels = {panel.func: panel for panel in scene.layout.panels}
+        self._covered: list[tuple[Array, Array]] = []
         self.last_step = len(scene.steps) - 1
 
     def frame(self, step: int, share: float | None = None) -> Array:
-        """A new RGB image. `share` is how full the progress bar is, by default the step's."""
-        scene, settled = self._scene, step == self.last_step
+        """An RGB image, which the next call paints over.
+
+        `share` is how full the progress bar is, by default the step's.
+        """
+        scene, image, settled = self._scene, self._canvas, step == self.last_step
         now = scene.steps[step]
-        self._cells.advance(self._canvas, step, settled)
+        while self._covered:
+            area, pixels = self._covered.pop()
+            area[...] = pixels
+        self._cells.advance(image, step, settled)
         stages = set(zip(now["funcs"].tolist(), now["updating"].tolist(), strict=True))
         for card in self._cards:
-            card.update(self._canvas, stages)
+            card.update(image, stages)
 
-        image = self._canvas.copy()
+        numbers = self._numbers()
         if settled:
+            self._cover(Rect(0, 0, *scene.layout.size))
             self._draw_paths(image)
-        self._draw_numbers(image)
+        for text, at, size, ink in numbers:
+            self._pen.text(image, text, at, size, ink, align="centre")
         self._draw_outlines(image, step)
         for worker, colour in enumerate(self._theme.workers):
             if now["funcs"][worker] != IDLE and now["spots"][worker] != NOT_DRAWN:
                 cell = self._panels[now["funcs"][worker]].cell_of(int(now["spots"][worker]))
                 radius = max(scene.layout.metrics.name // 2, 6)
                 centre = cell.right + radius // 3, cell.y - radius // 3
+                self._cover(Rect(*centre, 1, 1).grown(2 * radius))
                 draw.badge(
                     image,
                     self._pen,
@@ -74,8 +84,15 @@ class FramePainter:
                     self._theme.background,
                 )
         if scene.layout.chrome != "bare":
+            self._cover(*self._counters.areas)
             self._counters.draw(image, step, step / self.last_step if share is None else share)
         return image
+
+    def _cover(self, *boxes: Rect) -> None:
+        """Keep what lies under marks that last for one frame."""
+        for box in boxes:
+            area = self._canvas[max(box.y, 0) : box.bottom, max(box.x, 0) : box.right]
+            self._covered.append((area, area.copy()))
 
     def _draw_outlines(self, image: Array, step: int) -> None:
         outlines, theme = self._scene.outlines, self._theme
@@ -91,23 +108,24 @@ class FramePainter:
                 for box in panel.region(outline["box"].tolist()):
                     gap = int(panel.cell_size >= 6)
                     border = Rect(box.x, box.y, box.width - gap, box.height - gap).grown(thickness)
+                    self._cover(*border.edges(thickness))
                     draw.frame(image, border, colour, thickness)
 
-    def _draw_numbers(self, image: Array) -> None:
-        """Large cells spell out their values."""
-        theme = self._theme
+    def _numbers(self) -> list[tuple[str, Point, int, Colour]]:
+        """Large cells spell out their values, in an ink that shows on them."""
+        numbers = []
         for panel in self._panels.values():
             if panel.cell_size < _NUMBERS_FROM or panel.grid.channels > 1 or not panel.grid.exact:
                 continue
+            self._cover(panel.placed.body.grown(_NUMBERS_FROM))
             size = min(round(panel.cell_size * 0.26), 20)
             for spot, value, live in self._cells.values(panel.first_spot, panel.grid.spots):
                 cell = panel.cell_of(spot)
                 x, y = cell.x + cell.width // 2 - 1, cell.bottom - round(0.16 * cell.height) - 1
                 bright = int(self._canvas[y - size // 2, x].astype(int) @ (3, 6, 1)) > 1350
                 ink: Colour = (16, 20, 26) if bright else (240, 244, 248)
-                self._pen.text(
-                    image, _spell(value), (x, y), size, ink if live else theme.muted, align="centre"
-                )
+                numbers.append((_spell(value), (x, y), size, ink if live else self._theme.muted))
+        return numbers
 
     def _draw_paths(self, image: Array) -> None:
         """Steps to a neighbour are solid, jumps faint, and the lanes of a vector one thick bar."""

@@ -67,7 +67,6 @@ class Quantizer:
         whole = len(pixels) // 24 * 24
         words, old_words = pixels[:whole].view(np.int64), self._previous[:whole].view(np.int64)
         _quantize(pixels, words, old_words, self._colours, self._known, self._indices)
-        self._previous = pixels
         return self._indices.copy()
 
 
@@ -82,6 +81,8 @@ def _quantize(
             changed = (words[at] ^ old_words[at]) | (words[at + 1] ^ old_words[at + 1])
             if not changed | (words[at + 2] ^ old_words[at + 2]):
                 continue
+            for word in range(at, at + 3):
+                old_words[word] = words[word]
         for pixel in range(8 * run, min(8 * run + 8, len(pixels) // 3)):
             red, green, blue = (
                 widen(pixels[3 * pixel]),

@@ -91,10 +91,8 @@ def fill(image: Array, box: Rect, colour: Colour) -> None:
 
 def frame(image: Array, box: Rect, colour: Colour, thickness: int) -> None:
     """A border just inside a rectangle."""
-    for x, y in ((box.x, box.y), (box.x, box.bottom - thickness)):
-        fill(image, Rect(x, y, box.width, thickness), colour)
-    for x in (box.x, box.right - thickness):
-        fill(image, Rect(x, box.y, thickness, box.height), colour)
+    for edge in box.edges(thickness):
+        fill(image, edge, colour)
 
 
 def rounded(image: Array, box: Rect, colour: Colour, radius: int) -> None:

@@ -99,4 +99,4 @@ def _frames(
             canvas[tile.y : tile.bottom, tile.x : tile.right] = picture
             if done:
                 del painters[at]
-        yield canvas.copy()
+        yield canvas

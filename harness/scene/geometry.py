@@ -28,6 +28,13 @@ class Rect(NamedTuple):
         across = self.x < other.right and other.x < self.right
         return across and self.y < other.bottom and other.y < self.bottom
 
+    def edges(self, thickness: int) -> list[Rect]:
+        """The four sides of a border just inside."""
+        return [
+            *(Rect(self.x, y, self.width, thickness) for y in (self.y, self.bottom - thickness)),
+            *(Rect(x, self.y, thickness, self.height) for x in (self.x, self.right - thickness)),
+        ]
+
     def grown(self, margin: int) -> Rect:
         return Rect(
             self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin
