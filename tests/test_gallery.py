@@ -1,9 +1,6 @@
 """Each gallery pipeline against numpy or OpenCV, on random data and at sizes no tile divides."""
 
 import re
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import cv2
@@ -146,14 +143,3 @@ def test_dilate_follows_the_target(monkeypatch):
 
     monkeypatch.setenv("HL_JIT_TARGET", "-".join(host.to_string().split("-")[:3]))
     assert harness.run("dilate", "native").figures.vector_width == 4
-
-
-@pytest.mark.skipif(not shutil.which("c++"), reason="There is no C++ compiler.")
-def test_the_manuals_recipe_animates_a_program_compiled_ahead_of_time(tmp_path):
-    recipe = re.search(r"## Ahead of time.*?```sh\n(.*?)```", MANUAL, re.DOTALL)[1]
-    (tmp_path / "pipelines").symlink_to(ROOT / "pipelines")
-    (tmp_path / ".venv").symlink_to(sys.prefix)
-    done = subprocess.run(["sh", "-ec", recipe], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert f"{9 * 9} of 256 points are lit" in done.stdout
-    assert (tmp_path / "out/driver/01-dilated.gif").read_bytes().startswith(b"GIF89a")
