@@ -62,7 +62,7 @@ def write_filmstrip(path: Path, trace: Trace, figures: Figures, style: Style) ->
 def write_poster(path: Path, trace: Trace, figures: Figures, style: Style) -> None:
     """The panels alone, in the middle of the run."""
     painter = FramePainter(_scene(trace, figures, style, POSTER_SIZE), style)
-    write_png(path, painter.frame(max(round(0.6 * painter.last_step), 1)))
+    write_png(path, painter.frame(max(round(0.42 * painter.last_step), 1)))
 
 
 def _arrangement(

@@ -107,7 +107,7 @@ class Stage {
     const { run, camera, pen, palette, unit } = this;
     for (const [number, start, end, inVector, worker] of run.strokes) {
       const size = camera.cellSize(run.panels[number]), pixels = size * devicePixelRatio;
-      if (size < 4) continue;
+      if (size < 7) continue; // The lines would hide the cells.
       const ends = [start, end].map((spot) => {
         const [x, y, width, height] = camera.cellRect(spot);
         return [x + Math.floor(width / 2) + 0.5, y + Math.floor(height * (size > NUMBERS_FROM ? 0.38 : 0.5)) + 0.5];
