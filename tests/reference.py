@@ -85,11 +85,11 @@ def unmasked(events, stages):
             if stage.masked == "PredicateStores":
                 event, copies = _only(event, live), 1
             else:
-                counts = Counter(loads).items()
+                # A load that Halide has hoisted out of the predicate comes once, and is whole.
                 loads = [
-                    _only(load, live)
-                    for load, count in counts
-                    for _ in range(count // len(live) or 1)
+                    load if loads.count(load) < len(live) else _only(load, live)
+                    for at, load in enumerate(loads)
+                    if loads[:at].count(load) % len(live) == 0
                 ]
         kept += [*loads, *[event] * copies]
         loads = []

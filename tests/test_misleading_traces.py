@@ -173,6 +173,20 @@ def test_reductions_are_updates_not_recomputation(run):
     assert counts == {"f": (24, 20, 0), "g": (8, 8, 0), "sum": (168, 160, 0), "h": (8, 0, 0)}
 
 
+@pytest.mark.parametrize("update", ["f[x] + 1", "-1"])
+def test_a_tile_that_stores_again_in_a_full_box_is_no_update(run, update):
+    body = f"""
+        f[x] = x
+        f[x] = {update}
+        f.split(x, xo, xi, 8, hl.TailStrategy.GuardWithIf)
+        f.split(xi, xi, yi, 7, hl.TailStrategy.ShiftInwards)
+        f.update().unscheduled()
+        return f
+    """
+    own = run((5,), body).figures.funcs["f"]
+    assert (own.stores, own.recomputed, own.updates) == (14, 4, 5)  # 0 to 4, 1 to 4, then 0 to 4.
+
+
 @pytest.mark.parametrize(("bound", "heap", "stack"), [("h", 128, 0), ("h.bound(x, 0, 16)", 0, 128)])
 def test_early_frees_lower_the_peak(run, bound, heap, stack):
     body = f"""

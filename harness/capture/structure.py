@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -134,6 +135,7 @@ def _read_func(func: Node, names: list[str], output: bool, inputs: dict[str, Fun
         prefetches=any(stage.children("prefetches", "Leaf") for stage in stages),
         parallel=_PARALLEL in _loop_kinds(stages),
         blends=bool(_tails(_schedules(definitions[0])).intersection(_BLENDS)),
+        overshoots=any(map(_overshoots, _schedules(definitions[0]))),
         masks_loads=_PREDICATE_LOADS in _tails(stages),
         masks_stores=_PREDICATE_STORES in _tails(stages),
         lone_lane_period=_lone_lane_period(stages[0]) if len(stages) == 1 else 0,
@@ -189,11 +191,8 @@ def _call_through(wrapped: str, wrappers: dict[str, str], funcs: dict[str, FuncN
                 calls[wrapper] = calls.get(wrapper, 0) + calls.pop(wrapped)
 
 
-def _lone_lane_period(stage: Node) -> int:
-    """Where PredicateStores splits a constant extent and one lane is left over, Halide traces
-    that lane just like a full vector. Returns how many vectors make up the extent, or 0.
-    """
-    loops = stage.children("loops", "Loop")
+def _splits_of_constants(stage: Node) -> Iterator[tuple[Node, int, int]]:
+    """Each split of a loop whose extent is a constant, with that extent and the factor."""
     extents: dict[str, int] = {}
     for split in stage.children("splits", "Split"):
         old, outer, inner = (split.text(part) for part in ("old", "outer", "inner"))
@@ -204,12 +203,30 @@ def _lone_lane_period(stage: Node) -> int:
             extents[old] = extents.get(outer, 0) * extents.get(inner, 0)
         elif factor:
             extents[inner], extents[outer] = factor, -(-extent // factor)
-            innermost = [loop.text("var") for loop in loops[:2]] == [inner, outer]
-            masked = (
-                split.byte("tail") == _PREDICATE_STORES and loops[0].byte("for_type") == _VECTORIZED
-            )
-            if innermost and masked and extent % factor == 1:
-                return extents[outer]
+            if extent:
+                yield split, extent, factor
+
+
+def _overshoots(stage: Node) -> bool:
+    """A tile with a tail of its own may fill the Func's box before the last tile is done."""
+    return any(extent % factor for _, extent, factor in _splits_of_constants(stage))
+
+
+def _lone_lane_period(stage: Node) -> int:
+    """Where PredicateStores splits a constant extent and one lane is left over, Halide traces
+    that lane just like a full vector. Returns how many vectors make up the extent, or 0.
+    """
+    loops = stage.children("loops", "Loop")
+    for split, extent, factor in _splits_of_constants(stage):
+        innermost = [loop.text("var") for loop in loops[:2]] == [
+            split.text("inner"),
+            split.text("outer"),
+        ]
+        masked = (
+            split.byte("tail") == _PREDICATE_STORES and loops[0].byte("for_type") == _VECTORIZED
+        )
+        if innermost and masked and extent % factor == 1:
+            return extent // factor + 1
     return 0
 
 

@@ -43,6 +43,7 @@ class TraceBuilder:
             np.zeros(1, indexing.FUNC_STATE),
             np.empty(MAX_NESTING, indexing.OPEN_PRODUCE),
             np.zeros(0, np.int32),
+            np.zeros(0, np.int64),
         )
         self._state.run["first_nonfinite"] = -1
         self._prepared = 0
@@ -96,6 +97,7 @@ class TraceBuilder:
                 updates = indexing.UPDATES if len(note.calls) > 1 else indexing.NEVER_UPDATES
                 state["updates"] = indexing.ONLY_UPDATES if note.undefined else updates
                 state["blends"], masking["embedded"] = note.blends, note.embedded
+                state["overshoots"] = note.overshoots and updates == indexing.UPDATES
                 masking["loads"], masking["stores"] = note.masks_loads, note.masks_stores
                 masking["period"] = min(max(note.lone_lane_period, 0), 1 << 30)
         self._prepared = len(funcs)
@@ -120,8 +122,12 @@ class TraceBuilder:
 
         widest = max((func.dimensions or 0 for func in self._catalog.funcs.values()), default=0)
         self._cells = self._cells.with_room(count, widest)
-        stamps = with_room(self._state.stamps, self._cells.size + count, self._cells.size)
-        self._state = self._state._replace(stamps=stamps)
+        state, size = self._state, self._cells.size
+        remembered = size + count if state.funcs["overshoots"].any() else 0
+        self._state = state._replace(
+            stamps=with_room(state.stamps, size + count, size),
+            pure_values=with_room(state.pure_values, remembered, size),
+        )
         rows, boxes = np.empty(count, ROW), np.empty(2 * widest * len(table), np.int32)
         count, box_count = indexing.index_events(*columns, self._cells, self._state, rows, boxes)
         if count < 0:

@@ -50,6 +50,7 @@ FUNC_STATE = np.dtype(
     [
         ("updates", "u1"),
         ("blends", "?"),
+        ("overshoots", "?"),
         ("produced", "?"),
         ("realized", "?"),
         ("elements", "i4"),
@@ -107,6 +108,8 @@ class State(NamedTuple):
     produces: Array
     stamps: Array
     """For each cell: the Produce whose pure definition stored it last, or 0."""
+    pure_values: Array
+    """What it stored there. Empty unless a Func overshoots."""
 
 
 @kernel
@@ -245,16 +248,23 @@ def _find_produce(func: int, parent: int, point: Point, state: State) -> int:
 
 
 @inline
+def _is_full(produce: Record, func: Record) -> bool:
+    return bool(produce["boxed"] and produce["stored"] >= produce["points"] * func["elements"])
+
+
+@inline
 def _starts_updates(
     event: Record, kind: int, produce: Record, func: Record, point: Point, interleaved: bool
 ) -> bool:
     """Only updates load their own Func, or store into a box that is already full."""
     if func["updates"] == NEVER_UPDATES:
         return False
-    full = produce["boxed"] and produce["stored"] >= produce["points"] * func["elements"]
+    full = _is_full(produce, func)
     if kind == LOAD:
         own = produce["id"] == event["parent"] != 0 or not func["open_consumes"]
         return bool(own and (full or not func["blends"]))
+    if func["overshoots"]:
+        return False  # Only the value can tell.
     # Threads whose boxes overlap spoil each other's count of what is stored.
     return bool(full and _holds(produce, point) and (func["updates"] == UPDATES or not interleaved))
 
@@ -315,6 +325,12 @@ def _add_access(
                 _widen_range(func, row, label["kept_as"])
             continue
         inside = not staged or _holds(produce, point)
+        if kind == STORE and func["overshoots"] and staged and inside:
+            if _is_full(produce, func) and state.pure_values[cell] != value:
+                kind, produce["updating"] = UPDATE, True
+                for at in range(first, count):
+                    rows[at]["kind"] = UPDATE
+            state.pure_values[cell] = value
         if inside and not _widen_range(func, row, label["kept_as"]) and run["first_nonfinite"] < 0:
             run["first_nonfinite"] = run["rows"] + count - 1
         if kind == STORE:

@@ -46,6 +46,8 @@ class FuncNote:
     parallel: bool = False
     blends: bool = False
     """The pure definition loads its own tail, under a blending TailStrategy."""
+    overshoots: bool = False
+    """The pure definition may store again after it has filled its box."""
     masks_loads: bool = False
     masks_stores: bool = False
     lone_lane_period: int = 0
