@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.analysis.figures import Figures as Figures
-    from harness.api import Run as Run
-    from harness.api import load as load
-    from harness.api import run as run
+    from harness.api.runs import Run as Run
+    from harness.api.saved import load as load
+    from harness.api.tracing import run as run
     from harness.comparison.comparing import compare as compare
     from harness.comparison.gate import accept as accept
     from harness.comparison.gate import check as check
@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 # Imported on first use: a worker needs only `pipeline` and `image`, and should start at once.
 _HOMES = {
     "Figures": "analysis.figures",
-    "Run": "api",
-    "load": "api",
-    "run": "api",
+    "Run": "api.runs",
+    "load": "api.saved",
+    "run": "api.tracing",
     "compare": "comparison.comparing",
     "accept": "comparison.gate",
     "check": "comparison.gate",

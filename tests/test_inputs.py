@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from harness import api
+from harness.api.inputs import settings_of
 from harness.errors import BadInput
 from harness.spec.images import SUPPLY, Supply, image
 
@@ -16,7 +16,7 @@ DEEP = RGB.astype(np.uint16) * 255 + 3
 
 
 def filled(path, type, shape):
-    token = SUPPLY.set(Supply(api.settings_of(inputs={"": path}).inputs))
+    token = SUPPLY.set(Supply(settings_of(inputs={"": path}).inputs))
     try:
         return np.array(image("src", type, shape).get())
     finally:

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="(default: baselines/ beside each pipeline's file)",
     )
     shared.add_schedules(parser)
-    shared.add_building(parser, inputs=False)
+    shared.add_building(parser, takes_input=False)
     shared.add_limits(parser)
 
 

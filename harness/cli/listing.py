@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from harness import api
+from harness.api.choosing import list_all
 from harness.capture.runner import Workers
 from harness.cli.terminal import print_json, say, table
 from harness.limits import Limits
@@ -23,9 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     with Workers() as workers:
-        listings = api.list_all(
-            workers, [options.file] if options.file else gallery_names(), Limits()
-        )
+        listings = list_all(workers, [options.file] if options.file else gallery_names(), Limits())
     if options.json:
         pipelines = [
             {

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from harness import api
+from harness.api import inputs
 from harness.capture.jobs import Encoding, Settings
 from harness.errors import BadInput, unknown_name
 from harness.limits import Limits
@@ -89,10 +89,10 @@ def add_schedules(parser: argparse.ArgumentParser, default: str = "all") -> None
     )
 
 
-def add_building(parser: argparse.ArgumentParser, inputs: bool = True) -> None:
+def add_building(parser: argparse.ArgumentParser, takes_input: bool = True) -> None:
     group = parser.add_argument_group("building the pipeline")
     group.add_argument("--size", type=checked(parse_size), help="as in 32x32 (default: its own)")
-    if inputs:
+    if takes_input:
         group.add_argument(
             "--input",
             action="append",
@@ -184,14 +184,14 @@ def limits_of(options: argparse.Namespace) -> Limits:
 
 
 def settings_of(options: argparse.Namespace) -> Settings:
-    inputs = dict(options.input or ())
-    if len(inputs) < len(options.input or ()):
+    files = dict(options.input or ())
+    if len(files) < len(options.input or ()):
         raise BadInput(
             "Say which input each file is for, as in --input a=first.png --input b=second.png."
         )
     encoding: Encoding = getattr(options, "encoding", None) or "binary"
-    return api.settings_of(
-        options.size, dict(options.param or ()), inputs, encoding, limits_of(options)
+    return inputs.settings_of(
+        options.size, dict(options.param or ()), files, encoding, limits_of(options)
     )
 
 

@@ -9,7 +9,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from harness import api
+from harness.api.runs import Run, with_styles
 from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.terminal import Status, complain, say
@@ -51,9 +51,9 @@ def execute(options: argparse.Namespace) -> int:
     reports.mention_unread(runs, None)
 
     entries = []
-    numbered = [(api.Run(trace, options.cache), trace.number) for trace in runs.traces]
+    numbered = [(Run(trace, options.cache), trace.number) for trace in runs.traces]
     with Status() as status:
-        for run, own_style, number in api.with_styles(numbered, style):
+        for run, own_style, number in with_styles(numbered, style):
             entry = reports.Entry(run.figures, number=number)
             entries.append(entry)
             stem = f"{number:02}-{file_name(run.trace.name)}"

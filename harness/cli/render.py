@@ -9,7 +9,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from harness import api
+from harness.api.runs import with_styles
 from harness.cli import options as shared
 from harness.cli import reports, saved
 from harness.cli.run import NO_DISPLAY
@@ -55,7 +55,7 @@ def execute(options: argparse.Namespace) -> int:
     entries = []
     with Status() as status:
         runs = saved.read_saved(source, options, status)
-        for run, own_style, number in api.with_styles(runs, style):
+        for run, own_style, number in with_styles(runs, style):
             entry = reports.Entry(run.figures, number=number)
             entries.append(entry)
             path = output.with_stem(f"{output.stem}-{number}") if len(runs) > 1 else output

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import wording
-from harness.api import Attempt
+from harness.api.tracing import Attempt
 from harness.cli.terminal import complain, print_json, say, sentence, table, tell
 from harness.errors import HarnessError
 from harness.wording import byte_size, count, percent, ratio

@@ -5,7 +5,9 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
-from harness import api
+from harness.api.choosing import list_pipelines, select
+from harness.api.runs import prepare_to_draw
+from harness.api.tracing import trace_variants
 from harness.capture.runner import Workers
 from harness.cli import options as shared
 from harness.cli import reports
@@ -36,13 +38,13 @@ def execute(options: argparse.Namespace) -> int:
     settings, style = shared.settings_of(options), shared.style_of(options)
     entries = []
     with Workers() as workers, Status() as status:
-        variants = api.select(
-            api.list_pipelines(workers, options.pipeline, settings.limits), options.schedule
+        variants = select(
+            list_pipelines(workers, options.pipeline, settings.limits), options.schedule
         )
-        attempts = api.trace_variants(workers, variants, settings, options.cache)
+        attempts = trace_variants(workers, variants, settings, options.cache)
         for listing, variant in variants:
             status(f"Tracing {listing.name} / {variant.name}")
-            api.prepare_to_draw(options.format)
+            prepare_to_draw(options.format)
             attempt = next(attempts)
             entry = reports.entry_of(attempt)
             entries.append(entry)

@@ -6,7 +6,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from harness import api, wording
+from harness import wording
+from harness.api.runs import Run
+from harness.api.saved import read_file
 from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.terminal import Status
@@ -24,7 +26,7 @@ def add_run_choice(parser: argparse.ArgumentParser) -> None:
 
 def read_saved(
     path: str, options: argparse.Namespace, status: Status
-) -> list[tuple[api.Run, int | None]]:
+) -> list[tuple[Run, int | None]]:
     """Each run, with its number if the trace has several."""
     if path == "-" and sys.stdin.isatty():
         raise BadInput("'-' reads a trace from standard input, and nothing is piped in.")
@@ -35,9 +37,9 @@ def read_saved(
             f"Reading the trace, at {wording.byte_size(done)}", done, size if done <= size else None
         )
 
-    runs = api.read_file(path, shared.limits_of(options), options.run, on_read)
+    runs = read_file(path, shared.limits_of(options), options.run, on_read)
     reports.mention_unread(runs, options.run)
     return [
-        (api.Run(trace, options.cache), trace.number if runs.count > 1 else None)
+        (Run(trace, options.cache), trace.number if runs.count > 1 else None)
         for trace in runs.traces
     ]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from harness import api
+from harness.api.choosing import list_pipelines, select
+from harness.api.tracing import trace_variants
 from harness.capture.runner import Workers
 from harness.cli import options as shared
 from harness.cli import reports, saved
@@ -54,11 +55,11 @@ def _of_pipeline(options: argparse.Namespace, status: Status) -> list[reports.En
         raise BadInput("--run picks a run of a saved trace. For a pipeline, use -s.")
     settings, entries = shared.settings_of(options), []
     with Workers() as workers:
-        variants = api.select(
-            api.list_pipelines(workers, options.source, settings.limits), options.schedule
+        variants = select(
+            list_pipelines(workers, options.source, settings.limits), options.schedule
         )
         status("Tracing", 0, len(variants))
-        for attempt in api.trace_variants(workers, variants, settings, options.cache):
+        for attempt in trace_variants(workers, variants, settings, options.cache):
             entries.append(reports.entry_of(attempt))
             status("Tracing", len(entries), len(variants))
     return entries

@@ -5,7 +5,8 @@ from __future__ import annotations
 import argparse
 import sys
 
-from harness import api
+from harness.api.choosing import list_pipelines, only_pipeline, select
+from harness.api.tracing import copy_trace
 from harness.capture.runner import Workers
 from harness.cli import options as shared
 from harness.cli.terminal import tell
@@ -28,15 +29,15 @@ def execute(options: argparse.Namespace) -> int:
     if settings.encoding == "binary" and sys.stdout.isatty():
         raise BadInput("A binary trace is no use in a terminal. Send it to a file or a pipe.")
     with Workers() as workers:
-        variants = api.select(
-            api.list_pipelines(workers, options.pipeline, settings.limits), options.schedule
+        variants = select(
+            list_pipelines(workers, options.pipeline, settings.limits), options.schedule
         )
         if len(variants) > 1:
-            api.only_pipeline(variants)
+            only_pipeline(variants)
             raise BadInput(
                 f"Name one schedule with -s: {', '.join(each.name for _, each in variants)}."
             )
-        outcome = api.copy_trace(workers, *variants[0], settings, sys.stdout.buffer)
+        outcome = copy_trace(workers, *variants[0], settings, sys.stdout.buffer)
     tell(outcome.log)
     if outcome.error:
         raise outcome.error

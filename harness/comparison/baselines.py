@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from harness.api import Attempt, Run
+from harness.api.runs import Run
+from harness.api.tracing import Attempt
 from harness.errors import BadInput
 from harness.files import json_text, write_file
 from harness.native import Array

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
 
-from harness import api, wording
+from harness import wording
+from harness.api.choosing import PipelineLike, list_pipelines, only_pipeline, select
+from harness.api.inputs import settings_of
+from harness.api.tracing import OnProgress, trace_variant, trace_variants
 from harness.capture.jobs import Job, Outcome, Settings
 from harness.capture.runner import Workers
 from harness.comparison.outputs import Mismatch, first_divergence, first_mismatch
@@ -16,11 +19,9 @@ from harness.comparison.result import Comparison, Contender
 from harness.comparison.table import Timing
 from harness.limits import Limits
 
-OnProgress = Callable[[str, int, int], None]
-
 
 def compare(
-    pipeline: api.PipelineLike,
+    pipeline: PipelineLike,
     schedules: Sequence[str] | None = None,
     *,
     size: Sequence[int] | None = None,
@@ -34,13 +35,13 @@ def compare(
     on_progress: OnProgress = lambda *_: None,
 ) -> Comparison:
     """Trace the schedules, check that each gives the first one's result, and time them."""
-    settings = api.settings_of(size, params, inputs, limits=limits)
+    settings = settings_of(size, params, inputs, limits=limits)
     with Workers() as workers:
-        variants = api.select(api.list_pipelines(workers, pipeline, settings.limits), schedules)
-        api.only_pipeline(variants)
+        variants = select(list_pipelines(workers, pipeline, settings.limits), schedules)
+        only_pipeline(variants)
         contenders: list[Contender] = []
         on_progress("Tracing", 0, len(variants))
-        for attempt in api.trace_variants(workers, variants, settings, cache):
+        for attempt in trace_variants(workers, variants, settings, cache):
             contenders.append(Contender(attempt, attempt.error))
             on_progress("Tracing", len(contenders), len(variants))
         trial = _Trial(workers, Comparison(contenders), settings, tolerance, on_progress)
@@ -141,7 +142,7 @@ class _Trial:
         if not traced:
             settings = replace(self._settings, size=tuple(mismatch.size))
             attempts = [
-                api.trace_variant(self._workers, each.listing, each.variant, settings)
+                trace_variant(self._workers, each.listing, each.variant, settings)
                 for each in attempts
             ]
         expected, actual = (each.run for each in attempts)

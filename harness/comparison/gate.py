@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness import api
+from harness.api.choosing import PipelineLike, list_all, select
+from harness.api.inputs import settings_of
+from harness.api.tracing import OnProgress, trace_variant
 from harness.capture.jobs import Settings
 from harness.capture.runner import Workers
 from harness.comparison.baselines import (
@@ -21,12 +23,10 @@ from harness.comparison.baselines import (
 from harness.comparison.changes import acceptable, changes_between
 from harness.comparison.verdicts import Finding, Verdicts
 from harness.errors import BadInput, HarnessError
-from harness.files import file_name
+from harness.files import PathLike, file_name
 from harness.limits import Limits
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import AUTOSCHEDULERS, Listing, automatic_variant, gallery_names
-
-OnProgress = Callable[[str, int, int], None]
 
 
 @dataclass
@@ -47,8 +47,8 @@ class _Case:
 class _Scope:
     """Which pipelines to trace, and how."""
 
-    pipelines: Sequence[api.PipelineLike]
-    baselines: api.PathLike | None
+    pipelines: Sequence[PipelineLike]
+    baselines: PathLike | None
     schedules: Sequence[str] | None
     size: Sequence[int] | None
     params: Mapping[str, object] | None
@@ -78,9 +78,7 @@ class _Scope:
 
     def trace(self) -> list[_Case]:
         with Workers() as workers:
-            listings = api.list_all(
-                workers, self.pipelines or gallery_names(), self.limits or Limits()
-            )
+            listings = list_all(workers, self.pipelines or gallery_names(), self.limits or Limits())
             cases = self._cases(listings)
             if not self.schedules:
                 self._find_orphans(listings, {case.path for case in cases})
@@ -92,7 +90,7 @@ class _Scope:
         return cases
 
     def _cases(self, listings: list[Listing]) -> list[_Case]:
-        chosen = api.select(listings, self.schedules)
+        chosen = select(listings, self.schedules)
         for listing in () if self.schedules else listings:
             # An autoscheduler is checked once it has been accepted.
             automatic = map(automatic_variant, AUTOSCHEDULERS)
@@ -133,12 +131,8 @@ class _Scope:
         size = list(self.size) if self.size else case.old.given_size if case.old else None
         params = {name: str(value) for name, value in (self.params or {}).items()}
         params = params or (case.old.given_params if case.old else {})
-        settings: Settings = replace(
-            api.settings_of(size, params, limits=self.limits), portable=True
-        )
-        attempt = api.trace_variant(
-            workers, case.listing, case.variant, settings, keep_outputs=True
-        )
+        settings: Settings = replace(settings_of(size, params, limits=self.limits), portable=True)
+        attempt = trace_variant(workers, case.listing, case.variant, settings, keep_outputs=True)
         if attempt.error or attempt.run is None:
             case.error = attempt.error
         else:
@@ -146,8 +140,8 @@ class _Scope:
 
 
 def check(
-    *pipelines: api.PipelineLike,
-    baselines: api.PathLike | None = None,
+    *pipelines: PipelineLike,
+    baselines: PathLike | None = None,
     schedules: Sequence[str] | None = None,
     size: Sequence[int] | None = None,
     params: Mapping[str, object] | None = None,
@@ -185,8 +179,8 @@ def check(
 
 
 def accept(
-    *pipelines: api.PipelineLike,
-    baselines: api.PathLike | None = None,
+    *pipelines: PipelineLike,
+    baselines: PathLike | None = None,
     schedules: Sequence[str] | None = None,
     size: Sequence[int] | None = None,
     params: Mapping[str, object] | None = None,

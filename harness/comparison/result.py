@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from harness import api, wording
+from harness import wording
 from harness.analysis.figures import Figures
+from harness.api.runs import Run, inline_gif, with_styles
+from harness.api.tracing import Attempt
 from harness.comparison.outputs import Mismatch
 from harness.comparison.table import Table, Timing, tradeoff_table
 from harness.errors import HarnessError, unknown_name
-from harness.files import file_name, json_text, write_file
+from harness.files import PathLike, file_name, json_text, write_file
 from harness.scene.style import Style, format_of
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ MOST_ANIMATED = 12
 
 @dataclass
 class Contender:
-    attempt: api.Attempt
+    attempt: Attempt
     error: HarnessError | None
     mismatch: Mismatch | None = None
     timing: Timing | None = None
@@ -134,7 +136,7 @@ class Comparison:
         from harness.render.side_by_side import side_by_side
 
         style, runs = style or Style(), self._drawable()[:MOST_ANIMATED]
-        styled = api.with_styles([(run, None) for run in runs], style)
+        styled = with_styles([(run, None) for run in runs], style)
         traces = [(run.trace, run.figures, own) for run, own, _ in styled]
         films = [path for path in paths if format_of(path) != "html"]
         save_films(films, lambda format: side_by_side(traces, style, format), on_frame)
@@ -142,13 +144,13 @@ class Comparison:
         for page in (path for path in paths if path not in films):
             write_player(page, [(trace, figures) for trace, figures, _ in traces], style, table)
 
-    def _drawable(self) -> list[api.Run]:
+    def _drawable(self) -> list[Run]:
         runs = [each.attempt.run for each in self.contenders if not each.attempt.error]
         return [run for run in runs if run and run.drawable]
 
     def save(
         self,
-        out: api.PathLike = "out",
+        out: PathLike = "out",
         formats: Sequence[str] = ("gif", "png", "html"),
         style: Style | None = None,
         on_frame: OnFrame | None = None,
@@ -198,4 +200,4 @@ class Comparison:
         from markdown_it import MarkdownIt
 
         table = MarkdownIt("commonmark", {"html": False}).enable("table").render(self.markdown())
-        return str(table) + (api.inline_gif(self.animate) if self._drawable() else "")
+        return str(table) + (inline_gif(self.animate) if self._drawable() else "")

@@ -8,18 +8,19 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from harness import api
+from harness.api.choosing import PipelineLike
+from harness.api.tracing import OnProgress
 from harness.capture.runner import Workers
 from harness.capture.shipping import origin_of
 from harness.errors import HarnessError, PipelineFailed
-from harness.files import file_name
+from harness.files import PathLike, file_name
 from harness.limits import Limits
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin, find_origin, gallery_names
 from harness.tutorial.lessons import course, from_docstrings
 from harness.tutorial.manifest import Manifest
 from harness.tutorial.pages import write_pages
-from harness.tutorial.studio import OnProgress, Shot, Studio, Unit, shots_of
+from harness.tutorial.studio import Shot, Studio, Unit, shots_of
 from harness.tutorial.subjects import Subject
 
 
@@ -37,8 +38,8 @@ class Tutorial:
 
 
 def build_tutorial(
-    *pipelines: api.PipelineLike,
-    out: api.PathLike = "out/tutorial",
+    *pipelines: PipelineLike,
+    out: PathLike = "out/tutorial",
     title: str | None = None,
     limits: Limits | None = None,
     on_progress: OnProgress = lambda *_: None,
@@ -70,7 +71,7 @@ def build_tutorial(
     )
 
 
-def _origin(pipeline: api.PipelineLike) -> Origin:
+def _origin(pipeline: PipelineLike) -> Origin:
     if isinstance(pipeline, Algorithm):
         return origin_of(pipeline)
     return find_origin(os.fspath(pipeline))

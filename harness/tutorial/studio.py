@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from harness import api
 from harness.analysis.figures import Figures
+from harness.api.runs import Run
+from harness.api.tracing import OnProgress, trace_variant
 from harness.capture.jobs import Job, Settings
 from harness.capture.runner import Workers
 from harness.comparison.result import MOST_ANIMATED
@@ -26,7 +27,6 @@ from harness.tutorial.manifest import Manifest
 from harness.tutorial.subjects import Subject, digest, subject_of
 from harness.tutorial.tables import comparison
 
-OnProgress = Callable[[str, int, int], None]
 _BLOG, _PRINT = Style(frame_size=(960, 540)), Style(theme="light")
 
 
@@ -88,7 +88,7 @@ class Studio:
     def __init__(self, workers: Workers, manifest: Manifest, limits: Limits) -> None:
         self._workers, self._manifest = workers, manifest
         self._settings = Settings(limits=limits, note_files=True)
-        self._runs: dict[Shot, api.Run] = {}
+        self._runs: dict[Shot, Run] = {}
         self.takes: dict[Shot, Take] = {}
         self.failures: dict[Shot, HarnessError] = {}
         self.drawn: set[Shot] = set()
@@ -142,10 +142,10 @@ class Studio:
     def _joint_key(self, unit: Unit) -> str:
         return digest(*(self._key(s) + self.takes[s].files_read for s in self._working(unit)))
 
-    def _trace(self, shot: Shot) -> tuple[api.Run, list[Path]]:
+    def _trace(self, shot: Shot) -> tuple[Run, list[Path]]:
         listing = Listing(shot.origin.name or "", shot.origin, Code(), "", [], {})
         variant = Variant(shot.schedule, shot.schedule)
-        attempt = api.trace_variant(self._workers, listing, variant, self._settings)
+        attempt = trace_variant(self._workers, listing, variant, self._settings)
         if attempt.error or attempt.run is None:
             raise attempt.error or AssertionError()
         if not attempt.run.drawable:
@@ -185,7 +185,7 @@ class Studio:
         self._manifest.remember(unit.slug, self._joint_key(unit), True, (), [*unit.files.values()])
 
 
-def _draw_together(runs: Sequence[api.Run], paths: dict[str, Path]) -> None:
+def _draw_together(runs: Sequence[Run], paths: dict[str, Path]) -> None:
     """A lesson's schedules side by side, and its picture for the table of contents."""
     from harness.render.filmstrip import write_poster
     from harness.render.player import PlayerTable, write_player
