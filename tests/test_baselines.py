@@ -4,10 +4,12 @@ import json
 import shutil
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 from conftest import PRELUDE
 
 import harness
+from harness.comparison.fingerprints import fingerprint_of
 
 GOOD = """
 @harness.pipeline(size=(16, 16))
@@ -142,3 +144,58 @@ def test_the_verdict_is_the_same_on_any_host(accepted, monkeypatch, target, thre
     monkeypatch.setenv("HL_JIT_TARGET", target)
     monkeypatch.setenv("HL_NUM_THREADS", str(threads))
     assert [finding.status for finding in harness.check(accepted / "mine.py").findings] == ["same"]
+
+
+SUMS = """
+    @harness.pipeline(size=(4, 4))
+    def mine():
+        f, g, r = hl.Func("f"), hl.Func("g"), hl.RDom([(0, 4), (0, 4)])
+        f[x, y] = x + y
+        g[x, y] = 0
+        g[x, y] += f[r.x, r.y]
+        f.compute_root(), g.update().unscheduled()
+        return g
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "figure"),
+    [
+        ("unscheduled()", "reorder(r.y, r.x)", "load_order"),
+        ("compute_root()", "compute_root().reorder_storage(y, x)", "storage_order"),
+        ("unscheduled()", "allow_race_conditions().vectorize(x, 4)", "races"),
+        ("compute_root()", "compute_root().async_().vectorize(x, 4)", "peak_heap_bytes"),
+        ("(4, 4))", "(4, 4), cache=64000)", "cache_bytes"),
+    ],
+)
+def test_what_equal_or_better_counts_do_not_excuse(pipeline_file, old, new, figure):
+    harness.accept(pipeline_file(SUMS))
+    verdicts = harness.check(pipeline_file(SUMS.replace(old, new)), allow_improvements=True)
+    assert not verdicts and figure in {change.figure for change in verdicts.findings[0].changes}
+
+
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64])
+def test_a_float_output_may_round_otherwise_and_no_more(kind):
+    values = np.sin(np.arange(4096) * 0.37).astype(kind)
+    values[5] = np.finfo(kind).max
+    rounded, changed = values.copy(), values.copy()
+    rounded[::7] = np.nextafter(rounded[::7], kind(0))
+    changed[6] *= kind(1.2)
+    expected = fingerprint_of(values)
+    assert expected.matches(fingerprint_of(rounded))
+    assert not expected.matches(fingerprint_of(changed))
+
+
+def test_a_copy_of_a_file_spares_the_originals_baselines(project, viz, tmp_path):
+    baseline = tmp_path / "baselines/mine/tuned.json"
+    before = baseline.read_text()
+    (tmp_path / "copy.py").write_text(PRELUDE + GOOD.replace("yi, 8", "yi, 4"))
+    assert "is of the mine in mine.py" in viz("accept", "copy.py", status=2).err
+    (tmp_path / "copy.py").write_text(PRELUDE + GOOD.replace("def tuned", "def other"))
+    viz("accept", "copy.py")
+    assert baseline.read_text() == before
+
+
+def test_with_no_name_it_checks_the_files_that_have_baselines(project, viz):
+    project(".parallel(yo)", "")
+    assert "mine / tuned differs" in viz("check", status=1).out

@@ -39,14 +39,15 @@ HISTOGRAM = """
 def test_the_table_the_files_and_the_common_clock(viz, tmp_path):
     schedules = "-s", "inlined", "-s", "tiled_vectorized", "-s", "sliding"
     printed = viz("compare", "blur", *schedules, "--time-size", "64x64", "--frames", "30").out
-    assert "Every schedule that ran gives inlined's result, at 16×16 and 17×19." in printed
+    assert "Every schedule that ran gives inlined's result, at 16×16, 17×19 and 64×64." in printed
     folder = tmp_path / "out/blur/compare"
     rows = list(csv.DictReader((folder / "table.csv").read_text().splitlines()))
     ratios = [float(row["recompute_ratio"]) for row in rows]
     assert ratios == [(768 + 256) / 544, 576 / 544, 1]
     assert all(float(row["median_seconds"]) > 0 for row in rows)
     assert (
-        "| sliding | 544 | 0 | **1,632** | **1.00** | 128 B |" in (folder / "table.md").read_text()
+        "| sliding | **544** | 0 | **1,632** | **1.00** | 128 B |"
+        in (folder / "table.md").read_text()
     )
     runs = json.loads((folder / "table.json").read_text())["runs"]
     assert [(run["matches"], run["time"]["size"]) for run in runs] == [(True, [64, 64])] * 3
@@ -69,6 +70,7 @@ def test_a_race_is_caught_and_a_failure_stops_nothing(viz, pipeline_file, tmp_pa
     path = pipeline_file(HISTOGRAM)
     serial, racy, broken = viz.runs("compare", path, "--no-time", "--format", "png", status=3)
     assert [run["matches"] for run in (serial, racy, broken)] == [True, False, None]
+    assert racy["remarks"][0].startswith("bins allows race conditions.")
     assert racy["mismatch"] == {
         "size": [16],
         "output": "doubled",
@@ -77,6 +79,7 @@ def test_a_race_is_caught_and_a_failure_stops_nothing(viz, pipeline_file, tmp_pa
         "coordinates": [0],
         "expected": "8",
         "actual": "2",
+        "reference": "serial",
         "first_func": "bins",
     }
     assert (tmp_path / "out/counts/compare/difference-racy.png").exists()
@@ -140,3 +143,74 @@ def test_what_counts_as_the_same_result(expected, actual, tolerance, differs):
 def test_awkward_sizes_leave_channels_alone():
     assert awkward_sizes((16, 16, 3)) == [(17, 19, 3), (13, 11, 3)]
     assert awkward_sizes((3, 8, 8)) == [(3, 11, 13), (3, 7, 5)]
+
+
+def test_fused_multiplies_are_no_difference_and_warnings_come_once(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(16,))
+        def mine():
+            a, square, f = hl.funcs("a square f")
+            a[x] = 0.1 * x + hl.f32(0.7)
+            square[x] = a[x] * a[x]
+            f[x] = square[x] - hl.floor(square[x] * 1024) / 1024
+            return f
+
+        @mine.schedule
+        def fused(): pass
+
+        @mine.schedule
+        def stored(square): square.compute_root()
+    """)
+    result = viz("compare", path, "--no-time", "--format", "png", "--tolerance", "0")
+    assert result.err.count("Warning") == 1
+
+
+def test_a_func_that_every_schedule_inlines_still_counts(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,))
+        def mine():
+            f, g = hl.funcs("f g")
+            f[x] = x * x
+            g[x] = f[x] + f[x + 1]
+            return g
+    """)
+    (run,) = harness.compare(path, timed=False).as_json()["runs"]
+    assert run["compared_recompute_ratio"] == (16 + 8) / (9 + 8)
+
+
+def test_a_schedule_that_refuses_a_size_hides_no_fault_there(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,))
+        def mine(width, *, limit=100):
+            f = hl.Func("f")
+            f[x] = hl.min(x, limit)
+            return f
+
+        @mine.schedule
+        def fixed(f): f.bound(x, 0, 8)
+
+        @mine.schedule(limit=[100, 20, 8])
+        def free(): pass
+    """)
+    comparison = harness.compare(path, time_size=(8,))
+    assert [each.matches for each in comparison.contenders] == [True, True, True, False]
+    assert "free,limit=8 differs from free,limit=100. At 11," in comparison.summary[1]
+    agreeing = harness.compare(path, ["fixed", "free,limit=100"], timed=False).summary
+    assert agreeing[1].endswith("result, at 8.") and "fixed cannot run at 11" in agreeing[2]
+    timed = harness.compare(path, ["free,limit=100", "free,limit=20"], time_size=(64,))
+    assert timed["free,limit=20"].mismatch.size == [64]
+    assert "free sweeps limit" in viz("stats", path, "--param", "limit=3", status=2).err
+
+
+def test_schedules_that_fail_only_untraced(viz, pipeline_file):
+    path = pipeline_file("""
+        import os
+
+        @harness.pipeline(size=(4,))
+        def mine():
+            assert os.environ["HL_NUM_THREADS"] == "1"
+            f = hl.Func("f")
+            f[x] = x
+            return f
+    """)
+    assert "AssertionError" in viz("compare", path, "--format", "png", status=3).err

@@ -1,7 +1,7 @@
 """Runs each page's samples in order, in a folder that looks like a checkout.
 
 A `python` block that starts with `# name.py` is saved, and any other is run. An `sh` block is run,
-and the lines of a `text` block right after it must be in what it printed.
+and the lines of a `text` block right after it, or one line of prose on, must be in what it printed.
 """
 
 import os
@@ -47,10 +47,10 @@ def test_every_sample_runs(page, tmp_path):
     for name in ("PIPELINE", "SCHEDULE", "SIZE", "FORMAT", "MAKEFLAGS"):
         environment.pop(name, None)
 
-    printed, next_line = "", None
+    printed, last_line = "", 0
     for sample in samples(page):
         if sample.info == "text":
-            for line in sample.content.splitlines() if sample.map[0] == next_line else ():
+            for line in sample.content.splitlines() if sample.map[0] <= last_line else ():
                 assert line.split() in [each.split() for each in printed.splitlines()], printed
         elif named := re.match(r"# (\w+\.py)\n", sample.content):
             (tmp_path / named[1]).write_text(sample.content, encoding="utf-8")
@@ -63,7 +63,7 @@ def test_every_sample_runs(page, tmp_path):
                 command, cwd=tmp_path, env=environment, capture_output=True, text=True
             )
             assert done.returncode == 0, f"{sample.content}\n{done.stdout}{done.stderr}"
-            printed, next_line = done.stdout, sample.map[1] + 1
+            printed, last_line = done.stdout, sample.map[1] + 3
 
 
 def anchors(page):

@@ -317,3 +317,95 @@ def test_without_the_hooks_their_figures_are_unknown(pipeline_file):
     for encoding in ("binary", "text"):
         figures = harness.run(path, encoding=encoding).figures
         assert (figures.stores, figures.parallel_tasks, figures.peak_heap_bytes) == (16, None, None)
+
+
+def test_inlined_calls_are_counted_after_halide_merges_them(run):
+    body = """
+        src = harness.image("src", hl.Int(32), (20, 20))
+        f[x, y] = src[x, y] * 3
+        g[x, y] = sum(f[x + i, y + j] for i in range(3) for j in range(3))
+        h[x, y] = sum(g[2 * x + i, y + j] for i in range(3) for j in range(3))
+        return h
+    """
+    funcs = run((2, 2), body).figures.funcs
+    assert (funcs["g"].calls, funcs["f"].calls, funcs["src"].loads) == (4 * 9, 4 * 25, 4 * 25)
+
+
+@pytest.mark.parametrize(
+    ("index", "ratio"),
+    [("x / 4, y", None), ("x, 0", None), ("hl.min(x, 3), y", None), ("3 - y, 2 * x + 1", 1)],
+)
+def test_an_inlined_func_read_twice_at_one_point_has_no_known_ratio(run, index, ratio):
+    figures = run((8, 4), f"f[x, y] = x * y \n g[x, y] = f[{index}] + 1 \n return g").figures
+    assert (figures.funcs["f"].calls, figures.recompute_ratio) == (32, ratio)
+
+
+def test_the_iterations_that_a_where_turns_down(run):
+    body = """
+        mask = hl.Buffer(np.int32([1, 0, 0, 1]), name="mask")
+        v, r = hl.Buffer(np.float32([1, 1, 1, 0]), name="v"), hl.RDom([(0, 4)])
+        g[x] = mask[x] * 2
+        r.where(g[r.x] > 0)
+        f[x] = hl.f32(0)
+        f[r.x] = 1 / v[r.x]
+        return f
+    """
+    figures = run((4,), body).figures
+    assert figures.funcs["g"].calls is None
+    loads = [(load.func, load.coordinates) for load in figures.first_nonfinite.loads]
+    assert loads == [("mask", [3]), ("v", [3])]
+
+
+def test_what_an_extern_stage_reads_is_not_called_unused(run):
+    """Any C function that returns 0 will do for the stage."""
+    body = """
+        f[x] = x
+        g.define_extern("sched_yield", [hl.ExternFuncArgument(f)], hl.Int(32), 1)
+        h[x] = g[x]
+        f.compute_root().bound(x, 0, 4), g.compute_root()
+        return h
+    """
+    figures = run((4,), body).figures
+    own = figures.funcs["f"]
+    assert (own.stores, own.loads, own.unused, figures.cache_misses) == (4, None, None, None)
+
+
+@pytest.mark.parametrize("level", ["compute_root()", "compute_at(g, y)"])
+def test_a_memoized_func_is_computed_once_and_owns_its_block(run, level):
+    body = f"f[x] = x * x \n g[x, y] = f[x] + y \n f.{level}.memoize() \n return g"
+    figures = run((13, 4), body).figures
+    own = figures.funcs["f"]
+    assert (own.stores, own.unused) == (13, 0)
+    assert 13 * 4 <= own.peak_heap_bytes < figures.peak_heap_bytes
+
+
+def test_an_output_bounded_below_its_size_is_refused(run):
+    with pytest.raises(harness.PipelineFailed, match="bounds f to 16, so it cannot give 32"):
+        run((32,), "f[x] = x \n return f.bound(x, 0, 16)")
+
+
+def test_bfloat16_inputs_and_outputs_are_float32_arrays(run):
+    body = """
+        src = harness.image("src", hl.BFloat(16), (3, 2))
+        f[x, y] = src[x, y] * 2
+        return f
+    """
+    given = np.float32([[1, 2.5, -3], [0, 2.0**100, 7]])
+    assert run((3, 2), body, inputs={"src": given}).outputs["f"].tolist() == (2 * given).tolist()
+
+
+def test_a_param_is_set_by_its_name(run):
+    body = 'f[x] = x * hl.Param(hl.Int(32), "gain", 3) \n return f'
+    assert run((3,), body, params={"gain": "5"}).outputs["f"].tolist() == [0, 5, 10]
+
+
+def test_funcs_that_an_autoscheduler_pastes_away_are_inlined(run):
+    body = """
+        src = harness.image("src", hl.Int(32), (17, 16))
+        f[x, y] = src[x, y] * src[x, y]
+        g[x, y] = f[x, y] + 1
+        h[x, y] = g[x, y] + g[x + 1, y]
+        return h
+    """
+    figures = run((16, 16), body, schedule="auto:Mullapudi2016").figures
+    assert figures.funcs["f"].inlined and figures.funcs["f"].calls == figures.funcs["src"].loads

@@ -34,6 +34,7 @@ def test_a_pipeline_in_a_test_module():
         [2, 1],
     ]
     assert run.outputs["f"].tolist() == [[0, 1, 2], [10, 11, 12]]
+    assert harness.compare(ramp, [columns], timed=False).matches
     with pytest.raises(harness.BadInput, match="Did you mean 'columns'"):
         harness.run(ramp, "column")
 

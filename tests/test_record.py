@@ -1,7 +1,10 @@
 """Programs that know nothing of the harness."""
 
 import json
+import subprocess
 import sys
+
+import psutil
 
 SCRIPT = """\
 import sys
@@ -89,3 +92,30 @@ def test_silence_gets_its_likely_reason(viz):
     assert "trace_all" in viz("record", "--", "true", status=2).err
     assert "exited with status 1" in viz("record", "--", "false", status=1).err
     assert "Cannot run absent" in viz("record", "--", "absent", status=2).err
+
+
+def test_processes_that_run_pipelines_at_once_take_turns(viz, tmp_path):
+    (tmp_path / "pool.py").write_text("""
+import multiprocessing
+import halide as hl
+
+def work(_):
+    f, (x, y) = hl.Func("f"), hl.vars("x y")
+    f[x, y] = x + y
+    f.realize([300, 300])
+
+if __name__ == "__main__":
+    with multiprocessing.Pool(2) as pool:
+        pool.map(work, range(4), 1)
+""")
+    runs = viz.runs("record", "--format", "png", "--", sys.executable, "pool.py")
+    assert [(run["stores"], run["complete"]) for run in runs] == [(90_000, True)] * 4
+
+
+def test_being_terminated_ends_the_programs_children_too(cli, tmp_path):
+    command = [*cli.command, "record", "--", "sh", "-c", "sleep 100 & echo $!; wait"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as recorder:
+        child = psutil.Process(int(recorder.stdout.readline()))
+        recorder.terminate()
+        assert recorder.communicate(timeout=30)[0] == b""  # The child held this pipe open.
+    assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE

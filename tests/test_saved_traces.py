@@ -241,6 +241,12 @@ def test_a_packet_that_claims_four_gigabytes_is_refused_at_its_byte(read):
         read(first + b"\xfc\xff\xff\xff" + bytes(100))
 
 
+def test_a_note_with_a_number_past_32_bits_is_refused(read):
+    note = '{"name":"f","mins":[0],"extents":[1],"strides":[100000000000000000000]}'
+    with pytest.raises(BadInput, match="note is damaged"):
+        read(f'Tag a.0() tag = "halide-viz/1 buffer {note}"\nStore f.0(0) = 1\n')
+
+
 def test_points_a_billion_apart_take_no_room(read, tmp_path):
     (run,) = read("Store f.0(-1000000000, 5) = 1\nStore f.0(2000000000, 2000000000) = 2\n")
     assert run.figures.funcs["f"].bounds == [(-(10**9), 2 * 10**9), (5, 2 * 10**9)]

@@ -214,6 +214,22 @@ def test_a_rebuild_redoes_only_what_changed(pipeline_file, tmp_path):
     assert drawn() == ["inlined"]
 
 
+def test_a_build_destroys_no_page_and_a_failure_no_picture(pipeline_file, tmp_path):
+    source, out = pipeline_file(SMALL), tmp_path / "site"
+    (tmp_path / "weights.py").write_text("SCALE = 2")
+    out.mkdir()
+    (out / "index.md").write_text("Mine.")
+    with pytest.raises(harness.BadInput, match=r"would replace index\.md"):
+        harness.build_tutorial(source, out=out)
+    assert (out / "index.md").read_text() == "Mine."
+
+    (out / "index.md").unlink()
+    harness.build_tutorial(source, out=out)
+    source.write_text(source.read_text().replace("compute_root", "compute_toot"))
+    assert list(harness.build_tutorial(source, out=out).failures) == ["pair / root"]
+    assert (out / "runs/pair/root.gif").exists()
+
+
 def test_the_course_covers_the_gallery_and_types_no_figure():
     assert sorted({lesson.pipeline for lesson in course()}) == gallery_names()
     for lesson in course():

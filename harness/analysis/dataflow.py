@@ -18,7 +18,7 @@ class Edge:
     producer: str
     consumer: str
     loads: int | None
-    """None where either end is inlined."""
+    """None where either end is inlined, or the consumer is an extern stage."""
 
 
 class Dataflow(NamedTuple):
@@ -59,7 +59,7 @@ class Dataflow(NamedTuple):
                 producer.name,
                 consumer.name,
                 None
-                if producer.inlined or consumer.inlined or trace.interleaved
+                if producer.inlined or consumer.stores is None or trace.interleaved
                 else int(self.loads[producer.index, consumer.index]),
             )
             for producer, consumer in pairs

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from harness import wording
-from harness.analysis import inlining
 from harness.analysis.figures import Figures, FuncFigures
 from harness.native import Array
 from harness.trace.events import PRODUCE
@@ -76,14 +75,11 @@ def _cause(trace: Trace, func: TracedFunc) -> str:
     return f"neighbouring {'tiles' if moving > 1 and extents.min() > 2 else 'regions'} overlap"
 
 
-def _inlining(figures: Figures, trace: Trace) -> Iterator[str]:
-    hiding = sorted(
-        inlining.hides_recomputation(trace), key=lambda f: -(figures.funcs[f.name].calls or 0)
-    )
-    for func in hiding[:_FUNCS_PER_TOPIC]:
-        calls = figures.funcs[func.name].calls
+def _inlining(figures: Figures, _: Trace) -> Iterator[str]:
+    hiding = [(name, own.calls) for name, own in figures.funcs.items() if own.may_repeat]
+    for name, calls in sorted(hiding, key=lambda pair: -(pair[1] or 0))[:_FUNCS_PER_TOPIC]:
         times = "" if calls is None else f", {wording.plural(calls, 'time')} in all"
-        yield f"{func.name} is inlined: it is computed afresh at each use{times}."
+        yield f"{name} is inlined: it is computed afresh at each use{times}."
 
 
 def _waste(figures: Figures, _: Trace) -> Iterator[str]:
@@ -100,6 +96,7 @@ def _memory(figures: Figures, _: Trace) -> Iterator[str]:
         wait = ""
         if own.distance:
             wait = f" A value typically waits {own.distance.median:,} loads and stores to be used."
+            wait = wait if own.distance.median > 1 else " A value is typically used at once."
         if own.folded:
             yield f"{name} is folded into a sliding window of {held}, {place}.{wait}"
         elif own.storage and own.points and np.prod(own.storage, dtype=float) >= own.points:
@@ -135,6 +132,8 @@ def _unseen(figures: Figures, trace: Trace) -> Iterator[str]:
 
     if names := noted("prefetches"):
         yield f"The schedule of {names} prefetches. The trace has no prefetch event to show it."
+    if names := noted("memoized"):
+        yield f"{names} is memoized: the total memory includes the records of Halide's cache."
     if names := noted("extern"):
         yield f"Halide cannot trace inside the extern stage {names}."
     if names := noted("asynchronous"):

@@ -6,38 +6,36 @@ from harness.trace.model import Trace, TracedFunc
 
 
 def count_calls(trace: Trace, stores: list[tuple[int, int]]) -> dict[str, int | None]:
-    """For each inlined Func, the values that its callers' definitions ask of it.
+    """For each inlined Func, how many of its values were computed.
 
     `stores` holds each Func's pure and update stores.
     """
     inlined = {func.halide_name: func.name for func in trace.funcs if func.inlined}
     calls: dict[str, int | None] = dict.fromkeys(inlined.values(), 0)
-    for caller in reversed(trace.funcs):
-        pure, updates = (calls[caller.name], 0) if caller.inlined else stores[caller.index]
-        for callee in filter(inlined.__contains__, caller.callees):
-            first, *later = (stage.get(callee, 0) for stage in caller.stages)
-            so_far = calls[inlined[callee]]
+    for caller, (pure, updates) in zip(trace.funcs, stores, strict=True):
+        stages = _evaluations(caller)
+        for callee in inlined.keys() & {name for stage in stages for name in stage}:
+            first, *later = (stage.get(callee, 0) for stage in stages)
+            so_far, per_update = calls[inlined[callee]], later[0] if later else 0
             # The trace does not say which update made a store, so they must all call alike.
-            if so_far is None or pure is None or len(set(later)) > 1:
+            if so_far is None or first is None or per_update is None or len(set(later)) > 1:
                 calls[inlined[callee]] = None
             else:
-                made = first * pure + sum(later[:1]) * updates
+                made = first * pure + per_update * updates
                 calls[inlined[callee]] = so_far + made // max(len(caller.types), 1)
     return calls
 
 
 def calls_per_store(trace: Trace) -> list[tuple[int, int]]:
     """For each Func: the inlined computations behind a pure store, and behind an update."""
-    behind_call: dict[str, int] = {}
+    computing = {func.halide_name for func in trace.funcs if func.inlined and computes(func)}
     found = []
     for func in trace.funcs:
         stages = [
-            min(sum(count * behind_call.get(name, 0) for name, count in stage.items()), 1 << 20)
-            for stage in func.stages or [{}]
+            min(sum(max(stage[name] or 0, 0) for name in computing & stage.keys()), 1 << 20)
+            for stage in _evaluations(func)
         ]
         found.append((stages[0], stages[-1]))
-        if func.inlined:
-            behind_call[func.halide_name] = computes(func) + stages[0]
     return found
 
 
@@ -46,24 +44,14 @@ def computes(func: TracedFunc) -> bool:
     return not (func.note and func.note.only_loads)
 
 
-def hides_recomputation(trace: Trace) -> list[TracedFunc]:
-    """The inlined Funcs that may compute a point more than once: those called from several
-    places, from a reduction, from a Func of more dimensions, or from another such Func.
-    """
-    values: dict[str, int] = {}
-    repeated: set[str] = set()
-    funcs = {func.halide_name: func for func in trace.funcs}
-    for caller in reversed(trace.funcs):
-        if caller.inlined and values.get(caller.halide_name, 0) > len(caller.types):
-            repeated.add(caller.halide_name)
-        for stage, calls in enumerate(caller.stages):
-            for name in filter(funcs.__contains__, calls):
-                values[name] = values.get(name, 0) + calls[name]
-                wider = _dimensions(caller) > _dimensions(funcs[name])
-                if funcs[name].inlined and (stage or wider or caller.halide_name in repeated):
-                    repeated.add(name)
-    return [func for func in trace.funcs if func.halide_name in repeated and computes(func)]
+def may_repeat(func: TracedFunc) -> bool:
+    return func.note is not None and func.note.may_repeat and computes(func)
 
 
-def _dimensions(func: TracedFunc) -> int:
-    return len(func.note.args) if func.note else 0
+def most_loads(trace: Trace) -> list[int]:
+    """For each Func with a `where` that loads: the loads of one iteration. Otherwise 0."""
+    return [min(max(func.note.most_loads, 0), 1 << 20) if func.note else 0 for func in trace.funcs]
+
+
+def _evaluations(func: TracedFunc) -> list[dict[str, int | None]]:
+    return (func.note.evaluations if func.note else []) or [{}]

@@ -30,11 +30,12 @@ def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:
         raise BadInput(f"The cache must have from {LINE_BYTES} to {MAX_CACHE_BYTES:,} bytes.")
     in_order = not trace.interleaved
     placed = not any(func.unplaced for func in trace.funcs)
+    extern = any(func.note and func.note.extern for func in trace.funcs)
     work, flow = Work.of(trace), Dataflow.of(trace)
     reuse = Reuse.of(trace) if in_order and placed else None
     # Only notes tell how storage is folded and laid out.
     memory = Memory.of(trace) if trace.note.hooked else None
-    cache = Cache.of(trace, cache_bytes) if memory and reuse else None
+    cache = Cache.of(trace, cache_bytes) if memory and reuse and not extern else None
     tasks = Parallelism.of() if tasks_are_known(trace) and (in_order or not trace.tasks) else None
     passes: list[_Pass] = [each.add for each in (work, flow, memory, tasks, reuse, cache) if each]
     _run_passes(trace, passes[:-1], passes[-1:])  # The last is as slow as the rest together.
@@ -48,6 +49,7 @@ def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:
         own = figures.funcs[func.name] = FuncFigures(func.role, func.type_name, func.inlined)
         if func.inlined:
             own.calls, own.computes = calls[func.name], inlining.computes(func)
+            own.may_repeat = inlining.may_repeat(func)
             continue
         _add_work(own, func, work, points[func.index])
         if reuse and func.stores and func.loads is not None:
@@ -99,7 +101,7 @@ def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> No
     if func.stores:
         own.vector_share = int(counts["vector_stores"]) / func.stores
         own.vector_width = int(counts["width"])
-    if func.unplaced:
+    if func.unplaced or (func.role == "input" and func.loads is None):
         return
     own.bounds = func.bounds
     if func.stores is None:
@@ -113,7 +115,7 @@ def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> No
 
 def _add_reuse(own: FuncFigures, func: TracedFunc, reuse: Reuse, whole: bool) -> None:
     own.distance = summarize(reuse.distances[func.index])
-    # A cut trace lacks the loads to come, and an extern stage's loads are never traced.
+    # A cut trace lacks the loads to come.
     if whole and func.stores is not None:
         for_the_caller = int(reuse.standing[func.index]) if func.role == "output" else 0
         own.unused = func.stores - int(reuse.used[func.index]) - for_the_caller
@@ -146,7 +148,7 @@ def _add_totals(figures: Figures, trace: Trace, work: Work) -> None:
     if any(func.note for func in trace.funcs):
         figures.inlined_calls = _total(own.calls for own in figures.funcs.values() if own.computes)
     first = int(work.counts["first"].sum())
-    if figures.recomputed is not None and first and not inlining.hides_recomputation(trace):
+    if figures.recomputed is not None and first and not figures.hides_recomputation:
         figures.recompute_ratio = 1 + figures.recomputed / first
     if figures.stores:
         figures.vector_share = int(work.counts["vector_stores"].sum()) / figures.stores

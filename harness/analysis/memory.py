@@ -100,6 +100,7 @@ def _keep_books(rows: Array, boxes: Array, memory: Memory, entries: Array) -> No
             block["number"], block["bytes"], block["func"] = row["cell"], row["value"], NO_FUNC
             totals["blocks"] += 1
             _enter(memory, entries, at, NO_FUNC, row["value"], True)
+            _claim_if_memoized(memory, rows, at)
         elif kind == FREE:
             _free(memory, entries, at, row["cell"])
 
@@ -126,8 +127,8 @@ def _begin(memory: Memory, entries: Array, at: int, func: int, box: Array) -> No
         if layout["points"] > holder["largest"]:
             holder["extents"][dimension] = layout["extents"][dimension]
     holder["largest"] = max(holder["largest"], layout["points"])
-    if holder["stack"] or (holder["heap"] and not holder["memoized"]):
-        return  # Hoisted storage, or the second Begin of an async producer.
+    if holder["stack"] or holder["heap"] or holder["memoized"]:
+        return  # Hoisted or memoized storage, or the second Begin of an async producer.
 
     needed = layout["points"] * holder["point_bytes"]
     if holder["on_stack"] and (holder["constant_bytes"] or needed <= STACK_LIMIT):
@@ -163,6 +164,20 @@ def _claim_blocks(memory: Memory, holder: Record, func: int, least: int) -> bool
             holder["heap"] += memory.blocks[best]["bytes"]
     holder["peak_heap"] = max(holder["peak_heap"], holder["heap"])
     return bool(holder["heap"])
+
+
+@inline
+def _claim_if_memoized(memory: Memory, rows: Array, at: int) -> None:
+    """A memoized Func allocates just after its realization begins, if the cache lacks it."""
+    before = at
+    while before and rows[before]["kind"] == ALLOCATE:
+        before -= 1
+    func = rows[before]["func"]
+    if rows[before]["kind"] == BEGIN_REALIZATION and memory.funcs[func]["memoized"]:
+        holder, block = memory.funcs[func], memory.blocks[memory.totals[0]["blocks"] - 1]
+        block["func"] = func
+        holder["heap"] += block["bytes"]
+        holder["peak_heap"] = max(holder["peak_heap"], holder["heap"])
 
 
 @inline

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from harness.analysis.inlining import most_loads
 from harness.native import Array, kernel
 from harness.trace.events import LOAD
 from harness.trace.model import Trace
@@ -32,10 +33,11 @@ class Nonfinite(Access):
 
 
 @kernel
-def feeding_loads(rows: Array, store: int, found: Array) -> int:
+def feeding_loads(rows: Array, store: int, most: int, found: Array) -> int:
     """Fill `found` with the rows loaded for the store at a row, and return how many there are.
 
-    They are the loads since the statement before: of a vector, the store's own lane.
+    They are the loads since the statement before: of a vector, the store's own lane. A `where`
+    also loads for iterations that store nothing, so only the last `most` count, unless that is 0.
     """
     first = store
     while first and not rows[first]["lanes"]:
@@ -43,8 +45,10 @@ def feeding_loads(rows: Array, store: int, found: Array) -> int:
     lane = store - first
     # The elements of a Tuple are one statement, and may share their loads.
     at, element = first - 1, rows[store]["element"]
-    while at >= 0:
+    loads = 0
+    while at >= 0 and not 0 < most <= loads:
         row = rows[at]
+        loads += row["kind"] == LOAD and row["lanes"] > 0
         if (
             is_store(row["kind"])
             and row["func"] == rows[store]["func"]
@@ -69,7 +73,8 @@ def first_nonfinite(trace: Trace) -> Nonfinite | None:
         return None
     rows, _, start = next(chunk for chunk in trace.rows if position < chunk.start + len(chunk.rows))
     found = np.empty(_MOST_LOADS_LISTED, np.int64)
-    loads = rows[found[: feeding_loads(rows, position - start, found)]]
+    most = most_loads(trace)[rows[position - start]["func"]]
+    loads = rows[found[: feeding_loads(rows, position - start, most, found)]]
     known = not trace.interleaved and any(func.loads is not None for func in trace.funcs)
     accesses = [_access(trace, load) for load in loads if load["cell"] >= 0]
     return Nonfinite(

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from harness.capture.jobs import Job, Settings
@@ -21,6 +20,12 @@ if TYPE_CHECKING:
 
 PipelineLike = str | os.PathLike[str] | Algorithm
 """A gallery name, `my.py`, `my.py:name`, or what `@harness.pipeline` returned."""
+ScheduleLike = str | Callable[..., object]
+"""A schedule's name, or its function."""
+
+
+def name_of(schedule: ScheduleLike) -> str:
+    return schedule if isinstance(schedule, str) else schedule.__name__
 
 
 def list_pipelines(workers: Workers, pipeline: PipelineLike, limits: Limits) -> list[Listing]:
@@ -29,7 +34,7 @@ def list_pipelines(workers: Workers, pipeline: PipelineLike, limits: Limits) -> 
     )
     outcome = workers.run(Job("list", origin, settings=Settings(limits=limits)))
     if outcome.error:
-        sys.stderr.write(outcome.log)
+        workers.relay(outcome.log)
         raise outcome.error
     return outcome.listings
 
@@ -40,11 +45,11 @@ def list_all(workers: Workers, pipelines: Sequence[PipelineLike], limits: Limits
 
 
 def select(
-    listings: list[Listing], schedules: Sequence[str] | None
+    listings: list[Listing], schedules: Sequence[ScheduleLike] | None
 ) -> list[tuple[Listing, Variant]]:
     """The variants that these names pick, among all the pipelines of a file."""
     chosen: list[tuple[Listing, Variant]] = []
-    names = list(schedules or ())
+    names = [*map(name_of, schedules or ())]
     for listing in listings:
         elsewhere = [
             name

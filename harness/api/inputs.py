@@ -30,8 +30,7 @@ def settings_of(
         dict(params or {}),
         arrays,
         encoding,
-        False,
-        limits or Limits(),
+        limits=limits or Limits(),
     )
 
 

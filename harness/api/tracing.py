@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import io
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from harness.api.choosing import PipelineLike, list_pipelines, only_pipeline, select
+from harness.api.choosing import (
+    PipelineLike,
+    ScheduleLike,
+    list_pipelines,
+    name_of,
+    only_pipeline,
+    select,
+)
 from harness.api.inputs import settings_of
 from harness.api.runs import Run
 from harness.capture.jobs import Encoding, Job, Outcome, Settings
@@ -51,10 +57,10 @@ class Attempt:
 
     @cached_property
     def figures(self) -> Figures:
-        """All unknown, where the pipeline failed before it ran."""
+        """All unknown, where the pipeline failed before it did anything."""
         from harness.analysis.figures import Figures
 
-        if self.run is None:
+        if self.run is None or (self.error and not self.run.drawable):
             return Figures(self.listing.name, self.variant.name, None, False, [str(self.error)])
         return self.run.figures
 
@@ -113,7 +119,7 @@ def trace_variant(
         )
     except BadInput as error:  # Its trace passed a limit.
         outcome = Outcome(PipelineFailed(str(error)))
-    sys.stderr.write(outcome.log)
+    workers.relay(outcome.log)
     # The user's code may run pipelines of its own first, traced by its own wish.
     ours = [trace for trace in traces if trace.note.schedule == variant.name]
     if not ours and not outcome.error:
@@ -140,7 +146,7 @@ def copy_trace(
 
 def run(
     pipeline: PipelineLike,
-    schedule: str | Callable[..., Any] | None = None,
+    schedule: ScheduleLike | None = None,
     *,
     size: Sequence[int] | None = None,
     params: Mapping[str, Any] | None = None,
@@ -153,7 +159,7 @@ def run(
     settings = settings_of(size, params, inputs, encoding, limits)
     with Workers() as workers:
         listings = list_pipelines(workers, pipeline, settings.limits)
-        name = schedule if schedule is None or isinstance(schedule, str) else schedule.__name__
+        name = name_of(schedule) if schedule else None
         variants = select(listings, [name] if name else None)
         only_pipeline(variants)
         if name and len(variants) > 1:

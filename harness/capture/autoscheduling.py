@@ -27,7 +27,9 @@ def autoschedule(built: Built, name: str, target: hl.Target) -> None:
     for output in built.pipeline.outputs():
         if output.dimensions():
             output.set_estimates([hl.Range(0, extent) for extent in output_shape(built, output)])
-    for parameter in read_structure(built.pipeline).parameters.values():
+    structure = read_structure(built.pipeline)
+    built.written = structure.definitions
+    for parameter in structure.parameters.values():
         if not parameter.is_buffer():
             parameter.set_estimate(parameter.scalar_expr())
             continue

@@ -8,8 +8,11 @@ from typing import Any
 import halide as hl
 import numpy as np
 
+from harness import wording
 from harness.capture.building import Built
 from harness.capture.describing import enlargement
+from harness.errors import PipelineFailed
+from harness.spec.buffers import numbers_of
 from harness.trace.names import plain_names
 
 
@@ -74,9 +77,16 @@ def bind_buffers(
 def _allocate(built: Built, output: hl.Func, query: hl.Buffer) -> hl.Buffer:
     name = plain_names([output.name()])[output.name()]
     built.supply.check_size(f"The output {name}", _extents(query))
+    asked = output_shape(built, output)
+    if any(extent < wanted for extent, wanted in zip(_extents(query), asked, strict=True)):
+        raise PipelineFailed(
+            f"The schedule bounds {name} to {wording.shape(_extents(query))}, so it cannot give "
+            f"{wording.shape(asked)}. --size sets the size."
+        )
     buffer = _allocated(query, output.output_buffers()[0].parameter())
-    np.asarray(buffer)[...] = 0  # A pure definition of `undef` starts from what is there.
-    remark = enlargement(name, output_shape(built, output), buffer)
+    with numbers_of(buffer) as numbers:
+        numbers[...] = 0  # A pure definition of `undef` starts from what is there.
+    remark = enlargement(name, asked, buffer)
     if remark and remark not in built.remarks:
         built.remarks.append(remark)
     return buffer
@@ -107,9 +117,10 @@ def output_arrays(built: Built, buffers: list[tuple[hl.Func, hl.Buffer]]) -> dic
         elements = [buffer for owner, buffer in buffers if owner.name() == output.name()]
         for element, buffer in enumerate(elements):
             window = [
-                slice(max(-low, 0), max(extent - low, 0))
+                slice(max(-low, 0), max(-low, 0) + extent)
                 for low, extent in zip(_mins(buffer), output_shape(built, output), strict=True)
             ]
             name = names[output.name()] + (f".{element}" if len(elements) > 1 else "")
-            arrays[name] = np.array(np.asarray(buffer)[tuple(window[::-1])], order="C")
+            with numbers_of(buffer) as numbers:
+                arrays[name] = np.array(numbers[tuple(window[::-1])], order="C")
     return arrays

@@ -17,6 +17,7 @@ from harness import wording
 from harness.capture.describing import all_funcs
 from harness.capture.jobs import Settings
 from harness.capture.lifetimes import on_creation
+from harness.capture.pasting import Definitions
 from harness.errors import BadInput, PipelineFailed, unknown_name
 from harness.spec.declare import Algorithm, Size, Variant
 from harness.spec.images import SUPPLY, Supply
@@ -40,6 +41,8 @@ class Built:
     source: str = ""
     """The schedule, as the picture shows it."""
     remarks: list[str] = field(default_factory=list)
+    written: Definitions | None = None
+    """The Funcs as they were before an autoscheduler rewrote them."""
 
 
 def build(
@@ -48,20 +51,26 @@ def build(
     schedule = algorithm.schedules.get(variant.schedule)
     own = inspect.signature(schedule).parameters if schedule else {}
     asked = {name: each for name, each in variant.params.items() if name not in own}
+    if swept := [name for name in settings.params if f",{name}=" in variant.name]:
+        raise BadInput(
+            f"{variant.schedule} sweeps {swept[0]}, so --param cannot set it. "
+            f"Pick a variant, as in -s {variant.name}."
+        )
     asked |= settings.params
     defaults = default_params(algorithm)
     is_generator = isinstance(algorithm.function, type)
-    for name in asked:
-        # A Generator also takes `input.type` and `input.dim`, and checks those itself.
-        if name not in defaults and not (is_generator and "." in name):
-            raise unknown_name(f"parameter of {algorithm.name} named", name, defaults)
     given = {name: read_param(name, each, defaults.get(name)) for name, each in asked.items()}
+    # A Generator also takes `input.type` and `input.dim`, and checks those itself.
+    others = [name for name in given if name not in defaults and not (is_generator and "." in name)]
+    scalar_values = {name: given.pop(name) for name in others}
     params = defaults | given
 
     supply = Supply(settings.inputs, settings.limits.points)
     SUPPLY.set(supply)
     images: list[hl.ImageParam] = []
     on_creation(hl.ImageParam, lambda image, *_: images.append(image))
+    scalars: dict[str, hl.Param] = {}
+    on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
     size = settings.size or _choose_size(algorithm, params, timed)
     remarks: list[str] = []
     if is_generator:
@@ -69,6 +78,10 @@ def build(
     else:
         supply.check_size("The size", size or ())
         pipeline, named = _call(algorithm, size, params, timed)
+    for name, value in scalar_values.items():
+        if name not in scalars:
+            raise unknown_name(f"parameter of {algorithm.name} named", name, defaults | scalars)
+        _set_scalar(name, scalars[name], value)
     dimensions = max(output.dimensions() for output in pipeline.outputs())
     if size is None:
         size = _default_size(
@@ -95,7 +108,9 @@ def build(
     for halide_name, name in plain_names(by_name.keys() - hidden).items():
         named[name.replace("$", "_")] = by_name[halide_name]
     built = Built(pipeline, size, output_size, supply, named, remarks=remarks)
-    if schedule:
+    for name in settings.at_root:
+        named[name.replace("$", "_")].compute_root()
+    if schedule and not settings.at_root:
         _apply(schedule, variant, built)
     if not variant.name.startswith(AUTO_PREFIX):
         built.source = _shown_source(algorithm, variant)
@@ -216,15 +231,17 @@ def _generate(
         value = given[name] if name in given else _stand_in(scalar.parameter())
         if name not in given:
             remarks.append(f"The input {name} is {value}. Set it with --param {name}=VALUE.")
-        try:
-            scalar.set(value)
-        except (TypeError, hl.HalideError) as error:
-            raise BadInput(
-                f"The input {name} takes {scalar.type()} values, not {value!r}."
-            ) from error
+        _set_scalar(name, scalar, value)
     return pipeline, {
         name: each for name, each in vars(generator).items() if isinstance(each, _SCHEDULABLE)
     }
+
+
+def _set_scalar(name: str, scalar: hl.Param, value: object) -> None:
+    try:
+        scalar.set(value)
+    except (TypeError, hl.HalideError) as error:
+        raise BadInput(f"The input {name} takes {scalar.type()} values, not {value!r}.") from error
 
 
 def _stand_in(parameter: Any) -> int | float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import halide as hl
 from harness import wording
 from harness.capture import lowered
 from harness.capture.hooks import Hooks
+from harness.capture.pasting import Definitions, note_inlining
 from harness.capture.structure import Structure, read_structure
 from harness.capture.targets import without_tracing
 from harness.errors import PipelineFailed
@@ -50,9 +52,10 @@ def enlargement(name: str, asked: list[int], buffer: hl.Buffer) -> str | None:
     if given.extents == asked and not any(given.mins):
         return None
     start = f" starting at {wording.point('', given.mins)}" if any(given.mins) else ""
+    verb = "enlarged" if math.prod(given.extents) > math.prod(asked) else "changed"
     return (
-        f"Halide enlarged {name} from {wording.shape(asked)} to {wording.shape(given.extents)}"
-        f"{start} to fit the schedule. The figures include the extra points."
+        f"Halide {verb} {name} from {wording.shape(asked)} to {wording.shape(given.extents)}"
+        f"{start} to fit the schedule. The figures are of all that it computed."
     )
 
 
@@ -104,10 +107,14 @@ class Description:
             yield closing
 
 
-def describe(pipeline: hl.Pipeline, target: hl.Target, run: RunNote) -> Description:
-    structure = read_structure(pipeline)
+def describe(
+    pipeline: hl.Pipeline, target: hl.Target, run: RunNote, written: Definitions | None = None
+) -> Description:
+    structure = read_structure(pipeline, written)
     if structure.uses_gpu:
         raise PipelineFailed(GPU_MESSAGE)
+    stored = [note for note in structure.funcs if note.role != "input" and not note.inlined]
+    note_inlining(structure.definitions, stored)
     target = without_tracing(target)
     statement = lowered.lowered_statement(pipeline, target)
     allocations = lowered.find_allocations(statement)

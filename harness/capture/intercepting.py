@@ -8,10 +8,12 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import halide as hl
+from filelock import FileLock
 
 from harness.capture import describing
 from harness.capture.describing import Description, buffer_note, enlargement
@@ -63,10 +65,16 @@ class _Recorder:
     def __init__(self, runs: int) -> None:
         self._runs_left = runs
         self._hooks = find_hooks(text_descriptor=1)
-        self._one_at_a_time = threading.RLock()
+        self._lock = threading.RLock()
         # By id, each with the object itself so that the id stays taken.
         self._targets: dict[int, tuple[object, hl.Target]] = {}
         self._callables: dict[int, tuple[object, Description, list[str]]] = {}
+
+    @contextmanager
+    def _one_at_a_time(self) -> Iterator[None]:
+        """All the program's threads and processes write to one pipe."""
+        with self._lock, FileLock(os.environ["HALIDE_VIZ_LOCK"], is_singleton=True):
+            yield
 
     def _plan(self, subject: Any, target: hl.Target | None) -> tuple[hl.Target, Description | None]:
         """The target to compile for, and the notes if this run is to have any."""
@@ -94,7 +102,7 @@ class _Recorder:
 
     def realize(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
         arguments, target = _take_target(args, kwargs)
-        with self._one_at_a_time:
+        with self._one_at_a_time():
             target, description = self._plan(subject, target)
             if description is None:
                 return original(subject, *arguments, **kwargs, target=target)
@@ -116,7 +124,7 @@ class _Recorder:
 
     def compile_to_callable(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
         arguments, target = _take_target(args, kwargs)
-        with self._one_at_a_time:
+        with self._one_at_a_time():
             target, description = self._plan(subject, target)
             compiled = original(subject, *arguments, **kwargs, target=target)
         if description:
@@ -141,7 +149,7 @@ class _Recorder:
         description.run.size = next(
             (each.extents for each in buffers if each.name == names[-1]), None
         )
-        with self._one_at_a_time, description.running(self._hooks) as closing:
+        with self._one_at_a_time(), description.running(self._hooks) as closing:
             self._runs_left -= 1
             closing += buffers
             return original(compiled, *args, **kwargs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -24,9 +25,13 @@ class Settings:
     encoding: Encoding = "binary"
     portable: bool = False
     """Compile for 128-bit vectors and strict floats, so that every machine gives the same."""
+    strict: bool = False
+    """Round floats as written, with no fused or reordered operations."""
     limits: Limits = field(default_factory=Limits)
     note_files: bool = False
     """Fill the outcome's `files_read`."""
+    at_root: Set[str] = frozenset()
+    """In place of the variant's schedule, compute these Funcs at the root."""
 
 
 @dataclass(frozen=True)

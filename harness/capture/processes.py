@@ -19,6 +19,18 @@ def kill_group(process: subprocess.Popen[Any]) -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
+def kill_tree(process: subprocess.Popen[Any]) -> None:
+    """The same for a process that shares our terminal, and so has no group of its own."""
+    import psutil
+
+    if process.poll() is None:
+        root = psutil.Process(process.pid)
+        for each in [root, *root.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):
+                each.kill()
+    process.wait()
+
+
 def describe_exit(status: int) -> str:
     if status >= 0:
         return f"exited with status {status}"

@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from harness.capture.processes import kill_tree
 from harness.errors import BadInput
 from harness.limits import Limits
 from harness.trace.runs import Runs, read_runs
@@ -66,7 +67,7 @@ def _program(
 ) -> Iterator[subprocess.Popen[bytes]]:
     libraries = {
         str(Path(spec.origin).parents[1])
-        for name in ("llvmlite", "flatbuffers")
+        for name in ("llvmlite", "flatbuffers", "filelock")
         if (spec := importlib.util.find_spec(name)) and spec.origin
     }
     python_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
@@ -76,6 +77,7 @@ def _program(
         "HL_NUM_THREADS": "1",
         "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
         "HALIDE_VIZ_LIBRARIES": os.pathsep.join(libraries),
+        "HALIDE_VIZ_LOCK": str(trace.with_name("lock")),
         "HALIDE_VIZ_RUNS": str(limits.runs),
     }
     try:
@@ -90,8 +92,7 @@ def _program(
     try:
         yield program
     finally:
-        program.kill()
-        program.wait()
+        kill_tree(program)
 
 
 def program_name(command: Sequence[str]) -> str:

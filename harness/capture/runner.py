@@ -28,6 +28,7 @@ _Result = TypeVar("_Result")
 
 # The parent's import path, so that a folder in the working directory cannot shadow a package.
 _START = "import sys; sys.path[:] = sys.argv[2:]; from harness.capture.worker import main; main()"
+_WARNING = r"Warning\b|.*:\d+: \w*Warning: "  # Halide's own, or through Python.
 _REAL_THREADS = 4  # At least, so that races show on a small machine too.
 
 
@@ -38,6 +39,7 @@ class Workers:
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
         self._closed = False
+        self._warnings: set[str] = set()
         self._threads = ThreadPoolExecutor(os.cpu_count())
 
     def __enter__(self) -> Workers:
@@ -53,6 +55,15 @@ class Workers:
     def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """Work on all cores, with the results in order."""
         return self._threads.map(work, items)
+
+    def relay(self, log: str) -> None:
+        """Pass on what a worker printed, less the warnings that another one gave."""
+        with self._lock:
+            for piece in re.split(f"(?m)^(?={_WARNING})", log):
+                if piece not in self._warnings:
+                    sys.stderr.write(piece)
+                if re.match(_WARNING, piece):
+                    self._warnings.add(piece)
 
     def run(self, job: Job, read: Callable[[io.BufferedReader], None] | None = None) -> Outcome:
         """Do a job, and give its standard output, which is the trace, to `read`."""

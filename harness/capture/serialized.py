@@ -20,26 +20,31 @@ _SLOTS = {
     "ExternArgument": "kind func buffer _ _ image",
     "Definition": "_ predicate _ values _ args _ schedule specializations",
     "Specialization": "_ _ definition",
-    "StageSchedule": "_ splits loops prefetches",
+    "StageSchedule": "_ splits loops prefetches _ _ _ races",
     "Split": "old outer inner factor _ _ tail kind",
     "Loop": "var for_type",
     "Buffer": "_ name _ _ dimensions",
     "BufferDimension": "min extent stride",
     "IntImm": "value",
     "Unary": "a _",
-    "Binary": "a _ b _",
+    **dict.fromkeys(("Add", "Sub", "Mul", "Binary"), "a _ b _"),
     "Select": "a _ b _ c _",
-    "Let": "_ a _ b _",
-    "Call": "name args _ call_type _ _ buffer _ type",
+    "Let": "name a _ b _",
+    "Call": "name args _ call_type _ element buffer _ type",
+    "Variable": "name",
     "Leaf": "",
 }
 _EXPRESSIONS = {
     1: "IntImm",
     **dict.fromkeys((5, 6, 22), "Unary"),
-    **dict.fromkeys(range(7, 22), "Binary"),
+    7: "Add",
+    8: "Sub",
+    9: "Mul",
+    **dict.fromkeys(range(10, 22), "Binary"),
     23: "Select",
     27: "Let",
     28: "Call",
+    29: "Variable",
 }
 _FIELDS = {table: slots.split() for table, slots in _SLOTS.items()}
 
@@ -49,7 +54,7 @@ class Node:
 
     def __init__(self, data: bytes, position: int, kind: str) -> None:
         self._table = Table(data, position)
-        self.kind = kind
+        self.position, self.kind = position, kind
 
     @staticmethod
     def root(data: bytes) -> Node:

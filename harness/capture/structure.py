@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import halide as hl
 
+from harness.capture import calling
+from harness.capture.pasting import Definitions
 from harness.capture.serialized import Node
 from harness.trace.notes import BufferNote, FuncNote
 
 # Values of the enums in Halide's serialization schema.
-_IMAGE_CALL, _FUNC_CALL = 0, 4
 _PARALLEL, _VECTORIZED, _FIRST_GPU_LOOP = 1, 2, 5
 _PREDICATE_LOADS, _PREDICATE_STORES, _BLENDS = 3, 4, (6, 7)
 _SPLIT, _RENAME = 0, 1
@@ -31,9 +31,11 @@ class Structure:
     """Every ImageParam and Param, as an `hl.Parameter`."""
     memory_types: dict[str, hl.MemoryType]
     uses_gpu: bool
+    definitions: Definitions
 
 
-def read_structure(pipeline: hl.Pipeline) -> Structure:
+def read_structure(pipeline: hl.Pipeline, written: Definitions | None = None) -> Structure:
+    """`written` is the pipeline as it was before an autoscheduler pasted Funcs into others."""
     data, parameters = hl.serialize_pipeline(pipeline, get_params=True)
     root = Node.root(data)
     nodes = root.children("funcs", "Func")
@@ -44,14 +46,21 @@ def read_structure(pipeline: hl.Pipeline) -> Structure:
         name: _read_func(node, names, name in outputs, inputs)
         for name, node in zip(names, nodes, strict=True)
     }
+    stages = {name: _definitions(node) for name, node in zip(names, nodes, strict=True)}
+    if written and written.notes.keys() - funcs.keys() - inputs.keys():
+        _restore(written, funcs, stages)
+    redirects: dict[tuple[str, str], str] = {}
     for name, node in zip(names, nodes, strict=True):
         wrappers = node.child("schedule", "FuncSchedule").children("wrappers", "Wrapper")
-        _call_through(name, {w.text("caller"): names[w.integer("func")] for w in wrappers}, funcs)
+        by_caller = {each.text("caller"): names[each.integer("func")] for each in wrappers}
+        redirects |= _call_through(name, by_caller, funcs)
     for name, note in funcs.items():
-        # An ImageParam is called through a Func of Halide's own, which only a schedule shows.
-        image = re.fullmatch(r"(.*)_im(?:\$\d+)?", name)
-        if image and image[1] in inputs and note.inlined:
-            _call_through(name, {"": image[1]}, funcs)
+        # Halide calls an input through Funcs of its own, which only a schedule shows.
+        generated = re.fullmatch(r"(.*_im|lambda_\d+)(\$\d+)?", name)
+        if generated and note.inlined and note.only_loads and len(note.calls[0]) == 1:
+            (callee,) = note.calls[0]
+            if callee in inputs or name.startswith("lambda_"):
+                _call_through(name, {"": callee}, funcs)
 
     buffers = []
     for buffer in root.children("buffers", "Buffer"):
@@ -71,6 +80,7 @@ def read_structure(pipeline: hl.Pipeline) -> Structure:
             for name, node in zip(names, nodes, strict=True)
         },
         any(kind >= _FIRST_GPU_LOOP for node in nodes for kind in _loop_kinds(_stages(node))),
+        Definitions(funcs | inputs, stages, redirects),
     )
 
 
@@ -113,7 +123,7 @@ def _read_func(func: Node, names: list[str], output: bool, inputs: dict[str, Fun
     args, extern = func.texts("args"), bool(func.text("extern_name"))
     storage = schedule.children("storage", "StorageDim")
     alignments = {each.text("var"): each.constant("alignment") or 1 for each in storage}
-    values = [_without_lets(value) for value in definitions[0].expressions("values")]
+    values = [calling.without_lets(value) for value in definitions[0].expressions("values")]
     calls = [value.text("name") if value.kind == "Call" else "" for value in values]
     note = FuncNote(
         name=func.text("name"),
@@ -126,14 +136,15 @@ def _read_func(func: Node, names: list[str], output: bool, inputs: dict[str, Fun
         ),
         types=[(each.byte("code"), each.byte("bits")) for each in func.children("types", "Type")],
         args=args,
-        calls=[_count_calls(definition, inputs) for definition in definitions],
-        only_loads=bool(values) and all(map(_is_load, values)),
+        calls=[calling.count_calls(definition, inputs) for definition in definitions],
+        only_loads=bool(values) and all(map(calling.is_load, values)),
         undefined=set(calls) == {"undef"},
         extern=extern,
         memoized=bool(schedule.byte("memoized")),
         asynchronous=bool(schedule.byte("asynchronous")),
         prefetches=any(stage.children("prefetches", "Leaf") for stage in stages),
         parallel=_PARALLEL in _loop_kinds(stages),
+        races=any(stage.byte("races") for stage in stages),
         blends=bool(_tails(_schedules(definitions[0])).intersection(_BLENDS)),
         overshoots=any(map(_overshoots, _schedules(definitions[0]))),
         masks_loads=_PREDICATE_LOADS in _tails(stages),
@@ -154,41 +165,32 @@ def _read_func(func: Node, names: list[str], output: bool, inputs: dict[str, Fun
     return note
 
 
-def _without_lets(expression: Node) -> Node:
-    while expression.kind == "Let":
-        expression = expression.expression("b")
-    return expression
+def _restore(
+    written: Definitions, funcs: dict[str, FuncNote], stages: dict[str, list[Node]]
+) -> None:
+    """Bring back the Funcs that were pasted away, as inlined ones."""
+    for name, definitions in written.stages.items():
+        calls = [calling.count_calls(definition, {}) for definition in definitions]
+        if name not in funcs:
+            funcs[name], stages[name] = replace(written.notes[name], calls=calls), definitions
+            funcs[name].inlined = True
+        elif all(callee in written.notes for stage in funcs[name].calls for callee in stage):
+            funcs[name].calls, stages[name] = calls, definitions
 
 
-def _is_load(expression: Node) -> bool:
-    return expression.kind == "Call" and expression.byte("call_type") in (_IMAGE_CALL, _FUNC_CALL)
-
-
-def _count_calls(definition: Node, inputs: dict[str, FuncNote]) -> dict[str, int]:
-    """Halide has merged a definition's identical calls, so each one that is left is distinct."""
-    calls: Counter[str] = Counter()
-    roots = [*definition.expressions("values"), *definition.expressions("args")]
-    for root in [*roots, definition.expression("predicate")]:
-        for call in filter(_is_load, root.walk()):
-            name = call.text("name")
-            calls[name] += 1
-            if call.byte("call_type") == _IMAGE_CALL:
-                value_type = call.child("type", "Type")
-                types = [(value_type.byte("code"), value_type.byte("bits"))]
-                inputs[name] = FuncNote(
-                    name, "input", types=types, embedded=bool(call.text("buffer"))
-                )
-    return dict(calls)
-
-
-def _call_through(wrapped: str, wrappers: dict[str, str], funcs: dict[str, FuncNote]) -> None:
+def _call_through(
+    wrapped: str, wrappers: dict[str, str], funcs: dict[str, FuncNote]
+) -> dict[tuple[str, str], str]:
     """Send calls to a Func to its wrappers, by caller. The wrapper under "" serves the rest."""
+    redirects = {}
     for caller in funcs.values() if wrappers else ():
         exempt = caller.name == wrapped or caller.name in wrappers.values()
         wrapper = wrappers.get(caller.name, None if exempt else wrappers.get(""))
         for calls in caller.calls:
             if wrapper and wrapped in calls:
                 calls[wrapper] = calls.get(wrapper, 0) + calls.pop(wrapped)
+                redirects[caller.name, wrapped] = wrapper
+    return redirects
 
 
 def _splits_of_constants(stage: Node) -> Iterator[tuple[Node, int, int]]:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import halide as hl
 
+from harness import wording
 from harness.capture import atomics, blame, jobs
 from harness.capture.dependencies import FilesRead
 from harness.capture.jobs import Job, Outcome
@@ -25,6 +26,7 @@ from harness.limits import PHASE_SECONDS
 from harness.spec.declare import Code
 from harness.spec.loading import list_pipelines, load_algorithms, variants_of
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
+from harness.trace.names import plain_names
 from harness.trace.notes import RemarkNote, RunNote
 
 if TYPE_CHECKING:
@@ -92,7 +94,7 @@ class _Worker:
         self.outcome.size = built.size
 
         self._enter("compiling")
-        if variant.name.startswith(AUTO_PREFIX):
+        if variant.name.startswith(AUTO_PREFIX) and not job.settings.at_root:
             autoschedule(built, variant.name.removeprefix(AUTO_PREFIX), target)
         if job.task == "trace":
             run = RunNote(
@@ -124,15 +126,24 @@ class _Worker:
             portable = "-".join([*host.to_string().split("-")[:3], f"strict_float{features}"])
             os.environ["HL_JIT_TARGET"] = os.environ["HL_TARGET"] = portable
             hl.get_host_target = lambda: hl.Target(portable)
-        return without_gpu(without_tracing(hl.get_jit_target_from_environment()))
+        target = without_gpu(without_tracing(hl.get_jit_target_from_environment()))
+        strict = self._job.settings.strict
+        return target.with_feature(hl.TargetFeature.StrictFloat) if strict else target
 
     def _trace(self, built: Built, target: hl.Target, run: RunNote, caption: str) -> None:
         from harness.capture.binding import bind_buffers
         from harness.capture.describing import buffer_note, describe
         from harness.capture.hooks import find_hooks
 
-        description = describe(built.pipeline, target, run)
+        description = describe(built.pipeline, target, run, built.written)
         description.code.caption = caption
+        for note in description.structure.funcs if atomics.REMARK in built.remarks else ():
+            note.races = False  # Only the stand-in for the atomic update allows them.
+        if racing := [note.name for note in description.structure.funcs if note.races]:
+            built.remarks.append(
+                f"{wording.listing([*plain_names(racing).values()])} allows race conditions. "
+                "A trace has one thread, and a race that it hides may strike on any other run."
+            )
         description.code.source = built.source
         hooks = find_hooks(self._descriptor)
         description.prepare(hooks)
@@ -166,8 +177,8 @@ class _Worker:
         buffers = [buffer for _, buffer in bound]
         self._enter("running")
         built.pipeline.realize(buffers, target)
+        self.outcome.outputs = output_arrays(built, bound)
         if self._job.task != "time":
-            self.outcome.outputs = output_arrays(built, bound)
             return
         seconds = self.outcome.seconds
         while len(seconds) < (_MOST_TIMINGS if sum(seconds) < _TIMING_SECONDS else _FEWEST_TIMINGS):

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from harness import wording
 from harness.cli import options as shared
 from harness.cli.terminal import Status, complain, say, table, tell
 
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "pipelines",
         nargs="*",
         metavar="PIPELINE",
-        help=f"{shared.PIPELINE_HELP} (default: the gallery)",
+        help=f"{shared.PIPELINE_HELP} (default: the files that have baselines, or the gallery)",
     )
     parser.add_argument(
         "--baselines",
@@ -35,8 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def scope_of(options: argparse.Namespace) -> dict[str, Any]:
+    from harness.comparison.gate import guarded_files
+
     if not options.pipelines:
-        tell("No pipeline is named, so this takes halide-viz's own gallery.")
+        taken = wording.listing(guarded_files(options.baselines)) or "halide-viz's own gallery"
+        tell(f"No pipeline is named, so this takes {taken}.")
     return {
         "baselines": options.baselines,
         "schedules": options.schedule,

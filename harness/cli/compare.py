@@ -75,7 +75,10 @@ def execute(options: argparse.Namespace) -> int:
     else:
         table(comparison.table.header, comparison.table.marked(lambda cell: f"*{cell}", str))
         say()
-        for line in ["* marks the best of each column.", *comparison.summary]:
+        for line in [
+            f"* marks the best of each column.{comparison.table.note}",
+            *comparison.summary,
+        ]:
             sentence(line)
         say("".join(f"\n{path}" for path in files))
     return max((error.exit_code for _, error in errors), default=int(not comparison.matches))

@@ -41,7 +41,7 @@ def execute(options: argparse.Namespace) -> int:
         raise BadInput("Give the command to run, as in: halide-viz record -- python lesson.py")
     style, folder = (
         shared.style_of(options),
-        options.out or Path("out", file_name(program_name(command))),
+        options.out or Path("out", program_name(command).strip(".") or "program"),
     )
     runs, exit_status = record(command, shared.limits_of(options), quiet=options.json)
     if not runs.traces:

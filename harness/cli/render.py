@@ -15,7 +15,6 @@ from harness.cli import reports, saved
 from harness.cli.run import NO_DISPLAY
 from harness.cli.terminal import Status, complain, tell
 from harness.errors import BadInput
-from harness.files import file_name
 from harness.scene.style import format_of
 
 NAME = "render"
@@ -46,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     source, style = options.trace or options.Halide, shared.style_of(options)
-    stem = "trace" if source == "-" else file_name(Path(source).name.partition(".")[0])
+    stem = "trace" if source == "-" else Path(source).name.partition(".")[0] or "trace"
     output: Path = options.output or Path("out", f"{stem}.gif")
     format_of(output)
     if output.exists() and Path(source).exists() and output.samefile(source):

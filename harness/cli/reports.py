@@ -76,7 +76,9 @@ def _summary(entries: Sequence[Entry]) -> None:
     rows = [
         [
             entry.title,
-            *map(count, (figures.stores, figures.loads, figures.recomputed, figures.inlined_calls)),
+            *map(count, (figures.stores, figures.loads)),
+            figures.recomputed_text,
+            count(figures.inlined_calls),
             byte_size(figures.peak_bytes),
             count(figures.parallel_tasks),
         ]
@@ -117,7 +119,8 @@ def details(entry: Entry) -> None:
             [
                 name,
                 _kind(figures.funcs[name]) if own is not figures else "",
-                *map(count, (own.stores, own.loads, own.points, own.recomputed)),
+                *map(count, (own.stores, own.loads, own.points)),
+                figures.recomputed_text if own is figures else count(own.recomputed),
                 ratio(own.recompute_ratio),
                 *map(count, (own.updates, own.unused)),
                 f"{percent(own.vector_share)} ×{own.vector_width}"

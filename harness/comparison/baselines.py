@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections import defaultdict
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -14,33 +15,19 @@ import numpy as np
 
 from harness.api.runs import Run
 from harness.api.tracing import Attempt
+from harness.comparison.fingerprints import Fingerprint, fingerprint_of
 from harness.errors import BadInput
 from harness.files import json_text, write_file
-from harness.native import Array
-from harness.trace.model import STORE_KINDS, Trace
+from harness.trace.events import LOAD
+from harness.trace.model import STORE_KINDS, Trace, TracedFunc
+from harness.trace.notes import FuncNote
 
 FORMAT = 1
-_BLOCKS = 32
 
 _SHARED = "stores loads points recomputed updates unused vector_share vector_width cache_misses"
 _MEMORY = "peak_heap_bytes peak_stack_bytes"
 _TOTALS = f"{_SHARED} inlined_calls cache_bytes parallel_tasks task_balance serial_share"
 _PER_FUNC = f"{_SHARED} inlined calls bounds type"
-
-
-@dataclass
-class Output:
-    type: str
-    shape: list[int]
-    """In Halide's order."""
-    sha256: str
-    least: float | None
-    most: float | None
-    mean: float | None
-    sums: list[float]
-    """For floats, whose last bits depend on the system's `sin`: weighted sums of equal blocks."""
-    nonfinite: str | None
-    """For floats: a digest of where the NaNs and infinities are."""
 
 
 @dataclass
@@ -56,7 +43,7 @@ class Baseline:
     """With `given_size`, the options that `accept` had, which `check` uses again."""
     figures: dict[str, Any]
     funcs: dict[str, dict[str, Any]]
-    outputs: dict[str, Output]
+    outputs: dict[str, Fingerprint]
 
 
 def baseline_of(
@@ -65,7 +52,7 @@ def baseline_of(
     figures, trace = run.figures, run.trace
     # Threads that really ran at once may hold more or less memory from one run to the next.
     memory = [] if trace.interleaved else _MEMORY.split()
-    order, orders = _store_orders(trace)
+    order, stores, loads = _orders(trace)
     return Baseline(
         FORMAT,
         version("halide"),
@@ -75,86 +62,59 @@ def baseline_of(
         figures.size or [],
         size,
         params,
-        _known(figures, [*_TOTALS.split(), *memory], order),
+        _known(figures, [*_TOTALS.split(), *memory], order=order),
         {
-            name: _known(own, [*_PER_FUNC.split(), *memory], orders.get(name))
-            for name, own in figures.funcs.items()
+            func.name: _known(
+                figures.funcs[func.name],
+                [*_PER_FUNC.split(), *memory],
+                order=stores.get(func.name),
+                load_order=loads.get(func.name),
+                **_directives(func),
+            )
+            for func in trace.funcs
         },
-        {name: _summarize(array) for name, array in run.outputs.items()},
+        {name: fingerprint_of(array) for name, array in run.outputs.items()},
     )
 
 
-def _known(figures: object, fields: list[str], order: str | None) -> dict[str, Any]:
-    values = {name: getattr(figures, name) for name in fields} | {"order": order}
+def _directives(func: TracedFunc) -> dict[str, Any]:
+    """What a schedule can change with no effect on a small trace of one thread."""
+    note = func.note or FuncNote(func.name)
+    reordered = note.storage_order != sorted(note.storage_order)
+    return {"storage_order": note.storage_order if reordered else None, "races": note.races or None}
+
+
+def _known(figures: object, fields: list[str], **more: Any) -> dict[str, Any]:
+    values = {name: getattr(figures, name) for name in fields} | more
     rounded = {name: round(v, 6) if isinstance(v, float) else v for name, v in values.items()}
     return {
         name: json.loads(json.dumps(value)) for name, value in rounded.items() if value is not None
     }
 
 
-def _store_orders(trace: Trace) -> tuple[str | None, dict[str, str]]:
-    """Digests of which Func each store went to, and for each Func, of the points in turn."""
+def _orders(trace: Trace) -> tuple[str | None, dict[str, str], dict[str, str]]:
+    """Digests of which Func each store went to, and of each Func's stored and loaded points."""
     stored = sorted((func for func in trace.funcs if func.stores), key=lambda func: func.name)
-    if trace.interleaved and any(func.note and func.note.parallel for func in stored):
-        return None, {}
+    if trace.interleaved:
+        parallel = any(func.note and func.note.parallel for func in stored)
+        return None, {} if parallel else _digests(trace, STORE_KINDS), {}
     ranks = np.zeros(len(trace.funcs), "<i4")
     ranks[[func.index for func in stored]] = range(len(stored))
-    whole, own = hashlib.sha256(), {func.index: hashlib.sha256() for func in stored}
+    whole = hashlib.sha256()
     for rows, _, _ in trace.rows:
-        stores = rows[np.isin(rows["kind"], STORE_KINDS) & (rows["cell"] >= 0)]
-        whole.update(ranks[stores["func"]].tobytes())
-        for number in np.unique(stores["func"]).tolist():
-            cells, dimensions = (
-                stores["cell"][stores["func"] == number],
-                trace.funcs[number].dimensions,
-            )
-            own[number].update(
-                trace.cells.coordinates(cells, dimensions or 0).astype("<i4").tobytes()
-            )
-    digests = {func.name: own[func.index].hexdigest()[:16] for func in stored}
-    return None if trace.interleaved else whole.hexdigest()[:16], digests
+        whole.update(ranks[rows["func"][np.isin(rows["kind"], STORE_KINDS)]].tobytes())
+    return whole.hexdigest()[:16], _digests(trace, STORE_KINDS), _digests(trace, (LOAD,))
 
 
-def _digest(array: Array) -> str:
-    return hashlib.sha256(array.astype(array.dtype.newbyteorder("<")).tobytes()).hexdigest()[:16]
-
-
-def _summarize(array: Array) -> Output:
-    values = array.astype(np.float64).ravel()
-    finite = np.isfinite(values)
-    shown = values[finite]
-    with np.errstate(over="ignore"):
-        least, most, mean = (
-            _rounded(each) if shown.size else None
-            for each in (
-                shown.min(initial=np.inf),
-                shown.max(initial=-np.inf),
-                (shown / max(shown.size, 1)).sum(),
-            )
-        )
-    sums, nonfinite = [], None
-    if array.dtype.kind == "f":
-        # The weights make the sums notice values that change places.
-        weighted = np.where(finite, values, 0) * ((8 + np.arange(values.size) % 7) / 16)
-        blocks = np.array_split(weighted, min(_BLOCKS, values.size))
-        sums = [_rounded((block / len(block)).sum()) for block in blocks]
-        nonfinite = _digest(
-            np.where(finite, 0, np.nan_to_num(values, nan=1, posinf=2, neginf=3)).astype("u1")
-        )
-    return Output(
-        str(array.dtype),
-        list(array.shape[::-1]),
-        _digest(array),
-        least,
-        most,
-        mean,
-        sums,
-        nonfinite,
-    )
-
-
-def _rounded(number: Any) -> float:
-    return float(f"{number:.15g}") if abs(number) < 1e308 else float(number)
+def _digests(trace: Trace, kinds: tuple[int, ...]) -> dict[str, str]:
+    digests: dict[str, Any] = defaultdict(hashlib.sha256)
+    for rows, _, _ in trace.rows:
+        accesses = rows[np.isin(rows["kind"], kinds) & (rows["cell"] >= 0)]
+        for func in (trace.funcs[number] for number in np.unique(accesses["func"])):
+            cells = accesses["cell"][accesses["func"] == func.index]
+            points = trace.cells.coordinates(cells, func.dimensions or 0)
+            digests[func.name].update(points.astype("<i4").tobytes())
+    return {name: digest.hexdigest()[:16] for name, digest in digests.items()}
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harness import wording
-from harness.comparison.baselines import Baseline, Output
+from harness.comparison.baselines import Baseline
+from harness.comparison.fingerprints import Fingerprint
 
 Verdict = Literal["better", "worse", "changed"]
 
@@ -16,8 +17,7 @@ _LESS_IS_BETTER = {
     *("peak_heap_bytes", "peak_stack_bytes", "serial_share"),
 }
 _MORE_IS_BETTER = {"vector_share", "vector_width", "parallel_tasks", "task_balance"}
-# A few units in the last place: all that another system's `sin` or `exp` may change.
-_ROUNDING = {"float16": 2e-3, "float32": 5e-7, "float64": 1e-14}
+_ORDERS = {"order": "order of stores", "load_order": "order of loads"}
 TOTAL, RESULT = "total", "result"
 
 
@@ -32,15 +32,23 @@ class Change:
 
     @property
     def cells(self) -> list[str]:
-        if self.figure == "order":
+        if self.figure in _ORDERS:
             return [
                 self.subject,
-                "order of stores",
+                _ORDERS[self.figure],
                 _spell(self.old)[:8],
                 _spell(self.new)[:8],
                 self.verdict,
             ]
         return [self.subject, self.figure, _spell(self.old), _spell(self.new), self.verdict]
+
+    @property
+    def is_inexcusable(self) -> bool:
+        """No gain elsewhere makes up for another result, a new race or a lost measurement."""
+        if self.figure == "races":
+            return bool(self.new)
+        unmeasured = self.subject == TOTAL and self.new is None
+        return unmeasured or self.figure in (RESULT, "size", "cache_bytes")
 
     def is_within(self, margin: float) -> bool:
         return self.verdict != "changed" and abs(self.new - self.old) <= margin * abs(self.old)
@@ -68,7 +76,7 @@ def changes_between(old: Baseline, new: Baseline) -> list[Change]:
         )
     for name in old.outputs | new.outputs:
         before, after = old.outputs.get(name), new.outputs.get(name)
-        if not (before and after and _same_output(before, after)):
+        if not (before and after and before.matches(after)):
             found.append(Change(name, RESULT, _describe(before), _describe(after), "changed"))
     for name in new.funcs | old.funcs:
         if name in old.funcs and name in new.funcs:
@@ -92,29 +100,16 @@ def _figure_changes(subject: str, old: dict[str, Any], new: dict[str, Any]) -> I
         yield Change(subject, figure, before, after, verdict)
 
 
-def _same_output(old: Output, new: Output) -> bool:
-    if (old.type, old.shape, old.nonfinite) != (new.type, new.shape, new.nonfinite):
-        return False
-    if old.sha256 == new.sha256:
-        return True
-    if old.type not in _ROUNDING or len(old.sums) != len(new.sums):
-        return False
-    allowed = _ROUNDING[old.type] * max(abs(old.least or 0), abs(old.most or 0))
-    return all(
-        abs(before - after) <= allowed for before, after in zip(old.sums, new.sums, strict=True)
-    )
-
-
-def _describe(output: Output | None) -> str | None:
+def _describe(output: Fingerprint | None) -> str | None:
     return f"{output.sha256[:8]}, mean {_spell(output.mean)}" if output else None
 
 
 def acceptable(changes: list[Change], improvements: bool, margin: float) -> bool:
-    """A result must never change. What has no direction, such as the order of stores, may
-    change only along with a figure whose move is allowed.
+    """What has no direction, such as the order of stores, may change only along with a figure
+    whose move is allowed.
     """
     directed = [change for change in changes if change.verdict != "changed"]
-    if any(change.figure in (RESULT, "size") for change in changes) or (changes and not directed):
+    if any(change.is_inexcusable for change in changes) or (changes and not directed):
         return False
     return all(
         (improvements and each.verdict == "better") or each.is_within(margin) for each in directed

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Any
 
 from harness import wording
-from harness.api.choosing import PipelineLike, list_pipelines, only_pipeline, select
+from harness.api.choosing import PipelineLike, ScheduleLike, list_pipelines, only_pipeline, select
 from harness.api.inputs import settings_of
 from harness.api.tracing import OnProgress, trace_variant, trace_variants
 from harness.capture.jobs import Job, Outcome, Settings
@@ -22,7 +22,7 @@ from harness.limits import Limits
 
 def compare(
     pipeline: PipelineLike,
-    schedules: Sequence[str] | None = None,
+    schedules: Sequence[ScheduleLike] | None = None,
     *,
     size: Sequence[int] | None = None,
     params: Mapping[str, Any] | None = None,
@@ -46,6 +46,7 @@ def compare(
             on_progress("Tracing", len(contenders), len(variants))
         trial = _Trial(workers, Comparison(contenders), settings, tolerance, on_progress)
         if trial.running:
+            trial.count_inlined_points()
             trial.check_results()
         if trial.running and timed:
             trial.time(None if time_size is None else tuple(time_size))
@@ -85,6 +86,7 @@ class _Trial:
         self.comparison = comparison
         self._workers, self._settings = workers, settings
         self._tolerance, self._on_progress = tolerance, on_progress
+        self._expected: tuple[Contender, dict[str, Any]]
 
     @property
     def running(self) -> list[Contender]:
@@ -92,8 +94,19 @@ class _Trial:
 
     def _do(self, task: Any, contender: Contender, size: tuple[int, ...] | None) -> Outcome:
         attempt = contender.attempt
-        settings = replace(self._settings, size=size)
+        # Otherwise each schedule fuses other multiplies and adds, and rounds in its own way.
+        settings = replace(self._settings, size=size, strict=task == "realize")
         return self._workers.run(Job(task, attempt.listing.origin, attempt.variant.name, settings))
+
+    def count_inlined_points(self) -> None:
+        """Only a run that stores a Func shows how many points it has, so make one if need be."""
+        funcs = [pair for each in self.running for pair in each.figures.funcs.items()]
+        unseen = {name for name, own in funcs if own.may_repeat}
+        unseen -= {name for name, own in funcs if own.stores}
+        if unseen:
+            first, settings = self.running[0].attempt, replace(self._settings, at_root=unseen)
+            census = trace_variant(self._workers, first.listing, first.variant, settings)
+            self.comparison.census = None if census.error else census.figures
 
     def check_results(self) -> None:
         traced = self.running[0].attempt.outcome.size or ()
@@ -106,46 +119,48 @@ class _Trial:
             and not any(self._check_at(size, required=False) for size in sizes)
         ):
             self.comparison.remarks.append(
-                f"Results were compared at {wording.shape(traced)} only: {self.running[0].name} "
-                f"cannot run at {' or '.join(map(wording.shape, sizes))}."
+                f"Results were compared at {wording.shape(traced)} only: no schedule "
+                f"can run at {' or '.join(map(wording.shape, sizes))}."
             )
 
     def _check_at(self, size: tuple[int, ...], required: bool) -> bool:
-        """Returns False, having judged nothing, if the first schedule refuses an optional size."""
+        """Returns False, having judged nothing, if every schedule refuses an optional size."""
         contenders, task = self.running, f"Comparing results at {wording.shape(size)}"
         self._on_progress(task, 0, len(contenders))
         outcomes = self._workers.each(lambda each: self._do("realize", each, size), contenders)
-        reference: tuple[Contender, Outcome] | None = None
+        refusals = []
         for done, (contender, outcome) in enumerate(zip(contenders, outcomes, strict=True), 1):
             self._on_progress(task, done, len(contenders))
             if outcome.error and (required or outcome.died):
                 contender.error = type(outcome.error)(f"At {wording.shape(size)}: {outcome.error}")
-            elif outcome.error and reference is None:
-                list(outcomes)  # Nothing may still run once timing starts.
-                return False
             elif outcome.error:  # Halide refused, which is no wrong result.
-                self._remark(contender, f"cannot run at {wording.shape(size)}", outcome)
+                refusals.append((contender, outcome))
             else:
-                reference = reference or (contender, outcome)
-                found = first_mismatch(
-                    list(size), reference[1].outputs, outcome.outputs, self._tolerance
-                )
-                if found and not contender.mismatch:
-                    contender.mismatch = self._traced_back(found, reference[0], contender, required)
-        self.comparison.sizes.append(list(size))
+                self._judge(contender, list(size), outcome.outputs)
+        if len(refusals) == len(contenders):
+            return False
+        for contender, outcome in refusals:
+            self._remark(contender, f"cannot run at {wording.shape(size)}", outcome)
         return True
 
-    def _traced_back(
-        self, mismatch: Mismatch, reference: Contender, contender: Contender, traced: bool
-    ) -> Mismatch:
-        attempts = [reference.attempt, contender.attempt]
-        if not traced:
-            settings = replace(self._settings, size=tuple(mismatch.size))
-            attempts = [
-                trace_variant(self._workers, each.listing, each.variant, settings)
-                for each in attempts
-            ]
-        expected, actual = (each.run for each in attempts)
+    def _judge(self, contender: Contender, size: list[int], outputs: dict[str, Any]) -> None:
+        """Hold a result to that of the first schedule that ran at its size."""
+        if size not in self.comparison.sizes:
+            self.comparison.sizes.append(size)
+            self._expected = contender, outputs
+        contender.sizes.append(size)
+        reference, expected = self._expected
+        found = first_mismatch(size, expected, outputs, self._tolerance)
+        if found and not contender.mismatch:
+            found.reference = reference.name
+            contender.mismatch = self._traced_back(found, reference, contender)
+
+    def _traced_back(self, mismatch: Mismatch, *pair: Contender) -> Mismatch:
+        settings = replace(self._settings, size=tuple(mismatch.size), strict=True)
+        expected, actual = (
+            trace_variant(self._workers, each.attempt.listing, each.attempt.variant, settings).run
+            for each in pair
+        )
         if expected and actual and mismatch.first_func is None:
             mismatch.first_func = first_divergence(expected.trace, actual.trace, self._tolerance)
         return mismatch
@@ -156,7 +171,7 @@ class _Trial:
 
     def time(self, size: tuple[int, ...] | None) -> None:
         """One at a time, so that each has the machine to itself."""
-        contenders = self.running
+        contenders, compared = self.running, [*self.comparison.sizes]
         for done, contender in enumerate(contenders):
             self._on_progress("Timing", done, len(contenders))
             outcome = self._do("time", contender, size)
@@ -170,5 +185,9 @@ class _Trial:
                 self._remark(contender, "could not be timed", outcome)
                 continue
             size = outcome.size
+            # Races need room to strike. Long sums of floats would differ by rounding alone.
+            exact = all(array.dtype.kind != "f" for array in outcome.outputs.values())
+            if exact and size and list(size) not in compared:
+                self._judge(contender, list(size), outcome.outputs)
             low, median, high = statistics.quantiles(outcome.seconds, n=4)
             contender.timing = Timing(list(size or ()), median, high - low, len(outcome.seconds))

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.api.choosing import PipelineLike, list_all, select
+from harness.api.choosing import PipelineLike, ScheduleLike, list_all, name_of, select
 from harness.api.inputs import settings_of
 from harness.api.tracing import OnProgress, trace_variant
 from harness.capture.jobs import Settings
@@ -26,7 +26,13 @@ from harness.errors import BadInput, HarnessError
 from harness.files import PathLike, file_name
 from harness.limits import Limits
 from harness.spec.declare import Algorithm, Variant
-from harness.spec.origin import AUTOSCHEDULERS, Listing, automatic_variant, gallery_names
+from harness.spec.origin import (
+    AUTOSCHEDULERS,
+    Listing,
+    automatic_variant,
+    gallery_folder,
+    gallery_names,
+)
 
 
 @dataclass
@@ -49,12 +55,12 @@ class _Scope:
 
     pipelines: Sequence[PipelineLike]
     baselines: PathLike | None
-    schedules: Sequence[str] | None
+    schedules: Sequence[ScheduleLike] | None
     size: Sequence[int] | None
     params: Mapping[str, object] | None
     limits: Limits | None
     on_progress: OnProgress
-    orphans: list[tuple[Path, Baseline]] = field(default_factory=list)
+    orphans: dict[Path, Baseline] = field(default_factory=dict)
 
     def folder(self, listing: Listing) -> Path:
         if self.baselines is not None:
@@ -70,7 +76,7 @@ class _Scope:
     @property
     def accept_command(self) -> str:
         words = [str(each) for each in self.pipelines if not isinstance(each, Algorithm)]
-        words += [word for name in self.schedules or () for word in ("-s", name)]
+        words += [word for each in self.schedules or () for word in ("-s", name_of(each))]
         words += [] if self.baselines is None else ["--baselines", str(self.baselines)]
         words += [] if self.size is None else ["--size", "x".join(map(str, self.size))]
         words += [word for k, v in (self.params or {}).items() for word in ("--param", f"{k}={v}")]
@@ -106,20 +112,26 @@ class _Scope:
                 )
         return list(cases.values())
 
+    def _is_anothers(self, baseline: Baseline, listing: Listing) -> bool:
+        """Whether a neighbouring file, such as a copy, wrote it into the folder that they share."""
+        path = listing.origin.path
+        if self.baselines is not None or path is None or baseline.file in ("", path.name):
+            return False
+        return (path.parent / baseline.file).is_file()
+
     def _find_orphans(self, listings: list[Listing], claimed: set[Path]) -> None:
         """Baselines of these pipelines, or of a file that was named whole, that nothing claims."""
-        names = {listing.name for listing in listings}
-        files = {Path(each).name for each in map(str, self.pipelines) if each.endswith(".py")}
-        found = {path for listing in listings for path in self.folder(listing).glob("*/*.json")}
-        for path in sorted(found - claimed):
-            with contextlib.suppress(DamagedBaseline):  # Not ours, so neither blamed nor removed.
-                baseline = read_baseline(path)
-                if (
-                    baseline.pipeline in names
-                    or baseline.file in files
-                    or (not self.pipelines and self.baselines is None)
-                ):
-                    self.orphans.append((path, baseline))
+        named = [str(each) for each in self.pipelines]
+        whole = {Path(each).expanduser().absolute() for each in named if each.endswith(".py")}
+        for listing in listings:
+            file = listing.origin.path
+            for path in sorted(set(self.folder(listing).glob("*/*.json")) - claimed):
+                with contextlib.suppress(DamagedBaseline):  # Not ours: neither blamed nor removed.
+                    baseline = read_baseline(path)
+                    own = baseline.pipeline == listing.name or (not named and not self.baselines)
+                    own |= file is not None and file in whole and baseline.file == file.name
+                    if own and not self._is_anothers(baseline, listing):
+                        self.orphans[path] = baseline
 
     def _trace(self, workers: Workers, case: _Case) -> None:
         try:
@@ -128,6 +140,12 @@ class _Scope:
             case.error = error
             if not isinstance(error, DamagedBaseline):
                 return
+        if case.old and self._is_anothers(case.old, case.listing):
+            case.error = BadInput(
+                f"{case.path} is of the {case.listing.name} in {case.old.file}. Rename one "
+                "pipeline, or give --baselines."
+            )
+            return
         size = list(self.size) if self.size else case.old.given_size if case.old else None
         params = {name: str(value) for name, value in (self.params or {}).items()}
         params = params or (case.old.given_params if case.old else {})
@@ -139,10 +157,25 @@ class _Scope:
             case.new = baseline_of(attempt, attempt.run, size, params)
 
 
+def guarded_files(baselines: PathLike | None) -> list[str]:
+    """What to take where no pipeline is named: the files here that have baselines.
+
+    With none, or in halide-viz's own checkout, it is the gallery.
+    """
+    beside = [*Path().glob("baselines"), *Path().glob("*/baselines")]
+    files = set()
+    for folder in beside if baselines is None else [Path(baselines)]:
+        home = folder.parent if baselines is None else Path()
+        for path in folder.glob("*/*.json") if home.resolve() != gallery_folder() else ():
+            with contextlib.suppress(DamagedBaseline):
+                files.add(home / Path(read_baseline(path).file).name)
+    return sorted(str(file) for file in files if file.is_file())
+
+
 def check(
     *pipelines: PipelineLike,
     baselines: PathLike | None = None,
-    schedules: Sequence[str] | None = None,
+    schedules: Sequence[ScheduleLike] | None = None,
     size: Sequence[int] | None = None,
     params: Mapping[str, object] | None = None,
     allow_improvements: bool = False,
@@ -151,7 +184,15 @@ def check(
     on_progress: OnProgress = lambda *_: None,
 ) -> Verdicts:
     """Compare each schedule with its baseline. `margin` is a share, such as 0.05."""
-    scope = _Scope(pipelines, baselines, schedules, size, params, limits, on_progress)
+    scope = _Scope(
+        pipelines or guarded_files(baselines),
+        baselines,
+        schedules,
+        size,
+        params,
+        limits,
+        on_progress,
+    )
     findings = []
     for case in scope.trace():
         if case.error or case.new is None:
@@ -173,7 +214,8 @@ def check(
                 )
             findings.append(finding)
     findings += [
-        Finding(f"{old.pipeline} / {old.schedule}", path, "orphaned") for path, old in scope.orphans
+        Finding(f"{old.pipeline} / {old.schedule}", path, "orphaned")
+        for path, old in scope.orphans.items()
     ]
     return Verdicts(findings, scope.accept_command)
 
@@ -181,14 +223,22 @@ def check(
 def accept(
     *pipelines: PipelineLike,
     baselines: PathLike | None = None,
-    schedules: Sequence[str] | None = None,
+    schedules: Sequence[ScheduleLike] | None = None,
     size: Sequence[int] | None = None,
     params: Mapping[str, object] | None = None,
     limits: Limits | None = None,
     on_progress: OnProgress = lambda *_: None,
 ) -> Verdicts:
     """Write the baselines that changed, and remove orphans. A schedule that fails keeps its own."""
-    scope = _Scope(pipelines, baselines, schedules, size, params, limits, on_progress)
+    scope = _Scope(
+        pipelines or guarded_files(baselines),
+        baselines,
+        schedules,
+        size,
+        params,
+        limits,
+        on_progress,
+    )
     findings = []
     for case in scope.trace():
         if case.new is None:
@@ -202,7 +252,7 @@ def accept(
         if not unchanged:
             write_baseline(case.path, case.new)
         findings.append(Finding(case.title, case.path, "same" if unchanged else "written", changes))
-    for path, old in scope.orphans:
+    for path, old in scope.orphans.items():
         path.unlink()
         with contextlib.suppress(OSError):
             path.parent.rmdir()

@@ -24,6 +24,8 @@ class Mismatch:
     """The first that differs, in Halide's order."""
     expected: str
     actual: str
+    reference: str = ""
+    """The schedule that gave the expected values: the first that runs at this size."""
     first_func: str | None = None
     """The first Func whose traced values differ. None if on one thread none does."""
     arrays: tuple[Array, Array, Array] | None = field(default=None, repr=False)
@@ -35,6 +37,8 @@ class Mismatch:
             cause = "Traced on one thread no Func's values diverge, which points to a race."
         if self.arrays is None:
             return f"{self.output} should be {self.expected}, and is {self.actual}."
+        if self.arrays[0].dtype.kind == "f":
+            cause += " Where a schedule regroups a sum, --tolerance allows for more rounding."
         return (
             f"At {wording.shape(self.size)}, {self.count:,} of {self.total:,} values of "
             f"{self.output} differ. The first is {wording.point(self.output, self.coordinates)}: "
@@ -64,7 +68,7 @@ def first_mismatch(
         kinds = [_kind(outputs.get(name)) for outputs in (expected, actual)]
         if kinds[0] != kinds[1]:
             total = int(np.size(expected.get(name, 0)))
-            return Mismatch(size, name, total, total, [], kinds[0], kinds[1], name)
+            return Mismatch(size, name, total, total, [], kinds[0], kinds[1], first_func=name)
         wrong = np.asarray(differing(expected[name], actual[name], tolerance))
         if wrong.any():
             first = np.unravel_index(np.argmax(wrong), wrong.shape)

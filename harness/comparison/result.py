@@ -11,18 +11,17 @@ import msgspec
 
 from harness import wording
 from harness.analysis.figures import Figures
-from harness.api.runs import Run, inline_gif, with_styles
+from harness.api.runs import Run, inline_gif
 from harness.api.tracing import Attempt
 from harness.comparison.outputs import Mismatch
+from harness.comparison.racing import MOST_ANIMATED, write_race
 from harness.comparison.table import Table, Timing, tradeoff_table
 from harness.errors import HarnessError, unknown_name
 from harness.files import PathLike, file_name, json_text, write_file
-from harness.scene.style import Style, format_of
+from harness.scene.style import Style
 
 if TYPE_CHECKING:
     from harness.render.films import OnFrame
-
-MOST_ANIMATED = 12
 
 
 @dataclass
@@ -31,6 +30,8 @@ class Contender:
     error: HarnessError | None
     mismatch: Mismatch | None = None
     timing: Timing | None = None
+    sizes: list[list[int]] = field(default_factory=list)
+    """Those at which it ran for its result to be compared."""
 
     @property
     def name(self) -> str:
@@ -53,6 +54,8 @@ class Comparison:
     """Those at which the results were compared."""
     remarks: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
+    census: Figures | None = None
+    """Of a run that stores the Funcs which every schedule inlines, to count their points."""
 
     def __getitem__(self, schedule: str) -> Contender:
         for contender in self.contenders:
@@ -75,28 +78,31 @@ class Comparison:
             [each.figures for each in self.contenders],
             [each.timing for each in self.contenders],
             [each.matches for each in self.contenders],
+            self.census,
         )
+
+    @property
+    def conditions(self) -> str:
+        """What the table was measured under."""
+        traced = [each.figures for each in self.contenders if each.figures.size is not None]
+        sentences = [f"Counts are at {wording.shape(each.size or ())}." for each in traced[:1]]
+        if traced and traced[0].cache_bytes:
+            sentences.append(f"The simulated cache has {wording.byte_size(traced[0].cache_bytes)}.")
+        if timing := next((each.timing for each in self.contenders if each.timing), None):
+            sentences.append(f"Times are untraced medians at {wording.shape(timing.size)}.")
+        return " ".join(sentences)
 
     @property
     def summary(self) -> list[str]:
         """What to read under the table."""
         ran = [each for each in self.contenders if each.error is None]
-        lines = []
-        if ran:
-            figures, timing = (
-                ran[0].figures,
-                next((each.timing for each in ran if each.timing), None),
-            )
-            lines.append(f"Counts are at {wording.shape(figures.size or ())}.")
-            if figures.cache_bytes:
-                lines[0] += f" The simulated cache has {wording.byte_size(figures.cache_bytes)}."
-            if timing:
-                lines[0] += f" Times are untraced medians at {wording.shape(timing.size)}."
+        lines = [self.conditions] if ran else []
         if len(ran) > 1 and not any(each.mismatch for each in ran):
-            sizes = wording.listing([wording.shape(size) for size in self.sizes])
+            shared = [size for size in self.sizes if all(size in each.sizes for each in ran)]
+            sizes = wording.listing([wording.shape(size) for size in shared])
             lines.append(f"Every schedule that ran gives {ran[0].name}'s result, at {sizes}.")
         lines += [
-            f"{each.name} differs from {ran[0].name}. {each.mismatch}"
+            f"{each.name} differs from {each.mismatch.reference}. {each.mismatch}"
             for each in ran
             if each.mismatch
         ]
@@ -131,18 +137,7 @@ class Comparison:
         self, *paths: Path, style: Style | None = None, on_frame: OnFrame | None = None
     ) -> None:
         """Write the schedules side by side, in the format of each path's ending."""
-        from harness.render.films import save_films
-        from harness.render.player import PlayerTable, write_player
-        from harness.render.side_by_side import side_by_side
-
-        style, runs = style or Style(), self._drawable()[:MOST_ANIMATED]
-        styled = with_styles([(run, None) for run in runs], style)
-        traces = [(run.trace, run.figures, own) for run, own, _ in styled]
-        films = [path for path in paths if format_of(path) != "html"]
-        save_films(films, lambda format: side_by_side(traces, style, format), on_frame)
-        table = PlayerTable(self.table.header, self.table.rows, self.table.best)
-        for page in (path for path in paths if path not in films):
-            write_player(page, [(trace, figures) for trace, figures, _ in traces], style, table)
+        write_race(paths, self._drawable(), self.table, style or Style(), on_frame)
 
     def _drawable(self) -> list[Run]:
         runs = [each.attempt.run for each in self.contenders if not each.attempt.error]
@@ -181,7 +176,7 @@ class Comparison:
             if ratio is not None and (memory := each.figures.peak_bytes) is not None
         ]
         self.files.append(
-            write_chart(folder / "chart.png", self.pipeline, self.summary[0], points, style)
+            write_chart(folder / "chart.png", self.pipeline, self.conditions, points, style)
         )
         for each in self.contenders:
             path = folder / f"difference-{file_name(each.name)}.png"

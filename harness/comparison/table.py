@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -31,11 +32,13 @@ class Column(NamedTuple):
     spell: Callable[[Any], str]
     values: list[Any]
     pick: Callable[[list[Any]], Any] | None = min
+    barred: frozenset[int] = frozenset()
+    """The rows that cannot win it."""
 
     def best(self, excluded: set[int]) -> set[int]:
         """The rows that hold the best value. None do where all are equal."""
         known = {row: value for row, value in enumerate(self.values) if value is not None}
-        known = {row: value for row, value in known.items() if row not in excluded}
+        known = {row: value for row, value in known.items() if row not in excluded | self.barred}
         if self.pick is None or len(set(known.values())) < 2:
             return set()
         return {row for row, value in known.items() if value == self.pick([*known.values()])}
@@ -65,6 +68,15 @@ class Table:
         columns = enumerate(self.columns, 1)
         return {(row, at) for at, column in columns for row in column.best(self.wrong)}
 
+    @property
+    def note(self) -> str:
+        """Why a row with the best figure may have no mark."""
+        notes = {
+            " Inlining hides work, so it wins no stores or loads.": self.columns[0].barred,
+            " A schedule that differs or fails wins nothing.": self.wrong,
+        }
+        return "".join(note for note, rows in notes.items() if rows)
+
     def marked(self, mark: Callable[[str], str], plain: Callable[[str], str]) -> list[list[str]]:
         best = self.best
         return [
@@ -90,14 +102,13 @@ class Table:
         return text.getvalue()
 
 
-def recompute_ratios(runs: Sequence[Figures]) -> list[float | None]:
+def recompute_ratios(runs: Sequence[Figures], census: Figures | None) -> list[float | None]:
     """Values computed per point, inlined Funcs included.
 
-    One trace cannot tell how many points an inlined Func has, but a schedule that stores it can.
-    A Func that every schedule inlines is the same in all, and is left out.
+    One trace cannot tell how many points an inlined Func has, but a run that stores it can.
     """
     points: dict[str, int] = {}
-    for figures in runs:
+    for figures in filter(None, [*runs, census]):
         for name, own in figures.funcs.items():
             if own.stores and own.recomputed is not None and own.updates is not None:
                 first_stores = own.stores - own.recomputed - own.updates
@@ -106,8 +117,8 @@ def recompute_ratios(runs: Sequence[Figures]) -> list[float | None]:
     def ratio(figures: Figures) -> float | None:
         computed = needed = 0
         for name, own in figures.funcs.items():
-            if own.inlined and own.computes and name in points:
-                if own.calls is None:
+            if own.may_repeat or (own.computes and name in points):
+                if own.calls is None or name not in points:
                     return None
                 computed, needed = computed + own.calls, needed + min(points[name], own.calls)
             elif own.stores:
@@ -124,6 +135,7 @@ def tradeoff_table(
     runs: Sequence[Figures],
     timings: Sequence[Timing | None] = (),
     matches: Sequence[bool | None] = (),
+    census: Figures | None = None,
 ) -> Table:
     """A row for each run. One that is incomplete has dashes, and a wrong one wins nothing."""
 
@@ -132,11 +144,14 @@ def tradeoff_table(
         return Column(key, title, spell, values, pick)
 
     whole = [each for each in runs if each.complete]
-    ratios = dict(zip(map(id, whole), recompute_ratios(whole), strict=True))
+    ratios = dict(zip(map(id, whole), recompute_ratios(whole, census), strict=True))
+    # Inlining hides work from the stores and loads, so it must not win by those.
+    calls = [math.inf if each.inlined_calls is None else each.inlined_calls for each in runs]
+    hiding = frozenset(row for row, each in enumerate(calls) if each > min(calls))
     columns = [
-        column("stores", "stores", wording.count),
+        column("stores", "stores", wording.count)._replace(barred=hiding),
         column("inlined_calls", "inlined calls", wording.count, None),
-        column("loads", "loads", wording.count),
+        column("loads", "loads", wording.count)._replace(barred=hiding),
         Column("recompute_ratio", "recompute", wording.ratio, [ratios.get(id(r)) for r in runs]),
         column("peak_bytes", "peak memory", wording.byte_size),
         column("cache_misses", "cache misses", wording.count),

@@ -43,11 +43,7 @@ class Counters:
                 wording.count(int(totals["recomputed"])),
             ),
         ]
-        if (
-            any(func.inlined for func in self._scene.trace.funcs)
-            and figures.recompute_ratio is None
-        ):
-            # What an inlined Func computes again cannot be counted, and is not 0.
+        if figures.hides_recomputation:
             readings[2] = (
                 "recomputed",
                 f"≥{readings[2][1]}" if figures.recomputed else wording.UNKNOWN,

@@ -44,7 +44,8 @@ def draw_legend(
             image, entry.label, (x + entry.squares * size + size // 2, baseline), size, theme.muted
         )
         x += width(entry)
-    aside = scenes[0].layout.left_out
+    asides = {scene.layout.left_out for scene in scenes}
+    aside = asides.pop() if len(asides) == 1 else "Some Funcs are not drawn"
     if x + pen.width(aside, size) > right:
         baseline, size = baseline - round(22 * unit), max(round(13 * unit), 6)
     pen.text(image, aside, (right, baseline), size, theme.muted, align="right")

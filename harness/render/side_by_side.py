@@ -23,7 +23,7 @@ from harness.trace.model import Trace
 
 _Entrant = tuple[Trace, Figures, Style]
 _HEADER, _FOOTER, _MARGIN, _LEAST_TILE_HEIGHT = 64, 52, 12, 270
-_CLOCK = "One clock: a tick for each load, store and inlined call."
+_CLOCK = "A tick per load, store or inlined call. Lanes and workers go at once."
 
 
 def side_by_side(entrants: Sequence[_Entrant], style: Style, format: str) -> Film:

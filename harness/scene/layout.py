@@ -140,7 +140,7 @@ def lay_out(
 
     most = 120
     while most:
-        graph = graph_of(trace, figures, funcs, most)
+        graph = graph_of(trace, figures, funcs, most, boxes=2 if chrome == "compact" else 6)
         if best := _best_arrangement(
             graph, listings, body, unit if chrome != "compact" else 0.8 * unit
         ):
@@ -174,7 +174,7 @@ def _best_arrangement(
         crowded_out = listings and not cards
         if crowded_out and len(graph.nodes) <= 12:
             weight = 0
-        if packing := pack(graph.nodes, area, unit):
+        if packing := pack(graph, area, unit):
             hidden = any(len(card.listing.wrapped(card.columns)) > card.rows for card in cards)
             legible = packing.metrics.name * (0.85 if hidden else 1)
             found.append((weight * packing.merit * legible, packing, cards))

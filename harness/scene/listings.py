@@ -87,7 +87,7 @@ def _loop_lines(trace: Trace) -> list[Line]:
     produced: dict[str, int] = {}
     defined: dict[str, int] = {}
     lines = []
-    for text in _split(re.sub(r"\.(?= in \[|:$)", "", trace.code.loop_nest, flags=re.MULTILINE)):
+    for text in _split(re.sub(r"\.+(?= in \[|:$)", "", trace.code.loop_nest, flags=re.MULTILINE)):
         stages: frozenset[Stage] = frozenset()
         if match := re.fullmatch(r"\s*produce (.+):", text):
             produced[match[1]], defined[match[1]] = produced.get(match[1], -1) + 1, 0

@@ -10,8 +10,6 @@ from harness.analysis.figures import Figures
 from harness.scene.grids import Shape, plane_labels, shape_of
 from harness.trace.model import Trace, TracedFunc
 
-_MOST_INLINED_BOXES = 6
-
 
 @dataclass
 class Node:
@@ -33,13 +31,16 @@ class Graph:
     """A line on the Funcs that have no node."""
 
 
-def graph_of(trace: Trace, figures: Figures, wanted: Sequence[str], most: int) -> Graph:
-    """At most `most` nodes: for the Funcs in `wanted`, or else for the busiest."""
+def graph_of(trace: Trace, figures: Figures, wanted: Sequence[str], most: int, boxes: int) -> Graph:
+    """For the Funcs in `wanted`, or else the `most` busiest, of which up to `boxes` are inlined."""
     funcs = [trace.func(name) for name in dict.fromkeys(wanted)] or trace.funcs
     inlined = [func for func in funcs if func.inlined]
-    folded = (
-        inlined if not wanted and (len(inlined) > _MOST_INLINED_BOXES or len(funcs) > most) else []
-    )
+    folded: list[TracedFunc] = []
+    if not wanted and (len(inlined) > boxes or len(funcs) > most):
+        # Wrappers and boundary conditions go first, since they cost next to nothing.
+        folded = [func for func in inlined if not figures.funcs[func.name].computes]
+        if len(inlined) - len(folded) > boxes or len(funcs) - len(folded) > most:
+            folded = sorted(inlined, key=lambda func: func in folded)
     shown = [func for func in funcs if func not in folded]
     shown.sort(key=lambda func: (func.role == "func", -(func.stores or 0) - (func.loads or 0)))
     dropped, shown = shown[most:], sorted(shown[:most], key=lambda func: func.index)
@@ -53,12 +54,12 @@ def graph_of(trace: Trace, figures: Figures, wanted: Sequence[str], most: int) -
         for func in shown
         for source in _nearest_shown(func.name, callees, numbers)
     ]
-    nodes = [_node(func, figures, _variables(trace, func), len(shown) <= 12) for func in shown]
+    nodes = [_node(func, figures, _variables(trace, func), len(shown) <= 4) for func in shown]
     _assign_levels(nodes, arrows)
-    parts = [f"{wording.plural(len(folded), 'inlined Func')}"] if folded else []
+    parts = [f"{wording.listing([func.name for func in folded], 2)} (inlined)"] if folded else []
     if dropped:
         parts.append(f"{wording.plural(len(dropped), 'smaller Func')} (pick with --func)")
-    return Graph(nodes, arrows, f"Not drawn: {' and '.join(parts)}" if parts else "")
+    return Graph(nodes, arrows, f"Not drawn: {'; '.join(parts)}" if parts else "")
 
 
 def _nearest_shown(name: str, callees: dict[str, list[str]], shown: dict[str, int]) -> list[str]:

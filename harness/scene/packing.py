@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from harness.scene.geometry import Rect, advance
 from harness.scene.grids import Shape
-from harness.scene.nodes import Node
+from harness.scene.nodes import Graph, Node
 
 _LONGEST_LABEL = 24
 _SPARSE_CELLS = 40
@@ -68,16 +68,17 @@ class Packing(NamedTuple):
     merit: float
 
 
-def pack(nodes: list[Node], area: Rect, unit: float) -> Packing | None:
+def pack(graph: Graph, area: Rect, unit: float) -> Packing | None:
     """The best fit, or None if even the smallest does not fit."""
+    nodes = graph.nodes
     first = 18 if len(nodes) <= 6 else 15 if len(nodes) <= 14 else 13 if len(nodes) <= 30 else 11
     sizes = dict.fromkeys(
         max(round(size * unit), 8) for size in (18, 15, 13, 11, 10) if size <= first
     )
     for size in sizes:
         options = [
-            packing
-            for stack in (1, 2, 4)
+            packing._replace(merit=packing.merit * _directness(packing.placed, graph.arrows))
+            for stack in (1, 2, 3, 4)
             for wrap in (False, True)
             if (packing := _largest(nodes, area, Metrics(size), stack, wrap, 100 * unit))
         ]
@@ -86,6 +87,20 @@ def pack(nodes: list[Node], area: Rect, unit: float) -> Packing | None:
         if best and (side >= 5 * size or size == min(sizes)):
             return best
     return None
+
+
+def are_neighbours(source: Placed, target: Placed, placed: list[Placed]) -> bool:
+    """Whether an arrow can go straight across one gutter."""
+    if source.column.y != target.column.y or source.column.x >= target.column.x:
+        return False
+    row = [each.column.x for each in placed if each.column.y == source.column.y]
+    return not any(source.column.x < x < target.column.x for x in row)
+
+
+def _directness(placed: list[Placed], arrows: list[tuple[int, int]]) -> float:
+    """Arrows that go the long way round are hard to follow, and worth smaller cells to avoid."""
+    detours = sum(not are_neighbours(placed[p], placed[c], placed) for p, c in arrows)
+    return 1 - 0.6 * detours / max(len(arrows), 6)
 
 
 def _largest(

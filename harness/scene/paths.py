@@ -17,6 +17,7 @@ from harness.trace.model import STORE_KINDS, Trace
 _REGIONS_FROM, _STROKES_FROM = 4, 12  # Pixels per cell.
 _MOST_ROWS = 2_000_000
 _MOST_REGIONS = 300
+_THINNEST_REGION = 6  # Pixels. Outlines that lie closer would hide the cells.
 
 
 class Stroke(NamedTuple):
@@ -68,9 +69,9 @@ def paths_of(trace: Trace, layout: Layout, spot_of_cell: Array) -> Paths:
                 number, panel, stores[stores[:, 0] == panel.func], spot_of_cell
             )
         elif 1 < len(boxes) < _MOST_REGIONS:
-            paths.regions += [
-                (area, worker) for box, worker in boxes.items() for area in panel.region(box)
-            ]
+            areas = [(area, worker) for box, worker in boxes.items() for area in panel.region(box)]
+            if all(min(area.width, area.height) >= _THINNEST_REGION for area, _ in areas):
+                paths.regions += areas
     return paths
 
 

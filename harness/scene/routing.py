@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from harness.scene.geometry import Point
-from harness.scene.packing import Packing, Placed
+from harness.scene.packing import Packing, Placed, are_neighbours
 
 
 def route(packing: Packing, arrows: list[tuple[int, int]]) -> list[list[Point]]:
@@ -17,8 +17,8 @@ def route(packing: Packing, arrows: list[tuple[int, int]]) -> list[list[Point]]:
         lane = (producer % 3 - 1) * max(channel // 6, 2)
         start = source.body.right + 4, source.body.y + source.body.height // 2
         end = target.body.x - 4, target.body.y + target.body.height // 2
-        leaving, entering = source.column.right + gutter // 3, target.column.x - gutter // 2 - 2
-        if _are_neighbours(source, target, placed):
+        leaving, entering = source.column.right + gutter // 5, target.column.x - gutter // 2 - 2
+        if are_neighbours(source, target, placed):
             top, bottom = (
                 max(source.body.y, target.body.y),
                 min(source.body.bottom, target.body.bottom),
@@ -30,6 +30,8 @@ def route(packing: Packing, arrows: list[tuple[int, int]]) -> list[list[Point]]:
             else:
                 routes.append([start, (entering, start[1]), (entering, end[1]), end])
             continue
+        # From low down, so that it is not taken for an arrow to the next panel.
+        start = start[0], source.body.bottom - source.body.height // 6
         below = source.column.bottom + channel // 2 + lane
         above = target.column.y - channel // 2 + lane
         between = [(leaving, below), (entering, below)]
@@ -42,13 +44,6 @@ def route(packing: Packing, arrows: list[tuple[int, int]]) -> list[list[Point]]:
             ]
         routes.append([start, (leaving, start[1]), *between, (entering, end[1]), end])
     return routes
-
-
-def _are_neighbours(source: Placed, target: Placed, placed: list[Placed]) -> bool:
-    if source.column.y != target.column.y or source.column.x >= target.column.x:
-        return False
-    row = [each.column.x for each in placed if each.column.y == source.column.y]
-    return not any(source.column.x < x < target.column.x for x in row)
 
 
 def _shared_level(source: Placed, placed: list[Placed]) -> int:

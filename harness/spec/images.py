@@ -15,6 +15,7 @@ import numpy.typing as npt
 from harness import wording
 from harness.errors import BadInput, unknown_name
 from harness.limits import Limits
+from harness.spec.buffers import numbers_of
 from harness.spec.params import Picture
 from harness.spec.samples import sample_picture
 
@@ -38,21 +39,23 @@ class Supply:
         Schedules need different regions of an input, and must all see the same picture.
         """
         dimensions = [buffer.dim(axis) for axis in range(buffer.dimensions())]
-        given = self.given.get(name, None if self.names else self.given.get(FIRST_INPUT))
-        target = np.asarray(buffer)
-        if given is None:
-            values = _from_pixels(_sample(len(self.names), frame), target.dtype, name)
-        elif not isinstance(given, Picture) and given.shape in (target.shape, tuple(frame)[::-1]):
-            values = _from_numbers(given, target.dtype, name)
-        else:
-            pixels = given.pixels if isinstance(given, Picture) else given
-            values = _from_pixels(_fit(pixels, frame, name), target.dtype, name)
-        framed = values.shape == tuple(frame)[::-1]
-        for axis, dimension in enumerate(reversed(dimensions)):
-            if dimension.extent() != values.shape[axis] or (dimension.min() and framed):
-                values = values.take(range(dimension.min(), dimension.max() + 1), axis, mode="clip")
-        target[...] = values
+        with numbers_of(buffer) as target:
+            values = self._values(name, target, frame)
+            framed = values.shape == tuple(frame)[::-1]
+            for axis, each in enumerate(reversed(dimensions)):
+                if each.extent() != values.shape[axis] or (each.min() and framed):
+                    values = values.take(range(each.min(), each.max() + 1), axis, mode="clip")
+            target[...] = values
         self.names.append(name)
+
+    def _values(self, name: str, target: _Array, frame: Sequence[int]) -> _Array:
+        given = self.given.get(name, None if self.names else self.given.get(FIRST_INPUT))
+        if given is None:
+            return _from_pixels(_sample(len(self.names), frame), target.dtype, name)
+        if not isinstance(given, Picture) and given.shape in (target.shape, tuple(frame)[::-1]):
+            return _from_numbers(given, target.dtype, name)
+        pixels = given.pixels if isinstance(given, Picture) else given
+        return _from_pixels(_fit(pixels, frame, name), target.dtype, name)
 
     def check_size(self, what: str, shape: Sequence[int]) -> None:
         if math.prod(shape) > self.max_points:

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import inspect
 import pickle
+import shlex
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -40,7 +41,8 @@ def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
     if not found:
         raise BadInput(
             f"{origin.path} has no @harness.pipeline function and no @hl.generator class. To "
-            f"trace a script as it is, use: halide-viz record -- python {origin.path.name}"
+            f"trace a script as it is, use: halide-viz record -- python "
+            + shlex.quote(origin.path.name)
         )
     # Pipelines that the file imports for its own use are not its own.
     own = [each for each in found.values() if each.code.file == str(origin.path)]

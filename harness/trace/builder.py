@@ -226,12 +226,14 @@ def _decide_what_was_traced(funcs: list[TracedFunc], states: Array, pipeline: st
     # Halide names a pipeline after its output, with `_` for other punctuation.
     named = [func for func in stored if _as_identifier(func.halide_name) == pipeline]
     last_stored = named or stored[-1:]
+    read_unseen = {name for f in funcs if f.note and f.note.extern for name in f.callees}
     for func, state in zip(funcs, states, strict=True):
         loads, stores = int(state["loads"]), int(state["stores"])
         if func.note:
             func.role = func.note.role
             if not func.inlined:
-                func.loads, func.stores = loads, None if func.note.extern else stores
+                func.loads = None if func.halide_name in read_unseen else loads
+                func.stores = None if func.note.extern else stores
         elif not stores and not func.realized and not func.staged:
             func.role, func.loads, func.stores = "input", loads, 0
         else:

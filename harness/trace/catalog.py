@@ -79,6 +79,8 @@ class Catalog:
             func.note = note
             self._set_types(func, note.types)
         elif isinstance(note, notes.BufferNote):
+            if any(abs(number) > 2**31 for number in (*note.mins, *note.strides)):
+                raise BadInput("The trace's 'buffer' note is damaged: a number passes 32 bits.")
             self.func(note.name).buffer = note
         elif isinstance(note, notes.RunNote):
             self.run = note

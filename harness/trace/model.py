@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.errors import unknown_name
-from harness.limits import MAX_TUPLE_ELEMENTS
 from harness.native import Array
 from harness.trace.cells import CellTable
 from harness.trace.events import (
@@ -158,13 +157,6 @@ class Trace:
             if name == func.name:
                 return func
         raise unknown_name("Func", name, [func.name for func in self.funcs])
-
-    def value_codes(self) -> Array:
-        """For kernels: how each Tuple element of each Func is kept."""
-        codes = np.zeros((len(self.funcs) + 1, MAX_TUPLE_ELEMENTS), np.uint8)
-        for func in self.funcs:
-            codes[func.index, : len(func.types)] = [each.kept_as for each in func.types]
-        return codes
 
     def stores(self, name: str, element: int = 0) -> Accesses:
         """Every store to a Func, or to one element of a Tuple."""

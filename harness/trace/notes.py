@@ -35,6 +35,12 @@ class FuncNote:
     args: list[str] = field(default_factory=list)
     calls: list[dict[str, int]] = field(default_factory=list)
     """For the pure definition and then each update: the distinct calls to each Func or input."""
+    evaluations: list[dict[str, int | None]] = field(default_factory=list)
+    """For each definition: the values of each inlined Func that one point takes, if known."""
+    may_repeat: bool = False
+    """It is inlined, and one of its points may be computed more than once."""
+    most_loads: int = 0
+    """If an update's `where` calls anything: the loads of one iteration."""
     only_loads: bool = False
     """The definition is a single call, as in a wrapper or a boundary condition."""
     undefined: bool = False
@@ -44,6 +50,8 @@ class FuncNote:
     asynchronous: bool = False
     prefetches: bool = False
     parallel: bool = False
+    races: bool = False
+    """The schedule has `allow_race_conditions`."""
     blends: bool = False
     """The pure definition loads its own tail, under a blending TailStrategy."""
     overshoots: bool = False
@@ -132,7 +140,7 @@ def as_tags(note: Note) -> Iterator[str]:
     fields = {
         name: value
         for name, value in vars(note).items()
-        if not hasattr(type(note), name) or value != getattr(type(note), name)
+        if value != getattr(type(note), name, None if isinstance(note, BufferNote) else [])
     }
     text = json.dumps(fields, separators=(",", ":"))
     for start in range(0, len(text), _PIECE_LENGTH):

@@ -58,7 +58,8 @@ def build_tutorial(
                 units.sort(key=lambda unit: order.get(unit.lesson.name, len(order)))
             studio.produce(units, on_progress)
         write_pages(manifest, units, studio, title, whole_course=not pipelines)
-        manifest.sweep()
+        if not studio.failures:  # A schedule that fails keeps its earlier pictures.
+            manifest.sweep()
     finally:
         manifest.save()  # A build that is interrupted has not worked in vain.
     shots = shots_of(units)

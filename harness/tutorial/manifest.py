@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from harness import wording
 from harness.errors import BadInput
 from harness.files import write_file
 from harness.tutorial.subjects import digest
@@ -89,12 +90,20 @@ class Manifest:
             {path: _file_digest(self.folder / path) for path in written},
         )
 
-    def write(self, path: str, text: str) -> None:
-        """A page that is already as it should be is left untouched."""
-        content = text.encode(errors="replace")
-        if _file_digest(self.folder / path) != digest(content):
-            write_file(self.folder / path, content)
-        self.remember(f"page {path}", "", None, written=[path])
+    def write(self, pages: dict[str, str]) -> None:
+        """Write those that differ, or none if one would replace somebody's own words."""
+        contents = {path: text.encode(errors="replace") for path, text in pages.items()}
+        found = {path: _file_digest(self.folder / path) for path in pages}
+        stale = [path for path in pages if found[path] != digest(contents[path])]
+        if theirs := [p for p in stale if found[p] and (p, found[p]) not in self._earlier]:
+            raise BadInput(
+                f"The tutorial would replace {wording.listing(theirs)} in {self.folder}, which it "
+                "did not write, or someone has edited. Move them away, or give another --out."
+            )
+        for path in pages:
+            if path in stale:
+                write_file(self.folder / path, contents[path])
+            self.remember(f"page {path}", "", None, written=[path])
 
     def sweep(self) -> None:
         """Remove what earlier builds wrote and this one did not, unless someone has changed it."""

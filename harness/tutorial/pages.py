@@ -11,8 +11,8 @@ from pathlib import Path
 import jinja2
 
 from harness import wording
-from harness.comparison.result import MOST_ANIMATED
-from harness.comparison.table import Table
+from harness.comparison.racing import MOST_ANIMATED
+from harness.comparison.table import Table, tradeoff_table
 from harness.errors import PipelineFailed
 from harness.render.pages import templates
 from harness.scene.theme import THEMES
@@ -65,15 +65,14 @@ def write_pages(
         "guide": _fragment("guide.md"),
         "most_animated": MOST_ANIMATED,
     }
-    manifest.write(
-        "tutorial.css", _environment("css").get_template("site.css").render(themes=THEMES)
-    )
+    texts = {"tutorial.css": _environment("css").get_template("site.css").render(themes=THEMES)}
     for ending in ("html", "md"):
         template = _environment(ending).get_template
         for page in pages:
             text = template(f"lesson.{ending}").render(site, page=page)
-            manifest.write(f"{page.unit.slug}.{ending}", text)
-        manifest.write(f"index.{ending}", template(f"index.{ending}").render(site))
+            texts[f"{page.unit.slug}.{ending}"] = text
+        texts[f"index.{ending}"] = template(f"index.{ending}").render(site)
+    manifest.write(texts)
 
 
 def _fragment(name: str) -> str:
@@ -135,7 +134,7 @@ def _page(unit: Unit, number: int, studio: Studio) -> Page:
         introduction,
         algorithm,
         sections,
-        tables.comparison([*runs.values()]) if len(runs) > 1 else None,
+        tradeoff_table([*runs.values()]) if len(runs) > 1 else None,
         next(map(tables.conditions, runs.values()), ""),
         told(lesson.takeaway),
     )

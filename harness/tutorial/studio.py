@@ -13,7 +13,8 @@ from harness.api.runs import Run
 from harness.api.tracing import OnProgress, trace_variant
 from harness.capture.jobs import Job, Settings
 from harness.capture.runner import Workers
-from harness.comparison.result import MOST_ANIMATED
+from harness.comparison.racing import write_race
+from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import file_name
 from harness.limits import Limits
@@ -25,7 +26,6 @@ from harness.spec.origin import Listing, Origin
 from harness.tutorial.lessons import Lesson
 from harness.tutorial.manifest import Manifest
 from harness.tutorial.subjects import Subject, digest, subject_of
-from harness.tutorial.tables import comparison
 
 _BLOG, _PRINT = Style(frame_size=(960, 540)), Style(theme="light")
 
@@ -188,14 +188,9 @@ class Studio:
 def _draw_together(runs: Sequence[Run], paths: dict[str, Path]) -> None:
     """A lesson's schedules side by side, and its picture for the table of contents."""
     from harness.render.filmstrip import write_poster
-    from harness.render.player import PlayerTable, write_player
-    from harness.render.side_by_side import side_by_side
 
     for theme in THEMES:
         write_poster(paths[theme], runs[-1].trace, runs[-1].figures, Style(theme=theme))
     if "player" in paths:
-        table = comparison([run.figures for run in runs])
-        shown = [(run.trace, run.figures) for run in runs[:MOST_ANIMATED]]
-        marked = PlayerTable(table.header, table.rows, table.best)
-        write_player(paths["player"], shown, Style(), marked)
-        side_by_side([(*each, Style()) for each in shown], Style(), "gif").save(paths["gif"])
+        table = tradeoff_table([run.figures for run in runs])
+        write_race([paths["player"], paths["gif"]], runs, table, Style())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from harness import wording
 from harness.analysis.figures import Figures
-from harness.comparison.table import Table, tradeoff_table
+from harness.comparison.table import Table
 
 _BEST = {
     "recompute_ratio": "Least repeated work",
@@ -17,13 +17,11 @@ _BEST = {
 
 
 def totals(figures: Figures) -> dict[str, str]:
-    # What an inlined Func computes again cannot be counted, and is not 0.
-    recomputed = None if figures.recompute_ratio is None else figures.recomputed
     spelled = {
         "stores": wording.count(figures.stores),
         "inlined calls": wording.count(figures.inlined_calls),
         "loads": wording.count(figures.loads),
-        "recomputed": wording.count(recomputed),
+        "recomputed": figures.recomputed_text,
         "peak memory": wording.byte_size(figures.peak_bytes),
         "cache misses": wording.count(figures.cache_misses),
         "in vectors": wording.percent(figures.vector_share),
@@ -55,17 +53,6 @@ def conditions(figures: Figures) -> str:
         f"Traced at a size of {wording.shape(figures.size or ())}, with a simulated cache of "
         f"{wording.byte_size(figures.cache_bytes)}."
     )
-
-
-def comparison(runs: Sequence[Figures]) -> Table:
-    """Where inlining hides work from the stores and loads, no schedule wins by those."""
-    table = tradeoff_table(runs)
-    if len({figures.inlined_calls for figures in runs}) > 1:
-        table.columns = [
-            each._replace(pick=None) if each.key in ("stores", "loads") else each
-            for each in table.columns
-        ]
-    return table
 
 
 def winners(table: Table) -> Sequence[str]:

@@ -44,7 +44,7 @@ def arrange(
     if not any(func.cells for func in trace.funcs):
         reason = " ".join(trace.gaps) or "It has no loads and no stores."
         raise BadInput(f"There is nothing to draw of {trace.name}. {reason}")
-    graph = graph_of(trace, figures, funcs, _MOST_NODES)
+    graph = graph_of(trace, figures, funcs, _MOST_NODES, boxes=12)
     arrangements = [_fit(graph, *screen) for screen in _SCREENS]
     (packing, arrows), (width, height, unit) = arrangements[0], _SCREENS[0]
     shapes = [(placed, placed.node.shape) for placed in packing.placed if placed.node.shape]
@@ -69,7 +69,7 @@ def arrange(
 
 def _fit(graph: Graph, width: int, height: int, unit: float) -> Arrangement:
     """What does not fit gets more room, and the reader zooms in."""
-    while not (packing := pack(graph.nodes, Rect(0, 0, width, height), unit)):
+    while not (packing := pack(graph, Rect(0, 0, width, height), unit)):
         width, height = width * 3 // 2, height * 3 // 2
     return Arrangement(packing, route(packing, graph.arrows))
 

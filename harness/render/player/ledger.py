@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.analysis.inlining import most_loads
 from harness.analysis.provenance import feeding_loads
 from harness.native import Array, kernel
 from harness.scene.changes import EMPTY_SHADE, UNKNOWN_SHADE, step_of
@@ -41,6 +42,7 @@ class _Books(NamedTuple):
     realized_at: Array
     """For each Func: entries before this one belong to storage that is gone."""
     memoized: Array
+    most_loads: Array
     spot_of_cell: Array
     ticks: int
     steps: int
@@ -56,6 +58,7 @@ def full_ledger(scene: Scene, ticks: int, by_work: bool, most_sources: int) -> L
         np.full(trace.cells.size, _NONE, np.int32),
         np.zeros(len(trace.funcs), np.int64),
         np.array([bool(func.note and func.note.memoized) for func in trace.funcs], bool),
+        np.array(most_loads(trace), np.int64),
         scene.spot_of_cell,
         ticks,
         len(scene.steps) - 2,
@@ -105,7 +108,7 @@ def _enter(rows: Array, times: Array, books: _Books, entry_of_row: Array, found:
         entry["step"] = step_of(times[at], books.ticks, books.steps)
         room = len(books.sources) - books.counts[1]
         if room:
-            entry["sources"] = min(feeding_loads(rows, at, found), room)
+            entry["sources"] = min(feeding_loads(rows, at, books.most_loads[func], found), room)
             for index in range(entry["sources"]):
                 books.sources[books.counts[1] + index] = entry_of_row[found[index]]
             books.counts[1] += entry["sources"]

@@ -19,14 +19,12 @@ from harness.trace.events import FLOAT, INT, UINT
 
 Json = dict[str, Any]
 
-_MOST_LOWERED_CHARACTERS = 400_000
 _KEPT_AS = {INT: "int", UINT: "uint", FLOAT: "float"}
 
 
 def describe_run(playback: Playback, columns: Columns) -> Json:
     scene, ledger = playback.scene, playback.ledger
     figures, code = scene.figures, scene.trace.code
-    lowered = code.lowered[:_MOST_LOWERED_CHARACTERS]
     unloaded = [panel.placed.node.name for panel in scene.layout.panels if _lacks_loads(panel)]
     return {
         "name": figures.schedule or figures.pipeline,
@@ -42,7 +40,7 @@ def describe_run(playback: Playback, columns: Columns) -> Json:
             listing.title: [(line.text, sorted(line.stages)) for line in listing.lines]
             for listing in listings_of(scene.trace)
         },
-        "lowered": lowered if lowered == code.lowered else f"{lowered}\n… (the rest is left out)",
+        "lowered": code.lowered,
         "nodes": [
             {"name": node.name, "details": node.details, "planeLabels": node.plane_labels}
             for node in (placed.node for placed in scene.layout.nodes)
@@ -92,8 +90,7 @@ def _counters(scene: Scene) -> list[Json]:
         for name in ("stores", "loads")
     }
     prefixes["recomputed"] = "" if totals["stores"] else None
-    if any(func.inlined for func in scene.trace.funcs) and figures.recompute_ratio is None:
-        # What an inlined Func computes again cannot be counted, and is not 0.
+    if figures.hides_recomputation:
         prefixes["recomputed"] = "≥" if figures.recomputed else None
     labels = "stores", "loads", repeats_label(scene)
     return [

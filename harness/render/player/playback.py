@@ -111,5 +111,6 @@ def _notices(scene: Scene, ticks: int, by_work: bool) -> list[str]:
     if merged:
         notices.append(f"Neighbouring points share a cell in {wording.listing(merged)}.")
     if scene.layout.left_out:
-        notices.append(f"{scene.layout.left_out}.")
+        whose = f" in {scene.figures.schedule}" if by_work else ""
+        notices.append(f"{scene.layout.left_out}{whose}.")
     return notices
