@@ -38,9 +38,9 @@ class Column(NamedTuple):
     def best(self, excluded: set[int]) -> set[int]:
         """The rows that hold the best value. None do where all are equal."""
         known = {row: value for row, value in enumerate(self.values) if value is not None}
-        known = {row: value for row, value in known.items() if row not in excluded | self.barred}
         if self.pick is None or len(set(known.values())) < 2:
             return set()
+        known = {row: value for row, value in known.items() if row not in excluded | self.barred}
         return {row for row, value in known.items() if value == self.pick([*known.values()])}
 
 
@@ -72,7 +72,7 @@ class Table:
     def note(self) -> str:
         """Why a row with the best figure may have no mark."""
         notes = {
-            " Inlining hides work, so it wins no stores or loads.": self.columns[0].barred,
+            " Inlining hides work, so it cannot win on stores.": self.columns[0].barred,
             " A schedule that differs or fails wins nothing.": self.wrong,
         }
         return "".join(note for note, rows in notes.items() if rows)
@@ -145,13 +145,13 @@ def tradeoff_table(
 
     whole = [each for each in runs if each.complete]
     ratios = dict(zip(map(id, whole), recompute_ratios(whole, census), strict=True))
-    # Inlining hides work from the stores and loads, so it must not win by those.
+    # Inlining hides work from the stores, so it must not win by those.
     calls = [math.inf if each.inlined_calls is None else each.inlined_calls for each in runs]
     hiding = frozenset(row for row, each in enumerate(calls) if each > min(calls))
     columns = [
         column("stores", "stores", wording.count)._replace(barred=hiding),
         column("inlined_calls", "inlined calls", wording.count, None),
-        column("loads", "loads", wording.count)._replace(barred=hiding),
+        column("loads", "loads", wording.count),
         Column("recompute_ratio", "recompute", wording.ratio, [ratios.get(id(r)) for r in runs]),
         column("peak_bytes", "peak memory", wording.byte_size),
         column("cache_misses", "cache misses", wording.count),

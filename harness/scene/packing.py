@@ -75,6 +75,7 @@ def pack(graph: Graph, area: Rect, unit: float) -> Packing | None:
     sizes = dict.fromkeys(
         max(round(size * unit), 8) for size in (18, 15, 13, 11, 10) if size <= first
     )
+    legible = []
     for size in sizes:
         options = [
             packing._replace(merit=packing.merit * _directness(packing.placed, graph.arrows))
@@ -84,9 +85,12 @@ def pack(graph: Graph, area: Rect, unit: float) -> Packing | None:
         ]
         best = max(options, key=lambda packing: packing.merit, default=None)
         side = max((max(p.body[2:]) for p in best.placed if p.planes), default=99) if best else 0
-        if best and (side >= 5 * size or size == min(sizes)):
-            return best
-    return None
+        if best and (side >= 5 * size or (size == min(sizes) and not legible)):
+            legible.append(best)
+            # Smaller labels are worth a try only to straighten the arrows.
+            if len(legible) == 2 or _directness(best.placed, graph.arrows) > 0.75:
+                break
+    return max(legible, key=lambda packing: packing.merit * packing.metrics.name, default=None)
 
 
 def are_neighbours(source: Placed, target: Placed, placed: list[Placed]) -> bool:
@@ -100,7 +104,7 @@ def are_neighbours(source: Placed, target: Placed, placed: list[Placed]) -> bool
 def _directness(placed: list[Placed], arrows: list[tuple[int, int]]) -> float:
     """Arrows that go the long way round are hard to follow, and worth smaller cells to avoid."""
     detours = sum(not are_neighbours(placed[p], placed[c], placed) for p, c in arrows)
-    return 1 - 0.6 * detours / max(len(arrows), 6)
+    return 1 - 0.8 * detours / max(len(arrows), 6)
 
 
 def _largest(
