@@ -75,7 +75,7 @@ def pack(graph: Graph, area: Rect, unit: float) -> Packing | None:
     sizes = dict.fromkeys(
         max(round(size * unit), 8) for size in (18, 15, 13, 11, 10) if size <= first
     )
-    legible = []
+    legible: list[Packing] = []
     for size in sizes:
         options = [
             packing._replace(merit=packing.merit * _directness(packing.placed, graph.arrows))
