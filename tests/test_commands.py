@@ -263,6 +263,17 @@ def test_a_write_that_runs_out_of_room_keeps_the_earlier_file(cli, viz, tmp_path
     assert "Cannot write" in viz("render", "trace.txt", "-o", f"trace.txt/{name}", status=2).err
 
 
+def test_a_full_temporary_folder_is_named(cli, tmp_path):
+    (tmp_path / "trace.txt").write_text("Store f.0(1) = 1\n" * 600_000)
+    result = subprocess.run(
+        [*cli.command, "stats", tmp_path / "trace.txt"],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22, 1 << 22)),
+    )
+    assert (result.returncode, "Set TMPDIR" in result.stderr) == (2, True), result.stderr
+
+
 def test_two_runs_into_one_folder(cli, tmp_path):
     command = [*cli.command, "run", "gradient", "-s", "tiled", "--format", "gif", "--frames", "9"]
     runs = [subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) for _ in range(2)]

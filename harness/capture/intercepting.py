@@ -200,7 +200,7 @@ def _quote_script(description: Description) -> None:
     recent = before[earlier_runs[-1] + 1 :] if earlier_runs else before
     statements, depth = [], 0
     for text in (each.partition("#")[0].rstrip() for each in recent):
-        if text and (depth > 0 or _SCHEDULING.search(text)):
+        if text and (depth > 0 or _SCHEDULING.search(re.sub(r"([\"']).*?\1", "", text))):
             continued = depth or text.lstrip().startswith(".")
             statements.append("    " * bool(continued) + text.strip())
             depth = max(depth + text.count("(") - text.count(")"), 0)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.errors import BadInput
 from harness.native import Array, inline
 from harness.trace.events import FLOAT, RECOMPUTE, STORE, UINT, UNKNOWN_VALUE, UPDATE
 
@@ -52,8 +53,15 @@ class RowSpool:
         self.length = 0
 
     def append(self, rows: Array, boxes: Array) -> None:
-        self._file.write(rows.view(np.uint8).data)
-        self._file.write(boxes.data)
+        try:
+            self._file.write(rows.view(np.uint8).data)
+            self._file.write(boxes.data)
+            self._file.flush()
+        except OSError as error:
+            raise BadInput(
+                f"Cannot keep the events in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room."
+            ) from error
         self._sizes.append((len(rows), len(boxes)))
         self.length += len(rows)
 
