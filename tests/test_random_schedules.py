@@ -41,7 +41,11 @@ def legal_case(seed):
     raise AssertionError(profiled.stderr)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CASES", "30"))))
+# Rare shapes: hoisted loads, tiles that overshoot, a size that tracing hides, updates off the box.
+RARE = [93, 94, 108, 169, 286]
+
+
+@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("CASES", "25"))), *RARE}))
 def test_figures_and_values_are_true(seed, pipeline_file, tmp_path):
     case, profile = legal_case(seed)
     print(case.source, profile)

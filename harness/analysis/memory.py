@@ -55,6 +55,8 @@ class Memory(NamedTuple):
     layouts: Array
     blocks: Array
     totals: Array
+    hoisting: bool
+    """Some blocks are allocated long before their Func is realized."""
 
     @staticmethod
     def of(trace: Trace) -> Memory:
@@ -71,7 +73,8 @@ class Memory(NamedTuple):
                 holder["constant_bytes"] = min(max(func.note.stack_bytes, 0), 2**40)
                 holder["freed_after"] = numbers.get(func.note.freed_after, NO_FUNC)
         holders["frees_others"] = np.isin(np.arange(len(holders)), holders["freed_after"])
-        return Memory(holders, layouts(trace), np.zeros(MAX_NESTING, _BLOCK), np.zeros(1, _TOTALS))
+        blocks, totals = np.zeros(MAX_NESTING, _BLOCK), np.zeros(1, _TOTALS)
+        return Memory(holders, layouts(trace), blocks, totals, bool(holders["hoisted"].any()))
 
     def add(self, chunk: Chunk) -> Array:
         """Take a chunk, and return its ENTRY rows."""
@@ -96,6 +99,8 @@ def _keep_books(rows: Array, boxes: Array, memory: Memory, entries: Array) -> No
                 if memory.funcs[other]["freed_after"] == func:
                     _pop_stack(memory, entries, at, other)
         elif kind == ALLOCATE and totals["blocks"] < len(memory.blocks):
+            if _is_only_traced(memory, rows, at):
+                continue
             block = memory.blocks[totals["blocks"]]
             block["number"], block["bytes"], block["func"] = row["cell"], row["value"], NO_FUNC
             totals["blocks"] += 1
@@ -164,6 +169,19 @@ def _claim_blocks(memory: Memory, holder: Record, func: int, least: int) -> bool
             holder["heap"] += memory.blocks[best]["bytes"]
     holder["peak_heap"] = max(holder["peak_heap"], holder["heap"])
     return bool(holder["heap"])
+
+
+@inline
+def _is_only_traced(memory: Memory, rows: Array, at: int) -> bool:
+    """Tracing can keep Halide from seeing that a size is constant, and so move it to the heap."""
+    after = at
+    while after + 1 < len(rows) and rows[after]["kind"] == ALLOCATE:
+        after += 1
+    if rows[after]["kind"] != BEGIN_REALIZATION:
+        return False
+    holder = memory.funcs[rows[after]["func"]]
+    own = after - at <= holder["elements"] and rows[at]["value"] <= holder["constant_bytes"]
+    return bool(own and holder["on_stack"] and not memory.hoisting)
 
 
 @inline

@@ -97,7 +97,7 @@ class TraceBuilder:
                 updates = indexing.UPDATES if len(note.calls) > 1 else indexing.NEVER_UPDATES
                 state["updates"] = indexing.ONLY_UPDATES if note.undefined else updates
                 state["blends"], masking["embedded"] = note.blends, note.embedded
-                state["overshoots"] = note.overshoots and updates == indexing.UPDATES
+                state["overshoots"] = note.overshoots
                 masking["loads"], masking["stores"] = note.masks_loads, note.masks_stores
                 masking["period"] = min(max(note.lone_lane_period, 0), 1 << 30)
         self._prepared = len(funcs)
@@ -123,7 +123,7 @@ class TraceBuilder:
         widest = max((func.dimensions or 0 for func in self._catalog.funcs.values()), default=0)
         self._cells = self._cells.with_room(count, widest)
         state, size = self._state, self._cells.size
-        remembered = size + count if state.funcs["overshoots"].any() else 0
+        remembered = size + count if indexing.UPDATES in state.funcs["updates"] else 0
         self._state = state._replace(
             stamps=with_room(state.stamps, size + count, size),
             pure_values=with_room(state.pure_values, remembered, size),

@@ -109,7 +109,7 @@ class State(NamedTuple):
     stamps: Array
     """For each cell: the Produce whose pure definition stored it last, or 0."""
     pure_values: Array
-    """What it stored there. Empty unless a Func overshoots."""
+    """What it stored there. Empty unless a Func is known to have updates."""
 
 
 @kernel
@@ -263,10 +263,25 @@ def _starts_updates(
     if kind == LOAD:
         own = produce["id"] == event["parent"] != 0 or not func["open_consumes"]
         return bool(own and (full or not func["blends"]))
-    if func["overshoots"]:
-        return False  # Only the value can tell.
     # Threads whose boxes overlap spoil each other's count of what is stored.
-    return bool(full and _holds(produce, point) and (func["updates"] == UPDATES or not interleaved))
+    guess = func["updates"] == MAY_UPDATE and not interleaved
+    return bool(guess and full and _holds(produce, point))
+
+
+@inline
+def _is_update(
+    cell: int, value: int, inside: bool, produce: Record, func: Record, state: State
+) -> bool:
+    """For a Func known to have updates: they begin with a second store once the box is full.
+
+    In a tail outside the box, or if it overshoots, the pure definition may store a point again
+    too, but only with the same value.
+    """
+    if func["updates"] != UPDATES:
+        return False
+    changed, state.pure_values[cell] = state.pure_values[cell] != value, value
+    again = _is_full(produce, func) and state.stamps[cell] == produce["serial"]
+    return bool(again and (changed or (inside and not func["overshoots"])))
 
 
 @inline
@@ -325,12 +340,10 @@ def _add_access(
                 _widen_range(func, row, label["kept_as"])
             continue
         inside = not staged or _holds(produce, point)
-        if kind == STORE and func["overshoots"] and staged and inside:
-            if _is_full(produce, func) and state.pure_values[cell] != value:
-                kind, produce["updating"] = UPDATE, True
-                for at in range(first, count):
-                    rows[at]["kind"] = UPDATE
-            state.pure_values[cell] = value
+        if kind == STORE and staged and _is_update(cell, value, inside, produce, func, state):
+            kind, produce["updating"] = UPDATE, True
+            for at in range(first, count):
+                rows[at]["kind"] = UPDATE
         if inside and not _widen_range(func, row, label["kept_as"]) and run["first_nonfinite"] < 0:
             run["first_nonfinite"] = run["rows"] + count - 1
         if kind == STORE:
