@@ -41,8 +41,9 @@ def legal_case(seed):
     raise AssertionError(profiled.stderr)
 
 
-# Rare shapes: hoisted loads, tiles that overshoot, a size that tracing hides, updates off the box.
-RARE = [93, 94, 108, 169, 286]
+# Rare shapes: hoisted loads, tiles that overshoot, updates off the box, padding, and sizes
+# that are constant only with tracing, or only without.
+RARE = [93, 94, 108, 169, 286, 528, 594]
 
 
 @pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("CASES", "25"))), *RARE}))
@@ -91,6 +92,8 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path):
     assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
 
     heap = re.search(r"peak heap usage: (\d+)", profile)
-    assert figures.peak_heap_bytes == int(heap[1])
+    # The profiler leaves out the padding that a strided vector load adds to an allocation.
+    paddings = re.findall(r"allocate .*\* \(.* \* .* \+ (\d+)\)\]", run.trace.code.lowered)
+    assert 0 <= figures.peak_heap_bytes - int(heap[1]) <= 4 * sum(map(int, paddings))
     for name, stack in re.findall(r"(f[a-d])\S*: .*stack: (\d+)", profile):
         assert figures.funcs[name].peak_stack_bytes == int(stack), name

@@ -20,6 +20,7 @@ _HOLDER = np.dtype(
     [
         ("intermediate", "?"),
         ("on_stack", "?"),
+        ("on_heap", "?"),
         ("hoisted", "?"),
         ("memoized", "?"),
         ("elements", "i8"),
@@ -29,6 +30,7 @@ _HOLDER = np.dtype(
         ("frees_others", "?"),
         ("heap", "i8"),
         ("stack", "i8"),
+        ("unmarked", "i8"),  # The part of `heap` that only the untraced pipeline allocates.
         ("peak_heap", "i8"),
         ("peak_stack", "i8"),
         ("folded", "?"),
@@ -67,6 +69,7 @@ class Memory(NamedTuple):
             if func.note and func.role == "func":
                 holder["intermediate"], holder["on_stack"] = True, func.note.on_stack
                 holder["hoisted"], holder["memoized"] = func.note.hoisted, func.note.memoized
+                holder["on_heap"] = func.note.on_heap and not func.note.hoisted
                 holder["elements"] = len(func.types)
                 copies = min(max(func.note.copies, 1), 2**16)
                 holder["point_bytes"] = copies * sum(each.bytes for each in func.types)
@@ -93,11 +96,11 @@ def _keep_books(rows: Array, boxes: Array, memory: Memory, entries: Array) -> No
         if kind == BEGIN_REALIZATION and memory.funcs[func]["intermediate"] and row["cell"] >= 0:
             _begin(memory, entries, at, func, boxes[row["cell"] :])
         elif kind == END_REALIZATION and not memory.funcs[func]["hoisted"]:
-            _pop_stack(memory, entries, at, func)
+            _release(memory, entries, at, func)
         elif kind == END_PRODUCE and memory.funcs[func]["frees_others"]:
             for other in range(len(memory.funcs)):
                 if memory.funcs[other]["freed_after"] == func:
-                    _pop_stack(memory, entries, at, other)
+                    _release(memory, entries, at, other)
         elif kind == ALLOCATE and totals["blocks"] < len(memory.blocks):
             if _is_only_traced(memory, rows, at):
                 continue
@@ -139,6 +142,11 @@ def _begin(memory: Memory, entries: Array, at: int, func: int, box: Array) -> No
     if holder["on_stack"] and (holder["constant_bytes"] or needed <= STACK_LIMIT):
         size = holder["constant_bytes"] or needed
     elif _claim_blocks(memory, holder, func, needed // max(holder["elements"], 1)):
+        return
+    elif holder["on_heap"]:  # Tracing let Halide see that the size is constant.
+        holder["heap"] = holder["unmarked"] = needed
+        holder["peak_heap"] = max(holder["peak_heap"], needed)
+        _enter(memory, entries, at, func, needed, True)
         return
     else:
         size = holder["constant_bytes"]  # Only some of its allocations are on the stack.
@@ -199,10 +207,14 @@ def _claim_if_memoized(memory: Memory, rows: Array, at: int) -> None:
 
 
 @inline
-def _pop_stack(memory: Memory, entries: Array, at: int, func: int) -> None:
-    if memory.funcs[func]["stack"]:
-        _enter(memory, entries, at, func, -memory.funcs[func]["stack"], False)
-        memory.funcs[func]["stack"] = 0
+def _release(memory: Memory, entries: Array, at: int, func: int) -> None:
+    """Give back what no Free event will."""
+    holder = memory.funcs[func]
+    size = holder["stack"] + holder["unmarked"]
+    if size:
+        _enter(memory, entries, at, func, -size, holder["unmarked"] != 0)
+        holder["heap"] -= holder["unmarked"]
+        holder["stack"] = holder["unmarked"] = 0
 
 
 @inline

@@ -16,7 +16,7 @@ import halide as hl
 
 from harness.trace.notes import STACK_LIMIT, FuncNote
 
-_ALLOCATE = re.compile(r"allocate (.+?)\[\D+(\d+)((?: \* .*?)?)\](?: in (\w+))?(?: if .*)?")
+_ALLOCATE = re.compile(r"allocate (.+?)\[\D+(\d+)((?: \* .*?)?)\](?: in (\w+))?( if .*)?")
 
 
 def loop_nest(pipeline: hl.Pipeline) -> str:
@@ -57,6 +57,7 @@ class Allocation:
     """0 for an extent that is not a constant."""
     bytes: int
     on_stack: bool
+    conditional: bool
     depth: int
     """How many blocks enclose it."""
     freed_after: str = ""
@@ -86,7 +87,7 @@ def find_allocations(statement: str) -> list[Allocation]:
 
 
 def _read_allocation(allocate: re.Match[str], depth: int) -> Allocation:
-    name, bits, product, memory = allocate.groups()
+    name, bits, product, memory, condition = allocate.groups()
     func, _, element = name.partition(".")
     # Padding is written around the whole product, as in `(16 * 4 + 1)`.
     product = re.sub(r"^ \* \((.* \* .*|\d+) \+ \d+\)$", r" * \1", product)
@@ -102,6 +103,7 @@ def _read_allocation(allocate: re.Match[str], depth: int) -> Allocation:
         extents,
         size,
         on_stack,
+        bool(condition),
         depth,
     )
 
@@ -126,6 +128,7 @@ def note_allocations(note: FuncNote, allocations: list[Allocation]) -> None:
     if not own:
         return
     note.on_stack = all(each.on_stack for each in own)
+    note.on_heap = not any(each.on_stack or each.conditional for each in own)
     if len({each.freed_after for each in own}) == 1:
         note.freed_after = own[0].freed_after
     elements = {each.element for each in own}

@@ -102,9 +102,9 @@ def are_neighbours(source: Placed, target: Placed, placed: list[Placed]) -> bool
 
 
 def _directness(placed: list[Placed], arrows: list[tuple[int, int]]) -> float:
-    """Arrows that go the long way round are hard to follow, and worth smaller cells to avoid."""
+    """One arrow that goes the long way round is easy to follow. More are worth smaller cells."""
     detours = sum(not are_neighbours(placed[p], placed[c], placed) for p, c in arrows)
-    return 1 - 0.8 * detours / max(len(arrows), 6)
+    return 1 - 0.8 * max(detours - 1, 0) / max(len(arrows), 6)
 
 
 def _largest(

@@ -68,6 +68,8 @@ class FuncNote:
     allocated_extents: list[int] = field(default_factory=list)
     """For each dimension, its extent in memory where that is a constant, and otherwise 0."""
     on_stack: bool = False
+    on_heap: bool = False
+    """Every realization takes a heap block."""
     stack_bytes: int = 0
     """The size of a stack allocation where that is a constant."""
     hoisted: bool = False
