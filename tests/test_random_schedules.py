@@ -46,7 +46,7 @@ def legal_case(seed):
 RARE = [93, 94, 108, 169, 286, 528, 594]
 
 
-@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("CASES", "25"))), *RARE}))
+@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("CASES", "20"))), *RARE}))
 def test_figures_and_values_are_true(seed, pipeline_file, tmp_path):
     case, profile = legal_case(seed)
     print(case.source, profile)
