@@ -21,8 +21,7 @@ from harness.scene.style import HOLD_SECONDS, Pace
 
 _FRAMES_IN_FLIGHT = 4
 # Cells change in place and nothing moves, so looking ahead or for motion only takes time.
-H264 = "-c:v libx264 -preset veryfast -pix_fmt yuv420p -qp 22 -bf 0"
-H264 += " -x264-params scenecut=0:weightp=0:me=dia:subme=0"
+H264 = "-c:v libx264 -preset ultrafast -coder cabac -qp 22 -pix_fmt yuv420p"
 
 
 def write_png(path: Path, image: Array) -> None:

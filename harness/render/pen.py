@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import threading
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -30,6 +30,11 @@ def _face(path: str, thread: int) -> cv2.FontFace:
     return face
 
 
+@lru_cache(1024)
+def _width(face: cv2.FontFace, text: str, size: int, weight: int) -> int:
+    return int(cv2.getTextSize((0, 0), text, (0, 0), face, size, weight)[2])
+
+
 def _monospace() -> str:
     package = importlib.util.find_spec("fontpkg_jetbrains_mono")
     assert package is not None and package.origin is not None
@@ -44,8 +49,7 @@ class Pen:
     def width(self, text: str, size: int, mono: bool = False, bold: bool = False) -> int:
         if mono:
             return len(text) * advance(size)
-        box = cv2.getTextSize((0, 0), text, (0, 0), self._sans, size, 600 if bold else 400)
-        return int(box[2]) if text else 0
+        return _width(self._sans, text, size, 600 if bold else 400) if text else 0
 
     def text(
         self,
