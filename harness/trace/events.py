@@ -149,6 +149,18 @@ def _same_bytes(data: Array, start: int, end: int, other: int, other_end: int) -
 
 
 @inline
+def same_form(label: Record, other: Record) -> bool:
+    """Whether two labels agree in all but their strings."""
+    return bool(
+        label["kind"] == other["kind"]
+        and label["element"] == other["element"]
+        and label["dimensions"] == other["dimensions"]
+        and label["code"] == other["code"]
+        and label["bits"] == other["bits"]
+    )
+
+
+@inline
 def intern_label(columns: Columns, data: Array) -> int:
     """The number of the label that the reader has just written past the last one."""
     count: int = columns.label_count[0]
@@ -163,11 +175,7 @@ def intern_label(columns: Columns, data: Array) -> int:
         number: int = columns.label_slots[slot] - 1
         old = columns.labels[number]
         if (
-            old["kind"] == new["kind"]
-            and old["element"] == new["element"]
-            and old["dimensions"] == new["dimensions"]
-            and old["code"] == new["code"]
-            and old["bits"] == new["bits"]
+            same_form(old, new)
             and _same_bytes(data, old["name"], old["name_end"], new["name"], new["name_end"])
             and _same_bytes(data, old["tag"], old["tag_end"], new["tag"], new["tag_end"])
         ):

@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.errors import BadInput
 from harness.limits import MAX_PACKET_BYTES
-from harness.native import Array, inline, kernel
+from harness.native import Array, Record, inline, kernel
 from harness.trace.events import (
     BEGIN_TASK,
     BFLOAT,
@@ -22,6 +22,7 @@ from harness.trace.events import (
     Columns,
     Events,
     intern_label,
+    same_form,
 )
 
 _CLASSIC_HEADER = 28
@@ -101,7 +102,9 @@ def _decode_block(block: bytes, header: int) -> tuple[Columns, int, int, int]:
     data = np.frombuffer(block, np.uint8, len(block) & ~3)
     views = _Views(data, data.view("<u2"), data.view("<i4"), data.view("<f4"), _half_floats())
     columns = Columns.sized(len(data) // _NEW_HEADER + 1, len(data) // 4, len(data))
-    return columns, *_decode(views, header, columns, columns.values.view(np.float64))
+    return columns, *_decode(
+        views, header, columns, columns.values.view(np.float64), np.full(256, -1)
+    )
 
 
 @inline
@@ -139,8 +142,22 @@ def _string_end(data: Array, at: int, end: int) -> int:
     return at
 
 
+@inline
+def _repeats(data: Array, name: int, end: int, new: Record, old: Record) -> bool:
+    """Whether a packet has an earlier label's form, and its name and tag with their ends."""
+    length = old["tag_end"] + 1 - old["name"]
+    if not same_form(new, old) or name + length > end:
+        return False
+    difference = 0
+    for at in range(np.uint64(length)):  # Unsigned, so that numba checks no index for a sign.
+        difference |= data[np.uint64(name) + at] ^ data[np.uint64(old["name"]) + at]
+    return not difference
+
+
 @kernel
-def _decode(views: _Views, header: int, columns: Columns, floats: Array) -> tuple[int, int, int]:
+def _decode(
+    views: _Views, header: int, columns: Columns, floats: Array, recent: Array
+) -> tuple[int, int, int]:
     """Fill the columns. Returns the number of events, the bytes used, and any fault."""
     words, data = views.words, views.bytes
     count = start = coordinate_count = value_count = 0
@@ -178,18 +195,21 @@ def _decode(views: _Views, header: int, columns: Columns, floats: Array) -> tupl
         lanes = max(lanes, 1)
         if total < 0 or element < 0 or name >= end or (lanes > 1 and total % lanes):
             return count, start, _BAD_CONTENT
-        name_end = _string_end(data, name, end)
-        tag_end = _string_end(data, name_end + 1, end)
-        if tag_end >= end:
-            return count, start, _BAD_CONTENT
-
         label = columns.labels[columns.label_count[0]]
         label["kind"], label["element"], label["code"], label["bits"] = kind, element, code, bits
         label["dimensions"] = total if lanes == 1 else total // lanes
-        label["name"], label["name_end"] = name, name_end
-        label["tag"], label["tag_end"] = name_end + 1, tag_end
+        # Most packets repeat the label of the last one like them, which spares a search.
+        slot = (size + 61 * kind + 17 * element + 7 * data[name]) & (len(recent) - 1)
+        if recent[slot] < 0 or not _repeats(data, name, end, label, columns.labels[recent[slot]]):
+            name_end = _string_end(data, name, end)
+            tag_end = _string_end(data, name_end + 1, end)
+            if tag_end >= end:
+                return count, start, _BAD_CONTENT
+            label["name"], label["name_end"] = name, name_end
+            label["tag"], label["tag_end"] = name_end + 1, tag_end
+            recent[slot] = intern_label(columns, data)
         event = columns.table[count]
-        event["label"], event["lanes"] = intern_label(columns, data), lanes
+        event["label"], event["lanes"] = recent[slot], lanes
         event["id"], event["parent"], event["offset"] = identifier, parent, start
         event["coordinates"], event["values"] = coordinate_count, value_count
         for at in range(total):
