@@ -23,22 +23,22 @@ help: ## List the targets and variables
 	@echo '  SIZE      as in 32x32'
 	@echo '  FORMAT    any of gif,mp4,png,html'
 
-viz: .venv/ready ## Trace and animate a pipeline's schedules, into out/
+viz: .venv/installed ## Trace and animate a pipeline's schedules, into out/
 	@$(VIZ) run "$$PIPELINE" $(SCHEDULES) $(BUILDING)
 
-compare: .venv/ready ## Compare a pipeline's schedules: results, costs and run times
+compare: .venv/installed ## Compare a pipeline's schedules: results, costs and run times
 	@$(VIZ) compare "$$PIPELINE" $(SCHEDULES) $(BUILDING)
 
-check: .venv/ready ## Fail where a figure or an output differs from its baseline
+check: .venv/installed ## Fail where a figure or an output differs from its baseline
 	@$(VIZ) check $(NAMED) $(SCHEDULES)
 
-accept: .venv/ready ## Write the baselines
+accept: .venv/installed ## Write the baselines
 	@$(VIZ) accept $(NAMED) $(SCHEDULES)
 
-tutorial: .venv/ready ## Build the tutorial, into out/tutorial/
+tutorial: .venv/installed ## Build the tutorial, into out/tutorial/
 	@$(VIZ) tutorial $(NAMED)
 
-test: .venv/dev .venv/ready ## Run the tests
+test: .venv/dev ## Run the tests
 	$(BIN)/pytest -n auto --dist worksteal
 
 lint: .venv/dev ## Run ruff, mypy and import-linter
@@ -47,10 +47,10 @@ lint: .venv/dev ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/ready ## Measure speed and memory; PEER=path/to/HalideTraceViz compares with it
+bench: .venv/installed ## Measure speed and memory; PEER=path/to/HalideTraceViz compares with it
 	@$(BIN)/python benchmarks/bench.py $${PEER:+--peer "$$PEER"}
 
-pictures: .venv/ready ## Redraw the README's pictures
+pictures: .venv/installed ## Redraw the README's pictures
 	$(VIZ) run blur -s tiled --format gif --out docs/pictures
 	$(VIZ) compare blur --format png --out out/pictures
 	cp out/pictures/blur/compare/animation.png docs/pictures/blur/compare.png
@@ -63,15 +63,9 @@ pictures: .venv/ready ## Redraw the README's pictures
 	@echo 'Setting up .venv. This happens once.' >&2
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable . >&2
+	@$(BIN)/python -m compileall -q harness
 	@touch $@
 
 .venv/dev: .venv/installed
 	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]' >&2
-	@touch $@
-
-# numba notices an edit to a kernel's own file, but not to a file that the kernel draws on.
-KERNELS := $(shell grep -rlE '^@(kernel|inline)' harness --include='*.py') harness/limits.py
-.venv/ready: .venv/installed $(KERNELS)
-	@find harness -name '*.nb[ic]' -delete
-	@$(BIN)/python -m compileall -q harness
 	@touch $@

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from harness.analysis.figures import Figures as Figures
-    from harness.api.runs import Run as Run
-    from harness.api.saved import load as load
-    from harness.api.tracing import run as run
     from harness.comparison.comparing import compare as compare
-    from harness.comparison.gate import accept as accept
-    from harness.comparison.gate import check as check
     from harness.comparison.result import Comparison as Comparison
-    from harness.comparison.verdicts import Verdicts as Verdicts
     from harness.errors import BadInput as BadInput
     from harness.errors import HarnessError as HarnessError
     from harness.errors import PipelineFailed as PipelineFailed
+    from harness.gate.checking import accept as accept
+    from harness.gate.checking import check as check
+    from harness.gate.verdicts import Verdicts as Verdicts
     from harness.limits import Limits as Limits
+    from harness.runs.run import Run as Run
+    from harness.runs.saved import load as load
+    from harness.runs.tracing import run as run
     from harness.scene.style import Style as Style
     from harness.spec.declare import pipeline as pipeline
     from harness.spec.images import image as image
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 # Imported on first use: a worker needs only `pipeline` and `image`, and should start at once.
 _HOMES = {
     "Figures": "analysis.figures",
-    "Run": "api.runs",
-    "load": "api.saved",
-    "run": "api.tracing",
+    "Run": "runs.run",
+    "load": "runs.saved",
+    "run": "runs.tracing",
     "compare": "comparison.comparing",
-    "accept": "comparison.gate",
-    "check": "comparison.gate",
+    "accept": "gate.checking",
+    "check": "gate.checking",
     "Comparison": "comparison.result",
-    "Verdicts": "comparison.verdicts",
+    "Verdicts": "gate.verdicts",
     "build_tutorial": "tutorial.building",
     "Tutorial": "tutorial.building",
     "BadInput": "errors",

@@ -10,6 +10,8 @@ class HarnessError(Exception):
     """Something that the user can put right."""
 
     exit_code = 2
+    worker_traceback = ""
+    """Where in a worker it arose, for --verbose."""
 
 
 class BadInput(HarnessError):
@@ -20,6 +22,12 @@ class PipelineFailed(HarnessError):
     """The user's pipeline raised an error, crashed or passed a limit."""
 
     exit_code = 3
+
+
+class InternalError(HarnessError):
+    """A fault in halide-viz itself."""
+
+    exit_code = 4
 
 
 class LimitPassed(BadInput):

@@ -6,9 +6,11 @@ import hashlib
 import json
 import os
 import re
+import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from harness.errors import BadInput
@@ -56,3 +58,29 @@ def file_name(name: str) -> str:
     if re.fullmatch(r"auto:\w+|\w+(,\w+=\w+)+", name) and len(name) <= 60:
         return plain  # An autoscheduler or a sweep variant: its punctuation carries nothing.
     return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("-")
+
+
+@cache
+def cache_folder(purpose: str) -> Path | None:
+    """Where to keep what is costly to make again, or None where nothing can be written.
+
+    A container may have a read-only home. The temporary folder then serves, but only a part of
+    it that is this user's alone, since what is kept there gets run.
+    """
+    import platformdirs
+
+    with suppress(OSError):
+        return _writable(platformdirs.user_cache_path("halide-viz", appauthor=False) / purpose)
+    with suppress(OSError, AttributeError):  # Windows has no user ids.
+        private = Path(tempfile.gettempdir(), f"halide-viz-cache-{os.getuid()}")
+        private.mkdir(0o700, exist_ok=True)
+        status = private.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o022:
+            return _writable(private / purpose)
+    return None
+
+
+def _writable(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+    return folder

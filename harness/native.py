@@ -10,8 +10,8 @@ import numba
 import numpy as np
 import numpy.typing as npt
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+
+from harness.kernel_cache import KernelCache
 
 Array = npt.NDArray[Any]
 Record = Any
@@ -50,21 +50,10 @@ class _WhileCompiling(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _WhileCompiling())
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba's own readies its whole compiler before it looks on disk, which takes longer than
-    all our kernels do to load. The compiler readies itself again if it is really needed.
-    """
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
-
-
 def kernel(function: _Function) -> _Function:
     """Compile a function on first use, and keep the machine code on disk."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = _Cache(function)
+    dispatcher._cache = KernelCache(function)
     return cast(_Function, dispatcher)
 
 

@@ -9,7 +9,7 @@ import pytest
 from conftest import PRELUDE
 
 import harness
-from harness.comparison.fingerprints import fingerprint_of
+from harness.gate.fingerprints import fingerprint_of
 
 GOOD = """
 @harness.pipeline(size=(16, 16))

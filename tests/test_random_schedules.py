@@ -15,9 +15,10 @@ from conftest import PRELUDE
 from random_pipelines import CACHE_BYTES, draw_case
 
 import harness
-from harness.capture.jobs import Job, Settings
-from harness.capture.runner import Workers
 from harness.spec.origin import Origin
+from harness.spec.request import Request
+from harness.workers.jobs import Job
+from harness.workers.pool import Workers
 
 PROFILE = """
 output = drawn()
@@ -29,7 +30,7 @@ output.realize(drawn.size, hl.get_host_target().with_feature(hl.TargetFeature.Pr
 
 def legal_case(seed):
     """A case that Halide compiles and runs, and what Halide's profiler says of its memory."""
-    imports = "import inspect; from harness.capture.describing import all_funcs\n"
+    imports = "import inspect; from harness.workers.describing import all_funcs\n"
     for attempt in range(30):
         case = draw_case(f"{seed}/{attempt}")
         # In a process of its own, since some schedules crash Halide's compiler.
@@ -52,7 +53,7 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path):
     print(case.source, profile)
     encoding = ("binary", "text")[seed % 2]
     job = Job(
-        "trace", Origin(pipeline_file(case.source)), "chosen", Settings(encoding=encoding), True
+        "trace", Origin(pipeline_file(case.source)), "chosen", Request(encoding=encoding), True
     )
     saved = tmp_path / "trace"
     with Workers() as workers:

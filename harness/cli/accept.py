@@ -11,7 +11,7 @@ from harness.cli import options as shared
 from harness.cli.terminal import Status, complain, say, table, tell
 
 if TYPE_CHECKING:
-    from harness.comparison.verdicts import Verdicts
+    from harness.gate.verdicts import Verdicts
 
 NAME = "accept"
 EXAMPLE = "blur --baselines baselines"
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def scope_of(options: argparse.Namespace) -> dict[str, Any]:
-    from harness.comparison.gate import guarded_files
+    from harness.gate.checking import guarded_files
 
     if not options.pipelines:
         taken = wording.listing(guarded_files(options.baselines)) or "halide-viz's own gallery"
@@ -51,7 +51,7 @@ def scope_of(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def print_verdicts(verdicts: Verdicts) -> int:
-    from harness.comparison.verdicts import CHANGE_HEADER
+    from harness.gate.verdicts import CHANGE_HEADER
 
     for finding in verdicts.notable:
         (complain if finding.error else say)(finding.headline)
@@ -66,7 +66,7 @@ def print_verdicts(verdicts: Verdicts) -> int:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from harness.comparison.gate import accept
+    from harness.gate.checking import accept
 
     with Status() as status:
         verdicts = accept(*options.pipelines, **scope_of(options), on_progress=status)

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from harness.comparison.gate import check
+    from harness.gate.checking import check
 
     with Status() as status:
         verdicts = check(

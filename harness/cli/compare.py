@@ -48,19 +48,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from harness.comparison.comparing import compare
 
-    settings, style = shared.settings_of(options), shared.style_of(options)
+    request, style = shared.request_of(options), shared.style_of(options)
     with Status() as status:
         comparison = compare(
             options.pipeline,
             options.schedule,
-            size=settings.size,
-            params=settings.params,
-            inputs=settings.inputs,
+            size=request.size,
+            params=request.params,
+            inputs=request.inputs,
             time_size=options.time_size,
             timed=not options.no_time,
             tolerance=options.tolerance,
             cache=options.cache,
-            limits=settings.limits,
+            limits=request.limits,
             on_progress=status,
         )
         errors = [(each.attempt.title, each.error) for each in comparison.contenders if each.error]

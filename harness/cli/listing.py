@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import argparse
 
-from harness.api.choosing import list_all
-from harness.capture.runner import Workers
 from harness.cli.terminal import print_json, say, table
 from harness.limits import Limits
+from harness.runs.choosing import list_all
 from harness.spec.origin import AUTO_PREFIX, AUTOSCHEDULERS, gallery_names
+from harness.workers.pool import Workers
 
 NAME = "list"
 EXAMPLE = "blur"

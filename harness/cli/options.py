@@ -10,13 +10,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from harness.api import inputs
-from harness.capture.jobs import Encoding, Settings
 from harness.errors import BadInput, unknown_name
 from harness.limits import Limits
+from harness.runs import inputs
 from harness.scene.style import FORMATS, Style
 from harness.scene.theme import THEMES, VIEWS
 from harness.spec.params import parse_size
+from harness.spec.request import Encoding, Request
 
 PIPELINE_HELP = "a gallery name, my.py, or my.py:name"
 _Value = TypeVar("_Value")
@@ -183,14 +183,14 @@ def limits_of(options: argparse.Namespace) -> Limits:
     )
 
 
-def settings_of(options: argparse.Namespace) -> Settings:
+def request_of(options: argparse.Namespace) -> Request:
     files = dict(options.input or ())
     if len(files) < len(options.input or ()):
         raise BadInput(
             "Say which input each file is for, as in --input a=first.png --input b=second.png."
         )
     encoding: Encoding = getattr(options, "encoding", None) or "binary"
-    return inputs.settings_of(
+    return inputs.request_of(
         options.size, dict(options.param or ()), files, encoding, limits_of(options)
     )
 

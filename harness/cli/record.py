@@ -9,13 +9,13 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from harness.api.runs import Run, with_styles
 from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.terminal import Status, complain, say
 from harness.errors import BadInput
 from harness.files import file_name
 from harness.limits import RECORD_VALUES
+from harness.runs.run import Run, with_styles
 
 NAME = "record"
 EXAMPLE = "-- python lesson.py"
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from harness.capture.recording import program_name, record, silence_explained
+    from harness.recording.program import program_name, record, silence_explained
     from harness.render.contents import write_contents
 
     command = options.command[1:] if options.command[:1] == ["--"] else options.command

@@ -9,12 +9,12 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from harness.api.runs import with_styles
 from harness.cli import options as shared
 from harness.cli import reports, saved
 from harness.cli.run import NO_DISPLAY
 from harness.cli.terminal import Status, complain, tell
 from harness.errors import BadInput
+from harness.runs.run import with_styles
 from harness.scene.style import format_of
 
 NAME = "render"

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import wording
-from harness.api.tracing import Attempt
 from harness.cli.terminal import complain, print_json, say, sentence, table, tell
 from harness.errors import HarnessError
+from harness.runs.tracing import Attempt
 from harness.wording import byte_size, count, percent, ratio
 
 if TYPE_CHECKING:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
-from harness.api.choosing import list_pipelines, select
-from harness.api.runs import prepare_to_draw
-from harness.api.tracing import trace_variants
-from harness.capture.runner import Workers
 from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.terminal import Status, complain, tell
 from harness.errors import BadInput
+from harness.runs.choosing import list_pipelines, select
+from harness.runs.run import prepare_to_draw
+from harness.runs.tracing import trace_variants
+from harness.workers.pool import Workers
 
 NAME = "run"
 EXAMPLE = "blur -s tiled --size 32x32"
@@ -35,13 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    settings, style = shared.settings_of(options), shared.style_of(options)
+    request, style = shared.request_of(options), shared.style_of(options)
     entries = []
     with Workers() as workers, Status() as status:
         variants = select(
-            list_pipelines(workers, options.pipeline, settings.limits), options.schedule
+            list_pipelines(workers, options.pipeline, request.limits), options.schedule
         )
-        attempts = trace_variants(workers, variants, settings, options.cache)
+        attempts = trace_variants(workers, variants, request, options.cache)
         for listing, variant in variants:
             status(f"Tracing {listing.name} / {variant.name}")
             prepare_to_draw(options.format)

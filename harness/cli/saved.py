@@ -7,12 +7,12 @@ import sys
 from pathlib import Path
 
 from harness import wording
-from harness.api.runs import Run
-from harness.api.saved import read_file
 from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.terminal import Status
 from harness.errors import BadInput
+from harness.runs.run import Run
+from harness.runs.saved import read_file
 
 
 def add_run_choice(parser: argparse.ArgumentParser) -> None:

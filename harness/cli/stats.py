@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from harness.api.choosing import list_pipelines, select
-from harness.api.tracing import trace_variants
-from harness.capture.runner import Workers
 from harness.cli import options as shared
 from harness.cli import reports, saved
 from harness.cli.terminal import Status, say
 from harness.errors import BadInput, unknown_name
+from harness.runs.choosing import list_pipelines, select
+from harness.runs.tracing import trace_variants
 from harness.spec.origin import gallery_names, names_pipeline
+from harness.workers.pool import Workers
 
 NAME = "stats"
 EXAMPLE = "blur -s sliding -s tiled"
@@ -53,13 +53,11 @@ def execute(options: argparse.Namespace) -> int:
 def _of_pipeline(options: argparse.Namespace, status: Status) -> list[reports.Entry]:
     if options.run:
         raise BadInput("--run picks a run of a saved trace. For a pipeline, use -s.")
-    settings, entries = shared.settings_of(options), []
+    request, entries = shared.request_of(options), []
     with Workers() as workers:
-        variants = select(
-            list_pipelines(workers, options.source, settings.limits), options.schedule
-        )
+        variants = select(list_pipelines(workers, options.source, request.limits), options.schedule)
         status("Tracing", 0, len(variants))
-        for attempt in trace_variants(workers, variants, settings, options.cache):
+        for attempt in trace_variants(workers, variants, request, options.cache):
             entries.append(reports.entry_of(attempt))
             status("Tracing", len(entries), len(variants))
     return entries

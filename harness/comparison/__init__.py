@@ -1,1 +1,1 @@
-"""Compares schedules with each other, and with their baselines."""
+"""Compares schedules with each other: their results, costs and run times."""

@@ -9,15 +9,16 @@ from itertools import count
 from typing import Any
 
 from harness import wording
-from harness.api.choosing import PipelineLike, ScheduleLike, list_pipelines, only_pipeline, select
-from harness.api.inputs import settings_of
-from harness.api.tracing import OnProgress, trace_variant, trace_variants
-from harness.capture.jobs import Job, Outcome, Settings
-from harness.capture.runner import Workers
 from harness.comparison.outputs import Mismatch, first_divergence, first_mismatch
 from harness.comparison.result import Comparison, Contender
 from harness.comparison.table import Timing
 from harness.limits import Limits
+from harness.runs.choosing import PipelineLike, ScheduleLike, list_pipelines, only_pipeline, select
+from harness.runs.inputs import request_of
+from harness.runs.tracing import OnProgress, trace_variant, trace_variants
+from harness.spec.request import Request
+from harness.workers.jobs import Job, Outcome
+from harness.workers.pool import Workers
 
 
 def compare(
@@ -35,16 +36,16 @@ def compare(
     on_progress: OnProgress = lambda *_: None,
 ) -> Comparison:
     """Trace the schedules, check that each gives the first one's result, and time them."""
-    settings = settings_of(size, params, inputs, limits=limits)
+    request = request_of(size, params, inputs, limits=limits)
     with Workers() as workers:
-        variants = select(list_pipelines(workers, pipeline, settings.limits), schedules)
+        variants = select(list_pipelines(workers, pipeline, request.limits), schedules)
         only_pipeline(variants)
         contenders: list[Contender] = []
         on_progress("Tracing", 0, len(variants))
-        for attempt in trace_variants(workers, variants, settings, cache):
+        for attempt in trace_variants(workers, variants, request, cache):
             contenders.append(Contender(attempt, attempt.error))
             on_progress("Tracing", len(contenders), len(variants))
-        trial = _Trial(workers, Comparison(contenders), settings, tolerance, on_progress)
+        trial = _Trial(workers, Comparison(contenders), request, tolerance, on_progress)
         if trial.running:
             trial.count_inlined_points()
             trial.check_results()
@@ -79,12 +80,12 @@ class _Trial:
         self,
         workers: Workers,
         comparison: Comparison,
-        settings: Settings,
+        request: Request,
         tolerance: float | None,
         on_progress: OnProgress,
     ) -> None:
         self.comparison = comparison
-        self._workers, self._settings = workers, settings
+        self._workers, self._request = workers, request
         self._tolerance, self._on_progress = tolerance, on_progress
         self._expected: tuple[Contender, dict[str, Any]]
 
@@ -95,8 +96,8 @@ class _Trial:
     def _do(self, task: Any, contender: Contender, size: tuple[int, ...] | None) -> Outcome:
         attempt = contender.attempt
         # Otherwise each schedule fuses other multiplies and adds, and rounds in its own way.
-        settings = replace(self._settings, size=size, strict=task == "realize")
-        return self._workers.run(Job(task, attempt.listing.origin, attempt.variant.name, settings))
+        request = replace(self._request, size=size, strict=task == "realize")
+        return self._workers.run(Job(task, attempt.listing.origin, attempt.variant.name, request))
 
     def count_inlined_points(self) -> None:
         """Only a run that stores a Func shows how many points it has, so make one if need be."""
@@ -104,8 +105,8 @@ class _Trial:
         unseen = {name for name, own in funcs if own.may_repeat}
         unseen -= {name for name, own in funcs if own.stores}
         if unseen:
-            first, settings = self.running[0].attempt, replace(self._settings, at_root=unseen)
-            census = trace_variant(self._workers, first.listing, first.variant, settings)
+            first, request = self.running[0].attempt, replace(self._request, at_root=unseen)
+            census = trace_variant(self._workers, first.listing, first.variant, request)
             self.comparison.census = None if census.error else census.figures
 
     def check_results(self) -> None:
@@ -156,9 +157,9 @@ class _Trial:
             contender.mismatch = self._traced_back(found, reference, contender)
 
     def _traced_back(self, mismatch: Mismatch, *pair: Contender) -> Mismatch:
-        settings = replace(self._settings, size=tuple(mismatch.size), strict=True)
+        request = replace(self._request, size=tuple(mismatch.size), strict=True)
         expected, actual = (
-            trace_variant(self._workers, each.attempt.listing, each.attempt.variant, settings).run
+            trace_variant(self._workers, each.attempt.listing, each.attempt.variant, request).run
             for each in pair
         )
         if expected and actual and mismatch.first_func is None:

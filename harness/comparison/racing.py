@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.api.runs import Run, with_styles
 from harness.comparison.table import Table
+from harness.runs.run import Run, with_styles
 from harness.scene.style import Style, format_of
 
 if TYPE_CHECKING:

@@ -11,13 +11,13 @@ import msgspec
 
 from harness import wording
 from harness.analysis.figures import Figures
-from harness.api.runs import Run, inline_gif
-from harness.api.tracing import Attempt
 from harness.comparison.outputs import Mismatch
 from harness.comparison.racing import MOST_ANIMATED, write_race
 from harness.comparison.table import Table, Timing, tradeoff_table
 from harness.errors import HarnessError, unknown_name
 from harness.files import PathLike, file_name, json_text, write_file
+from harness.runs.run import Run, inline_gif
+from harness.runs.tracing import Attempt
 from harness.scene.style import Style
 
 if TYPE_CHECKING:

@@ -8,20 +8,20 @@ from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
-from harness.api.choosing import PipelineLike
-from harness.api.tracing import OnProgress
-from harness.capture.runner import Workers
-from harness.capture.shipping import origin_of
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import PathLike, file_name
 from harness.limits import Limits
+from harness.runs.choosing import PipelineLike
+from harness.runs.tracing import OnProgress
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin, find_origin, gallery_names
+from harness.spec.pickling import origin_of
 from harness.tutorial.lessons import course, from_docstrings
 from harness.tutorial.manifest import Manifest
 from harness.tutorial.pages import write_pages
 from harness.tutorial.studio import Shot, Studio, Unit, shots_of
 from harness.tutorial.subjects import Subject
+from harness.workers.pool import Workers
 
 
 @dataclass

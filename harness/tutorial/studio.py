@@ -9,23 +9,24 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.analysis.figures import Figures
-from harness.api.runs import Run
-from harness.api.tracing import OnProgress, trace_variant
-from harness.capture.jobs import Job, Settings
-from harness.capture.runner import Workers
 from harness.comparison.racing import write_race
 from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import file_name
 from harness.limits import Limits
+from harness.runs.run import Run
+from harness.runs.tracing import OnProgress, trace_variant
 from harness.scene.listings import listings_of
 from harness.scene.style import Style
 from harness.scene.theme import THEMES
 from harness.spec.declare import Code, Variant
 from harness.spec.origin import Listing, Origin
+from harness.spec.request import Request
 from harness.tutorial.lessons import Lesson
 from harness.tutorial.manifest import Manifest
 from harness.tutorial.subjects import Subject, digest, subject_of
+from harness.workers.jobs import Job
+from harness.workers.pool import Workers
 
 _BLOG, _PRINT = Style(frame_size=(960, 540)), Style(theme="light")
 
@@ -87,7 +88,7 @@ def shots_of(units: Sequence[Unit]) -> list[Shot]:
 class Studio:
     def __init__(self, workers: Workers, manifest: Manifest, limits: Limits) -> None:
         self._workers, self._manifest = workers, manifest
-        self._settings = Settings(limits=limits, note_files=True)
+        self._request = Request(limits=limits, note_files=True)
         self._runs: dict[Shot, Run] = {}
         self.takes: dict[Shot, Take] = {}
         self.failures: dict[Shot, HarnessError] = {}
@@ -97,7 +98,7 @@ class Studio:
         name = f"pipelines {digest(self._place(origin), origin.name or '', origin.pickled or b'')}"
         subjects = self._manifest.recall(name, "", list[Subject])
         if subjects is None:
-            outcome = self._workers.run(Job("list", origin, settings=self._settings))
+            outcome = self._workers.run(Job("list", origin, request=self._request))
             if outcome.error:
                 raise outcome.error
             subjects = [subject_of(listing) for listing in outcome.listings]
@@ -136,7 +137,7 @@ class Studio:
         return os.path.relpath(origin.path, self._manifest.folder) if origin.path else ""
 
     def _key(self, shot: Shot) -> str:
-        cut_at = str(self._settings.limits.values)
+        cut_at = str(self._request.limits.values)
         return digest(self._place(shot.origin), shot.title, shot.fingerprint, cut_at)
 
     def _joint_key(self, unit: Unit) -> str:
@@ -145,7 +146,7 @@ class Studio:
     def _trace(self, shot: Shot) -> tuple[Run, list[Path]]:
         listing = Listing(shot.origin.name or "", shot.origin, Code(), "", [], {})
         variant = Variant(shot.schedule, shot.schedule)
-        attempt = trace_variant(self._workers, listing, variant, self._settings)
+        attempt = trace_variant(self._workers, listing, variant, self._request)
         if attempt.error or attempt.run is None:
             raise attempt.error or AssertionError()
         if not attempt.run.drawable:

@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from harness.capture.calling import Call, Index, Opaque, Term, calls_in, index_of
-from harness.capture.serialized import Node
+from harness.subject.calling import Call, Index, Opaque, Term, calls_in, index_of
+from harness.subject.serialized import Node
 from harness.trace.notes import FuncNote
 
 _MOST_CALLS = 100_000

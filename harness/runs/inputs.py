@@ -7,25 +7,25 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.capture.jobs import Encoding, Settings
 from harness.errors import BadInput
 from harness.limits import Limits
 from harness.spec.params import Picture
+from harness.spec.request import Encoding, Request
 
 if TYPE_CHECKING:
     pass
 
 
-def settings_of(
+def request_of(
     size: Sequence[int] | None = None,
     params: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
     encoding: Encoding = "binary",
     limits: Limits | None = None,
-) -> Settings:
+) -> Request:
     """An input is a numpy array, or the path of a picture or .npy file."""
     arrays = {name: _read_input(each) for name, each in (inputs or {}).items()}
-    return Settings(
+    return Request(
         None if size is None else tuple(size),
         dict(params or {}),
         arrays,

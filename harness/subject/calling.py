@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from harness.capture.serialized import Node
+from harness.subject.serialized import Node
 from harness.trace.notes import FuncNote
 
 _IMAGE_CALL, _FUNC_CALL = 0, 4

@@ -15,14 +15,14 @@ from typing import Any
 import halide as hl
 from filelock import FileLock
 
-from harness.capture import describing
-from harness.capture.describing import Description, buffer_note, enlargement
-from harness.capture.hooks import find_hooks
-from harness.capture.lifetimes import keep_arrays_alive
-from harness.capture.targets import with_tracing, without_gpu, without_tracing
 from harness.errors import PipelineFailed
+from harness.subject.targets import with_tracing, without_gpu, without_tracing
 from harness.trace.names import plain_names
 from harness.trace.notes import BufferNote, Note, RemarkNote, RunNote
+from harness.workers import describing
+from harness.workers.describing import Description, buffer_note, enlargement
+from harness.workers.hooks import find_hooks
+from harness.workers.lifetimes import keep_arrays_alive
 
 _SCHEDULING = re.compile(
     r"\.(compute_\w+|store_\w+|split|tile|fuse|reorder\w*|vectorize|unroll|parallel|bound\w*|"

@@ -8,23 +8,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.api.choosing import PipelineLike, ScheduleLike, list_all, name_of, select
-from harness.api.inputs import settings_of
-from harness.api.tracing import OnProgress, trace_variant
-from harness.capture.jobs import Settings
-from harness.capture.runner import Workers
-from harness.comparison.baselines import (
+from harness.errors import BadInput, HarnessError
+from harness.files import PathLike, file_name
+from harness.gate.baselines import (
     Baseline,
     DamagedBaseline,
     baseline_of,
     read_baseline,
     write_baseline,
 )
-from harness.comparison.changes import acceptable, changes_between
-from harness.comparison.verdicts import Finding, Verdicts
-from harness.errors import BadInput, HarnessError
-from harness.files import PathLike, file_name
+from harness.gate.changes import acceptable, changes_between
+from harness.gate.verdicts import Finding, Verdicts
 from harness.limits import Limits
+from harness.runs.choosing import PipelineLike, ScheduleLike, list_all, name_of, select
+from harness.runs.inputs import request_of
+from harness.runs.tracing import OnProgress, trace_variant
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import (
     AUTOSCHEDULERS,
@@ -33,6 +31,8 @@ from harness.spec.origin import (
     gallery_folder,
     gallery_names,
 )
+from harness.spec.request import Request
+from harness.workers.pool import Workers
 
 
 @dataclass
@@ -149,8 +149,8 @@ class _Scope:
         size = list(self.size) if self.size else case.old.given_size if case.old else None
         params = {name: str(value) for name, value in (self.params or {}).items()}
         params = params or (case.old.given_params if case.old else {})
-        settings: Settings = replace(settings_of(size, params, limits=self.limits), portable=True)
-        attempt = trace_variant(workers, case.listing, case.variant, settings, keep_outputs=True)
+        request: Request = replace(request_of(size, params, limits=self.limits), portable=True)
+        attempt = trace_variant(workers, case.listing, case.variant, request, keep_outputs=True)
         if attempt.error or attempt.run is None:
             case.error = attempt.error
         else:

@@ -16,21 +16,22 @@ from typing import TYPE_CHECKING
 import halide as hl
 
 from harness import wording
-from harness.capture import atomics, blame, jobs
-from harness.capture.dependencies import FilesRead
-from harness.capture.jobs import Job, Outcome
-from harness.capture.lifetimes import keep_arrays_alive
-from harness.capture.targets import with_tracing, without_gpu, without_tracing
 from harness.errors import BadInput, HarnessError, PipelineFailed
 from harness.limits import PHASE_SECONDS
 from harness.spec.declare import Code
 from harness.spec.loading import list_pipelines, load_algorithms, variants_of
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
+from harness.subject import atomics
+from harness.subject.targets import with_tracing, without_gpu, without_tracing
 from harness.trace.names import plain_names
 from harness.trace.notes import RemarkNote, RunNote
+from harness.workers import blame, jobs
+from harness.workers.dependencies import FilesRead
+from harness.workers.jobs import Job, Outcome
+from harness.workers.lifetimes import keep_arrays_alive
 
 if TYPE_CHECKING:
-    from harness.capture.building import Built
+    from harness.workers.building import Built
 
 _TIMING_SECONDS, _FEWEST_TIMINGS, _MOST_TIMINGS = 0.3, 7, 201
 
@@ -61,13 +62,13 @@ class _Worker:
         self._spilled_trace = folder / "trace"
         self._phase = ""
         self._code = Code()
-        self._files_read = FilesRead(folder) if job.settings.note_files else None
+        self._files_read = FilesRead(folder) if job.request.note_files else None
 
     def _enter(self, phase: str) -> None:
         """Start a phase's clock. The watchdog is a C thread, so it needs no GIL."""
         self._phase = phase
         (self._folder / jobs.PHASE_FILE).write_text(phase)
-        seconds = self._job.settings.limits.timeout or PHASE_SECONDS[phase]
+        seconds = self._job.request.limits.timeout or PHASE_SECONDS[phase]
         faulthandler.dump_traceback_later(seconds, exit=True, file=self._stack_file)
 
     def work(self) -> None:
@@ -81,8 +82,8 @@ class _Worker:
             return
 
         # Listing needs no numpy, which these import.
-        from harness.capture.autoscheduling import autoschedule
-        from harness.capture.building import build
+        from harness.workers.autoscheduling import autoschedule
+        from harness.workers.building import build
 
         (algorithm, *_), _ = load_algorithms(job.origin)
         variants = {variant.name: variant for variant in variants_of(algorithm)}
@@ -90,11 +91,11 @@ class _Worker:
             job.variant.removeprefix(AUTO_PREFIX)
         )
         self._code = variant.code if variant.code.source else algorithm.code
-        built = build(algorithm, variant, job.settings, target, timed=job.task == "time")
+        built = build(algorithm, variant, job.request, target, timed=job.task == "time")
         self.outcome.size = built.size
 
         self._enter("compiling")
-        if variant.name.startswith(AUTO_PREFIX) and not job.settings.at_root:
+        if variant.name.startswith(AUTO_PREFIX) and not job.request.at_root:
             autoschedule(built, variant.name.removeprefix(AUTO_PREFIX), target)
         if job.task == "trace":
             run = RunNote(
@@ -106,7 +107,7 @@ class _Worker:
                 if not atomics.is_tracing_bug(error):
                     raise
                 with atomics.unguarded():
-                    plain = build(algorithm, variant, job.settings, target, timed=False)
+                    plain = build(algorithm, variant, job.request, target, timed=False)
                 plain.remarks.append(atomics.REMARK)
                 self._trace(plain, target, run, variant.code.summary)
         if job.task != "trace" or job.keep_outputs:
@@ -121,19 +122,19 @@ class _Worker:
 
         os.environ.pop("HL_TRACE_FILE", None)
         host = hl.get_host_target()
-        if self._job.settings.portable:
+        if self._job.request.portable:
             features = "-sse41" if host.arch == hl.TargetArch.X86 else ""
             portable = "-".join([*host.to_string().split("-")[:3], f"strict_float{features}"])
             os.environ["HL_JIT_TARGET"] = os.environ["HL_TARGET"] = portable
             hl.get_host_target = lambda: hl.Target(portable)
         target = without_gpu(without_tracing(hl.get_jit_target_from_environment()))
-        strict = self._job.settings.strict
+        strict = self._job.request.strict
         return target.with_feature(hl.TargetFeature.StrictFloat) if strict else target
 
     def _trace(self, built: Built, target: hl.Target, run: RunNote, caption: str) -> None:
-        from harness.capture.binding import bind_buffers
-        from harness.capture.describing import buffer_note, describe
-        from harness.capture.hooks import find_hooks
+        from harness.workers.binding import bind_buffers
+        from harness.workers.describing import buffer_note, describe
+        from harness.workers.hooks import find_hooks
 
         description = describe(built.pipeline, target, run, built.written)
         description.code.caption = caption
@@ -150,12 +151,12 @@ class _Worker:
         buffers = bind_buffers(built, description.structure.parameters, with_tracing(target))
 
         self._enter("running")
-        if self._job.settings.encoding == "binary":
+        if self._job.request.encoding == "binary":
             pipe = Path(f"/dev/fd/{self._descriptor}")
             os.environ["HL_TRACE_FILE"] = str(pipe if pipe.exists() else self._spilled_trace)
         # Without hooks, Halide prints text events through sys.stdout, along with hl.print.
         pipe_text = os.fdopen(self._descriptor, "w", 1, "utf-8", closefd=False)
-        unhooked_text = hooks is None and self._job.settings.encoding == "text"
+        unhooked_text = hooks is None and self._job.request.encoding == "text"
         with (
             contextlib.redirect_stdout(pipe_text if unhooked_text else sys.stdout),
             description.running(hooks) as closing,
@@ -165,9 +166,9 @@ class _Worker:
             built.pipeline.realize([buffer for _, buffer in buffers], with_tracing(target))
 
     def _realize(self, built: Built, target: hl.Target) -> None:
-        from harness.capture.binding import bind_buffers, output_arrays
-        from harness.capture.describing import GPU_MESSAGE
-        from harness.capture.structure import read_structure
+        from harness.subject.structure import read_structure
+        from harness.workers.binding import bind_buffers, output_arrays
+        from harness.workers.describing import GPU_MESSAGE
 
         self._enter("compiling")
         structure = read_structure(built.pipeline)

@@ -2,36 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from harness.errors import HarnessError
-from harness.limits import Limits
 from harness.spec.origin import Listing, Origin
-
-Encoding = Literal["binary", "text"]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How to build and run a pipeline, whatever its schedule."""
-
-    size: tuple[int, ...] | None = None
-    params: dict[str, Any] = field(default_factory=dict)
-    inputs: dict[str, Any] = field(default_factory=dict, repr=False)
-    """Arrays by the name of their input. The name "" stands for the first input."""
-    encoding: Encoding = "binary"
-    portable: bool = False
-    """Compile for 128-bit vectors and strict floats, so that every machine gives the same."""
-    strict: bool = False
-    """Round floats as written, with no fused or reordered operations."""
-    limits: Limits = field(default_factory=Limits)
-    note_files: bool = False
-    """Fill the outcome's `files_read`."""
-    at_root: Set[str] = frozenset()
-    """In place of the variant's schedule, compute these Funcs at the root."""
+from harness.spec.request import Request
 
 
 @dataclass(frozen=True)
@@ -39,7 +16,7 @@ class Job:
     task: Literal["list", "trace", "realize", "time"]
     origin: Origin
     variant: str = ""
-    settings: Settings = field(default_factory=Settings)
+    request: Request = field(default_factory=Request)
     keep_outputs: bool = False
     """After tracing, also run untraced and return the outputs."""
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import halide as hl
 
-from harness.capture.binding import input_shape, output_shape
-from harness.capture.building import Built
-from harness.capture.structure import read_structure
 from harness.errors import PipelineFailed
+from harness.subject.structure import read_structure
+from harness.workers.binding import input_shape, output_shape
+from harness.workers.building import Built
 
 # Fixed, so that the schedule is the same on every machine. It matches the simulated workers.
 _CORES = "4"

@@ -6,13 +6,14 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from harness.capture.jobs import Job, Settings
-from harness.capture.runner import Workers
-from harness.capture.shipping import origin_of
 from harness.errors import BadInput
 from harness.limits import Limits
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import Listing, find_origin
+from harness.spec.pickling import origin_of
+from harness.spec.request import Request
+from harness.workers.jobs import Job
+from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
     pass
@@ -32,7 +33,7 @@ def list_pipelines(workers: Workers, pipeline: PipelineLike, limits: Limits) -> 
     origin = (
         origin_of(pipeline) if isinstance(pipeline, Algorithm) else find_origin(os.fspath(pipeline))
     )
-    outcome = workers.run(Job("list", origin, settings=Settings(limits=limits)))
+    outcome = workers.run(Job("list", origin, request=Request(limits=limits)))
     if outcome.error:
         workers.relay(outcome.log)
         raise outcome.error

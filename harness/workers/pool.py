@@ -17,17 +17,17 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 from harness import wording
-from harness.capture import blame, jobs
-from harness.capture.jobs import Job, Outcome
-from harness.capture.processes import describe_exit, kill_group
 from harness.errors import PipelineFailed
 from harness.limits import PHASE_SECONDS
+from harness.workers import blame, jobs
+from harness.workers.jobs import Job, Outcome
+from harness.workers.processes import describe_exit, kill_group
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 # The parent's import path, so that a folder in the working directory cannot shadow a package.
-_START = "import sys; sys.path[:] = sys.argv[2:]; from harness.capture.worker import main; main()"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from harness.workers.worker import main; main()"
 _WARNING = r"Warning\b|.*:\d+: \w*Warning: "  # Halide's own, or through Python.
 _REAL_THREADS = 4  # At least, so that races show on a small machine too.
 
@@ -124,7 +124,7 @@ def _explain_death(job: Job, folder: Path, status: int) -> PipelineFailed:
     frames = re.findall(r'File "(.+)", line (\d+)', stack)
     place = blame.quote_innermost((file, int(line)) for file, line in frames)
     if stack.startswith("Timeout"):
-        seconds = job.settings.limits.timeout or PHASE_SECONDS[phase]
+        seconds = job.request.limits.timeout or PHASE_SECONDS[phase]
         return PipelineFailed(
             f"Timed out: the pipeline was still {phase} after {seconds:g} seconds. "
             f"--timeout raises the limit.{place}"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harness import wording
-from harness.comparison.baselines import Baseline
-from harness.comparison.fingerprints import Fingerprint
+from harness.gate.baselines import Baseline
+from harness.gate.fingerprints import Fingerprint
 
 Verdict = Literal["better", "worse", "changed"]
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import halide as hl
 
 from harness import wording
-from harness.capture import lowered
-from harness.capture.hooks import Hooks
-from harness.capture.pasting import Definitions, note_inlining
-from harness.capture.structure import Structure, read_structure
-from harness.capture.targets import without_tracing
 from harness.errors import PipelineFailed
+from harness.subject import lowered
+from harness.subject.pasting import Definitions, note_inlining
+from harness.subject.structure import Structure, read_structure
+from harness.subject.targets import without_tracing
 from harness.trace.notes import BufferNote, CodeNote, Note, RunNote, as_tags
+from harness.workers.hooks import Hooks
 
 _LONGEST_STATEMENT = 400_000
 

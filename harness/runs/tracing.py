@@ -9,7 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from harness.api.choosing import (
+from harness.errors import BadInput, HarnessError, PipelineFailed
+from harness.files import file_name
+from harness.limits import Limits
+from harness.runs.choosing import (
     PipelineLike,
     ScheduleLike,
     list_pipelines,
@@ -17,16 +20,14 @@ from harness.api.choosing import (
     only_pipeline,
     select,
 )
-from harness.api.inputs import settings_of
-from harness.api.runs import Run
-from harness.capture.jobs import Encoding, Job, Outcome, Settings
-from harness.capture.runner import Workers
-from harness.errors import BadInput, HarnessError, PipelineFailed
-from harness.files import file_name
-from harness.limits import Limits
+from harness.runs.inputs import request_of
+from harness.runs.run import Run
 from harness.scene.style import Style
 from harness.spec.declare import Variant
 from harness.spec.origin import Listing
+from harness.spec.request import Encoding, Request
+from harness.workers.jobs import Job, Outcome
+from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
     from harness.analysis.figures import Figures
@@ -84,14 +85,14 @@ class Attempt:
 def trace_variants(
     workers: Workers,
     variants: Sequence[tuple[Listing, Variant]],
-    settings: Settings,
+    request: Request,
     cache: int | None = None,
     keep_outputs: bool = False,
 ) -> Iterator[Attempt]:
     """Trace on all cores. A variant that fails does not stop the others."""
 
     def attempt(pair: tuple[Listing, Variant]) -> Attempt:
-        return trace_variant(workers, *pair, settings, cache, keep_outputs)
+        return trace_variant(workers, *pair, request, cache, keep_outputs)
 
     return workers.each(attempt, variants)
 
@@ -100,7 +101,7 @@ def trace_variant(
     workers: Workers,
     listing: Listing,
     variant: Variant,
-    settings: Settings,
+    request: Request,
     cache: int | None = None,
     keep_outputs: bool = False,
 ) -> Attempt:
@@ -111,11 +112,11 @@ def trace_variant(
         from harness.trace.runs import read_runs
 
         warm_up()
-        traces.extend(read_runs(stream, settings.limits).traces)
+        traces.extend(read_runs(stream, request.limits).traces)
 
     try:
         outcome = workers.run(
-            Job("trace", listing.origin, variant.name, settings, keep_outputs), read
+            Job("trace", listing.origin, variant.name, request, keep_outputs), read
         )
     except BadInput as error:  # Its trace passed a limit.
         outcome = Outcome(PipelineFailed(str(error)))
@@ -130,7 +131,7 @@ def trace_variant(
 
 
 def copy_trace(
-    workers: Workers, listing: Listing, variant: Variant, settings: Settings, sink: BinaryIO
+    workers: Workers, listing: Listing, variant: Variant, request: Request, sink: BinaryIO
 ) -> Outcome:
     """Pass a variant's trace on as Halide writes it."""
 
@@ -138,10 +139,10 @@ def copy_trace(
         copied = 0
         while block := stream.read1(1 << 20):
             copied += sink.write(block)
-            if copied > settings.limits.trace_bytes:
-                raise PipelineFailed(str(settings.limits.too_many_bytes()))
+            if copied > request.limits.trace_bytes:
+                raise PipelineFailed(str(request.limits.too_many_bytes()))
 
-    return workers.run(Job("trace", listing.origin, variant.name, settings), copy)
+    return workers.run(Job("trace", listing.origin, variant.name, request), copy)
 
 
 def run(
@@ -156,9 +157,9 @@ def run(
     limits: Limits | None = None,
 ) -> Run:
     """Trace one schedule of a pipeline, by default its first, and keep its untraced outputs."""
-    settings = settings_of(size, params, inputs, encoding, limits)
+    request = request_of(size, params, inputs, encoding, limits)
     with Workers() as workers:
-        listings = list_pipelines(workers, pipeline, settings.limits)
+        listings = list_pipelines(workers, pipeline, request.limits)
         name = name_of(schedule) if schedule else None
         variants = select(listings, [name] if name else None)
         only_pipeline(variants)
@@ -166,7 +167,7 @@ def run(
             raise BadInput(
                 f"{name} is a sweep. Name one of: {', '.join(v.name for _, v in variants)}."
             )
-        attempt = trace_variant(workers, *variants[0], settings, cache, keep_outputs=True)
+        attempt = trace_variant(workers, *variants[0], request, cache, keep_outputs=True)
     if attempt.error or attempt.run is None:
         raise attempt.error or AssertionError()
     return attempt.run

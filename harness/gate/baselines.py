@@ -13,11 +13,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from harness.api.runs import Run
-from harness.api.tracing import Attempt
-from harness.comparison.fingerprints import Fingerprint, fingerprint_of
 from harness.errors import BadInput
 from harness.files import json_text, write_file
+from harness.gate.fingerprints import Fingerprint, fingerprint_of
+from harness.runs.run import Run
+from harness.runs.tracing import Attempt
 from harness.trace.events import LOAD
 from harness.trace.model import STORE_KINDS, Trace, TracedFunc
 from harness.trace.notes import FuncNote

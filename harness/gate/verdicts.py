@@ -9,8 +9,8 @@ from typing import Literal
 from xml.etree import ElementTree
 
 from harness import wording
-from harness.comparison.changes import Change
 from harness.errors import HarnessError
+from harness.gate.changes import Change
 
 Status = Literal[
     "same", "allowed", "changed", "missing", "orphaned", "failed", "written", "removed"

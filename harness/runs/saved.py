@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from harness.api.runs import Run
 from harness.errors import BadInput
 from harness.files import PathLike
 from harness.limits import Limits
+from harness.runs.run import Run
 
 if TYPE_CHECKING:
     from harness.trace.runs import Runs

@@ -14,17 +14,17 @@ from typing import Any
 import halide as hl
 
 from harness import wording
-from harness.capture.describing import all_funcs
-from harness.capture.jobs import Settings
-from harness.capture.lifetimes import on_creation
-from harness.capture.pasting import Definitions
 from harness.errors import BadInput, PipelineFailed, unknown_name
 from harness.spec.declare import Algorithm, Size, Variant
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.loading import default_params
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
+from harness.spec.request import Request
+from harness.subject.pasting import Definitions
 from harness.trace.names import plain_names
+from harness.workers.describing import all_funcs
+from harness.workers.lifetimes import on_creation
 
 _SCHEDULABLE = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var)
 _FUNCTION_EXTENT, _GENERATOR_EXTENT, _TIMED_POINTS = 16, 32, 1 << 20
@@ -46,17 +46,17 @@ class Built:
 
 
 def build(
-    algorithm: Algorithm, variant: Variant, settings: Settings, target: hl.Target, timed: bool
+    algorithm: Algorithm, variant: Variant, request: Request, target: hl.Target, timed: bool
 ) -> Built:
     schedule = algorithm.schedules.get(variant.schedule)
     own = inspect.signature(schedule).parameters if schedule else {}
     asked = {name: each for name, each in variant.params.items() if name not in own}
-    if swept := [name for name in settings.params if f",{name}=" in variant.name]:
+    if swept := [name for name in request.params if f",{name}=" in variant.name]:
         raise BadInput(
             f"{variant.schedule} sweeps {swept[0]}, so --param cannot set it. "
             f"Pick a variant, as in -s {variant.name}."
         )
-    asked |= settings.params
+    asked |= request.params
     defaults = default_params(algorithm)
     is_generator = isinstance(algorithm.function, type)
     given = {name: read_param(name, each, defaults.get(name)) for name, each in asked.items()}
@@ -65,13 +65,13 @@ def build(
     scalar_values = {name: given.pop(name) for name in others}
     params = defaults | given
 
-    supply = Supply(settings.inputs, settings.limits.points)
+    supply = Supply(request.inputs, request.limits.points)
     SUPPLY.set(supply)
     images: list[hl.ImageParam] = []
     on_creation(hl.ImageParam, lambda image, *_: images.append(image))
     scalars: dict[str, hl.Param] = {}
     on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
-    size = settings.size or _choose_size(algorithm, params, timed)
+    size = request.size or _choose_size(algorithm, params, timed)
     remarks: list[str] = []
     if is_generator:
         pipeline, named = _generate(algorithm, variant, given, target, remarks)
@@ -108,9 +108,9 @@ def build(
     for halide_name, name in plain_names(by_name.keys() - hidden).items():
         named[name.replace("$", "_")] = by_name[halide_name]
     built = Built(pipeline, size, output_size, supply, named, remarks=remarks)
-    for name in settings.at_root:
+    for name in request.at_root:
         named[name.replace("$", "_")].compute_root()
-    if schedule and not settings.at_root:
+    if schedule and not request.at_root:
         _apply(schedule, variant, built)
     if not variant.name.startswith(AUTO_PREFIX):
         built.source = _shown_source(algorithm, variant)

@@ -15,10 +15,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from harness.capture.processes import kill_tree
 from harness.errors import BadInput
 from harness.limits import Limits
 from harness.trace.runs import Runs, read_runs
+from harness.workers.processes import kill_tree
 
 
 def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, int]:

@@ -1,6 +1,6 @@
 """Python runs this as it starts, in every process of a recorded program.
 
-It waits for the program to import Halide, and then has `harness.capture.intercepting` wrap it.
+It waits for the program to import Halide, and then has `harness.recording.intercepting` wrap it.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def _wrap() -> None:
         entry for entry in path if entry.startswith(sys.base_prefix) and "-packages" not in entry
     ]
     try:
-        importlib.import_module("harness.capture.intercepting").intercept()
+        importlib.import_module("harness.recording.intercepting").intercept()
     except Exception as error:  # Another Python or Halide: the plain trace still works.
         print(f"halide-viz: recording Halide's own trace only ({error!r}).", file=sys.stderr)
     finally:

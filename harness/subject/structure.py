@@ -9,9 +9,9 @@ from typing import Any
 
 import halide as hl
 
-from harness.capture import calling
-from harness.capture.pasting import Definitions
-from harness.capture.serialized import Node
+from harness.subject import calling
+from harness.subject.pasting import Definitions
+from harness.subject.serialized import Node
 from harness.trace.notes import BufferNote, FuncNote
 
 # Values of the enums in Halide's serialization schema.

@@ -9,11 +9,11 @@ import halide as hl
 import numpy as np
 
 from harness import wording
-from harness.capture.building import Built
-from harness.capture.describing import enlargement
 from harness.errors import PipelineFailed
 from harness.spec.buffers import numbers_of
 from harness.trace.names import plain_names
+from harness.workers.building import Built
+from harness.workers.describing import enlargement
 
 
 def output_shape(built: Built, output: hl.Func) -> list[int]:

@@ -1,0 +1,1 @@
+"""The regression gate: baselines, and what changed since they were written."""

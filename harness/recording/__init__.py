@@ -1,0 +1,1 @@
+"""Runs an unchanged program, and collects the pipelines that it runs."""

@@ -1,0 +1,31 @@
+"""A command's options, on their way down to the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from harness.limits import Limits
+
+Encoding = Literal["binary", "text"]
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to build and run a pipeline, whatever its schedule."""
+
+    size: tuple[int, ...] | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    inputs: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Arrays by the name of their input. The name "" stands for the first input."""
+    encoding: Encoding = "binary"
+    portable: bool = False
+    """Compile for 128-bit vectors and strict floats, so that every machine gives the same."""
+    strict: bool = False
+    """Round floats as written, with no fused or reordered operations."""
+    limits: Limits = field(default_factory=Limits)
+    note_files: bool = False
+    """Fill the outcome's `files_read`."""
+    at_root: Set[str] = frozenset()
+    """In place of the variant's schedule, compute these Funcs at the root."""

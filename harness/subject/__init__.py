@@ -1,0 +1,1 @@
+"""Reads and rewrites a serialized pipeline. Only a worker runs this code."""
