@@ -1,4 +1,4 @@
-"""Draws a listing of code, with the lines of the Func that is being stored marked."""
+"""Draws a block of code, with the lines of the Func that is being stored marked."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import re
 from harness.native import Array
 from harness.render import pen as draw
 from harness.render.pen import Pen
+from harness.scene.code import Stage
 from harness.scene.geometry import Rect
-from harness.scene.layout import Card
-from harness.scene.listings import Stage
+from harness.scene.layout import CodeCard
 from harness.scene.theme import Theme, mix
 
 _QUIET = re.compile(
@@ -19,11 +19,11 @@ _KEPT_PICTURES = 64
 
 
 class CardPainter:
-    def __init__(self, card: Card, theme: Theme, pen: Pen) -> None:
+    def __init__(self, card: CodeCard, theme: Theme, pen: Pen) -> None:
         self._card, self._theme, self._pen = card, theme, pen
         self._margin = round(0.9 * card.font_size)
         self._columns, self._rows = card.columns, card.rows
-        self._lines = card.listing.wrapped(card.columns)
+        self._lines = card.block.wrapped(card.columns)
         self._pictures: dict[tuple[int, ...], Array] = {}
         self._marked: tuple[int, ...] | None = None
 
@@ -49,7 +49,7 @@ class CardPainter:
         )
         image = area.copy()
         draw.rounded(image, Rect(0, 0, card.box.width, card.box.height), theme.card, size // 2)
-        # A long listing scrolls to the marked line, and drops the indent that all in view share.
+        # A long block scrolls to the marked line, and drops the indent that all in view share.
         first = (
             min(max(marked[-1] + 2 - self._rows, 0), max(len(self._lines) - self._rows, 0))
             if marked
@@ -57,7 +57,7 @@ class CardPainter:
         )
         shown = self._lines[first : first + self._rows]
         indent = min(len(line.text) - len(line.text.lstrip()) for line in shown)
-        title = card.listing.title.capitalize()
+        title = card.block.title.capitalize()
         if len(shown) < len(self._lines):
             title += f", lines {first + 1}–{first + len(shown)} of {len(self._lines)}"
         self._pen.text(

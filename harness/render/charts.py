@@ -15,7 +15,7 @@ from harness.render import pen as draw
 from harness.render.encoding import write_png
 from harness.render.opencv import cv2
 from harness.render.pen import Pen
-from harness.scene.geometry import Point, Rect
+from harness.scene.geometry import Pixel, Rect
 from harness.scene.style import Style
 from harness.scene.theme import THEMES, Theme
 
@@ -55,7 +55,7 @@ def write_chart(
     low, high = min(sizes).bit_length() - 1, max(sizes).bit_length()
     top = max([1.5, *(point.ratio for point in points)]) * 1.08
 
-    def place(memory: float, ratio: float) -> Point:
+    def place(memory: float, ratio: float) -> Pixel:
         across = (math.log2(memory) - low + 1 if memory else 0) / (high - low + 1)
         up = math.log(max(ratio, 1)) / math.log(top)
         return _PLOT.x + 30 + round(across * (_PLOT.width - 90)), _PLOT.bottom - 30 - round(
@@ -94,7 +94,7 @@ def write_chart(
         theme.muted,
     )
 
-    groups: dict[Point, list[ChartPoint]] = {}
+    groups: dict[Pixel, list[ChartPoint]] = {}
     for point in sorted(points, key=lambda point: point.seconds or math.inf):
         groups.setdefault(place(point.memory, point.ratio), []).append(point)
     fastest = min(
@@ -109,7 +109,7 @@ def write_chart(
 
 def _mark(
     image: Array,
-    centre: Point,
+    centre: Pixel,
     group: list[ChartPoint],
     fastest: float | None,
     taken: list[Rect],

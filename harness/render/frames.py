@@ -16,7 +16,7 @@ from harness.render.counters import Counters
 from harness.render.opencv import cv2
 from harness.render.pen import Pen
 from harness.scene.clock import NO_WORKER
-from harness.scene.geometry import Point, Rect
+from harness.scene.geometry import Pixel, Rect
 from harness.scene.layout import Panel
 from harness.scene.progress import IDLE
 from harness.scene.scene import Scene
@@ -111,7 +111,7 @@ class FramePainter:
                     self._cover(*border.edges(thickness))
                     draw.frame(image, border, colour, thickness)
 
-    def _numbers(self) -> list[tuple[str, Point, int, Colour]]:
+    def _numbers(self) -> list[tuple[str, Pixel, int, Colour]]:
         """Large cells spell out their values, in an ink that shows on them."""
         numbers = []
         for panel in self._panels.values():
@@ -156,7 +156,7 @@ class FramePainter:
             draw.line(image, *step)
 
 
-def _centre(panel: Panel, spot: int) -> Point:
+def _centre(panel: Panel, spot: int) -> Pixel:
     """Above the middle where the cell has a number in it."""
     cell = panel.cell_of(spot)
     down = 0.38 if panel.cell_size >= _NUMBERS_FROM else 0.5

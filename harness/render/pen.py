@@ -15,7 +15,7 @@ from harness import wording
 from harness.errors import BadInput
 from harness.native import Array
 from harness.render.opencv import cv2
-from harness.scene.geometry import Point, Rect, advance
+from harness.scene.geometry import Pixel, Rect, advance
 from harness.scene.theme import Colour
 
 Align = Literal["left", "centre", "right"]
@@ -55,7 +55,7 @@ class Pen:
         self,
         image: Array,
         text: str,
-        at: Point,
+        at: Pixel,
         size: int,
         colour: Colour,
         *,
@@ -116,19 +116,19 @@ def dashed(image: Array, box: Rect, colour: Colour, dash: int) -> None:
             fill(image, Rect(x, y, 1, min(dash, box.bottom - y)), colour)
 
 
-def line(image: Array, start: Point, end: Point, colour: Colour, thickness: int = 1) -> None:
+def line(image: Array, start: Pixel, end: Pixel, colour: Colour, thickness: int = 1) -> None:
     cv2.line(image, start, end, colour, thickness, cv2.LINE_AA)
 
 
-def disc(image: Array, centre: Point, radius: int, colour: Colour) -> None:
+def disc(image: Array, centre: Pixel, radius: int, colour: Colour) -> None:
     cv2.circle(image, centre, radius, colour, cv2.FILLED, cv2.LINE_AA)
 
 
-def polygon(image: Array, corners: list[Point], colour: Colour) -> None:
+def polygon(image: Array, corners: list[Pixel], colour: Colour) -> None:
     cv2.fillConvexPoly(image, np.array(corners, np.int32), colour, cv2.LINE_AA)
 
 
-def arrow(image: Array, corners: list[Point], colour: Colour, head: int, thickness: int) -> None:
+def arrow(image: Array, corners: list[Pixel], colour: Colour, head: int, thickness: int) -> None:
     """Along horizontal and vertical lines, ending to the right."""
     x, y = corners[-1]
     for (x0, y0), (x1, y1) in pairwise([*corners[:-1], (x - head, y)]):
@@ -138,7 +138,7 @@ def arrow(image: Array, corners: list[Point], colour: Colour, head: int, thickne
 
 
 def badge(
-    image: Array, pen: Pen, label: str, centre: Point, radius: int, colour: Colour, ink: Colour
+    image: Array, pen: Pen, label: str, centre: Pixel, radius: int, colour: Colour, ink: Colour
 ) -> None:
     disc(image, centre, radius, colour)
     size = round(1.45 * radius)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-Point = tuple[int, int]
+Pixel = tuple[int, int]
 
 
 class Rect(NamedTuple):

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 from harness import wording
 from harness.analysis.figures import Figures
 from harness.errors import BadInput
-from harness.scene.geometry import Point, Rect, advance
+from harness.scene.code import CodeBlock, code_blocks
+from harness.scene.geometry import Pixel, Rect, advance
+from harness.scene.graph import Graph, graph_of
 from harness.scene.grids import Grid, grid_of
-from harness.scene.listings import Listing, listings_of
-from harness.scene.nodes import Graph, graph_of
 from harness.scene.packing import Metrics, Packing, Placed, drawn_extents, pack
 from harness.scene.routing import route
 from harness.trace.model import Trace
@@ -79,8 +79,8 @@ class Panel:
         return [self.cells(plane, across[0], down[0], len(across), len(down)) for plane in planes]
 
 
-class Card(NamedTuple):
-    listing: Listing
+class CodeCard(NamedTuple):
+    block: CodeBlock
     box: Rect
     font_size: int
 
@@ -106,8 +106,8 @@ class Layout:
     metrics: Metrics
     nodes: list[Placed]
     panels: list[Panel]
-    arrows: list[list[Point]]
-    cards: list[Card]
+    arrows: list[list[Pixel]]
+    cards: list[CodeCard]
     left_out: str
 
     @property
@@ -136,13 +136,13 @@ def lay_out(
         for each in {"full": (28, 112, 66), "compact": (16, 66, 24), "bare": (16, 12, 20)}[chrome]
     )
     body = Rect(side, top, width - 2 * side, height - top - bottom)
-    listings = listings_of(trace) if chrome == "full" else []
+    blocks = code_blocks(trace) if chrome == "full" else []
 
     most = 120
     while most:
         graph = graph_of(trace, figures, funcs, most, boxes=2 if chrome == "compact" else 6)
         if best := _best_arrangement(
-            graph, listings, body, unit if chrome != "compact" else 0.8 * unit
+            graph, blocks, body, unit if chrome != "compact" else 0.8 * unit
         ):
             packing, cards = best
             arrows = route(packing, graph.arrows)
@@ -163,71 +163,71 @@ def lay_out(
 
 
 def _best_arrangement(
-    graph: Graph, listings: list[Listing], body: Rect, unit: float
-) -> tuple[Packing, list[Card]] | None:
+    graph: Graph, blocks: list[CodeBlock], body: Rect, unit: float
+) -> tuple[Packing, list[CodeCard]] | None:
     """Code beside or below the panels, whichever leaves them larger. Many panels crowd it out."""
-    options: list[tuple[float, Rect, list[Card]]] = [(0.45, body, [])]
-    if listings:
-        options += [(1, *_beside(listings, body, unit)), (1.12, *_around(listings, body, unit))]
+    options: list[tuple[float, Rect, list[CodeCard]]] = [(0.45, body, [])]
+    if blocks:
+        options += [(1, *_beside(blocks, body, unit)), (1.12, *_around(blocks, body, unit))]
     found = []
     for weight, area, cards in options:
-        crowded_out = listings and not cards
+        crowded_out = blocks and not cards
         if crowded_out and len(graph.nodes) <= 12:
             weight = 0
         if packing := pack(graph, area, unit):
-            hidden = any(len(card.listing.wrapped(card.columns)) > card.rows for card in cards)
+            hidden = any(len(card.block.wrapped(card.columns)) > card.rows for card in cards)
             legible = packing.metrics.name * (0.85 if hidden else 1)
             found.append((weight * packing.merit * legible, packing, cards))
     return max(found, key=lambda option: option[0])[1:] if found else None
 
 
-def _font_size(listing: Listing, width: int, height: int, unit: float) -> int:
-    longest = 0 if listing.wraps else max(len(line.text) for line in listing.lines)
+def _font_size(block: CodeBlock, width: int, height: int, unit: float) -> int:
+    longest = 0 if block.wraps else max(len(line.text) for line in block.lines)
     sizes = [max(round(size * unit), 7) for size in (17, 16, 15, 14, 13)]
     fitting = (
         s
         for s in sizes
-        if longest <= _columns(width, s) and _card_height(listing, s, width) <= height
+        if longest <= _columns(width, s) and _card_height(block, s, width) <= height
     )
     return next(fitting, sizes[-1])
 
 
-def _card_height(listing: Listing, font_size: int, width: int) -> int:
-    return round(font_size * 1.3) * (len(listing.wrapped(_columns(width, font_size))) + 2)
+def _card_height(block: CodeBlock, font_size: int, width: int) -> int:
+    return round(font_size * 1.3) * (len(block.wrapped(_columns(width, font_size))) + 2)
 
 
 def _columns(width: int, font_size: int) -> int:
     return max(width // advance(font_size) - 2, 8)
 
 
-def _beside(listings: list[Listing], body: Rect, unit: float) -> tuple[Rect, list[Card]]:
+def _beside(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, list[CodeCard]]:
     gap = round(14 * unit)
-    longest = max(len(line.text) for listing in listings for line in listing.lines) + 3
+    longest = max(len(line.text) for block in blocks for line in block.lines) + 3
     width = round(min(max(longest * advance(round(16 * unit)), 300 * unit), 520 * unit))
     # Each card gets what it needs, or else a fair share.
-    needs = [_card_height(listing, round(17 * unit), width) for listing in listings]
-    room = body.height - gap * (len(listings) - 1)
+    needs = [_card_height(block, round(17 * unit), width) for block in blocks]
+    room = body.height - gap * (len(blocks) - 1)
     shares = [max(room // len(needs), room - (sum(needs) - need)) for need in needs]
     size = min(
-        _font_size(each, width, share, unit) for each, share in zip(listings, shares, strict=True)
+        _font_size(each, width, share, unit) for each, share in zip(blocks, shares, strict=True)
     )
-    needs = [_card_height(listing, size, width) for listing in listings]
+    needs = [_card_height(block, size, width) for block in blocks]
     heights = [min(need, max(room // len(needs), room - (sum(needs) - need))) for need in needs]
     cards, y = [], body.y + (room - sum(heights)) // 2
-    for listing, height in zip(listings, heights, strict=True):
-        cards.append(Card(listing, Rect(body.right - width, y, width, height), size))
+    for block, height in zip(blocks, heights, strict=True):
+        cards.append(CodeCard(block, Rect(body.right - width, y, width, height), size))
         y += height + gap
     return Rect(body.x, body.y, body.width - width - 2 * gap, body.height), cards
 
 
-def _around(listings: list[Listing], body: Rect, unit: float) -> tuple[Rect, list[Card]]:
+def _around(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, list[CodeCard]]:
     """The source, which is wide and short, goes below. The loop nest, tall and narrow, beside."""
-    source, *others = listings
+    source, *others = blocks
     area, cards = _beside(others, body, unit) if others else (body, [])
     size = _font_size(source, area.width, round(180 * unit), unit)
     height = min(_card_height(source, size, area.width), round(190 * unit))
     width = area.width + round(14 * unit) * bool(others)
-    below = Card(source, Rect(area.x, area.bottom - height, width, height), size)
+    below = CodeCard(source, Rect(area.x, area.bottom - height, width, height), size)
     tall = [card._replace(box=card.box._replace(y=body.y, height=body.height)) for card in cards]
     return area._replace(height=area.height - height - round(22 * unit)), [below, *tall]
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from harness.scene.geometry import Rect, advance
+from harness.scene.graph import FuncNode, Graph
 from harness.scene.grids import Shape
-from harness.scene.nodes import Graph, Node
 
 _LONGEST_LABEL = 24
 _SPARSE_CELLS = 40
@@ -45,7 +45,7 @@ class Metrics(NamedTuple):
 class Placed:
     """A node's place. Its rectangles start out relative to its own corner."""
 
-    node: Node
+    node: FuncNode
     box: Rect
     body: Rect
     """The cells, or the dashed box."""
@@ -108,7 +108,7 @@ def _directness(placed: list[Placed], arrows: list[tuple[int, int]]) -> float:
 
 
 def _largest(
-    nodes: list[Node], area: Rect, metrics: Metrics, stack: int, wrap: bool, largest_cell: float
+    nodes: list[FuncNode], area: Rect, metrics: Metrics, stack: int, wrap: bool, largest_cell: float
 ) -> Packing | None:
     longest = max((max(drawn_extents(node.shape)) for node in nodes if node.shape), default=1)
     low, high = math.log(8 / longest), math.log(largest_cell)
@@ -136,7 +136,9 @@ def drawn_extents(shape: Shape) -> tuple[int, int]:
     return shape.columns, shape.rows
 
 
-def _size(node: Node, metrics: Metrics, scale: float, longest_side: float, area: Rect) -> Placed:
+def _size(
+    node: FuncNode, metrics: Metrics, scale: float, longest_side: float, area: Rect
+) -> Placed:
     text_width = max(
         min(len(node.name), _LONGEST_LABEL) * advance(metrics.name),
         *(min(len(line), _LONGEST_LABEL + 6) * advance(metrics.detail) for line in node.details),

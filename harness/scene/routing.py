@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from harness.scene.geometry import Point
+from harness.scene.geometry import Pixel
 from harness.scene.packing import Packing, Placed, are_neighbours
 
 
-def route(packing: Packing, arrows: list[tuple[int, int]]) -> list[list[Point]]:
+def route(packing: Packing, arrows: list[tuple[int, int]]) -> list[list[Pixel]]:
     """The corners of each arrow, from producer to consumer."""
     placed, gutter, channel = packing.placed, packing.metrics.gutter, packing.metrics.channel
     margin = min((each.column.x for each in placed), default=0) - gutter // 2

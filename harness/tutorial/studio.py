@@ -16,7 +16,7 @@ from harness.files import file_name
 from harness.limits import Limits
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, trace_variant
-from harness.scene.listings import listings_of
+from harness.scene.code import code_blocks
 from harness.scene.style import Style
 from harness.scene.theme import THEMES
 from harness.spec.declare import Code, Variant
@@ -165,7 +165,7 @@ class Studio:
         paths = {kind: self._manifest.folder / path for kind, path in shot.files.items()}
         run.save(paths["player"], paths["gif"], style=_BLOG)
         write_filmstrip(paths["filmstrip"], run.trace, run.figures, _PRINT)
-        loops = [each for each in listings_of(run.trace) if each.title == "loop nest"]
+        loops = [each for each in code_blocks(run.trace) if each.title == "loop nest"]
         take = Take(
             replace(run.figures, first_nonfinite=None),  # JSON has no NaN. A finding tells of it.
             run.trace.code.source,

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from harness.analysis.figures import Figures
 from harness.errors import BadInput
-from harness.scene.geometry import Point, Rect
+from harness.scene.geometry import Pixel, Rect
+from harness.scene.graph import Graph, graph_of
 from harness.scene.grids import Grid, Shape, grid_of
 from harness.scene.layout import Layout, Panel
-from harness.scene.nodes import Graph, graph_of
 from harness.scene.packing import Packing, drawn_extents, pack
 from harness.scene.routing import route
 from harness.trace.model import Trace
@@ -24,7 +24,7 @@ _SCREENS = [(860, 490, 0.9), (420, 200, 0.65), (340, 380, 0.65)]
 
 class Arrangement(NamedTuple):
     packing: Packing
-    arrows: list[list[Point]]
+    arrows: list[list[Pixel]]
 
     @property
     def bounds(self) -> Rect:

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.analysis.figures import Figures
 from harness.files import write_file
 from harness.render.pages import templates
-from harness.render.player.columns import Columns
+from harness.render.player.arrays import ArrayPacker
 from harness.render.player.legend import views_of
 from harness.render.player.payload import describe_run
 from harness.render.player.playback import playbacks_of
@@ -38,7 +38,7 @@ def write_player(
 ) -> None:
     """Several runs share a scrubber and a clock, so that the one with more work ends later."""
     playbacks = playbacks_of(runs, style.funcs)
-    scenes, columns = [each.scene for each in playbacks], Columns()
+    scenes, columns = [each.scene for each in playbacks], ArrayPacker()
     last_step = len(scenes[0].steps) - 1
     pace = pace_of(last_step - 1, None, "html")
     themes = {name: asdict(theme) for name, theme in THEMES.items()}

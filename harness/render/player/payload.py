@@ -9,11 +9,11 @@ import numpy as np
 from harness import wording
 from harness.native import Array
 from harness.render.player.arrangements import Arrangement
-from harness.render.player.columns import Columns
+from harness.render.player.arrays import ArrayPacker
 from harness.render.player.legend import repeats_label
 from harness.render.player.playback import Playback
+from harness.scene.code import code_blocks
 from harness.scene.layout import Panel
-from harness.scene.listings import listings_of
 from harness.scene.scene import Scene
 from harness.trace.events import FLOAT, INT, UINT
 
@@ -22,7 +22,7 @@ Json = dict[str, Any]
 _KEPT_AS = {INT: "int", UINT: "uint", FLOAT: "float"}
 
 
-def describe_run(playback: Playback, columns: Columns) -> Json:
+def describe_run(playback: Playback, columns: ArrayPacker) -> Json:
     scene, ledger = playback.scene, playback.ledger
     figures, code = scene.figures, scene.trace.code
     unloaded = [panel.placed.node.name for panel in scene.layout.panels if _lacks_loads(panel)]
@@ -37,8 +37,8 @@ def describe_run(playback: Playback, columns: Columns) -> Json:
         "memoryLabel": _memory_label(scene),
         "counters": _counters(scene),
         "listings": {
-            listing.title: [(line.text, sorted(line.stages)) for line in listing.lines]
-            for listing in listings_of(scene.trace)
+            block.title: [(line.text, sorted(line.stages)) for line in block.lines]
+            for block in code_blocks(scene.trace)
         },
         "lowered": code.lowered,
         "nodes": [
@@ -149,7 +149,7 @@ def _arrangement(arrangement: Arrangement) -> Json:
     }
 
 
-def _spots(scene: Scene, columns: Columns) -> Json:
+def _spots(scene: Scene, columns: ArrayPacker) -> Json:
     stored = scene.spots["cells"]
     touched = np.bincount(scene.spot_of_cell[scene.spot_of_cell >= 0], minlength=len(stored))
     return {
@@ -158,7 +158,7 @@ def _spots(scene: Scene, columns: Columns) -> Json:
     }
 
 
-def _changes(scene: Scene, columns: Columns) -> Json:
+def _changes(scene: Scene, columns: ArrayPacker) -> Json:
     changes = scene.changes
     starts = np.searchsorted(changes["step"], np.arange(len(scene.steps) + 1))
     fields = "loads", "stores", "pure", "live", "shade", "worker", "reuse"
@@ -169,7 +169,7 @@ def _changes(scene: Scene, columns: Columns) -> Json:
     }
 
 
-def _steps(scene: Scene, columns: Columns) -> Json:
+def _steps(scene: Scene, columns: ArrayPacker) -> Json:
     steps = scene.steps
     counted = "stores" if steps["stores"][-1] else "loads"
     totals = "stores", "loads", "recomputed", "bytes"
@@ -184,7 +184,7 @@ def _steps(scene: Scene, columns: Columns) -> Json:
     }
 
 
-def _outlines(scene: Scene, columns: Columns) -> Json:
+def _outlines(scene: Scene, columns: ArrayPacker) -> Json:
     """A region is the spots at its lowest and its highest corner."""
     outlines = scene.outlines
     corners = np.full((2, len(outlines)), -1, np.int64)

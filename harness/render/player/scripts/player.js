@@ -9,7 +9,7 @@ class Player {
     this.hovered = null;
     this.steering = false; // The arrow keys move the selected cell, and not the playhead.
     this.mostBytes = Math.max(...runs.map((run) => run.mostBytes), 1);
-    this.cards = runs.map((run) => new Card(this, new Run(run)));
+    this.cards = runs.map((run) => new RunView(this, new Run(run)));
     this.card = this.cards[0];
     byId("runs").append(...this.cards.map((card) => card.root));
     if (runs.length === 1) {

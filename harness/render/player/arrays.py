@@ -1,4 +1,4 @@
-"""Packs arrays into a page. `scripts/columns.js` unpacks them."""
+"""Packs arrays into a page. `scripts/arrays.js` unpacks them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from harness.native import Array
 _THOROUGH_UP_TO = 1 << 20
 
 
-class Columns:
+class ArrayPacker:
     """One compressed stream. An array's bytes go by significance, since the high ones repeat."""
 
     def __init__(self) -> None:

@@ -2,7 +2,7 @@
 
 const ZOOM_STEP = 1.5;
 
-class Card {
+class RunView {
   constructor(player, run) {
     Object.assign(this, { player, run });
     const root = (this.root = byId("run").content.firstElementChild.cloneNode(true));

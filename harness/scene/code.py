@@ -21,7 +21,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Listing:
+class CodeBlock:
     title: str
     lines: list[Line]
     wraps: bool
@@ -49,12 +49,12 @@ def _wrap(line: Line, columns: int) -> list[Line]:
     return [Line(text, line.stages) for texts in wrapped for text in texts]
 
 
-def listings_of(trace: Trace) -> list[Listing]:
+def code_blocks(trace: Trace) -> list[CodeBlock]:
     both = (
-        Listing("schedule", _source_lines(trace), True),
-        Listing("loop nest", _loop_lines(trace), False),
+        CodeBlock("schedule", _source_lines(trace), True),
+        CodeBlock("loop nest", _loop_lines(trace), False),
     )
-    return [listing for listing in both if listing.lines]
+    return [block for block in both if block.lines]
 
 
 def _split(text: str) -> list[str]:

@@ -12,7 +12,7 @@ from harness.trace.model import Trace, TracedFunc
 
 
 @dataclass
-class Node:
+class FuncNode:
     name: str
     details: list[str]
     """The lines under its name."""
@@ -25,7 +25,7 @@ class Node:
 
 @dataclass
 class Graph:
-    nodes: list[Node]
+    nodes: list[FuncNode]
     arrows: list[tuple[int, int]]
     left_out: str
     """A line on the Funcs that have no node."""
@@ -83,19 +83,19 @@ def _variables(trace: Trace, func: TracedFunc) -> list[str]:
     return next((args for args in fitting if args[0][0] != "_"), []) if func.extents else []
 
 
-def _node(func: TracedFunc, figures: Figures, variables: list[str], roomy: bool) -> Node:
+def _node(func: TracedFunc, figures: Figures, variables: list[str], roomy: bool) -> FuncNode:
     if func.inlined:
         calls = figures.funcs[func.name].calls
-        return Node(
+        return FuncNode(
             func.name, ["inlined", *([] if calls is None else [wording.plural(calls, "call")])]
         )
     if not func.cells:
-        return Node(func.name, ["coordinates lost" if func.unplaced else "never touched"])
+        return FuncNode(func.name, ["coordinates lost" if func.unplaced else "never touched"])
     shape = shape_of(func, variables)
     size = wording.shape(func.extents)
     if roomy and any(low for low, _ in func.bounds or []):
         size += " at " + ",".join(str(low) for low, _ in func.bounds or [])
-    return Node(
+    return FuncNode(
         func.name,
         [" ".join(filter(None, [func.type_name, size]))],
         shape,
@@ -103,7 +103,7 @@ def _node(func: TracedFunc, figures: Figures, variables: list[str], roomy: bool)
     )
 
 
-def _assign_levels(nodes: list[Node], arrows: list[tuple[int, int]]) -> None:
+def _assign_levels(nodes: list[FuncNode], arrows: list[tuple[int, int]]) -> None:
     """Put each producer just before its first consumer. With no arrows, keep the trace's order."""
     if not arrows:
         for level, node in enumerate(nodes):
