@@ -12,6 +12,8 @@ BUILDING = $${SIZE:+--size "$$SIZE"} $${FORMAT:+--format "$$FORMAT"}
 SCHEDULES = $(foreach name,$(SCHEDULE),-s '$(subst ','\'',$(name))')
 # `check`, `accept` and `tutorial` take the whole gallery unless a pipeline is named.
 NAMED = $(if $(filter-out file,$(origin PIPELINE)),"$$PIPELINE")
+# The folder shows a baseline whose file is gone, and the files a pipeline that has none yet.
+GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
 
 .PHONY: help viz compare check accept tutorial test lint bench pictures
 
@@ -30,10 +32,10 @@ compare: .venv/installed ## Compare a pipeline's schedules: results, costs and r
 	@$(VIZ) compare "$$PIPELINE" $(SCHEDULES) $(BUILDING)
 
 check: .venv/installed ## Fail where a figure or an output differs from its baseline
-	@$(VIZ) check $(NAMED) $(SCHEDULES)
+	@$(VIZ) check $(or $(NAMED),$(GALLERY)) $(SCHEDULES)
 
 accept: .venv/installed ## Write the baselines
-	@$(VIZ) accept $(NAMED) $(SCHEDULES)
+	@$(VIZ) accept $(or $(NAMED),$(GALLERY)) $(SCHEDULES)
 
 tutorial: .venv/installed ## Build the tutorial, into out/tutorial/
 	@$(VIZ) tutorial $(NAMED)

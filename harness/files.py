@@ -60,6 +60,14 @@ def file_name(name: str) -> str:
     return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("-")
 
 
+def relative_path(path: Path, start: Path) -> str:
+    """The way from a folder to a path, with forward slashes. Across drives it is absolute."""
+    path, start = path.resolve(), start.resolve()
+    if path.drive != start.drive:
+        return path.as_posix()
+    return Path(os.path.relpath(path, start)).as_posix()
+
+
 @cache
 def cache_folder(purpose: str) -> Path | None:
     """Where to keep what is costly to make again, or None where nothing can be written.

@@ -193,7 +193,7 @@ def test_a_schedule_that_refuses_a_size_hides_no_fault_there(viz, pipeline_file)
         def free(): pass
     """)
     comparison = harness.compare(path, timed=False)
-    assert [each.matches for each in comparison.contenders] == [True, True, True, False]
+    assert [each.matches for each in comparison.runs] == [True, True, True, False]
     assert "free,limit=8 differs from free,limit=100. At 11," in comparison.summary[1]
     agreeing = harness.compare(path, ["fixed", "free,limit=100"], timed=False).summary
     assert agreeing[1].endswith("result, at 8.") and "fixed cannot run at 11" in agreeing[2]

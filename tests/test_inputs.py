@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from harness.errors import BadInput
-from harness.runs.inputs import request_of
+from harness.runs.requests import build_request
 from harness.spec.images import SUPPLY, Supply, image
 
 RGB = np.random.default_rng(1).integers(0, 256, (6, 8, 3), np.uint8)
@@ -16,7 +16,7 @@ DEEP = RGB.astype(np.uint16) * 255 + 3
 
 
 def filled(path, type, shape):
-    token = SUPPLY.set(Supply(request_of(inputs={"": path}).inputs))
+    token = SUPPLY.set(Supply(build_request(inputs={"": path}).inputs))
     try:
         return np.array(image("src", type, shape).get())
     finally:

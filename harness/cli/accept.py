@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from harness import wording
 from harness.cli import options as shared
-from harness.cli.terminal import Status, complain, say, table, tell
+from harness.cli.terminal import ProgressDisplay, complain, say, table
 
 if TYPE_CHECKING:
     from harness.gate.verdicts import Verdicts
@@ -22,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "pipelines",
         nargs="*",
         metavar="PIPELINE",
-        help=f"{shared.PIPELINE_HELP} (default: the files that have baselines, or the gallery)",
+        help=f"{shared.PIPELINE_HELP}, or a folder to search for baselines (default: .)",
     )
     parser.add_argument(
         "--baselines",
@@ -35,26 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_limits(parser)
 
 
-def scope_of(options: argparse.Namespace) -> dict[str, Any]:
-    from harness.gate.checking import guarded_files
-
-    if not options.pipelines:
-        taken = wording.listing(guarded_files(options.baselines)) or "halide-viz's own gallery"
-        tell(f"No pipeline is named, so this takes {taken}.")
-    return {
-        "baselines": options.baselines,
-        "schedules": options.schedule,
-        "size": options.size,
-        "params": dict(options.param or ()),
-        "limits": shared.limits_of(options),
-    }
-
-
 def print_verdicts(verdicts: Verdicts) -> int:
     from harness.gate.verdicts import CHANGE_HEADER
 
     for finding in verdicts.notable:
-        (complain if finding.error else say)(finding.headline)
+        if finding.error:
+            complain(finding.headline)
+        else:
+            say(finding.headline)
         if finding.changes:
             rows = [CHANGE_HEADER, *(change.cells for change in finding.changes)]
             header, *indented = ([f"  {first}", *rest] for first, *rest in rows)
@@ -66,8 +53,10 @@ def print_verdicts(verdicts: Verdicts) -> int:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from harness.gate.checking import accept
+    from harness.gate.checking import Gate
 
-    with Status() as status:
-        verdicts = accept(*options.pipelines, **scope_of(options), on_progress=status)
+    with ProgressDisplay() as progress:
+        verdicts = Gate(
+            options.pipelines, options.baselines, shared.request_of(options), progress
+        ).accept()
     return print_verdicts(verdicts)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.cli import accept
 from harness.cli import options as shared
-from harness.cli.terminal import Status
+from harness.cli.terminal import ProgressDisplay
 from harness.files import write_file
 
 NAME = "check"
@@ -43,16 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from harness.gate.checking import check
+    from harness.gate.checking import Gate
 
-    with Status() as status:
-        verdicts = check(
-            *options.pipelines,
-            **accept.scope_of(options),
-            allow_improvements=options.allow_improvements,
-            margin=options.margin,
-            on_progress=status,
-        )
+    with ProgressDisplay() as progress:
+        gate = Gate(options.pipelines, options.baselines, shared.request_of(options), progress)
+        verdicts = gate.check(options.allow_improvements, options.margin)
     exit_code = accept.print_verdicts(verdicts)
     if options.junit:
         write_file(options.junit, verdicts.junit())

@@ -9,7 +9,8 @@ import argparse
 from functools import partial
 
 from harness.cli import options as shared
-from harness.cli.terminal import Status, complain, print_json, say, sentence, table
+from harness.cli import reports
+from harness.cli.terminal import ProgressDisplay, print_json, say, sentence, table
 from harness.spec.params import parse_size
 
 NAME = "compare"
@@ -46,32 +47,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from harness.comparison.comparing import compare
+    from harness.comparison.comparing import compare_schedules
 
     request, style = shared.request_of(options), shared.style_of(options)
-    with Status() as status:
-        comparison = compare(
-            options.pipeline,
-            options.schedule,
-            size=request.size,
-            params=request.params,
-            inputs=request.inputs,
-            time_size=options.time_size,
-            timed=not options.no_time,
-            tolerance=options.tolerance,
-            cache=options.cache,
-            limits=request.limits,
-            on_progress=status,
-        )
-        errors = [(each.attempt.title, each.error) for each in comparison.contenders if each.error]
-        for title, error in errors:
-            complain(f"{title}: {error}")
-        files = comparison.save(options.out, options.format, style, partial(status, "Drawing"))
+    with ProgressDisplay() as progress:
+        comparison = compare_schedules(options.pipeline, request, progress)
+        for run in comparison.runs:
+            reports.mention_error(run)
+        files = comparison.save(options.out, options.format, style, partial(progress, "Drawing"))
 
     if options.json:
         print_json(comparison.as_json())
-    elif options.csv or options.markdown:
-        print(comparison.table.csv() if options.csv else comparison.markdown(), end="")
+    elif options.csv:
+        print(comparison.table.csv(), end="")
+    elif options.markdown:
+        print(comparison.markdown(), end="")
     else:
         table(comparison.table.header, comparison.table.marked(lambda cell: f"*{cell}", str))
         say()
@@ -81,4 +71,4 @@ def execute(options: argparse.Namespace) -> int:
         ]:
             sentence(line)
         say("".join(f"\n{path}" for path in files))
-    return max((error.exit_code for _, error in errors), default=int(not comparison.matches))
+    return reports.exit_code(comparison.runs) or int(not comparison.matches)

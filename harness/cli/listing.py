@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 
 from harness.cli.terminal import print_json, say, table
-from harness.limits import Limits
-from harness.runs.choosing import list_all
+from harness.runs.choosing import list_pipelines, locate
 from harness.spec.origin import AUTO_PREFIX, AUTOSCHEDULERS, gallery_names
+from harness.spec.request import Request
 from harness.workers.pool import Workers
 
 NAME = "list"
@@ -22,24 +22,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    origins = [locate(name) for name in ([options.file] if options.file else gallery_names())]
     with Workers() as workers:
-        listings = list_all(workers, [options.file] if options.file else gallery_names(), Limits())
+        found = workers.each(lambda origin: list_pipelines(workers, origin, Request()), origins)
+        pipelines = [pipeline for in_file in found for pipeline in in_file]
     if options.json:
-        pipelines = [
+        listed = [
             {
                 "name": each.name,
                 "summary": each.code.summary,
                 "params": each.params,
                 "schedules": [{"name": v.name, "summary": v.code.summary} for v in each.variants],
             }
-            for each in listings
+            for each in pipelines
         ]
-        print_json({"pipelines": pipelines})
+        print_json({"pipelines": listed})
         return 0
-    for listing in listings:
-        params = " ".join(f"{name}={default}" for name, default in listing.params.items())
-        say(f"{listing.name}  {listing.code.summary}{f'  [{params}]' if params else ''}", "bold")
-        table([], ([f"  {variant.name}", variant.code.summary] for variant in listing.variants))
+    for pipeline in pipelines:
+        params = " ".join(f"{name}={default}" for name, default in pipeline.params.items())
+        say(f"{pipeline.name}  {pipeline.code.summary}{f'  [{params}]' if params else ''}", "bold")
+        table([], ([f"  {variant.name}", variant.code.summary] for variant in pipeline.variants))
         say()
     say(f"Every pipeline also has {', '.join(AUTO_PREFIX + name for name in AUTOSCHEDULERS)}.")
     return 0

@@ -1,10 +1,11 @@
-"""Parses the command line, runs a command, and turns every user's error into an exit code."""
+"""Parses the command line, runs a command, and turns every error into an exit code."""
 
 from __future__ import annotations
 
 import argparse
 import gc
 import io
+import logging
 import os
 import signal
 import sys
@@ -12,10 +13,12 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from harness.cli import accept, check, compare, listing, record, render, run, stats, trace, tutorial
-from harness.cli.terminal import complain
-from harness.errors import HarnessError
+from harness.cli.terminal import MessageHandler, complain
+from harness.errors import HarnessError, InternalError
 
 _COMMANDS = (listing, run, trace, render, stats, record, compare, check, accept, tutorial)
+_VERBOSE_HELP = "log each step, and show the traceback of an error"
+_log = logging.getLogger("harness")
 
 
 class _Version(argparse.Action):
@@ -34,6 +37,7 @@ def build_parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
+    parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE_HELP)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in _COMMANDS:
         summary = (module.__doc__ or "").splitlines()[0]
@@ -44,33 +48,50 @@ def build_parser() -> argparse.ArgumentParser:
             epilog=f"example:\n  halide-viz {module.NAME} {module.EXAMPLE}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+        command.add_argument(
+            "-v", "--verbose", action="store_true", default=argparse.SUPPRESS, help=_VERBOSE_HELP
+        )
         module.add_arguments(command)
         command.set_defaults(execute=module.execute)
     return parser
 
 
 def execute(arguments: Sequence[str]) -> int:
+    options = build_parser().parse_args(arguments)
+    _log.handlers = [MessageHandler()]
+    _log.setLevel(logging.DEBUG if options.verbose else logging.WARNING)
     try:
-        options = build_parser().parse_args(arguments)
         status: int = options.execute(options)
         sys.stdout.flush()
-    except HarnessError as error:
-        complain(str(error))
-        return error.exit_code
-    except KeyboardInterrupt:
-        complain("Interrupted.")
-        return 130
-    except BrokenPipeError:
-        _discard_output()
-        return 141
-    except OSError as error:
-        _discard_output()
-        complain(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
-        return 2
-    except MemoryError:
-        complain("Out of memory. Trace a smaller size.")
-        return 3
+    except (Exception, KeyboardInterrupt) as error:
+        _log.debug("The command stopped.", exc_info=True)
+        status = _explain(error)
     return status
+
+
+def _explain(error: BaseException) -> int:
+    """Say why a command stopped. Returns the exit code."""
+    if isinstance(error, OSError):
+        _discard_output()
+    match error:
+        case HarnessError():
+            complain(str(error))
+            return error.exit_code
+        case KeyboardInterrupt():
+            complain("Interrupted.")
+            return 130
+        case BrokenPipeError():
+            return 141
+        case OSError():
+            place = f": {error.filename}" if error.filename else ""
+            complain(f"{error.strerror or error}{place}.")
+            return 2
+        case MemoryError():
+            complain("Out of memory. Trace a smaller size.")
+            return 3
+    complain(f"Internal error: {type(error).__name__}: {error}")
+    complain("This is a fault in halide-viz. Please report it, with the output of --verbose.")
+    return InternalError.exit_code
 
 
 def _discard_output() -> None:

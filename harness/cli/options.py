@@ -12,11 +12,11 @@ from typing import TypeVar
 
 from harness.errors import BadInput, unknown_name
 from harness.limits import Limits
-from harness.runs import inputs
+from harness.runs.requests import build_request
 from harness.scene.style import FORMATS, Style
 from harness.scene.theme import THEMES, VIEWS
 from harness.spec.params import parse_size
-from harness.spec.request import Encoding, Request
+from harness.spec.request import Request
 
 PIPELINE_HELP = "a gallery name, my.py, or my.py:name"
 _Value = TypeVar("_Value")
@@ -177,21 +177,28 @@ def add_limits(parser: argparse.ArgumentParser, values: int | None = None) -> No
         )
 
 
-def limits_of(options: argparse.Namespace) -> Limits:
-    return Limits(
-        options.max_bytes, options.max_points, options.max_runs, options.max_values, options.timeout
-    )
-
-
 def request_of(options: argparse.Namespace) -> Request:
-    files = dict(options.input or ())
-    if len(files) < len(options.input or ()):
+    """The command's options as one object. Those that it does not have keep their defaults."""
+    given = vars(options)
+    inputs = given.get("input") or []
+    if len(dict(inputs)) < len(inputs):
         raise BadInput(
             "Say which input each file is for, as in --input a=first.png --input b=second.png."
         )
-    encoding: Encoding = getattr(options, "encoding", None) or "binary"
-    return inputs.request_of(
-        options.size, dict(options.param or ()), files, encoding, limits_of(options)
+    limits = Limits(
+        options.max_bytes, options.max_points, options.max_runs, options.max_values, options.timeout
+    )
+    return build_request(
+        given.get("schedule"),
+        given.get("size"),
+        dict(given.get("param") or ()),
+        dict(inputs),
+        limits,
+        encoding=given.get("encoding") or "binary",
+        cache=given.get("cache"),
+        timed=not given.get("no_time"),
+        time_size=given.get("time_size"),
+        tolerance=given.get("tolerance"),
     )
 
 

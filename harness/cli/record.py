@@ -1,6 +1,6 @@
 """Run an unchanged script or program, and animate every pipeline that it runs.
 
-Its output and exit status reach you as usual. With --json its output goes to standard error.
+Its output and exit progress reach you as usual. With --json its output goes to standard error.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.terminal import Status, complain, say
+from harness.cli.terminal import ProgressDisplay, complain, say
 from harness.errors import BadInput
 from harness.files import file_name
 from harness.limits import RECORD_VALUES
@@ -39,37 +39,31 @@ def execute(options: argparse.Namespace) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         raise BadInput("Give the command to run, as in: halide-viz record -- python lesson.py")
-    style, folder = (
-        shared.style_of(options),
-        options.out or Path("out", program_name(command).strip(".") or "program"),
-    )
-    runs, exit_status = record(command, shared.limits_of(options), quiet=options.json)
-    if not runs.traces:
+    request, style = shared.request_of(options), shared.style_of(options)
+    folder = options.out or Path("out", program_name(command).strip(".") or "program")
+    recorded, exit_status = record(command, request.limits, quiet=options.json)
+    if not recorded.traces:
         complain(silence_explained(command, exit_status))
         reports.report([], options.json)
         return exit_status or BadInput.exit_code
-    reports.mention_unread(runs, None)
+    reports.mention_unread(recorded)
 
-    entries = []
-    numbered = [(Run(trace, options.cache), trace.number) for trace in runs.traces]
-    with Status() as status:
-        for run, own_style, number in with_styles(numbered, style):
-            entry = reports.Entry(run.figures, number=number)
-            entries.append(entry)
-            stem = f"{number:02}-{file_name(run.trace.name)}"
+    runs = [Run(trace, request.cache, number=trace.number) for trace in recorded.traces]
+    styled = with_styles(runs, style)
+    with ProgressDisplay() as progress:
+        for run, narrowed in styled:
             if run.drawable:
-                entry.files = [folder / f"{stem}.{format}" for format in options.format]
-                run.save(
-                    *entry.files,
-                    style=own_style,
-                    on_frame=partial(status, f"Drawing {entry.title}"),
-                )
-    index = write_contents(
-        folder, " ".join(command), [(e.title, e.figures, e.files) for e in entries], style
-    )
-    if not options.json:
+                stem = f"{run.number:02}-{file_name(run.trace.name)}"
+                run.files = [folder / f"{stem}.{format}" for format in options.format]
+                on_frame = partial(progress, f"Drawing {run.title}")
+                run.save(*run.files, style=narrowed, on_frame=on_frame)
+    shown = [run for run, _ in styled]
+    listed = [(run.title, run.figures, run.files) for run in shown]
+    index = write_contents(folder, " ".join(command), listed, style)
+    if options.json:
+        reports.report(shown, as_json=True)
+    else:
         say()
-    reports.report(entries, options.json)
-    if not options.json:
+        reports.report(shown, as_json=False)
         say(str(index))
     return exit_status

@@ -6,13 +6,12 @@ A trace of several runs gives a file for each: FILE-1.gif, FILE-2.gif, and so on
 from __future__ import annotations
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports, saved
-from harness.cli.run import NO_DISPLAY
-from harness.cli.terminal import Status, complain, tell
+from harness.cli.run import draw
+from harness.cli.terminal import ProgressDisplay
 from harness.errors import BadInput
 from harness.runs.run import with_styles
 from harness.scene.style import format_of
@@ -51,21 +50,10 @@ def execute(options: argparse.Namespace) -> int:
     if output.exists() and Path(source).exists() and output.samefile(source):
         raise BadInput(f"{output} is the trace itself. Give the animation another name.")
 
-    entries = []
-    with Status() as status:
-        runs = saved.read_saved(source, options, status)
-        for run, own_style, number in with_styles(runs, style):
-            entry = reports.Entry(run.figures, number=number)
-            entries.append(entry)
-            path = output.with_stem(f"{output.stem}-{number}") if len(runs) > 1 else output
-            try:
-                run.save(path, style=own_style, on_frame=partial(status, f"Drawing {path}"))
-            except BadInput as error:
-                complain(str(error))
-                entry.error = error
-                continue
-            entry.files = [path]
-            if options.show and not run.show(own_style):
-                tell(NO_DISPLAY)
-                options.show = False
-    return reports.report(entries, options.json)
+    with ProgressDisplay() as progress:
+        runs = saved.read_saved(source, options.run, shared.request_of(options), progress)
+        styled = with_styles(runs, style)
+        for run, narrowed in styled:
+            path = output.with_stem(f"{output.stem}-{run.number}") if len(runs) > 1 else output
+            draw(run, [path], narrowed, progress, options.show)
+    return reports.report([run for run, _ in styled], options.json)

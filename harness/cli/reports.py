@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from harness import wording
+from harness.analysis.figure_table import FIGURES, Use, columns_for
 from harness.cli.terminal import complain, print_json, say, sentence, table, tell
-from harness.errors import HarnessError
-from harness.runs.tracing import Attempt
+from harness.runs.run import Run
 from harness.wording import byte_size, count, percent, ratio
 
 if TYPE_CHECKING:
@@ -18,136 +17,68 @@ if TYPE_CHECKING:
     from harness.trace.runs import Runs
 
 
-@dataclass
-class Entry:
-    """One run in a command's report."""
-
-    figures: Figures
-    files: list[Path] = field(default_factory=list)
-    error: HarnessError | None = None
-    number: int | None = None
-    """Its place in a trace or program that has several."""
-
-    @property
-    def title(self) -> str:
-        return self.figures.title if self.number is None else f"{self.number}: {self.figures.title}"
-
-    def as_json(self) -> dict[str, Any]:
-        import msgspec
-
-        return {
-            **msgspec.to_builtins(self.figures),
-            **({} if self.number is None else {"run": self.number}),
-            "error": None if self.error is None else str(self.error),
-            "files": [str(path) for path in self.files],
-        }
+def mention_error(run: Run) -> None:
+    if run.error:
+        complain(f"{run.title}: {run.error}")
 
 
-def entry_of(attempt: Attempt) -> Entry:
-    """Also says why it failed, if it did."""
-    if attempt.error:
-        complain(f"{attempt.title}: {attempt.error}")
-    return Entry(attempt.figures, error=attempt.error)
+def exit_code(runs: Sequence[Run]) -> int:
+    return max((run.error.exit_code for run in runs if run.error), default=0)
 
 
-def exit_code(entries: Sequence[Entry]) -> int:
-    return max((entry.error.exit_code for entry in entries if entry.error), default=0)
-
-
-def mention_unread(runs: Runs, only: int | None) -> None:
-    if not only and runs.count > len(runs.traces):
+def mention_unread(found: Runs) -> None:
+    if found.count > len(found.traces):
         tell(
-            f"Read the first {len(runs.traces):,} of {runs.count:,} runs. "
+            f"Read the first {len(found.traces):,} of {found.count:,} runs. "
             "--max-runs raises this limit."
         )
 
 
-def report(entries: Sequence[Entry], as_json: bool) -> int:
+def report(runs: Sequence[Run], as_json: bool) -> int:
     """Print each run's counts, remarks and files. Returns the exit code."""
     if as_json:
-        print_json({"runs": [entry.as_json() for entry in entries]})
-    elif shown := [entry for entry in entries if entry.figures.funcs]:
+        print_json({"runs": [run.as_json() for run in runs]})
+    elif shown := [run for run in runs if run.figures.funcs]:
         _summary(shown)
-    return exit_code(entries)
+    return exit_code(runs)
 
 
-def _summary(entries: Sequence[Entry]) -> None:
-    header = ["run", "stores", "loads", "recomputed", "inlined calls", "memory", "tasks"]
-    rows = [
-        [
-            entry.title,
-            *map(count, (figures.stores, figures.loads)),
-            figures.recomputed_text,
-            count(figures.inlined_calls),
-            byte_size(figures.peak_bytes),
-            count(figures.parallel_tasks),
-        ]
-        for entry, figures in ((entry, entry.figures) for entry in entries)
-    ]
-    if not any(entry.figures.inlined_calls for entry in entries):
-        header, *rows = ([*row[:4], *row[5:]] for row in (header, *rows))
-    table(header, rows)
-    for entry in entries:
-        gaps = [] if entry.error else entry.figures.incomplete_because
-        for text in [*(f"Incomplete. {gap}" for gap in gaps), *entry.figures.remarks]:
-            sentence(f"{entry.title}: {text}")
-    if files := [path for entry in entries for path in entry.files]:
+def _summary(runs: Sequence[Run]) -> None:
+    columns = columns_for(Use.SUMMARY, (run.figures for run in runs))
+    table(
+        ["run", *(figure.label for figure in columns)],
+        ([run.title, *(figure.text(run.figures) for figure in columns)] for run in runs),
+    )
+    for run in runs:
+        gaps = [] if run.error else run.figures.incomplete_because
+        for text in [*(f"Incomplete. {gap}" for gap in gaps), *run.figures.remarks]:
+            sentence(f"{run.title}: {text}")
+    if files := [path for run in runs for path in run.files]:
         say()
         for path in files:
             say(str(path))
 
 
-def details(entry: Entry) -> None:
-    """Every figure of one run."""
-    figures = entry.figures
-    say(entry.title + (f", {wording.shape(figures.size)}" if figures.size else ""), "bold")
-    rows: list[tuple[str, Figures | FuncFigures]] = [*figures.funcs.items(), ("total", figures)]
-    table(
-        [
-            "Func",
-            "type",
-            "stores",
-            "loads",
-            "points",
-            "recomputed",
-            "ratio",
-            "updates",
-            "unused",
-            "vectors",
-        ],
-        (
-            [
-                name,
-                _kind(figures.funcs[name]) if own is not figures else "",
-                *map(count, (own.stores, own.loads, own.points)),
-                figures.recomputed_text if own is figures else count(own.recomputed),
-                ratio(own.recompute_ratio),
-                *map(count, (own.updates, own.unused)),
-                f"{percent(own.vector_share)} ×{own.vector_width}"
-                if own.vector_share
-                else percent(own.vector_share),
-            ]
-            for name, own in rows
-        ),
-        text_columns=2,
-    )
+def _func_table(
+    figures: Figures, use: Use, heading: str, describe: Callable[[FuncFigures], str]
+) -> None:
+    """A row for each Func, which starts with a description, and one for the total."""
+    columns = columns_for(use, [figures, *figures.funcs.values()])
+    rows = [
+        [name, describe(func), *(figure.text(func) for figure in columns)]
+        for name, func in figures.funcs.items()
+    ]
+    rows.append(["total", "", *(figure.text(figures) for figure in columns)])
+    table(["Func", heading, *(figure.label for figure in columns)], rows, text_columns=2)
+
+
+def details(run: Run) -> None:
+    """Print every figure of one run."""
+    figures = run.figures
+    say(run.title + (f", {wording.shape(figures.size)}" if figures.size else ""), "bold")
+    _func_table(figures, Use.WORK, "type", _kind)
     say()
-    table(
-        ["Func", "bounds", "storage", "heap", "stack", "wait p50", "wait p95", "misses"],
-        (
-            [
-                name,
-                *(_extents(figures.funcs[name]) if own is not figures else ("", "")),
-                *map(byte_size, (own.peak_heap_bytes, own.peak_stack_bytes)),
-                count(own.distance.median if own.distance else None),
-                count(own.distance.p95 if own.distance else None),
-                count(own.cache_misses),
-            ]
-            for name, own in rows
-            if own is figures or not figures.funcs[name].inlined
-        ),
-        text_columns=3,
-    )
+    _func_table(figures, Use.MEMORY, "storage", _storage)
     say()
     say(
         f"Parallel tasks: {count(figures.parallel_tasks)}. Balance: {ratio(figures.task_balance)}. "
@@ -172,23 +103,20 @@ def details(entry: Entry) -> None:
         sentence(text)
 
 
-def _kind(own: FuncFigures) -> str:
-    if own.inlined:
-        return "inlined" if own.calls is None else f"inlined, {wording.plural(own.calls, 'call')}"
-    return own.type or wording.UNKNOWN
+def _kind(func: FuncFigures) -> str:
+    if func.inlined and func.calls is not None:
+        return f"inlined, {wording.plural(func.calls, 'call')}"
+    return "inlined" if func.inlined else func.type or wording.UNKNOWN
 
 
-def _extents(own: FuncFigures) -> tuple[str, str]:
-    bounds = (
-        wording.UNKNOWN
-        if own.bounds is None
-        else ", ".join(f"{low}..{high}" for low, high in own.bounds)
-    )
-    if own.role != "func":
-        return bounds, own.role
-    storage = wording.UNKNOWN if own.storage is None else wording.shape(own.storage)
-    return bounds, storage + " folded" * bool(own.folded)
+def _storage(func: FuncFigures) -> str:
+    if func.inlined:
+        return "inlined"
+    if func.role != "func":
+        return func.role
+    extents = FIGURES["storage"].text(func)
+    return f"{extents} folded" if func.folded else extents
 
 
 def _sparkline(counts: list[int]) -> str:
-    return "".join("·▁▂▃▄▅▆▇█"[-(-8 * each // max(counts))] for each in counts)
+    return "".join("·▁▂▃▄▅▆▇█"[math.ceil(8 * each / max(counts))] for each in counts)

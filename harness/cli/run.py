@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import argparse
 from functools import partial
+from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.terminal import Status, complain, tell
+from harness.cli.terminal import ProgressDisplay, complain, tell
 from harness.errors import BadInput
-from harness.runs.choosing import list_pipelines, select
-from harness.runs.run import prepare_to_draw
+from harness.files import file_name
+from harness.runs.choosing import find_variants
+from harness.runs.run import Run, prepare_to_draw
 from harness.runs.tracing import trace_variants
+from harness.scene.style import Style
 from harness.workers.pool import Workers
 
 NAME = "run"
 EXAMPLE = "blur -s tiled --size 32x32"
-NO_DISPLAY = "There is no display, so the animation cannot be shown in a window."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,25 +38,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     request, style = shared.request_of(options), shared.style_of(options)
-    entries = []
-    with Workers() as workers, Status() as status:
-        variants = select(
-            list_pipelines(workers, options.pipeline, request.limits), options.schedule
-        )
-        attempts = trace_variants(workers, variants, request, options.cache)
-        for listing, variant in variants:
-            status(f"Tracing {listing.name} / {variant.name}")
-            prepare_to_draw(options.format)
-            attempt = next(attempts)
-            entry = reports.entry_of(attempt)
-            entries.append(entry)
-            try:
-                on_frame = partial(status, f"Drawing {attempt.title}")
-                entry.files = attempt.save(options.out, options.format, style, on_frame)
-                if options.show and attempt.run and entry.files and not attempt.run.show(style):
-                    tell(NO_DISPLAY)
-                    options.show = False
-            except BadInput as error:
-                complain(f"{attempt.title}: {error}")
-                entry.error = entry.error or error
-    return reports.report(entries, options.json)
+    runs = []
+    with Workers() as workers, ProgressDisplay() as progress:
+        variants = find_variants(workers, options.pipeline, request)
+        traced = trace_variants(workers, variants, request, progress)
+        prepare_to_draw(options.format)
+        for run in traced:
+            runs.append(run)
+            reports.mention_error(run)
+            if run.error and not run.drawable:
+                continue
+            folder = options.out / file_name(run.variant.pipeline)
+            stem = file_name(run.variant.name)
+            # A run that failed midway spares the last good files.
+            good = [folder / f"{stem}.{format}" for format in options.format]
+            failed = [folder / f"{stem}.failed.{format}" for format in options.format]
+            draw(run, failed if run.error else good, style, progress, options.show)
+            if not run.error:
+                for outdated in failed:
+                    outdated.unlink(missing_ok=True)
+    return reports.report(runs, options.json)
+
+
+def draw(run: Run, paths: list[Path], style: Style, progress: ProgressDisplay, show: bool) -> None:
+    """Write a run's animation, and play it if asked. A failure becomes the run's error."""
+    try:
+        run.save(*paths, style=style, on_frame=partial(progress, f"Drawing {run.title}"))
+        run.files = paths
+        if show and not run.show(style):
+            tell(f"There is no display, so {run.title} cannot be shown in a window.")
+    except BadInput as error:
+        complain(f"{run.title}: {error}")
+        run.error = run.error or error

@@ -9,10 +9,11 @@ from pathlib import Path
 from harness import wording
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.terminal import Status
+from harness.cli.terminal import ProgressDisplay
 from harness.errors import BadInput
 from harness.runs.run import Run
 from harness.runs.saved import read_file
+from harness.spec.request import Request
 
 
 def add_run_choice(parser: argparse.ArgumentParser) -> None:
@@ -25,21 +26,22 @@ def add_run_choice(parser: argparse.ArgumentParser) -> None:
 
 
 def read_saved(
-    path: str, options: argparse.Namespace, status: Status
-) -> list[tuple[Run, int | None]]:
-    """Each run, with its number if the trace has several."""
+    path: str, only: int | None, request: Request, progress: ProgressDisplay
+) -> list[Run]:
+    """The trace's runs, or only the one of this number. They are numbered if it has several."""
     if path == "-" and sys.stdin.isatty():
         raise BadInput("'-' reads a trace from standard input, and nothing is piped in.")
     size = Path(path).stat().st_size if Path(path).is_file() else 0
 
     def on_read(done: int) -> None:
-        status(
+        progress(
             f"Reading the trace, at {wording.byte_size(done)}", done, size if done <= size else None
         )
 
-    runs = read_file(path, shared.limits_of(options), options.run, on_read)
-    reports.mention_unread(runs, options.run)
+    found = read_file(path, request.limits, only, on_read)
+    if not only:
+        reports.mention_unread(found)
     return [
-        (Run(trace, options.cache), trace.number if runs.count > 1 else None)
-        for trace in runs.traces
+        Run(trace, request.cache, number=trace.number if found.count > 1 else None)
+        for trace in found.traces
     ]

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports, saved
-from harness.cli.terminal import Status, say
+from harness.cli.terminal import ProgressDisplay, say
 from harness.errors import BadInput, unknown_name
-from harness.runs.choosing import list_pipelines, select
+from harness.runs.choosing import find_variants
+from harness.runs.run import Run
 from harness.runs.tracing import trace_variants
 from harness.spec.origin import gallery_names, names_pipeline
 from harness.workers.pool import Workers
@@ -34,40 +35,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    with Status() as status:
-        entries = (_of_pipeline if names_pipeline(options.source) else _of_trace)(options, status)
+    read = _of_pipeline if names_pipeline(options.source) else _of_trace
+    with ProgressDisplay() as progress:
+        runs = read(options, progress)
+    for run in runs:
+        reports.mention_error(run)
     if options.json:
-        return reports.report(entries, as_json=True)
-    for at, entry in enumerate(entry for entry in entries if entry.figures.funcs):
+        return reports.report(runs, as_json=True)
+    for at, run in enumerate(run for run in runs if run.figures.funcs):
         if at:
             say()
         if options.dot:
             from harness.analysis.dot import to_dot
 
-            print(to_dot(entry.figures), end="")
+            print(to_dot(run.figures), end="")
         else:
-            reports.details(entry)
-    return reports.exit_code(entries)
+            reports.details(run)
+    return reports.exit_code(runs)
 
 
-def _of_pipeline(options: argparse.Namespace, status: Status) -> list[reports.Entry]:
+def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list[Run]:
     if options.run:
         raise BadInput("--run picks a run of a saved trace. For a pipeline, use -s.")
-    request, entries = shared.request_of(options), []
+    request = shared.request_of(options)
     with Workers() as workers:
-        variants = select(list_pipelines(workers, options.source, request.limits), options.schedule)
-        status("Tracing", 0, len(variants))
-        for attempt in trace_variants(workers, variants, request, options.cache):
-            entries.append(reports.entry_of(attempt))
-            status("Tracing", len(entries), len(variants))
-    return entries
+        variants = find_variants(workers, options.source, request)
+        return list(trace_variants(workers, variants, request, progress))
 
 
-def _of_trace(options: argparse.Namespace, status: Status) -> list[reports.Entry]:
+def _of_trace(options: argparse.Namespace, progress: ProgressDisplay) -> list[Run]:
     if options.source.isidentifier() and not Path(options.source).exists():
         raise unknown_name("trace file or gallery pipeline", options.source, gallery_names())
     for name in ("schedule", "size", "input", "param"):
         if getattr(options, name):
             raise BadInput(f"--{name} is for a pipeline, and {options.source} is a saved trace.")
-    runs = saved.read_saved(options.source, options, status)
-    return [reports.Entry(run.figures, number=number) for run, number in runs]
+    return saved.read_saved(options.source, options.run, shared.request_of(options), progress)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shutil
 import sys
 import textwrap
@@ -55,6 +56,13 @@ def complain(text: str) -> None:
     tell(f"halide-viz: {text}")
 
 
+class MessageHandler(logging.Handler):
+    """Shows log records as messages."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(self.format(record))
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     """The first `text_columns` are set to the left, and the figures after them to the right."""
     from rich.table import Table
@@ -74,14 +82,14 @@ def print_json(document: object) -> None:
     print(json_text(document), end="")
 
 
-class Status:
+class ProgressDisplay:
     """What is being worked on: a bar in a terminal, and in a log a line every few seconds."""
 
     def __init__(self) -> None:
         self._bar: Progress | None = None
         self._told_at = time.monotonic()
 
-    def __enter__(self) -> Status:
+    def __enter__(self) -> ProgressDisplay:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -8,7 +8,7 @@ import sys
 from harness.cli import options as shared
 from harness.cli.terminal import tell
 from harness.errors import BadInput
-from harness.runs.choosing import list_pipelines, only_pipeline, select
+from harness.runs.choosing import find_variants, require_one_pipeline
 from harness.runs.tracing import copy_trace
 from harness.workers.pool import Workers
 
@@ -29,15 +29,12 @@ def execute(options: argparse.Namespace) -> int:
     if request.encoding == "binary" and sys.stdout.isatty():
         raise BadInput("A binary trace is no use in a terminal. Send it to a file or a pipe.")
     with Workers() as workers:
-        variants = select(
-            list_pipelines(workers, options.pipeline, request.limits), options.schedule
-        )
+        variants = find_variants(workers, options.pipeline, request)
+        require_one_pipeline(variants)
         if len(variants) > 1:
-            only_pipeline(variants)
-            raise BadInput(
-                f"Name one schedule with -s: {', '.join(each.name for _, each in variants)}."
-            )
-        outcome = copy_trace(workers, *variants[0], request, sys.stdout.buffer)
+            names = ", ".join(variant.name for variant in variants)
+            raise BadInput(f"Name one schedule with -s: {names}.")
+        outcome = copy_trace(workers, variants[0], request, sys.stdout.buffer)
     tell(outcome.log)
     if outcome.error:
         raise outcome.error

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from harness import wording
 from harness.cli import options as shared
-from harness.cli.terminal import Status, complain, say
+from harness.cli.terminal import ProgressDisplay, complain, say
 
 NAME = "tutorial"
 EXAMPLE = "my.py --out site"
@@ -38,13 +38,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     from harness.tutorial.building import build_tutorial
 
-    with Status() as status:
+    with ProgressDisplay() as progress:
         tutorial = build_tutorial(
             *options.pipelines,
             out=options.out,
             title=options.title,
-            limits=shared.limits_of(options),
-            on_progress=status,
+            limits=shared.request_of(options).limits,
+            on_progress=progress,
         )
     for title, error in tutorial.failures.items():
         complain(f"{title}: {error}")

@@ -31,6 +31,9 @@ class Mismatch:
     arrays: tuple[Array, Array, Array] | None = field(default=None, repr=False)
     """The expected values, the actual ones, and where they differ."""
 
+    def as_json(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "arrays"}
+
     def __str__(self) -> str:
         cause = f"The first Func whose values diverge is {self.first_func}."
         if self.first_func is None:

@@ -5,14 +5,19 @@ from __future__ import annotations
 import csv
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from harness import wording
+from harness.analysis.figure_table import Figure, Use, columns_for
 
 if TYPE_CHECKING:
     from harness.analysis.figures import Figures
+
+_TIME = Figure("median_seconds", "time", wording.duration, "lower")
+_SPREAD = Figure("spread_seconds", "spread", wording.duration)
+_RESULT = Figure("matches", "result", {True: "same", False: "DIFFERS", None: "failed"}.__getitem__)
 
 
 @dataclass(frozen=True)
@@ -26,61 +31,51 @@ class Timing:
     runs: int
 
 
-class Column(NamedTuple):
-    key: str
-    title: str
-    spell: Callable[[Any], str]
-    values: list[Any]
-    pick: Callable[[list[Any]], Any] | None = min
-    barred: frozenset[int] = frozenset()
+@dataclass(frozen=True)
+class Column:
+    figure: Figure
+    values: Sequence[Any]
+    barred: Set[int] = frozenset()
     """The rows that cannot win it."""
 
-    def best(self, excluded: set[int]) -> set[int]:
+    def best(self) -> list[int]:
         """The rows that hold the best value. None do where all are equal."""
         known = {row: value for row, value in enumerate(self.values) if value is not None}
-        if self.pick is None or len(set(known.values())) < 2:
-            return set()
-        known = {row: value for row, value in known.items() if row not in excluded | self.barred}
-        return {row for row, value in known.items() if value == self.pick([*known.values()])}
+        eligible = {row: value for row, value in known.items() if row not in self.barred}
+        if self.figure.better is None or len(set(known.values())) < 2 or not eligible:
+            return []
+        pick = min if self.figure.better == "lower" else max
+        best = pick(eligible.values())
+        return [row for row, value in eligible.items() if value == best]
 
 
 @dataclass
 class Table:
     names: list[str]
     columns: list[Column]
-    wrong: set[int]
-    """The rows whose result differs from the first's."""
+    note: str
+    """Why a row with the best figure may have no mark."""
 
     @property
     def header(self) -> list[str]:
-        return ["schedule", *(column.title for column in self.columns)]
+        return ["schedule", *(column.figure.label for column in self.columns)]
 
     @property
     def rows(self) -> list[list[str]]:
         return [
-            [name, *(column.spell(column.values[row]) for column in self.columns)]
+            [name, *(column.figure.format(column.values[row]) for column in self.columns)]
             for row, name in enumerate(self.names)
         ]
 
     @property
     def best(self) -> set[tuple[int, int]]:
         """The row and column in `rows` of each best figure."""
-        columns = enumerate(self.columns, 1)
-        return {(row, at) for at, column in columns for row in column.best(self.wrong)}
-
-    @property
-    def note(self) -> str:
-        """Why a row with the best figure may have no mark."""
-        notes = {
-            " Inlining hides work, so it cannot win on stores.": self.columns[0].barred,
-            " A schedule that differs or fails wins nothing.": self.wrong,
-        }
-        return "".join(note for note, rows in notes.items() if rows)
+        return {(row, at) for at, column in enumerate(self.columns, 1) for row in column.best()}
 
     def marked(self, mark: Callable[[str], str], plain: Callable[[str], str]) -> list[list[str]]:
         best = self.best
         return [
-            [(mark if (row, at) in best else plain)(cell) for at, cell in enumerate(cells)]
+            [mark(cell) if (row, at) in best else plain(cell) for at, cell in enumerate(cells)]
             for row, cells in enumerate(self.rows)
         ]
 
@@ -92,8 +87,9 @@ class Table:
     def csv(self) -> str:
         """Plain numbers, and an empty cell for an unknown one."""
         text = io.StringIO()
-        writer = csv.writer(text)
-        writer.writerow(["schedule", *(column.key for column in self.columns)])
+        # Windows adds a carriage return of its own when this is printed.
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerow(["schedule", *(column.figure.key for column in self.columns)])
         for row, name in enumerate(self.names):
             # A spreadsheet would run a name that starts like a formula.
             name = wording.printable(name)
@@ -102,70 +98,29 @@ class Table:
         return text.getvalue()
 
 
-def recompute_ratios(runs: Sequence[Figures], census: Figures | None) -> list[float | None]:
-    """Values computed per point, inlined Funcs included.
-
-    One trace cannot tell how many points an inlined Func has, but a run that stores it can.
-    """
-    points: dict[str, int] = {}
-    for figures in filter(None, [*runs, census]):
-        for name, own in figures.funcs.items():
-            if own.stores and own.recomputed is not None and own.updates is not None:
-                first_stores = own.stores - own.recomputed - own.updates
-                points[name] = min(points.get(name, first_stores), first_stores)
-
-    def ratio(figures: Figures) -> float | None:
-        computed = needed = 0
-        for name, own in figures.funcs.items():
-            if own.may_repeat or (own.computes and name in points):
-                if own.calls is None or name not in points:
-                    return None
-                computed, needed = computed + own.calls, needed + min(points[name], own.calls)
-            elif own.stores:
-                if own.recomputed is None or own.updates is None:
-                    return None
-                computed += own.stores - own.updates
-                needed += own.stores - own.updates - own.recomputed
-        return computed / needed if needed else None
-
-    return [ratio(figures) for figures in runs]
-
-
 def tradeoff_table(
     runs: Sequence[Figures],
     timings: Sequence[Timing | None] = (),
     matches: Sequence[bool | None] = (),
-    census: Figures | None = None,
 ) -> Table:
     """A row for each run. One that is incomplete has dashes, and a wrong one wins nothing."""
-
-    def column(key: str, title: str, spell: Callable[[Any], str], pick: Any = min) -> Column:
-        values = [getattr(each, key) if each.complete else None for each in runs]
-        return Column(key, title, spell, values, pick)
-
-    whole = [each for each in runs if each.complete]
-    ratios = dict(zip(map(id, whole), recompute_ratios(whole, census), strict=True))
-    # Inlining hides work from the stores, so it must not win by those.
-    calls = [math.inf if each.inlined_calls is None else each.inlined_calls for each in runs]
-    hiding = frozenset(row for row, each in enumerate(calls) if each > min(calls))
-    columns = [
-        column("stores", "stores", wording.count)._replace(barred=hiding),
-        column("inlined_calls", "inlined calls", wording.count, None),
-        column("loads", "loads", wording.count),
-        Column("recompute_ratio", "recompute", wording.ratio, [ratios.get(id(r)) for r in runs]),
-        column("peak_bytes", "peak memory", wording.byte_size),
-        column("cache_misses", "cache misses", wording.count),
-        column("parallel_tasks", "tasks", wording.count, max),
-    ]
-    if not any(columns[1].values):
-        del columns[1]
-    if any(timings):
-        medians = [each and each.median for each in timings]
-        spreads = [each and each.spread for each in timings]
-        columns.append(Column("median_seconds", "time", wording.duration, medians))
-        columns.append(Column("spread_seconds", "spread", wording.duration, spreads, None))
-    if matches:
-        words = {True: "same", False: "DIFFERS", None: "failed"}
-        columns.append(Column("matches", "result", words.__getitem__, list(matches), None))
     wrong = {row for row, same in enumerate(matches) if not same}
-    return Table([each.schedule or each.pipeline for each in runs], columns, wrong)
+    complete = [each if each.complete else None for each in runs]
+    calls = [math.inf if each.inlined_calls is None else each.inlined_calls for each in runs]
+    inlining = {row for row, each in enumerate(calls) if each > min(calls) and complete[row]}
+    barred = {"stores": wrong | inlining, "inlined_calls": set(range(len(runs)))}
+    columns = [
+        Column(figure, [figure.value(each) for each in complete], barred.get(figure.key, wrong))
+        for figure in columns_for(Use.COMPARISON, complete)
+    ]
+    if any(timings):
+        columns.append(Column(_TIME, [each and each.median for each in timings], wrong))
+        columns.append(Column(_SPREAD, [each and each.spread for each in timings]))
+    if matches:
+        columns.append(Column(_RESULT, matches))
+    note = ""
+    if inlining:
+        note += " Inlining hides work, so it cannot win on stores."
+    if wrong:
+        note += " A schedule that differs or fails wins nothing."
+    return Table([each.schedule or each.pipeline for each in runs], columns, note)

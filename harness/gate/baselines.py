@@ -13,21 +13,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from harness.analysis.figure_table import Figure, Use, figures_for
 from harness.errors import BadInput
 from harness.files import json_text, write_file
 from harness.gate.fingerprints import Fingerprint, fingerprint_of
 from harness.runs.run import Run
-from harness.runs.tracing import Attempt
+from harness.spec.request import Request
 from harness.trace.events import LOAD
 from harness.trace.model import STORE_KINDS, Trace, TracedFunc
 from harness.trace.notes import FuncNote
 
 FORMAT = 1
-
-_SHARED = "stores loads points recomputed updates unused vector_share vector_width cache_misses"
-_MEMORY = "peak_heap_bytes peak_stack_bytes"
-_TOTALS = f"{_SHARED} inlined_calls cache_bytes parallel_tasks task_balance serial_share"
-_PER_FUNC = f"{_SHARED} inlined calls bounds type"
 
 
 @dataclass
@@ -44,29 +40,30 @@ class Baseline:
     figures: dict[str, Any]
     funcs: dict[str, dict[str, Any]]
     outputs: dict[str, Fingerprint]
+    source: str | None = None
+    """The way from the folder to the file, or a gallery name, unless the folder lies beside it."""
 
 
-def baseline_of(
-    attempt: Attempt, run: Run, size: list[int] | None, params: dict[str, str]
-) -> Baseline:
-    figures, trace = run.figures, run.trace
-    # Threads that really ran at once may hold more or less memory from one run to the next.
-    memory = [] if trace.interleaved else _MEMORY.split()
+def baseline_of(run: Run, request: Request, source: str | None) -> Baseline:
+    figures, trace, file = run.figures, run.trace, run.variant.origin.path
+    gated = figures_for(Use.GATE)
+    if trace.interleaved:
+        gated = [figure for figure in gated if not figure.varies_with_threads]
     order, stores, loads = _orders(trace)
     return Baseline(
         FORMAT,
         version("halide"),
-        attempt.listing.origin.path.name if attempt.listing.origin.path else "",
-        attempt.listing.name,
-        attempt.variant.name,
+        file.name if file else "",
+        run.variant.pipeline,
+        run.variant.name,
         figures.size or [],
-        size,
-        params,
-        _known(figures, [*_TOTALS.split(), *memory], order=order),
+        list(request.size) if request.size else None,
+        request.params,
+        _known(figures, gated, order=order),
         {
             func.name: _known(
                 figures.funcs[func.name],
-                [*_PER_FUNC.split(), *memory],
+                gated,
                 order=stores.get(func.name),
                 load_order=loads.get(func.name),
                 **_directives(func),
@@ -74,6 +71,7 @@ def baseline_of(
             for func in trace.funcs
         },
         {name: fingerprint_of(array) for name, array in run.outputs.items()},
+        source,
     )
 
 
@@ -84,8 +82,9 @@ def _directives(func: TracedFunc) -> dict[str, Any]:
     return {"storage_order": note.storage_order if reordered else None, "races": note.races or None}
 
 
-def _known(figures: object, fields: list[str], **more: Any) -> dict[str, Any]:
-    values = {name: getattr(figures, name) for name in fields} | more
+def _known(figures: object, gated: list[Figure], **more: Any) -> dict[str, Any]:
+    """The values that are known, as they will read back from JSON."""
+    values = {figure.key: figure.value(figures) for figure in gated} | more
     rounded = {name: round(v, 6) if isinstance(v, float) else v for name, v in values.items()}
     return {
         name: json.loads(json.dumps(value)) for name, value in rounded.items() if value is not None
@@ -118,13 +117,18 @@ def _digests(trace: Trace, kinds: tuple[int, ...]) -> dict[str, str]:
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:
-    write_file(path, json_text(asdict(baseline), sort_keys=True))
+    document = asdict(baseline)
+    if baseline.source is None:
+        del document["source"]
+    write_file(path, json_text(document, sort_keys=True))
 
 
 def read_baseline(path: Path) -> Baseline:
     try:
         document = json.loads(path.read_bytes())
-        if isinstance(document, dict) and document.get("format", FORMAT) != FORMAT:
+        if not isinstance(document, dict) or "halide" not in document:
+            raise OtherJson(f"{path} is not a baseline: it names no version of Halide.")
+        if document.get("format", FORMAT) != FORMAT:
             raise BadInput(
                 f"{path} has format {document['format']}, and this halide-viz reads format "
                 f"{FORMAT}. Upgrade halide-viz."
@@ -136,3 +140,7 @@ def read_baseline(path: Path) -> Baseline:
 
 class DamagedBaseline(BadInput):
     """A file that `accept` may write afresh, unlike one from a later release."""
+
+
+class OtherJson(DamagedBaseline):
+    """Sound JSON that is not ours. Other tools have folders named `baselines` too."""

@@ -7,16 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harness import wording
+from harness.analysis.figure_table import FIGURES
 from harness.gate.baselines import Baseline
 from harness.gate.fingerprints import Fingerprint
 
 Verdict = Literal["better", "worse", "changed"]
 
-_LESS_IS_BETTER = {
-    *("stores", "loads", "recomputed", "unused", "calls", "inlined_calls", "cache_misses"),
-    *("peak_heap_bytes", "peak_stack_bytes", "serial_share"),
-}
-_MORE_IS_BETTER = {"vector_share", "vector_width", "parallel_tasks", "task_balance"}
 _ORDERS = {"order": "order of stores", "load_order": "order of loads"}
 TOTAL, RESULT = "total", "result"
 
@@ -32,15 +28,10 @@ class Change:
 
     @property
     def cells(self) -> list[str]:
+        old, new = _spell(self.old), _spell(self.new)
         if self.figure in _ORDERS:
-            return [
-                self.subject,
-                _ORDERS[self.figure],
-                _spell(self.old)[:8],
-                _spell(self.new)[:8],
-                self.verdict,
-            ]
-        return [self.subject, self.figure, _spell(self.old), _spell(self.new), self.verdict]
+            return [self.subject, _ORDERS[self.figure], old[:8], new[:8], self.verdict]
+        return [self.subject, self.figure, old, new, self.verdict]
 
     @property
     def is_inexcusable(self) -> bool:
@@ -59,13 +50,9 @@ def _spell(value: Any) -> str:
         return wording.UNKNOWN
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return (
-        f"{value:,}"
-        if isinstance(value, int)
-        else f"{value:.4g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, int):
+        return wording.count(value)
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def changes_between(old: Baseline, new: Baseline) -> list[Change]:
@@ -87,17 +74,18 @@ def changes_between(old: Baseline, new: Baseline) -> list[Change]:
 
 
 def _figure_changes(subject: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:
-    for figure in new | old:
-        before, after = old.get(figure), new.get(figure)
-        if before == after:
-            continue
-        verdict: Verdict = "changed"
-        numbers = isinstance(before, int | float) and isinstance(after, int | float)
-        if numbers and figure in _LESS_IS_BETTER | _MORE_IS_BETTER:
-            verdict = (
-                "better" if (new[figure] < old[figure]) == (figure in _LESS_IS_BETTER) else "worse"
-            )
-        yield Change(subject, figure, before, after, verdict)
+    for key in new | old:
+        before, after = old.get(key), new.get(key)
+        if before != after:
+            yield Change(subject, key, before, after, _verdict(key, before, after))
+
+
+def _verdict(key: str, before: Any, after: Any) -> Verdict:
+    better = FIGURES[key].better if key in FIGURES else None
+    if better is None or not all(isinstance(each, int | float) for each in (before, after)):
+        return "changed"
+    moved = "lower" if after < before else "higher"
+    return "better" if moved == better else "worse"
 
 
 def _describe(output: Fingerprint | None) -> str | None:
@@ -105,7 +93,9 @@ def _describe(output: Fingerprint | None) -> str | None:
 
 
 def acceptable(changes: list[Change], improvements: bool, margin: float) -> bool:
-    """What has no direction, such as the order of stores, may change only along with a figure
+    """Whether the options excuse all these changes.
+
+    What has no direction, such as the order of stores, may change only along with a figure
     whose move is allowed.
     """
     directed = [change for change in changes if change.verdict != "changed"]

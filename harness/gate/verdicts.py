@@ -10,9 +10,10 @@ from xml.etree import ElementTree
 
 from harness import wording
 from harness.errors import HarnessError
+from harness.gate.baselines import Baseline
 from harness.gate.changes import Change
 
-Status = Literal[
+BaselineStatus = Literal[
     "same", "allowed", "changed", "missing", "orphaned", "failed", "written", "removed"
 ]
 CHANGE_HEADER = ["of", "figure", "old", "new", "verdict"]
@@ -30,13 +31,21 @@ _MEANINGS = {
 
 
 @dataclass
-class Finding:
+class BaselineResult:
+    """What came of one baseline."""
+
     title: str
     path: Path
-    status: Status
+    status: BaselineStatus
     changes: list[Change] = field(default_factory=list)
     error: HarnessError | None = None
     remark: str = ""
+    old: Baseline | None = field(default=None, repr=False)
+    new: Baseline | None = field(default=None, repr=False)
+
+    def fail(self, error: HarnessError) -> BaselineResult:
+        self.status, self.error = "failed", error
+        return self
 
     @property
     def passed(self) -> bool:
@@ -57,7 +66,7 @@ class Finding:
 
 @dataclass
 class Verdicts:
-    findings: list[Finding]
+    findings: list[BaselineResult]
     accept_command: str
 
     @property
@@ -73,7 +82,7 @@ class Verdicts:
         return max(errors, default=int(not self.passed))
 
     @property
-    def notable(self) -> list[Finding]:
+    def notable(self) -> list[BaselineResult]:
         return [finding for finding in self.findings if finding.status != "same"]
 
     @property

@@ -3,71 +3,56 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.errors import BadInput
-from harness.limits import Limits
-from harness.spec.declare import Algorithm, Variant
-from harness.spec.origin import Listing, find_origin
+from harness.runs.jobs import run_job
+from harness.spec.declare import Algorithm
+from harness.spec.origin import Origin, PipelineInfo, VariantRef, find_origin
 from harness.spec.pickling import origin_of
 from harness.spec.request import Request
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
-if TYPE_CHECKING:
-    pass
-
-
 PipelineLike = str | os.PathLike[str] | Algorithm
 """A gallery name, `my.py`, `my.py:name`, or what `@harness.pipeline` returned."""
-ScheduleLike = str | Callable[..., object]
-"""A schedule's name, or its function."""
 
 
-def name_of(schedule: ScheduleLike) -> str:
-    return schedule if isinstance(schedule, str) else schedule.__name__
+def locate(pipeline: PipelineLike) -> Origin:
+    if isinstance(pipeline, Algorithm):
+        return origin_of(pipeline)
+    return find_origin(os.fspath(pipeline))
 
 
-def list_pipelines(workers: Workers, pipeline: PipelineLike, limits: Limits) -> list[Listing]:
-    origin = (
-        origin_of(pipeline) if isinstance(pipeline, Algorithm) else find_origin(os.fspath(pipeline))
-    )
-    outcome = workers.run(Job("list", origin, request=Request(limits=limits)))
+def list_pipelines(workers: Workers, origin: Origin, request: Request) -> list[PipelineInfo]:
+    outcome = run_job(workers, Job("list", origin, request=replace(request, inputs={})))
     if outcome.error:
         workers.relay(outcome.log)
         raise outcome.error
     return outcome.listings
 
 
-def list_all(workers: Workers, pipelines: Sequence[PipelineLike], limits: Limits) -> list[Listing]:
-    found = workers.each(lambda pipeline: list_pipelines(workers, pipeline, limits), pipelines)
-    return [listing for listings in found for listing in listings]
+def find_variants(workers: Workers, pipeline: PipelineLike, request: Request) -> list[VariantRef]:
+    """The variants that the request names, or else all of them."""
+    return select(list_pipelines(workers, locate(pipeline), request), request.schedules)
 
 
-def select(
-    listings: list[Listing], schedules: Sequence[ScheduleLike] | None
-) -> list[tuple[Listing, Variant]]:
-    """The variants that these names pick, among all the pipelines of a file."""
-    chosen: list[tuple[Listing, Variant]] = []
-    names = [*map(name_of, schedules or ())]
-    for listing in listings:
-        elsewhere = [
-            name
-            for name in names
-            if not listing.has(name) and any(each.has(name) for each in listings)
-        ]
-        own = [name for name in names if name not in elsewhere]
-        if own or not names:
-            chosen += [(listing, variant) for variant in listing.select(own)]
+def select(pipelines: Sequence[PipelineInfo], names: Sequence[str]) -> list[VariantRef]:
+    """The variants that these names pick. A name need only be known to one of the pipelines."""
+    chosen = []
+    declared = {name for name in names for pipeline in pipelines if pipeline.has(name)}
+    for pipeline in pipelines:
+        wanted = [name for name in names if pipeline.has(name) or name not in declared]
+        if wanted or not names:
+            chosen += [VariantRef(pipeline.origin, each.name) for each in pipeline.select(wanted)]
     return chosen
 
 
-def only_pipeline(variants: Sequence[tuple[Listing, Variant]]) -> None:
-    """Refuse variants of several pipelines, for a job that takes one."""
-    listings = {listing.name: listing.origin.path for listing, _ in variants}
-    if len(listings) > 1:
+def require_one_pipeline(variants: Sequence[VariantRef]) -> None:
+    origins = dict.fromkeys(variant.origin for variant in variants)
+    if len(origins) > 1:
         choices = ", ".join(
-            f"{path.name if path else ''}:{name}" for name, path in listings.items()
+            f"{each.path.name if each.path else ''}:{each.name}" for each in origins
         )
         raise BadInput(f"The file has several pipelines. Name one: {choices}.")

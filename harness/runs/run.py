@@ -9,39 +9,74 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from harness.errors import unknown_name
+from harness.errors import HarnessError, InternalError, unknown_name
 from harness.files import PathLike, file_name
 from harness.scene.style import Style, format_of
+from harness.spec.origin import Origin, VariantRef
 
 if TYPE_CHECKING:
     from harness.analysis.figures import Figures
+    from harness.native import Array
     from harness.render.films import OnFrame
     from harness.trace.model import Trace
 
+_NO_VARIANT = VariantRef(Origin(), "")
 
-_Number = TypeVar("_Number")
 
-
-@dataclass
+@dataclass(eq=False, repr=False)
 class Run:
-    """One traced run of a pipeline."""
+    """One run of a pipeline. One that failed midway has both a trace and an error."""
 
-    trace: Trace
+    _trace: Trace | None
     cache: int | None = None
     """The bytes of the simulated cache, if not the pipeline's own."""
-    outputs: dict[str, Any] = field(default_factory=dict, repr=False)
+    variant: VariantRef = _NO_VARIANT
+    """What was traced. It is empty for a saved trace or a recorded program."""
+    number: int | None = None
+    """Its place in a trace or program that has several."""
+    error: HarnessError | None = None
+    outputs: dict[str, Array] = field(default_factory=dict)
+    files_read: list[Path] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """Those that a command wrote for it."""
+
+    @property
+    def trace(self) -> Trace:
+        """Raises the run's error if it failed before its first event."""
+        if self._trace is None:
+            raise self.error or InternalError("A run has neither a trace nor an error.")
+        return self._trace
 
     @property
     def drawable(self) -> bool:
-        return any(func.cells for func in self.trace.funcs)
+        return self._trace is not None and any(func.cells for func in self._trace.funcs)
+
+    @property
+    def title(self) -> str:
+        title = self.variant.title if self.variant.name else self.figures.title
+        return title if self.number is None else f"{self.number}: {title}"
 
     @cached_property
     def figures(self) -> Figures:
+        """What was measured. All is unknown where the pipeline failed before it did anything."""
+        from harness.analysis.figures import Figures
         from harness.analysis.measuring import measure
 
+        if self.error and not self.drawable:
+            return Figures(self.variant.pipeline, self.variant.name, None, False, [str(self.error)])
         return measure(self.trace, self.cache)
+
+    def as_json(self) -> dict[str, Any]:
+        import msgspec
+
+        document: dict[str, Any] = msgspec.to_builtins(self.figures)
+        if self.number is not None:
+            document["run"] = self.number
+        document["error"] = None if self.error is None else str(self.error)
+        document["files"] = [str(path) for path in self.files]
+        return document
 
     def save(
         self,
@@ -77,7 +112,7 @@ class Run:
         return inline_gif(self.save)
 
     def __repr__(self) -> str:
-        return f"<Run of {self.figures.title}>"
+        return f"<Run of {self.title}>"
 
 
 def inline_gif(save: Callable[[Path], object]) -> str:
@@ -98,20 +133,15 @@ def prepare_to_draw(formats: Sequence[str]) -> None:
         importlib.import_module("PIL.Image").init()
 
 
-def with_styles(
-    runs: Sequence[tuple[Run, _Number]], style: Style
-) -> list[tuple[Run, Style, _Number]]:
-    """The runs that have any of the style's Funcs, each with a style that names only its own."""
-    known = dict.fromkeys(func.name for run, _ in runs for func in run.trace.funcs)
+def with_styles(runs: Sequence[Run], style: Style) -> list[tuple[Run, Style]]:
+    """The runs that have any of the style's Funcs, each with a style that names only those."""
+    known = dict.fromkeys(func.name for run in runs for func in run.trace.funcs)
     for name in style.funcs:
         if name not in known:
             raise unknown_name("Func", name, known)
-    styled = [
-        (
-            run,
-            replace(style, funcs=[f.name for f in run.trace.funcs if f.name in style.funcs]),
-            number,
-        )
-        for run, number in runs
-    ]
-    return [(run, own, number) for run, own, number in styled if own.funcs or not style.funcs]
+    styled = []
+    for run in runs:
+        funcs = [func.name for func in run.trace.funcs if func.name in style.funcs]
+        if funcs or not style.funcs:
+            styled.append((run, replace(style, funcs=funcs)))
+    return styled

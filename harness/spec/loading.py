@@ -15,7 +15,7 @@ import halide as hl
 
 from harness.errors import BadInput, unknown_name
 from harness.spec.declare import Algorithm, Code, Variant
-from harness.spec.origin import Listing, Origin
+from harness.spec.origin import Origin, PipelineInfo
 
 
 def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
@@ -45,8 +45,8 @@ def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
             + shlex.quote(origin.path.name)
         )
     # Pipelines that the file imports for its own use are not its own.
-    own = [each for each in found.values() if each.code.file == str(origin.path)]
-    return own or list(found.values()), module.__doc__ or ""
+    defined_here = [each for each in found.values() if each.code.file == str(origin.path)]
+    return defined_here or list(found.values()), module.__doc__ or ""
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -93,10 +93,10 @@ def default_params(algorithm: Algorithm) -> dict[str, object]:
     }
 
 
-def list_pipelines(origin: Origin) -> list[Listing]:
+def list_pipelines(origin: Origin) -> list[PipelineInfo]:
     algorithms, module_doc = load_algorithms(origin)
     return [
-        Listing(
+        PipelineInfo(
             algorithm.name,
             Origin(origin.path, algorithm.name, origin.pickled),
             algorithm.code,

@@ -23,8 +23,24 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Listing:
-    """A pipeline and its schedules."""
+class VariantRef:
+    """Enough for a worker to find one variant of one pipeline."""
+
+    origin: Origin
+    name: str
+
+    @property
+    def pipeline(self) -> str:
+        return self.origin.name or ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.pipeline} / {self.name}"
+
+
+@dataclass(frozen=True)
+class PipelineInfo:
+    """A pipeline and its schedules, as a worker found them."""
 
     name: str
     origin: Origin

@@ -13,7 +13,7 @@ Encoding = Literal["binary", "text"]
 
 @dataclass(frozen=True)
 class Request:
-    """How to build and run a pipeline, whatever its schedule."""
+    """Which schedules to take, and how to build, run and measure them. It is built once."""
 
     size: tuple[int, ...] | None = None
     params: dict[str, Any] = field(default_factory=dict)
@@ -25,6 +25,14 @@ class Request:
     strict: bool = False
     """Round floats as written, with no fused or reordered operations."""
     limits: Limits = field(default_factory=Limits)
+    schedules: tuple[str, ...] = ()
+    """By default all."""
+    cache: int | None = None
+    """The bytes of the simulated cache, if not the pipeline's own."""
+    timed: bool = True
+    time_size: tuple[int, ...] | None = None
+    tolerance: float | None = None
+    """For floats in a comparison. By default it follows their type and their reductions."""
     note_files: bool = False
     """Fill the outcome's `files_read`."""
     at_root: Set[str] = frozenset()

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from harness.tutorial.prose import tamed
-from harness.tutorial.subjects import Subject
+from harness.tutorial.sources import PipelineSource
 
 _TAKEAWAY = re.compile(r"^#+ +(?:what to take from it|takeaways?) *$", re.I | re.M)
 
@@ -64,16 +64,16 @@ def _step(heading: str, prose: str) -> Step:
     return Step(schedule, title, prose)
 
 
-def from_docstrings(subject: Subject, first_in_file: bool) -> Lesson:
-    algorithm, *takeaway = _TAKEAWAY.split(subject.doc, maxsplit=1)
-    introduction = subject.module_doc if first_in_file else ""
+def from_docstrings(pipeline: PipelineSource, first_in_file: bool) -> Lesson:
+    algorithm, *takeaway = _TAKEAWAY.split(pipeline.doc, maxsplit=1)
+    introduction = pipeline.module_doc if first_in_file else ""
     return Lesson(
-        subject.name,
-        subject.name,
-        subject.name,
+        pipeline.name,
+        pipeline.name,
+        pipeline.name,
         tamed(introduction),
         tamed(algorithm),
-        [Step(name, name, tamed(each.doc)) for name, each in subject.schedules.items()],
+        [Step(name, name, tamed(each.doc)) for name, each in pipeline.schedules.items()],
         tamed("".join(takeaway)),
         written=False,
     )

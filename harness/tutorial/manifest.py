@@ -14,8 +14,8 @@ import msgspec
 
 from harness import wording
 from harness.errors import BadInput
-from harness.files import write_file
-from harness.tutorial.subjects import digest
+from harness.files import relative_path, write_file
+from harness.tutorial.sources import digest
 
 _FILE = ".halide-viz-tutorial.json"
 _Value = TypeVar("_Value")
@@ -86,7 +86,7 @@ class Manifest:
         self._entries[name] = _Entry(
             digest(self._tool, key),
             msgspec.to_builtins(value),
-            {os.path.relpath(path, self.folder.resolve()): _file_digest(path) for path in read},
+            {relative_path(path, self.folder): _file_digest(path) for path in read},
             {path: _file_digest(self.folder / path) for path in written},
         )
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import jinja2
 
 from harness import wording
-from harness.comparison.racing import MOST_ANIMATED
+from harness.comparison.animation import MOST_ANIMATED
 from harness.comparison.table import Table, tradeoff_table
 from harness.errors import PipelineFailed
 from harness.render.pages import templates
@@ -19,31 +19,31 @@ from harness.scene.theme import THEMES
 from harness.spec.origin import AUTO_PREFIX
 from harness.tutorial import prose, tables
 from harness.tutorial.manifest import Manifest
+from harness.tutorial.media import Example, ExampleFacts, LessonPlan, MediaBuilder
 from harness.tutorial.placeholders import filled
-from harness.tutorial.studio import Shot, Studio, Take, Unit
 
 
 @dataclass
 class Section:
     """One schedule in a lesson."""
 
-    shot: Shot
+    example: Example
     heading: str
     prose: str
     source: str
     language: str
     command: str
-    take: Take | None
+    facts: ExampleFacts | None
     error: str
 
     @property
     def anchor(self) -> str:
-        return f"schedule-{Path(self.shot.files['player']).stem}"
+        return f"schedule-{Path(self.example.files['player']).stem}"
 
 
 @dataclass
 class Page:
-    unit: Unit
+    plan: LessonPlan
     number: int
     summary: str
     introduction: str
@@ -55,9 +55,13 @@ class Page:
 
 
 def write_pages(
-    manifest: Manifest, units: Sequence[Unit], studio: Studio, title: str | None, whole_course: bool
+    manifest: Manifest,
+    plans: Sequence[LessonPlan],
+    media: MediaBuilder,
+    title: str | None,
+    whole_course: bool,
 ) -> None:
-    pages = [_page(unit, number, studio) for number, unit in enumerate(units, 1)]
+    pages = [_page(plan, number, media) for number, plan in enumerate(plans, 1)]
     site = {
         "title": title or ("Scheduling in Halide" if whole_course else "Halide schedules"),
         "pages": pages,
@@ -70,7 +74,7 @@ def write_pages(
         template = _environment(ending).get_template
         for page in pages:
             text = template(f"lesson.{ending}").render(site, page=page)
-            texts[f"{page.unit.slug}.{ending}"] = text
+            texts[f"{page.plan.slug}.{ending}"] = text
         texts[f"index.{ending}"] = template(f"index.{ending}").render(site)
     manifest.write(texts)
 
@@ -97,12 +101,12 @@ def _environment(ending: str) -> jinja2.Environment:
     return environment
 
 
-def _page(unit: Unit, number: int, studio: Studio) -> Page:
-    lesson, takes = unit.lesson, [studio.takes.get(shot) for shot in unit.shots]
-    runs = {s.schedule: t.figures for s, t in zip(unit.shots, takes, strict=True) if t}
-    whole = len(runs) == len(takes) and all(each.complete for each in runs.values())
+def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
+    lesson = plan.lesson
+    runs = {each.name: media.facts[each].figures for each in plan.examples if each in media.facts}
+    whole = len(runs) == len(plan.examples) and all(each.complete for each in runs.values())
 
-    def told(text: str) -> str:
+    def fill_in(text: str) -> str:
         try:
             return filled(text, runs) if lesson.written else text
         except PipelineFailed:
@@ -111,24 +115,26 @@ def _page(unit: Unit, number: int, studio: Studio) -> Page:
             return ""  # These words rest on a schedule that failed, and the page says that it did.
 
     sections = []
-    for step, shot, take in zip(lesson.steps, unit.shots, takes, strict=True):
-        declared = unit.subject.schedules.get(step.schedule)
-        command = ["halide-viz", "run", unit.argument, "-s", step.schedule]
+    for step, example in zip(lesson.steps, plan.examples, strict=True):
+        facts = media.facts.get(example)
+        declared = plan.pipeline.schedules.get(step.schedule)
+        with_source = facts or declared
+        command = ["halide-viz", "run", plan.argument, "-s", step.schedule]
         sections.append(
             Section(
-                shot,
+                example,
                 step.heading,
-                told(step.prose),
-                take.source if take else declared.source if declared else "",
+                fill_in(step.prose),
+                with_source.source if with_source else "",
                 "cpp" if step.schedule.startswith(AUTO_PREFIX) else "python",
-                shlex.join(command) if unit.argument else "",
-                take,
-                wording.printable(str(studio.failures.get(shot, ""))),
+                shlex.join(command) if plan.argument else "",
+                facts,
+                wording.printable(str(media.failures.get(example, ""))),
             )
         )
-    introduction, algorithm = told(lesson.introduction), told(lesson.algorithm)
+    introduction, algorithm = fill_in(lesson.introduction), fill_in(lesson.algorithm)
     return Page(
-        unit,
+        plan,
         number,
         prose.summary(introduction if lesson.written else algorithm) or prose.summary(introduction),
         introduction,
@@ -136,5 +142,5 @@ def _page(unit: Unit, number: int, studio: Studio) -> Page:
         sections,
         tradeoff_table([*runs.values()]) if len(runs) > 1 else None,
         next(map(tables.conditions, runs.values()), ""),
-        told(lesson.takeaway),
+        fill_in(lesson.takeaway),
     )

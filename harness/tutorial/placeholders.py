@@ -12,7 +12,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from harness import wording
+from harness.analysis.figure_table import FIGURES, Figure
 from harness.analysis.figures import Figures
 from harness.errors import PipelineFailed
 
@@ -24,31 +24,26 @@ _RELATIONS = {"<": operator.lt, "==": operator.eq, ">": operator.gt}
 def filled(text: str, runs: Mapping[str, Figures]) -> str:
     for claim in _CLAIM.findall(text):
         terms = claim.split()
-        values = [int(term) if term.isdigit() else _figure(term, runs) for term in terms[::2]]
+        values = [int(term) if term.isdigit() else _look_up(term, runs)[1] for term in terms[::2]]
         for left, relation, right in zip(values, terms[1::2], values[1:], strict=False):
             if not _RELATIONS[relation](left, right):
                 raise PipelineFailed(f"The lesson says that {claim}, but the trace has {values}.")
-    shown = _CLAIM.sub("", text).strip()
-    return _PLACEHOLDER.sub(lambda found: _spell(found[1], _figure(found[1], runs)), shown)
+
+    def spell(placeholder: re.Match[str]) -> str:
+        figure, value = _look_up(placeholder[1], runs)
+        return figure.spell(value).replace(" ", "\N{NO-BREAK SPACE}")
+
+    return _PLACEHOLDER.sub(spell, _CLAIM.sub("", text).strip())
 
 
-def _figure(path: str, runs: Mapping[str, Figures]) -> Any:
-    schedule, *names = path.split(".")
-    value: Any = runs.get(schedule)
-    if value and len(names) > 1 and names[0] in value.funcs:
-        value = value.funcs[names.pop(0)]
-    for name in names:
-        value = getattr(value, name, None)
-    if not isinstance(value, int | float | list):
+def _look_up(path: str, runs: Mapping[str, Figures]) -> tuple[Figure, Any]:
+    """The figure that `schedule.key` or `schedule.func.key` names, and its value."""
+    schedule, _, key = path.partition(".")
+    func, _, func_key = key.partition(".")
+    figures: object = runs.get(schedule)
+    if func_key and schedule in runs and func in runs[schedule].funcs:
+        figures, key = runs[schedule].funcs[func], func_key
+    value = FIGURES[key].value(figures) if key in FIGURES else None
+    if value is None:
         raise PipelineFailed(f"The lesson asks for {path}, which the trace does not give.")
-    return value
-
-
-def _spell(path: str, value: Any) -> str:
-    if isinstance(value, list):
-        return wording.shape(value)
-    if path.endswith("_bytes"):
-        return wording.byte_size(value).replace(" ", "\N{NO-BREAK SPACE}")
-    if path.endswith("_share"):
-        return wording.percent(value)
-    return wording.ratio(value) if isinstance(value, float) else wording.count(value)
+    return FIGURES[key], value

@@ -2,49 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from harness import wording
-from harness.analysis.figures import Figures
+from harness.analysis.figure_table import Use, columns_for
+from harness.analysis.figures import Figures, FuncFigures
 from harness.comparison.table import Table
-
-_BEST = {
-    "recompute_ratio": "Least repeated work",
-    "peak_bytes": "Least memory",
-    "cache_misses": "Fewest cache misses",
-    "parallel_tasks": "Most parallel tasks",
-}
 
 
 def totals(figures: Figures) -> dict[str, str]:
-    spelled = {
-        "stores": wording.count(figures.stores),
-        "inlined calls": wording.count(figures.inlined_calls),
-        "loads": wording.count(figures.loads),
-        "recomputed": figures.recomputed_text,
-        "peak memory": wording.byte_size(figures.peak_bytes),
-        "cache misses": wording.count(figures.cache_misses),
-        "in vectors": wording.percent(figures.vector_share),
-        "tasks": wording.count(figures.parallel_tasks),
-    }
-    if figures.inlined_calls == 0:
-        del spelled["inlined calls"]
-    return spelled
+    return {figure.label: figure.text(figures) for figure in columns_for(Use.LESSON, [figures])}
 
 
 def per_func(figures: Figures) -> list[list[str]]:
     """The header, then a row for each Func and input."""
-    rows = [["Func", "kept", "stores", "loads", "recomputed", "updates", "cache misses"]]
-    for name, own in figures.funcs.items():
-        if own.inlined:
-            kept = "inlined" + ("" if own.calls is None else f": {wording.count(own.calls)} calls")
-        elif own.role == "func" and own.storage is not None:
-            kept = f"{wording.shape(own.storage)}, {wording.byte_size(own.peak_bytes)}"
-        else:
-            kept = wording.UNKNOWN if own.role == "func" else own.role
-        counts = own.stores, own.loads, own.recomputed, own.updates, own.cache_misses
-        rows.append([name, kept, *map(wording.count, counts)])
+    columns = columns_for(Use.LESSON_FUNCS, figures.funcs.values())
+    rows = [["Func", "kept", *(figure.label for figure in columns)]]
+    for name, func in figures.funcs.items():
+        rows.append([name, _kept(func), *(figure.text(func) for figure in columns)])
     return rows
+
+
+def _kept(func: FuncFigures) -> str:
+    if func.inlined:
+        return "inlined" if func.calls is None else f"inlined: {wording.count(func.calls)} calls"
+    if func.role != "func":
+        return func.role
+    if func.storage is None:
+        return wording.UNKNOWN
+    return f"{wording.shape(func.storage)}, {wording.byte_size(func.peak_bytes)}"
 
 
 def conditions(figures: Figures) -> str:
@@ -55,10 +39,12 @@ def conditions(figures: Figures) -> str:
     )
 
 
-def winners(table: Table) -> Sequence[str]:
-    return [
-        f"{_BEST[column.key]}: {wording.listing([table.names[row] for row in rows])} "
-        f"({column.spell(column.values[rows[0]])})."
-        for column in table.columns
-        if column.key in _BEST and (rows := sorted(column.best(table.wrong)))
-    ]
+def winners(table: Table) -> list[str]:
+    """A sentence on the best schedule for each figure that has a word for it."""
+    sentences = []
+    for column in table.columns:
+        figure, rows = column.figure, column.best()
+        if figure.best and rows:
+            names = wording.listing([table.names[row] for row in rows])
+            sentences.append(f"{figure.best}: {names} ({figure.spell(column.values[rows[0]])}).")
+    return sentences

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.errors import HarnessError
-from harness.spec.origin import Listing, Origin
+from harness.spec.origin import Origin, PipelineInfo
 from harness.spec.request import Request
 
 
@@ -28,7 +28,7 @@ class Outcome:
     """The error is a crash or a timeout, and not a refusal."""
     log: str = ""
     """What the user's code and Halide printed."""
-    listings: list[Listing] = field(default_factory=list)
+    listings: list[PipelineInfo] = field(default_factory=list)
     size: tuple[int, ...] | None = None
     outputs: dict[str, Any] = field(default_factory=dict)
     """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
 from harness.analysis.figures import Figures
-from harness.comparison.racing import write_race
+from harness.comparison.animation import write_side_by_side
 from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
-from harness.files import file_name
+from harness.files import file_name, relative_path
 from harness.limits import Limits
+from harness.runs.jobs import run_job
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, trace_variant
 from harness.scene.code import code_blocks
 from harness.scene.style import Style
 from harness.scene.theme import THEMES
-from harness.spec.declare import Code, Variant
-from harness.spec.origin import Listing, Origin
+from harness.spec.origin import Origin, VariantRef
 from harness.spec.request import Request
 from harness.tutorial.lessons import Lesson
 from harness.tutorial.manifest import Manifest
-from harness.tutorial.subjects import Subject, digest, subject_of
+from harness.tutorial.sources import PipelineSource, digest, source_of
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
@@ -32,27 +31,21 @@ _BLOG, _PRINT = Style(frame_size=(960, 540)), Style(theme="light")
 
 
 @dataclass(frozen=True)
-class Shot:
+class Example(VariantRef):
     """One schedule of one pipeline. Several lessons may show it."""
 
-    origin: Origin
     folder: str
-    schedule: str
     fingerprint: str
 
     @property
-    def title(self) -> str:
-        return f"{self.origin.name} / {self.schedule}"
-
-    @property
     def files(self) -> dict[str, str]:
-        stem = f"runs/{self.folder}/{file_name(self.schedule)}"
+        stem = f"runs/{self.folder}/{file_name(self.name)}"
         return {"player": f"{stem}.html", "gif": f"{stem}.gif", "filmstrip": f"{stem}.strip.png"}
 
 
 @dataclass
-class Take:
-    """What the pages need of a shot's trace."""
+class ExampleFacts:
+    """What the pages need of an example's trace."""
 
     figures: Figures
     source: str
@@ -62,15 +55,15 @@ class Take:
 
 
 @dataclass
-class Unit:
+class LessonPlan:
     """A lesson, and where its parts are."""
 
     slug: str
     lesson: Lesson
-    subject: Subject
+    pipeline: PipelineSource
     argument: str
     """The pipeline as a reader would give it to `halide-viz run`, or empty."""
-    shots: list[Shot]
+    examples: list[Example]
     files: dict[str, str] = field(default_factory=dict)
 
     @property
@@ -78,112 +71,117 @@ class Unit:
         return self.lesson.title
 
 
-_Work = TypeVar("_Work", Shot, Unit)
+_Work = TypeVar("_Work", Example, LessonPlan)
 
 
-def shots_of(units: Sequence[Unit]) -> list[Shot]:
-    return list(dict.fromkeys(shot for unit in units for shot in unit.shots))
+def examples_of(plans: Sequence[LessonPlan]) -> list[Example]:
+    return list(dict.fromkeys(example for plan in plans for example in plan.examples))
 
 
-class Studio:
+class MediaBuilder:
     def __init__(self, workers: Workers, manifest: Manifest, limits: Limits) -> None:
         self._workers, self._manifest = workers, manifest
         self._request = Request(limits=limits, note_files=True)
-        self._runs: dict[Shot, Run] = {}
-        self.takes: dict[Shot, Take] = {}
-        self.failures: dict[Shot, HarnessError] = {}
-        self.drawn: set[Shot] = set()
+        self._runs: dict[Example, Run] = {}
+        self.facts: dict[Example, ExampleFacts] = {}
+        self.failures: dict[Example, HarnessError] = {}
+        self.drawn: set[Example] = set()
 
-    def subjects(self, origin: Origin) -> list[Subject]:
+    def sources(self, origin: Origin) -> list[PipelineSource]:
         name = f"pipelines {digest(self._place(origin), origin.name or '', origin.pickled or b'')}"
-        subjects = self._manifest.recall(name, "", list[Subject])
-        if subjects is None:
-            outcome = self._workers.run(Job("list", origin, request=self._request))
+        pipelines = self._manifest.recall(name, "", list[PipelineSource])
+        if pipelines is None:
+            outcome = run_job(self._workers, Job("list", origin, request=self._request))
             if outcome.error:
                 raise outcome.error
-            subjects = [subject_of(listing) for listing in outcome.listings]
+            pipelines = [source_of(info) for info in outcome.listings]
             read = [*outcome.files_read, *filter(None, [origin.path and origin.path.resolve()])]
-            self._manifest.remember(name, "", subjects, read)
-        return subjects
+            self._manifest.remember(name, "", pipelines, read)
+        return pipelines
 
-    def produce(self, units: Sequence[Unit], on_progress: OnProgress) -> None:
+    def produce(self, plans: Sequence[LessonPlan], on_progress: OnProgress) -> None:
         def do(verb: str, work: Callable[[_Work], None], items: Sequence[_Work]) -> None:
             results = self._workers.each(work, items)
             for done, item in enumerate(items):
                 on_progress(f"{verb} {item.title}", done, len(items))
                 next(results)
 
-        shots = shots_of(units)
-        for shot in shots:
-            if take := self._manifest.recall(shot.files["player"], self._key(shot), Take):
-                self.takes[shot] = take
-        do("Drawing", self._draw, [shot for shot in shots if shot not in self.takes])
+        examples = examples_of(plans)
+        for example in examples:
+            if facts := self._manifest.recall(
+                example.files["player"], self._key(example), ExampleFacts
+            ):
+                self.facts[example] = facts
+        do("Drawing", self._draw, [example for example in examples if example not in self.facts])
 
-        shown = [unit for unit in units if self._working(unit)]
-        for unit in shown:
+        shown = [plan for plan in plans if self._working(plan)]
+        for plan in shown:
             endings = {theme: f"{theme}.png" for theme in THEMES}
-            if len(self._working(unit)) > 1:
+            if len(self._working(plan)) > 1:
                 endings |= {"player": "html", "gif": "gif"}
-            unit.files = {kind: f"lessons/{unit.slug}.{each}" for kind, each in endings.items()}
+            plan.files = {kind: f"lessons/{plan.slug}.{each}" for kind, each in endings.items()}
         stale = [u for u in shown if not self._manifest.recall(u.slug, self._joint_key(u), bool)]
-        kept = [shot for shot in shots_of(stale) if shot in self.takes and shot not in self.drawn]
+        kept = [
+            example
+            for example in examples_of(stale)
+            if example in self.facts and example not in self.drawn
+        ]
         do("Tracing", self._retrace, kept)
         do("Comparing in", self._compare, stale)
 
-    def _working(self, unit: Unit) -> list[Shot]:
-        return [shot for shot in unit.shots if shot in self.takes]
+    def _working(self, plan: LessonPlan) -> list[Example]:
+        return [example for example in plan.examples if example in self.facts]
 
     def _place(self, origin: Origin) -> str:
-        return os.path.relpath(origin.path, self._manifest.folder) if origin.path else ""
+        return relative_path(origin.path, self._manifest.folder) if origin.path else ""
 
-    def _key(self, shot: Shot) -> str:
+    def _key(self, example: Example) -> str:
         cut_at = str(self._request.limits.values)
-        return digest(self._place(shot.origin), shot.title, shot.fingerprint, cut_at)
+        return digest(self._place(example.origin), example.title, example.fingerprint, cut_at)
 
-    def _joint_key(self, unit: Unit) -> str:
-        return digest(*(self._key(s) + self.takes[s].files_read for s in self._working(unit)))
+    def _joint_key(self, plan: LessonPlan) -> str:
+        return digest(*(self._key(s) + self.facts[s].files_read for s in self._working(plan)))
 
-    def _trace(self, shot: Shot) -> tuple[Run, list[Path]]:
-        listing = Listing(shot.origin.name or "", shot.origin, Code(), "", [], {})
-        variant = Variant(shot.schedule, shot.schedule)
-        attempt = trace_variant(self._workers, listing, variant, self._request)
-        if attempt.error or attempt.run is None:
-            raise attempt.error or AssertionError()
-        if not attempt.run.drawable:
+    def _trace(self, example: Example) -> Run:
+        run = trace_variant(self._workers, example, self._request)
+        if run.error:
+            raise run.error
+        if not run.drawable:
             raise PipelineFailed("It loads and stores nothing, so there is nothing to show.")
-        own = shot.origin.path and shot.origin.path.resolve()
-        return attempt.run, [path for path in attempt.outcome.files_read if path != own]
+        return run
 
-    def _draw(self, shot: Shot) -> None:
+    def _draw(self, example: Example) -> None:
         from harness.render.filmstrip import write_filmstrip
 
         try:
-            run, read = self._trace(shot)
+            run = self._trace(example)
         except HarnessError as error:
-            self.failures[shot] = error
+            self.failures[example] = error
             return
-        paths = {kind: self._manifest.folder / path for kind, path in shot.files.items()}
+        paths = {kind: self._manifest.folder / path for kind, path in example.files.items()}
         run.save(paths["player"], paths["gif"], style=_BLOG)
         write_filmstrip(paths["filmstrip"], run.trace, run.figures, _PRINT)
+        pipeline_file = example.origin.path and example.origin.path.resolve()
+        read = [path for path in run.files_read if path != pipeline_file]
         loops = [each for each in code_blocks(run.trace) if each.title == "loop nest"]
-        take = Take(
+        facts = ExampleFacts(
             replace(run.figures, first_nonfinite=None),  # JSON has no NaN. A finding tells of it.
             run.trace.code.source,
             "\n".join(line.text for each in loops for line in each.lines),
             digest(*map(Path.read_bytes, read)),
         )
-        self._runs[shot], self.takes[shot] = run, take
-        self.drawn.add(shot)
-        files = shot.files
-        self._manifest.remember(files["player"], self._key(shot), take, read, [*files.values()])
+        self._runs[example], self.facts[example] = run, facts
+        self.drawn.add(example)
+        files = example.files
+        self._manifest.remember(files["player"], self._key(example), facts, read, [*files.values()])
 
-    def _retrace(self, shot: Shot) -> None:
-        self._runs[shot], _ = self._trace(shot)
+    def _retrace(self, example: Example) -> None:
+        self._runs[example] = self._trace(example)
 
-    def _compare(self, unit: Unit) -> None:
-        paths = {kind: self._manifest.folder / path for kind, path in unit.files.items()}
-        _draw_together([self._runs[shot] for shot in self._working(unit)], paths)
-        self._manifest.remember(unit.slug, self._joint_key(unit), True, (), [*unit.files.values()])
+    def _compare(self, plan: LessonPlan) -> None:
+        paths = {kind: self._manifest.folder / path for kind, path in plan.files.items()}
+        _draw_together([self._runs[example] for example in self._working(plan)], paths)
+        self._manifest.remember(plan.slug, self._joint_key(plan), True, (), [*plan.files.values()])
 
 
 def _draw_together(runs: Sequence[Run], paths: dict[str, Path]) -> None:
@@ -194,4 +192,4 @@ def _draw_together(runs: Sequence[Run], paths: dict[str, Path]) -> None:
         write_poster(paths[theme], runs[-1].trace, runs[-1].figures, Style(theme=theme))
     if "player" in paths:
         table = tradeoff_table([run.figures for run in runs])
-        write_race([paths["player"], paths["gif"]], runs, table, Style())
+        write_side_by_side([paths["player"], paths["gif"]], runs, table, Style())

@@ -1,44 +1,53 @@
-"""Turns a caller's sizes, parameters and input files into a worker's settings."""
+"""Builds the Request of a command or a function, and reads its input files."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harness.errors import BadInput
 from harness.limits import Limits
 from harness.spec.params import Picture
 from harness.spec.request import Encoding, Request
 
-if TYPE_CHECKING:
-    pass
+ScheduleLike = str | Callable[..., object]
+"""A schedule's name, or its function."""
 
 
-def request_of(
+def build_request(
+    schedules: Sequence[ScheduleLike] | None = None,
     size: Sequence[int] | None = None,
     params: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
-    encoding: Encoding = "binary",
     limits: Limits | None = None,
+    *,
+    encoding: Encoding = "binary",
+    cache: int | None = None,
+    timed: bool = True,
+    time_size: Sequence[int] | None = None,
+    tolerance: float | None = None,
 ) -> Request:
-    """An input is a numpy array, or the path of a picture or .npy file."""
-    arrays = {name: _read_input(each) for name, each in (inputs or {}).items()}
+    """The public functions' arguments as one object. An input is an array or a file's path."""
+    names = [each if isinstance(each, str) else each.__name__ for each in schedules or ()]
     return Request(
-        None if size is None else tuple(size),
-        dict(params or {}),
-        arrays,
-        encoding,
+        schedules=tuple(names),
+        size=None if size is None else tuple(size),
+        params=dict(params or {}),
+        inputs={name: _read_input(each) for name, each in (inputs or {}).items()},
         limits=limits or Limits(),
+        encoding=encoding,
+        cache=cache,
+        timed=timed,
+        time_size=None if time_size is None else tuple(time_size),
+        tolerance=tolerance,
     )
 
 
 def _read_input(given: Any) -> Any:
     import numpy as np
 
-    if isinstance(given, Picture):
-        return given
     if not isinstance(given, str | os.PathLike):
         return np.asarray(given)
     path = Path(given).expanduser()

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MOST_ANIMATED = 12
 
 
-def write_race(
+def write_side_by_side(
     paths: Sequence[Path],
     runs: Sequence[Run],
     table: Table,
@@ -28,8 +28,8 @@ def write_race(
     from harness.render.player import PlayerTable, write_player
     from harness.render.side_by_side import side_by_side
 
-    styled = with_styles([(run, None) for run in runs[:MOST_ANIMATED]], style)
-    traces = [(run.trace, run.figures, own) for run, own, _ in styled]
+    styled = with_styles(runs[:MOST_ANIMATED], style)
+    traces = [(run.trace, run.figures, narrowed) for run, narrowed in styled]
     films = [path for path in paths if format_of(path) != "html"]
     save_films(films, lambda format: side_by_side(traces, style, format), on_frame)
     marked = PlayerTable(table.header, table.rows, table.best)

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.spec.declare import Code
-from harness.spec.origin import Listing
+from harness.spec.origin import PipelineInfo
 
 _Definition = ast.FunctionDef | ast.ClassDef
 
 
 @dataclass(frozen=True)
-class Schedule:
+class ScheduleSource:
     doc: str
     source: str
     fingerprint: str
@@ -23,7 +23,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Subject:
+class PipelineSource:
     name: str
     doc: str
     module_doc: str
@@ -31,7 +31,7 @@ class Subject:
     """The source, after that of the constants and helpers that it and its schedules use."""
     fingerprint: str
     """Of the whole file, for the autoschedulers."""
-    schedules: dict[str, Schedule]
+    schedules: dict[str, ScheduleSource]
 
 
 def digest(*parts: str | bytes) -> str:
@@ -42,32 +42,32 @@ def digest(*parts: str | bytes) -> str:
     return hashlib.sha256(b"".join(hashes)).hexdigest()[:24]
 
 
-def subject_of(listing: Listing) -> Subject:
+def source_of(info: PipelineInfo) -> PipelineSource:
     text = ""
-    if listing.origin.path:
-        with tokenize.open(listing.origin.path) as stream:
+    if info.origin.path:
+        with tokenize.open(info.origin.path) as stream:
             text = stream.read()
-    file = _File(text, str(listing.origin.path))
-    schedules = {each.name: file.find(each.code) for each in listing.variants}
+    file = _File(text, str(info.origin.path))
+    schedules = {each.name: file.find(each.code) for each in info.variants}
     # A schedule that another one calls is part of the common ground.
     separate = [node for node in schedules.values() if node and node.name not in file.names]
-    common = digest(file.without(separate), listing.origin.pickled or b"")
-    algorithm = file.find(listing.code)
+    common = digest(file.without(separate), info.origin.pickled or b"")
+    algorithm = file.find(info.code)
     if algorithm:
         shown = file.with_helpers(algorithm, filter(None, schedules.values()))
     else:
-        shown = listing.code.source.rstrip()
-    return Subject(
-        listing.name,
-        listing.code.doc,
-        listing.module_doc,
+        shown = info.code.source.rstrip()
+    return PipelineSource(
+        info.name,
+        info.code.doc,
+        info.module_doc,
         shown,
         common,
         {
-            each.name: Schedule(
+            each.name: ScheduleSource(
                 each.code.doc, each.code.source.rstrip(), digest(common, each.code.source)
             )
-            for each in listing.variants
+            for each in info.variants
         },
     )
 

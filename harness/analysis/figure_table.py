@@ -1,0 +1,120 @@
+"""How each figure is labelled, spelled, ranked and gated. Every table and the gate read this.
+
+To add a figure, give `Figures` or `FuncFigures` a field, and give it a row here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import Any, Literal
+
+from harness.wording import UNKNOWN, byte_size, count, percent, ratio, shape
+
+
+class Use(Flag):
+    """Where a figure appears."""
+
+    NOWHERE = 0
+    SUMMARY = auto()
+    """The line that `run`, `render` and `record` print for a run."""
+    WORK = auto()
+    """The first table of `stats`."""
+    MEMORY = auto()
+    """The second table of `stats`."""
+    COMPARISON = auto()
+    LESSON = auto()
+    LESSON_FUNCS = auto()
+    GATE = auto()
+    """Baselines hold it, in total and for each Func that has it."""
+
+
+@dataclass(frozen=True)
+class Figure:
+    key: str
+    """Its attribute of `Figures` or `FuncFigures`, with a dot for an attribute of that."""
+    label: str
+    format: Callable[[Any], str]
+    better: Literal["lower", "higher"] | None = None
+    uses: Use = Use.NOWHERE
+    best: str = ""
+    """What a lesson calls the schedule that wins on it."""
+    hidden_if_zero: bool = False
+    """A table leaves it out where no row has any."""
+    varies_with_threads: bool = False
+    """Threads that really run at once may give another value each time."""
+
+    def value(self, figures: object) -> Any:
+        """The value in a run's or a Func's figures, or None where it is unknown."""
+        for name in self.key.split("."):
+            figures = getattr(figures, name, None)
+        return figures
+
+    def spell(self, value: Any) -> str:
+        return UNKNOWN if value is None else self.format(value)
+
+    def text(self, figures: object) -> str:
+        """The value for a table: a dash if it is unknown, and blank if these have no such field."""
+        applies = hasattr(figures, self.key.partition(".")[0])
+        return self.spell(self.value(figures)) if applies else ""
+
+
+def _ranges(bounds: list[tuple[int, int]]) -> str:
+    return ", ".join(f"{low}..{high}" for low, high in bounds)
+
+
+SUMMARY, WORK, MEMORY, COMPARISON = Use.SUMMARY, Use.WORK, Use.MEMORY, Use.COMPARISON
+LESSON, LESSON_FUNCS, GATE = Use.LESSON, Use.LESSON_FUNCS, Use.GATE
+_TOTALS = SUMMARY | COMPARISON | LESSON
+
+# Tables have their columns in this order.
+# fmt: off
+_ROWS = (
+    Figure("stores", "stores", count, "lower", _TOTALS | WORK | LESSON_FUNCS | GATE),
+    Figure("inlined_calls", "inlined calls", count, "lower", _TOTALS | GATE, hidden_if_zero=True),
+    Figure("calls", "calls", count, "lower", GATE),
+    Figure("loads", "loads", count, "lower", _TOTALS | WORK | LESSON_FUNCS | GATE),
+    Figure("points", "points", count, None, WORK | GATE),
+    Figure("recomputed", "recomputed", count, "lower",
+           SUMMARY | WORK | LESSON | LESSON_FUNCS | GATE),
+    Figure("recompute_ratio", "recompute", ratio, "lower", WORK | COMPARISON,
+           best="Least repeated work"),
+    Figure("updates", "updates", count, None, WORK | LESSON_FUNCS | GATE),
+    Figure("unused", "unused", count, "lower", WORK | GATE),
+    Figure("type", "type", str, None, GATE),
+    Figure("inlined", "inlined", str, None, GATE),
+    Figure("size", "size", shape),
+    Figure("storage", "storage", shape),
+    Figure("bounds", "bounds", _ranges, None, MEMORY | GATE),
+    Figure("peak_heap_bytes", "heap", byte_size, "lower", MEMORY | GATE, varies_with_threads=True),
+    Figure("peak_stack_bytes", "stack", byte_size, "lower", MEMORY | GATE,
+           varies_with_threads=True),
+    Figure("peak_bytes", "peak memory", byte_size, "lower", _TOTALS, best="Least memory"),
+    Figure("distance.median", "wait p50", count, None, MEMORY),
+    Figure("distance.p95", "wait p95", count, None, MEMORY),
+    Figure("cache_bytes", "cache", byte_size, None, GATE),
+    Figure("cache_misses", "cache misses", count, "lower",
+           MEMORY | COMPARISON | LESSON | LESSON_FUNCS | GATE, best="Fewest cache misses"),
+    Figure("vector_share", "in vectors", percent, "higher", WORK | LESSON | GATE),
+    Figure("vector_width", "lanes", count, "higher", WORK | GATE),
+    Figure("parallel_tasks", "tasks", count, "higher", _TOTALS | GATE, best="Most parallel tasks"),
+    Figure("task_balance", "balance", ratio, "higher", GATE),
+    Figure("serial_share", "serial share", percent, "lower", GATE),
+)
+# fmt: on
+FIGURES = {figure.key: figure for figure in _ROWS}
+
+
+def figures_for(use: Use) -> list[Figure]:
+    return [figure for figure in _ROWS if use in figure.uses]
+
+
+def columns_for(use: Use, rows: Iterable[object]) -> list[Figure]:
+    """The figures worth a column in a table of these runs' or Funcs' figures."""
+    rows = list(rows)
+    return [
+        figure
+        for figure in figures_for(use)
+        if not figure.hidden_if_zero or any(map(figure.value, rows))
+    ]
