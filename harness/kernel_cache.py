@@ -12,6 +12,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from enum import EnumMeta
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -58,6 +59,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
 def _ingredients(value: Any, seen: set[int] | None = None) -> Iterator[object]:
     """All about a value that shapes the machine code of a kernel that uses it."""
     seen = set() if seen is None else seen
+    if isinstance(value, numba.core.extending._Intrinsic):
+        value = value._defn
     if isinstance(value, numba.core.dispatcher.Dispatcher):
         yield sorted(value.targetoptions.items())
         value = value.py_func
@@ -65,7 +68,7 @@ def _ingredients(value: Any, seen: set[int] | None = None) -> Iterator[object]:
         if id(value) not in seen:
             seen.add(id(value))
             yield from _ingredients(value.__code__, seen)
-            for used in _globals_used(value):
+            for used in _values_used(value):
                 yield from _ingredients(used, seen)
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names
@@ -75,17 +78,29 @@ def _ingredients(value: Any, seen: set[int] | None = None) -> Iterator[object]:
         for part in value:
             yield from _ingredients(part, seen)
     elif isinstance(value, np.ndarray):
-        yield str(value.dtype), value.tobytes()
+        yield str(value.dtype), value.shape, value.tobytes()
+    elif isinstance(value, EnumMeta):
+        yield [*value]
     elif isinstance(value, ModuleType | type):
         yield value.__name__, getattr(value, "_fields", None)
     else:
         yield str(value)
 
 
-def _globals_used(function: FunctionType) -> Iterator[Any]:
-    """Those that a function names, and what it takes from a module of ours."""
-    names = function.__code__.co_names
+def _values_used(function: FunctionType) -> Iterator[Any]:
+    """A function's defaults, closure and globals, and what it takes from a module of ours."""
+    yield function.__defaults__
+    yield from (cell.cell_contents for cell in function.__closure__ or ())
+    names = list(_names(function.__code__))
     for value in (function.__globals__[name] for name in names if name in function.__globals__):
         yield value
         if isinstance(value, ModuleType) and value.__name__.startswith("harness."):
             yield from (getattr(value, name) for name in names if hasattr(value, name))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that code names, also in its inner functions."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

@@ -12,6 +12,7 @@ import pytest
 
 from harness.cli.main import build_parser
 from harness.files import file_name
+from harness.runs.out_folder import RECORD_FILE
 
 TROUBLE = """
     import ctypes, os, time
@@ -57,7 +58,11 @@ TROUBLE = """
 
 
 def files_in(folder):
-    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
+    return sorted(
+        str(path.relative_to(folder))
+        for path in folder.rglob("*")
+        if path.is_file() and path.name != RECORD_FILE
+    )
 
 
 def test_run_gives_the_documented_json_and_files(viz, tmp_path):
@@ -325,3 +330,46 @@ def test_names_never_leave_their_folder_or_collide():
     for each in spelled:
         assert (Path("out") / each).parent == Path("out")
         assert 0 < len(each) < 80 and "." not in each
+
+
+def test_an_error_of_ours_has_its_own_exit_code_and_a_traceback_on_request(viz, monkeypatch):
+    monkeypatch.setattr("harness.cli.listing.gallery_names", lambda: 1 // 0)
+    quiet = viz("list", status=4).err
+    assert "ZeroDivisionError" in quiet and "--verbose" in quiet and "Traceback" not in quiet
+    for arguments in (["list", "--verbose"], ["-v", "list"]):
+        assert 'listing.py", line' in viz(*arguments, status=4).err
+
+
+def test_a_sweep_over_functions_vars_and_objects(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(4, 4))
+        def mine():
+            f = hl.Func("f")
+            f[x, y] = x + y
+            return f
+
+        def narrow(f): f.vectorize(x, 2)
+        def wide(f): f.vectorize(x, 4)
+
+        @mine.schedule(how=[narrow, wide])
+        def named(f, how): how(f)
+
+        @mine.schedule(how=[lambda f: f.vectorize(x, 4), lambda f: None])
+        def nameless(f, how): how(f)
+
+        @mine.schedule(along=[x, y])
+        def one(f, along): f.vectorize(along, 2)
+
+        @mine.schedule(order=[(x, y), (y, x)])
+        def loops(f, order): f.reorder(*order)
+    """)
+    assert {run["schedule"]: run["vector_width"] for run in viz.runs("stats", path)} == {
+        "named,how=narrow": 2,
+        "named,how=wide": 4,
+        "nameless,how=1": 4,
+        "nameless,how=2": 1,
+        "one,along=x": 2,
+        "one,along=y": 2,
+        "loops,order=xxy": 1,
+        "loops,order=yxx": 1,
+    }

@@ -4,13 +4,16 @@ import cv2
 import halide as hl
 import numpy as np
 import pytest
-from PIL import Image
+import tifffile
+from PIL import Image, ImageOps
 
 from harness.errors import BadInput
+from harness.runs.pictures import read_picture
 from harness.runs.requests import build_request
 from harness.spec.images import SUPPLY, Supply, image
 
 RGB = np.random.default_rng(1).integers(0, 256, (6, 8, 3), np.uint8)
+ORIENTATION = 0x0112
 GREY = RGB[..., 0]
 DEEP = RGB.astype(np.uint16) * 255 + 3
 
@@ -57,15 +60,48 @@ def test_sixteen_bits_are_kept_or_scaled_to_the_type(tmp_path):
     assert (filled(path, hl.UInt(8), (8, 6, 3)) == planar(DEEP >> 8)).all()
 
 
-@pytest.mark.parametrize("ending", ["jpg", "tiff", "png"])
-def test_an_exif_rotation_is_applied(tmp_path, ending):
-    left_is_white = np.zeros((16, 32, 3), np.uint8)
-    left_is_white[:, :16] = 255
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.fromarray(left_is_white).save(tmp_path / f"a.{ending}", exif=exif)
-    upright = filled(tmp_path / f"a.{ending}", hl.UInt(8), (16, 32))
-    assert upright[:14].min() > 240 and upright[18:].max() < 15
+@pytest.mark.parametrize("ending", ["png", "tiff"])
+def test_alpha_changes_no_colour_and_grey_keeps_its_alpha(tmp_path, ending):
+    path = tmp_path / f"a.{ending}"
+    Image.new("RGBA", (2, 2), (200, 100, 50, 128)).save(path)
+    assert filled(path, hl.UInt(8), (2, 2, 4))[:, 0, 0].tolist() == [200, 100, 50, 128]
+    Image.new("LA", (2, 2), (200, 128)).save(path)
+    assert filled(path, hl.UInt(8), (2, 2, 4))[:, 0, 0].tolist() == [200, 200, 200, 128]
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+@pytest.mark.parametrize("layout", ["contig", "separate"])
+def test_a_deep_tiff_keeps_its_numbers(tmp_path, channels, layout):
+    pixels = np.dstack([DEEP, DEEP[::-1]])[..., :channels]
+    stored = np.rot90(pixels)
+    tifffile.imwrite(
+        tmp_path / "a.tif",
+        stored if layout == "contig" else planar(stored),
+        photometric="rgb" if channels > 2 else "minisblack",
+        planarconfig=layout,
+        extrasamples=[] if channels == 3 else ["unassalpha"],
+        compression="lzw",
+        extratags=[(ORIENTATION, "H", 1, 6)],
+    )
+    assert np.array_equal(read_picture(tmp_path / "a.tif"), pixels)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(
+    ("ending", "mode"),
+    [("jpg", "RGB"), ("tiff", "L"), ("tiff", "RGBA"), ("png", "RGBA"), ("png", "I;16")],
+)
+def test_an_exif_orientation_is_applied(tmp_path, ending, mode, orientation):
+    picture = (
+        Image.fromarray(DEEP[..., 0]) if mode == "I;16" else Image.fromarray(RGB).convert(mode)
+    )
+    picture.save(tmp_path / f"plain.{ending}")
+    picture.getexif()[ORIENTATION] = orientation
+    picture.save(tmp_path / f"turned.{ending}", exif=picture.getexif())
+    expected = Image.fromarray(read_picture(tmp_path / f"plain.{ending}"))
+    expected.getexif()[ORIENTATION] = orientation
+    upright = np.asarray(ImageOps.exif_transpose(expected))
+    assert np.array_equal(read_picture(tmp_path / f"turned.{ending}"), upright)
 
 
 def test_a_picture_of_any_size_is_cropped_and_scaled(tmp_path):
@@ -82,6 +118,9 @@ def test_arrays_are_taken_as_they_are_or_refused(tmp_path):
     assert (filled(path, hl.Int(16), (5, 4, 3, 2)) == values).all()
     with pytest.raises(BadInput, match=r"have the shape \(4, 4\)"):
         filled(path, hl.Int(16), (4, 4))
+    np.save(path, GREY)
+    with pytest.raises(BadInput, match=r"shape \(6, 8\), and must have the shape \(8, 6\)"):
+        filled(path, hl.UInt(8), (6, 8))
     np.save(path, values + 0.5)
     with pytest.raises(BadInput, match="int16 cannot hold"):
         filled(path, hl.Int(16), (5, 4, 3, 2))
@@ -90,7 +129,9 @@ def test_arrays_are_taken_as_they_are_or_refused(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.npy"])
-@pytest.mark.parametrize("content", [b"", b"not a picture"])
+@pytest.mark.parametrize(
+    "content", [b"", b"not a picture", b"\x89PNG\r\n\x1a\n", b"II*\0\x08\0\0\0"]
+)
 def test_unreadable_files_are_named(tmp_path, name, content):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(BadInput, match=name):

@@ -11,10 +11,11 @@ from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.terminal import ProgressDisplay, complain, say
+from harness.cli.terminal import ProgressDisplay, complain, say, tell
 from harness.errors import BadInput
 from harness.files import file_name
 from harness.limits import RECORD_VALUES
+from harness.runs.out_folder import OutFolder
 from harness.runs.run import Run, with_styles
 
 NAME = "record"
@@ -34,13 +35,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from harness.recording.program import program_name, record, silence_explained
-    from harness.render.contents import write_contents
+    from harness.render.contents import files_listed, write_contents
 
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
         raise BadInput("Give the command to run, as in: halide-viz record -- python lesson.py")
     request, style = shared.request_of(options), shared.style_of(options)
-    folder = options.out or Path("out", program_name(command).strip(".") or "program")
+    out = options.out or Path("out", program_name(command).strip(".") or "program")
     recorded, exit_status = record(command, request.limits, quiet=options.json)
     if not recorded.traces:
         complain(silence_explained(command, exit_status))
@@ -50,16 +51,23 @@ def execute(options: argparse.Namespace) -> int:
 
     runs = [Run(trace, request.cache, number=trace.number) for trace in recorded.traces]
     styled = with_styles(runs, style)
+    folder = OutFolder(out)
+    if folder.is_new:
+        folder.note_written(files_listed(out / "index.html"))
     with ProgressDisplay() as progress:
         for run, narrowed in styled:
             if run.drawable:
                 stem = f"{run.number:02}-{file_name(run.trace.name)}"
-                run.files = [folder / f"{stem}.{format}" for format in options.format]
+                run.files = [folder.free_path(stem, format) for format in options.format]
                 on_frame = partial(progress, f"Drawing {run.title}")
                 run.save(*run.files, style=narrowed, on_frame=on_frame)
+                folder.note_written(run.files)
     shown = [run for run, _ in styled]
     listed = [(run.title, run.figures, run.files) for run in shown]
-    index = write_contents(folder, " ".join(command), listed, style)
+    index = write_contents(folder.free_path("index", "html"), " ".join(command), listed, style)
+    folder.note_written([index])
+    if index.name != "index.html":
+        tell(f"{out / 'index.html'} is not ours to replace, so the contents are in {index}.")
     if options.json:
         reports.report(shown, as_json=True)
     else:

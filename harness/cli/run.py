@@ -12,6 +12,7 @@ from harness.cli.terminal import ProgressDisplay, complain, tell
 from harness.errors import BadInput
 from harness.files import file_name
 from harness.runs.choosing import find_variants
+from harness.runs.out_folder import pipeline_folder
 from harness.runs.run import Run, prepare_to_draw
 from harness.runs.tracing import trace_variants
 from harness.scene.style import Style
@@ -48,7 +49,7 @@ def execute(options: argparse.Namespace) -> int:
             reports.mention_error(run)
             if run.error and not run.drawable:
                 continue
-            folder = options.out / file_name(run.variant.pipeline)
+            folder = pipeline_folder(options.out, run.variant)
             stem = file_name(run.variant.name)
             # A run that failed midway spares the last good files.
             good = [folder / f"{stem}.{format}" for format in options.format]

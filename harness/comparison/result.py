@@ -15,8 +15,9 @@ from harness.comparison.outputs import Mismatch
 from harness.comparison.table import Table, Timing, tradeoff_table
 from harness.errors import unknown_name
 from harness.files import PathLike, file_name, json_text, write_file
+from harness.runs.out_folder import OutFolder, pipeline_folder
 from harness.runs.run import Run, inline_gif
-from harness.scene.style import Style
+from harness.scene.style import FORMATS, Style
 
 if TYPE_CHECKING:
     from harness.render.films import OnFrame
@@ -140,7 +141,7 @@ class Comparison:
         if not self._drawable():
             return []
         style = style or Style()
-        folder = Path(out, file_name(self.runs[0].variant.pipeline), "compare")
+        folder = pipeline_folder(Path(out), self.runs[0].variant) / "compare"
         files = [folder / f"animation.{format}" for format in formats]
         self.animate(*files, style=style, on_frame=on_frame)
         remark = f"The animation shows the first {MOST_ANIMATED}. Pick others with -s."
@@ -153,6 +154,12 @@ class Comparison:
         write_file(folder / "table.csv", self.table.csv())
         write_file(folder / "table.md", self.markdown())
         write_file(folder / "table.json", json_text(self.as_json()))
+        # An earlier animation or difference would contradict the new table.
+        written = OutFolder(folder)
+        written.note_written(files)
+        written.remove_all_but(files)
+        for format in set(FORMATS) - set(formats):
+            (folder / f"animation.{format}").unlink(missing_ok=True)
         return files
 
     def _write_charts(self, folder: Path, style: Style) -> list[Path]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
+from urllib.parse import unquote
 
 from harness.analysis.figures import Figures
 from harness.files import write_file
@@ -13,15 +15,24 @@ from harness.scene.theme import THEMES
 
 
 def write_contents(
-    folder: Path, command: str, runs: Sequence[tuple[str, Figures, list[Path]]], style: Style
+    path: Path, command: str, runs: Sequence[tuple[str, Figures, list[Path]]], style: Style
 ) -> Path:
-    """Each run is a title, its figures, and its files, which lie in `folder`."""
+    """Write the page. Each run is a title, its figures, and its files, which lie beside it."""
     listed = [
-        (title, figures, {path.suffix[1:]: path.name for path in files})
+        (title, figures, {file.suffix[1:]: file.name for file in files})
         for title, figures, files in runs
     ]
     page = templates().get_template("contents.html")
     text = page.render(
         command=command, runs=listed, theme=THEMES[style.theme], size=style.frame_size
     )
-    return write_file(folder / "index.html", text)
+    return write_file(path, text)
+
+
+def files_listed(page: Path) -> list[Path]:
+    """A contents page and the files that it links to, or nothing if it is any other file."""
+    text = page.read_text(encoding="utf-8", errors="replace") if page.is_file() else ""
+    if "<p>Each pipeline that the program ran, in order.</p>" not in text:
+        return []
+    links = re.findall(r'<a href="(\d+-[^"/]+)">', text)
+    return [page, *(page.parent / unquote(link) for link in links)]

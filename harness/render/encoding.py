@@ -22,6 +22,10 @@ from harness.scene.style import HOLD_SECONDS, Pace
 _FRAMES_IN_FLIGHT = 4
 # Cells change in place and nothing moves, so looking ahead or for motion only takes time.
 H264 = "-c:v libx264 -preset ultrafast -coder cabac -qp 22 -pix_fmt yuv420p"
+# OpenCV converts with the BT.601 matrix. Untagged, players would assume BT.709 at this size.
+_COLOUR_TAGS = (
+    "-colorspace smpte170m -color_primaries bt709 -color_trc iec61966-2-1 -color_range tv"
+)
 
 
 def write_png(path: Path, image: Array) -> None:
@@ -41,9 +45,7 @@ def write_gif(
 
 def write_mp4(path: Path, frames: Iterable[Array], pace: Pace) -> Array:
     """Returns the last frame."""
-    # OpenCV converts with the BT.601 matrix. Untagged, players would assume BT.709 at this size.
-    options = f"{H264} -colorspace smpte170m -color_primaries bt709 -color_trc iec61966-2-1"
-    options += " -color_range tv -movflags +faststart -f mp4"
+    options = f"{H264} {_COLOUR_TAGS} -movflags +faststart -f mp4"
     return _encode(path, map(_even, frames), pace, _to_yuv, "yuv420p", options.split())
 
 
@@ -74,7 +76,7 @@ def _encode(
     command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-f", "rawvideo"]
     command += ["-pix_fmt", pixel_format, "-video_size", f"{frame.shape[1]}x{frame.shape[0]}"]
     if pixel_format == "yuv420p":
-        command += ["-colorspace", "smpte170m", "-color_range", "tv"]
+        command += _COLOUR_TAGS.split()  # A recent ffmpeg tags its output as its input is.
     command += ["-framerate", f"100/{pace.hundredths}", "-i", "-", *options]
     with replacing(path) as draft, tempfile.TemporaryFile() as log:
         ffmpeg = subprocess.Popen(

@@ -53,7 +53,7 @@ def _read_input(given: Any) -> Any:
     path = Path(given).expanduser()
     try:
         if path.suffix.lower() != ".npy":
-            from harness.render.pictures import read_picture
+            from harness.runs.pictures import read_picture
 
             return Picture(read_picture(path))
         array = np.load(path, allow_pickle=False)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 import math
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from harness.limits import MAX_VARIANTS
 
 Size = Sequence[int] | Callable[..., Sequence[int]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 @dataclass(frozen=True)
@@ -108,17 +110,39 @@ class Algorithm:
         # A notebook cell that runs again replaces its schedule.
         self.variants = [variant for variant in self.variants if variant.schedule != name]
         self.schedules[name] = function
-        for values in itertools.product(*swept.values()):
-            chosen = dict(zip(swept, values, strict=True))
-            label = ",".join([name, *(f"{key}={_spell(value)}" for key, value in chosen.items())])
-            self.variants.append(Variant(label, name, Code.of(function), params | chosen))
+        labelled = [zip(_labels(values), values, strict=True) for values in swept.values()]
+        for combination in itertools.product(*labelled):
+            labels, chosen = [name], dict(params)
+            for key, (label, value) in zip(swept, combination, strict=True):
+                labels.append(f"{key}={label}")
+                chosen[key] = value
+            self.variants.append(Variant(",".join(labels), name, Code.of(function), chosen))
         return function
+
+
+def _labels(values: Sequence[Any]) -> list[str]:
+    """A name for each value of a sweep, which is the same in every process.
+
+    Where the values have no such names that tell them apart, as with lambdas, they are numbered.
+    """
+    labels = [_spell(value) for value in values]
+    unstable = any(isinstance(value, set | frozenset) for value in values)
+    if unstable or len(set(labels)) < len(labels) or any(map(_ADDRESS.search, labels)):
+        return [str(number) for number in range(1, len(values) + 1)]
+    return labels
 
 
 def _spell(value: Any) -> str:
     if isinstance(value, tuple):
-        return "x".join(map(_spell, value))
-    return str(value).removeprefix("TailStrategy.")
+        separator = "_" if _ADDRESS.search(str(value)) else "x"
+        return separator.join(map(_spell, value))
+    text = str(value).removeprefix("TailStrategy.")
+    if not _ADDRESS.search(text):
+        return text
+    if callable(getattr(value, "name", None)):  # A Var or an RVar.
+        return str(value.name())
+    name: str = getattr(value, "__name__", "")
+    return name if name.isidentifier() else text
 
 
 def pipeline(

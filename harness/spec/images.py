@@ -52,10 +52,14 @@ class Supply:
         given = self.given.get(name, None if self.names else self.given.get(FIRST_INPUT))
         if given is None:
             return _from_pixels(_sample(len(self.names), frame), target.dtype, name)
-        if not isinstance(given, Picture) and given.shape in (target.shape, tuple(frame)[::-1]):
-            return _from_numbers(given, target.dtype, name)
-        pixels = given.pixels if isinstance(given, Picture) else given
-        return _from_pixels(_fit(pixels, frame, name), target.dtype, name)
+        if isinstance(given, Picture):
+            return _from_pixels(_fit(given.pixels, frame, name), target.dtype, name)
+        if given.shape not in (target.shape, tuple(frame)[::-1]):
+            raise BadInput(
+                f"The array for {name} has the numpy shape {given.shape}, and must have the shape "
+                f"{target.shape}. An array is never scaled: change it, or give another --size."
+            )
+        return _from_numbers(given, target.dtype, name)
 
     def check_size(self, what: str, shape: Sequence[int]) -> None:
         if math.prod(shape) > self.max_points:
@@ -122,12 +126,9 @@ def _fit(given: _Array, shape: Sequence[int], name: str) -> _Array:
     from PIL import Image, ImageOps
 
     colour = _colour_axis(shape)
-    if given.ndim not in (2, 3) or (given.ndim == 3 and given.shape[2] > 4) or not given.size:
-        raise BadInput(
-            f"The array for {name} has numpy shape {given.shape}. It must be a picture, or have "
-            f"the shape {tuple(shape)[::-1]}."
-        )
     picture = np.atleast_3d(given)
+    if picture.shape[2] > 4:
+        raise BadInput(f"The picture for {name} has {picture.shape[2]} channels. The limit is 4.")
     width, height = [*(extent for axis, extent in enumerate(shape) if axis != colour), 1, 1][:2]
     if picture.shape[:2] != (height, width):
         planes = [Image.fromarray(plane.astype(np.float32)) for plane in picture.transpose(2, 0, 1)]

@@ -14,7 +14,7 @@ from harness.runs.choosing import PipelineLike, locate
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import Origin, gallery_names
 from harness.tutorial.lessons import course, from_docstrings
-from harness.tutorial.manifest import Manifest
+from harness.tutorial.manifest import open_manifest
 from harness.tutorial.media import Example, LessonPlan, MediaBuilder, examples_of
 from harness.tutorial.pages import write_pages
 from harness.tutorial.sources import PipelineSource
@@ -43,8 +43,7 @@ def build_tutorial(
 ) -> Tutorial:
     """Write the lessons on these pipelines, or the whole course, as a site and as Markdown."""
     origins = {locate(each): each in gallery_names() for each in pipelines or gallery_names()}
-    manifest = Manifest(Path(out))
-    try:
+    with open_manifest(Path(out), on_progress) as manifest:
         with Workers() as workers:
             media = MediaBuilder(workers, manifest, limits or Limits())
             on_progress("Reading the pipelines", 0, 0)
@@ -57,8 +56,6 @@ def build_tutorial(
         write_pages(manifest, plans, media, title, whole_course=not pipelines)
         if not media.failures:  # A schedule that fails keeps its earlier pictures.
             manifest.sweep()
-    finally:
-        manifest.save()  # A build that is interrupted has not worked in vain.
     examples = examples_of(plans)
     return Tutorial(
         Path(out, "index.html"),

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
+import filelock
 import msgspec
 
 from harness import wording
 from harness.errors import BadInput
 from harness.files import relative_path, write_file
+from harness.runs.tracing import OnProgress
 from harness.tutorial.sources import digest
 
 _FILE = ".halide-viz-tutorial.json"
+_LOCK_FILE = ".halide-viz-tutorial.lock"
 _Value = TypeVar("_Value")
 
 
@@ -50,10 +53,27 @@ def _tool_digest() -> str:
     return digest(version("halide"), os.environ.get("HL_JIT_TARGET", ""), *code)
 
 
+@contextmanager
+def open_manifest(folder: Path, on_progress: OnProgress) -> Iterator[Manifest]:
+    """The folder's manifest, for one build at a time. It is saved even if the build is cut off."""
+    if folder.exists() and not folder.is_dir():
+        raise BadInput(f"{folder} is a file. The tutorial needs a folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / _LOCK_FILE)
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=1)
+        except filelock.Timeout:
+            on_progress(f"Waiting for another build in {folder}", 0, 0)
+    with ExitStack() as cleanup:
+        cleanup.callback(lock.release)
+        manifest = Manifest(folder)
+        cleanup.callback(manifest.save)
+        yield manifest
+
+
 class Manifest:
     def __init__(self, folder: Path) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise BadInput(f"{folder} is a file. The tutorial needs a folder.")
         self.folder = folder
         self._tool = _tool_digest()
         self._claimed: set[str] = set()
