@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from harness.comparison.result import Comparison as Comparison
     from harness.errors import BadInput as BadInput
     from harness.errors import HarnessError as HarnessError
+    from harness.errors import InternalError as InternalError
     from harness.errors import PipelineFailed as PipelineFailed
     from harness.gate.checking import accept as accept
     from harness.gate.checking import check as check
@@ -40,6 +41,7 @@ _HOMES = {
     "Tutorial": "tutorial.building",
     "BadInput": "errors",
     "HarnessError": "errors",
+    "InternalError": "errors",
     "PipelineFailed": "errors",
     "Limits": "limits",
     "Style": "scene.style",

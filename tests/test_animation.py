@@ -113,6 +113,9 @@ def test_mp4_has_the_frames_and_colours_asked_for(tmp_path):
     assert next(reader)["size"] == (642, 362)
     frames = [np.frombuffer(each, np.uint8).reshape(362, 642, 3)[:361, :641] for each in reader]
     assert len(frames) == 80
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-i", tmp_path / "a.mp4"]
+    described = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "tv, smpte170m/bt709/iec61966-2-1" in described
     assert lit(cells(run, "gradient", frames[1]), DARK.store) == [(0, 0)]
 
 
