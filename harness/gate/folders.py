@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+from harness import wording
 from harness.errors import BadInput
 from harness.files import file_name, relative_path
 from harness.gate.baselines import Baseline, OtherJson, read_baseline
@@ -88,7 +89,17 @@ class BaselineFolder:
 
     def is_surely_gone(self, baseline: Baseline) -> bool:
         """Whether an ownerless baseline's file was looked for where it really was."""
-        return bool(baseline.source) or not (self._was_given or self._namesakes(baseline))
+        if baseline.source or not baseline.file:
+            return True
+        return not self._was_given and not self._namesakes(baseline)
+
+    def unclear_owner(self, path: Path) -> BadInput:
+        files = [relative_path(owner, Path()) for owner in self.owners(self.baselines[path])]
+        fits = f", and it fits {wording.listing(files)}" if files else ""
+        return BadInput(
+            f"{path} does not say which folder its file is in{fits}. Accept the unchanged file "
+            "by name, which records that, or delete the baseline."
+        )
 
     def _namesakes(self, baseline: Baseline) -> list[Path]:
         """The files of the recorded name that define the pipeline. None of them is run."""

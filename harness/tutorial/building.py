@@ -13,6 +13,7 @@ from harness.limits import Limits
 from harness.runs.choosing import PipelineLike, locate
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import Origin, gallery_names
+from harness.spec.request import Request
 from harness.tutorial.lessons import course, from_docstrings
 from harness.tutorial.manifest import open_manifest
 from harness.tutorial.media import Example, LessonPlan, MediaBuilder, examples_of
@@ -42,10 +43,11 @@ def build_tutorial(
     on_progress: OnProgress = lambda *_: None,
 ) -> Tutorial:
     """Write the lessons on these pipelines, or the whole course, as a site and as Markdown."""
+    request = Request(limits=limits or Limits(), note_files=True)
     origins = {locate(each): each in gallery_names() for each in pipelines or gallery_names()}
     with open_manifest(Path(out), on_progress) as manifest:
         with Workers() as workers:
-            media = MediaBuilder(workers, manifest, limits or Limits())
+            media = MediaBuilder(workers, manifest, request)
             on_progress("Reading the pipelines", 0, 0)
             sources = workers.each(media.sources, origins)
             plans = _plan(zip(origins, origins.values(), sources, strict=True))

@@ -12,7 +12,6 @@ from harness.comparison.animation import write_side_by_side
 from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import file_name, relative_path
-from harness.limits import Limits
 from harness.runs.jobs import run_job
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, trace_variant
@@ -79,9 +78,8 @@ def examples_of(plans: Sequence[LessonPlan]) -> list[Example]:
 
 
 class MediaBuilder:
-    def __init__(self, workers: Workers, manifest: Manifest, limits: Limits) -> None:
-        self._workers, self._manifest = workers, manifest
-        self._request = Request(limits=limits, note_files=True)
+    def __init__(self, workers: Workers, manifest: Manifest, request: Request) -> None:
+        self._workers, self._manifest, self._request = workers, manifest, request
         self._runs: dict[Example, Run] = {}
         self.facts: dict[Example, ExampleFacts] = {}
         self.failures: dict[Example, HarnessError] = {}
@@ -108,9 +106,8 @@ class MediaBuilder:
 
         examples = examples_of(plans)
         for example in examples:
-            if facts := self._manifest.recall(
-                example.files["player"], self._key(example), ExampleFacts
-            ):
+            name, key = example.files["player"], self._key(example)
+            if facts := self._manifest.recall(name, key, ExampleFacts):
                 self.facts[example] = facts
         do("Drawing", self._draw, [example for example in examples if example not in self.facts])
 
@@ -120,7 +117,7 @@ class MediaBuilder:
             if len(self._working(plan)) > 1:
                 endings |= {"player": "html", "gif": "gif"}
             plan.files = {kind: f"lessons/{plan.slug}.{each}" for kind, each in endings.items()}
-        stale = [u for u in shown if not self._manifest.recall(u.slug, self._joint_key(u), bool)]
+        stale = [p for p in shown if not self._manifest.recall(p.slug, self._joint_key(p), bool)]
         kept = [
             example
             for example in examples_of(stale)
