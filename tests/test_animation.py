@@ -23,7 +23,7 @@ traced = cache(harness.run)
 def cells(run, name, frame, where=(0.3, 0.5)):
     """The colour of each cell of a Func, by row and column."""
     layout = lay_out(run.trace, run.figures, frame.shape[1::-1])
-    (panel,) = (each for each in layout.panels if each.placed.node.name == name)
+    (panel,) = (each for each in layout.panels if each.func.name == name)
     boxes = [
         [panel.cells(0, x, y) for x in range(panel.grid.columns)] for y in range(panel.grid.rows)
     ]
@@ -70,7 +70,7 @@ def test_last_frames_tell_schedules_apart_by_their_cells_alone(tmp_path):
     for schedule in ORDERS:
         run = traced("gradient", schedule)
         (frame,) = animate(run, tmp_path / "a.png")[None]
-        box = lay_out(run.trace, run.figures, (1280, 720)).panels[0].placed.body
+        box = lay_out(run.trace, run.figures, (1280, 720)).panels[0].box.body
         pictures.append(
             np.asarray(
                 Image.fromarray(frame[box.y : box.bottom, box.x : box.right]).resize((256, 256))
@@ -165,15 +165,15 @@ SHAPES = {
 def test_any_shape_fits_with_no_overlap(shape, size, read, tmp_path):
     (run,) = read(SHAPES[shape])
     layout = lay_out(run.trace, run.figures, size)
-    boxes = [placed.box for placed in layout.nodes]
+    boxes = [each.rect for each in layout.diagram.boxes]
     assert all(
         min(each[:2]) >= 0 and each.right <= size[0] and each.bottom <= size[1] for each in boxes
     )
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
-    assert len(boxes) == len(run.trace.funcs) or "--func" in layout.left_out
+    assert len(boxes) + layout.diagram.folded == len(run.trace.funcs)
     frame = animate(run, tmp_path / "a.png", frame_size=size)
     for panel in layout.panels:
-        body = panel.placed.body
+        body = panel.box.body
         assert (
             frame[body.y : body.bottom, body.x : body.right].sum(axis=2) > sum(DARK.low) - 9
         ).any()

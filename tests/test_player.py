@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 import harness
 from harness.render.films import film_of
 from harness.render.player import PlayerTable, write_player
-from harness.scene.clock import duration
+from harness.scene.clock import work_timing
 from harness.scene.theme import THEMES, VIEWS
 
 LIGHT = THEMES["light"]
@@ -71,7 +71,7 @@ class Viewer:
 
     def at_cells(self, script, name, points, element=0):
         return self.ask(
-            f"""const {{ run, stage: {{ canvas, camera }} }} = player.cards[0];
+            f"""const {{ run, stage: {{ canvas, camera }} }} = player.runViews[0];
             return given.map((address) => {{
               const [left, top, width, height] = camera.cellRect(run.cellAt(address));
               const x = Math.floor(left + 0.35 * width), y = Math.floor(top + 0.65 * height);
@@ -97,7 +97,7 @@ class Viewer:
 
     def lit(self, mark, run=0):
         cells = self.ask(
-            """const { run } = player.cards[given[0]];
+            """const { run } = player.runViews[given[0]];
             return [...run.selection.marks].flatMap((mark, cell) =>
               mark & given[1] ? [run.addressOf(cell)] : [])""",
             [run, mark],
@@ -106,7 +106,7 @@ class Viewer:
 
     @property
     def zoom(self):
-        return self.ask("return player.card.stage.camera.zoom")
+        return self.ask("return player.runView.stage.camera.zoom")
 
 
 @pytest.fixture
@@ -181,7 +181,7 @@ def test_cells_have_the_colours_of_the_animation(viewer, view):
     viewer.open(run, address="#step=9999", **style)
     film = film_of(run.trace, run.figures, harness.Style(frames=8, **style), "gif")
     (*_, frame), points = film.frames, [(x, y) for x in range(16) for y in range(18)]
-    for name, panel in zip(("src", "blur_x"), film.scenes[0].layout.panels, strict=False):
+    for name, panel in zip(("src", "blur_x"), film.scenes[0].panels, strict=False):
         cells = [panel.cells(0, *point) for point in points]
         expected = [frame[c.y + c.height * 2 // 3, c.x + c.width // 3] for c in cells]
         assert np.abs(np.array(viewer.colours(name, points)) - expected).max() <= 3
@@ -230,7 +230,7 @@ def test_the_keyboard_selects_a_cell_and_the_address_keeps_it(viewer):
 def test_plays_by_itself_unless_motion_is_reduced(viewer):
     page = viewer.page
     viewer.open(blur("tiled"), address="")
-    expect(page.locator(".counters .stores dd")).not_to_have_text("0")
+    expect(page.locator(".counters .store dd")).not_to_have_text("0")
     expect(page.locator("#play")).to_have_accessible_name("Pause")
     viewer.press("Space")
     assert viewer.step == viewer.step < 577
@@ -309,7 +309,7 @@ def test_a_comparison_shares_one_clock_and_one_selection(viewer):
     runs = blur("tiled"), blur("inlined")
     table = PlayerTable(["schedule", HOSTILE], [["tiled", "576"], ["inlined", "256"]], {(1, 1)})
     viewer.open(*runs, table=table)
-    short, long = (duration(run.trace, by_work=True) for run in runs)
+    short, long = (work_timing(run.trace).ticks for run in runs)
     viewer.scrub(short)
     assert viewer.counters(0)[0] == "576"
     assert viewer.counters(1)[0] == str(256 * short // long)
@@ -396,12 +396,12 @@ def test_a_million_events_coarsen_time_and_keep_every_cell(viewer):
     assert run.figures.stores + run.figures.loads > 1_000_000
     viewer.open(run, address="#step=9999&cell=blur_y(200,100)")
     assert viewer.path.stat().st_size < 2_000_000
-    assert viewer.text("#notices") == "Time is coarsened: a step is up to 64 stores."
+    assert viewer.text("#notices") == "Time is coarsened: a step has up to 64 stores."
     assert viewer.text("#cell").startswith(f"blur_y(200, 100) = {run.outputs['blur_y'][100, 200]} ")
     assert "computed from 3 cells of blur_x, 9 of src" in viewer.text("#lineage")
 
     # Only what changed is repainted, so a wandering scrubber must end on a fresh page's picture.
-    picture = "return player.card.stage.canvas.toDataURL()"
+    picture = "return player.runView.stage.canvas.toDataURL()"
     viewer.press("Escape")
     for step in (2000, 2100, 1900, 1950):
         viewer.scrub(step)
@@ -418,6 +418,6 @@ def test_a_larger_trace_merges_cells_and_says_what_it_lost(viewer):
     assert viewer.counters()[:2] == [f"{run.figures.stores:,}", f"{run.figures.loads:,}"]
     value = run.outputs["blur_y"][101, 201]
     assert viewer.text("#cell").startswith(
-        f"blur_y(200..201, 100..101) · one of its values is {value} · stored 4×"
+        f"blur_y(200..201, 100..101) · one of its values is {value} · stored 1× per point"
     )
     assert "too large" in viewer.text("#lineage")

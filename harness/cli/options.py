@@ -147,6 +147,9 @@ def add_style(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--view", choices=VIEWS, default="values", help="what colours the cells")
     group.add_argument("--theme", choices=list(THEMES), default="dark")
     group.add_argument("--func", action="append", metavar="NAME", help="draw only these Funcs")
+    group.add_argument(
+        "--axes", metavar="X,Y[,C]", help="the dimensions to draw across, down and as colour"
+    )
     group.add_argument("--frames", type=count, metavar="N", help="how many frames the file has")
     group.add_argument(
         "--frame-size",
@@ -205,4 +208,5 @@ def request_of(options: argparse.Namespace) -> Request:
 def style_of(options: argparse.Namespace) -> Style:
     style = Style(frames=options.frames, theme=options.theme, view=options.view, font=options.font)
     funcs = [name.strip() for names in options.func or () for name in names.split(",")]
-    return replace(style, funcs=funcs, frame_size=options.frame_size or style.frame_size)
+    axes = [axis.strip() for axis in options.axes.split(",")] if options.axes else []
+    return replace(style, funcs=funcs, axes=axes, frame_size=options.frame_size or style.frame_size)

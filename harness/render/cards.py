@@ -10,11 +10,12 @@ from harness.render.pen import Pen
 from harness.scene.code import Stage
 from harness.scene.geometry import Rect
 from harness.scene.layout import CodeCard
-from harness.scene.theme import Theme, mix
+from harness.scene.theme import Theme
 
 _QUIET = re.compile(
     r"(#.*|//.*|^\s*(?:produce|consume|store|for|unrolled) | in \[.*\]:|[(),:.=\[\]]+)"
 )
+_DIRECTIVE = re.compile(r"\.(compute_|store_|split|tile|vectorize|parallel|reorder)")
 _KEPT_PICTURES = 64
 
 
@@ -24,6 +25,8 @@ class CardPainter:
         self._margin = round(0.9 * card.font_size)
         self._columns, self._rows = card.columns, card.rows
         self._lines = card.block.wrapped(card.columns)
+        directives = (at for at, line in enumerate(self._lines) if _DIRECTIVE.search(line.text))
+        self._last_directive = max(directives, default=0) if card.block.wraps else 0
         self._pictures: dict[tuple[int, ...], Array] = {}
         self._marked: tuple[int, ...] | None = None
 
@@ -50,11 +53,8 @@ class CardPainter:
         image = area.copy()
         draw.rounded(image, Rect(0, 0, card.box.width, card.box.height), theme.card, size // 2)
         # A long block scrolls to the marked line, and drops the indent that all in view share.
-        first = (
-            min(max(marked[-1] + 2 - self._rows, 0), max(len(self._lines) - self._rows, 0))
-            if marked
-            else 0
-        )
+        first = (marked[-1] if marked else self._last_directive) + 2 - self._rows
+        first = max(min(first, len(self._lines) - self._rows), 0)
         shown = self._lines[first : first + self._rows]
         indent = min(len(line.text) - len(line.text.lstrip()) for line in shown)
         title = card.block.title.capitalize()
@@ -66,9 +66,7 @@ class CardPainter:
         for row, line in enumerate(shown):
             top = round((row + 1.5) * height)
             if first + row in marked:
-                draw.fill(
-                    image, Rect(0, top, card.box.width, height), mix(theme.card, theme.store, 0.2)
-                )
+                draw.fill(image, Rect(0, top, card.box.width, height), theme.marked)
                 draw.fill(image, Rect(0, top, max(size // 4, 2), height), theme.store)
             text = line.text[indent:]
             text = text if len(text) <= self._columns else self._squeeze(text)

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.native import Array, Record, inline, kernel
-from harness.scene.changes import EMPTY_SHADE, INVALID_SHADE, SHADES, UNKNOWN_SHADE
 from harness.scene.clock import NO_WORKER
+from harness.scene.legend import View
+from harness.scene.look import (
+    EMPTY_SHADE,
+    INVALID_SHADE,
+    NUMBERS_FROM,
+    SHADES,
+    SHAPES_FROM,
+    UNKNOWN_SHADE,
+    Look,
+    look_of,
+)
+from harness.scene.panels import Panel
 from harness.scene.scene import Scene
-from harness.scene.theme import VIEWS, Colour, Theme, mix
+from harness.scene.theme import VIEWS, Theme
 
 _VALUES, _RECOMPUTE, _LOADS, _REUSE, _TASKS = range(len(VIEWS))
 _LONG_AGO = -1000
-GRID_LINES_FROM = 6
-"""Cells of at least this many pixels have grid lines, and shapes as well as colours."""
-FADE_STEPS = 3
 
 # A tile is one drawn cell: one spot, or three for a colour.
 _TILE = np.dtype(
@@ -45,26 +52,17 @@ _SPOT = np.dtype(
         ("loads", "f4"),
         ("shade", "u1"),
         ("reuse", "u1"),
+        ("held", "?"),
     ],
     align=True,
 )
 
 
-class _Palette(NamedTuple):
-    """Colours as 0xRRGGBB."""
-
-    shades: Array
-    heat: Array
-    workers: Array
-    background: int
-    empty: int
-    store: int
-    load: int
-    waste: int
+class _Scale(NamedTuple):
     mode: int
     """The view. numba keeps that word for itself."""
-    most: float
-    """The figure that the view draws hottest."""
+    low: float
+    span: float
 
 
 class _State(NamedTuple):
@@ -74,91 +72,44 @@ class _State(NamedTuple):
     """How many tiles need painting, and then which."""
 
 
-def _packed(colour: Colour) -> int:
-    return colour[0] << 16 | colour[1] << 8 | colour[2]
-
-
-def heat_colour(theme: Theme, share: float) -> Colour:
-    position = min(max(share, 0), 0.999) * (len(theme.heat) - 1)
-    return mix(theme.heat[int(position)], theme.heat[int(position) + 1], position % 1)
-
-
-def view_range(scenes: Sequence[Scene], view: str) -> tuple[float, float]:
-    """The figures at the cold and the hot end of a view's scale, which the scenes share."""
-    if view not in ("recompute", "loads", "reuse"):
-        return 0.0, 1.0
-    low = 0.0 if view == "loads" else 1.0
-    return low, max(low + 1, *(_hottest(scene, view) for scene in scenes))
-
-
-def _hottest(scene: Scene, view: str) -> float:
-    changes = scene.changes
-    if view == "reuse":
-        return float(2 ** int(changes["reuse"].max(initial=0)))
-    counts = changes["pure" if view == "recompute" else "loads"]
-    totals = np.bincount(changes["spot"], counts, len(scene.spots))
-    return float((totals / np.maximum(_cells_per_spot(scene), 1)).max(initial=0))
-
-
-def _cells_per_spot(scene: Scene) -> Array:
-    """Those that a pure definition stores. Where it stores none, as for an input, all."""
-    cells: Array = scene.spots["cells"]
-    drawn = scene.spot_of_cell[scene.spot_of_cell >= 0]
-    return np.where(cells, cells, np.bincount(drawn, minlength=len(cells)))
-
-
 class CellPainter:
-    def __init__(self, scene: Scene, theme: Theme, view: str, hottest: float) -> None:
+    def __init__(self, scene: Scene, theme: Theme, view: View) -> None:
         self._changes = scene.changes
         self._starts = np.searchsorted(scene.changes["step"], np.arange(len(scene.steps) + 1))
-        tiles = np.concatenate(
-            [_tiles(scene, number) for number in range(len(scene.layout.panels))]
-            or [np.zeros(0, _TILE)]
-        )
+        tiles = np.concatenate([*map(_tiles, scene.panels)] or [np.zeros(0, _TILE)])
         spots = np.zeros(len(scene.spots), _SPOT)
         spots["tile"] = np.repeat(np.arange(len(tiles)), tiles["channels"])
-        spots["cells"] = _cells_per_spot(scene) if view == "loads" else scene.spots["cells"]
-        spots["shade"], spots["value"] = scene.spots["shade"], scene.spots["value"]
+        spots["cells"] = scene.cells_per_spot if view.name == "loads" else scene.spots["cells"]
+        for field in ("shade", "value", "held"):
+            spots[field] = scene.spots[field]
         spots["live"] = spots["shade"] != EMPTY_SHADE
-        self._state = _State(tiles, spots, np.arange(-1, len(tiles), dtype=np.int32))
-        self._state.active[0] = len(tiles)
+        self._state = _State(tiles, spots, np.zeros(len(tiles) + 1, np.int32))
+        self._look, self._step = look_of(theme), -1
+        mode = VIEWS.index(view.name) if view.known else _TASKS
+        self._scale = _Scale(mode, float(view.low), float(view.high - view.low or 1))
+        self._list_all()
 
-        shades = [mix(theme.low, theme.high, shade / (SHADES - 1)) for shade in range(SHADES)]
-        shades += [mix(theme.low, theme.high, 0.25), theme.invalid, theme.empty]
-        heat = [heat_colour(theme, level / 255) for level in range(256)]
-        self._palette = _Palette(
-            shades=np.array([*map(_packed, shades)]),
-            heat=np.array([*map(_packed, heat)]),
-            workers=np.array([*map(_packed, theme.workers)]),
-            background=_packed(theme.background),
-            empty=_packed(theme.empty),
-            store=_packed(theme.store),
-            load=_packed(theme.load),
-            waste=_packed(theme.waste),
-            mode=VIEWS.index(view),
-            most=hottest,
-        )
-        self._step = -1
+    def _list_all(self) -> None:
+        tiles, _, active = self._state
+        tiles["listed"], active[0], active[1:] = True, len(tiles), np.arange(len(tiles))
 
-    def advance(self, canvas: Array, step: int, settled: bool) -> None:
-        """Bring the canvas up to a step. Once `settled`, nothing glows."""
-        changes = self._changes[self._starts[self._step + 1] : self._starts[step + 1]]
-        _apply(changes, self._state)
-        _paint(canvas, self._state, self._palette, step + FADE_STEPS * settled)
+    def advance(self, canvas: Array, step: int, summary: bool) -> None:
+        """Bring the canvas up to a step. In the `summary` nothing glows, and freed values show."""
+        _apply(self._changes[self._starts[self._step + 1] : self._starts[step + 1]], self._state)
+        if summary:
+            self._list_all()
+        _paint(canvas, self._state, self._look, self._scale, step, summary)
         self._step = step
 
-    def values(self, first: int, count: int) -> list[tuple[int, float, bool]]:
-        """For each of these spots with a known value: the spot, the value, and if it is live."""
-        spots = self._state.spots[first : first + count]
+    def values(self, panel: Panel) -> list[tuple[int, float]]:
+        """Each of a panel's spots that has a known value, with that value."""
+        spots = self._state.spots[panel.spots]
         known = np.flatnonzero((spots["shade"] != EMPTY_SHADE) & (spots["shade"] != UNKNOWN_SHADE))
-        return [
-            (first + at, float(spots[at]["value"]), spots[at]["live"] > 0) for at in known.tolist()
-        ]
+        return [(panel.first_spot + at, float(spots[at]["value"])) for at in known.tolist()]
 
 
-def _tiles(scene: Scene, number: int) -> Array:
-    panel = scene.layout.panels[number]
-    grid, planes = panel.grid, np.array(panel.placed.planes)
+def _tiles(panel: Panel) -> Array:
+    grid, planes = panel.grid, np.array(panel.planes)
     tiles: Array = np.zeros((len(planes), grid.rows, grid.columns), _TILE)
     xs = planes[:, :1] + np.arange(grid.columns + 1) * planes[0, 2] // grid.columns
     ys = planes[:, 1:2] + np.arange(grid.rows + 1) * planes[0, 3] // grid.rows
@@ -166,8 +117,8 @@ def _tiles(scene: Scene, number: int) -> Array:
     tiles["top"], tiles["bottom"] = ys[:, :-1, None], ys[:, 1:, None]
     tiles = tiles.ravel()
     tiles["spot"] = panel.first_spot + grid.channels * np.arange(len(tiles))
-    tiles["channels"], tiles["listed"], tiles["worker"] = grid.channels, True, NO_WORKER
-    tiles["gap"] = int(panel.cell_size >= GRID_LINES_FROM) + int(panel.cell_size >= 40)
+    tiles["channels"], tiles["worker"] = grid.channels, NO_WORKER
+    tiles["gap"] = int(panel.cell_size >= SHAPES_FROM) + int(panel.cell_size >= NUMBERS_FROM)
     tiles["stored_at"] = tiles["loaded_at"] = _LONG_AGO
     return tiles
 
@@ -201,8 +152,8 @@ def _mix(first: int, second: int, share: int) -> int:
 
 
 @inline
-def _glow(age: int) -> int:
-    return 256 if age == 0 else 256 >> age if age < FADE_STEPS else 0
+def _glow(age: int, look: Look) -> int:
+    return look.glows[age] if age < len(look.glows) else 0
 
 
 @inline
@@ -213,58 +164,65 @@ def _fill(canvas: Array, left: int, top: int, right: int, bottom: int, colour: i
 
 
 @inline
-def _resting_colour(tile: Record, spots: Array, palette: _Palette) -> tuple[int, bool, float]:
-    """A tile's colour with no glow, whether it has lost its storage, and its repeats per cell."""
-    colour = cells = reuse = 0
-    pure = loads = repeats = 0.0
+def _resting_colour(
+    tile: Record, spots: Array, look: Look, scale: _Scale, summary: bool
+) -> tuple[int, bool, int]:
+    """A tile's colour with no glow, whether it has lost its storage, and its level of repeats."""
+    colour = 0
+    repeats = figure = 0.0
     filled = live = invalid = False
     for channel in range(tile["channels"]):
         spot = spots[tile["spot"] + channel]
-        shade = spot["shade"]
+        shade, cells = spot["shade"], max(spot["cells"], 1)
         filled, live = filled or shade != EMPTY_SHADE, live or spot["live"] > 0
         invalid |= shade == INVALID_SHADE
         colour = colour << 8 | (shade if shade < SHADES else 0)
-        cells, pure, loads = cells + spot["cells"], pure + spot["pure"], loads + spot["loads"]
-        repeats += max(spot["pure"] - spot["cells"], 0)
-        reuse = max(reuse, spot["reuse"])
+        if spot["pure"] > cells:
+            repeats = max(repeats, spot["pure"] / cells - 1)
+        if scale.mode == _RECOMPUTE or scale.mode == _LOADS:
+            figure = max(figure, (spot["loads"] if scale.mode == _LOADS else spot["pure"]) / cells)
+        elif scale.mode == _REUSE:
+            figure = max(figure, spot["reuse"])
     if not filled:
-        return palette.empty, False, 0.0
-    if invalid or tile["channels"] == 1:
-        colour = palette.shades[INVALID_SHADE if invalid else spots[tile["spot"]]["shade"]]
-    repeats /= max(cells, 1)
+        return look.empty, False, 0
+    if invalid:  # Nothing may dim it or cover it.
+        return look.invalid, False, 0
+    if tile["channels"] == 1:
+        colour = look.shades[shade]
+    level = min(int(4 * repeats + 0.999), len(look.repeat_tints) - 1)
 
-    heat = -1.0
-    if palette.mode == _RECOMPUTE and pure:
-        heat = repeats / (palette.most - 1)
-    elif palette.mode == _LOADS:
-        heat = loads / max(cells, 1) / palette.most
-    elif palette.mode == _REUSE and reuse:
-        heat = (reuse - 1) / max(np.log2(palette.most) - 1, 1)
-    if heat >= 0:
-        return palette.heat[int(255 * min(heat, 1.0))], False, repeats
-    if tile["worker"] != NO_WORKER and not invalid:
-        tint = 230 if palette.mode == _TASKS else 70 if tile["channels"] == 1 else 0
-        colour = _mix(colour, palette.workers[tile["worker"]], tint)
-    elif palette.mode != _VALUES:
-        colour = _mix(palette.empty, colour, 90)
-    return colour, not live and palette.mode == _VALUES, repeats
+    if figure or scale.mode == _LOADS:
+        heat = min(max(figure - scale.low, 0.0) / scale.span, 1.0)
+        return look.heat[int(255 * heat)], False, level
+    if scale.mode == _TASKS and tile["worker"] != NO_WORKER:
+        return _mix(colour, look.workers[tile["worker"]], look.task_tint), False, level
+    if scale.mode != _VALUES:
+        return _mix(look.empty, colour, look.no_figure), False, level
+    if summary:
+        return colour if spot["held"] else _mix(look.empty, colour, look.not_held), False, level
+    if tile["worker"] != NO_WORKER and tile["channels"] == 1:
+        colour = _mix(colour, look.workers[tile["worker"]], look.worker_tint)
+    return colour if live else _mix(look.empty, colour, look.freed), not live, level
 
 
 @kernel
-def _paint(canvas: Array, state: _State, palette: _Palette, step: int) -> None:
-    kept = 0
+def _paint(
+    canvas: Array, state: _State, look: Look, scale: _Scale, step: int, summary: bool
+) -> None:
+    kept, now = 0, step + len(look.glows) * summary
     for at in range(1, state.active[0] + 1):
         tile = state.tiles[state.active[at]]
-        colour, freed, repeats = _resting_colour(tile, state.spots, palette)
-        storing, loading = _glow(step - tile["stored_at"]), _glow(step - tile["loaded_at"])
-        if freed:
-            colour = _mix(palette.empty, colour, 64)
+        colour, freed, repeats = _resting_colour(tile, state.spots, look, scale, summary)
+        storing, loading = (
+            _glow(now - tile["stored_at"], look),
+            _glow(now - tile["loaded_at"], look),
+        )
         if tile["gap"]:
-            _paint_large(canvas, tile, palette, colour, freed, repeats, storing, loading)
+            _paint_large(canvas, tile, look, colour, freed, repeats, storing, loading)
         else:
-            if repeats and palette.mode == _VALUES:
-                colour = _mix(colour, palette.waste, min(int(90 + 45 * np.log2(1 + repeats)), 200))
-            colour = _mix(_mix(colour, palette.load, loading * 3 // 4), palette.store, storing)
+            if repeats and scale.mode == _VALUES:
+                colour = _mix(colour, look.waste, look.repeat_tints[repeats])
+            colour = _mix(_mix(colour, look.load, loading * 3 // 4), look.store, storing)
             _fill(canvas, tile["left"], tile["top"], tile["right"], tile["bottom"], colour)
         tile["listed"] = storing > 0 or loading > 0
         if tile["listed"]:
@@ -277,29 +235,27 @@ def _paint(canvas: Array, state: _State, palette: _Palette, step: int) -> None:
 def _paint_large(
     canvas: Array,
     tile: Record,
-    palette: _Palette,
+    look: Look,
     colour: int,
     freed: bool,
-    repeats: float,
+    repeats: int,
     storing: int,
     loading: int,
 ) -> None:
     """A store fills the cell, a load rings it, a free shrinks it, a repeat marks its corner."""
-    left, top = tile["left"], tile["top"]
+    left, top, numbered = tile["left"], tile["top"], tile["gap"] > 1
     right, bottom = tile["right"] - tile["gap"], tile["bottom"] - tile["gap"]
     side = min(right - left, bottom - top)
-    inner = _mix(_mix(colour, palette.load, loading // 2), palette.store, storing)
-    rim = _mix(palette.empty if freed else colour, palette.store, storing)
-    rim = _mix(rim, palette.load, loading if loading > storing or storing == 256 else 0)
-    edge = max(side // 7, 1) if side < 40 else side // 12
+    inner = _mix(_mix(colour, look.load, loading // 2), look.store, storing)
+    rim = _mix(look.empty if freed else colour, look.store, storing)
+    rim = _mix(rim, look.load, loading if loading > storing or storing == 256 else 0)
+    edge = side // 12 if numbered else max(side // 7, 1)
     _fill(canvas, left, top, right, bottom, rim)
     _fill(canvas, left + edge, top + edge, right - edge, bottom - edge, inner)
-    if colour == palette.shades[INVALID_SHADE] and side < 40:
+    if colour == look.invalid and not numbered:
         for along in range(edge, side - edge):
             for x in (left + along, right - 1 - along):
-                _fill(canvas, x, top + along, x + 1, top + along + 1, palette.background)
-    if repeats:
-        # A cell with a number in it has less room for the mark.
-        size = int(side * min(0.36 + 0.16 * np.log2(1 + repeats), 0.9) * (1 if side < 40 else 0.62))
-        for row in range(size):
-            _fill(canvas, right - size + row, top + row, right, top + row + 1, palette.waste)
+                _fill(canvas, x, top + along, x + 1, top + along + 1, look.background)
+    size = (side * look.repeat_marks[repeats] + 255) // (384 if numbered else 256)
+    for row in range(size):
+        _fill(canvas, right - size + row, top + row, right, top + row + 1, look.waste)

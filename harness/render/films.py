@@ -11,10 +11,11 @@ from harness.native import Array
 from harness.render import encoding
 from harness.render.frames import FramePainter
 from harness.render.palette import Quantizer
-from harness.scene.clock import duration
+from harness.scene.clock import store_timing
 from harness.scene.layout import lay_out
+from harness.scene.legend import view_of
 from harness.scene.scene import Scene, build_scene
-from harness.scene.style import Pace, Style, format_of, pace_of
+from harness.scene.style import DEFAULT_STEPS, Pace, Style, format_of, pace_of
 from harness.scene.theme import THEMES
 from harness.trace.model import Trace
 
@@ -35,9 +36,7 @@ class Film:
         frames = self._counted(on_frame)
         if format_of(path) == "mp4":
             return encoding.write_mp4(path, frames, self.pace)
-        colourful = any(
-            panel.grid.channels > 1 for scene in self.scenes for panel in scene.layout.panels
-        )
+        colourful = any(panel.grid.channels > 1 for scene in self.scenes for panel in scene.panels)
         parallel = any(scene.parallel for scene in self.scenes)
         quantizer = Quantizer(THEMES[self.style.theme], self.style.view, colourful, parallel)
         return encoding.write_gif(path, frames, self.pace, quantizer)
@@ -56,11 +55,15 @@ def steps_shown(pace: Pace) -> list[int]:
 
 def film_of(trace: Trace, figures: Figures, style: Style, format: str) -> Film:
     """A PNG's film is just the last frame."""
-    layout = lay_out(trace, figures, style.frame_size, funcs=style.funcs)
-    ticks = duration(trace, by_work=False)
-    pace = pace_of(ticks, 1 if format == "png" else style.frames, format)
-    scene = build_scene(trace, figures, layout, ticks, pace.steps, reuse=style.view == "reuse")
-    return Film([scene], style, pace, map(FramePainter(scene, style).frame, steps_shown(pace)))
+    layout = lay_out(trace, figures, style.frame_size, "full", style.funcs, style.axes)
+    frames = 1 if format == "png" else style.frames
+    timing = store_timing(trace, frames or DEFAULT_STEPS)
+    pace = pace_of(timing.ticks, frames, format)
+    scene = build_scene(
+        trace, figures, layout.panels, timing.over(pace.steps), style.view == "reuse"
+    )
+    painter = FramePainter(scene, layout, style, view_of([scene], style.view))
+    return Film([scene], style, pace, map(painter.frame, steps_shown(pace)))
 
 
 def save_films(

@@ -13,11 +13,12 @@ from harness.render.encoding import write_png
 from harness.render.frames import FramePainter
 from harness.render.legend import draw_legend
 from harness.render.pen import Pen
-from harness.scene.clock import duration
+from harness.scene.clock import store_timing
 from harness.scene.geometry import Rect
-from harness.scene.layout import lay_out
+from harness.scene.layout import Layout, lay_out
+from harness.scene.legend import view_of
 from harness.scene.scene import Scene, build_scene
-from harness.scene.style import Style, pace_of
+from harness.scene.style import DEFAULT_STEPS, Style
 from harness.scene.theme import THEMES
 from harness.trace.model import Trace
 
@@ -30,18 +31,20 @@ POSTER_SIZE = (640, 300)
 
 def write_filmstrip(path: Path, trace: Trace, figures: Figures, style: Style) -> None:
     """Six moments of the run on one 16:9 sheet."""
-    scene, tiles = max(
+    layout, tiles = max(
         (_arrangement(trace, figures, style, columns) for columns in (2, 3)),
-        key=lambda option: min(panel.cell_size for panel in option[0].layout.panels),
+        key=lambda option: (-option[0].diagram.folded, option[0].diagram.scale),
     )
-    theme, pen, painter = THEMES[style.theme], Pen(style.font), FramePainter(scene, style)
+    scene = _scene(trace, figures, style, layout)
+    theme, pen, view = THEMES[style.theme], Pen(style.font), view_of([scene], style.view)
+    painter = FramePainter(scene, layout, style, view)
     sheet = np.empty((_HEIGHT, _WIDTH, 3), np.uint8)
     sheet[...] = theme.background
     room = _WIDTH - 2 * _MARGIN
     pen.text(sheet, figures.title, (_MARGIN, 68), 46, theme.text, bold=True, room=room)
     caption = trace.code.caption.replace("`", "")
     pen.text(sheet, caption, (_MARGIN, 114), 28, theme.muted, room=room)
-    draw_legend(sheet, [scene], theme, style.view, pen, _UNIT)
+    draw_legend(sheet, view.legend, [layout], theme, pen, _UNIT)
     for number, (moment, tile) in enumerate(zip(_MOMENTS, tiles, strict=True), 1):
         step = max(round(moment * painter.last_step), 1)
         sheet[tile.y + _LABEL : tile.bottom, tile.x : tile.right] = painter.frame(step)
@@ -61,13 +64,15 @@ def write_filmstrip(path: Path, trace: Trace, figures: Figures, style: Style) ->
 
 def write_poster(path: Path, trace: Trace, figures: Figures, style: Style) -> None:
     """The panels alone, in the middle of the run."""
-    painter = FramePainter(_scene(trace, figures, style, POSTER_SIZE), style)
+    layout = lay_out(trace, figures, POSTER_SIZE, "bare", style.funcs, style.axes)
+    scene = _scene(trace, figures, style, layout)
+    painter = FramePainter(scene, layout, style, view_of([scene], style.view))
     write_png(path, painter.frame(max(round(0.42 * painter.last_step), 1)))
 
 
 def _arrangement(
     trace: Trace, figures: Figures, style: Style, columns: int
-) -> tuple[Scene, list[Rect]]:
+) -> tuple[Layout, list[Rect]]:
     across = (_WIDTH - 2 * _MARGIN + _GAP) // columns
     down = (_HEIGHT - _HEADER - _FOOTER + _GAP) // (len(_MOMENTS) // columns)
     places = (divmod(at, columns) for at in range(len(_MOMENTS)))
@@ -75,11 +80,10 @@ def _arrangement(
         Rect(_MARGIN + column * across, _HEADER + row * down, across - _GAP, down - _GAP)
         for row, column in places
     ]
-    return _scene(trace, figures, style, (tiles[0].width, tiles[0].height - _LABEL)), tiles
+    size = tiles[0].width, tiles[0].height - _LABEL
+    return lay_out(trace, figures, size, "bare", style.funcs, style.axes), tiles
 
 
-def _scene(trace: Trace, figures: Figures, style: Style, size: tuple[int, int]) -> Scene:
-    layout = lay_out(trace, figures, size, "bare", style.funcs)
-    ticks = duration(trace, by_work=False)
-    steps = pace_of(ticks, None, "gif").steps
-    return build_scene(trace, figures, layout, ticks, steps, reuse=style.view == "reuse")
+def _scene(trace: Trace, figures: Figures, style: Style, layout: Layout) -> Scene:
+    timing = store_timing(trace, DEFAULT_STEPS)
+    return build_scene(trace, figures, layout.panels, timing, style.view == "reuse")

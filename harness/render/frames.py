@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import re
 
 import numpy as np
 
@@ -11,79 +11,69 @@ from harness.native import Array
 from harness.render import pen as draw
 from harness.render.backdrop import Backdrop
 from harness.render.cards import CardPainter
-from harness.render.cells import CellPainter, view_range
-from harness.render.counters import Counters
+from harness.render.cells import CellPainter
+from harness.render.counters import CounterPainter
+from harness.render.legend import draw_legend
 from harness.render.opencv import cv2
 from harness.render.pen import Pen
 from harness.scene.clock import NO_WORKER
 from harness.scene.geometry import Pixel, Rect
-from harness.scene.layout import Panel
-from harness.scene.progress import IDLE
+from harness.scene.layout import Layout
+from harness.scene.legend import Phase, View
+from harness.scene.look import NUMBERS_FROM, SHAPES_FROM
+from harness.scene.panels import Panel
 from harness.scene.scene import Scene
 from harness.scene.spots import NOT_DRAWN
 from harness.scene.style import Style
 from harness.scene.theme import THEMES, Colour, mix
 
-_NUMBERS_FROM = 40
 _MOST_OUTLINES = 200
 
 
 class FramePainter:
     """Draws a scene's steps, in rising order."""
 
-    def __init__(self, scene: Scene, style: Style, peers: Sequence[Scene] = ()) -> None:
-        """`peers` are scenes shown beside it, whose views must have the same scale."""
-        self._scene, self._theme, self._pen = scene, THEMES[style.theme], Pen(style.font)
-        self._counters = Counters(scene, self._theme, self._pen)
-        self._canvas = Backdrop(
-            scene, self._theme, style.view, self._pen, self._counters.left
-        ).image
-        self._cells = CellPainter(
-            scene, self._theme, style.view, view_range([scene, *peers], style.view)[1]
-        )
-        self._cards = [CardPainter(card, self._theme, self._pen) for card in scene.layout.cards]
-        self._panels = {panel.func: panel for panel in scene.layout.panels}
+    def __init__(self, scene: Scene, layout: Layout, style: Style, view: View) -> None:
+        self._scene, self._layout, self._view = scene, layout, view
+        self._theme, self._pen = theme, pen = THEMES[style.theme], Pen(style.font)
+        self._counters = CounterPainter(scene, layout, theme, pen)
+        self._canvas = Backdrop(scene, layout, theme, pen, self._counters.left).image
+        self._cells = CellPainter(scene, theme, view)
+        self._cards = [CardPainter(card, theme, pen) for card in layout.cards]
+        self._panels = {panel.func.index: panel for panel in scene.panels}
         self._covered: list[tuple[Array, Array]] = []
+        self._thickness = 2 if layout.diagram.metrics.name > 12 else 1
         self.last_step = len(scene.steps) - 1
+        self._draw_legend("playing")
 
     def frame(self, step: int, share: float | None = None) -> Array:
         """An RGB image, which the next call paints over.
 
         `share` is how full the progress bar is, by default the step's.
         """
-        scene, image, settled = self._scene, self._canvas, step == self.last_step
-        now = scene.steps[step]
+        image, now, summary = self._canvas, self._scene.steps[step], step == self.last_step
         while self._covered:
             area, pixels = self._covered.pop()
             area[...] = pixels
-        self._cells.advance(image, step, settled)
-        stages = set(zip(now["funcs"].tolist(), now["updating"].tolist(), strict=True))
+        self._cells.advance(image, step, summary)
+        stages = set(zip(now["funcs"].tolist(), now["stages"].tolist(), strict=True))
         for card in self._cards:
             card.update(image, stages)
 
         numbers = self._numbers()
-        if settled:
-            self._cover(Rect(0, 0, *scene.layout.size))
-            self._draw_paths(image)
+        if summary:
+            self._cover(Rect(0, 0, *self._layout.size))
+            self._draw_legend("summary")
+            self._draw_regions(self._scene.paths.regions, self._theme.muted, 1)
+            self._draw_strokes()
+            self._draw_regions(self._scene.held, self._theme.held, 3)
         for text, at, size, ink in numbers:
             self._pen.text(image, text, at, size, ink, align="centre")
-        self._draw_outlines(image, step)
-        for worker, colour in enumerate(self._theme.workers):
-            if now["funcs"][worker] != IDLE and now["spots"][worker] != NOT_DRAWN:
-                cell = self._panels[now["funcs"][worker]].cell_of(int(now["spots"][worker]))
-                radius = max(scene.layout.metrics.name // 2, 6)
-                centre = cell.right + radius // 3, cell.y - radius // 3
-                self._cover(Rect(*centre, 1, 1).grown(2 * radius))
-                draw.badge(
-                    image,
-                    self._pen,
-                    str(worker + 1),
-                    centre,
-                    radius,
-                    colour,
-                    self._theme.background,
-                )
-        if scene.layout.chrome != "bare":
+        outlines = self._scene.outlines
+        shown = outlines[(outlines["first"] <= step) & (step < outlines["end"])]
+        self._draw_regions(shown[-_MOST_OUTLINES:], self._theme.text, self._thickness)
+        self._draw_markers(step)
+        if self._layout.chrome != "bare":
             self._cover(*self._counters.areas)
             self._counters.draw(image, step, step / self.last_step if share is None else share)
         return image
@@ -94,64 +84,77 @@ class FramePainter:
             area = self._canvas[max(box.y, 0) : box.bottom, max(box.x, 0) : box.right]
             self._covered.append((area, area.copy()))
 
-    def _draw_outlines(self, image: Array, step: int) -> None:
-        outlines, theme = self._scene.outlines, self._theme
-        shown = outlines[(outlines["first"] <= step) & (step < outlines["end"])]
-        for outline in shown[-_MOST_OUTLINES:]:
-            if panel := self._panels.get(outline["func"]):
-                colour = (
-                    theme.text
-                    if outline["worker"] == NO_WORKER
-                    else theme.workers[outline["worker"]]
-                )
-                thickness = 2 if self._scene.layout.metrics.name > 12 else 1
-                for box in panel.region(outline["box"].tolist()):
-                    gap = int(panel.cell_size >= 6)
-                    border = Rect(box.x, box.y, box.width - gap, box.height - gap).grown(thickness)
-                    self._cover(*border.edges(thickness))
-                    draw.frame(image, border, colour, thickness)
+    def _draw_legend(self, phase: Phase) -> None:
+        if self._layout.chrome == "full":
+            entries = [entry for entry in self._view.legend if entry.only in (None, phase)]
+            layout = self._layout
+            draw_legend(self._canvas, entries, [layout], self._theme, self._pen, layout.unit)
+
+    def _draw_regions(self, regions: Array, serial: Colour, thickest: int) -> None:
+        for func, worker, low, high in regions[["func", "worker", "low", "high"]].tolist():
+            panel = self._panels[func]
+            colour = serial if worker == NO_WORKER else self._theme.workers[worker]
+            gap = int(panel.cell_size >= SHAPES_FROM)
+            for box in panel.region(low, high):
+                thickness = min(thickest, 1 + min(box.width, box.height) // 8)
+                border = Rect(box.x, box.y, box.width - gap, box.height - gap).grown(thickness)
+                self._cover(*border.edges(thickness))
+                draw.frame(self._canvas, border, colour, thickness)
+
+    def _draw_markers(self, step: int) -> None:
+        """Each worker's badge, and a ring around a first NaN whose cell is too small to notice."""
+        scene, theme = self._scene, self._theme
+        radius = max(self._layout.diagram.metrics.name // 2, 6)
+        for since, spot in scene.nonfinite:
+            cell = next(p for p in scene.panels if spot < p.spots.stop).cell_of(spot)
+            if since <= step and cell.width < radius:
+                centre = cell.x + cell.width // 2, cell.y + cell.height // 2
+                self._cover(Rect(*centre, 1, 1).grown(2 * radius))
+                draw.ring(self._canvas, centre, radius, theme.background, 4)
+                draw.ring(self._canvas, centre, radius, theme.invalid, 2)
+        for worker, colour in enumerate(theme.workers if scene.parallel else ()):
+            if (spot := int(scene.stored_spots[step, worker])) != NOT_DRAWN:
+                cell = self._panels[scene.steps[step]["funcs"][worker]].cell_of(spot)
+                centre = cell.right + radius // 3, cell.y - radius // 3
+                self._cover(Rect(*centre, 1, 1).grown(2 * radius))
+                label = str(worker + 1)
+                draw.badge(self._canvas, self._pen, label, centre, radius, colour, theme.background)
 
     def _numbers(self) -> list[tuple[str, Pixel, int, Colour]]:
         """Large cells spell out their values, in an ink that shows on them."""
         numbers = []
-        for panel in self._panels.values():
-            if panel.cell_size < _NUMBERS_FROM or panel.grid.channels > 1 or not panel.grid.exact:
+        for panel in self._scene.panels:
+            if panel.cell_size < NUMBERS_FROM or panel.grid.channels > 1 or not panel.grid.exact:
                 continue
-            self._cover(panel.placed.body.grown(_NUMBERS_FROM))
+            self._cover(panel.box.body.grown(NUMBERS_FROM))
             size = min(round(panel.cell_size * 0.26), 20)
-            for spot, value, live in self._cells.values(panel.first_spot, panel.grid.spots):
+            for spot, value in self._cells.values(panel):
                 cell = panel.cell_of(spot)
                 x, y = cell.x + cell.width // 2 - 1, cell.bottom - round(0.16 * cell.height) - 1
                 bright = int(self._canvas[y - size // 2, x].astype(int) @ (3, 6, 1)) > 1350
                 ink: Colour = (16, 20, 26) if bright else (240, 244, 248)
-                numbers.append((_spell(value), (x, y), size, ink if live else self._theme.muted))
+                numbers.append((_spell(value, int(cell.width / (0.62 * size))), (x, y), size, ink))
         return numbers
 
-    def _draw_paths(self, image: Array) -> None:
+    def _draw_strokes(self) -> None:
         """Steps to a neighbour are solid, jumps faint, and the lanes of a vector one thick bar."""
-        scene, theme = self._scene, self._theme
+        image, theme = self._canvas, self._theme
         jumps, steps = [], []
-        for area, worker in scene.paths.regions:
-            border = Rect(area.x - 1, area.y - 1, area.width + 1, area.height + 1)
-            draw.frame(
-                image, border, theme.muted if worker == NO_WORKER else theme.workers[worker], 1
-            )
-        for stroke in scene.paths.strokes:
-            panel = scene.layout.panels[stroke.panel]
-            start, end = (_centre(panel, spot) for spot in (stroke.start, stroke.end))
-            colour = theme.store if stroke.worker == NO_WORKER else theme.workers[stroke.worker]
-            thickness = 2 if panel.cell_size >= 30 else 1
-            if stroke.in_vector:
+        for func, first, second, in_vector, worker in self._scene.paths.strokes.tolist():
+            panel = self._panels[func]
+            start, end = _centre(panel, first), _centre(panel, second)
+            colour = theme.store if worker == NO_WORKER else theme.workers[worker]
+            if in_vector:
                 steps.append((start, end, colour, max(round(panel.cell_size / 7), 2)))
             elif math.dist(start, end) < 1.3 * panel.cell_size:
-                steps.append((start, end, colour, thickness))
+                steps.append((start, end, colour, 2 if panel.cell_size >= 30 else 1))
             else:
                 jumps.append((start, end, mix(colour, theme.background, 0.1), 1))
         if jumps:
             faint = image.copy()
             for jump in jumps:
                 draw.line(faint, *jump)
-            cv2.addWeighted(image, 0.4, faint, 0.6, 0, image)
+            cv2.addWeighted(image, 0.55, faint, 0.45, 0, image)
         for step in steps:
             draw.line(image, *step)
 
@@ -159,15 +162,14 @@ class FramePainter:
 def _centre(panel: Panel, spot: int) -> Pixel:
     """Above the middle where the cell has a number in it."""
     cell = panel.cell_of(spot)
-    down = 0.38 if panel.cell_size >= _NUMBERS_FROM else 0.5
+    down = 0.38 if panel.cell_size >= NUMBERS_FROM else 0.5
     return cell.x + (cell.width - 1) // 2, cell.y + int((cell.height - 1) * down)
 
 
-def _spell(value: float) -> str:
+def _spell(value: float, room: int) -> str:
+    """With as many digits as fit in `room` characters. Fractions get no more than three."""
     if not np.isfinite(value):
         return "NaN" if np.isnan(value) else str(value)
-    if value == int(value) and abs(value) < 100_000:
-        return str(int(value))
-    if 0.001 <= abs(value) < 1000:
-        return f"{value:.2f}" if abs(value) < 10 else f"{value:.3g}"
-    return f"{value:.0e}".replace("e+0", "e").replace("e-0", "e-").replace("e+", "e")
+    digits = range(7 if value == int(value) or abs(value) >= 1000 else 3, 0, -1)
+    texts = [re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.{count}g}") for count in digits]
+    return next((text for text in texts if len(text) <= room), texts[-1])

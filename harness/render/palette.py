@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from harness.native import Array, kernel, widen
-from harness.render.cells import heat_colour
+from harness.scene.look import MEASURES
 from harness.scene.theme import Colour, Theme, mix
 
 _SLOTS = 1 << 16
@@ -18,14 +18,24 @@ def _colours(theme: Theme, view: str, colourful: bool, parallel: bool) -> list[C
         return [mix(first, last, at / (count - 1)) for at in range(count)]
 
     accents = [theme.store, theme.load, theme.waste, *(theme.workers if parallel else ())]
-    colours = [theme.card, theme.empty, theme.line, theme.muted, theme.invalid, *accents]
-    colours += [mix(theme.card, theme.store, 0.2), *ramp(theme.background, theme.text, 12)]
+    colours = [
+        theme.card,
+        theme.empty,
+        theme.line,
+        theme.muted,
+        theme.invalid,
+        theme.held,
+        *accents,
+    ]
+    colours += [theme.marked, *map(theme.ink, accents[:3]), *ramp(theme.background, theme.text, 12)]
     colours += ramp(theme.low, theme.high, 16 if colourful else 32)
-    colours += [mix(theme.empty, grey, 0.25) for grey in ramp(theme.low, theme.high, 8)]
+    freed, not_held = MEASURES["freed"] / 256, MEASURES["not_held"] / 256
+    for share in (freed, not_held):
+        colours += [mix(theme.empty, grey, share) for grey in ramp(theme.low, theme.high, 8)]
     for accent in accents:
         colours += ramp(theme.background, accent, 5)
     if view not in ("values", "tasks"):
-        colours += [heat_colour(theme, at / 39) for at in range(40)]
+        colours += [theme.heat_at(at / 39) for at in range(40)]
     elif colourful:
         levels = (0, 60, 125, 190, 252)
         colours += [
@@ -35,10 +45,10 @@ def _colours(theme: Theme, view: str, colourful: bool, parallel: bool) -> list[C
             for blue in levels
         ]
     for worker in theme.workers if parallel else ():
-        share = 0.9 if view == "tasks" else 0.275
+        share = MEASURES["task_tint" if view == "tasks" else "worker_tint"] / 256
         colours += [mix(grey, worker, share) for grey in ramp(theme.low, theme.high, 12)]
         colours += [
-            mix(theme.empty, mix(grey, worker, share), 0.25) for grey in (theme.low, theme.high)
+            mix(theme.empty, mix(grey, worker, share), freed) for grey in (theme.low, theme.high)
         ]
     for share in (0.5, 0.25, 0.75, 0.125):
         for accent in accents[:3]:

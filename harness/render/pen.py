@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.util
 import threading
 from functools import cache, lru_cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -128,13 +127,26 @@ def polygon(image: Array, corners: list[Pixel], colour: Colour) -> None:
     cv2.fillConvexPoly(image, np.array(corners, np.int32), colour, cv2.LINE_AA)
 
 
-def arrow(image: Array, corners: list[Pixel], colour: Colour, head: int, thickness: int) -> None:
-    """Along horizontal and vertical lines, ending to the right."""
-    x, y = corners[-1]
-    for (x0, y0), (x1, y1) in pairwise([*corners[:-1], (x - head, y)]):
-        left, top = min(x0, x1) - thickness // 2, min(y0, y1) - thickness // 2
-        fill(image, Rect(left, top, abs(x1 - x0) + thickness, abs(y1 - y0) + thickness), colour)
-    polygon(image, [(x, y), (x - head, y - head // 2), (x - head, y + head // 2)], colour)
+def arrow(image: Array, corners: list[Pixel], colour: Colour, head: int, broken: bool) -> None:
+    """With rounded corners, and a head on its last stretch, which is level."""
+    (x, y), back = corners[-1], head if corners[-1][0] > corners[-2][0] else -head
+    points = np.array([*corners[:-1], (x - back, y)], float)
+    along = np.append(0, np.cumsum(np.hypot(*np.diff(points, axis=0).T)))
+    distances = np.linspace(0, along[-1], round(along[-1]) + 2)
+    path = np.column_stack([np.interp(distances, along, axis) for axis in points.T])
+    # A running mean rounds the corners.
+    padded, window = np.pad(path, [(head, head), (0, 0)], "edge"), np.ones(2 * head + 1)
+    path = np.column_stack([np.convolve(axis, window / len(window), "valid") for axis in padded.T])
+    path = np.rint(16 * np.vstack([points[0], path, points[-1]])).astype(np.int32)
+    pieces = [path[at : at + 4] for at in range(0, len(path), 9)] if broken else [path]
+    # OpenCV has no width between 1 and 3, so a heavier line is two thin ones.
+    for shift in (-4, 4) if head > 7 else (0,):
+        cv2.polylines(image, [each + shift for each in pieces], False, colour, 1, cv2.LINE_AA, 4)
+    polygon(image, [(x, y), (x - back, y - head // 2), (x - back, y + head // 2)], colour)
+
+
+def ring(image: Array, centre: Pixel, radius: int, colour: Colour, thickness: int) -> None:
+    cv2.circle(image, centre, radius, colour, thickness, cv2.LINE_AA)
 
 
 def badge(

@@ -13,54 +13,54 @@ from harness.render.films import Film, steps_shown
 from harness.render.frames import FramePainter
 from harness.render.legend import draw_legend
 from harness.render.pen import Pen
-from harness.scene.clock import duration
+from harness.scene.clock import work_timing
 from harness.scene.geometry import Rect
-from harness.scene.layout import lay_out
+from harness.scene.layout import Layout, lay_out
+from harness.scene.legend import view_of
 from harness.scene.scene import Scene, build_scene
 from harness.scene.style import Pace, Style, pace_of
 from harness.scene.theme import THEMES
 from harness.trace.model import Trace
 
 _Entrant = tuple[Trace, Figures, Style]
-_HEADER, _FOOTER, _MARGIN, _LEAST_TILE_HEIGHT = 64, 52, 12, 270
+_HEADER, _FOOTER, _MARGIN, _LEAST_TILE_HEIGHT = 64, 58, 12, 280
 _CLOCK = "A tick per load, store or inlined call. Lanes and workers go at once."
 
 
 def side_by_side(entrants: Sequence[_Entrant], style: Style, format: str) -> Film:
     size, tiles = _arrange(entrants, style)
-    durations = [duration(trace, by_work=True) for trace, _, _ in entrants]
-    pace = pace_of(max(durations), 1 if format == "png" else style.frames, format)
+    timings = [work_timing(trace) for trace, _, _ in entrants]
+    longest = max(timing.ticks for timing in timings)
+    pace = pace_of(longest, 1 if format == "png" else style.frames, format)
+    layouts = [_lay_out(entrant, tiles[0][2:]) for entrant in entrants]
     scenes = [
         build_scene(
-            trace,
-            figures,
-            lay_out(trace, figures, (tile.width, tile.height), "compact", own.funcs),
-            max(durations),
-            pace.steps,
-            by_work=True,
-            reuse=style.view == "reuse",
+            trace, figures, layout.panels, timing.over(pace.steps, longest), style.view == "reuse"
         )
-        for (trace, figures, own), tile in zip(entrants, tiles, strict=True)
+        for (trace, figures, _), layout, timing in zip(entrants, layouts, timings, strict=True)
     ]
-    shares = [each / max(durations) for each in durations]
-    return Film(scenes, style, pace, _frames(scenes, tiles, shares, size, style, pace))
+    shares = [timing.ticks / longest for timing in timings]
+    return Film(scenes, style, pace, _frames(scenes, layouts, tiles, shares, size, style, pace))
+
+
+def _lay_out(entrant: _Entrant, size: tuple[int, int]) -> Layout:
+    trace, figures, style = entrant
+    return lay_out(trace, figures, size, "compact", style.funcs, style.axes)
 
 
 def _arrange(entrants: Sequence[_Entrant], style: Style) -> tuple[tuple[int, int], list[Rect]]:
     """The frame's size and a tile for each. The default frame grows taller to give them room."""
     width, unit = style.frame_size[0], style.frame_size[0] / 1280
     header, footer, margin = (round(each * unit) for each in (_HEADER, _FOOTER, _MARGIN))
-    trace, figures, own = max(
-        entrants, key=lambda entrant: sum(func.cells for func in entrant[0].funcs)
-    )
+    largest = max(entrants, key=lambda entrant: sum(func.cells for func in entrant[0].funcs))
     options = []
     for columns in range(1, min(len(entrants), 3) + 1):
         rows, height = -(-len(entrants) // columns), style.frame_size[1]
         if style.frame_size == Style().frame_size:
             height = max(height, header + footer + rows * _LEAST_TILE_HEIGHT)
         tile = (width - 2 * margin) // columns, (height - header - footer) // rows
-        layout = lay_out(trace, figures, tile, "compact", own.funcs)
-        drawn = sum(panel.placed.body.width * panel.placed.body.height for panel in layout.panels)
+        panels = _lay_out(largest, tile).panels
+        drawn = len(panels) * sum(panel.box.body.width * panel.box.body.height for panel in panels)
         tiles = [
             Rect(margin + at % columns * tile[0], header + at // columns * tile[1], *tile)
             for at in range(len(entrants))
@@ -71,6 +71,7 @@ def _arrange(entrants: Sequence[_Entrant], style: Style) -> tuple[tuple[int, int
 
 def _frames(
     scenes: list[Scene],
+    layouts: list[Layout],
     tiles: list[Rect],
     shares: list[float],
     size: tuple[int, int],
@@ -88,9 +89,12 @@ def _frames(
     pen.text(
         canvas, _CLOCK, (size[0] - left, baseline), round(17 * unit), theme.muted, align="right"
     )
-    draw_legend(canvas, scenes, theme, style.view, pen, unit)
+    view = view_of(scenes, style.view)
+    draw_legend(canvas, view.legend, layouts, theme, pen, unit)
 
-    painters = dict(enumerate(FramePainter(scene, style, scenes) for scene in scenes))
+    painters = {
+        at: FramePainter(scene, layouts[at], style, view) for at, scene in enumerate(scenes)
+    }
     for step in steps_shown(pace):
         for at, painter in list(painters.items()):
             tile, done = tiles[at], step > shares[at] * pace.steps + 1 or step > pace.steps

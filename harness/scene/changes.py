@@ -13,6 +13,7 @@ from harness.analysis.storage import allocated_extents
 from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
 from harness.native import Array, Record, inline, kernel, widen, with_room
 from harness.scene.clock import NO_WORKER
+from harness.scene.look import EMPTY_SHADE, INVALID_SHADE, SHADES, UNKNOWN_SHADE
 from harness.scene.spots import NOT_DRAWN
 from harness.trace.cells import CellTable, coordinate_of
 from harness.trace.events import (
@@ -25,10 +26,6 @@ from harness.trace.events import (
 )
 from harness.trace.model import Trace, TracedFunc
 from harness.trace.rows import Chunk, as_float, is_store
-
-SHADES = 253
-"""A value's place in its Func's range is a shade below this. The rest mean:"""
-UNKNOWN_SHADE, INVALID_SHADE, EMPTY_SHADE = 253, 254, 255
 
 CHANGE = np.dtype(
     [
@@ -50,6 +47,7 @@ SPOT = np.dtype(
         ("cells", "i4"),  # How many cells of it a pure definition ever stores.
         ("value", "f4"),
         ("shade", "u1"),  # At the start. Only an input's is not EMPTY_SHADE.
+        ("held", "?"),  # The last frame shows it as part of what is held at once.
     ],
     align=True,
 )
@@ -91,16 +89,16 @@ class Replay(NamedTuple):
     last_stores: LastStores
     counts: Array
     """Changes so far, and cells in the lists."""
-    ticks: int
-    steps: int
+    invalid_cells: Array
+    """Whether each cell holds NaN or infinity."""
+    invalid_counts: Array
+    """For each spot: how many of its cells do. One is enough to show."""
 
 
 class ChangeRecorder:
     """Merges all that happens to a spot within a step into one change."""
 
-    def __init__(
-        self, trace: Trace, spot_of_cell: Array, spots: int, ticks: int, steps: int, reuse: bool
-    ) -> None:
+    def __init__(self, trace: Trace, spot_of_cell: Array, spots: int, reuse: bool) -> None:
         funcs, slots = np.zeros(len(trace.funcs), _FUNC), 0
         for func, state in zip(trace.funcs, funcs, strict=True):
             _describe(func, state)
@@ -121,19 +119,19 @@ class ChangeRecorder:
             np.full(slots, _NONE, np.int32),
             last_stores if reuse else last_stores._replace(stored_at=np.zeros(0, np.int64)),
             np.zeros(2, np.int64),
-            ticks,
-            steps,
+            np.zeros(trace.cells.size, bool),
+            np.zeros(spots, np.int32),
         )
         self._replay.spots["shade"] = EMPTY_SHADE
         self._changes = np.zeros(0, CHANGE)
 
-    def add(self, chunk: Chunk, times: Array, workers: Array, entries: Array) -> None:
+    def add(self, chunk: Chunk, steps: Array, workers: Array, entries: Array) -> None:
         """`entries` are the chunk's allocations and frees."""
         used, listed = self._replay.counts.tolist()
         # At worst each row is a change and evicts a cell, and then every cell is freed.
         self._changes = with_room(self._changes, used + 3 * len(chunk.rows) + listed, used)
         frees = entries[(entries["bytes"] < 0) & (entries["func"] != NO_FUNC)]
-        _replay(chunk.rows, chunk.boxes, times, workers, frees, self._replay, self._changes)
+        _replay(chunk.rows, chunk.boxes, steps, workers, frees, self._replay, self._changes)
 
     def finish(self) -> tuple[Array, Array]:
         """The changes in the order of their steps, and the spots as they start out."""
@@ -163,31 +161,20 @@ def _moduli(func: TracedFunc) -> list[int]:
     return moduli if moduli != func.extents and math.prod(moduli) <= 16 * func.cells else []
 
 
-@inline
-def step_of(time: int, ticks: int, steps: int) -> int:
-    """Steps count from 1. What happens after the last tick falls in the step after the last."""
-    return 1 + min(time, ticks) * steps // ticks
-
-
 @kernel
 def _replay(
     rows: Array,
     boxes: Array,
-    times: Array,
+    steps: Array,
     workers: Array,
     frees: Array,
     replay: Replay,
     changes: Array,
 ) -> None:
-    freed = step = 0
-    step_start = step_end = 0
+    freed = 0
     for at in range(len(rows)):
-        row = rows[at]
+        row, step = rows[at], steps[at]
         kind, cell = row["kind"], row["cell"]
-        if not step_start <= times[at] < step_end:
-            step = step_of(times[at], replay.ticks, replay.steps)
-            step_start = times[at]
-            step_end = (step * replay.ticks + replay.steps - 1) // replay.steps
         distance = 0
         if len(replay.last_stores.stored_at):
             distance = abs(follow(replay.last_stores, kind, row["func"], cell))
@@ -247,14 +234,25 @@ def _access(
         change["loads"] += 1
         while distance >> change["reuse"]:
             change["reuse"] += 1
-        if func["given"] and spot["shade"] == EMPTY_SHADE:
-            spot["shade"], spot["value"] = _shade(row, func)
+        if func["given"] and replay.status[cell] == _UNLISTED:
+            replay.status[cell] = _LIVE
+            shade, value = _shade(row, func)
+            if spot["shade"] == EMPTY_SHADE or shade == INVALID_SHADE:
+                spot["shade"], spot["value"] = shade, value
         return
 
     change["stores"] += 1
     change["pure"] += row["kind"] != UPDATE
     spot["cells"] += row["kind"] == STORE
     change["shade"], change["value"] = _shade(row, func)
+    invalid = change["shade"] == INVALID_SHADE
+    if invalid or replay.invalid_counts[number]:
+        replay.invalid_counts[number] += widen(invalid) - widen(replay.invalid_cells[cell])
+        replay.invalid_cells[cell] = invalid
+        if invalid:
+            spot["value"] = change["value"]
+        elif replay.invalid_counts[number]:
+            change["shade"], change["value"] = INVALID_SHADE, spot["value"]
     change["worker"] = worker
     if replay.status[cell] == _LIVE:
         return

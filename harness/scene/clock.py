@@ -1,83 +1,139 @@
-"""Gives each row a moment, with parallel tasks played at once on simulated workers."""
+"""Gives each row a step, with parallel tasks played at once on simulated workers."""
 
 from __future__ import annotations
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.analysis.inlining import calls_per_store
 from harness.limits import MAX_NESTING
-from harness.native import Array, Record, inline, kernel, widen
+from harness.native import Array, Record, inline, kernel
 from harness.scene.theme import WORKERS
 from harness.trace.events import BEGIN_TASK, END_TASK, LOAD, UPDATE
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_store
 
 NO_WORKER = -1
+_STAGES = 16  # Later updates of a Func are timed together.
+_SHARED_EVENLY = 0.5  # The part of a film that every stage has an equal claim to.
 
-_NOW = np.dtype([(name, "i8") for name in ("time", "stored_at", "worker", "depth", "end")])
+_NOW = np.dtype([(name, "i8") for name in ("time", "store_step", "worker", "depth", "end")])
 _LOOP = np.dtype([(name, "i8") for name in ("remaining", "began", "ended", "last_worker")])
+
+
+class Timing(NamedTuple):
+    """How the ticks of a run are counted, and spread over the steps of an animation."""
+
+    store_ticks: Array
+    """For a store statement, by Func and stage."""
+    read_ticks: int
+    """For a load, or an evaluation of an inlined Func."""
+    ticks: int
+    steps: int
+
+    def over(self, steps: int, ticks: int | None = None) -> Timing:
+        """`ticks` are those of a longer run that shares the clock."""
+        return self._replace(steps=steps, ticks=ticks or self.ticks)
+
+
+def work_timing(trace: Trace) -> Timing:
+    """A tick for each load, store and inlined call, so that schedules can be compared."""
+    return _measured(trace, np.ones((len(trace.funcs), _STAGES), np.int64), 1)[0]
+
+
+def store_timing(trace: Trace, most_steps: int = sys.maxsize) -> Timing:
+    """A tick for each store. Where steps must hold many, a stage that has few is slowed down."""
+    ones = np.ones((len(trace.funcs), _STAGES), np.int64)
+    if 0 < trace.statements <= most_steps and not trace.tasks:
+        return Timing(ones, 0, trace.statements, trace.statements)
+    timing, spent = _measured(trace, ones, int(not trace.statements))
+    weights = np.rint(fair_weights(spent, max(timing.ticks // most_steps, 1))).astype(np.int64)
+    if (weights > 1).any():
+        timing = _measured(trace, weights, 0)[0]
+    return timing.over(min(timing.ticks, most_steps))
+
+
+def fair_weights(lengths: Array, most: float) -> Array:
+    """How much to stretch each stage, up to `most`, so that none passes too quickly to be seen."""
+    least = _SHARED_EVENLY * lengths.sum() / max(np.count_nonzero(lengths), 1)
+    return np.where(lengths > 0, np.clip(least / np.maximum(lengths, 1), 1, most), 1)
+
+
+def _measured(trace: Trace, store_ticks: Array, read_ticks: int) -> tuple[Timing, Array]:
+    clock = Clock.of(trace, Timing(store_ticks, read_ticks, 1, 1))
+    for chunk in trace.rows:
+        clock.add(chunk)
+    ticks = max(int(clock.now[0]["end"]), 1)
+    return clock.timing.over(ticks, ticks), clock.spent
 
 
 class Clock(NamedTuple):
     """A task goes to the worker that is free first, so every run of it plays the same."""
 
+    timing: Timing
     now: Array
     loops: Array
     free_at: Array
-    store_costs: Array
-    load_cost: int
+    spent: Array
+    """The time that each stage has taken, if its tasks keep all the workers busy."""
     parallel: bool
 
     @staticmethod
-    def of(trace: Trace, by_work: bool) -> Clock:
-        """A tick per store. `by_work` adds one per load and inlined call, to compare schedules."""
-        costs = np.ones((len(trace.funcs), 2), np.int64)
-        if by_work:
-            costs += np.array(calls_per_store(trace), np.int64).reshape(costs.shape)
-        load_cost = int(by_work or not any(func.stores for func in trace.funcs))
+    def of(trace: Trace, timing: Timing) -> Clock:
         now, loops = np.zeros(1, _NOW), np.zeros(MAX_NESTING, _LOOP)
-        return Clock(
-            now, loops, np.zeros(WORKERS, np.int64), costs, load_cost, not trace.interleaved
-        )
+        free_at, spent = np.zeros(WORKERS, np.int64), np.zeros(timing.store_ticks.shape)
+        return Clock(timing, now, loops, free_at, spent, not trace.interleaved)
 
     def add(self, chunk: Chunk) -> tuple[Array, Array]:
-        """The time of each row, and its worker or NO_WORKER."""
-        times, workers = np.empty(len(chunk.rows), np.int64), np.empty(len(chunk.rows), np.int8)
-        _tick(chunk.rows, self, times, workers)
-        return times, workers
+        """The step of each row, and its worker or NO_WORKER.
+
+        Steps count from 1. What happens after the last tick falls in the step after the last.
+        """
+        steps, workers = np.empty(len(chunk.rows), np.int32), np.empty(len(chunk.rows), np.int8)
+        _tick(chunk.rows, self, steps, workers)
+        return steps, workers
 
 
-def duration(trace: Trace, by_work: bool) -> int:
-    if trace.statements and not (by_work or trace.tasks):
-        return trace.statements
-    clock = Clock.of(trace, by_work)
-    for chunk in trace.rows:
-        clock.add(chunk)
-    return max(int(clock.now[0]["end"]), 1)
+@inline
+def stage_of(row: Record) -> int:
+    return 1 if row["kind"] == UPDATE else 0
 
 
 @kernel
-def _tick(rows: Array, clock: Clock, times: Array, workers: Array) -> None:
-    now = clock.now[0]
+def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
+    now, timing = clock.now[0], clock.timing
+    step = step_start = step_end = after_store = 0
     for at in range(len(rows)):
         row = rows[at]
-        times[at] = now["time"]
+        if not step_start <= now["time"] < step_end:
+            step = 1 + min(now["time"], timing.ticks) * timing.steps // timing.ticks
+            step_start = now["time"]
+            step_end = (step * timing.ticks + timing.steps - 1) // timing.steps
+            step_end += (1 << 60) * (step > timing.steps)
+        steps[at] = step
         if row["kind"] == LOAD:
-            now["time"] += clock.load_cost if row["lanes"] else 0
-            if clock.load_cost:
-                times[at] = now["time"] - 1
+            if row["lanes"]:
+                now["time"] += timing.read_ticks
+            elif at:
+                steps[at] = steps[at - 1]
         elif is_store(row["kind"]):
-            # A vector's lanes and a Tuple's elements are one store.
             if row["lanes"] and not row["element"]:
-                now["time"] += clock.store_costs[row["func"], widen(row["kind"] == UPDATE)]
-                now["stored_at"] = now["time"] - 1
-            times[at] = now["stored_at"]
-        elif row["kind"] == BEGIN_TASK and clock.parallel and now["depth"] < len(clock.loops):
-            _begin_task(now, clock.loops[now["depth"]], clock.free_at, row["value"])
-        elif row["kind"] == END_TASK and now["depth"]:
-            _end_task(now, clock.loops[now["depth"] - 1], clock.free_at)
+                stage = min(stage_of(row), _STAGES - 1)
+                now["time"] += timing.store_ticks[row["func"], stage]
+                clock.spent[row["func"], stage] += 1 / WORKERS if now["depth"] else 1
+                now["store_step"] = step
+            else:
+                # Later lanes and Tuple elements are the same statement, as is what they load.
+                for same in range(after_store, at + 1):
+                    steps[same] = max(now["store_step"], 1)
+            after_store = at + 1
+        else:
+            after_store = at + 1
+            if row["kind"] == BEGIN_TASK and clock.parallel and now["depth"] < len(clock.loops):
+                _begin_task(now, clock.loops[now["depth"]], clock.free_at, row["value"])
+            elif row["kind"] == END_TASK and now["depth"]:
+                _end_task(now, clock.loops[now["depth"] - 1], clock.free_at)
         now["end"] = max(now["end"], now["time"])
         workers[at] = now["worker"] if now["depth"] else NO_WORKER
 

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from harness import wording
 from harness.trace.model import Trace
 
-Stage = tuple[int, bool]
-"""A Func's number, and whether it is its updates that are meant."""
+_LONG_SOURCE = 30  # Lines. A longer source is shown without its comments.
+
+Stage = tuple[int, int]
+"""A Func's number, and 0 for its pure definition or n for its nth update."""
 
 
 @dataclass(frozen=True)
@@ -66,16 +68,27 @@ def _source_lines(trace: Trace) -> list[Line]:
     numbers = {func.name.replace("$", "_"): func.index for func in trace.funcs}
     lines: list[Line] = []
     stages: frozenset[Stage] = frozenset()
-    for text in _split(trace.code.source):
+    texts = _split(trace.code.source)
+    if len(texts) > _LONG_SOURCE:
+        texts = [text for text in texts if not text.lstrip().startswith(("#", "//"))]
+    for text in texts:
         start = re.match(r"\s*\(?(?:self\.|g\.)?(\w+)(?=[.\[]|$)", text)
         if start and start[1] in numbers:
-            updating = [".update(" in text] if "." in text else [False, True]
-            updating = [False, True] if re.search(r"(compute|store)_(at|root)", text) else updating
-            stages = frozenset((numbers[start[1]], each) for each in updating)
+            func = trace.funcs[numbers[start[1]]]
+            stages = frozenset((func.index, each) for each in _stages_meant(text, len(func.stages)))
         elif not text.lstrip().startswith((".", ")")):
             stages = frozenset()
         lines.append(Line(text, stages))
     return lines
+
+
+def _stages_meant(statement: str, count: int) -> range:
+    if re.search(r"(compute|store)_(at|root)", statement) or "." not in statement:
+        return range(max(count, 1))
+    if update := re.search(r"\.update\((\d*)(\))?", statement):
+        number = int(update[1] or 0)
+        return range(number + 1, number + 2) if update[2] else range(1, count)
+    return range(1)
 
 
 def _loop_lines(trace: Trace) -> list[Line]:
@@ -95,8 +108,8 @@ def _loop_lines(trace: Trace) -> list[Line]:
             # Funcs that differ only in their `$N` print alike, and come in the same order.
             namesakes = by_name[match[1]]
             func = trace.funcs[namesakes[produced.get(match[1], 0) % len(namesakes)]]
-            updating = len(func.stages) > 1 and defined.get(match[1], 0) > 0
+            stage = min(defined.get(match[1], 0), max(len(func.stages) - 1, 0))
             defined[match[1]] = defined.get(match[1], 0) + 1
-            stages = frozenset([(func.index, updating)])
+            stages = frozenset([(func.index, stage)])
         lines.append(Line(text, stages))
     return lines

@@ -1,116 +1,213 @@
-"""Decides what gets a panel, what is written above it, and which arrows join the panels."""
+"""Decides which Funcs get a panel, what is written around each, and which arrows join them."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from harness import wording
 from harness.analysis.figures import Figures
-from harness.scene.grids import Shape, plane_labels, shape_of
+from harness.errors import BadInput, unknown_name
+from harness.scene.grids import Shape, shape_of
 from harness.trace.model import Trace, TracedFunc
+
+_ROOMY_UP_TO = 4  # Panels. With more, the labels are shorter, and give each Func's share of work.
 
 
 @dataclass
 class FuncNode:
-    name: str
-    details: list[str]
-    """The lines under its name."""
-    shape: Shape | None = None
-    """None for a dashed box: a Func that has no cells to show."""
-    plane_labels: list[str] = field(default_factory=list)
-    level: int = 0
-    """Producers have lower levels than their consumers."""
+    func: TracedFunc
+    shape: Shape | None
+    """None for an empty box: a Func that has no cells to show."""
+    detail: str
+    """The line under its name."""
+    footnote: str
+    """The line under its cells."""
+    share: str
+    """Its share of the work, to stand beside its name, or nothing."""
+    importance: float | None
+    """From 0 to 1, where a panel's size goes by its cost and not by its extents."""
+
+
+class Arrow(NamedTuple):
+    producer: int
+    consumer: int
+    indirect: bool
+    """It leads through Funcs that are folded away."""
 
 
 @dataclass
 class Graph:
     nodes: list[FuncNode]
-    arrows: list[tuple[int, int]]
-    left_out: str
-    """A line on the Funcs that have no node."""
+    """Producers come first, and arrows hold places in this list."""
+    arrows: list[Arrow]
+    folded: int
+    """How many Funcs had to go without a node."""
 
 
-def graph_of(trace: Trace, figures: Figures, wanted: Sequence[str], most: int, boxes: int) -> Graph:
-    """For the Funcs in `wanted`, or else the `most` busiest, of which up to `boxes` are inlined."""
-    funcs = [trace.func(name) for name in dict.fromkeys(wanted)] or trace.funcs
-    inlined = [func for func in funcs if func.inlined]
-    folded: list[TracedFunc] = []
-    if not wanted and (len(inlined) > boxes or len(funcs) > most):
-        # Wrappers and boundary conditions go first, since they cost next to nothing.
-        folded = [func for func in inlined if not figures.funcs[func.name].computes]
-        if len(inlined) - len(folded) > boxes or len(funcs) - len(folded) > most:
-            folded = sorted(inlined, key=lambda func: func in folded)
-    shown = [func for func in funcs if func not in folded]
-    shown.sort(key=lambda func: (func.role == "func", -(func.stores or 0) - (func.loads or 0)))
-    dropped, shown = shown[most:], sorted(shown[:most], key=lambda func: func.index)
+class FuncGraph:
+    """All of a run's Funcs, from which the graph of any few of them is cut."""
 
-    numbers = {func.name: number for number, func in enumerate(shown)}
-    callees: dict[str, list[str]] = {func.name: [] for func in trace.funcs}
+    def __init__(self, trace: Trace, figures: Figures, axes: Sequence[str] = ()) -> None:
+        if not any(func.cells for func in trace.funcs):
+            reason = " ".join(trace.gaps) or "It has no loads and no stores."
+            raise BadInput(f"There is nothing to draw of {trace.name}. {reason}")
+        self._trace, self._figures = trace, figures
+        self.shapes = _shapes(trace, axes)
+        self.shares = work_shares(trace, figures)
+        numbers = {func.name: func.index for func in trace.funcs}
+        self._producers: list[list[int]] = [[] for _ in trace.funcs]
+        for edge in figures.dataflow or []:
+            self._producers[numbers[edge.consumer]].append(numbers[edge.producer])
+        self.ranked = self._rank()
+        """The Funcs that deserve a panel, the most deserving first."""
+
+    def _rank(self) -> list[int]:
+        """What goes in and out, what went wrong and what costs most come before all others."""
+        figures = self._figures.funcs
+        funcs = [f for f in self._trace.funcs if not f.inlined or figures[f.name].computes]
+        inputs = [func for func in funcs if func.role == "input"]
+        nonfinite = self._figures.first_nonfinite
+        leading = [
+            *sorted(funcs, key=lambda func: -self.shares[func.index])[:1],
+            *[func for func in funcs if func.role == "output"][:2],
+            *sorted(inputs, key=lambda func: -func.cells)[:1],
+            *(func for func in funcs if nonfinite and func.name == nonfinite.func),
+        ]
+        # A stored Func shows more of the schedule than an inlined one that costs as much.
+        funcs.sort(key=lambda f: (not f.cells, -self.shares[f.index] * (1 if f.inlined else 8)))
+        return list(dict.fromkeys(func.index for func in leading + funcs))
+
+    def chosen(self, names: Sequence[str]) -> list[int]:
+        """The Funcs of these names, or with no names all that deserve a panel."""
+        return list(dict.fromkeys(self._trace.func(name).index for name in names)) or self.ranked
+
+    def neighbours(self, funcs: Sequence[int]) -> dict[int, list[int]]:
+        """The nearest producers and consumers of each Func, among these and in their order."""
+        producers = {func: self._upstream(func, set(funcs))[0] for func in funcs}
+        return {
+            func: [each for each in funcs if each in producers[func] or func in producers[each]]
+            for func in funcs
+        }
+
+    def _upstream(self, func: int, shown: set[int]) -> tuple[dict[int, bool], list[int]]:
+        """Its nearest shown producers, with whether each is indirect, and the Funcs in between."""
+        found: dict[int, bool] = {}
+        seen, between, waiting = {func}, [], [(func, False)]
+        while waiting:
+            consumer, indirect = waiting.pop()
+            for producer in (each for each in self._producers[consumer] if each not in seen):
+                seen.add(producer)
+                if producer in shown:
+                    found[producer] = indirect
+                elif self._trace.funcs[producer].inlined and not self.shares[producer]:
+                    waiting.append((producer, indirect))
+                else:
+                    between.append(producer)
+                    waiting.insert(0, (producer, True))
+        return found, between
+
+    def cut(self, funcs: Sequence[int], folded: int = 0) -> Graph:
+        """The graph of some Funcs. Each of `folded` more counts towards its first consumer."""
+        upstream = {func: self._upstream(func, set(funcs)) for func in funcs}
+        ancestors: dict[int, set[int]] = {}
+        places: dict[int, int] = {}
+        arrows: list[Arrow] = []
+
+        def visit(func: int) -> None:
+            ancestors[func] = set()
+            for producer in upstream[func][0]:
+                if producer not in ancestors:
+                    visit(producer)
+            # A producer that has no place yet closes a cycle, which only a damaged trace has.
+            producers = {each: far for each, far in upstream[func][0].items() if each in places}
+            implied = set[int]().union(*(ancestors[each] for each in producers))
+            ancestors[func], places[func] = implied | producers.keys(), len(places)
+            arrows.extend(
+                Arrow(places[each], places[func], indirect)
+                for each, indirect in producers.items()
+                if not (indirect and each in implied)
+            )
+
+        for func in sorted(funcs):
+            if func not in ancestors:
+                visit(func)
+        hosts = {each: func for func in reversed(places) for each in upstream[func][1]}
+        guests = Counter(hosts.values() if folded else ())
+        nodes = [self._node(func, len(funcs), guests[func], bool(folded)) for func in places]
+        return Graph(nodes, arrows, folded)
+
+    def _node(self, number: int, nodes: int, guests: int, sized_by_cost: bool) -> FuncNode:
+        func, share, roomy = self._trace.funcs[number], self.shares[number], nodes <= _ROOMY_UP_TO
+        calls = self._figures.funcs[func.name].calls
+        if func.cells:
+            detail = " ".join(filter(None, [func.type_name, wording.shape(func.extents)]))
+            if roomy and any(low for low, _ in func.bounds or []):
+                detail += " at " + ",".join(str(low) for low, _ in func.bounds or [])
+        elif func.inlined:
+            detail = "not traced" if calls is None else wording.plural(calls, "call")
+        else:
+            detail = "coordinates lost" if func.unplaced else "never touched"
+        notes = [self._held(func, roomy), f"+{guests} folded" if guests else ""]
+        importance = max(share / (max(self.shares) or 1), 0.25 if func.role == "func" else 0.4)
+        return FuncNode(
+            func,
+            self.shapes.get(number),
+            detail,
+            ", ".join(filter(None, notes)),
+            spell_share(share) if share and len(self.ranked) > _ROOMY_UP_TO else "",
+            importance if sized_by_cost else None,
+        )
+
+    def _held(self, func: TracedFunc, roomy: bool) -> str:
+        if func.inlined:
+            return "inlined, holds nothing" if roomy else "inlined"
+        extents, size = held_extents(func, self._figures), self._figures.funcs[func.name].peak_bytes
+        if extents is None:
+            return ""
+        held = f"holds {'all' if extents == func.extents else wording.shape(extents)}"
+        return f"{held}, {wording.byte_size(size)}" if roomy and size else held
+
+
+def held_extents(func: TracedFunc, figures: Figures) -> list[int] | None:
+    """How much of an intermediate Func its largest allocation has room for, if that is known."""
+    storage = figures.funcs[func.name].storage
+    if storage is None or func.role != "func" or not func.cells or len(storage) != func.dimensions:
+        return None
+    return [min(room, extent) for room, extent in zip(storage, func.extents, strict=True)]
+
+
+def work_shares(trace: Trace, figures: Figures) -> list[float]:
+    """A Func's work is the values that it computes, and the loads that it makes for them."""
+    work = {
+        name: (func.calls or 0 if func.computes else 0) if func.inlined else func.stores or 0
+        for name, func in figures.funcs.items()
+    }
     for edge in figures.dataflow or []:
-        callees[edge.consumer].append(edge.producer)
-    arrows = [
-        (numbers[source], numbers[func.name])
-        for func in shown
-        for source in _nearest_shown(func.name, callees, numbers)
-    ]
-    nodes = [_node(func, figures, _variables(trace, func), len(shown) <= 4) for func in shown]
-    _assign_levels(nodes, arrows)
-    parts = [f"{wording.listing([func.name for func in folded], 2)} (inlined)"] if folded else []
-    if dropped:
-        parts.append(f"{wording.plural(len(dropped), 'smaller Func')} (pick with --func)")
-    return Graph(nodes, arrows, f"Not drawn: {'; '.join(parts)}" if parts else "")
+        work[edge.consumer] += (edge.loads or 0) if work[edge.consumer] else 0
+    total = sum(work.values()) or 1
+    return [work[func.name] / total for func in trace.funcs]
 
 
-def _nearest_shown(name: str, callees: dict[str, list[str]], shown: dict[str, int]) -> list[str]:
-    """A Func's producers, looking through those that have no node."""
-    seen, waiting, found = {name}, [*callees[name]], []
-    while waiting:
-        callee = waiting.pop()
-        if callee not in seen:
-            seen.add(callee)
-            if callee in shown:
-                found.append(callee)
-            else:
-                waiting += callees[callee]
-    return found
+def spell_share(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else wording.percent(share)
+
+
+def _shapes(trace: Trace, axes: Sequence[str]) -> dict[int, Shape]:
+    variables = {func.index: _variables(trace, func) for func in trace.funcs if func.cells}
+    known = [name for names in variables.values() for name in names]
+    known += map(str, range(max(map(len, variables.values()))))
+    for axis in axes:
+        if axis not in known:
+            raise unknown_name("dimension", axis, dict.fromkeys(known))
+    return {at: shape_of(trace.funcs[at], names, axes) for at, names in variables.items()}
 
 
 def _variables(trace: Trace, func: TracedFunc) -> list[str]:
     """An input names no variables, so it borrows those of a Func of as many dimensions."""
-    named = [each.note.args for each in (func, *trace.funcs) if each.note and each.note.args]
-    fitting = [args for args in named if len(args) == len(func.extents) and all(args)]
-    return next((args for args in fitting if args[0][0] != "_"), []) if func.extents else []
-
-
-def _node(func: TracedFunc, figures: Figures, variables: list[str], roomy: bool) -> FuncNode:
-    if func.inlined:
-        calls = figures.funcs[func.name].calls
-        return FuncNode(
-            func.name, ["inlined", *([] if calls is None else [wording.plural(calls, "call")])]
-        )
-    if not func.cells:
-        return FuncNode(func.name, ["coordinates lost" if func.unplaced else "never touched"])
-    shape = shape_of(func, variables)
-    size = wording.shape(func.extents)
-    if roomy and any(low for low, _ in func.bounds or []):
-        size += " at " + ",".join(str(low) for low, _ in func.bounds or [])
-    return FuncNode(
-        func.name,
-        [" ".join(filter(None, [func.type_name, size]))],
-        shape,
-        plane_labels(shape, variables),
-    )
-
-
-def _assign_levels(nodes: list[FuncNode], arrows: list[tuple[int, int]]) -> None:
-    """Put each producer just before its first consumer. With no arrows, keep the trace's order."""
-    if not arrows:
-        for level, node in enumerate(nodes):
-            node.level = level
-    for _ in nodes:  # Bounded, since a damaged trace may show a cycle.
-        late = [(p, c) for p, c in arrows if nodes[p].level >= nodes[c].level]
-        for producer, consumer in late:
-            nodes[producer].level = min(nodes[producer].level, nodes[consumer].level - 1)
-        if not late:
-            return
+    named = (each.note.args for each in (func, *trace.funcs) if each.note and each.note.args)
+    fitting = (args for args in named if len(args) == len(func.extents) and all(args))
+    numbered = [f"d{at}" for at in range(len(func.extents))]
+    return next((args for args in fitting if args[0][0] != "_"), numbered)

@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from harness.trace.model import TracedFunc
 
 _LONGEST_ROW = 32
 _MOST_SLICES = 64
+_SPARSE_CELLS = 40
 _CHANNEL_NAMES = ("c", "ch", "chan", "channel", "color", "colour", "rgb")
+_PLANE_NAMES = ("x", "y", "w", "h")
+
+_Axes = tuple[int | None, int | None, int | None]
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,7 @@ class Shape:
     """What each of a Func's dimensions is drawn as."""
 
     func: TracedFunc
+    variables: list[str]
     across: int | None
     down: int | None
     channel: int | None
@@ -26,7 +33,7 @@ class Shape:
     sparse: bool
     """So few of its points are touched that they must be drawn larger than life."""
 
-    @property
+    @cached_property
     def slice_steps(self) -> list[int]:
         """How many coordinates share a slice, in each sliced dimension."""
         extents = [self.func.extents[dimension] for dimension in self.sliced]
@@ -36,33 +43,77 @@ class Shape:
             steps[counts.index(max(counts))] *= 2
         return steps
 
-    @property
+    @cached_property
     def slice_counts(self) -> list[int]:
         steps = zip(self.sliced, self.slice_steps, strict=True)
         return [-(-self.func.extents[dimension] // step) for dimension, step in steps]
 
-    @property
+    @cached_property
     def planes(self) -> int:
         return math.prod(self.slice_counts) * len(self.func.types)
 
+    @cached_property
+    def drawn_extents(self) -> tuple[int, int]:
+        """The most columns and rows that are worth drawing."""
+        if self.sparse:
+            return min(self.columns, _SPARSE_CELLS), min(self.rows, _SPARSE_CELLS)
+        return self.columns, self.rows
 
-def shape_of(func: TracedFunc, names: list[str]) -> Shape:
-    """`names` are the Func's variables, or empty if nothing says."""
+    @cached_property
+    def plane_labels(self) -> list[str]:
+        """As in `z=2`, `[1]` for a Tuple element, or both."""
+        labels, elements = [""], len(self.func.types)
+        for at, step, count in zip(self.sliced, self.slice_steps, self.slice_counts, strict=True):
+            low, name = (self.func.bounds or [])[at][0], self.variables[at]
+            more = "+" if step > 1 else ""
+            values = [f"{name}={low + index * step}{more}" for index in range(count)]
+            if count > 1:
+                labels = [f"{inner} {value}".strip() for value in values for inner in labels]
+        if elements > 1:
+            return [f"[{e}] {label}".strip() for e in range(elements) for label in labels]
+        return labels
+
+
+def shape_of(func: TracedFunc, variables: list[str], axes: Sequence[str] = ()) -> Shape:
+    """`variables` name the dimensions. `axes` are those to draw across, down and as colour."""
     extents = func.extents
-    channel = None
-    if len(extents) == 3:
-        three = [dimension for dimension in (2, 0) if extents[dimension] == 3]
-        named = [each for each in three if names and names[each].lower() in _CHANNEL_NAMES]
-        channel = next(iter(named if names and names[0][0] != "_" else three), None)
-    spatial = [dimension for dimension in range(len(extents)) if dimension != channel]
-    across, down = (spatial[at] if at < len(spatial) else None for at in (0, 1))
+    across, down, channel = _chosen_axes(extents, variables, axes) or _usual_axes(
+        extents, variables
+    )
+    sliced = [each for each in range(len(extents)) if each not in (across, down, channel)]
     columns, rows = (1 if dimension is None else extents[dimension] for dimension in (across, down))
     if down is None and columns > _LONGEST_ROW:
         # A long vector wraps like text, at a power of two so that vectors and splits line up.
         length, columns = columns, max(_LONGEST_ROW, 1 << (columns.bit_length() // 2))
         rows = -(-length // columns)
     sparse = math.prod(extents) > max(400 * func.cells, 10_000)
-    return Shape(func, across, down, channel, spatial[2:], columns, rows, sparse)
+    return Shape(func, variables, across, down, channel, sliced, columns, rows, sparse)
+
+
+def _chosen_axes(extents: list[int], variables: list[str], axes: Sequence[str]) -> _Axes | None:
+    """None for a Func that lacks the first two. Only three channels make a colour."""
+    numbers = {str(at): at for at in range(len(extents))} | {
+        v: at for at, v in enumerate(variables)
+    }
+    across, down, channel = (numbers.get(axis) for axis in (*axes, "", "", "")[:3])
+    if across is None or down is None or across == down:
+        return None
+    coloured = channel not in (None, across, down) and extents[channel or 0] == 3
+    return across, down, channel if coloured else None
+
+
+def _usual_axes(extents: list[int], variables: list[str]) -> _Axes:
+    """Names decide where there are any: x across, y down and c as colour, in whatever order."""
+    names, dimensions = [name.lower() for name in variables], list(range(len(extents)))
+    channels = [at for at in dimensions if names[at] in _CHANNEL_NAMES]
+    if len(extents) > 2 and names[0] == "d0":
+        channels = [2, 0]
+    channel = next((at for at in channels if extents[at] == 3 and len(extents) > 2), None)
+    rest = [at for at in dimensions if at != channel]
+    if len(rest) > 2:
+        rest.sort(key=lambda at: (names[at] not in _PLANE_NAMES, extents[at] == 1, at in channels))
+    across, down = (*sorted(rest[:2]), None, None)[:2]
+    return across, down, channel
 
 
 @dataclass(frozen=True)
@@ -108,18 +159,3 @@ def grid_of(shape: Shape, most_columns: int, most_rows: int) -> Grid:
         steps[dimension], strides[dimension] = step, stride
         stride *= count
     return Grid(shape, columns, rows, steps, strides, stride)
-
-
-def plane_labels(shape: Shape, names: list[str]) -> list[str]:
-    """As in `z=2`, `[1]` for a Tuple element, or both."""
-    labels = [""]
-    for dimension, step, count in zip(
-        shape.sliced, shape.slice_steps, shape.slice_counts, strict=True
-    ):
-        low = (shape.func.bounds or [])[dimension][0]
-        name = names[dimension] if names and names[dimension][0] != "_" else f"d{dimension}"
-        values = [f"{name}={low + at * step}{'+' if step > 1 else ''}" for at in range(count)]
-        labels = [f"{inner} {value}".strip() for value in values for inner in labels]
-    if len(shape.func.types) > 1:
-        return [f"[{e}] {label}".strip() for e in range(len(shape.func.types)) for label in labels]
-    return labels

@@ -10,73 +10,19 @@ from harness import wording
 from harness.analysis.figures import Figures
 from harness.errors import BadInput
 from harness.scene.code import CodeBlock, code_blocks
-from harness.scene.geometry import Pixel, Rect, advance
-from harness.scene.graph import Graph, graph_of
-from harness.scene.grids import Grid, grid_of
-from harness.scene.packing import Metrics, Packing, Placed, drawn_extents, pack
-from harness.scene.routing import route
-from harness.trace.model import Trace
+from harness.scene.geometry import Rect, advance
+from harness.scene.graph import FuncGraph, Graph
+from harness.scene.grids import grid_of
+from harness.scene.packing import MOST_TANGLE, MOST_UNFOLDED, Packing, pack, pack_folding
+from harness.scene.panels import Panel, panels_of
+from harness.scene.placing import Diagram, place
+from harness.trace.model import Trace, TracedFunc
 
 Chrome = Literal["full", "compact", "bare"]
 """With code and a legend; with only a title and counts; or nothing but the panels."""
 
-
-@dataclass
-class Panel:
-    placed: Placed
-    grid: Grid
-    first_spot: int
-
-    @property
-    def func(self) -> int:
-        return self.grid.shape.func.index
-
-    @property
-    def cell_size(self) -> float:
-        plane = self.placed.planes[0]
-        return min(plane.width / self.grid.columns, plane.height / self.grid.rows)
-
-    def cells(self, plane: int, column: int, row: int, columns: int = 1, rows: int = 1) -> Rect:
-        """The pixels of a block of cells."""
-        area, grid = self.placed.planes[plane], self.grid
-        left, right = (area.width * at // grid.columns for at in (column, column + columns))
-        top, bottom = (area.height * at // grid.rows for at in (row, row + rows))
-        return Rect(area.x + left, area.y + top, right - left, bottom - top)
-
-    def cell_of(self, spot: int) -> Rect:
-        rest, column = divmod((spot - self.first_spot) // self.grid.channels, self.grid.columns)
-        plane, row = divmod(rest, self.grid.rows)
-        return self.cells(plane, column, row)
-
-    def region(self, box: Sequence[int]) -> list[Rect]:
-        """The pixels of a box of mins and extents, in each plane that it reaches."""
-        grid, shape = self.grid, self.grid.shape
-        spans = []
-        for at, (low, high) in enumerate(shape.func.bounds or []):
-            first, last = max(box[2 * at], low), min(box[2 * at] + box[2 * at + 1] - 1, high)
-            if first > last:
-                return []
-            spans.append(range((first - low) // grid.steps[at], (last - low) // grid.steps[at] + 1))
-        across, down = (range(1) if at is None else spans[at] for at in (shape.across, shape.down))
-        if shape.down is None:  # A vector, which may wrap.
-            down = range(across[0] // grid.columns, across[-1] // grid.columns + 1)
-            whole_rows = len(down) > 1
-            across = (
-                range(grid.columns)
-                if whole_rows
-                else range(across[0] % grid.columns, across[-1] % grid.columns + 1)
-            )
-        plane_size = grid.rows * grid.columns * grid.channels
-        planes = [
-            element * grid.element_stride // plane_size for element in range(len(shape.func.types))
-        ]
-        for at in shape.sliced:
-            planes = [
-                plane + index * grid.strides[at] // plane_size
-                for plane in planes
-                for index in spans[at]
-            ]
-        return [self.cells(plane, across[0], down[0], len(across), len(down)) for plane in planes]
+_MOST_RANKED = 8
+_MOST_ASKED = 120
 
 
 class CodeCard(NamedTuple):
@@ -97,22 +43,26 @@ class CodeCard(NamedTuple):
         return max(self.box.height // self.line_height - 2, 1)
 
 
+class Ranking(NamedTuple):
+    """A chart of the costliest Funcs, for a pipeline that has too many to draw."""
+
+    shares: list[tuple[TracedFunc, float]]
+    others: int
+    """How many more Funcs do any work."""
+    box: Rect
+    line_height: int
+
+
 @dataclass
 class Layout:
     size: tuple[int, int]
     chrome: Chrome
     unit: float
     """Pixels per pixel of a 1280 by 720 frame."""
-    metrics: Metrics
-    nodes: list[Placed]
+    diagram: Diagram
     panels: list[Panel]
-    arrows: list[list[Pixel]]
     cards: list[CodeCard]
-    left_out: str
-
-    @property
-    def spots(self) -> int:
-        return sum(panel.grid.spots for panel in self.panels)
+    ranking: Ranking | None
 
 
 def lay_out(
@@ -121,64 +71,73 @@ def lay_out(
     size: tuple[int, int],
     chrome: Chrome = "full",
     funcs: Sequence[str] = (),
-    zoom: int = 1,
+    axes: Sequence[str] = (),
 ) -> Layout:
-    """`zoom` is how many cells may share a pixel's width, for a viewer that can zoom in."""
-    if not any(func.cells for func in trace.funcs):
-        reason = " ".join(trace.gaps) or "It has no loads and no stores."
-        raise BadInput(f"There is nothing to draw of {trace.name}. {reason}")
-    width, height = size
-    unit = (
-        min(width / 1280, height / 720) if chrome == "full" else min(width / 500, height / 270, 1)
-    )
-    side, top, bottom = (
-        round(each * unit)
-        for each in {"full": (28, 112, 66), "compact": (16, 66, 24), "bare": (16, 12, 20)}[chrome]
-    )
+    graph, (width, height) = FuncGraph(trace, figures, axes), size
+    full, wanted = chrome == "full", graph.chosen(funcs)
+    unit = min(width / 1280, height / 720) if full else min(width / 500, height / 270, 1)
+    margins = {"full": (28, 112, 66), "compact": (16, 66, 24), "bare": (16, 12, 20)}[chrome]
+    side, top, bottom = (round(each * unit) for each in margins)
     body = Rect(side, top, width - 2 * side, height - top - bottom)
-    blocks = code_blocks(trace) if chrome == "full" else []
+    least_text = 8 if full else min(max(height // 14, 8), 12)
+    blocks, ranking = code_blocks(trace), None
 
-    most = 120
-    while most:
-        graph = graph_of(trace, figures, funcs, most, boxes=2 if chrome == "compact" else 6)
-        if best := _best_arrangement(
-            graph, blocks, body, unit if chrome != "compact" else 0.8 * unit
-        ):
-            packing, cards = best
-            arrows = route(packing, graph.arrows)
-            panels = _panels(packing, zoom)
-            return Layout(
-                size,
-                chrome,
-                unit,
-                packing.metrics,
-                packing.placed,
-                panels,
-                arrows,
-                cards,
-                graph.left_out,
-            )
-        most = min(most, len(graph.nodes)) * 4 // 5
-    raise BadInput(f"A frame of {wording.shape(size)} is too small for any panel.")
+    packing, cards = None, list[CodeCard]()
+    if full and (funcs or len(wanted) <= MOST_UNFOLDED):
+        whole = graph.cut(wanted[:_MOST_ASKED], max(len(wanted) - _MOST_ASKED, 0))
+        packing, cards = _unfolded(whole, blocks, body, unit, insist=bool(funcs))
+    if full and not packing:
+        area, ranking, cards = _ranked(trace, graph, blocks, body, unit)
+        packing = pack_folding(graph, wanted, area, unit, least_text)
+    elif not packing:
+        text_unit = 0.8 * unit if chrome == "compact" else unit
+        packing = pack_folding(graph, wanted, body, text_unit, least_text)
+    if not packing:
+        raise BadInput(f"A frame of {wording.shape(size)} is too small for any panel.")
+
+    diagram = place(packing)
+    grids = [
+        grid_of(shape, *map(min, shape.drawn_extents, box.plane[2:]))
+        for box in diagram.boxes
+        if (shape := box.node.shape)
+    ]
+    return Layout(size, chrome, unit, diagram, panels_of(diagram, grids), cards, ranking)
 
 
-def _best_arrangement(
-    graph: Graph, blocks: list[CodeBlock], body: Rect, unit: float
-) -> tuple[Packing, list[CodeCard]] | None:
+def _unfolded(
+    graph: Graph, blocks: list[CodeBlock], body: Rect, unit: float, insist: bool
+) -> tuple[Packing | None, list[CodeCard]]:
     """Code beside or below the panels, whichever leaves them larger. Many panels crowd it out."""
-    options: list[tuple[float, Rect, list[CodeCard]]] = [(0.45, body, [])]
+    options: list[tuple[float, Rect, list[CodeCard]]] = []
     if blocks:
         options += [(1, *_beside(blocks, body, unit)), (1.12, *_around(blocks, body, unit))]
+    if insist or not blocks or len(graph.nodes) > 12:
+        options.append((0.3, body, []))
     found = []
     for weight, area, cards in options:
-        crowded_out = blocks and not cards
-        if crowded_out and len(graph.nodes) <= 12:
-            weight = 0
-        if packing := pack(graph, area, unit):
+        packing = pack(graph, area, unit, 8)
+        if packing and (insist or packing.layers.tangle <= MOST_TANGLE):
             hidden = any(len(card.block.wrapped(card.columns)) > card.rows for card in cards)
             legible = packing.metrics.name * (0.85 if hidden else 1)
             found.append((weight * packing.merit * legible, packing, cards))
-    return max(found, key=lambda option: option[0])[1:] if found else None
+    return max(found, key=lambda option: option[0])[1:] if found else (None, [])
+
+
+def _ranked(
+    trace: Trace, graph: FuncGraph, blocks: list[CodeBlock], body: Rect, unit: float
+) -> tuple[Rect, Ranking, list[CodeCard]]:
+    """A narrow column for the ranking, and under it the loop nest, which has folded Funcs too."""
+    working = [
+        (func, share) for func, share in zip(trace.funcs, graph.shares, strict=True) if share
+    ]
+    working.sort(key=lambda pair: -pair[1])
+    shown, others = working[:_MOST_RANKED], len(working[_MOST_RANKED:])
+    width, line, gap = round(290 * unit), max(round(25 * unit), 9), round(14 * unit)
+    box = Rect(body.right - width, body.y, width, round(line * (len(shown) + bool(others) + 1.6)))
+    below = Rect(box.x, box.bottom + gap, width, body.bottom - box.bottom - gap)
+    cards = [CodeCard(block, below, max(round(13 * unit), 7)) for block in blocks[-1:]]
+    area = body._replace(width=body.width - width - gap)
+    return area, Ranking(shown, others, box, line), cards if below.height > 3 * line else []
 
 
 def _font_size(block: CodeBlock, width: int, height: int, unit: float) -> int:
@@ -230,16 +189,3 @@ def _around(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, lis
     below = CodeCard(source, Rect(area.x, area.bottom - height, width, height), size)
     tall = [card._replace(box=card.box._replace(y=body.y, height=body.height)) for card in cards]
     return area._replace(height=area.height - height - round(22 * unit)), [below, *tall]
-
-
-def _panels(packing: Packing, zoom: int) -> list[Panel]:
-    panels: list[Panel] = []
-    spots = 0
-    for placed in packing.placed:
-        if shape := placed.node.shape:
-            columns, rows = drawn_extents(shape)
-            plane = placed.planes[0]
-            grid = grid_of(shape, min(columns, plane.width * zoom), min(rows, plane.height * zoom))
-            panels.append(Panel(placed, grid, spots))
-            spots += grid.spots
-    return panels

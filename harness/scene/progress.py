@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.limits import MAX_DIMENSIONS, MAX_NESTING
+from harness.limits import MAX_NESTING
 from harness.native import Array, Record, inline, kernel, with_room
-from harness.scene.changes import step_of
-from harness.scene.spots import NOT_DRAWN
+from harness.scene.clock import stage_of
+from harness.scene.regions import BOX
 from harness.scene.theme import WORKERS
-from harness.trace.events import END_PRODUCE, LOAD, PRODUCE, RECOMPUTE, UPDATE
+from harness.trace.events import END_PRODUCE, LOAD, PRODUCE, RECOMPUTE, UNPLACED
 from harness.trace.rows import Chunk, is_store
 
 IDLE = -1
@@ -24,22 +24,12 @@ STEP = np.dtype(
         ("loads", "i8"),
         ("recomputed", "i8"),
         ("bytes", "i8"),
-        # For each worker and SERIAL, its last store of the step:
+        # For each worker and SERIAL, the first lane of its last store in the step:
         ("funcs", "i4", WORKERS + 1),  # Or IDLE.
-        ("spots", "i4", WORKERS + 1),
-        ("updating", "u1", WORKERS + 1),
+        ("cells", "i4", WORKERS + 1),
+        ("stages", "u1", WORKERS + 1),
     ],
     align=True,
-)
-
-OUTLINE = np.dtype(
-    [
-        ("func", "i4"),
-        ("worker", "i4"),
-        ("first", "i4"),
-        ("end", "i4"),  # The first step at which it is gone.
-        ("box", "i4", 2 * MAX_DIMENSIONS),
-    ]
 )
 
 
@@ -48,23 +38,19 @@ class _State(NamedTuple):
     open: Array
     counts: Array
     """Open Produce events, and finished outlines."""
-    spot_of_cell: Array
-    ticks: int
 
 
 class ProgressRecorder:
-    def __init__(self, spot_of_cell: Array, ticks: int, steps: int) -> None:
+    def __init__(self, steps: int) -> None:
         table = np.zeros(steps + 2, STEP)
-        table["funcs"], table["spots"] = IDLE, NOT_DRAWN
-        self._state = _State(
-            table, np.zeros(MAX_NESTING, OUTLINE), np.zeros(2, "i8"), spot_of_cell, ticks
-        )
-        self._outlines = np.zeros(0, OUTLINE)
+        table["funcs"], table["cells"] = IDLE, UNPLACED
+        self._state = _State(table, np.zeros(MAX_NESTING, BOX), np.zeros(2, "i8"))
+        self._outlines = np.zeros(0, BOX)
 
-    def add(self, chunk: Chunk, times: Array, workers: Array, entries: Array) -> None:
+    def add(self, chunk: Chunk, steps: Array, workers: Array, entries: Array) -> None:
         used = int(self._state.counts[1])
         self._outlines = with_room(self._outlines, used + len(chunk.rows), used)
-        _record(chunk.rows, chunk.boxes, times, workers, entries, self._state, self._outlines)
+        _record(chunk.rows, chunk.boxes, steps, workers, entries, self._state, self._outlines)
 
     def finish(self) -> tuple[Array, Array]:
         """The steps, with running totals, and the outlines that last long enough to be seen."""
@@ -79,21 +65,16 @@ class ProgressRecorder:
 def _record(
     rows: Array,
     boxes: Array,
-    times: Array,
+    steps: Array,
     workers: Array,
     entries: Array,
     state: _State,
     outlines: Array,
 ) -> None:
-    count = len(state.steps) - 2
     for entry in entries:
-        state.steps[step_of(times[entry["row"]], state.ticks, count)]["bytes"] += entry["bytes"]
-    number = start = end = 0
+        state.steps[steps[entry["row"]]]["bytes"] += entry["bytes"]
     for at in range(len(rows)):
-        row = rows[at]
-        if not start <= times[at] < end:
-            number = step_of(times[at], state.ticks, count)
-            start, end = times[at], (number * state.ticks + count - 1) // count
+        row, number = rows[at], steps[at]
         step = state.steps[number]
         if row["kind"] == LOAD:
             step["loads"] += 1
@@ -101,10 +82,9 @@ def _record(
             step["stores"] += 1
             step["recomputed"] += row["kind"] == RECOMPUTE
             cursor = workers[at] if workers[at] >= 0 else SERIAL
-            step["funcs"][cursor], step["updating"][cursor] = row["func"], row["kind"] == UPDATE
-            step["spots"][cursor] = (
-                state.spot_of_cell[row["cell"]] if row["cell"] >= 0 else NOT_DRAWN
-            )
+            if (row["lanes"] and not row["element"]) or step["funcs"][cursor] == IDLE:
+                step["funcs"][cursor], step["stages"][cursor] = row["func"], stage_of(row)
+                step["cells"][cursor] = row["cell"]
         elif row["kind"] == PRODUCE and row["cell"] >= 0 and state.counts[0] < len(state.open):
             outline = state.open[state.counts[0]]
             state.counts[0] += 1

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,11 +13,14 @@ from harness.analysis.figures import Figures
 from harness.analysis.memory import ENTRY, Memory
 from harness.native import Array
 from harness.scene.changes import ChangeRecorder
-from harness.scene.clock import Clock
-from harness.scene.layout import Layout
+from harness.scene.clock import NO_WORKER, Clock, Timing
+from harness.scene.graph import held_extents
+from harness.scene.look import INVALID_SHADE
+from harness.scene.panels import Panel
 from harness.scene.paths import Paths, paths_of
 from harness.scene.progress import ProgressRecorder
-from harness.scene.spots import spots_of_cells
+from harness.scene.regions import BOX, regions_of
+from harness.scene.spots import NOT_DRAWN, spots_of_cells
 from harness.trace.model import Trace
 
 MAX_STEPS = 65_000
@@ -23,11 +28,12 @@ MAX_STEPS = 65_000
 
 @dataclass
 class Scene:
-    """Step 0 is before anything happens, and the last step is after everything has."""
+    """Step 0 is before anything happens, and the last step sums up once everything has."""
 
     trace: Trace
     figures: Figures
-    layout: Layout
+    panels: Sequence[Panel]
+    timing: Timing
     spot_of_cell: Array
     spots: Array
     """A SPOT for each."""
@@ -36,49 +42,66 @@ class Scene:
     steps: Array
     """A STEP for each."""
     outlines: Array
-    """OUTLINE rows."""
+    """A REGION for each Produce that lasts long enough to be seen."""
+    held: Array
+    """A REGION of the size of each Func's storage, where that is less than the whole Func."""
     paths: Paths
 
-    @property
+    @cached_property
     def parallel(self) -> bool:
         return bool((self.steps["funcs"][:, :-1] >= 0).any())
 
+    @cached_property
+    def stored_spots(self) -> Array:
+        """The spot of each worker's last store in each step, or NOT_DRAWN."""
+        cells = self.steps["cells"]
+        return np.where(cells >= 0, self.spot_of_cell[cells.clip(0)], NOT_DRAWN)
+
+    @cached_property
+    def cells_per_spot(self) -> Array:
+        """Those that a pure definition computes. Where it computes none, as for an input, all."""
+        cells: Array = self.spots["cells"]
+        drawn = self.spot_of_cell[self.spot_of_cell >= 0]
+        return np.where(cells, cells, np.bincount(drawn, minlength=len(cells)))
+
+    @cached_property
+    def nonfinite(self) -> list[tuple[int, int]]:
+        """The step and the spot of each panel's first NaN or infinity, the earliest first."""
+        given = np.flatnonzero(self.spots["shade"] == INVALID_SHADE)
+        stored = self.changes[self.changes["shade"] == INVALID_SHADE]
+        steps = np.concatenate([np.zeros(len(given), int), stored["step"]])
+        spots = np.concatenate([given, stored["spot"]])
+        panels = np.searchsorted([panel.first_spot for panel in self.panels], spots, "right")
+        firsts = np.sort(np.unique(panels, return_index=True)[1])
+        return [(int(steps[at]), int(spots[at])) for at in firsts]
+
 
 def build_scene(
-    trace: Trace,
-    figures: Figures,
-    layout: Layout,
-    ticks: int,
-    steps: int,
-    *,
-    by_work: bool = False,
-    reuse: bool = False,
+    trace: Trace, figures: Figures, panels: Sequence[Panel], timing: Timing, reuse: bool
 ) -> Scene:
-    """Spread the first `ticks` of the run's clock over `steps` steps, up to MAX_STEPS.
-
-    `clock.duration` gives the ticks of the whole run. `reuse` also measures how long values wait.
-    """
-    spot_of_cell = spots_of_cells(trace, layout)
-    clock, memory = Clock.of(trace, by_work), Memory.of(trace)
-    changes = ChangeRecorder(
-        trace, spot_of_cell, layout.spots, ticks, steps, reuse and not trace.interleaved
-    )
-    progress = ProgressRecorder(spot_of_cell, ticks, steps)
+    """`reuse` also measures how long values wait to be loaded."""
+    spot_of_cell, spot_count = spots_of_cells(trace, panels), sum(p.grid.spots for p in panels)
+    clock, memory = Clock.of(trace, timing), Memory.of(trace)
+    changes = ChangeRecorder(trace, spot_of_cell, spot_count, reuse and not trace.interleaved)
+    progress = ProgressRecorder(timing.steps)
     with ThreadPoolExecutor(1) as thread:
         replayed = thread.submit(lambda: None)
         for chunk in trace.rows:
-            times, workers = clock.add(chunk)
+            steps, workers = clock.add(chunk)
             entries = memory.add(chunk) if trace.note.hooked else np.zeros(0, ENTRY)
-            progress.add(chunk, times, workers, entries)
+            progress.add(chunk, steps, workers, entries)
             replayed.result()
-            replayed = thread.submit(changes.add, chunk, times, workers, entries)
+            replayed = thread.submit(changes.add, chunk, steps, workers, entries)
         replayed.result()
     changed, spots = changes.finish()
-    table, outlines = progress.finish()
-    if trace.tasks and all(panel.grid.exact for panel in layout.panels):
+    table, produced = progress.finish()
+    if trace.tasks and all(panel.grid.exact for panel in panels):
         _count_repeats_as_played(table, changed)
-    paths = paths_of(trace, layout, spot_of_cell)
-    return Scene(trace, figures, layout, spot_of_cell, spots, changed, table, outlines, paths)
+    outlines, held = regions_of(produced, panels), _mark_held(figures, panels, spots)
+    paths = paths_of(trace, panels, spot_of_cell, timing)
+    return Scene(
+        trace, figures, panels, timing, spot_of_cell, spots, changed, table, outlines, held, paths
+    )
 
 
 def _count_repeats_as_played(steps: Array, changes: Array) -> None:
@@ -89,3 +112,24 @@ def _count_repeats_as_played(steps: Array, changes: Array) -> None:
     repeats -= np.bincount(pure["step"][first], minlength=len(steps))
     if repeats.sum() == steps["recomputed"][-1]:  # Unless some are in Funcs that are not drawn.
         steps["recomputed"] = np.cumsum(repeats)
+
+
+def _mark_held(figures: Figures, panels: Sequence[Panel], spots: Array) -> Array:
+    """Set `held` in as many spots, from each Func's first corner, as its storage has room for."""
+    boxes = np.zeros(len(panels), BOX)
+    boxes["func"], boxes["worker"] = -1, NO_WORKER
+    for panel, box in zip(panels, boxes, strict=True):
+        func, grid, held = panel.func, panel.grid, spots["held"][panel.spots]
+        held[:] = not func.inlined
+        extents = held_extents(func, figures)
+        if extents is None or extents == func.extents:
+            continue
+        box["func"] = func.index
+        offsets = np.arange(grid.spots) % grid.element_stride
+        for at, (extent, step, stride) in enumerate(
+            zip(extents, grid.steps, grid.strides, strict=True)
+        ):
+            box["box"][2 * at : 2 * at + 2] = (func.bounds or [])[at][0], extent
+            indices = offsets // stride % -(-func.extents[at] // step)
+            held &= (indices * step < extent) | (at == grid.shape.channel)
+    return regions_of(boxes, panels)

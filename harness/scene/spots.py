@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from harness.limits import MAX_DIMENSIONS
 from harness.native import Array, kernel
-from harness.scene.layout import Layout
+from harness.scene.panels import Panel
 from harness.trace.cells import CellTable, coordinate_of, func_and_element
 from harness.trace.model import Trace
 
@@ -24,14 +26,14 @@ _MAPPING = np.dtype(
 )
 
 
-def spots_of_cells(trace: Trace, layout: Layout) -> Array:
+def spots_of_cells(trace: Trace, panels: Sequence[Panel]) -> Array:
     mappings = np.zeros(len(trace.funcs), _MAPPING)
     mappings["first"] = NOT_DRAWN
-    for panel in layout.panels:
-        mapping, grid, count = mappings[panel.func], panel.grid, len(panel.grid.steps)
+    for panel in panels:
+        mapping, grid, count = mappings[panel.func.index], panel.grid, len(panel.grid.steps)
         mapping["first"], mapping["element_stride"] = panel.first_spot, grid.element_stride
         mapping["dimensions"] = count
-        mapping["lows"][:count] = [low for low, _ in grid.shape.func.bounds or []]
+        mapping["lows"][:count] = [low for low, _ in panel.func.bounds or []]
         mapping["steps"][:count], mapping["strides"][:count] = grid.steps, grid.strides
     spots = np.empty(trace.cells.size, np.int32)
     _map(trace.cells, mappings, spots)

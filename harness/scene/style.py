@@ -15,7 +15,7 @@ from harness.scene.theme import THEMES, VIEWS
 FORMATS = ("gif", "mp4", "png", "html")
 HOLD_SECONDS = 2
 _PLAY_SECONDS = 11
-_DEFAULT_STEPS = 220
+DEFAULT_STEPS = 220
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,11 @@ class Style:
     theme: str = "dark"
     view: str = "values"
     funcs: Sequence[str] = ()
-    """The Funcs to draw. By default all."""
+    """The Funcs to draw. By default all, or the costliest where they are too many."""
     font: Path | None = None
     """A TrueType font for all text, for scripts that the built-in ones lack."""
+    axes: Sequence[str] = ()
+    """The dimensions to draw across, down and as colour, each by its Var's name or its number."""
 
     def __post_init__(self) -> None:
         if self.theme not in THEMES:
@@ -43,6 +45,8 @@ class Style:
                 f"--frame-size must be within the limits of {wording.shape(MIN_FRAME_SIZE)} and "
                 f"{wording.shape(MAX_FRAME_SIZE)}."
             )
+        if self.axes and not 2 <= len(set(self.axes)) == len(self.axes) <= 3:
+            raise BadInput("--axes takes two or three different dimensions, as in x,y or x,y,c.")
         if self.font is not None and not Path(self.font).is_file():
             raise BadInput(f"There is no font file {self.font}.")
 
@@ -69,7 +73,7 @@ class Pace(NamedTuple):
 def pace_of(ticks: int, frames: int | None, format: str) -> Pace:
     repeating = format == "mp4"
     if frames is None:
-        steps = min(ticks, _DEFAULT_STEPS)
+        steps = min(ticks, DEFAULT_STEPS)
         hundredths = min(round(100 * _PLAY_SECONDS / steps), 50)
         repeats = round(100 * HOLD_SECONDS / hundredths) - 1 if repeating else 0
         return Pace(steps, steps + 2, hundredths, repeats)

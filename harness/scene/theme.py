@@ -17,6 +17,17 @@ def mix(first: Colour, second: Colour, share: float) -> Colour:
     return red, green, blue
 
 
+def contrast(first: Colour, second: Colour) -> float:
+    """The ratio that the Web Content Accessibility Guidelines define."""
+
+    def luminance(colour: Colour) -> float:
+        linear = [c / 3294.6 if c <= 10 else ((c / 255 + 0.055) / 1.055) ** 2.4 for c in colour]
+        return float(0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2])
+
+    darker, lighter = sorted(map(luminance, (first, second)))
+    return (lighter + 0.05) / (darker + 0.05)
+
+
 @dataclass(frozen=True)
 class Theme:
     background: Colour
@@ -31,15 +42,30 @@ class Theme:
     load: Colour
     waste: Colour
     invalid: Colour
+    held: Colour
     workers: tuple[Colour, ...]
     heat: tuple[Colour, ...] = tuple(map(_rgb, ("453781", "2d708e", "20a387", "73d055", "fde725")))
+
+    @property
+    def marked(self) -> Colour:
+        """Behind the line of code that is running."""
+        return mix(self.card, self.store, 0.2)
+
+    def ink(self, accent: Colour) -> Colour:
+        """An accent for text: as near to the text's own colour as it must be to be legible."""
+        inks = (mix(accent, self.text, step / 20) for step in range(21))
+        return next(ink for ink in inks if contrast(ink, self.card) >= 4.6)
+
+    def heat_at(self, share: float) -> Colour:
+        position = min(max(share, 0), 0.999) * (len(self.heat) - 1)
+        return mix(self.heat[int(position)], self.heat[int(position) + 1], position % 1)
 
 
 THEMES = {
     "dark": Theme(
         background=_rgb("0e1218"),
         card=_rgb("171d26"),
-        line=_rgb("566274"),
+        line=_rgb("66748a"),
         text=_rgb("e8edf4"),
         muted=_rgb("9aa7b8"),
         empty=_rgb("181f29"),
@@ -49,12 +75,13 @@ THEMES = {
         load=_rgb("3aa9ff"),
         waste=_rgb("ff4fa3"),
         invalid=_rgb("f5222d"),
+        held=_rgb("5be3e8"),
         workers=tuple(map(_rgb, ("2ed3a0", "f0e442", "a58bff", "ff7a66"))),
     ),
     "light": Theme(
         background=_rgb("ffffff"),
         card=_rgb("f2f5f8"),
-        line=_rgb("94a0b0"),
+        line=_rgb("8592a4"),
         text=_rgb("18202b"),
         muted=_rgb("566274"),
         empty=_rgb("f2f5f8"),
@@ -64,6 +91,7 @@ THEMES = {
         load=_rgb("0a7fe0"),
         waste=_rgb("e0218a"),
         invalid=_rgb("e11d2a"),
+        held=_rgb("00a3b4"),
         workers=tuple(map(_rgb, ("009e73", "b89b00", "7a5af0", "d9482b"))),
     ),
 }

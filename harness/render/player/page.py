@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.analysis.figures import Figures
 from harness.files import write_file
 from harness.render.pages import templates
 from harness.render.player.arrays import ArrayPacker
-from harness.render.player.legend import views_of
-from harness.render.player.payload import describe_run
+from harness.render.player.payload import page_data
 from harness.render.player.playback import playbacks_of
-from harness.scene.style import Style, pace_of
-from harness.scene.theme import THEMES
+from harness.scene.style import Style
+from harness.scene.theme import THEMES, Colour, Theme
 from harness.trace.model import Trace
 
 _HERE = Path(__file__).parent
@@ -37,31 +36,27 @@ def write_player(
     table: PlayerTable | None = None,
 ) -> None:
     """Several runs share a scrubber and a clock, so that the one with more work ends later."""
-    playbacks = playbacks_of(runs, style.funcs)
-    scenes, columns = [each.scene for each in playbacks], ArrayPacker()
-    last_step = len(scenes[0].steps) - 1
-    pace = pace_of(last_step - 1, None, "html")
-    themes = {name: asdict(theme) for name, theme in THEMES.items()}
-    data = {
-        "runs": [describe_run(playback, columns) for playback in playbacks],
-        "lastStep": last_step,
-        "seconds": pace.steps * pace.hundredths / 100,
-        "view": style.view,
-        "views": views_of(scenes),
-        "themes": themes,
-    }
+    playbacks, arrays = playbacks_of(runs, style), ArrayPacker()
+    data = arrays.encode(page_data(playbacks, style, arrays))
     # The scripts only declare things, so their order does not matter.
     scripts = sorted((_HERE / "scripts").glob("*.js"))
     page = templates("harness.render.player").get_template("player.html")
     text = page.render(
-        figures=scenes[0].figures,
+        figures=runs[0][1],
         runs=len(runs),
         notices=list(dict.fromkeys(notice for each in playbacks for notice in each.notices)),
         table=table,
-        themes=themes,
+        themes={name: _variables(theme) for name, theme in THEMES.items()},
         data=data,
-        columns=columns.encoded(),
+        json_offset=arrays.size,
         styles=(_HERE / "player.css").read_text(encoding="utf-8"),
         script="\n".join(script.read_text(encoding="utf-8") for script in scripts),
     )
     write_file(path, text.encode(errors="replace"))
+
+
+def _variables(theme: Theme) -> dict[str, Colour]:
+    """For the style sheet."""
+    colours = {role: colour for role, colour in vars(theme).items() if isinstance(colour[0], int)}
+    inks = {f"{role}-ink": theme.ink(colours[role]) for role in ("store", "load", "waste", "text")}
+    return colours | inks | {"marked": theme.marked}

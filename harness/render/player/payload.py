@@ -1,76 +1,204 @@
-"""Writes a run out as the data that the page's scripts draw."""
+"""The data that the page's scripts draw. Its fields are in camel case there."""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 
 from harness import wording
-from harness.native import Array
-from harness.render.player.arrangements import Arrangement
-from harness.render.player.arrays import ArrayPacker
-from harness.render.player.legend import repeats_label
-from harness.render.player.playback import Playback
+from harness.render.player.arrays import ArrayPacker, Packed
+from harness.render.player.funcs import FUNC_COLUMNS, Finding, FuncRow, findings_of, func_rows
+from harness.render.player.playback import Playback, step_times
+from harness.scene.boxes import Label
 from harness.scene.code import code_blocks
-from harness.scene.layout import Panel
+from harness.scene.counters import Counter, counters_of
+from harness.scene.geometry import Rect
+from harness.scene.legend import view_of
+from harness.scene.look import look_of
+from harness.scene.panels import Panel
+from harness.scene.placing import Diagram, Route
 from harness.scene.scene import Scene
+from harness.scene.style import Style, pace_of
+from harness.scene.theme import THEMES, VIEWS
 from harness.trace.events import FLOAT, INT, UINT
 
-Json = dict[str, Any]
+Table = dict[str, Packed]
+"""The columns of one of a Scene's arrays."""
 
 _KEPT_AS = {INT: "int", UINT: "uint", FLOAT: "float"}
 
 
-def describe_run(playback: Playback, columns: ArrayPacker) -> Json:
-    scene, ledger = playback.scene, playback.ledger
-    figures, code = scene.figures, scene.trace.code
-    unloaded = [panel.placed.node.name for panel in scene.layout.panels if _lacks_loads(panel)]
-    return {
-        "name": figures.schedule or figures.pipeline,
-        "caption": code.caption.replace("`", ""),
-        "incomplete": " ".join(figures.incomplete_because),
-        "findings": figures.findings + figures.remarks,
-        "end": playback.end,
-        "peakBytes": figures.peak_bytes,
-        "mostBytes": max(int(scene.steps["bytes"].max()), figures.peak_bytes or 0),
-        "memoryLabel": _memory_label(scene),
-        "counters": _counters(scene),
-        "listings": {
-            block.title: [(line.text, sorted(line.stages)) for line in block.lines]
+class _Data(msgspec.Struct, rename="camel", kw_only=True):
+    pass
+
+
+class BoxData(_Data):
+    func: int
+    rect: Rect
+    body: Rect
+    planes: list[Rect]
+    dashed: bool
+    labels: list[Label]
+
+
+class DiagramData(_Data):
+    bounds: Rect
+    cell: float
+    name_size: int
+    folded: int
+    boxes: list[BoxData]
+    routes: list[Route]
+
+
+class AxisData(_Data):
+    low: int
+    high: int
+    step: int
+    stride: int
+
+
+class PanelData(_Data):
+    name: str
+    func: int
+    role: str
+    inlined: bool
+    first_spot: int
+    columns: int
+    rows: int
+    planes: int
+    channels: int
+    element_stride: int
+    exact: bool
+    axes: list[AxisData]
+    channel_axis: int | None
+    sliced_axes: list[int]
+    types: list[tuple[str, int]]
+    """How each Tuple element is kept, and its bits."""
+    stores_known: bool
+    loads_known: bool
+
+
+class CounterData(_Data):
+    ink: str
+    label: str
+    final_label: str
+    final_text: str
+    values: Packed | None
+    texts: dict[int, str]
+    """How its values are spelled, unless they are plain counts."""
+
+
+class CodeData(_Data):
+    title: str
+    wraps: bool
+    lines: list[tuple[str, list[tuple[int, int]]]]
+    """Each line's text, and the stages that mark it."""
+
+
+class HistoryData(_Data):
+    exact: bool
+    no_sources: str
+    caveat: str
+    entries: Table
+    sources: Packed
+
+
+class RunData(_Data):
+    name: str
+    caption: str
+    incomplete: str
+    end: int
+    most_bytes: int
+    memory_label: str
+    counters: list[CounterData]
+    code: list[CodeData]
+    lowered: str
+    findings: list[Finding]
+    funcs: list[FuncRow]
+    panels: list[PanelData]
+    overviews: list[DiagramData]
+    whole: DiagramData
+    neighbourhoods: dict[int, list[DiagramData]]
+    spots: Table
+    changes: Table
+    steps: Table
+    outlines: Table
+    held: Table
+    pieces: Table
+    strokes: Table
+    nonfinite: list[tuple[int, int]]
+    history: HistoryData
+
+
+class PageData(_Data):
+    runs: list[RunData]
+    step_times: Packed
+    seconds: float
+    first_view: str
+    views: list[dict[str, object]]
+    """The fields of each View, as `looks` has those of each theme's Look."""
+    looks: dict[str, dict[str, object]]
+    func_columns: list[tuple[str, str]]
+
+
+def page_data(playbacks: Sequence[Playback], style: Style, arrays: ArrayPacker) -> PageData:
+    scenes = [playback.scene for playback in playbacks]
+    pace = pace_of(scenes[0].timing.steps, None, "html")
+    return PageData(
+        runs=[_run(playback, arrays) for playback in playbacks],
+        step_times=arrays.add(step_times(scenes), "i4", delta=True),
+        seconds=pace.steps * pace.hundredths / 100,
+        first_view=style.view,
+        views=[view_of(scenes, name)._asdict() for name in VIEWS],
+        looks={name: look_of(theme)._asdict() for name, theme in THEMES.items()},
+        func_columns=FUNC_COLUMNS,
+    )
+
+
+def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
+    scene, diagrams = playback.scene, playback.diagrams
+    figures, changes = scene.figures, scene.changes
+    starts = np.searchsorted(changes["step"], np.arange(len(scene.steps) + 1))
+    corners = "low", "high"
+    return RunData(
+        name=figures.schedule or figures.pipeline,
+        caption=scene.trace.code.caption.replace("`", ""),
+        incomplete=" ".join(figures.incomplete_because),
+        end=playback.end,
+        most_bytes=max(int(scene.steps["bytes"].max()), figures.peak_bytes or 0),
+        memory_label=_memory_label(scene),
+        counters=[_counter(counter, arrays) for counter in counters_of(scene)],
+        code=[
+            CodeData(
+                title=block.title,
+                wraps=block.wraps,
+                lines=[(line.text, sorted(line.stages)) for line in block.lines],
+            )
             for block in code_blocks(scene.trace)
-        },
-        "lowered": code.lowered,
-        "nodes": [
-            {"name": node.name, "details": node.details, "planeLabels": node.plane_labels}
-            for node in (placed.node for placed in scene.layout.nodes)
         ],
-        "panels": [_panel(scene, panel) for panel in scene.layout.panels],
-        "arrangements": [*map(_arrangement, playback.arrangements)],
-        "spots": _spots(scene, columns),
-        "changes": _changes(scene, columns),
-        "steps": _steps(scene, columns),
-        "outlines": _outlines(scene, columns),
-        "strokes": scene.paths.strokes,
-        "regions": _regions(scene),
-        "ledger": {
-            "exact": ledger.exact,
-            "noSources": playback.no_sources,
-            "caveat": f"Loads of {wording.listing(unloaded)} are not traced." if unloaded else "",
-            "spot": columns.add(ledger.entries["spot"], "i4", delta=True),
-            "step": columns.add(ledger.entries["step"], "u2", delta=True),
-            "value": columns.add(ledger.entries["value"].view(np.uint64), "u8"),
-            "sourceCount": columns.add(ledger.entries["sources"], "i4"),
-            "sources": columns.add(
-                np.zeros(0) if ledger.sources is None else ledger.sources, "i4", delta=True
-            ),
-        },
-    }
-
-
-def _lacks_loads(panel: Panel) -> bool:
-    func = panel.grid.shape.func
-    return func.loads is None and func.role != "output"
+        lowered=scene.trace.code.lowered,
+        findings=findings_of(scene),
+        funcs=func_rows(scene, playback.graph.shares),
+        panels=[*map(_panel, scene.panels)],
+        overviews=[*map(_diagram, diagrams.overviews)],
+        whole=_diagram(diagrams.whole),
+        neighbourhoods={f: [*map(_diagram, each)] for f, each in diagrams.neighbourhoods.items()},
+        spots=arrays.add_fields(scene.spots, "held", steady=("shade",))
+        | {"cells": arrays.add(scene.cells_per_spot)},
+        changes=arrays.add_fields(
+            changes, "loads", "stores", "pure", "live", "shade", "worker", "reuse", steady=("spot",)
+        )
+        | {"starts": arrays.add(starts, delta=True)},
+        steps=_steps(scene, arrays),
+        outlines=arrays.add_fields(scene.outlines, "worker", steady=(*corners, "first", "end")),
+        held=arrays.add_fields(scene.held, "worker", *corners),
+        pieces=arrays.add_fields(scene.paths.regions, "worker", *corners),
+        strokes=arrays.add_fields(scene.paths.strokes, "vector", "worker", steady=("start", "end")),
+        nonfinite=scene.nonfinite,
+        history=_history(playback, arrays),
+    )
 
 
 def _memory_label(scene: Scene) -> str:
@@ -82,147 +210,89 @@ def _memory_label(scene: Scene) -> str:
     return f"{label} a thread, {wording.byte_size(together)} in all" if together > peak else label
 
 
-def _counters(scene: Scene) -> list[Json]:
-    """`prefix` goes before the count, and is None where the trace cannot give one."""
-    figures, totals = scene.figures, scene.steps[-1]
-    prefixes = {
-        name: "" if getattr(figures, name) is not None else "≥" if totals[name] else None
-        for name in ("stores", "loads")
-    }
-    prefixes["recomputed"] = "" if totals["stores"] else None
-    if figures.hides_recomputation:
-        prefixes["recomputed"] = "≥" if figures.recomputed else None
-    labels = "stores", "loads", repeats_label(scene)
-    return [
-        {"name": name, "label": label, "prefix": prefix}
-        for (name, prefix), label in zip(prefixes.items(), labels, strict=True)
+def _counter(counter: Counter, arrays: ArrayPacker) -> CounterData:
+    values = counter.values
+    sizes = np.unique(values).tolist() if counter.in_bytes and values is not None else []
+    return CounterData(
+        ink=counter.ink,
+        label=counter.label,
+        final_label=counter.final_label,
+        final_text=counter.final_text,
+        values=None if values is None else arrays.add(values, "f8", delta=True),
+        texts={size: wording.byte_size(size) for size in sizes},
+    )
+
+
+def _panel(panel: Panel) -> PanelData:
+    grid, shape, func = panel.grid, panel.grid.shape, panel.func
+    axes = zip(func.bounds or [], grid.steps, grid.strides, strict=True)
+    return PanelData(
+        name=func.name,
+        func=func.index,
+        role=func.role,
+        inlined=func.inlined,
+        first_spot=panel.first_spot,
+        columns=grid.columns,
+        rows=grid.rows,
+        planes=shape.planes,
+        channels=grid.channels,
+        element_stride=grid.element_stride,
+        exact=grid.exact,
+        axes=[AxisData(low=low, high=high, step=step, stride=by) for (low, high), step, by in axes],
+        channel_axis=shape.channel,
+        sliced_axes=shape.sliced,
+        types=[(_KEPT_AS[each.kept_as], each.bits) for each in func.types],
+        stores_known=func.stores is not None or func.inlined,
+        loads_known=func.loads is not None,
+    )
+
+
+def _diagram(diagram: Diagram) -> DiagramData:
+    boxes = [
+        BoxData(
+            func=box.node.func.index,
+            rect=box.rect,
+            body=box.body,
+            planes=box.planes,
+            dashed=box.dashed,
+            labels=box.labels,
+        )
+        for box in diagram.boxes
     ]
+    return DiagramData(
+        bounds=diagram.bounds,
+        cell=diagram.scale,
+        name_size=diagram.metrics.name,
+        folded=diagram.folded,
+        boxes=boxes,
+        routes=diagram.routes,
+    )
 
 
-def _panel(scene: Scene, panel: Panel) -> Json:
-    grid, shape, func = panel.grid, panel.grid.shape, panel.grid.shape.func
-    return {
-        "name": func.name,
-        "func": func.index,
-        "node": next(at for at, placed in enumerate(scene.layout.nodes) if placed is panel.placed),
-        "firstSpot": panel.first_spot,
-        "columns": grid.columns,
-        "rows": grid.rows,
-        "planes": shape.planes,
-        "channels": grid.channels,
-        "elementStride": grid.element_stride,
-        "exact": grid.exact,
-        "axes": [
-            {"low": low, "high": high, "step": step, "stride": stride}
-            for (low, high), step, stride in zip(
-                func.bounds or [], grid.steps, grid.strides, strict=True
-            )
-        ],
-        "channelAxis": shape.channel,
-        "slicedAxes": shape.sliced,
-        "types": [{"keptAs": _KEPT_AS[each.kept_as], "bits": each.bits} for each in func.types],
-        "input": func.role == "input",
-        "output": func.role == "output",
-        "storesKnown": func.stores is not None,
-        "loadsKnown": func.loads is not None,
-    }
-
-
-def _arrangement(arrangement: Arrangement) -> Json:
-    packing = arrangement.packing
-    return {
-        "bounds": arrangement.bounds,
-        "cell": packing.scale,
-        "merit": packing.merit,
-        "nameSize": packing.metrics.name,
-        "detailSize": packing.metrics.detail,
-        "arrows": arrangement.arrows,
-        "nodes": [
-            {
-                "box": placed.box,
-                "body": placed.body,
-                "planes": placed.planes,
-                "labelled": placed.labelled_planes,
-            }
-            for placed in packing.placed
-        ],
-    }
-
-
-def _spots(scene: Scene, columns: ArrayPacker) -> Json:
-    stored = scene.spots["cells"]
-    touched = np.bincount(scene.spot_of_cell[scene.spot_of_cell >= 0], minlength=len(stored))
-    return {
-        "cells": columns.add(np.where(stored, stored, touched), "i4"),
-        "shade": columns.add(scene.spots["shade"], "u1", delta=True),
-    }
-
-
-def _changes(scene: Scene, columns: ArrayPacker) -> Json:
-    changes = scene.changes
-    starts = np.searchsorted(changes["step"], np.arange(len(scene.steps) + 1))
-    fields = "loads", "stores", "pure", "live", "shade", "worker", "reuse"
-    return {
-        "starts": columns.add(starts, "i4", delta=True),
-        "spot": columns.add(changes["spot"], "i4", delta=True),
-        **{name: columns.add(changes[name], changes.dtype[name].str[1:]) for name in fields},
-    }
-
-
-def _steps(scene: Scene, columns: ArrayPacker) -> Json:
+def _steps(scene: Scene, arrays: ArrayPacker) -> Table:
     steps = scene.steps
     counted = "stores" if steps["stores"][-1] else "loads"
-    totals = "stores", "loads", "recomputed", "bytes"
     return {
-        **{name: columns.add(steps[name], "f8", delta=True) for name in totals},
+        "bytes": arrays.add(steps["bytes"], "f8", delta=True),
+        "loads": arrays.add(steps["loads"], "f8", delta=True),
         # Each of these three has all of one worker's steps, and then the next worker's.
-        "funcs": columns.add(steps["funcs"].T, "i2"),
-        "spots": columns.add(steps["spots"].T, "i4", delta=True),
-        "updating": columns.add(steps["updating"].T, "u1"),
-        "storeStops": columns.add(np.flatnonzero(np.diff(steps[counted])) + 1, "i4", delta=True),
-        "produceStops": columns.add(np.unique(scene.outlines["first"]), "i4", delta=True),
+        "funcs": arrays.add(steps["funcs"].T, "i2"),
+        "spots": arrays.add(scene.stored_spots.T, "i4", delta=True),
+        "stages": arrays.add(steps["stages"].T),
+        "storeStops": arrays.add(np.flatnonzero(np.diff(steps[counted])) + 1, delta=True),
+        "produceStops": arrays.add(np.unique(scene.outlines["first"]), delta=True),
     }
 
 
-def _outlines(scene: Scene, columns: ArrayPacker) -> Json:
-    """A region is the spots at its lowest and its highest corner."""
-    outlines = scene.outlines
-    corners = np.full((2, len(outlines)), -1, np.int64)
-    for panel in scene.layout.panels:
-        own = outlines["func"] == panel.func
-        corners[:, own] = _corner_spots(panel, outlines["box"][own].astype(np.int64))
-    drawn = corners[0] >= 0
-    return {
-        "from": columns.add(corners[0, drawn], "i4", delta=True),
-        "to": columns.add(corners[1, drawn], "i4", delta=True),
-        "first": columns.add(outlines["first"][drawn], "i4", delta=True),
-        "end": columns.add(outlines["end"][drawn], "i4", delta=True),
-        "worker": columns.add(outlines["worker"][drawn], "i1"),
-    }
-
-
-def _corner_spots(panel: Panel, boxes: Array) -> Array:
-    """-1 for a box that lies outside the panel."""
-    grid = panel.grid
-    lows, highs = np.array(grid.shape.func.bounds or [], np.int64).reshape(-1, 2).T
-    mins, extents = (boxes[:, at : 2 * len(lows) : 2] for at in (0, 1))
-    ends = np.array([np.maximum(mins, lows), np.minimum(mins + extents - 1, highs)])
-    spots = panel.first_spot + ((ends - lows) // grid.steps * grid.strides).sum(axis=2)
-    return np.where((ends[0] <= ends[1]).all(axis=1), spots, -1)
-
-
-def _regions(scene: Scene) -> list[list[int]]:
-    """The scene has these in its own layout's pixels. In cells they suit every arrangement."""
-    planes = [
-        (number, index, plane, panel.cell_size)
-        for number, panel in enumerate(scene.layout.panels)
-        for index, plane in enumerate(panel.placed.planes)
-    ]
-    regions = []
-    for area, worker in scene.paths.regions:
-        for number, index, plane, cell in planes:
-            if plane.x <= area.x < plane.right and plane.y <= area.y < plane.bottom:
-                block = [round(pixels / cell) for pixels in area.moved(-plane.x, -plane.y)]
-                regions.append([number, index, *block, worker])
-                break
-    return regions
+def _history(playback: Playback, arrays: ArrayPacker) -> HistoryData:
+    history, funcs = playback.history, [panel.func for panel in playback.scene.panels]
+    unloaded = [f.name for f in funcs if f.loads is None and f.role != "output" and not f.inlined]
+    sources = np.zeros(0) if history.sources is None else history.sources
+    return HistoryData(
+        exact=history.exact,
+        no_sources=playback.no_sources,
+        caveat=f"Loads of {wording.listing(unloaded)} are not traced." if unloaded else "",
+        entries=arrays.add_fields(history.entries, "sources", steady=("spot", "step"))
+        | {"value": arrays.add(history.entries["value"].view(np.uint64))},
+        sources=arrays.add(sources, "i4", delta=True),
+    )

@@ -5,20 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from harness import wording
 from harness.analysis.figures import Figures
-from harness.render.player.arrangements import Arrangement, arrange
-from harness.render.player.ledger import Ledger, brief_ledger, full_ledger
-from harness.scene.clock import duration
-from harness.scene.layout import Layout
+from harness.native import Array
+from harness.render.player.diagrams import Diagrams, diagrams_of
+from harness.render.player.history import History, brief_history, full_history
+from harness.scene.clock import Timing, fair_weights, store_timing, work_timing
+from harness.scene.graph import FuncGraph
 from harness.scene.scene import MAX_STEPS, Scene, build_scene
+from harness.scene.style import DEFAULT_STEPS, Style
 from harness.trace.model import Trace
 
 # What one page may hold. The runs of a comparison get equal shares.
 MAX_SPOTS = 500_000
 MAX_CHANGES = 2_000_000
-MAX_LEDGER_ROWS = 1_500_000
+MAX_HISTORY_ROWS = 1_500_000
 MAX_SOURCES = 4_000_000
+MAX_PANELS, _FEWEST_PANELS = 120, 24
 COARSE_STEPS = 4000
 _FEWEST_STEPS = 4
 
@@ -26,8 +31,9 @@ _FEWEST_STEPS = 4
 @dataclass
 class Playback:
     scene: Scene
-    arrangements: list[Arrangement]
-    ledger: Ledger
+    graph: FuncGraph
+    diagrams: Diagrams
+    history: History
     end: int
     """The first step after the run's last tick."""
     no_sources: str
@@ -36,54 +42,68 @@ class Playback:
     """What the page leaves out."""
 
 
-def playbacks_of(runs: Sequence[tuple[Trace, Figures]], funcs: Sequence[str]) -> list[Playback]:
-    by_work = len(runs) > 1
-    arranged = [
-        arrange(trace, figures, _own(trace, funcs) if by_work else funcs, MAX_SPOTS // len(runs))
-        for trace, figures in runs
+def playbacks_of(runs: Sequence[tuple[Trace, Figures]], style: Style) -> list[Playback]:
+    compared, most = len(runs) > 1, max(MAX_PANELS // len(runs), _FEWEST_PANELS)
+    graphs = [FuncGraph(trace, figures, style.axes) for trace, figures in runs]
+    # A schedule may add Funcs, such as wrappers, that the others lack.
+    wanted = [
+        graph.chosen([name for name in style.funcs if name in figures.funcs or not compared])
+        for graph, (_, figures) in zip(graphs, runs, strict=True)
     ]
-    durations = [duration(trace, by_work) for trace, _ in runs]
-    ticks = max(durations)
-    scenes = _scenes(runs, [layout for layout, _ in arranged], ticks)
-    steps = len(scenes[0].steps) - 2
+    diagrams = [
+        diagrams_of(graph, funcs[:most], MAX_SPOTS // len(runs))
+        for graph, funcs in zip(graphs, wanted, strict=True)
+    ]
+    timings = [work_timing(trace) if compared else store_timing(trace) for trace, _ in runs]
     playbacks = []
-    for scene, (_, arrangements), own_ticks in zip(scenes, arranged, durations, strict=True):
-        no_sources = _why_no_sources(scene.trace)
-        if scene.trace.rows.length > MAX_LEDGER_ROWS // len(runs):
-            ledger = brief_ledger(scene)
+    for at, scene in enumerate(_scenes(runs, diagrams, timings)):
+        no_sources, (*_, ticks, steps) = _why_no_sources(scene.trace), scene.timing
+        if scene.trace.rows.length > MAX_HISTORY_ROWS // len(runs):
+            history = brief_history(scene)
         else:
-            most_sources = 0 if no_sources else MAX_SOURCES // len(runs)
-            ledger = full_ledger(scene, ticks, by_work, most_sources)
-        if ledger.sources is None and not no_sources:
+            history = full_history(scene, 0 if no_sources else MAX_SOURCES // len(runs))
+        if history.sources is None and not no_sources:
             no_sources = "This trace is too large for a page to keep track. Try a smaller size."
-        end = min(2 + own_ticks * steps // ticks, steps + 1)
-        notices = _notices(scene, ticks, by_work)
-        playbacks.append(Playback(scene, arrangements, ledger, end, no_sources, notices))
+        end = min(2 + timings[at].ticks * steps // ticks, steps + 1) if compared else steps + 1
+        notices = _notices(scene, len(wanted[at][most:]))
+        playbacks.append(
+            Playback(scene, graphs[at], diagrams[at], history, end, no_sources, notices)
+        )
     return playbacks
 
 
-def _own(trace: Trace, funcs: Sequence[str]) -> list[str]:
-    """A schedule may add Funcs, such as wrappers, that the others lack."""
-    return [func.name for func in trace.funcs if func.name in funcs]
-
-
 def _scenes(
-    runs: Sequence[tuple[Trace, Figures]], layouts: list[Layout], ticks: int
+    runs: Sequence[tuple[Trace, Figures]], diagrams: list[Diagrams], timings: list[Timing]
 ) -> list[Scene]:
     """A step for each tick if that fits, and otherwise as many steps as do."""
+    ticks = max(timing.ticks for timing in timings)
     steps = ticks if ticks <= MAX_STEPS else COARSE_STEPS
     # The first try may make a change of every row, so a huge trace starts coarser.
     rows = sum(trace.rows.length for trace, _ in runs)
     steps = min(steps, max(steps * 5 * MAX_CHANGES // rows, 200))
     while True:
+        fitted = [timing.over(steps, ticks) for timing in timings]
+        if len(runs) == 1 and steps < ticks:
+            fitted = [store_timing(runs[0][0], steps)]
         scenes = [
-            build_scene(trace, figures, layout, ticks, steps, by_work=len(runs) > 1, reuse=True)
-            for (trace, figures), layout in zip(runs, layouts, strict=True)
+            build_scene(trace, figures, each.panels, timing, reuse=True)
+            for (trace, figures), each, timing in zip(runs, diagrams, fitted, strict=True)
         ]
         changes = sum(len(scene.changes) for scene in scenes)
         if changes <= MAX_CHANGES or steps <= _FEWEST_STEPS:
             return scenes
         steps = max(steps * MAX_CHANGES // changes // 3, _FEWEST_STEPS)
+
+
+def step_times(scenes: Sequence[Scene]) -> Array:
+    """When each step is shown while the page plays. One run dwells on its brief stages."""
+    steps = scenes[0].steps
+    running = (steps["funcs"] * 256 + steps["stages"]).max(axis=1)
+    _, stage, lengths = np.unique(running, return_inverse=True, return_counts=True)
+    dwell = fair_weights(lengths, max(len(steps) / DEFAULT_STEPS, 1))[stage]
+    dwell = np.where((running < 0) | (len(scenes) > 1), 1, np.rint(dwell))
+    times: Array = np.cumsum(dwell) - dwell
+    return times
 
 
 def _why_no_sources(trace: Trace) -> str:
@@ -95,22 +115,20 @@ def _why_no_sources(trace: Trace) -> str:
         return "This trace has no stores."
     for func in trace.funcs:
         # Its loads would pass for those of the next store that is traced.
-        if func.role == "func" and func.cells and func.stores is None and not func.staged:
+        untraced = func.role == "func" and func.cells and func.stores is None
+        if untraced and not func.staged and not func.inlined:
             return f"The stores of {func.name} are not traced."
     return ""
 
 
-def _notices(scene: Scene, ticks: int, by_work: bool) -> list[str]:
-    steps, notices = len(scene.steps) - 2, []
-    if steps < ticks:
-        stored = any(func.stores for func in scene.trace.funcs)
-        unit = "units of work" if by_work else "stores" if stored else "loads"
-        each = " on each worker" if scene.trace.tasks and not by_work else ""
-        notices.append(f"Time is coarsened: a step is up to {-(-ticks // steps):,} {unit}{each}.")
-    merged = [panel.placed.node.name for panel in scene.layout.panels if not panel.grid.exact]
-    if merged:
+def _notices(scene: Scene, left_out: int) -> list[str]:
+    notices = []
+    if scene.timing.steps < scene.timing.ticks:
+        counted = "stores" if scene.steps["stores"][-1] else "loads"
+        most = int(np.diff(scene.steps[counted]).max())
+        notices.append(f"Time is coarsened: a step has up to {most:,} {counted}.")
+    if merged := [panel.func.name for panel in scene.panels if not panel.grid.exact]:
         notices.append(f"Neighbouring points share a cell in {wording.listing(merged)}.")
-    if scene.layout.left_out:
-        whose = f" in {scene.figures.schedule}" if by_work else ""
-        notices.append(f"{scene.layout.left_out}{whose}.")
+    if left_out:
+        notices.append(f"The cheapest {left_out} Funcs have no panel; pick them with --func.")
     return notices

@@ -12,12 +12,13 @@ class Address {
   read() {
     const { player } = this, fields = new URLSearchParams(location.hash.slice(1));
     const step = Number.parseInt(fields.get("step"), 10);
-    const card = player.cards.find(({ run }) => run.name === fields.get("run")) ?? player.cards[0];
+    const runView = player.runViews.find(({ run }) => run.name === fields.get("run")) ?? player.runViews[0];
     const [, name, point, tupleElement = 0] = /^(.*)\(([-\d, ]*)\)(?:\[(\d+)\])?$/s.exec(fields.get("cell") ?? "") ?? [];
     const wanted = { name, point: point ? point.split(",").map(Number) : [], tupleElement: Number(tupleElement) };
     if (!Number.isNaN(step)) player.goTo(step);
     player.setView(fields.get("view"));
-    player.select(card, card.run.cellAt(wanted));
+    player.setScope(fields.get("func") ?? (fields.get("show") === "all" ? WHOLE : OVERVIEW));
+    player.select(runView, runView.run.cellAt(wanted), fields.has("store") ? fields.get("store") - 1 : null);
     return !Number.isNaN(step);
   }
 
@@ -28,12 +29,15 @@ class Address {
   }
 
   write() {
-    const { step, view, firstView, card: { run }, cards } = this.player, fields = { step };
+    const { step, view, firstView, scope, runView: { run }, runViews } = this.player, fields = { step };
     if (view.name !== firstView) fields.view = view.name;
+    if (scope === WHOLE) fields.show = "all";
+    else if (scope !== OVERVIEW) fields.func = scope;
     if (run.selection) {
       const { name, point, tupleElement } = run.addressOf(run.selection.cell);
-      if (cards.length > 1) fields.run = run.name;
+      if (runViews.length > 1) fields.run = run.name;
       fields.cell = `${name}(${point})${tupleElement ? `[${tupleElement}]` : ""}`;
+      if (run.selection.store !== null) fields.store = run.selection.store + 1;
     }
     const readable = String(new URLSearchParams(fields)).replace(/%(28|29|2C)/g, decodeURIComponent);
     if (location.hash !== `#${readable}`) history.replaceState(null, "", `#${readable}`);

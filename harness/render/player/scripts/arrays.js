@@ -6,9 +6,9 @@ const ARRAY_TYPES = {
 };
 
 async function readData() {
-  const bytes = await inflate(byId("columns").textContent);
-  return JSON.parse(byId("data").textContent, (_, value) =>
-    value?.packed ? unpack(bytes, value) : value);
+  const { textContent, dataset } = byId("data"), bytes = await inflate(textContent);
+  const json = new TextDecoder().decode(bytes.subarray(Number(dataset.jsonOffset)));
+  return JSON.parse(json, (_, value) => (value?.packed ? unpack(bytes, value) : value));
 }
 
 async function inflate(base64) {

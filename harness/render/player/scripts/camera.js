@@ -1,6 +1,6 @@
-// Picks the arrangement that suits a canvas, and maps it to the canvas's pixels.
+// Picks the diagram that suits a canvas, and maps it to the canvas's pixels.
 
-const MARGIN = 10, LEGIBLE = 11, MOST_ENLARGED = 1.7, LARGEST_CELL = 120;
+const MARGIN = 10, LEGIBLE = 11, MOST_ENLARGED = 1.7, LARGEST_CELL = 120, FEW_CELLS = 1024;
 
 class Camera {
   constructor(run) {
@@ -8,25 +8,38 @@ class Camera {
     this.zoom = 1;
   }
 
-  resize(width, height) {
-    if (width === this.width && height === this.height) return;
-    Object.assign(this, { width, height });
+  arrange(diagrams, width, height, look) {
+    if (diagrams[0] === this.first && width === this.width && height === this.height) return;
+    Object.assign(this, { first: diagrams[0], width, height, look });
     const ratio = devicePixelRatio, margin = 2 * MARGIN * ratio;
-    const options = this.run.arrangements.map((arrangement) => {
-      const { bounds, merit, nameSize } = arrangement;
-      const room = Math.min((width - margin) / bounds[2], (height - margin) / bounds[3]);
-      const fit = clamp(room, 0.01, MOST_ENLARGED * ratio);
-      return { arrangement, fit, score: merit * fit * Math.min((nameSize * fit) / ratio / LEGIBLE, 1) ** 2 };
+    const options = diagrams.map((diagram) => {
+      const { bounds, boxes, nameSize } = diagram;
+      const fit = clamp(Math.min((width - margin) / bounds[2], (height - margin) / bounds[3]), 0.01, MOST_ENLARGED * ratio);
+      const area = boxes.reduce((sum, { body }) => sum + body[2] * body[3], 0) * fit ** 2;
+      // More Funcs are worth smaller panels, but not labels that cannot be read.
+      return { diagram, fit, score: area * boxes.length ** 3 * Math.min((nameSize * fit) / ratio / LEGIBLE, 1) ** 12 };
     });
-    const { arrangement, fit } = options.reduce((best, each) => (each.score > best.score ? each : best));
+    const { diagram, fit } = options.reduce((best, each) => (each.score > best.score ? each : best));
     // Cells of a whole number of pixels make an even grid.
-    const cell = arrangement.cell * fit;
-    this.fit = cell >= SHAPES_FROM - 1 ? Math.floor(cell) / arrangement.cell : fit;
-    if (arrangement !== this.arrangement) {
-      this.arrangement = arrangement;
+    const cell = diagram.cell * fit;
+    this.fit = cell >= look.shapes_from && !diagram.folded ? Math.floor(cell) / diagram.cell : fit;
+    if (diagram !== this.diagram) {
+      this.diagram = diagram;
+      this.boxes = new Map(diagram.boxes.map((box) => [box.func, box]));
+      this.panels = this.run.panels.filter(({ func }) => this.boxes.has(func));
       this.reset();
     }
     this.panBy(0, 0);
+  }
+
+  shows(spot) {
+    return spot >= 0 && this.boxes.has(this.run.panelOf(spot).func);
+  }
+
+  zoomTo(func) {
+    const [x, y, width, height] = this.boxes.get(func).rect, margin = 4 * MARGIN * devicePixelRatio;
+    this.zoom = Math.max(Math.min((this.width - margin) / width, (this.height - margin) / height) / this.fit, 1);
+    this.centre = [x + width / 2, y + height / 2];
   }
 
   get scale() {
@@ -34,14 +47,14 @@ class Camera {
   }
 
   reset() {
-    const [x, y, width, height] = this.arrangement.bounds;
+    const [x, y, width, height] = this.diagram.bounds;
     this.zoom = 1;
     this.centre = [x + width / 2, y + height / 2];
   }
 
   /** What lies at the pixel (x, y) stays there. */
   zoomBy(factor, x = this.width / 2, y = this.height / 2) {
-    const cells = this.run.panels.map((panel) => this.arrangement.nodes[panel.node].planes[0][2] / panel.columns);
+    const cells = this.panels.map((panel) => this.boxes.get(panel.func).planes[0][2] / panel.columns);
     const most = Math.max((LARGEST_CELL * devicePixelRatio) / (Math.min(...cells) * this.fit), 2);
     const before = this.zoom;
     this.zoom = clamp(before * factor, 1, most);
@@ -51,7 +64,7 @@ class Camera {
   }
 
   panBy(across, down) {
-    const [x, y, width, height] = this.arrangement.bounds;
+    const [x, y, width, height] = this.diagram.bounds;
     this.centre = [
       clamp(this.centre[0] - across / this.scale, x, x + width),
       clamp(this.centre[1] - down / this.scale, y, y + height),
@@ -70,7 +83,7 @@ class Camera {
   }
 
   planeRect(panel, plane) {
-    return this.rect(this.arrangement.nodes[panel.node].planes[plane]);
+    return this.rect(this.boxes.get(panel.func).planes[plane]);
   }
 
   /** In the page's pixels, not the screen's. */
@@ -81,10 +94,10 @@ class Camera {
 
   /** The grid line after each large cell. Few cells can afford to be shapes when smaller. */
   gap(panel) {
-    const size = this.cellSize(panel);
-    if (size >= 2 * SHAPES_FROM) return Math.ceil(devicePixelRatio * (size < NUMBERS_FROM ? 1 : 2) - 0.4);
+    const size = this.cellSize(panel), { shapes_from: shapesFrom, numbers_from: numbersFrom } = this.look;
+    if (size >= 2 * shapesFrom) return Math.ceil(devicePixelRatio * (size < numbersFrom ? 1 : 2) - 0.4);
     const few = panel.planes * panel.planeCells <= FEW_CELLS;
-    return size >= SHAPES_FROM || (few && size * devicePixelRatio >= SHAPES_FROM - 1) ? 1 : 0;
+    return size >= shapesFrom || (few && size * devicePixelRatio >= shapesFrom - 1) ? 1 : 0;
   }
 
   blockRect(panel, plane, column, row, columns = 1, rows = 1) {
@@ -100,7 +113,7 @@ class Camera {
   }
 
   cellUnder(x, y) {
-    for (const panel of this.run.panels) {
+    for (const panel of this.panels) {
       for (let plane = 0; plane < panel.planes; plane++) {
         const [left, top, width, height] = this.planeRect(panel, plane);
         const column = Math.floor(((x - left) * panel.columns) / width);
@@ -111,6 +124,14 @@ class Camera {
       }
     }
     return null;
+  }
+
+  /** The Func whose panel or labels are at a pixel. */
+  funcUnder(x, y) {
+    return this.diagram.boxes.find(({ rect }) => {
+      const [left, top, width, height] = this.rect(rect);
+      return left <= x && x < left + width && top <= y && y < top + height;
+    })?.func ?? null;
   }
 
   reveal(cell) {

@@ -9,6 +9,8 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
+const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
+
 function press(buttons, chosen) {
   [...buttons].forEach((button, at) => button.setAttribute("aria-pressed", at === chosen));
 }

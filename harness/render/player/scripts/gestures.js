@@ -2,8 +2,8 @@
 
 const DRAG_FROM = 5;
 
-function listenToPointers(player, card) {
-  const { canvas, camera } = card.stage, held = new Map();
+function listenToPointers(player, runView) {
+  const { canvas, camera } = runView.stage, held = new Map();
   let travelled = 0;
   const placeOf = (event) => {
     const box = canvas.getBoundingClientRect();
@@ -11,6 +11,12 @@ function listenToPointers(player, card) {
       ((event.clientX - box.left) * canvas.width) / box.width,
       ((event.clientY - box.top) * canvas.height) / box.height,
     ];
+  };
+
+  const hover = (place) => {
+    const cell = camera.cellUnder(...place), func = camera.funcUnder(...place);
+    canvas.style.cursor = func === null ? "" : "pointer";
+    player.hover(runView, cell, func);
   };
 
   canvas.addEventListener("pointerdown", (event) => {
@@ -23,9 +29,7 @@ function listenToPointers(player, card) {
   canvas.addEventListener("pointermove", (event) => {
     const place = placeOf(event), before = held.get(event.pointerId);
     if (!before) {
-      const cell = camera.cellUnder(...place);
-      canvas.style.cursor = cell === null ? "" : "pointer";
-      player.hover(card, cell);
+      hover(place);
       return;
     }
     const other = [...held].find(([id]) => id !== event.pointerId)?.[1];
@@ -42,12 +46,13 @@ function listenToPointers(player, card) {
 
   canvas.addEventListener("pointerup", (event) => {
     if (!held.delete(event.pointerId) || travelled > DRAG_FROM * devicePixelRatio) return;
-    const cell = camera.cellUnder(...placeOf(event));
+    const cell = camera.cellUnder(...placeOf(event)), name = runView.run.funcs[camera.funcUnder(...placeOf(event))]?.name;
     player.steering = false;
-    player.select(card, cell === card.run.selection?.cell ? null : cell);
+    if (cell === null && name !== undefined) player.setScope(name === player.scope ? OVERVIEW : name);
+    else player.select(runView, cell === runView.run.selection?.cell ? null : cell);
   });
   canvas.addEventListener("pointercancel", (event) => held.delete(event.pointerId));
-  canvas.addEventListener("pointerleave", () => player.hover(card, null));
+  canvas.addEventListener("pointerleave", () => player.hover(runView, null));
 
   // Where the wheel has a page to scroll, it zooms only with Ctrl, as a touchpad's pinch does.
   canvas.addEventListener("wheel", (event) => {
@@ -56,7 +61,7 @@ function listenToPointers(player, card) {
     event.preventDefault();
     const distance = event.deltaY * (event.deltaMode ? 30 : 1) * (event.ctrlKey ? 4 : 1);
     camera.zoomBy(Math.exp(-clamp(distance, -150, 150) / 400), ...placeOf(event));
-    player.hover(card, camera.cellUnder(...placeOf(event)));
+    hover(placeOf(event));
     player.redraw();
   }, { passive: false });
 }

@@ -1,11 +1,11 @@
-// Looks up the values that ledger.py listed, and follows the links between them.
+// Looks up the values that history.py listed, and follows the links between them.
 
 const UNKNOWN_VALUE = 0x7ffdeaddead00001n;
 const SOURCE = 1, USER = 2, CHOSEN = 4;
 
-class Ledger {
+class History {
   constructor(data, spots) {
-    Object.assign(this, data);
+    Object.assign(this, data.entries, data, { sourceCount: data.entries.sources });
     this.floats = new Float64Array(this.value.buffer);
     this.newest = new Int32Array(spots).fill(NONE);
     this.older = new Int32Array(this.spot.length);
@@ -24,16 +24,18 @@ class Ledger {
     return entries.reverse().sort((first, second) => this.step[first] - this.step[second]);
   }
 
-  entryAt(spot, step) {
+  /** With `invalid`, the NaN or infinity among the values of points that share the spot. */
+  entryAt(spot, step, invalid) {
     let found = NONE;
     for (let entry = this.newest[spot]; entry !== NONE; entry = this.older[entry]) {
       const when = this.step[entry];
+      if (invalid && Number.isFinite(this.floats[entry])) continue;
       if (when <= step && (found === NONE || when > this.step[found])) found = entry;
     }
     return found;
   }
 
-  spell(entry, { keptAs, bits }) {
+  spell(entry, [keptAs, bits]) {
     const raw = this.value[entry], real = this.floats[entry];
     if (entry === NONE || raw === UNKNOWN_VALUE) return UNKNOWN;
     if (this.exact && keptAs !== "float") return String(keptAs === "int" ? BigInt.asIntN(64, raw) : raw);

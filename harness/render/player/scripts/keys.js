@@ -6,7 +6,7 @@ const PAN_STEP = 60;
 function listenToKeys(player) {
   const { transport } = player;
   const pan = (across, down) => () => {
-    const { camera } = player.card.stage, distance = PAN_STEP * devicePixelRatio;
+    const { camera } = player.runView.stage, distance = PAN_STEP * devicePixelRatio;
     if (camera.zoom > 1) camera.panBy(across * distance, down * distance);
   };
   const actions = {
@@ -21,16 +21,18 @@ function listenToKeys(player) {
     ">": () => transport.changeSpeed(1),
     Home: () => player.goTo(0),
     End: () => player.goTo(player.lastStep),
-    "+": () => player.card.zoomBy(ZOOM_STEP),
-    "=": () => player.card.zoomBy(ZOOM_STEP),
-    "-": () => player.card.zoomBy(1 / ZOOM_STEP),
-    0: () => player.card.zoomBy(0),
+    "+": () => player.runView.zoomBy(ZOOM_STEP),
+    "=": () => player.runView.zoomBy(ZOOM_STEP),
+    "-": () => player.runView.zoomBy(1 / ZOOM_STEP),
+    0: () => player.runView.zoomBy(0),
     w: pan(0, 1), a: pan(1, 0), s: pan(0, -1), d: pan(-1, 0),
-    c: () => steerTo(player, startingCell(player.card.run)),
+    c: () => steerTo(player, startingCell(player.runView.run)),
     Enter: () => actions.c(),
-    n: () => steerTo(player, inNextPlane(player.card.run, 1)),
-    p: () => steerTo(player, inNextPlane(player.card.run, -1)),
-    Escape: () => player.select(player.card, null),
+    n: () => steerTo(player, inNextPlane(player.runView.run, 1)),
+    p: () => steerTo(player, inNextPlane(player.runView.run, -1)),
+    Escape: () => (player.runView.run.selection ? player.select(player.runView, null) : player.setScope(OVERVIEW)),
+    f: () => player.setScope(player.runView.run.panelOf(startingCell(player.runView.run))?.name ?? OVERVIEW),
+    "/": () => player.tabs.search(),
     t: () => player.switchTheme(),
     "?": () => byId("keys").showModal(),
     ...Object.fromEntries(player.views.map(({ name }, at) => [at + 1, () => player.setView(name)])),
@@ -42,7 +44,7 @@ function listenToKeys(player) {
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     const shortcut = event.metaKey || ((event.ctrlKey || event.altKey) && !event.getModifierState("AltGraph"));
     if (shortcut || byId("keys").open || belongsTo(event.target, key)) return;
-    const { run } = player.card;
+    const { run } = player.runView;
     if (player.steering && run.selection && ARROWS[key]) {
       steerTo(player, neighbour(run, ...ARROWS[key].map((each) => each * (event.shiftKey ? 8 : 1))));
     } else if (Object.hasOwn(actions, key)) actions[key](event);
@@ -55,19 +57,20 @@ function listenToKeys(player) {
 /** Whether the focused control has a use of its own for a key. */
 function belongsTo(target, key) {
   const moves = Boolean(ARROWS[key]) || key === "Home" || key === "End";
+  if (target.matches("[type=search]")) return true;
   if (target.matches("select")) return moves || key === " " || key === "Enter";
   if (target.matches("button")) return key === " " || key === "Enter";
-  return moves && target.matches("[role=region]");
+  return (key === "ArrowUp" || key === "ArrowDown") && target.matches("[role=region]");
 }
 
 function steerTo(player, cell) {
   if (cell === null) return;
-  const { card } = player;
-  card.stage.canvas.focus();
-  player.hover(card, null);
-  player.select(card, cell);
+  const { runView } = player;
+  runView.stage.canvas.focus();
+  player.hover(runView, null);
+  player.select(runView, cell);
   player.steering = true;
-  card.stage.camera.reveal(cell);
+  runView.stage.camera.reveal(cell);
 }
 
 /** The selected cell, or the one being stored, or the first of the output. */

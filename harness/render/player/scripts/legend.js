@@ -8,18 +8,20 @@ class Legend {
   }
 
   draw() {
-    const { view, views, palette } = this.player;
-    if (view === this.view && palette === this.palette) return;
-    Object.assign(this, { view, palette });
+    const { view, views, look, runViews } = this.player;
+    const phases = new Set(runViews.map(({ run }) => (run.finished ? "summary" : "playing")));
+    const entries = view.legend.filter(([, , only]) => !only || phases.has(only) || runViews.length > 1);
+    if (view === this.view && look === this.look && String(entries) === this.entries) return;
+    Object.assign(this, { view, look, entries: String(entries) });
     press(byId("views").children, views.indexOf(view));
-    byId("legend").replaceChildren(...view.legend.map(([kind, label]) => element("li", {}, this.swatch(kind), label)));
+    byId("legend").replaceChildren(...entries.map(([kind, label]) => element("li", {}, this.swatch(kind), label)));
   }
 
   swatch(kind) {
-    const swatch = swatchOf(kind), { heat, workers } = this.palette;
-    if (kind === "heat") swatch.style.background = `linear-gradient(90deg, ${heat.map(css)})`;
+    const swatch = swatchOf(kind), { heat, workers } = this.look;
+    if (kind === "heat") swatch.style.background = `linear-gradient(90deg, ${[0, 64, 128, 192, 255].map((at) => css(heat[at]))})`;
     if (kind === "workers") {
-      swatch.append(...workers.map((colour, at) => element("b", { style: `background: ${css(colour)}` }, at + 1)));
+      swatch.append(...Array.from(workers, (colour, at) => element("b", { style: `background: ${css(colour)}` }, at + 1)));
     }
     return swatch;
   }

@@ -60,13 +60,19 @@ class Panel {
   }
 
   /** As in `f(3, 4)`, `f(0..3, 4)` where points share the cell, or `f(3, 4)[1]` in a Tuple. */
-  nameOf(cell) {
-    const coordinates = this.pointOf(cell).map((first, at) => {
-      const { high, step } = this.axes[at];
-      const last = at === this.channelAxis ? high : Math.min(first + step - 1, high);
+  nameOf(cell, oneChannel = false) {
+    return this.nameOfAll(oneChannel ? [cell] : this.spotsOf(cell));
+  }
+
+  /** The smallest box around some spots. */
+  nameOfAll(spots) {
+    const points = spots.map((spot) => this.pointOf(spot)), elements = new Set(spots.map((spot) => this.elementOf(spot)));
+    const coordinates = this.axes.map(({ high, step }, at) => {
+      const first = points.reduce((least, point) => Math.min(least, point[at]), high);
+      const last = Math.min(points.reduce((most, point) => Math.max(most, point[at]), first) + step - 1, high);
       return last > first ? `${first}..${last}` : first;
     });
-    const suffix = this.types.length > 1 ? `[${this.elementOf(cell)}]` : "";
+    const suffix = this.types.length > 1 && elements.size === 1 ? `[${[...elements]}]` : "";
     return `${this.name}(${coordinates.join(", ")})${suffix}`;
   }
 

@@ -44,17 +44,37 @@ class Pen {
     this.context.fill();
   }
 
-  /** Every arrow ends pointing right. */
-  arrow(points, colour, head, thickness) {
-    const [x, y] = points.at(-1);
-    this.line([...points.slice(0, -1), [x - head, y]], colour, thickness);
-    this.polygon([[x, y], [x - head, y - 0.6 * head], [x - head, y + 0.6 * head]], colour);
+  ring(x, y, radius, colour, thickness) {
+    Object.assign(this.context, { strokeStyle: css(colour), lineWidth: thickness });
+    this.context.beginPath();
+    this.context.arc(x, y, radius, 0, 2 * Math.PI);
+    this.context.stroke();
   }
 
-  text(text, x, y, size, colour, { bold = false, align = "left", room = Infinity } = {}) {
-    const fitting = Math.max(Math.floor(room / (0.6 * size) + 1), 2);
+  /** With rounded corners, and a head on its last stretch, which is level. */
+  arrow(corners, colour, head, thickness, dotted) {
+    const { context } = this, [x, y] = corners.at(-1), back = x > corners.at(-2)[0] ? head : -head;
+    const points = [...corners.slice(0, -1), [x - back, y]];
+    const towards = ([x0, y0], [x1, y1]) => {
+      const share = Math.min(head / (Math.hypot(x1 - x0, y1 - y0) || 1), 0.5);
+      return [x0 + share * (x1 - x0), y0 + share * (y1 - y0)];
+    };
+    this.trace([points[0]]);
+    for (let at = 1; at < points.length - 1; at++) {
+      context.lineTo(...towards(points[at], points[at - 1]));
+      context.quadraticCurveTo(...points[at], ...towards(points[at], points[at + 1]));
+    }
+    context.lineTo(...points.at(-1));
+    Object.assign(context, { strokeStyle: css(colour), lineWidth: thickness, lineCap: "butt" });
+    context.setLineDash(dotted ? [2.5 * thickness, 2.5 * thickness] : []);
+    context.stroke();
+    context.setLineDash([]);
+    this.polygon([[x, y], [x - back, y - head / 2], [x - back, y + head / 2]], colour);
+  }
+
+  text(text, x, y, size, colour, { bold = false, align = "left" } = {}) {
     const font = `${bold ? "700 " : ""}${size.toFixed(1)}px ${this.family}`;
     Object.assign(this.context, { font, fillStyle: css(colour), textAlign: align });
-    this.context.fillText(text.length > fitting ? `${text.slice(0, fitting - 2)}…` : text, x, y);
+    this.context.fillText(text, x, y);
   }
 }

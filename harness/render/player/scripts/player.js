@@ -3,22 +3,24 @@
 const GLOWS_PER_SECOND = 20;
 
 class Player {
-  constructor({ runs, lastStep, seconds, view, views, themes }) {
-    Object.assign(this, { lastStep, seconds, views, themes, firstView: view });
-    this.step = lastStep;
+  constructor({ runs, ...shared }) {
+    Object.assign(this, shared);
+    this.step = this.lastStep = this.stepTimes.length - 1;
+    this.scope = OVERVIEW;
     this.hovered = null;
     this.steering = false; // The arrow keys move the selected cell, and not the playhead.
     this.mostBytes = Math.max(...runs.map((run) => run.mostBytes), 1);
-    this.cards = runs.map((run) => new RunView(this, new Run(run)));
-    this.card = this.cards[0];
-    byId("runs").append(...this.cards.map((card) => card.root));
+    this.runViews = runs.map((run) => new RunView(this, new Run(run)));
+    this.runView = this.runViews[0];
+    byId("runs").append(...this.runViews.map((runView) => runView.root));
     if (runs.length === 1) {
       byId("caption").textContent = runs[0].caption;
-      byId("timeline").prepend(this.card.root.querySelector(".strip"));
+      byId("timeline").prepend(this.runView.root.querySelector(".strip"));
     }
     this.transport = new Transport(this);
     this.address = new Address(this);
-    this.parts = [new Legend(this), new CodeTabs(this), new Readout(this), this.transport, ...this.cards];
+    this.tabs = new Tabs(this);
+    this.parts = [new Legend(this), this.tabs, new Readout(this), this.transport, ...this.runViews];
 
     const dark = matchMedia("(prefers-color-scheme: dark)");
     dark.onchange = () => this.setTheme(dark.matches ? "dark" : "light");
@@ -26,13 +28,13 @@ class Player {
     byId("theme").onclick = () => this.switchTheme();
     byId("help").onclick = () => byId("keys").showModal();
     const resizes = new ResizeObserver(() => this.redraw());
-    for (const card of this.cards) resizes.observe(card.stage.canvas);
+    for (const runView of this.runViews) resizes.observe(runView.stage.canvas);
     listenToKeys(this);
 
     const still = EMBEDDED || matchMedia("(prefers-reduced-motion: reduce)").matches;
     if (!this.address.read() && !still) this.transport.toggle();
     // The parts around the stage take their room before its first frame.
-    for (const { run } of this.cards) run.seek(this.step, 1);
+    for (const { run } of this.runViews) run.seek(this.step, 0, this.look);
     for (const part of this.parts) part.draw();
   }
 
@@ -48,9 +50,28 @@ class Player {
     this.redraw();
   }
 
+  setScope(scope) {
+    const named = this.runViews.some(({ run }) => run.funcs.some(({ name }) => name === scope));
+    this.scope = named || scope === WHOLE ? scope : OVERVIEW;
+    this.hovered = null;
+    this.redraw();
+  }
+
+  /** Go to the moment and the cell that a finding is about. */
+  visit(runView, { func, spot, step }) {
+    runView.open(func);
+    runView.stage.canvas.scrollIntoView({ block: "nearest" });
+    if (spot === null) return this.redraw();
+    const panel = runView.run.panelOf(spot), cell = panel.cellOf(spot), { camera } = runView.stage;
+    this.goTo(step);
+    this.select(runView, cell);
+    if (camera.cellSize(panel) < this.look.shapes_from) runView.zoomBy((2 * this.look.shapes_from) / camera.cellSize(panel));
+    camera.reveal(cell);
+  }
+
   setTheme(name) {
     document.documentElement.dataset.theme = name;
-    this.palette = paletteOf(this.themes[name]);
+    this.look = this.looks[name];
     this.redraw();
   }
 
@@ -59,25 +80,26 @@ class Player {
   }
 
   /** The run that the code, the read-out and the keys are about. */
-  focusOn(card) {
-    this.card = card;
+  focusOn(runView) {
+    this.runView = runView;
     this.redraw();
   }
 
-  hover(card, cell) {
-    if (cell === (this.hovered?.cell ?? null)) return;
-    this.hovered = cell === null ? null : { card, cell };
+  hover(runView, cell, func = null) {
+    if (cell === (this.hovered?.cell ?? null) && func === (this.hovered?.func ?? null)) return;
+    this.hovered = func === null ? null : { runView, cell, func };
     this.redraw();
   }
 
   /** The other runs of a comparison select the same point. */
-  select(card, cell, store = null) {
-    const address = cell === null ? null : card.run.addressOf(cell);
-    for (const { run } of this.cards) {
-      if (run === card.run) run.select(cell, store);
+  select(runView, cell, store = null) {
+    const address = cell === null ? null : runView.run.addressOf(cell);
+    for (const { run } of this.runViews) {
+      if (run === runView.run) run.select(cell, store);
       else run.select(address && run.cellAt(address));
     }
-    this.focusOn(card);
+    if (cell !== null) runView.open(runView.run.panelOf(cell).func);
+    this.focusOn(runView);
   }
 
   redraw() {
@@ -87,13 +109,13 @@ class Player {
   draw(time) {
     const { transport } = this;
     if (transport.playing) transport.advance(time);
-    for (const { run } of this.cards) {
+    for (const { run } of this.runViews) {
       const storesPerSecond = (transport.stepsPerSecond * run.steps.storeStops.length) / run.end;
-      const stride = transport.playing ? Math.max(Math.round(storesPerSecond / GLOWS_PER_SECOND), 1) : 1;
-      run.seek(this.step, stride);
+      const stride = transport.playing ? Math.max(Math.round(storesPerSecond / GLOWS_PER_SECOND), 1) : 0;
+      run.seek(this.step, stride, this.look);
     }
     // Canvases ask for their size, which is free only until some text changes.
-    for (const card of this.cards) card.paint();
+    for (const runView of this.runViews) runView.paint();
     for (const part of this.parts) part.draw();
     this.address.writeSoon();
     this.frame = null;

@@ -1,6 +1,6 @@
-// The two lines under the stage: a cell's value and counts, and the selected cell's lineage.
+// The two lines under the stage: a cell's value and counts, and its lineage or the step's reads.
 
-const MOST_STORES_LISTED = 8, MOST_FUNCS_LISTED = 4;
+const MOST_STORES_LISTED = 8, MOST_FUNCS_LISTED = 4, MOST_READS_LISTED = 4;
 
 class Readout {
   constructor(player) {
@@ -9,54 +9,55 @@ class Readout {
   }
 
   draw() {
-    const { hovered, card, steering } = this.player, { selection } = card.run;
+    const { hovered, runView, steering, view } = this.player, { selection } = runView.run;
     const line = byId("cell");
     line.ariaLive = steering ? "polite" : "off";
-    if (hovered) line.replaceChildren(...describeCell(hovered.card.run, hovered.cell));
-    else if (selection) line.replaceChildren(...describeCell(card.run, selection.cell));
-    else line.replaceChildren(...this.describeStep(card.run));
-    if (selection === this.selection) return;
+    if (hovered && hovered.cell !== null) line.replaceChildren(...describeCell(hovered.runView.run, hovered.cell, view));
+    else if (selection) line.replaceChildren(...describeCell(runView.run, selection.cell, view));
+    else line.replaceChildren(...this.describeStep(runView.run));
+    if (selection && selection === this.selection) return;
     // Picking another store of the same cell keeps the buttons, and so the keyboard's focus.
-    const sameCell = selection && selection.cell === this.selection?.cell && card === this.card;
-    Object.assign(this, { selection, card });
+    const sameCell = selection && selection.cell === this.selection?.cell && runView === this.runView;
+    Object.assign(this, { selection, runView });
     if (!selection) {
-      const hint = card.run.ledger.noSources ? "its value" : "its sources and its uses";
+      const pointing = hovered && hovered.cell !== null, reads = pointing || this.player.transport.playing ? [] : describeReads(runView.run);
+      const hint = runView.run.history.noSources ? "its value" : "its sources and its uses";
       const notices = EMBEDDED && byId("notices")?.textContent;
-      byId("lineage").replaceChildren(notices || `Pick a cell to see ${hint}.`);
+      const words = reads.length ? reads : [notices || `Pick a cell to see ${hint}, or a name to see its neighbours.`];
+      if (words[0] !== byId("lineage").textContent) byId("lineage").replaceChildren(...words);
       return;
     }
     if (!sameCell) {
       this.story = element("span");
-      this.stores = this.storeButtons(card);
+      this.stores = this.storeButtons(runView);
       byId("lineage").replaceChildren(this.stores, this.story);
     }
-    for (const button of this.stores.children) button.ariaPressed = button.store === selection.store;
-    this.story.replaceChildren(...describeLineage(card.run));
+    for (const button of this.stores.children) button.setAttribute("aria-pressed", button.store === selection.store);
+    this.story.replaceChildren(...describeLineage(runView.run));
   }
 
   describeStep(run) {
     const cursor = run.cursors().find(({ spot }) => spot !== NONE);
-    if (cursor && this.player.cards.length === 1) {
-      return describeCell(run, run.panelOf(cursor.spot).cellOf(cursor.spot));
+    if (cursor && this.player.runViews.length === 1) {
+      return describeCell(run, run.panelOf(cursor.spot).cellOf(cursor.spot), this.player.view);
     }
-    if (this.player.cards.length > 1) return [element("code", {}, run.name), ` ${run.caption}`];
-    const counts = this.player.card.counts(run.step);
-    const totals = run.counters.map(({ label }, at) => `${counts[at]} ${label}`).join(" · ");
+    if (this.player.runViews.length > 1) return [element("code", {}, run.name), ` ${run.caption}`];
+    const totals = this.player.runView.counts().map((count) => count.join(" ")).join(" · ");
     return [run.step ? totals : "Nothing has happened yet."];
   }
 
   /** A cell that was stored several times gets a button for each: the first and last, if many. */
-  storeButtons(card) {
-    const { cell, storeSteps } = card.run.selection, buttons = element("span");
-    if (storeSteps.length < 2 || card.run.ledger.noSources) return buttons;
+  storeButtons(runView) {
+    const { cell, storeSteps } = runView.run.selection, buttons = element("span");
+    if (storeSteps.length < 2 || runView.run.history.noSources) return buttons;
     const add = (store, label) => buttons.append(element("button", {
       store,
       onclick: () => {
         if (store !== null) this.player.goTo(storeSteps[store]);
-        this.player.select(card, cell, store);
+        this.player.select(runView, cell, store);
       },
     }, label));
-    add(null, `all ${spellCount(storeSteps.length)} stores`);
+    add(null, `all ${spellCount(storeSteps.length)} ${runView.run.panelOf(cell).inlined ? "calls" : "stores"}`);
     const each = storeSteps.length > MOST_STORES_LISTED ? 2 : storeSteps.length;
     for (let store = 0; store < storeSteps.length; store++) {
       if (store < each || store >= storeSteps.length - each) add(store, `#${spellCount(store + 1)}`);
@@ -66,24 +67,64 @@ class Readout {
   }
 }
 
-function describeCell(run, cell) {
+function describeCell(run, cell, view) {
   const panel = run.panelOf(cell), spots = panel.spotsOf(cell), { replay } = run;
   const total = (counts) => spots.reduce((sum, spot) => sum + counts[spot], 0);
-  const times = (known, counts) => (known ? `${spellCount(total(counts))}×` : UNKNOWN);
+  // For each point, as the legend counts: channels that differ are listed, and points that share the cell averaged.
+  const times = (verb, known, counts) => {
+    if (!known) return `${verb} ${UNKNOWN}`;
+    const each = spots.map((spot) => `${spellCount(Math.round((10 * counts[spot]) / Math.max(run.spots.cells[spot], 1)) / 10)}×`);
+    return `${verb} ${(new Set(each).size > 1 ? each : each.slice(0, 1)).join(", ")}${panel.exact ? "" : " per point"}`;
+  };
   const values = spots.map((spot) => run.valueOf(spot)), filled = values.some((value) => value !== null);
-  const spelled = values.map((value) => value ?? UNKNOWN).join(", ");
+  const spelled = values.map((value) => value ?? UNKNOWN).join(", "), stored = total(replay.stores) > 0;
+  const counts = [
+    view.name === "recompute" && stored && !panel.inlined && times("computed", true, replay.pure),
+    panel.role === "input" ? "input" : times(panel.inlined ? "computed" : "stored", panel.storesKnown, replay.stores),
+    !panel.inlined && times("loaded", panel.loadsKnown, replay.loads),
+  ];
+  const wait = Math.max(...spots.map((spot) => run.waitOf(spot))), worker = run.changes.worker[replay.lastStore[cell]];
+  const waited = wait > 1 ? `${spellCount(2 ** (wait - 1))} to ${spellCount(2 ** wait - 1)} accesses` : "1 access";
   const facts = [
     filled && !panel.exact && `one of its values is ${spelled}`,
-    total(replay.stores) && !total(replay.live) && "freed",
-    panel.input ? "input" : `stored ${times(panel.storesKnown, replay.stores)}`,
-    `loaded ${times(panel.loadsKnown, replay.loads)}`,
+    panel.inlined ? "inlined" : stored && !total(replay.live) && "freed",
+    view.name === "reuse" && wait && `longest wait for a load: ${waited}`,
+    view.name === "tasks" && view.known && stored && (worker === NONE ? "outside any task" : `by worker ${worker + 1}`),
+    ...counts,
   ];
   const name = panel.nameOf(cell) + (filled && panel.exact ? ` = ${spelled}` : "");
   return [element("code", {}, name), ` · ${facts.filter(Boolean).join(" · ")}${run.finished ? "" : " so far"}`];
 }
 
+/** What the step at the playhead loads, and which points of inlined Funcs it computes on the way. */
+function describeReads(run) {
+  const { spot: spots, loads, stores } = run.changes, byPanel = new Map();
+  let unseen = run.finished ? 0 : run.steps.loads[run.step] - run.steps.loads[run.storeBefore];
+  for (let at = run.glowsFrom[0]; at < run.replay.applied; at++) {
+    const panel = run.panelOf(spots[at]);
+    if (!loads[at] && !(panel.inlined && stores[at])) continue;
+    if (!byPanel.has(panel)) byPanel.set(panel, new Set());
+    byPanel.get(panel).add(spots[at]);
+    unseen -= loads[at];
+  }
+  const part = (kind, lead, inlined, more) => {
+    const found = [...byPanel].filter(([panel]) => panel.inlined === inlined);
+    const few = found.reduce((sum, [, each]) => sum + each.size, 0) <= MOST_READS_LISTED;
+    const names = found.flatMap(([panel, each]) => {
+      const ordered = [...each].sort((first, second) => first - second);
+      if (few || each.size === 1) return ordered.map((spot) => panel.nameOf(spot, true));
+      return `${plural(each.size, panel.exact ? "point" : "cell")} of ${panel.nameOfAll(ordered)}`;
+    });
+    const others = names.splice(MOST_FUNCS_LISTED).length;
+    names.push(...[others && plural(others, "more Func"), more].filter(Boolean));
+    return names.length ? element("span", { className: "part" }, swatchOf(kind), `${lead} ${names.join(", ")} `) : [];
+  };
+  const undrawn = unseen > 0 && `${plural(unseen, "value")} not drawn`;
+  return [part("load", "reads", false, undrawn), part("store", "inlines", true)].flat();
+}
+
 function describeLineage(run) {
-  const { noSources, caveat } = run.ledger, { cell, sources, users, hidden, storeSteps } = run.selection;
+  const { noSources, caveat } = run.history, { cell, sources, users, hidden, storeSteps } = run.selection;
   if (noSources) return [`What it came from is unknown. ${noSources}`];
   const part = (kind, lead, counts, mark, otherwise) => {
     const reached = run.panels.flatMap(({ name }, at) => (counts[at] ? { name, count: counts[at] } : []));
@@ -95,10 +136,10 @@ function describeLineage(run) {
     const words = found.length ? [swatchOf(kind), `${lead} ${found.join(", ")}`] : [otherwise];
     return element("span", { className: "part" }, ...words, " ");
   };
-  const panel = run.panelOf(cell), unstored = panel.input ? "An input." : "No store to it was traced.";
+  const panel = run.panelOf(cell), unstored = panel.role === "input" ? "An input." : "No store to it was traced.";
   return [
     part("source", "computed from", sources, SOURCE, storeSteps.length ? "Computed with no traced loads." : unstored),
-    part("user", "used by", users, USER, panel.output ? "Part of the output." : "No traced store used it."),
+    part("user", "used by", users, USER, panel.role === "output" ? "Part of the output." : "No traced store used it."),
     caveat,
   ];
 }

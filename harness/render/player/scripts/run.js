@@ -1,14 +1,13 @@
 // One schedule's data at the playhead, and the cell that is selected in it.
 
 const WORKERS = 4;
-const FADE_STEPS = 3;
 
 class Run {
   constructor(data) {
     Object.assign(this, data);
     this.panels = data.panels.map((panel) => new Panel(panel));
     this.replay = new Replay(data);
-    this.ledger = new Ledger(data.ledger, data.spots.cells.length);
+    this.history = new History(data.history, data.spots.cells.length);
     this.panelNumbers = new Uint8Array(data.spots.cells.length);
     this.panels.forEach((panel, at) => this.panelNumbers.fill(at, panel.firstSpot, panel.endSpot));
     this.selection = null;
@@ -22,35 +21,48 @@ class Run {
     return this.step >= this.end;
   }
 
-  /** `stride` is how many stores count as one while a glow fades. */
-  seek(step, stride) {
+  /** `stride` is how many stores count as one while a glow fades. With 0 only this step glows. */
+  seek(step, stride, { glows }) {
     this.step = step;
     this.replay.seek(step);
     const stops = this.steps.storeStops, passed = countUpTo(stops, step - 1);
+    this.storeBefore = stops[passed - 1] ?? 0;
     // For each brightness, the first change that has it. A store's loads light with it.
-    this.glowsFrom = Array.from({ length: FADE_STEPS }, (_, age) => {
-      const before = stops[passed - (age + 1) * stride] ?? 0;
+    this.glowsFrom = Array.from(glows, (_, age) => {
+      const before = stops[passed - Math.max((age + 1) * stride, 1)] ?? 0;
       return this.finished ? this.replay.applied : this.changes.starts[before + 1];
     });
   }
 
   /** The last store of each worker in this step, and then that of the serial code. */
   cursors() {
-    const { funcs, spots, updating, storeStops, stores } = this.steps, found = [];
+    const { funcs, spots, stages, storeStops, bytes } = this.steps, found = [];
     // On a comparison's clock, the steps of a store's loads belong to that store.
     const step = this.step && (storeStops[countUpTo(storeStops, this.step - 1)] ?? this.step);
     for (let worker = 0; worker <= WORKERS; worker++) {
-      const at = worker * stores.length + step;
-      if (funcs[at] !== NONE) found.push({ worker, func: funcs[at], spot: spots[at], updating: updating[at] > 0 });
+      const at = worker * bytes.length + step;
+      if (funcs[at] !== NONE) found.push({ worker, func: funcs[at], spot: spots[at], stage: stages[at], at });
     }
     return found;
   }
 
+  shadeOf(spot) {
+    const stored = this.replay.lastStore[spot];
+    return stored === NONE ? this.spots.shade[spot] : this.changes.shade[stored];
+  }
+
+  /** The binary digits of the longest wait from a store to a load of a spot, or 0. */
+  waitOf(spot) {
+    const loaded = this.replay.lastLoad[spot];
+    return loaded === NONE ? 0 : this.replay.longestWait[loaded];
+  }
+
   /** A spot's value as text, or null while it has none. */
   valueOf(spot) {
-    if (this.replay.lastStore[spot] === NONE && this.spots.shade[spot] === EMPTY_SHADE) return null;
-    const panel = this.panelOf(spot), entry = this.ledger.entryAt(spot, this.step);
-    return this.ledger.spell(entry, panel.types[panel.elementOf(spot)]);
+    const shade = this.shadeOf(spot), panel = this.panelOf(spot);
+    if (shade === EMPTY_SHADE) return null;
+    const entry = this.history.entryAt(spot, this.step, shade === INVALID_SHADE);
+    return this.history.spell(entry, panel.types[panel.elementOf(spot)]);
   }
 
   /** A cell's place in words that hold for other runs, and for the address. */
@@ -67,16 +79,17 @@ class Run {
   select(cell, store = null) {
     this.selection = null;
     if (cell === null) return;
-    const { ledger } = this;
-    const channels = this.panelOf(cell).spotsOf(cell).map((spot) => ledger.entriesOf(spot));
-    const stored = channels.map((entries) => entries.filter((entry) => ledger.step[entry] > 0));
+    const { history } = this;
+    const channels = this.panelOf(cell).spotsOf(cell).map((spot) => history.entriesOf(spot));
+    const stored = channels.map((entries) => entries.filter((entry) => history.step[entry] > 0));
+    if (stored[0][store] === undefined) store = null;
     const chosen = store === null ? channels.flat() : stored.flatMap((entries) => entries[store] ?? []);
     const marks = new Uint8Array(this.panelNumbers.length);
     const sources = this.panels.map(() => 0), users = this.panels.map(() => 0);
-    const lineage = ledger.lineageOf(chosen);
+    const lineage = history.lineageOf(chosen);
     let hidden = 0;
     for (let entry = 0; entry < lineage.length; entry++) {
-      const spot = ledger.spot[entry], mark = lineage[entry];
+      const spot = history.spot[entry], mark = lineage[entry];
       if (spot === NONE) hidden |= mark;
       if (!mark || spot === NONE) continue;
       const marked = this.panelOf(spot).cellOf(spot), fresh = mark & ~marks[marked];
@@ -85,7 +98,7 @@ class Run {
       marks[marked] |= mark;
     }
     marks[cell] = CHOSEN;
-    const storeSteps = stored[0].map((entry) => ledger.step[entry]);
+    const storeSteps = stored[0].map((entry) => history.step[entry]);
     this.selection = { cell, store, storeSteps, marks, sources, users, hidden };
   }
 }

@@ -1,6 +1,6 @@
 // Draws a run's panels, with their labels, arrows and overlays.
 
-const SMALL_NAME = 13, LARGEST_NAME = 18, MOST_OUTLINES = 200;
+const LARGEST_NAME = 18, MOST_OUTLINES = 1000;
 
 class Stage {
   constructor(run, canvas) {
@@ -12,60 +12,66 @@ class Stage {
     canvas.addEventListener("contextrestored", () => (this.shown = []));
   }
 
-  draw(palette, view, hovered) {
+  /** `hovered` has the cell and the Func under the pointer, if any. */
+  draw(look, view, { cell = null, func = null }) {
     const { run, canvas, camera } = this;
-    if (!fitPixels(canvas)) return;
-    this.palette = palette;
+    this.look = look;
     this.unit = Math.max(Math.round(devicePixelRatio), 1);
-    camera.resize(canvas.width, canvas.height);
     const shown = [
-      Math.min(run.step, run.end), run.glowsFrom[2], run.selection, palette, view, hovered,
-      canvas.width, canvas.height, camera.zoom, ...camera.centre,
+      Math.min(run.step, run.end), run.glowsFrom.at(-1), run.selection, look, view, cell, func,
+      canvas.width, canvas.height, camera.diagram, camera.zoom, ...camera.centre,
     ];
     if (shown.every((each, at) => each === this.shown[at])) return;
     this.shown = shown;
     canvas.closest(".run").classList.toggle("zoomed", camera.zoom > 1);
-    this.pen.fill(0, 0, canvas.width, canvas.height, palette.background);
-    this.drawGraph();
-    this.cells.prepare(palette, view);
-    for (const panel of run.panels) this.drawPanel(panel);
-    if (run.finished) this.drawRegions();
-    if (run.finished && !run.selection) this.drawPaths();
-    this.drawOutlines();
-    this.drawWorkers();
-    if (hovered !== null) this.drawRing(hovered, 1);
+    // Text grows less than the cells do.
+    this.textScale = Math.min(camera.scale, (LARGEST_NAME * devicePixelRatio) / camera.diagram.nameSize);
+    this.pen.fill(0, 0, canvas.width, canvas.height, look.background);
+    this.drawArrows(func);
+    this.cells.prepare(look, view);
+    for (const panel of camera.panels) this.drawPanel(panel);
+    if (run.finished) {
+      this.drawRegions(run.pieces, look.muted, 1);
+      if (!run.selection) this.drawStrokes();
+      this.drawRegions(run.held, look.held, 3);
+    }
+    const { first, end } = run.outlines;
+    this.drawRegions(run.outlines, look.text, 2, (at) => first[at] <= run.step && run.step < end[at]);
+    this.drawMarkers();
+    for (const box of camera.diagram.boxes) this.drawLabels(box);
+    if (cell !== null) this.drawRing(cell, 1);
     if (run.selection) this.drawRing(run.selection.cell, 2);
   }
 
-  drawGraph() {
-    const { camera, pen, palette } = this, { arrows, nodes, nameSize, detailSize } = camera.arrangement;
-    // Text grows less than the cells do, and shrinks less too, by leaning into the gutters.
-    const [small, large] = [SMALL_NAME, LARGEST_NAME].map((size) => (size * devicePixelRatio) / nameSize);
-    const scale = clamp(Math.min(small, 1.2 * camera.scale), Math.min(camera.scale, large), large);
-    const head = (nameSize * scale) / 2;
-    for (const corners of arrows) {
-      pen.arrow(corners.map((corner) => camera.point(corner)), palette.line, head, head / 4.5);
-    }
-    this.run.nodes.forEach((node, at) => {
-      const { box, body, planes, labelled } = nodes[at], room = box[2] * Math.max(camera.scale, scale);
-      const own = planes.length ? scale : Math.min(scale, camera.scale); // A dashed box has no gutter.
-      const name = nameSize * own, detail = detailSize * own;
-      let [x, y, width, height] = camera.rect(body), align = "left";
-      if (planes.length) y -= 0.45 * name + 1.3 * detail * node.details.length;
-      else {
-        pen.frame([x, y, width, height], palette.muted, this.unit, [name / 4, name / 4]);
-        [x, align] = [x + width / 2, "center"];
-        y += height / 2 + 0.35 * name - 0.65 * detail * node.details.length;
+  /** Those of the Func under the pointer stand out, on top of the others. */
+  drawArrows(func) {
+    const { camera, pen, look } = this, head = 0.6 * camera.diagram.nameSize * this.textScale;
+    for (const lit of [false, true]) {
+      for (const [producer, consumer, corners, indirect] of camera.diagram.routes) {
+        if (lit !== (producer === func || consumer === func)) continue;
+        pen.arrow(corners.map((corner) => camera.point(corner)), lit ? look.text : look.line, head, head / 5.5, indirect);
       }
-      pen.text(node.name, x, y, name, palette.text, { bold: true, align, room });
-      node.details.forEach((text, line) =>
-        pen.text(text, x, y + 1.3 * detail * (line + 1), detail, palette.muted, { align, room }));
-      if (!labelled) return;
-      planes.forEach((plane, index) => {
-        const [left, top, , tall] = camera.rect(plane);
-        pen.text(node.planeLabels[index], left, top + tall + detail, detail, palette.muted);
-      });
-    });
+    }
+  }
+
+  /** While a zoom shows part of a panel, its name stays in view. */
+  drawLabels({ body, dashed, labels }) {
+    const { camera, canvas, pen, look, unit, textScale } = this, [x, y, width, height] = camera.rect(body);
+    if (x > canvas.width || y > canvas.height || x + width < 0 || y + height < 0) return;
+    const gap = Math.ceil(2 * textScale);
+    if (dashed) pen.frame([x - gap, y - gap, width + 2 * gap, height + 2 * gap], look.muted, unit, [2 * gap, 2 * gap]);
+    const [, , [, rise], nameSize] = labels[0], top = (1.2 * nameSize - rise) * textScale;
+    const pinned = camera.zoom > 1 ? [Math.max(x, 6 * unit), Math.max(y, top)] : [x, y];
+    for (const [text, anchor, [across, down], size, ink] of labels) {
+      // The layout gave each character a whole number of pixels.
+      const pixels = (Math.min(size, Math.round(0.6 * size) / 0.6) * textScale) / 1.01;
+      const [left, baseline] = down < 0 ? pinned : camera.point(anchor);
+      const place = [left + across * textScale, baseline + down * textScale];
+      if (down < 0 && (left > x || baseline > y)) {
+        pen.fill(place[0] - 6 * unit, place[1] - 1.05 * pixels, 0.61 * pixels * text.length + 12 * unit, 1.4 * pixels, look.background);
+      }
+      pen.text(text, ...place, pixels, look[ink], { bold: ink !== "muted" });
+    }
   }
 
   drawPanel(panel) {
@@ -88,69 +94,68 @@ class Stage {
   }
 
   colourOf(worker, serial) {
-    return worker === NONE ? serial : this.palette.workers[worker];
+    return worker === NONE ? serial : this.look.workers[worker];
   }
 
-  drawRegions() {
-    const { run, camera, pen, palette, unit } = this;
-    for (const [number, plane, column, row, columns, rows, worker] of run.regions) {
-      const panel = run.panels[number];
-      const [x, y, width, height] = camera.blockRect(panel, plane, column, row, columns, rows);
-      // Neighbours share a line: the grid's, or else their last pixel.
-      const line = camera.gap(panel) || 1, overlap = line - camera.gap(panel);
-      pen.frame([x, y, width - overlap, height - overlap], this.colourOf(worker, palette.muted), Math.min(line, unit));
-    }
-  }
-
-  /** Steps to a neighbour are solid, jumps faint, and the lanes of a vector one thick bar. */
-  drawPaths() {
-    const { run, camera, pen, palette, unit } = this;
-    for (const [number, start, end, inVector, worker] of run.strokes) {
-      const size = camera.cellSize(run.panels[number]), pixels = size * devicePixelRatio;
-      if (size < 7) continue; // The lines would hide the cells.
-      const ends = [start, end].map((spot) => {
-        const [x, y, width, height] = camera.cellRect(spot);
-        return [x + Math.floor(width / 2) + 0.5, y + Math.floor(height * (size > NUMBERS_FROM ? 0.38 : 0.5)) + 0.5];
-      });
-      const jumps = !inVector && Math.hypot(ends[0][0] - ends[1][0], ends[0][1] - ends[1][1]) > 1.3 * pixels;
-      const thickness = inVector ? pixels / 5 : size >= 30 && !jumps ? 2 * unit : size < 8 ? 1 : unit;
-      pen.context.globalAlpha = jumps ? (size < 8 ? 0.2 : 0.4) : 1;
-      pen.line(ends, this.colourOf(worker, palette.store), thickness);
-    }
-    pen.context.globalAlpha = 1;
-  }
-
-  drawOutlines() {
-    const { run, camera } = this, { from, to, first, end, worker } = run.outlines;
-    const thickness = this.unit * (camera.arrangement.nameSize * camera.scale > 12 * devicePixelRatio ? 2 : 1);
-    for (let at = 0, drawn = 0; at < from.length && drawn < MOST_OUTLINES; at++) {
-      if (run.step < first[at] || run.step >= end[at]) continue;
-      const panel = run.panelOf(from[at]), colour = this.colourOf(worker[at], this.palette.text);
-      for (const block of panel.blocksBetween(from[at], to[at])) {
-        this.pen.frame(camera.blockRect(panel, ...block), colour, thickness);
+  drawRegions({ low, high, worker }, serial, thickest, current = () => true) {
+    const { run, camera, pen, unit } = this;
+    for (let at = 0, drawn = 0; at < low.length && drawn < MOST_OUTLINES; at++) {
+      if (!current(at) || !camera.shows(low[at])) continue;
+      const panel = run.panelOf(low[at]);
+      for (const block of panel.blocksBetween(low[at], high[at])) {
+        const rect = camera.blockRect(panel, ...block), room = Math.floor(Math.min(rect[2], rect[3]) / unit / 8);
+        pen.frame(rect, this.colourOf(worker[at], serial), unit * Math.min(thickest, 1 + room));
       }
       drawn++;
     }
   }
 
-  drawWorkers() {
-    const { pen, palette, camera } = this;
-    const radius = clamp((camera.arrangement.nameSize * camera.scale) / 2, 6 * devicePixelRatio, 9 * devicePixelRatio);
-    for (const { worker, spot } of this.run.cursors()) {
-      if (worker === WORKERS || spot === NONE) continue;
+  /** Steps to a neighbour are solid, jumps faint, and the lanes of a vector one thick bar. */
+  drawStrokes() {
+    const { run, camera, pen, look, unit } = this, { strokes } = run;
+    for (const [at, start] of strokes.start.entries()) {
+      const end = strokes.end[at], inVector = strokes.vector[at], worker = strokes.worker[at];
+      const size = camera.shows(start) ? camera.cellSize(run.panelOf(start)) : 0, pixels = size * devicePixelRatio;
+      if (size < look.shapes_from + 1) continue; // The lines would hide the cells.
+      const ends = [start, end].map((spot) => {
+        const [x, y, width, height] = camera.cellRect(spot);
+        return [x + Math.floor(width / 2) + 0.5, y + Math.floor(height * (size > look.numbers_from ? 0.38 : 0.5)) + 0.5];
+      });
+      const jumps = !inVector && Math.hypot(ends[0][0] - ends[1][0], ends[0][1] - ends[1][1]) > 1.3 * pixels;
+      const thickness = inVector ? pixels / 5 : size >= 30 && !jumps ? 2 * unit : size < 8 ? 1 : unit;
+      pen.context.globalAlpha = jumps ? (size < 8 ? 0.2 : 0.4) : 1;
+      pen.line(ends, this.colourOf(worker, look.store), thickness);
+    }
+    pen.context.globalAlpha = 1;
+  }
+
+  /** Each worker's badge, and a ring around a first NaN whose cell is too small to notice. */
+  drawMarkers() {
+    const { run, pen, look, camera, unit } = this;
+    const radius = Math.max((camera.diagram.nameSize * this.textScale) / 2, 6 * devicePixelRatio);
+    for (const [since, spot] of run.nonfinite) {
+      if (since > run.step || !camera.shows(spot)) continue;
+      const [x, y, width, height] = camera.cellRect(spot);
+      if (width >= radius) continue;
+      pen.ring(x + width / 2, y + height / 2, radius, look.background, 4 * unit);
+      pen.ring(x + width / 2, y + height / 2, radius, look.invalid, 2 * unit);
+    }
+    for (const { worker, spot } of run.cursors()) {
+      if (worker === WORKERS || !camera.shows(spot)) continue;
       const [left, top, width] = camera.cellRect(spot), x = left + width + radius / 3, y = top - radius / 3;
-      pen.disc(x, y, radius, palette.workers[worker]);
-      pen.text(String(worker + 1), x, y + radius / 2, 1.4 * radius, palette.background, { bold: true, align: "center" });
+      pen.disc(x, y, radius, look.workers[worker]);
+      pen.text(String(worker + 1), x, y + radius / 2, 1.4 * radius, look.background, { bold: true, align: "center" });
     }
   }
 
   /** Never so small that it is lost in a large image. */
   drawRing(cell, thickness) {
+    if (!this.camera.shows(cell)) return;
     const [x, y, width, height] = this.camera.cellRect(cell);
     const grown = Math.max(Math.round((7 * this.unit - width) / 2), 0);
     const ring = [x - grown, y - grown, width + 2 * grown, height + 2 * grown];
-    this.pen.frame(ring, this.palette.background, (thickness + 1) * this.unit);
-    this.pen.frame(ring, this.palette.text, thickness * this.unit);
+    this.pen.frame(ring, this.look.background, (thickness + 1) * this.unit);
+    this.pen.frame(ring, this.look.text, thickness * this.unit);
   }
 }
 

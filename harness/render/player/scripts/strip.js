@@ -25,12 +25,12 @@ class Strip {
   }
 
   draw() {
-    const { canvas, pen, player } = this, { palette } = player;
+    const { canvas, pen, player } = this, { look } = player;
     if (!fitPixels(canvas)) return;
     const { width, height } = canvas, base = Math.round(2 * devicePixelRatio);
     if (width !== this.width) Object.assign(this, { width, columns: this.measure(width) });
     const room = height - base - 13 * devicePixelRatio, played = (width * player.step) / player.lastStep;
-    const ink = (share) => mix(palette.background, palette.muted, share);
+    const ink = (share) => mix(look.background, look.muted, share);
     pen.context.clearRect(0, 0, width, height);
     this.columns.forEach((bytes, x) => {
       const tall = base + (bytes > 0 ? Math.ceil((room * bytes) / player.mostBytes) : 0);
@@ -38,7 +38,7 @@ class Strip {
         pen.fill(x, height - tall, 1, tall - base, ink(x < played ? 80 : 32));
         pen.fill(x, height - tall, 1, base / 2, ink(x < played ? 256 : 110));
       }
-      if (player.cards.length > 1) pen.fill(x, height - base, 1, base, x < played ? palette.store : ink(110));
+      if (player.runViews.length > 1) pen.fill(x, height - base, 1, base, x < played ? look.store : ink(110));
     });
   }
 }

@@ -9,6 +9,7 @@ class Transport {
     this.scrubber.oninput = () => player.goTo(this.scrubber.valueAsNumber);
     byId("position").style.minWidth = `${2 * spellCount(player.lastStep).length + 3}ch`;
     byId("play").onclick = () => this.toggle();
+    this.markFirstNaN();
     for (const kind of ["store", "produce"]) {
       for (const [side, direction] of [["back", -1], ["on", 1]]) {
         const button = byId(`${kind}-${side}`);
@@ -16,6 +17,15 @@ class Transport {
         button.disabled = !this.stopsOf(kind).some((stops) => stops.length);
       }
     }
+  }
+
+  markFirstNaN() {
+    const { player } = this, runView = player.runViews.find(({ run }) => run.nonfinite.length);
+    if (!runView) return;
+    const [step, spot] = runView.run.nonfinite[0], panel = runView.run.panelOf(spot), mark = byId("first-nan");
+    Object.assign(mark, { hidden: false, title: `The first NaN or infinity: ${panel.nameOf(spot, true)}` });
+    mark.style.setProperty("--at", step / player.lastStep);
+    mark.onclick = () => player.visit(runView, { func: panel.func, spot, step });
   }
 
   get stepsPerSecond() {
@@ -31,13 +41,13 @@ class Transport {
     const { player } = this;
     this.playing = !this.playing;
     if (this.playing && player.step === player.lastStep) player.step = 0;
-    this.position = player.step;
+    this.position = player.stepTimes[player.step];
     this.lastTime = null;
     player.redraw();
   }
 
   stopsOf(kind) {
-    return this.player.cards.map(({ run }) => run.steps[`${kind}Stops`]);
+    return this.player.runViews.map(({ run }) => run.steps[`${kind}Stops`]);
   }
 
   /** To the nearest step at which any run stores, or begins to produce. */
@@ -54,8 +64,8 @@ class Transport {
     // A tab that was hidden carries on from where it was.
     const seconds = Math.min((time - (this.lastTime ?? time)) / 1000, 0.25);
     this.lastTime = time;
-    this.position += seconds * this.stepsPerSecond;
-    player.step = Math.min(Math.floor(this.position), player.lastStep);
+    this.position += (seconds * this.stepsPerSecond * player.stepTimes.at(-1)) / player.lastStep;
+    player.step = countUpTo(player.stepTimes, this.position) - 1;
     this.playing = player.step < player.lastStep;
   }
 

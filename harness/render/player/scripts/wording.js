@@ -1,20 +1,10 @@
-// Spells numbers as wording.py does.
+// Spells counts and the values of cells. All other figures come spelled.
 
 const UNKNOWN = "–";
 const THOUSANDS = new Intl.NumberFormat("en-US");
 
 const spellCount = (count) => THOUSANDS.format(count);
 const plural = (count, noun) => `${spellCount(count)} ${noun}${count === 1 ? "" : "s"}`;
-
-function spellBytes(size) {
-  if (size === null) return UNKNOWN;
-  for (const [unit, name] of [[2 ** 30, "GiB"], [2 ** 20, "MiB"], [2 ** 10, "KiB"]]) {
-    if (size >= 10 * unit || (size >= unit && size % unit === 0)) {
-      return `${Number((size / unit).toPrecision(4))} ${name}`;
-    }
-  }
-  return `${spellCount(size)} B`;
-}
 
 /** The fewest digits that give the same float back. */
 function spellFloat(value, single) {
@@ -27,10 +17,13 @@ function spellFloat(value, single) {
   return String(value);
 }
 
-/** A value short enough to stand inside its cell. */
-function abbreviate(text) {
-  const value = Number(text.replace("≈", "")), size = Math.abs(value);
-  if (text.length <= 5 || Number.isNaN(value)) return text;
-  if (size >= 0.005 && size < 1000) return size < 10 ? value.toFixed(2) : value.toPrecision(3);
-  return size >= 1000 && size < 99999 ? value.toFixed(0) : value.toExponential(0).replace("+", "");
+/** A value with as many digits as fit in `room` characters. */
+function abbreviate(text, room) {
+  const value = Number(text.replace("≈", ""));
+  if (text.length <= room || !Number.isFinite(value)) return text;
+  for (let digits = Math.min(room, 17); ; digits--) {
+    const plain = String(Number(value.toPrecision(digits)));
+    const short = plain.length <= room ? plain : value.toExponential(digits - 1).replace("+", "");
+    if (short.length <= room || digits <= 1) return short;
+  }
 }

@@ -10,8 +10,8 @@ import numpy as np
 from harness.analysis.inlining import most_loads
 from harness.analysis.provenance import feeding_loads
 from harness.native import Array, kernel
-from harness.scene.changes import EMPTY_SHADE, UNKNOWN_SHADE, step_of
 from harness.scene.clock import Clock
+from harness.scene.look import EMPTY_SHADE, UNKNOWN_SHADE
 from harness.scene.scene import Scene
 from harness.scene.spots import NOT_DRAWN
 from harness.trace.events import BEGIN_REALIZATION, LOAD, UNKNOWN_VALUE
@@ -24,7 +24,7 @@ _NONE = -1
 
 
 @dataclass
-class Ledger:
+class History:
     entries: Array
     sources: Array | None
     """The entries that each entry was computed from, end to end. All come before it."""
@@ -32,7 +32,7 @@ class Ledger:
     """Values are as the rows hold them. Otherwise they are floats, rounded to 32 bits."""
 
 
-class _Books(NamedTuple):
+class _State(NamedTuple):
     entries: Array
     sources: Array
     counts: Array
@@ -44,14 +44,12 @@ class _Books(NamedTuple):
     memoized: Array
     most_loads: Array
     spot_of_cell: Array
-    ticks: int
-    steps: int
 
 
-def full_ledger(scene: Scene, ticks: int, by_work: bool, most_sources: int) -> Ledger:
+def full_history(scene: Scene, most_sources: int) -> History:
     """An entry for each store. With more than `most_sources` in all, it lists no sources."""
     trace = scene.trace
-    books = _Books(
+    state = _State(
         np.zeros(trace.rows.length, ENTRY),
         np.empty(most_sources, np.int32),
         np.zeros(2, np.int64),
@@ -60,19 +58,17 @@ def full_ledger(scene: Scene, ticks: int, by_work: bool, most_sources: int) -> L
         np.array([bool(func.note and func.note.memoized) for func in trace.funcs], bool),
         np.array(most_loads(trace), np.int64),
         scene.spot_of_cell,
-        ticks,
-        len(scene.steps) - 2,
     )
-    clock = Clock.of(trace, by_work)
+    clock = Clock.of(trace, scene.timing)
     for chunk in trace.rows:
-        times, _ = clock.add(chunk)
-        _enter(chunk.rows, times, books, *np.empty((2, len(chunk.rows)), np.int64))
-    entries, sources = books.counts.tolist()
-    listed = books.sources[:sources] if sources < most_sources else None
-    return Ledger(books.entries[:entries], listed, exact=True)
+        steps, _ = clock.add(chunk)
+        _record(chunk.rows, steps, state, *np.empty((2, len(chunk.rows)), np.int64))
+    entries, sources = state.counts.tolist()
+    listed = state.sources[:sources] if sources < most_sources else None
+    return History(state.entries[:entries], listed, exact=True)
 
 
-def brief_ledger(scene: Scene) -> Ledger:
+def brief_history(scene: Scene) -> History:
     """An entry for each step in which a spot was stored to, with the last value."""
     given = np.flatnonzero(scene.spots["shade"] != EMPTY_SHADE)
     parts = scene.spots[given], scene.changes[scene.changes["stores"] > 0]
@@ -82,33 +78,33 @@ def brief_ledger(scene: Scene) -> Ledger:
     values, shades = (np.concatenate([each[name] for each in parts]) for name in ("value", "shade"))
     bits = values.astype(np.float64).view(np.int64)
     entries["value"] = np.where(shades == UNKNOWN_SHADE, UNKNOWN_VALUE, bits)
-    return Ledger(entries, None, exact=False)
+    return History(entries, None, exact=False)
 
 
 @kernel
-def _enter(rows: Array, times: Array, books: _Books, entry_of_row: Array, found: Array) -> None:
+def _record(rows: Array, steps: Array, state: _State, entry_of_row: Array, found: Array) -> None:
     for at in range(len(rows)):
         row = rows[at]
         kind, cell, func = row["kind"], row["cell"], row["func"]
-        if kind == BEGIN_REALIZATION and not books.memoized[func]:
-            books.realized_at[func] = books.counts[0]
+        if kind == BEGIN_REALIZATION and not state.memoized[func]:
+            state.realized_at[func] = state.counts[0]
         if kind != LOAD and not is_store(kind):
             continue
-        if kind == LOAD and cell >= 0 and books.latest[cell] >= books.realized_at[func]:
-            entry_of_row[at] = books.latest[cell]
+        if kind == LOAD and cell >= 0 and state.latest[cell] >= state.realized_at[func]:
+            entry_of_row[at] = state.latest[cell]
             continue
-        entry = books.entries[books.counts[0]]
-        entry_of_row[at] = books.counts[0]
-        books.counts[0] += 1
+        entry = state.entries[state.counts[0]]
+        entry_of_row[at] = state.counts[0]
+        state.counts[0] += 1
         entry["value"], entry["spot"] = row["value"], NOT_DRAWN
         if cell >= 0:
-            entry["spot"], books.latest[cell] = books.spot_of_cell[cell], entry_of_row[at]
+            entry["spot"], state.latest[cell] = state.spot_of_cell[cell], entry_of_row[at]
         if kind == LOAD:
             continue
-        entry["step"] = step_of(times[at], books.ticks, books.steps)
-        room = len(books.sources) - books.counts[1]
+        entry["step"] = steps[at]
+        room = len(state.sources) - state.counts[1]
         if room:
-            entry["sources"] = min(feeding_loads(rows, at, books.most_loads[func], found), room)
+            entry["sources"] = min(feeding_loads(rows, at, state.most_loads[func], found), room)
             for index in range(entry["sources"]):
-                books.sources[books.counts[1] + index] = entry_of_row[found[index]]
-            books.counts[1] += entry["sources"]
+                state.sources[state.counts[1] + index] = entry_of_row[found[index]]
+            state.counts[1] += entry["sources"]

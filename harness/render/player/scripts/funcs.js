@@ -1,0 +1,62 @@
+// The table of a run's Funcs, which can be sorted and searched.
+
+class FuncTable {
+  constructor(player, view) {
+    Object.assign(this, { player, view, column: 0, descending: true });
+    this.root = fromTemplate("funcs");
+    this.search = this.root.querySelector("input");
+    this.search.oninput = () => this.arrange();
+    this.search.onkeydown = ({ key }) => {
+      if (key === "Enter") this.root.querySelector("tbody:not([hidden]) button:enabled")?.click();
+      if (key === "Enter" || key === "Escape") this.search.blur();
+    };
+    this.headings = [["Func", "Its name"], ...player.funcColumns].map(([label, title], at) =>
+      element("th", { scope: "col" }, element("button", { title, onclick: () => this.sortBy(at - 1) }, label)));
+    this.root.querySelector("tr").append(...this.headings);
+    this.rows = view.run.funcs.map((func) => ({ ...func, body: this.bodyOf(func) }));
+    this.arrange();
+  }
+
+  bodyOf({ func, name, kind, readings, diagnoses }) {
+    const { player, view } = this, disabled = !view.run.neighbourhoods[func];
+    const title = `Show only ${name} and its neighbours`;
+    const open = element("button", { className: "link", title, disabled }, name);
+    open.onclick = () => player.setScope(player.scope === name ? OVERVIEW : name);
+    const zoom = Object.assign(fromTemplate("zoom-to"), { disabled, onclick: () => view.zoomTo(func) });
+    zoom.title = zoom.ariaLabel = `Zoom to ${name}`;
+    const cells = readings.map(([text]) => element("td", {}, text));
+    cells[0].style.setProperty("--share", `${100 * readings[0][1]}%`);
+    const heading = element("th", { scope: "row" }, element("div", {}, zoom, open, element("small", {}, kind)));
+    const notes = diagnoses.map((text) =>
+      element("tr", { className: "diagnosis" }, element("td", { colSpan: cells.length + 1 }, element("p", {}, text))));
+    return element("tbody", {}, element("tr", {}, heading, ...cells), ...notes);
+  }
+
+  sortBy(column) {
+    this.descending = column === this.column ? !this.descending : column >= 0;
+    this.column = column;
+    this.arrange();
+  }
+
+  /** An unknown figure comes last, whichever way the column is sorted. */
+  arrange() {
+    const { column, descending } = this, sign = descending ? -1 : 1, wanted = this.search.value.trim().toLowerCase();
+    const order = (first, second) => {
+      if (column < 0) return sign * first.name.localeCompare(second.name, "en", { numeric: true });
+      const [a, b] = [first, second].map(({ readings }) => readings[column][1]);
+      return (a === null) - (b === null) || sign * (a - b);
+    };
+    for (const { name, body } of this.rows) body.hidden = !name.toLowerCase().includes(wanted);
+    this.root.querySelector("table").append(...[...this.rows].sort(order).map(({ body }) => body));
+    this.headings.forEach((heading, at) =>
+      heading.setAttribute("aria-sort", at - 1 !== column ? "none" : descending ? "descending" : "ascending"));
+  }
+
+  draw() {
+    const running = this.view.run.cursors().map(({ func }) => func);
+    for (const { func, name, body } of this.rows) {
+      body.classList.toggle("marked", running.includes(func));
+      body.classList.toggle("chosen", name === this.player.scope);
+    }
+  }
+}

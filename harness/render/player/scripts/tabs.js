@@ -1,0 +1,53 @@
+// The tabs beside the stage: the code, the table of Funcs, the findings and the lowered statement.
+
+class Tabs {
+  constructor(player) {
+    this.player = player;
+    this.pane = byId("pane");
+    this.tab = player.runViews[0].run.overviews[0].folded ? "funcs" : "schedule";
+    const chooser = byId("code-run");
+    chooser.append(...player.runViews.map(({ run }) => element("option", {}, run.name)));
+    chooser.onchange = () => player.focusOn(player.runViews[chooser.selectedIndex]);
+  }
+
+  show(runView) {
+    const { player } = this, { run } = runView;
+    Object.assign(this, { runView, code: new Code(run), funcs: new FuncTable(player, runView) });
+    const contents = {
+      schedule: this.code.parts,
+      funcs: [this.funcs.root],
+      findings: run.findings.map((finding) => this.finding(finding)),
+      lowered: run.lowered ? [element("pre", { className: "lowered" }, element("div", {}, run.lowered))] : [],
+    };
+    this.contents = contents;
+    this.tabs = Object.keys(contents).filter((tab) => contents[tab].length);
+    byId("code-run").selectedIndex = player.runViews.indexOf(runView);
+    byId("tabs").replaceChildren(...this.tabs.map((tab) => element("button", { onclick: () => this.open(tab) }, tab)));
+    this.open(this.tabs.includes(this.tab) ? this.tab : this.tabs[0]);
+  }
+
+  open(tab) {
+    this.tab = tab;
+    press(byId("tabs").children, this.tabs.indexOf(tab));
+    this.pane.replaceChildren(...this.contents[tab]);
+    this.pane.scrollTo(0, 0);
+    this.code.marked = null;
+    this.player.redraw();
+  }
+
+  search() {
+    this.open("funcs");
+    this.funcs.search.focus();
+  }
+
+  finding(finding) {
+    if (finding.func === null) return element("p", { className: "finding" }, finding.text);
+    return element("button", { className: "finding", onclick: () => this.player.visit(this.runView, finding) }, finding.text);
+  }
+
+  draw() {
+    if (this.runView !== this.player.runView) this.show(this.player.runView);
+    this.code.draw(this.tab === "schedule" ? this.pane : null);
+    if (this.tab === "funcs") this.funcs.draw();
+  }
+}
