@@ -51,6 +51,7 @@ def test_a_baseline_whose_file_is_gone_or_damaged_fails(viz, ramp, tmp_path):
     viz("accept", ramp("a.py", "a"), ramp("b.py", "b"))
     (tmp_path / "b.py").unlink()
     assert "Its file, b.py, is gone." in viz("check", status=1).out
+    viz("check", "-s", "default", status=1)
     assert "1 same, 1 removed" in viz("accept").out
     (tmp_path / "baselines/a/default.json").write_text("<<<<<<< HEAD")
     assert "is not a baseline" in viz("check", status=2).err

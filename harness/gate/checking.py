@@ -148,10 +148,13 @@ class Gate:
         return replace(self._request, size=size, params=params, portable=True)
 
     def _unclaimed(self, removing: bool) -> list[BaselineResult]:
-        """With -s, the baselines of other schedules are no orphans."""
-        if self._request.schedules and self._scope.claimed:
+        """With -s, `accept` removes nothing, and `check` answers only for those schedules."""
+        names, results = self._request.schedules, list(self._scope.unclaimed(removing))
+        if names and removing:
             return []
-        return list(self._scope.unclaimed(removing))
+        if names and self._scope.claimed:
+            return [each for each in results if each.old and _is_named(each.old.schedule, names)]
+        return results
 
     def _accept_command(self) -> str:
         words = ["halide-viz", "accept", *self._arguments]
@@ -164,3 +167,7 @@ class Gate:
         for name, value in self._request.params.items():
             words += ["--param", f"{name}={value}"]
         return shlex.join(words)
+
+
+def _is_named(variant: str, names: Sequence[str]) -> bool:
+    return variant in names or variant.partition(",")[0] in names

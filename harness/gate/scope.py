@@ -94,7 +94,9 @@ class Scope:
                 in_scope = (searched and old.file) or self._is_of_named_pipeline(old, folder)
                 if path in self.claimed or not in_scope:
                     continue
-                result = BaselineResult(f"{old.pipeline} / {old.schedule}", path, "orphaned")
+                result = BaselineResult(
+                    f"{old.pipeline} / {old.schedule}", path, "orphaned", old=old
+                )
                 owners = folder.owners(old)
                 if len(owners) > 1 or (removing and not owners and not folder.is_surely_gone(old)):
                     result.fail(folder.unclear_owner(path))
