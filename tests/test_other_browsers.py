@@ -19,16 +19,18 @@ from harness.scene.theme import THEMES
 
 # Steps once with the keyboard, opens the table of Funcs, and reports what the page then shows.
 PROBE = """(async () => {
-  const settle = () => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)));
-  while (!window.player) await settle();
+  const frame = () => new Promise(requestAnimationFrame);
+  while (!window.player) await frame();
   player.setTheme("light");
-  for (const key of ["ArrowRight", "/"]) document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
-  await settle();
+  for (const key of ["ArrowRight", "/"]) {
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
+  }
+  await frame().then(frame);
   const { run, stage: { canvas, camera } } = player.runView;
-  const [x, y, width, height] = camera.cellRect(run.cellAt({ name: "blur_x", point: [1, 0], tupleElement: 0 }));
-  const texts = (selector) => [...document.querySelectorAll(selector)].map((each) => each.textContent);
+  const [x, y] = camera.cellRect(run.cellAt({ name: "blur_x", point: [1, 0], tupleElement: 0 }));
+  const texts = (which) => [...document.querySelectorAll(which)].map((each) => each.textContent);
   return JSON.stringify({
-    colour: [...canvas.getContext("2d").getImageData(x + width / 2, y + height / 2, 1, 1).data].slice(0, 3),
+    colour: [...canvas.getContext("2d").getImageData(x + 3, y + 3, 1, 1).data].slice(0, 3),
     readout: texts("#readout p"),
     funcs: texts(".funcs .link"),
     overflows: document.documentElement.scrollWidth > innerWidth,

@@ -219,6 +219,8 @@ def _paint(
         )
         if tile["gap"]:
             _paint_large(canvas, tile, look, colour, freed, repeats, storing, loading)
+        elif colour == look.invalid:
+            _fill(canvas, tile["left"], tile["top"], tile["right"], tile["bottom"], colour)
         else:
             if repeats and scale.mode == _VALUES:
                 colour = _mix(colour, look.waste, look.repeat_tints[repeats])
@@ -247,6 +249,7 @@ def _paint_large(
     right, bottom = tile["right"] - tile["gap"], tile["bottom"] - tile["gap"]
     side = min(right - left, bottom - top)
     inner = _mix(_mix(colour, look.load, loading // 2), look.store, storing)
+    inner = colour if colour == look.invalid else inner
     rim = _mix(look.empty if freed else colour, look.store, storing)
     rim = _mix(rim, look.load, loading if loading > storing or storing == 256 else 0)
     edge = side // 12 if numbered else max(side // 7, 1)

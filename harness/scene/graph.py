@@ -150,7 +150,7 @@ class FuncGraph:
             detail = "not traced" if calls is None else wording.plural(calls, "call")
         else:
             detail = "coordinates lost" if func.unplaced else "never touched"
-        notes = [self._held(func, roomy), f"+{guests} folded" if guests else ""]
+        notes = [self._held(func), f"+{guests} folded" if guests else ""]
         importance = max(share / (max(self.shares) or 1), 0.25 if func.role == "func" else 0.4)
         return FuncNode(
             func,
@@ -161,14 +161,11 @@ class FuncGraph:
             importance if sized_by_cost else None,
         )
 
-    def _held(self, func: TracedFunc, roomy: bool) -> str:
-        if func.inlined:
-            return "inlined, holds nothing" if roomy else "inlined"
-        extents, size = held_extents(func, self._figures), self._figures.funcs[func.name].peak_bytes
+    def _held(self, func: TracedFunc) -> str:
+        extents = held_extents(func, self._figures)
         if extents is None:
-            return ""
-        held = f"holds {'all' if extents == func.extents else wording.shape(extents)}"
-        return f"{held}, {wording.byte_size(size)}" if roomy and size else held
+            return "inlined" if func.inlined else ""
+        return f"holds {'all' if extents == func.extents else wording.shape(extents)}"
 
 
 def held_extents(func: TracedFunc, figures: Figures) -> list[int] | None:

@@ -18,7 +18,7 @@ from harness.trace.model import STORE_KINDS, Trace
 _REGIONS_FROM = 2  # Pixels per cell.
 _MOST_ROWS = 2_000_000
 _MOST_REGIONS = 300
-_THINNEST_REGION = 6  # Pixels. Outlines that lie closer would hide the cells.
+_THINNEST_REGION = 8  # Pixels. Outlines that lie closer would hide the cells.
 
 STROKE = np.dtype([(name, "i4") for name in ("func", "start", "end", "vector", "worker")])
 """From the spot of one store to that of the next, which may be another lane of its vector."""

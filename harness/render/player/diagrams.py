@@ -17,7 +17,7 @@ _LEAST_TEXT = 12
 
 # An area and the scale of its text. The page takes whichever suits its window best.
 _DESKTOP, _PHONE = (Rect(0, 0, 830, 480), 0.9), (Rect(0, 0, 330, 340), 0.7)
-_TILE, _PHONE_TILE = (Rect(0, 0, 540, 220), 0.7), (Rect(0, 0, 330, 190), 0.7)
+_TILE, _PHONE_TILE = (Rect(0, 0, 560, 220), 0.7), (Rect(0, 0, 340, 150), 0.7)
 
 
 @dataclass

@@ -216,7 +216,7 @@ def _counter(counter: Counter, arrays: ArrayPacker) -> CounterData:
     return CounterData(
         ink=counter.ink,
         label=counter.label,
-        final_label=counter.final_label,
+        final_label="at peak" if counter.in_bytes else counter.final_label,
         final_text=counter.final_text,
         values=None if values is None else arrays.add(values, "f8", delta=True),
         texts={size: wording.byte_size(size) for size in sizes},

@@ -69,7 +69,7 @@ class CellPainter {
 
   /** With a cell selected, what has nothing to do with it steps back. */
   faded(colour) {
-    return this.marks && !this.mark && colour !== this.look.invalid ? mix(colour, this.look.empty, FADED) : colour;
+    return this.marks && !this.mark ? mix(colour, this.look.empty, FADED) : colour;
   }
 
   /** A cell too small for a mark in its corner shows its repeats as a tint. */
@@ -85,6 +85,7 @@ class CellPainter {
     if (this.loading) colour = mix(colour, look.load, (this.loading * 3) >> 2);
     if (this.storing) colour = mix(colour, look.store, this.storing);
     colour = mark & SOURCE ? look.load : mark & USER ? look.store : this.faded(colour);
+    if (this.colour === look.invalid) colour = look.invalid;
     return 0xff000000 | ((colour & 255) << 16) | (colour & 0xff00) | (colour >> 16);
   }
 
@@ -127,7 +128,7 @@ class CellPainter {
     rim = mix(rim, look.load, loading > storing || storing === 256 ? loading : 0);
     if (mark & SOURCE) [inner, rim] = [mix(colour, look.load, 128), look.load];
     else if (mark & USER) [inner, rim] = [mix(colour, look.store, 200), look.store];
-    [inner, rim] = [this.faded(inner), this.faded(rim)];
+    [inner, rim] = [colour === look.invalid ? colour : this.faded(inner), this.faded(rim)];
     const edge = Math.max(Math.floor(side / (roomy ? 12 : 7)), 1);
     pen.fill(x, y, width, height, rim);
     if (inner !== rim) pen.fill(x + edge, y + edge, width - 2 * edge, height - 2 * edge, inner);
