@@ -23,4 +23,4 @@ def test_published_figures(schedule, stores, loads, memory, encoding):
     if schedule == "inlined":
         producer = figures.funcs["producer"]
         assert (producer.inlined, producer.stores, producer.calls) == (True, None, 64)
-        assert figures.recompute_ratio is None
+        assert (producer.points, figures.recomputed) == (25, 39)

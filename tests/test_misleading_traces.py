@@ -305,8 +305,8 @@ def test_a_long_wait_keeps_twelve_binary_digits(run):
 
 def test_without_the_hooks_their_figures_are_unknown(pipeline_file):
     path = pipeline_file("""
-        import sys
-        sys.modules["llvmlite.binding"] = None
+        import harness.workers.hooks
+        harness.workers.hooks.find_hooks = lambda: None
 
         @harness.pipeline(size=(4, 4))
         def mine():
@@ -316,7 +316,7 @@ def test_without_the_hooks_their_figures_are_unknown(pipeline_file):
     """)
     for encoding in ("binary", "text"):
         figures = harness.run(path, encoding=encoding).figures
-        assert (figures.stores, figures.parallel_tasks, figures.peak_heap_bytes) == (16, None, None)
+        assert (figures.stores, figures.parallel_tasks, figures.peak_heap_bytes) == (16, None, 0)
 
 
 def test_inlined_calls_are_counted_after_halide_merges_them(run):
@@ -332,12 +332,14 @@ def test_inlined_calls_are_counted_after_halide_merges_them(run):
 
 
 @pytest.mark.parametrize(
-    ("index", "ratio"),
-    [("x / 4, y", None), ("x, 0", None), ("hl.min(x, 3), y", None), ("3 - y, 2 * x + 1", 1)],
+    ("index", "points"),
+    [("x / 4, y", 8), ("x, 0", 8), ("hl.min(x, 3), y", 16), ("3 - y, 2 * x + 1", 32)],
 )
-def test_an_inlined_func_read_twice_at_one_point_has_no_known_ratio(run, index, ratio):
+def test_an_inlined_func_has_the_points_that_its_callers_reach(run, index, points):
     figures = run((8, 4), f"f[x, y] = x * y \n g[x, y] = f[{index}] + 1 \n return g").figures
-    assert (figures.funcs["f"].calls, figures.recompute_ratio) == (32, ratio)
+    own = figures.funcs["f"]
+    assert (own.calls, own.points, own.recomputed, own.stores) == (32, points, 32 - points, None)
+    assert figures.recompute_ratio == 64 / (32 + points)
 
 
 def test_the_iterations_that_a_where_turns_down(run):
@@ -351,9 +353,9 @@ def test_the_iterations_that_a_where_turns_down(run):
         return f
     """
     figures = run((4,), body).figures
-    assert figures.funcs["g"].calls is None
+    assert figures.funcs["g"].calls == 4
     loads = [(load.func, load.coordinates) for load in figures.first_nonfinite.loads]
-    assert loads == [("mask", [3]), ("v", [3])]
+    assert loads == [("v", [3]), ("g", [3])]
 
 
 def test_what_an_extern_stage_reads_is_not_called_unused(run):

@@ -60,7 +60,7 @@ def test_every_run_of_a_script_is_true_and_its_output_is_untouched(cli, tmp_path
     )
     result = cli("record", "--json", *options, status=7)
     rgb, big, pair, short = json.loads(result.out)["runs"]
-    assert "before\n72\n[3, 5, 7, 9]\n" in result.err
+    assert "End pipeline rgb.0()\n72\n[3, 5, 7, 9]\n" in result.err
     assert (rgb["points"], rgb["parallel_tasks"], rgb["complete"]) == (24, 4, True)
     assert (big["stores"], big["complete"]) == (10_000, False)
     assert "10,000 of its 90,000" in big["incomplete_because"][0]
@@ -79,7 +79,7 @@ def test_later_runs_are_counted_and_a_child_process_is_traced(cli, tmp_path):
         "import subprocess, sys; subprocess.run([sys.executable, 'lesson.py', '0'])"
     )
     result = cli("record", "--max-runs", "1", "--format", "png", "--", sys.executable, "parent.py")
-    assert result.out.startswith("before\n72\n")
+    assert result.out.startswith("before\nBegin pipeline rgb")
     assert "first 1 of 4 runs" in result.err
     assert (tmp_path / "out/parent/01-rgb.png").exists()
 

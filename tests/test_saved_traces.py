@@ -69,7 +69,8 @@ def test_text_reads_the_same_however_it_was_saved(read, form):
     text = raw_trace(STENCIL).decode()
     (clean,), (saved,) = read(text), read(TEXT_FORMS[form](text))
     assert summary(saved) == summary(clean)
-    assert (saved.figures.stores, saved.figures.loads, saved.figures.recomputed) == (42, 24, 10)
+    assert (saved.figures.stores, saved.figures.loads) == (42, 24)
+    assert saved.figures.funcs["f"].recomputed == 10
     assert saved.figures.funcs["f"].bounds == [(-1, 3), (-1, 2)]
 
 
@@ -225,8 +226,8 @@ def test_a_line_that_does_not_parse_is_reported(read, line):
         (b"Store f.0(" + b"1, " * 20 + b"1) = 1", "limit is 16"),
         (b"Store f.99(1) = 1", "limit of 64 Tuple"),
         (b"".join(b"Store f%d.0(1) = 1\n" % n for n in range(2001)), "limit of 2,000 Funcs"),
-        (b"Produce f.0(0, 1)\n" * 5000, "limit of 4,096 Produce"),
-        (b'Tag t.0() tag = "halide-viz/2 run {}"', "Upgrade halide-viz"),
+        (b"Produce f.0(0, 1)\nStore f.0(0) = 1\n" * 5000, "limit of 4,096 Produce"),
+        (b'Tag t.0() tag = "halide-viz/3 run {}"', "Upgrade halide-viz"),
     ],
     ids=lambda value: str(value)[:20],
 )

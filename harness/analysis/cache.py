@@ -68,6 +68,7 @@ def _simulate(rows: Array, boxes: Array, cache: Cache) -> None:
                 )
                 index = coordinate % fold if fold else coordinate - layout["mins"][dimension]
                 offset += index * layout["strides"][dimension]
+            offset = offset * layout["lanes"] + row["copy"]
             line = (offset * cache.widths[func, row["element"]]) >> _LINE_BITS
             region = owner_of(func, row["element"]) << _REGION_BITS
             cache.misses[func] += not _touch(cache, region | (line & ((1 << _REGION_BITS) - 1)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.native import Array, inline, kernel
-from harness.trace.events import END_PRODUCE, LOAD
+from harness.trace.events import END_PRODUCE, LOAD, WHERE
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_store
 
@@ -74,7 +74,7 @@ def _attribute(rows: Array, flow: Dataflow) -> None:
                 flow.pending_funcs[0] += 1
                 flow.pending_funcs[flow.pending_funcs[0]] = row["func"]
             flow.pending[row["func"]] += 1
-        elif is_store(row["kind"]) or row["kind"] == END_PRODUCE:
+        elif is_store(row["kind"]) or row["kind"] in (END_PRODUCE, WHERE):
             _settle(flow, row["func"])
 
 

@@ -42,8 +42,6 @@ class Figure:
     """What a lesson calls the schedule that wins on it."""
     hidden_if_zero: bool = False
     """A table leaves it out where no row has any."""
-    varies_with_threads: bool = False
-    """Threads that really run at once may give another value each time."""
 
     def value(self, figures: object) -> Any:
         """The value in a run's or a Func's figures, or None where it is unknown."""
@@ -87,9 +85,8 @@ _ROWS = (
     Figure("size", "size", shape),
     Figure("storage", "storage", shape),
     Figure("bounds", "bounds", _ranges, None, MEMORY | GATE),
-    Figure("peak_heap_bytes", "heap", byte_size, "lower", MEMORY | GATE, varies_with_threads=True),
-    Figure("peak_stack_bytes", "stack", byte_size, "lower", MEMORY | GATE,
-           varies_with_threads=True),
+    Figure("peak_heap_bytes", "heap", byte_size, "lower", MEMORY | GATE),
+    Figure("peak_stack_bytes", "stack", byte_size, "lower", MEMORY | GATE),
     Figure("peak_bytes", "peak memory", byte_size, "lower", _TOTALS, best="Least memory"),
     Figure("distance.median", "wait p50", count, None, MEMORY),
     Figure("distance.p95", "wait p95", count, None, MEMORY),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from harness import wording
 from harness.analysis.dataflow import Edge
 from harness.analysis.provenance import Nonfinite
 from harness.analysis.reuse import Distance
@@ -17,11 +16,11 @@ class FuncFigures:
     type: str | None
     inlined: bool
     calls: int | None = None
-    """For an inlined Func: the values that its callers ask of it."""
+    """For an inlined Func: the values that were computed of it."""
     computes: bool | None = None
     """For an inlined Func: it does more than pass a value on, as a wrapper does."""
     may_repeat: bool | None = None
-    """For an inlined Func: it may compute a point more than once, which no trace shows."""
+    """For an inlined Func in a trace of format 1: it may compute a point again, unseen."""
     stores: int | None = None
     loads: int | None = None
     points: int | None = None
@@ -38,6 +37,8 @@ class FuncFigures:
     peak_stack_bytes: int | None = None
     storage: list[int] | None = None
     """The extents of its largest allocation."""
+    lanes: int | None = None
+    """The copies of that storage: inside a vectorized loop, each lane has its own."""
     folded: bool | None = None
     distance: Distance | None = None
     cache_misses: int | None = None
@@ -83,18 +84,6 @@ class Figures:
     """Plain sentences on what the figures show."""
     remarks: list[str] = field(default_factory=list)
     """What else to know before trusting them, such as that Halide enlarged the output."""
-
-    @property
-    def hides_recomputation(self) -> bool:
-        """Then `recomputed` is only what the stored Funcs did again."""
-        return any(own.may_repeat for own in self.funcs.values())
-
-    @property
-    def recomputed_text(self) -> str:
-        """`recomputed` for a table, where it must not make inlining look free."""
-        if not self.hides_recomputation:
-            return wording.count(self.recomputed)
-        return f"≥{self.recomputed:,}" if self.recomputed else wording.UNKNOWN
 
     @property
     def title(self) -> str:

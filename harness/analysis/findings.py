@@ -22,6 +22,7 @@ def describe(figures: Figures, trace: Trace) -> list[str]:
 
 def _largest(figures: Figures, field: str) -> list[tuple[str, FuncFigures]]:
     having = [(name, own) for name, own in figures.funcs.items() if getattr(own, field)]
+    having = [(name, own) for name, own in having if own.computes is not False]
     return sorted(having, key=lambda pair: -getattr(pair[1], field))[:_FUNCS_PER_TOPIC]
 
 
@@ -39,9 +40,10 @@ def _nonfinite(figures: Figures, _: Trace) -> Iterator[str]:
 
 def _recomputation(figures: Figures, trace: Trace) -> Iterator[str]:
     for name, own in _largest(figures, "recomputed"):
-        cause = _cause(trace, trace.func(name))
+        cause = "it is inlined, and so computed afresh at each use"
+        cause = cause if own.inlined else _cause(trace, trace.func(name))
         yield f"{name} is computed {own.recompute_ratio:.3g} times per point: {cause}."
-    if figures.recomputed == 0 and figures.recompute_ratio is not None:
+    if figures.recomputed == 0 and figures.recompute_ratio is not None and figures.complete:
         yield "No value is computed twice."
     for name, own in _largest(figures, "stored_again"):
         if own.recomputed is None:
@@ -76,7 +78,11 @@ def _cause(trace: Trace, func: TracedFunc) -> str:
 
 
 def _inlining(figures: Figures, _: Trace) -> Iterator[str]:
-    hiding = [(name, own.calls) for name, own in figures.funcs.items() if own.may_repeat]
+    hiding = [
+        (name, own.calls)
+        for name, own in figures.funcs.items()
+        if own.may_repeat and own.calls != 0
+    ]
     for name, calls in sorted(hiding, key=lambda pair: -(pair[1] or 0))[:_FUNCS_PER_TOPIC]:
         times = "" if calls is None else f", {wording.plural(calls, 'time')} in all"
         yield f"{name} is inlined: it is computed afresh at each use{times}."
@@ -99,6 +105,8 @@ def _memory(figures: Figures, _: Trace) -> Iterator[str]:
             wait = wait if own.distance.median > 1 else " A value is typically used at once."
         if own.folded:
             yield f"{name} is folded into a sliding window of {held}, {place}.{wait}"
+        elif own.lanes and own.lanes > 1:
+            yield f"{name} is held {held} at a time for each of {own.lanes} lanes, {place}.{wait}"
         elif own.storage and own.points and np.prod(own.storage, dtype=float) >= own.points:
             yield f"{name} is held whole, {place}.{wait}"
         else:
@@ -142,6 +150,7 @@ def _unseen(figures: Figures, trace: Trace) -> Iterator[str]:
         yield "Several threads wrote this trace: figures that need the order of events are unknown."
     if not any(func.note for func in trace.funcs) and figures.peak_bytes is None:
         yield (
-            "Halide's own trace does not show memory, storage layout or inlined Funcs. "
+            "Halide's own trace does not show memory, storage layout or inlined Funcs, which "
+            "may compute values again unseen. "
             "`halide-viz run`, and `record` on a Python script, add them."
         )

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from harness.analysis import inlining
 from harness.analysis.cache import DEFAULT_CACHE_BYTES, LINE_BYTES, Cache
 from harness.analysis.dataflow import Dataflow
 from harness.analysis.figures import Figures, FuncFigures
@@ -18,7 +17,9 @@ from harness.analysis.work import Work
 from harness.errors import BadInput
 from harness.limits import MAX_CACHE_BYTES
 from harness.trace.model import Trace, TracedFunc
+from harness.trace.notes import MemoryNote
 from harness.trace.rows import Chunk
+from harness.trace.schedule import Storage
 
 _Pass = Callable[[Chunk], object]
 
@@ -34,41 +35,32 @@ def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:
     work, flow = Work.of(trace), Dataflow.of(trace)
     reuse = Reuse.of(trace) if in_order and placed else None
     # Only notes tell how storage is folded and laid out.
-    memory = Memory.of(trace) if trace.note.hooked else None
+    memory = Memory.of(trace) if trace.memory else None
     cache = Cache.of(trace, cache_bytes) if memory and reuse and not extern else None
     tasks = Parallelism.of() if tasks_are_known(trace) and (in_order or not trace.tasks) else None
     passes: list[_Pass] = [each.add for each in (work, flow, memory, tasks, reuse, cache) if each]
     _run_passes(trace, passes[:-1], passes[-1:])  # The last is as slow as the rest together.
 
     figures = Figures(trace.name, trace.note.schedule, trace.note.size, not trace.gaps, trace.gaps)
-    stores = [
-        (int(each["first"] + each["recomputed"]), int(each["updates"])) for each in work.counts
-    ]
-    calls, points = inlining.count_calls(trace, stores), work.points(trace)
+    points = work.points(trace)
     for func in trace.funcs:
         own = figures.funcs[func.name] = FuncFigures(func.role, func.type_name, func.inlined)
         if func.inlined:
-            own.calls, own.computes = calls[func.name], inlining.computes(func)
-            own.may_repeat = inlining.may_repeat(func)
+            _add_evaluations(own, func, work, points[func.index])
             continue
         _add_work(own, func, work, points[func.index])
         if reuse and func.stores and func.loads is not None:
             _add_reuse(own, func, reuse, whole=not trace.gaps)
-        if memory and func.role == "func":
-            _add_memory(own, func, memory)
+        if memory and func.storage:
+            _add_memory(own, func, func.storage, memory)
         if cache:
             own.cache_misses = int(cache.misses[func.index])
 
     _add_totals(figures, trace, work)
     if reuse:
         figures.distance = summarize(reuse.distances.sum(axis=0))
-    if memory:
-        totals = memory.totals[0]
-        figures.peak_heap_bytes, figures.peak_stack_bytes = (
-            int(totals["peak_heap"]),
-            int(totals["peak_stack"]),
-        )
-        figures.peak_bytes = int(totals["peak"])
+    if trace.memory:
+        _add_total_memory(figures, trace, trace.memory)
     if cache:
         figures.cache_bytes, figures.cache_misses = cache_bytes, int(cache.misses.sum())
     if tasks_are_known(trace):
@@ -113,6 +105,17 @@ def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> No
             own.recompute_ratio = 1 + own.recomputed / int(counts["first"])
 
 
+def _add_evaluations(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> None:
+    own.calls, own.computes = func.calls, func.computes
+    own.may_repeat = func.computes and getattr(func.note, "may_repeat", False)
+    counts = work.counts[func.index]
+    # Format 1 has calls and no evaluations.
+    if func.calls == counts["first"] + counts["recomputed"] and not func.unplaced:
+        own.points, own.bounds, own.recomputed = points, func.bounds, int(counts["recomputed"])
+        if counts["first"]:
+            own.recompute_ratio = 1 + own.recomputed / int(counts["first"])
+
+
 def _add_reuse(own: FuncFigures, func: TracedFunc, reuse: Reuse, whole: bool) -> None:
     own.distance = summarize(reuse.distances[func.index])
     # A cut trace lacks the loads to come.
@@ -121,12 +124,26 @@ def _add_reuse(own: FuncFigures, func: TracedFunc, reuse: Reuse, whole: bool) ->
         own.unused = func.stores - int(reuse.used[func.index]) - for_the_caller
 
 
-def _add_memory(own: FuncFigures, func: TracedFunc, memory: Memory) -> None:
+def _add_memory(own: FuncFigures, func: TracedFunc, storage: Storage, memory: Memory) -> None:
     holder = memory.funcs[func.index]
-    own.peak_heap_bytes, own.peak_stack_bytes = int(holder["peak_heap"]), int(holder["peak_stack"])
-    if holder["largest"]:
+    own.peak_heap_bytes, own.peak_stack_bytes = storage.heap_bytes, storage.stack_bytes
+    if holder["largest"] and own.peak_bytes != 0:
         own.storage = holder["extents"][: func.dimensions].tolist()
-        own.folded = bool(holder["folded"])
+        own.lanes, own.folded = storage.lanes, bool(holder["folded"])
+
+
+def _add_total_memory(figures: Figures, trace: Trace, note: MemoryNote) -> None:
+    """The note takes a branch that depends on data to be run. The trace shows if it never was."""
+    skipped = [
+        figures.funcs[func.name]
+        for func in trace.funcs
+        if figures.funcs[func.name].peak_bytes and not func.realized and not trace.gaps
+    ]
+    for own in skipped:
+        own.peak_heap_bytes = own.peak_stack_bytes = 0
+    if not skipped:
+        figures.peak_heap_bytes, figures.peak_stack_bytes = note.heap_bytes, note.stack_bytes
+        figures.peak_bytes = note.total_bytes
 
 
 def _total(figures: Iterable[int | None]) -> int | None:
@@ -141,14 +158,18 @@ def _add_totals(figures: Figures, trace: Trace, work: Work) -> None:
     if not stored:
         return
     figures.stores = _total(each.stores for each in stored)
-    figures.points = _total(each.points for each in stored)
-    figures.recomputed = _total(each.recomputed for each in stored)
     figures.updates = _total(each.updates for each in stored)
     figures.unused = _total(each.unused for each in stored if each.stores != 0)
+    inlined = [each for each in figures.funcs.values() if each.computes]
+    computed = [*stored, *(each for each in inlined if each.points is not None)]
+    figures.points = _total(each.points for each in computed)
+    # Halide's own trace does not show inlined Funcs, and so what they compute again.
     if any(func.note for func in trace.funcs):
-        figures.inlined_calls = _total(own.calls for own in figures.funcs.values() if own.computes)
-    first = int(work.counts["first"].sum())
-    if figures.recomputed is not None and first and not figures.hides_recomputation:
+        figures.inlined_calls = _total(each.calls for each in inlined)
+        if not any(each.may_repeat for each in inlined):
+            figures.recomputed = _total(each.recomputed for each in computed)
+    first = int(work.counts["first"][[func.computes for func in trace.funcs]].sum())
+    if figures.recomputed is not None and first:
         figures.recompute_ratio = 1 + figures.recomputed / first
     if figures.stores:
         figures.vector_share = int(work.counts["vector_stores"].sum()) / figures.stores

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.native import Array, inline, kernel
+from harness.analysis.storage import lanes_with_storage
+from harness.native import Array, Record, inline, kernel, widen
 from harness.trace.events import BEGIN_REALIZATION, LOAD
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_store
@@ -33,32 +34,41 @@ class LastStores(NamedTuple):
 
     clock: Array
     stored_at: Array
-    """Negative once the value has been loaded."""
+    """By cell and copy. Negative once the value has been loaded."""
+    copies: int
     realized_at: Array
     """For each Func: values older than this belong to storage that is gone."""
     memoized: Array
 
     @staticmethod
     def of(trace: Trace) -> LastStores:
+        copies = max(map(lanes_with_storage, trace.funcs), default=1)
         return LastStores(
             np.zeros(1, np.int64),
-            np.zeros(trace.cells.size, np.int64),
+            np.zeros(trace.cells.size * copies, np.int64),
+            copies,
             np.zeros(len(trace.funcs), np.int64),
             np.array([bool(func.note and func.note.memoized) for func in trace.funcs], bool),
         )
 
 
 @inline
-def follow(last: LastStores, kind: int, func: int, cell: int) -> int:
+def _slot(last: LastStores, row: Record) -> int:
+    return widen(row["cell"]) * last.copies + min(widen(row["copy"]), last.copies - 1)
+
+
+@inline
+def follow(last: LastStores, row: Record) -> int:
     """Take one row. Returns 0, or for a load of a stored value its distance, negative if the
     value has been loaded before.
     """
+    kind, func, cell = row["kind"], row["func"], _slot(last, row)
     if kind == BEGIN_REALIZATION and not last.memoized[func]:
         last.realized_at[func] = last.clock[0]
     if kind != LOAD and not is_store(kind):
         return 0
     last.clock[0] += 1
-    if cell < 0:
+    if row["cell"] < 0:
         return 0
     if kind != LOAD:
         last.stored_at[cell] = last.clock[0]
@@ -95,8 +105,8 @@ def _measure(rows: Array, last: LastStores, distances: Array, used: Array, stand
     for row in rows:
         func = row["func"]
         if is_store(row["kind"]) and row["cell"] >= 0:
-            standing[func] += last.stored_at[row["cell"]] <= 0
-        distance = follow(last, row["kind"], func, row["cell"])
+            standing[func] += last.stored_at[_slot(last, row)] <= 0
+        distance = follow(last, row)
         if distance:
             used[func] += distance > 0
             standing[func] -= distance > 0

@@ -13,6 +13,7 @@ LAYOUT = np.dtype(
         ("dimensions", "i8"),
         ("external", "?"),  # An input or output: its layout is given, not allocated.
         ("points", "i8"),
+        ("lanes", "i8"),  # Each has a copy, and they are innermost in memory.
         ("order", "i8", MAX_DIMENSIONS),
         ("alignments", "i8", MAX_DIMENSIONS),
         ("constants", "i8", MAX_DIMENSIONS),
@@ -26,17 +27,21 @@ LAYOUT = np.dtype(
 
 
 def allocated_extents(func: TracedFunc) -> list[int]:
-    """For each dimension, its constant extent in memory, or 0."""
-    extents, dimensions = func.note.allocated_extents if func.note else [], func.dimensions or 0
+    """For each dimension, its constant extent in memory, or 0. With a copy for each lane, one's."""
+    extents, dimensions = func.storage.extents if func.storage else [], func.dimensions or 0
     known = len(extents) == dimensions and all(0 <= extent < 2**31 for extent in extents)
     return extents if known else [0] * dimensions
+
+
+def lanes_with_storage(func: TracedFunc) -> int:
+    return min(max(func.storage.lanes, 1), 256) if func.storage else 1
 
 
 def layouts(trace: Trace) -> Array:
     found = np.zeros(len(trace.funcs), LAYOUT)
     for func, layout in zip(trace.funcs, found, strict=True):
         dimensions, note, buffer = func.dimensions or 0, func.note, func.buffer
-        layout["dimensions"] = dimensions
+        layout["dimensions"], layout["lanes"] = dimensions, lanes_with_storage(func)
         layout["order"], layout["alignments"] = range(MAX_DIMENSIONS), 1
         layout["constants"][:dimensions] = allocated_extents(func)
         if buffer and len(buffer.mins) == len(buffer.strides) == dimensions:

@@ -27,7 +27,7 @@ def exit_code(runs: Sequence[Run]) -> int:
 
 
 def mention_unread(found: Runs) -> None:
-    if found.count > len(found.traces):
+    if found.count > len(found.traces) + found.untraceable:
         tell(
             f"Read the first {len(found.traces):,} of {found.count:,} runs. "
             "--max-runs raises this limit."

@@ -94,11 +94,11 @@ def _kind(array: Array | None) -> str:
 
 def first_divergence(expected: Trace, actual: Trace, tolerance: float | None) -> str | None:
     """The first Func, producers first, that ends up with other values at points that both use."""
-    theirs = {func.name: func for func in expected.funcs if func.stores}
+    theirs = {func.name: func for func in expected.funcs if func.stores or func.calls}
     for func in actual.funcs:
         other = theirs.get(func.name)
         if (
-            func.stores
+            (func.stores or func.calls)
             and other
             and (other.types, other.dimensions) == (func.types, func.dimensions)
         ):
@@ -116,7 +116,7 @@ def _final_values(trace: Trace, func: TracedFunc, element: int) -> tuple[Array, 
     stores = trace.stores(func.name, element)
     points, last = np.unique(_as_keys(stores.coordinates)[::-1], return_index=True)
     values = stores.values[::-1][last]
-    if func.role == "output":
+    if func.role == "output" or func.inlined:
         return points, values
     used = np.isin(points, _as_keys(trace.loads(func.name, element).coordinates))
     return points[used], values[used]

@@ -21,9 +21,9 @@ from harness.runs.run import Run
 from harness.spec.request import Request
 from harness.trace.events import LOAD
 from harness.trace.model import STORE_KINDS, Trace, TracedFunc
-from harness.trace.notes import FuncNote
+from harness.trace.schedule import ScheduledFunc
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass
@@ -47,8 +47,6 @@ class Baseline:
 def baseline_of(run: Run, request: Request, source: str | None) -> Baseline:
     figures, trace, file = run.figures, run.trace, run.variant.origin.path
     gated = figures_for(Use.GATE)
-    if trace.interleaved:
-        gated = [figure for figure in gated if not figure.varies_with_threads]
     order, stores, loads = _orders(trace)
     return Baseline(
         FORMAT,
@@ -77,7 +75,7 @@ def baseline_of(run: Run, request: Request, source: str | None) -> Baseline:
 
 def _directives(func: TracedFunc) -> dict[str, Any]:
     """What a schedule can change with no effect on a small trace of one thread."""
-    note = func.note or FuncNote(func.name)
+    note = func.note or ScheduledFunc(func.name)
     reordered = note.storage_order != sorted(note.storage_order)
     return {"storage_order": note.storage_order if reordered else None, "races": note.races or None}
 
@@ -128,9 +126,9 @@ def read_baseline(path: Path) -> Baseline:
         document = json.loads(path.read_bytes())
         if not isinstance(document, dict) or "halide" not in document:
             raise OtherJson(f"{path} is not a baseline: it names no version of Halide.")
-        if document.get("format", FORMAT) != FORMAT:
+        if document.get("format", FORMAT) not in (1, FORMAT):
             raise BadInput(
-                f"{path} has format {document['format']}, and this halide-viz reads format "
+                f"{path} has format {document['format']}, and this halide-viz reads up to "
                 f"{FORMAT}. Upgrade halide-viz."
             )
         return msgspec.convert(document, Baseline)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from harness import wording
 from harness.analysis.figure_table import FIGURES
+from harness.gate import format1
 from harness.gate.baselines import Baseline
 from harness.gate.fingerprints import Fingerprint
 
@@ -56,6 +57,8 @@ def _spell(value: Any) -> str:
 
 
 def changes_between(old: Baseline, new: Baseline) -> list[Change]:
+    if old.format == 1:
+        old, new = format1.comparable(old, new)
     found = []
     if old.size != new.size:
         found.append(

@@ -68,7 +68,7 @@ class Gate:
         self._scope = Scope(pipelines, self._given)
 
     def check(self, allow_improvements: bool, margin: float) -> Verdicts:
-        results = self._measure()
+        results = self._measure(accepting=False)
         for result in results:
             if result.old and result.new and result.changes:
                 allowed = acceptable(result.changes, allow_improvements, margin)
@@ -81,7 +81,7 @@ class Gate:
         return Verdicts([*results, *self._unclaimed(removing=False)], self._accept_command())
 
     def accept(self) -> Verdicts:
-        results = self._measure()
+        results = self._measure(accepting=True)
         for result in results:
             old, new = result.old, result.new
             # Floats that moved only in their last bits are no reason for a diff.
@@ -102,19 +102,19 @@ class Gate:
                     result.path.parent.rmdir()
         return Verdicts(results, self._accept_command())
 
-    def _measure(self) -> list[BaselineResult]:
+    def _measure(self, accepting: bool) -> list[BaselineResult]:
         """Trace each schedule, and find what moved since its baseline."""
         results: list[BaselineResult] = []
         with Workers() as workers:
             self._scope.claim_paths(workers, self._request)
             paths = list(self._scope.claimed)
             self._on_progress("Tracing", 0, len(paths))
-            for result in workers.each(lambda path: self._trace(workers, path), paths):
+            for result in workers.each(lambda path: self._trace(workers, path, accepting), paths):
                 results.append(result)
                 self._on_progress("Tracing", len(results), len(paths))
         return results
 
-    def _trace(self, workers: Workers, path: Path) -> BaselineResult:
+    def _trace(self, workers: Workers, path: Path, accepting: bool) -> BaselineResult:
         variant, folder = self._scope.claimed[path]
         old, file = folder.baselines.get(path), variant.origin.path
         result = BaselineResult(variant.title, path, "same" if old else "missing", old=old)
@@ -131,11 +131,17 @@ class Gate:
                 )
             )
         request = self._request_for(old)
-        run = trace_variant(workers, variant, request, keep_outputs=True)
-        if run.error:
-            return result.fail(run.error)
-        result.new = baseline_of(run, request, folder.source_of(file))
-        result.changes = changes_between(old, result.new) if old else []
+        # Format 1 is compared as it was traced, and `accept` then traces it as today.
+        is_old = old is not None and old.format == 1
+        requests = [replace(request, probes_inlined=False)] if is_old else []
+        for each in requests if is_old and not accepting else [*requests, request]:
+            run = trace_variant(workers, variant, each, keep_outputs=True)
+            if run.error:
+                return result.fail(run.error)
+            new = baseline_of(run, request, folder.source_of(file))
+            if old and not result.new:
+                result.changes = changes_between(old, new)
+            result.new = new
         return result
 
     def _request_for(self, old: Baseline | None) -> Request:

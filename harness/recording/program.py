@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import importlib.util
 import io
+import json
 import os
+import pickle
 import shlex
 import subprocess
 import sys
@@ -15,9 +16,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from harness import wording
 from harness.errors import BadInput
 from harness.limits import Limits
+from harness.recording.journal import Journal
+from harness.spec.declare import Algorithm
+from harness.spec.origin import Origin
+from harness.spec.request import Request
+from harness.subject.nodes import blank_pipeline
+from harness.subject.serialized import encode
+from harness.trace.model import Trace
+from harness.trace.names import plain_names
 from harness.trace.runs import Runs, read_runs
+from harness.workers.jobs import Job
+from harness.workers.pool import Workers
 from harness.workers.processes import kill_tree
 
 
@@ -26,30 +38,66 @@ def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, i
     # Each run has a budget, and what is past it costs no memory, so the stream needs no limit.
     limits = replace(limits, trace_bytes=sys.maxsize)
     with tempfile.TemporaryDirectory(prefix="halide-viz-") as folder:
-        # A path, and not a descriptor, so that the program's own child processes can open it.
-        path = Path(folder, "trace")
-        if sys.platform == "win32":  # No FIFOs: read the file once the program is done.
-            path.touch()
-            with _program(command, path, limits, quiet) as program:
-                status = program.wait()
-            with path.open("rb") as stream:
-                return read_runs(stream, limits), status
-        os.mkfifo(path)
-        reading = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        with open(reading, "rb") as stream, path.open("wb") as held_open:  # noqa: PTH123
-            os.set_blocking(reading, True)
-            with _program(command, path, limits, quiet) as program:
-
-                def close_after_exit() -> None:
-                    program.wait()
-                    held_open.close()
-
-                closer = threading.Thread(target=close_after_exit, daemon=True)
-                closer.start()
-                runs = _read_to_the_end(stream, limits)
-                status = program.wait()
-                closer.join()
+        journal = Journal(Path(folder))
+        journal.begin(encode(blank_pipeline()), limits.runs)
+        runs, status = _run_program(command, Path(folder, "trace"), limits, quiet)
+        names = journal.names()
+        wanted = names[: limits.runs - len(runs.traces)]
+        with Workers() as workers:
+            traced = workers.each(lambda name: _trace(workers, journal, name, limits), wanted)
+            for number, trace in enumerate(traced, runs.count + 1):
+                if trace:
+                    trace.number = number
+                    runs.traces.append(trace)
+                else:
+                    runs.untraceable += 1
+        runs.count += len(names)
     return runs, status if status >= 0 else 128 - status
+
+
+def _trace(workers: Workers, journal: Journal, name: str, limits: Limits) -> Trace | None:
+    """Run a Python script's pipeline again, in a worker. What it prints there is a repeat."""
+    run, traces = journal.read(name), list[Trace]()
+    (title,) = plain_names([run.name]).values()
+    origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, run.packed)))
+    job = Job("trace", origin, "default", Request(tuple(run.size), limits=limits))
+    outcome = workers.run(job, lambda stream: traces.extend(read_runs(stream, limits).traces))
+    if not traces:
+        reason = wording.printable(str(outcome.error))
+        print(f"halide-viz: {run.packed.caption}: cannot trace {title}: {reason}", file=sys.stderr)
+        return None
+    traces[0].note.schedule = None
+    return traces[0]
+
+
+def _run_program(
+    command: Sequence[str], path: Path, limits: Limits, quiet: bool
+) -> tuple[Runs, int]:
+    """Read what Halide itself writes, for the programs that are not Python scripts.
+
+    They get a path, and not a descriptor, so that their own child processes can open it.
+    """
+    if sys.platform == "win32":  # No FIFOs: read the file once the program is done.
+        path.touch()
+        with _program(command, path, quiet) as program:
+            status = program.wait()
+        with path.open("rb") as stream:
+            return read_runs(stream, limits), status
+    os.mkfifo(path)
+    reading = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    with open(reading, "rb") as stream, path.open("wb") as held_open:  # noqa: PTH123
+        os.set_blocking(reading, True)
+        with _program(command, path, quiet) as program:
+
+            def close_after_exit() -> None:
+                program.wait()
+                held_open.close()
+
+            closer = threading.Thread(target=close_after_exit, daemon=True)
+            closer.start()
+            runs = _read_to_the_end(stream, limits)
+            closer.join()
+            return runs, program.wait()
 
 
 def _read_to_the_end(stream: io.BufferedReader, limits: Limits) -> Runs:
@@ -62,24 +110,24 @@ def _read_to_the_end(stream: io.BufferedReader, limits: Limits) -> Runs:
 
 
 @contextmanager
-def _program(
-    command: Sequence[str], trace: Path, limits: Limits, quiet: bool
-) -> Iterator[subprocess.Popen[bytes]]:
-    libraries = {
-        str(Path(spec.origin).parents[1])
-        for name in ("llvmlite", "flatbuffers", "filelock")
-        if (spec := importlib.util.find_spec(name)) and spec.origin
-    }
+def _program(command: Sequence[str], trace: Path, quiet: bool) -> Iterator[subprocess.Popen[bytes]]:
     python_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
-    environment = os.environ | {
+    tracing = {
         "HL_TRACE_FILE": str(trace),
         "HL_JIT_TARGET": f"{os.environ.get('HL_JIT_TARGET') or 'host'}-trace_all",
         "HL_NUM_THREADS": "1",
-        "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
-        "HALIDE_VIZ_LIBRARIES": os.pathsep.join(libraries),
-        "HALIDE_VIZ_LOCK": str(trace.with_name("lock")),
-        "HALIDE_VIZ_RUNS": str(limits.runs),
     }
+    environment = (
+        os.environ
+        | tracing
+        | {
+            "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
+            "HALIDE_VIZ_JOURNAL": str(trace.parent),
+            "HALIDE_VIZ_CHANGED": json.dumps(
+                {k: (os.environ.get(k), v) for k, v in tracing.items()}
+            ),
+        }
+    )
     try:
         program = subprocess.Popen(command, stdout=2 if quiet else None, env=environment)
     except OSError as error:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import pickle
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Union
 
 from harness.errors import BadInput
 from harness.runs.jobs import run_job
@@ -15,14 +17,21 @@ from harness.spec.request import Request
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
-PipelineLike = str | os.PathLike[str] | Algorithm
-"""A gallery name, `my.py`, `my.py:name`, or what `@harness.pipeline` returned."""
+if TYPE_CHECKING:
+    import halide as hl
+
+PipelineLike = Union[str, os.PathLike[str], Algorithm, "hl.Func", "hl.Pipeline"]
+"""A gallery name, `my.py`, `my.py:name`, what `@harness.pipeline` returned, or Halide's own."""
 
 
 def locate(pipeline: PipelineLike) -> Origin:
+    if isinstance(pipeline, str | os.PathLike):
+        return find_origin(os.fspath(pipeline))
     if isinstance(pipeline, Algorithm):
         return origin_of(pipeline)
-    return find_origin(os.fspath(pipeline))
+    from harness.subject.unpacking import pack_as_it_stands
+
+    return Origin(pickled=pickle.dumps(pack_as_it_stands(pipeline)))
 
 
 def list_pipelines(workers: Workers, origin: Origin, request: Request) -> list[PipelineInfo]:

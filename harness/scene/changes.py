@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.analysis.memory import NO_FUNC
 from harness.analysis.reuse import LastStores, follow
-from harness.analysis.storage import allocated_extents
+from harness.analysis.storage import allocated_extents, lanes_with_storage
 from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
 from harness.native import Array, Record, inline, kernel, widen, with_room
 from harness.scene.clock import NO_WORKER
@@ -156,6 +156,8 @@ def _describe(func: TracedFunc, state: Record) -> None:
 
 def _moduli(func: TracedFunc) -> list[int]:
     """The extents of storage in which points take each other's place, or none if none do."""
+    if lanes_with_storage(func) > 1:
+        return []
     pairs = list(zip(allocated_extents(func), func.extents, strict=False))
     moduli = [min(constant or extent, extent) for constant, extent in pairs]
     return moduli if moduli != func.extents and math.prod(moduli) <= 16 * func.cells else []
@@ -177,7 +179,7 @@ def _replay(
         kind, cell = row["kind"], row["cell"]
         distance = 0
         if len(replay.last_stores.stored_at):
-            distance = abs(follow(replay.last_stores, kind, row["func"], cell))
+            distance = abs(follow(replay.last_stores, row))
         if kind == LOAD or is_store(kind):
             if cell >= 0 and replay.spot_of_cell[cell] != NOT_DRAWN:
                 _access(row, step, workers[at], distance, replay, changes)

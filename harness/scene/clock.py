@@ -12,7 +12,7 @@ from harness.native import Array, Record, inline, kernel
 from harness.scene.theme import WORKERS
 from harness.trace.events import BEGIN_TASK, END_TASK, LOAD, UPDATE
 from harness.trace.model import Trace
-from harness.trace.rows import Chunk, is_store
+from harness.trace.rows import Chunk, is_evaluation, is_store
 
 NO_WORKER = -1
 _STAGES = 16  # Later updates of a Func are timed together.
@@ -112,7 +112,7 @@ def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
             step_end = (step * timing.ticks + timing.steps - 1) // timing.steps
             step_end += (1 << 60) * (step > timing.steps)
         steps[at] = step
-        if row["kind"] == LOAD:
+        if row["kind"] == LOAD or is_evaluation(row["kind"]):
             if row["lanes"]:
                 now["time"] += timing.read_ticks
             elif at:

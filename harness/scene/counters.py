@@ -29,7 +29,6 @@ def counters_of(scene: Scene) -> list[Counter]:
     def running(ink: Literal["store", "load", "waste"], field: str, label: str) -> Counter:
         # Where the total is unknown, a count of 0 would claim too much.
         total, known = int(steps[field][-1]), getattr(figures, field) is not None
-        known &= field != "recomputed" or not figures.hides_recomputation
         if not known and not total:
             return Counter(ink, field, None, field, wording.UNKNOWN)
         label = field if known else label

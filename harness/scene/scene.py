@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from harness.analysis.figures import Figures
-from harness.analysis.memory import ENTRY, Memory
+from harness.analysis.memory import Memory
 from harness.native import Array
 from harness.scene.changes import ChangeRecorder
 from harness.scene.clock import NO_WORKER, Clock, Timing
@@ -88,7 +88,7 @@ def build_scene(
         replayed = thread.submit(lambda: None)
         for chunk in trace.rows:
             steps, workers = clock.add(chunk)
-            entries = memory.add(chunk) if trace.note.hooked else np.zeros(0, ENTRY)
+            entries = memory.add(chunk)
             progress.add(chunk, steps, workers, entries)
             replayed.result()
             replayed = thread.submit(changes.add, chunk, steps, workers, entries)

@@ -69,6 +69,8 @@ class Algorithm:
         self.output_size = output_size
         self.time_size = time_size
         self.cache = cache
+        self.packed: Any = None
+        """In place of the function, the `PortablePipeline` of one that came already built."""
         self.variants: list[Variant] = []
         self.schedules: dict[str, Callable[..., Any]] = {}
         # A Generator with no name of its own is registered under its module's and its class's.
@@ -81,6 +83,12 @@ class Algorithm:
         # `@hl.generator` returns an empty subclass of the class that the user wrote.
         written = function.__bases__[0] if isinstance(function, type) else function
         self.code = Code.of(written)
+
+    @staticmethod
+    def of_built(name: str, packed: object) -> Algorithm:
+        algorithm = Algorithm(_nothing)
+        algorithm.name, algorithm.code, algorithm.packed = name, Code(), packed
+        return algorithm
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the pipeline function, as if it were not decorated."""
@@ -118,6 +126,10 @@ class Algorithm:
                 chosen[key] = value
             self.variants.append(Variant(",".join(labels), name, Code.of(function), chosen))
         return function
+
+
+def _nothing() -> None:
+    pass
 
 
 def _labels(values: Sequence[Any]) -> list[str]:

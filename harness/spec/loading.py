@@ -73,7 +73,7 @@ def variants_of(algorithm: Algorithm) -> list[Variant]:
         return algorithm.variants
     if isinstance(algorithm.function, type):
         return [Variant("default", "default", Code(algorithm.code.doc))]
-    return [Variant("default", "default", Code("Halide's default schedule: everything inlined."))]
+    return [Variant("default", "default", Code("Whatever the pipeline itself schedules."))]
 
 
 def default_params(algorithm: Algorithm) -> dict[str, object]:

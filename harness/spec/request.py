@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Set
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -33,7 +32,7 @@ class Request:
     time_size: tuple[int, ...] | None = None
     tolerance: float | None = None
     """For floats in a comparison. By default it follows their type and their reductions."""
+    probes_inlined: bool = True
+    """Off only to check a baseline of format 1: probes reorder the loads within a statement."""
     note_files: bool = False
     """Fill the outcome's `files_read`."""
-    at_root: Set[str] = frozenset()
-    """In place of the variant's schedule, compute these Funcs at the root."""

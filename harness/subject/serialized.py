@@ -1,122 +1,244 @@
-"""Reads the FlatBuffer that `hl.serialize_pipeline` writes, by the field names of its schema."""
+"""Reads and writes the FlatBuffer of a serialized pipeline, by the names in Halide's schema.
+
+A Node is never changed: `replace` gives a new one. `encode` writes only the new Nodes, and points
+them into a copy of the bytes that the others were read from.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
+import flatbuffers
 from flatbuffers import number_types
 from flatbuffers.table import Table
 
-# The fields that are read and those before them. A union takes two slots, the first for its type.
-_SLOTS = {
-    "Pipeline": "funcs outputs _ _ _ _ _ buffers",
-    "Func": "name _ types _ _ args schedule pure updates _ _ extern_arguments extern_name",
-    "Type": "code bits",
-    "FuncSchedule": "store_level compute_level hoist_level storage _ _ wrappers memory_type "
-    "memoized asynchronous ring_buffer _",
-    "LoopLevel": "func _ var",
-    "StorageDim": "var alignment _",
-    "Wrapper": "caller func",
-    "ExternArgument": "kind func buffer _ _ image",
-    "Definition": "_ predicate _ values _ args _ schedule specializations",
-    "Specialization": "_ _ definition",
-    "StageSchedule": "_ splits loops prefetches _ _ _ races",
-    "Split": "old outer inner factor _ _ tail kind",
-    "Loop": "var for_type",
-    "Buffer": "_ name _ _ dimensions",
-    "BufferDimension": "min extent stride",
-    "IntImm": "value",
-    "Unary": "a _",
-    **dict.fromkeys(("Add", "Sub", "Mul", "Binary"), "a _ b _"),
-    "Select": "a _ b _ c _",
-    "Let": "name a _ b _",
-    "Call": "name args _ call_type _ element buffer _ type",
-    "Variable": "name",
-    "Leaf": "",
+_BINARY = "Add Sub Mul Div Mod Min Max EQ NE LT LE GT GE And Or".split()  # noqa: SIM905
+_UNIONS = {
+    "Expr": [
+        *("", "IntImm", "UIntImm", "FloatImm", "StringImm", "Cast", "Reinterpret", *_BINARY),
+        *("Not", "Select", "Load", "Ramp", "Broadcast", "Let", "Call", "Variable", "Shuffle"),
+        *("VectorReduce", "UndefinedExpr"),
+    ],
+    "Stmt": ["", "LetStmt", "AssertStmt"],
 }
-_EXPRESSIONS = {
-    1: "IntImm",
-    **dict.fromkeys((5, 6, 22), "Unary"),
-    7: "Add",
-    8: "Sub",
-    9: "Mul",
-    **dict.fromkeys(range(10, 22), "Binary"),
-    23: "Select",
-    27: "Let",
-    28: "Call",
-    29: "Variable",
+_NUMBERS = {
+    "bool": number_types.BoolFlags,
+    "u8": number_types.Uint8Flags,
+    "i32": number_types.Int32Flags,
+    "i64": number_types.Int64Flags,
+    "u64": number_types.Uint64Flags,
+    "f64": number_types.Float64Flags,
 }
-_FIELDS = {table: slots.split() for table, slots in _SLOTS.items()}
+# From halide_ir.fbs. An `Opaque` is a table that is only ever passed on.
+_TABLES = {
+    "Pipeline": "funcs:[Func] output_names:[str] requirements:[Stmt] func_names:[str] "
+    "parameters:[Parameter] external_parameters:[ExternalParameter] buffers:[Buffer] "
+    "halide_version:str serialization_version:str",
+    "Func": "name:str origin_name:str output_types:[Type] required_types:[Type] required_dims:i32 "
+    "args:[str] schedule:FuncSchedule init_def:Definition updates:[Definition] debug_file:str "
+    "output_buffers:[str] extern_arguments:[ExternArgument] extern_name:str extern_mangling:u8 "
+    "extern_device_api:u8 extern_proxy:Expr trace_loads:bool trace_stores:bool "
+    "trace_realizations:bool trace_tags:[str] no_profiling:bool frozen:bool",
+    "FuncSchedule": "store_level:LoopLevel compute_level:LoopLevel hoist_level:LoopLevel "
+    "storage_dims:[StorageDim] bounds:[Bound] estimates:[Bound] wrappers:[Wrapper] memory_type:u8 "
+    "memoized:bool asynchronous:bool ring_buffer:Expr eviction_key:Expr",
+    "LoopLevel": "func:str stage:i32 var:str is_rvar:bool locked:bool",
+    "StorageDim": "var:str alignment:Expr bound:Expr fold_factor:Expr fold_forward:bool",
+    "Bound": "var:str min:Expr extent:Expr modulus:Expr remainder:Expr",
+    "Wrapper": "caller:str func_index:i32",
+    "ExternArgument": "arg_type:u8 func_index:i32 buffer:str expr:Expr image:str",
+    "Definition": "is_init:bool predicate:Expr values:[Expr] args:[Expr] schedule:StageSchedule "
+    "specializations:[Specialization] source_location:str",
+    "Specialization": "condition:Expr definition:Definition failure_message:str",
+    "StageSchedule": "rvars:[ReductionVariable] splits:[Split] dims:[Dim] prefetches:[Prefetch] "
+    "fuse_level:FuseLoopLevel fused_pairs:[Opaque] touched:bool allow_race_conditions:bool "
+    "atomic:bool override_associativity:bool",
+    "ReductionVariable": "var:str min:Expr extent:Expr",
+    "ReductionDomain": "defined:bool domain:[ReductionVariable] predicate:Expr frozen:bool",
+    "Split": "old:str outer:str inner:str factor:Expr exact:bool tail:u8 split_type:u8",
+    "Dim": "var:str for_type:u8 device_api:u8 dim_type:u8 partition:u8",
+    "Prefetch": "name:str at:str source:str offset:Expr strategy:u8 param:str",
+    "FuseLoopLevel": "level:LoopLevel aligned:[str] strategies:[u8]",
+    "Parameter": "defined:bool is_buffer:bool type:Type dimensions:i32 name:str alignment:i32 "
+    "constraints:[BufferConstraint] memory_type:u8",
+    "BufferConstraint": "min:Expr extent:Expr stride:Expr min_estimate:Expr extent_estimate:Expr",
+    "ExternalParameter": "is_buffer:bool type:Type dimensions:i32 name:str",
+    "Buffer": "defined:bool name:str type:Type dimensions:i32 dims:[BufferDimension]",
+    "BufferDimension": "min:i32 extent:i32 stride:i32",
+    "Type": "code:u8 bits:u8 lanes:i32",
+    "AssertStmt": "condition:Expr message:Expr",
+    "IntImm": "value:i64 type:Type",
+    "UIntImm": "value:u64 type:Type",
+    "FloatImm": "value:f64 type:Type",
+    "StringImm": "value:str",
+    **dict.fromkeys(("Cast", "Reinterpret"), "value:Expr type:Type"),
+    **dict.fromkeys(_BINARY, "a:Expr b:Expr"),
+    "Not": "a:Expr",
+    "Select": "condition:Expr true_value:Expr false_value:Expr",
+    "Let": "name:str value:Expr body:Expr",
+    "Call": "name:str args:[Expr] call_type:u8 func_index:i32 value_index:i32 image:str param:str "
+    "type:Type",
+    "Variable": "name:str type:Type param:str image:str domain:ReductionDomain",
+}
+
+
+def _slots(declaration: str) -> dict[str, tuple[int, str]]:
+    """Each field's slot and type. A union takes two slots, the first for its kind."""
+    fields, slot = {}, 0
+    for name, _, declared in (field.partition(":") for field in declaration.split()):
+        fields[name] = slot, declared
+        slot += 2 if declared.strip("[]") in _UNIONS else 1
+    return fields
+
+
+_FIELDS = {table: _slots(declaration) for table, declaration in _TABLES.items()}
 
 
 class Node:
-    """One table of the FlatBuffer."""
+    """One table, with its fields as attributes. A new one has empty fields unless given others."""
 
-    def __init__(self, data: bytes, position: int, kind: str) -> None:
-        self._table = Table(data, position)
-        self.position, self.kind = position, kind
+    def __init__(self, kind: str, stored: Table | None = None, /, **fields: Any) -> None:
+        self.kind, self.stored = kind, stored
+        vars(self).update(fields)
 
-    @staticmethod
-    def root(data: bytes) -> Node:
-        return Node(data, Table(data, 0).Indirect(0), "Pipeline")
+    def __getattr__(self, name: str) -> Any:
+        if name not in _FIELDS.get(self.kind, ()):
+            raise AttributeError(f"{self.kind} has no field {name}")
+        slot, declared = _FIELDS[self.kind][name]
+        value = _read(self.stored, slot, declared) if self.stored else _empty(declared)
+        setattr(self, name, value)
+        return value
 
-    def _offset(self, field: str, after: int = 0) -> int:
-        return int(self._table.Offset(4 + 2 * (_FIELDS[self.kind].index(field) + after)))
+    def replace(self, **changes: Any) -> Node:
+        kept = {name: getattr(self, name) for name in _FIELDS[self.kind] if name not in changes}
+        return Node(self.kind, **kept, **changes)
 
-    def _number(self, field: str, flags: type) -> int:
-        offset = self._offset(field)
-        return int(self._table.Get(flags, self._table.Pos + offset)) if offset else 0
-
-    def byte(self, field: str) -> int:
-        return self._number(field, number_types.Uint8Flags)
-
-    def integer(self, field: str) -> int:
-        return self._number(field, number_types.Int32Flags)
-
-    def text(self, field: str) -> str:
-        offset = self._offset(field)
-        return str(self._table.String(self._table.Pos + offset).decode()) if offset else ""
-
-    def _child(self, position: int, kind: str) -> Node:
-        return Node(self._table.Bytes, self._table.Indirect(position), kind)
-
-    def child(self, field: str, kind: str) -> Node:
-        return self._child(self._table.Pos + self._offset(field), kind)
-
-    def _positions(self, offset: int, width: int) -> range:
-        start = self._table.Vector(offset) if offset else 0
-        return range(start, start + width * self._table.VectorLen(offset) if offset else 0, width)
-
-    def children(self, field: str, kind: str) -> list[Node]:
-        return [self._child(at, kind) for at in self._positions(self._offset(field), 4)]
-
-    def texts(self, field: str) -> list[str]:
-        return [self._table.String(at).decode() for at in self._positions(self._offset(field), 4)]
-
-    def expression(self, field: str) -> Node:
-        kind = _EXPRESSIONS.get(self.byte(field), "Leaf")
-        return self._child(self._table.Pos + self._offset(field, 1), kind)
-
-    def expressions(self, field: str) -> list[Node]:
-        kinds = (self._table.Bytes[at] for at in self._positions(self._offset(field), 1))
-        positions = self._positions(self._offset(field, 1), 4)
-        return [
-            self._child(at, _EXPRESSIONS.get(kind, "Leaf"))
-            for kind, at in zip(kinds, positions, strict=True)
-        ]
-
-    def constant(self, field: str) -> int | None:
-        """The value of an expression that is an integer literal."""
-        expression = self.expression(field)
-        return expression.integer("value") if expression.kind == "IntImm" else None
+    def operands(self) -> dict[str, Any]:
+        """The fields of an expression that hold an expression, or a list of them."""
+        fields = _FIELDS.get(self.kind, {}).items()
+        return {name: getattr(self, name) for name, (_, declared) in fields if "Expr" in declared}
 
     def walk(self) -> Iterator[Node]:
-        """This expression and all those inside it."""
+        """This expression and all those inside it, from left to right."""
         waiting = [self]
         while waiting:
             node = waiting.pop()
             yield node
-            if node.kind == "Call":
-                waiting += node.expressions("args")[::-1]
+            for operand in reversed(node.operands().values()):
+                waiting += operand[::-1] if isinstance(operand, list) else [operand]
+
+    def rebuilt(self, change: Callable[[Node], Node]) -> Node:
+        """This expression with `change` applied to each part, innermost first."""
+        operands = {
+            name: [each.rebuilt(change) for each in operand]
+            if isinstance(operand, list)
+            else operand.rebuilt(change)
+            for name, operand in self.operands().items()
+        }
+        return change(self.replace(**operands) if operands else self)
+
+    @property
+    def constant(self) -> int | None:
+        """The value of an expression that is an integer literal."""
+        return self.value if self.kind in ("IntImm", "UIntImm") else None
+
+
+def decode(data: bytes) -> Node:
+    return Node("Pipeline", Table(data, Table(data, 0).Indirect(0)))
+
+
+def _empty(declared: str) -> Any:
+    if declared.startswith("["):
+        return []
+    if declared in _NUMBERS or declared == "str":
+        return 0 if declared in _NUMBERS else ""
+    return Node("UndefinedExpr" if declared == "Expr" else declared)
+
+
+def _read(table: Table, slot: int, declared: str) -> Any:
+    element = declared.strip("[]")
+
+    def positions(slot: int, width: int) -> range:
+        offset = table.Offset(4 + 2 * slot)
+        if not offset:
+            return range(0)
+        start = table.Vector(offset) if element != declared else table.Pos + offset
+        return range(
+            start, start + width * (table.VectorLen(offset) if element != declared else 1), width
+        )
+
+    def child(kind: str, position: int) -> Node:
+        return Node(kind, Table(table.Bytes, table.Indirect(position)))
+
+    values: list[Any]
+    if flags := _NUMBERS.get(element):
+        values = [table.Get(flags, at) for at in positions(slot, flags.bytewidth)]
+    elif element == "str":
+        values = [table.String(at).decode() for at in positions(slot, 4)]
+    elif element in _UNIONS:
+        kinds = (_UNIONS[element][table.Bytes[at]] for at in positions(slot, 1))
+        values = [*map(child, kinds, positions(slot + 1, 4))]
+    else:
+        values = [child(element, at) for at in positions(slot, 4)]
+    return values if element != declared else values[0] if values else _empty(declared)
+
+
+def encode(pipeline: Node) -> bytes:
+    if pipeline.stored:
+        return bytes(pipeline.stored.Bytes)
+    writer = _Writer()
+    writer.builder.Finish(writer.table(pipeline), b"HLDE")
+    return bytes(writer.builder.Output())
+
+
+class _Writer:
+    """FlatBuffers are built back to front, and an offset is a distance from the end."""
+
+    def __init__(self) -> None:
+        self.builder = flatbuffers.Builder()
+        self._copies: dict[int, int] = {}
+
+    def table(self, node: Node) -> int:
+        if node.stored:
+            return self._copy_of(node.stored.Bytes) - int(node.stored.Pos)
+        slots: list[tuple[int, Any, Any]] = []
+        for name, (slot, declared) in _FIELDS.get(node.kind, {}).items():
+            value, union = getattr(node, name), _UNIONS.get(declared.strip("[]"))
+            if union and isinstance(value, list):
+                slots.append(
+                    (slot, None, self._offset([union.index(v.kind) for v in value], "[u8]"))
+                )
+            elif union:
+                slots.append((slot, _NUMBERS["u8"], union.index(value.kind)))
+            flags = _NUMBERS.get(declared)
+            slots.append(
+                (slot + bool(union), flags, value if flags else self._offset(value, declared))
+            )
+        self.builder.StartObject(slots[-1][0] + 1 if slots else 0)
+        for slot, flags, value in slots:
+            if flags:
+                self.builder.PrependSlot(flags, slot, value, 0)
             else:
-                waiting += [node.expression(part) for part in "cba" if part in _FIELDS[node.kind]]
+                self.builder.PrependUOffsetTRelativeSlot(slot, value, 0)
+        return int(self.builder.EndObject())
+
+    def _offset(self, value: Any, declared: str) -> int:
+        if declared == "str":
+            return int(self.builder.CreateString(value))
+        if declared == "[u8]":
+            return int(self.builder.CreateByteVector(bytes(value)))
+        if not declared.startswith("["):
+            return self.table(value)
+        offsets = [self._offset(each, declared[1:-1]) for each in value]
+        self.builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            self.builder.PrependUOffsetTRelative(offset)
+        return int(self.builder.EndVector())
+
+    def _copy_of(self, data: bytes) -> int:
+        """The offset of the first byte of a file that was read, which is copied in once."""
+        if id(data) not in self._copies:
+            self.builder.Prep(8, 0)
+            self._copies[id(data)] = self.builder.CreateByteVector(data + bytes(-len(data) % 8)) - 4
+        return self._copies[id(data)]

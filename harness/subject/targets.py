@@ -7,6 +7,13 @@ import halide as hl
 _GPU_FEATURES = ("cuda", "opencl", "cl_", "metal", "vulkan", "vk_", "webgpu", "d3d12")
 
 
+def portable() -> hl.Target:
+    """128-bit vectors and strict floats, with which every machine gives the same."""
+    host = hl.get_host_target()
+    features = "-sse41" if host.arch == hl.TargetArch.X86 else ""
+    return hl.Target("-".join([*host.to_string().split("-")[:3], f"strict_float{features}"]))
+
+
 def with_tracing(target: hl.Target) -> hl.Target:
     return hl.Target(f"{target.to_string()}-trace_all")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from harness.limits import MAX_NESTING, Limits
 from harness.native import Array, with_room
 from harness.trace import events as kinds
 from harness.trace import indexing, lanes, notes
+from harness.trace.adapter import format1, masks, stages
 from harness.trace.catalog import Catalog
 from harness.trace.cells import CellTable
 from harness.trace.events import Events, Label
@@ -19,14 +21,20 @@ from harness.trace.model import Trace, TracedFunc
 from harness.trace.names import plain_names
 from harness.trace.rows import ROW, RowSpool
 
-# The tags that the worker's hooks emit, and the coordinates that each event needs.
+_MARKER = re.compile(
+    rf"{notes.PREFIX}\d+ (task|end-task|where|stage|allocate|free)(?: (\d{{1,9}}))?"
+)
+# The kind of each marker, and the fewest coordinates that it has.
 _MARKERS = {
-    notes.tag("task"): kinds.BEGIN_TASK,
-    notes.tag("end-task"): kinds.END_TASK,
-    notes.tag("allocate"): kinds.ALLOCATE,
-    notes.tag("free"): kinds.FREE,
+    "task": (kinds.BEGIN_TASK, 2),
+    "end-task": (kinds.END_TASK, 0),
+    "stage": (kinds.STAGE, 0),
+    "where": (kinds.WHERE, 0),
+    "allocate": (kinds.ALLOCATE, 3),
+    "free": (kinds.FREE, 3),
 }
-_COORDINATES = {kinds.BEGIN_TASK: 2, kinds.END_TASK: 0, kinds.ALLOCATE: 3, kinds.FREE: 3}
+_TASKS = {kinds.BEGIN_TASK: 2, kinds.END_TASK: 0}
+_LAST_STAGE = 255
 
 
 class TraceBuilder:
@@ -37,7 +45,7 @@ class TraceBuilder:
         self._catalog = Catalog()
         self._rows = RowSpool()
         self._cells = CellTable.empty()
-        self._masking = np.zeros(1, lanes.MASKING)
+        self._masking = np.zeros(1, masks.MASKING)
         self._state = indexing.State(
             np.zeros(1, indexing.RUN_STATE),
             np.zeros(1, indexing.FUNC_STATE),
@@ -45,14 +53,16 @@ class TraceBuilder:
             np.zeros(0, np.int32),
             np.zeros(0, np.int64),
         )
-        self._state.run["first_nonfinite"] = -1
+        self._state.run["first_nonfinite"] = self._state.run["suspect"] = -1
         self._prepared = 0
         self._kept_values = self._cut_values = 0
 
     def add(self, events: Events) -> None:
         """Take events that all belong to this run."""
         used = np.ascontiguousarray(events.table["label"])
-        is_tag = [label.kind == kinds.TAG and label.tag not in _MARKERS for label in events.labels]
+        is_tag = [
+            label.kind == kinds.TAG and not _MARKER.fullmatch(label.tag) for label in events.labels
+        ]
         if any(is_tag):
             for number in used[np.array(is_tag)[used]].tolist():
                 self._catalog.read_tag(events.labels[number])
@@ -67,7 +77,8 @@ class TraceBuilder:
             self._index(table, labels, events)
 
     def _resolve(self, label: Label, resolved: np.void) -> None:
-        kind = _MARKERS.get(label.tag, label.kind)
+        marker = _MARKER.fullmatch(label.tag) if label.kind == kinds.TAG else None
+        kind, fewest = _MARKERS[marker[1]] if marker else (label.kind, _TASKS.get(label.kind, 0))
         if kind <= kinds.END_CONSUME:
             func = self._catalog.func_of(label)
             resolved["func"] = func.index
@@ -76,9 +87,14 @@ class TraceBuilder:
                 resolved["element"], resolved["kept_as"] = label.element, value_type.kept_as
                 resolved["read_as"] = value_type.kept_as if label.bits else label.code
                 resolved["is_bool"] = value_type.bits == 1
-        elif kind not in _COORDINATES:
+                resolved["evaluates"] = kind == kinds.STORE and label.tag == notes.EVALUATION_TAG
+                resolved["embedded"] = bool(func.note and func.note.embedded)
+        elif marker and kind in (kinds.STAGE, kinds.WHERE):
+            resolved["func"] = self._catalog.func(label.name).index
+            resolved["stage"] = min(int(marker[2] or 0), _LAST_STAGE)
+        elif not marker and kind not in _TASKS:
             return
-        elif label.dimensions < _COORDINATES[kind]:
+        elif label.dimensions < fewest:
             raise BadInput("The trace is damaged: a task or allocation event lacks its numbers.")
         resolved["kind"], resolved["dimensions"] = kind, label.dimensions
 
@@ -89,15 +105,20 @@ class TraceBuilder:
         self._state = self._state._replace(funcs=states)
         self._masking = with_room(self._masking, len(funcs))
         states["elements"][: len(funcs)] = [max(len(func.types), 1) for func in funcs]
+        states["per_lane"][: len(funcs)] = [bool(f.storage and f.storage.lanes > 1) for f in funcs]
         for func in funcs[self._prepared :]:
             state, masking, note = states[func.index], self._masking[func.index], func.note
             state["least"], state["most"] = np.inf, -np.inf
-            masking["loads"] = masking["stores"] = lanes.MAYBE
-            if note:
-                updates = indexing.UPDATES if len(note.calls) > 1 else indexing.NEVER_UPDATES
-                state["updates"] = indexing.ONLY_UPDATES if note.undefined else updates
-                state["blends"], masking["embedded"] = note.blends, note.embedded
-                state["overshoots"] = note.overshoots
+            if note is None:
+                state["updates"] = stages.MAY_UPDATE
+                masking["loads"] = masking["stores"] = masks.MAYBE
+                continue
+            signs = {"inf": indexing.PLUS, "-inf": indexing.MINUS}
+            state["infinities"] = sum(signs.get(each, 0) for each in set(note.infinities))
+            if isinstance(note, format1.FuncNote):
+                updates = stages.UPDATES if len(note.stages) > 1 else stages.TOLD
+                state["updates"] = stages.ONLY_UPDATES if note.undefined else updates
+                state["blends"], state["overshoots"] = note.blends, note.overshoots
                 masking["loads"], masking["stores"] = note.masks_loads, note.masks_stores
                 masking["period"] = min(max(note.lone_lane_period, 0), 1 << 30)
         self._prepared = len(funcs)
@@ -118,17 +139,21 @@ class TraceBuilder:
         count = int(table["lanes"].sum())
         if count > len(table) or labels["is_bool"].any():
             lanes.unpack(*columns, not self._catalog.run.hooked)
-        lanes.unmask(*columns, self._masking)
+        if self._catalog.version < 2:
+            masks.guess_masks(*columns, self._masking, np.empty(table["lanes"].max(), np.int32))
+        elif labels["dimensions"][labels["kind"] == kinds.STAGE].any():
+            lanes.apply_masks(*columns)
 
         widest = max((func.dimensions or 0 for func in self._catalog.funcs.values()), default=0)
         self._cells = self._cells.with_room(count, widest)
         state, size = self._state, self._cells.size
-        remembered = size + count if indexing.UPDATES in state.funcs["updates"] else 0
+        remembered = size + count if stages.UPDATES in state.funcs["updates"] else 0
         self._state = state._replace(
             stamps=with_room(state.stamps, size + count, size),
             pure_values=with_room(state.pure_values, remembered, size),
         )
-        rows, boxes = np.empty(count, ROW), np.empty(2 * widest * len(table), np.int32)
+        # An event may also close a Produce that Halide skipped.
+        rows, boxes = np.empty(count + len(table), ROW), np.empty(4 * widest * len(table), np.int32)
         count, box_count = indexing.index_events(*columns, self._cells, self._state, rows, boxes)
         if count < 0:
             raise LimitPassed(
@@ -153,6 +178,11 @@ class TraceBuilder:
             func.name = names[func.halide_name]
             self._summarize(func, state)
         _decide_what_was_traced(funcs, states, self.name)
+        if catalog.version == 1:
+            self._complete_format_1(funcs, states)
+        # Without notes, only its updates show that a Func started from an infinity on purpose.
+        starts = states["first_infinite_start"][states["updated"] == 0] - 1
+        nonfinite = [row for row in [int(run["first_nonfinite"]), *starts.tolist()] if row >= 0]
 
         gaps = [*self.gaps]
         if catalog.failure:
@@ -186,14 +216,27 @@ class TraceBuilder:
             cells=self._cells,
             note=catalog.run,
             code=catalog.code,
+            memory=catalog.memory,
             gaps=gaps,
             remarks=remarks,
             tasks=int(run["tasks"]),
             statements=int(run["statements"]),
             interleaved=asynchronous or bool(run["interleaved"]),
-            first_nonfinite=None if run["first_nonfinite"] < 0 else int(run["first_nonfinite"]),
+            first_nonfinite=min(nonfinite, default=None),
             failure=catalog.failure,
         )
+
+    def _complete_format_1(self, funcs: list[TracedFunc], states: Array) -> None:
+        old = [each.note if isinstance(each.note, format1.FuncNote) else None for each in funcs]
+        callers = [
+            (note, int(state["stores"] - state["updated"]), int(state["updated"]))
+            for note, state in zip(old, states, strict=True)
+            if note
+        ]
+        for func in (func for func in funcs if func.inlined):
+            func.calls = format1.count_calls(func.halide_name, callers)
+        if self._catalog.run.hooked:
+            self._catalog.set_memory(format1.follow_memory(self._rows, old))
 
     @staticmethod
     def _summarize(func: TracedFunc, state: np.void) -> None:
@@ -231,7 +274,9 @@ def _decide_what_was_traced(funcs: list[TracedFunc], states: Array, pipeline: st
         loads, stores = int(state["loads"]), int(state["stores"])
         if func.note:
             func.role = func.note.role
-            if not func.inlined:
+            if func.inlined:
+                func.calls = int(state["calls"])
+            else:
                 func.loads = None if func.halide_name in read_unseen else loads
                 func.stores = None if func.note.extern else stores
         elif not stores and not func.realized and not func.staged:

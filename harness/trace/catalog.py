@@ -7,8 +7,10 @@ import msgspec
 from harness.errors import BadInput, LimitPassed
 from harness.limits import MAX_DIMENSIONS, MAX_FUNCS, MAX_TUPLE_ELEMENTS
 from harness.trace import notes
+from harness.trace.adapter import format1
 from harness.trace.events import STORE, UNPLACED, Label
 from harness.trace.model import UNTYPED, TracedFunc, ValueType
+from harness.trace.schedule import ScheduledFunc
 
 _TYPE_TAG = "func_type_and_dim:"
 
@@ -18,6 +20,9 @@ class Catalog:
         self.funcs: dict[str, TracedFunc] = {}
         self.run = notes.RunNote()
         self.code = notes.CodeNote()
+        self.memory: notes.MemoryNote | None = None
+        self.version = 0
+        """Of its notes, or 0 for a trace from Halide alone."""
         self.failure: str | None = None
         self.remarks: list[str] = []
         self._pieces: list[str] = []
@@ -61,20 +66,22 @@ class Catalog:
     def _read_note(self, tag: str) -> None:
         version, _, rest = tag.removeprefix(notes.PREFIX).partition(" ")
         topic, _, piece = rest.partition(" ")
-        if version != str(notes.VERSION):
+        if version not in ("1", str(notes.VERSION)):
             raise BadInput(
                 f"The trace's notes have format version {version[:20]}, and this halide-viz "
-                f"reads version {notes.VERSION}. Upgrade halide-viz."
+                f"reads up to version {notes.VERSION}. Upgrade halide-viz."
             )
+        self.version = int(version)
         self._pieces.append(piece)
         if topic == notes.CONTINUED:
             return
         text, self._pieces = "".join(self._pieces), []
         try:
-            note = msgspec.json.decode(text, type=notes.TOPICS[topic])
+            kind = format1.FuncNote if (version, topic) == ("1", "func") else notes.TOPICS[topic]
+            note = msgspec.json.decode(text, type=kind)
         except (KeyError, msgspec.MsgspecError) as error:
             raise BadInput(f"The trace's '{topic[:20]}' note is damaged: {error}.") from error
-        if isinstance(note, notes.FuncNote):
+        if isinstance(note, ScheduledFunc):
             func = self.func(note.name)
             func.note = note
             self._set_types(func, note.types)
@@ -82,14 +89,21 @@ class Catalog:
             if any(abs(number) > 2**31 for number in (*note.mins, *note.strides)):
                 raise BadInput("The trace's 'buffer' note is damaged: a number passes 32 bits.")
             self.func(note.name).buffer = note
+        elif isinstance(note, notes.MemoryNote):
+            self.set_memory(note)
         elif isinstance(note, notes.RunNote):
             self.run = note
         elif isinstance(note, notes.CodeNote):
             self.code = note
         elif isinstance(note, notes.RemarkNote):
             self.remarks.append(note.text)
-        else:
+        elif isinstance(note, notes.FailureNote):
             self.failure = note.message
+
+    def set_memory(self, note: notes.MemoryNote) -> None:
+        self.memory = note
+        for name, storage in note.funcs.items():
+            self.func(name).storage = storage
 
     def _set_types(self, func: TracedFunc, types: list[tuple[int, int]]) -> None:
         self._set_elements(func, len(types))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.limits import MAX_TUPLE_ELEMENTS
-from harness.native import Array, inline, kernel, widen, with_room
+from harness.native import Array, Record, inline, kernel, widen, with_room
 
 _PAGE_BITS = 4
 _PAGE = 1 << _PAGE_BITS
@@ -116,6 +116,16 @@ class Point(NamedTuple):
 @inline
 def along(point: Point, dimension: int) -> int:
     return widen(point.coordinates[point.start + dimension * point.stride])
+
+
+@inline
+def holds(produce: Record, point: Point) -> bool:
+    """Whether a point lies in the box of an open Produce."""
+    box = produce["box"]
+    for dimension in range(point.dimensions if produce["boxed"] else 0):
+        if not 0 <= along(point, dimension) - box[2 * dimension] < box[2 * dimension + 1]:
+            return False
+    return True
 
 
 @inline

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.limits import MAX_PACKET_BYTES
 from harness.native import Array, Record, inline, kernel
 
 # Halide's own event codes.
@@ -29,6 +30,10 @@ FREE = 14
 RECOMPUTE = 15
 UPDATE = 16
 IGNORED = 17
+EVALUATE = 18  # Of an inlined Func, for the first time at its cell.
+RE_EVALUATE = 19
+STAGE = 20  # A marker that gives the stage of a Func's next stores, and maybe their masks.
+WHERE = 21  # A marker that gives a `where`'s verdict. As a row: the statement stores nothing.
 
 # Halide's type codes.
 INT = 0
@@ -120,7 +125,8 @@ class Columns(NamedTuple):
     def batch(self, block: bytes, count: int, last: bool) -> Events:
         """The first `count` events, less a last statement that the next block may continue."""
         if not last:
-            count = _last_statement(self.table[:count], self.labels, self.coordinates)
+            whole = _last_statement(self.table[:count], self.labels, self.coordinates)
+            count = whole if whole or len(block) < MAX_PACKET_BYTES else count
         labels = [
             Label(
                 kind,
@@ -201,14 +207,22 @@ def same_access(event: Record, other: Record, dimensions: int, coordinates: Arra
 
 @kernel
 def _last_statement(table: Array, labels: Array, coordinates: Array) -> int:
-    """Where the last store's loads begin. Masked lanes can only be told with all of them."""
-    for at in range(len(table) - 1, len(table) // 2, -1):
-        before = labels[table[at - 1]["label"]]
-        # Masked repeats agree in their first coordinates, even where padding spoils the rest.
-        dimensions = min(before["dimensions"], 1)
-        repeated = table[at]["lanes"] > 1 and same_access(
-            table[at], table[at - 1], dimensions, coordinates
-        )
-        if before["kind"] != LOAD and not repeated:
+    """Where the last statement begins: its loads, and the stores of all its elements and lanes.
+
+    Masks and lineage can only be read off a whole one.
+    """
+    opened = False
+    for at in range(len(table) - 1, 0, -1):
+        label, before = labels[table[at]["label"]], labels[table[at - 1]["label"]]
+        tagged = label["tag_end"] > label["tag"]
+        opened |= label["kind"] == STORE and not tagged and not label["element"]
+        if STORE < before["kind"] != TAG:
             return at
-    return len(table)
+        stored = before["kind"] == STORE and before["tag_end"] == before["tag"]
+        # Masked repeats agree in their first coordinates, even where padding spoils the rest.
+        repeated = table[at]["lanes"] > 1 and same_access(
+            table[at], table[at - 1], min(before["dimensions"], 1), coordinates
+        )
+        if opened and stored and not repeated:
+            return at
+    return 0

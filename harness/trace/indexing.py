@@ -8,7 +8,8 @@ import numpy as np
 
 from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
 from harness.native import Array, Record, inline, kernel
-from harness.trace.cells import CellTable, Point, along, find_cell, find_page, owner_of
+from harness.trace.adapter.stages import MAY_UPDATE, ONLY_UPDATES, TOLD, is_update, starts_updates
+from harness.trace.cells import CellTable, Point, along, find_cell, find_page, holds, owner_of
 from harness.trace.events import (
     ALLOCATE,
     BEGIN_REALIZATION,
@@ -17,21 +18,23 @@ from harness.trace.events import (
     END_CONSUME,
     END_PRODUCE,
     END_REALIZATION,
+    EVALUATE,
     FLOAT,
     FREE,
     IGNORED,
     LOAD,
     MASKED_VALUE,
     PRODUCE,
+    RE_EVALUATE,
     RECOMPUTE,
+    STAGE,
     STORE,
     UNKNOWN_VALUE,
     UNPLACED,
     UPDATE,
+    WHERE,
 )
 from harness.trace.rows import as_float
-
-MAY_UPDATE, NEVER_UPDATES, UPDATES, ONLY_UPDATES = range(4)
 
 RESOLVED_LABEL = np.dtype(
     [
@@ -41,16 +44,22 @@ RESOLVED_LABEL = np.dtype(
         ("dimensions", "i4"),
         ("read_as", "i4"),  # INT, UINT or FLOAT: what the reader made of the values.
         ("kept_as", "i4"),
+        ("stage", "i4"),
         ("is_bool", "?"),
+        ("evaluates", "?"),
+        ("embedded", "?"),
     ],
     align=True,
 )
 
 FUNC_STATE = np.dtype(
     [
-        ("updates", "u1"),
+        ("stage", "u1"),
+        ("updates", "u1"),  # This and the next two are for `adapter.stages`.
         ("blends", "?"),
         ("overshoots", "?"),
+        ("per_lane", "?"),
+        ("infinities", "u1"),  # The signs of those that it spells out.
         ("produced", "?"),
         ("realized", "?"),
         ("elements", "i4"),
@@ -59,6 +68,9 @@ FUNC_STATE = np.dtype(
         ("open_consumes", "i4"),
         ("loads", "i8"),
         ("stores", "i8"),
+        ("updated", "i8"),
+        ("calls", "i8"),
+        ("first_infinite_start", "i8"),
         ("cells", "i8"),
         ("unplaced", "i8"),
         ("unknown_values", "i8"),
@@ -75,6 +87,8 @@ OPEN_PRODUCE = np.dtype(
         ("func", "i4"),
         ("id", "i4"),
         ("serial", "i4"),
+        ("parent", "i4"),
+        ("empty", "?"),
         ("updating", "?"),
         ("boxed", "?"),
         ("points", "f8"),
@@ -88,6 +102,9 @@ RUN_STATE = np.dtype(
     [
         ("rows", "i8"),
         ("first_nonfinite", "i8"),
+        ("suspect", "i8"),  # An evaluation that is not finite, until its store shows if it counts.
+        ("suspect_lane", "i4"),
+        ("infinities", "u1"),  # The signs of those that this statement was handed.
         ("tasks", "i8"),
         ("statements", "i8"),
         ("open_produces", "i4"),
@@ -100,6 +117,7 @@ RUN_STATE = np.dtype(
 )
 
 _UNSTAGED = -1
+PLUS, MINUS = 1, 2
 
 
 class State(NamedTuple):
@@ -138,11 +156,27 @@ def index_events(
             count = _add_access(event, label, coordinates, values, cells, state, rows, count)
             continue
 
+        numbers = coordinates[max(event["coordinates"], 0) :]
+        if kind == STAGE:
+            state.funcs[label["func"]]["stage"] = label["stage"]
+        if kind in (STAGE, WHERE):
+            if _stores_nothing(event, label, numbers):
+                _begin_row(rows[count], WHERE, label["func"])
+                count += 1
+            continue
+        if kind in (PRODUCE, CONSUME, END_REALIZATION):
+            skipped = _skipped_produce(label["func"], event["parent"], state)
+            if skipped >= 0:
+                _begin_row(rows[count], END_PRODUCE, label["func"])
+                rows[count]["cell"], rows[count]["lanes"] = box_count, label["dimensions"] // 2
+                for at in range(label["dimensions"]):
+                    boxes[box_count + at] = state.produces[skipped]["box"][at]
+                count, box_count = count + 1, box_count + max(label["dimensions"], 0)
+                _close_produce(skipped, state)
+
         row = rows[count]
         count += 1
-        row["kind"], row["func"], row["cell"] = kind, label["func"], UNPLACED
-        row["element"] = row["lanes"] = row["value"] = 0
-        numbers = coordinates[max(event["coordinates"], 0) :]
+        _begin_row(row, kind, label["func"])
         if kind <= END_CONSUME:
             box = boxes[box_count : box_count + label["dimensions"]]
             points = -1.0
@@ -161,6 +195,39 @@ def index_events(
             row["cell"], row["value"] = numbers[0], (numbers[2] << 32) | (numbers[1] & 0xFFFFFFFF)
     run["rows"] += count
     return count, box_count
+
+
+@inline
+def _begin_row(row: Record, kind: int, func: int) -> None:
+    row["kind"], row["func"], row["cell"] = kind, func, UNPLACED
+    row["element"] = row["lanes"] = row["value"] = row["stage"] = row["copy"] = 0
+
+
+@inline
+def _stores_nothing(marker: Record, label: Record, numbers: Array) -> bool:
+    """A marker's last coordinate, if it has any, is whether each lane goes on to its store."""
+    end, live = label["dimensions"] * marker["lanes"], False
+    for at in range(max(end - marker["lanes"], 0), end):
+        live |= numbers[at] != 0
+    return bool(end > 0 and marker["coordinates"] != UNPLACED and not live)
+
+
+@inline
+def _skipped_produce(func: int, parent: int, state: State) -> int:
+    """Where Halide skips a stage it skips the End produce too, and goes on to the Consume."""
+    for at in range(state.run[0]["open_produces"] if state.funcs[func]["open_produces"] else 0):
+        produce = state.produces[at]
+        if produce["func"] == func and produce["empty"] and produce["parent"] == parent:
+            return at
+    return -1
+
+
+@inline
+def _close_produce(ended: int, state: State) -> None:
+    state.funcs[state.produces[ended]["func"]]["open_produces"] -= 1
+    state.run[0]["open_produces"] -= 1
+    for at in range(ended, state.run[0]["open_produces"]):
+        state.produces[at] = state.produces[at + 1]
 
 
 @inline
@@ -209,26 +276,13 @@ def _open_or_close(event: Record, label: Record, box: Array, points: float, stat
             run["produces"],
         )
         produce["boxed"], produce["points"], produce["stored"] = points >= 0, points, 0
+        produce["parent"], produce["empty"] = event["parent"], True
         produce["updating"] = func["updates"] == ONLY_UPDATES
         for at in range(len(box)):
             produce["box"][at] = box[at]
     elif kind == END_PRODUCE and func["open_produces"]:
-        ended = _find_produce(
-            label["func"], event["parent"], Point(box, 0, 2, len(box) // 2), state
-        )
-        run["open_produces"] -= 1
-        func["open_produces"] -= 1
-        for at in range(ended, run["open_produces"]):
-            state.produces[at] = state.produces[at + 1]
-    return True
-
-
-@inline
-def _holds(produce: Record, point: Point) -> bool:
-    box = produce["box"]
-    for dimension in range(point.dimensions if produce["boxed"] else 0):
-        if not 0 <= along(point, dimension) - box[2 * dimension] < box[2 * dimension + 1]:
-            return False
+        corner = Point(box, 0, 2, len(box) // 2)
+        _close_produce(_find_produce(label["func"], event["parent"], corner, state), state)
     return True
 
 
@@ -242,46 +296,9 @@ def _find_produce(func: int, parent: int, point: Point, state: State) -> int:
             if state.funcs[func]["open_produces"] == 1 or (parent and produce["id"] == parent):
                 return at
             latest = max(latest, at)
-            if holder < 0 and _holds(produce, point):
+            if holder < 0 and holds(produce, point):
                 holder = at
     return holder if holder >= 0 else latest
-
-
-@inline
-def _is_full(produce: Record, func: Record) -> bool:
-    return bool(produce["boxed"] and produce["stored"] >= produce["points"] * func["elements"])
-
-
-@inline
-def _starts_updates(
-    event: Record, kind: int, produce: Record, func: Record, point: Point, interleaved: bool
-) -> bool:
-    """Only updates load their own Func, or store into a box that is already full."""
-    if func["updates"] == NEVER_UPDATES:
-        return False
-    full = _is_full(produce, func)
-    if kind == LOAD:
-        own = produce["id"] == event["parent"] != 0 or not func["open_consumes"]
-        return bool(own and (full or not func["blends"]))
-    # Threads whose boxes overlap spoil each other's count of what is stored.
-    guess = func["updates"] == MAY_UPDATE and not interleaved
-    return bool(guess and full and _holds(produce, point))
-
-
-@inline
-def _is_update(
-    cell: int, value: int, inside: bool, produce: Record, func: Record, state: State
-) -> bool:
-    """For a Func known to have updates: they begin with a second store once the box is full.
-
-    In a tail outside the box, or if it overshoots, the pure definition may store a point again
-    too, but only with the same value.
-    """
-    if func["updates"] != UPDATES:
-        return False
-    changed, state.pure_values[cell] = state.pure_values[cell] != value, value
-    again = _is_full(produce, func) and state.stamps[cell] == produce["serial"]
-    return bool(again and (changed or (inside and not func["overshoots"])))
 
 
 @inline
@@ -295,7 +312,7 @@ def _add_access(
     rows: Array,
     count: int,
 ) -> int:
-    """Add a row for each live lane of a load or store. Returns the new number of rows."""
+    """Add a row for each live lane of a load, store or evaluation. Returns the new count."""
     run, number, element = state.run[0], label["func"], label["element"]
     func, kind, lanes, start = (
         state.funcs[number],
@@ -308,11 +325,14 @@ def _add_access(
     if staged:
         point = Point(coordinates, start, lanes, dimensions)
         produce = state.produces[_find_produce(number, event["parent"], point, state)]
-        if not produce["updating"]:
-            produce["updating"] = _starts_updates(
-                event, kind, produce, func, point, run["interleaved"]
-            )
-        kind = UPDATE if kind == STORE and produce["updating"] else kind
+        produce["empty"] &= kind == LOAD
+    guessing = staged and func["updates"] != TOLD
+    if guessing and not produce["updating"]:
+        corner = Point(coordinates, start, lanes, dimensions)
+        produce["updating"] = starts_updates(event, kind, produce, func, corner, run["interleaved"])
+    stage = int(produce["updating"]) if guessing else func["stage"]
+    if kind == STORE:
+        kind = EVALUATE if label["evaluates"] else UPDATE if stage else STORE
 
     first, page = count, -1
     for lane in range(lanes):
@@ -323,6 +343,7 @@ def _add_access(
         count += 1
         row["kind"], row["func"], row["element"], row["lanes"] = kind, number, element, 0
         row["value"], row["cell"] = value, UNPLACED
+        row["stage"], row["copy"] = stage, lane if func["per_lane"] else 0
         if value == UNKNOWN_VALUE or label["read_as"] != label["kept_as"]:
             _convert(row, label, func)
         if start == UNPLACED:
@@ -338,18 +359,21 @@ def _add_access(
         if kind == LOAD:
             if cell == known_cells and not func["realized"] and not func["stores"]:
                 _widen_range(func, row, label["kept_as"])
+            elif label["kept_as"] == FLOAT and func["stores"]:
+                run["infinities"] |= _infinity(row)
             continue
-        inside = not staged or _holds(produce, point)
-        if kind == STORE and staged and _is_update(cell, value, inside, produce, func, state):
+        inside = not staged or holds(produce, point)
+        if guessing and kind == STORE and is_update(cell, value, inside, produce, func, state):
             kind, produce["updating"] = UPDATE, True
             for at in range(first, count):
-                rows[at]["kind"] = UPDATE
-        if inside and not _widen_range(func, row, label["kept_as"]) and run["first_nonfinite"] < 0:
-            run["first_nonfinite"] = run["rows"] + count - 1
-        if kind == STORE:
+                rows[at]["kind"], rows[at]["stage"] = UPDATE, 1
+        finite = not inside or _widen_range(func, row, label["kept_as"])
+        if run["first_nonfinite"] < 0 and (run["suspect"] >= 0 or not finite):
+            _note_nonfinite(run, func, row, run["rows"] + count - 1, lane, inside, finite)
+        if kind != UPDATE:
             stamp = produce["serial"] if staged else _UNSTAGED
             if state.stamps[cell]:
-                row["kind"] = RECOMPUTE
+                row["kind"] = RECOMPUTE if kind == STORE else RE_EVALUATE
             if staged and inside and state.stamps[cell] != stamp:
                 produce["stored"] += 1
             state.stamps[cell] = stamp
@@ -357,10 +381,40 @@ def _add_access(
         rows[first]["lanes"] = count - first
     if kind == LOAD:
         func["loads"] += count - first
+    elif kind == EVALUATE:
+        func["calls"] += count - first
     else:
         func["stores"] += count - first
+        func["updated"] += count - first if kind == UPDATE else 0
         run["statements"] += count > first and not element
+        run["suspect"] = -1
+        run["infinities"] *= element + 1 < func["elements"]
     return count
+
+
+@inline
+def _infinity(row: Record) -> int:
+    return PLUS if row["real"] == np.inf else MINUS if row["real"] == -np.inf else 0
+
+
+@inline
+def _note_nonfinite(
+    run: Record, func: Record, row: Record, position: int, lane: int, inside: bool, finite: bool
+) -> None:
+    """An infinity that the algorithm spells out is no fault, and nor is one that is handed on."""
+    sign = _infinity(row)
+    fault = not finite and not sign & (func["infinities"] | run["infinities"])
+    if row["kind"] == EVALUATE:
+        if fault and run["suspect"] < 0:
+            run["suspect"], run["suspect_lane"] = position, lane
+        run["infinities"] |= 0 if finite else sign
+    elif run["suspect"] >= 0:
+        if inside and lane >= run["suspect_lane"]:
+            run["first_nonfinite"] = run["suspect"]
+    elif fault and sign and row["kind"] == STORE and func["updates"] == MAY_UPDATE:
+        func["first_infinite_start"] = func["first_infinite_start"] or position + 1
+    elif fault:
+        run["first_nonfinite"] = position
 
 
 @inline

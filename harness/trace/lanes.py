@@ -2,34 +2,16 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from harness.limits import MAX_DIMENSIONS
 from harness.native import Array, Record, inline, kernel
 from harness.trace.events import (
     LOAD,
     MASKED_VALUE,
-    PRODUCE,
+    STAGE,
     STORE,
     UNKNOWN_VALUE,
     UNPLACED,
     same_access,
 )
-
-NO, YES, MAYBE = range(3)
-
-MASKING = np.dtype(
-    [
-        ("loads", "u1"),  # NO, YES or MAYBE
-        ("stores", "u1"),
-        ("embedded", "?"),
-        ("boxed", "?"),
-        ("period", "i4"),
-        ("position", "i4"),
-        ("box", "i4", 2 * MAX_DIMENSIONS),  # Of the latest Produce.
-    ]
-)
-"""For each Func: whether its tails are predicated, and what is needed to find the live lanes."""
 
 
 @kernel
@@ -74,83 +56,38 @@ def _unpad(coordinates: Array, lanes: int) -> bool:
 
 
 @kernel
-def unmask(table: Array, labels: Array, coordinates: Array, values: Array, funcs: Array) -> None:
-    """Halide traces a predicated vector once per live lane. Keep one, with only those lanes."""
+def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) -> None:
+    """Halide traces a predicated vector once per live lane. Keep one, with only those lanes.
+
+    A marker between a statement's loads and its store has the mask of each.
+    """
     first_load = 0
     for at in range(len(table)):
-        event = table[at]
-        label = labels[event["label"]]
-        if label["kind"] == LOAD or not event["lanes"]:
+        marker, label = table[at], labels[table[at]["label"]]
+        if label["kind"] == LOAD or label["evaluates"]:
             continue
-        func = funcs[label["func"]]
-        placed = event["coordinates"] != UNPLACED
-        if label["kind"] == PRODUCE:
-            func["boxed"], func["position"] = placed and event["lanes"] == 1, 0
-            for index in range(label["dimensions"] if func["boxed"] else 0):
-                func["box"][index] = coordinates[event["coordinates"] + index]
-        elif label["kind"] == STORE and event["lanes"] == 1:
-            func["position"] = 0
-        elif label["kind"] == STORE and placed:
-            if func["loads"] != NO and func["boxed"]:
-                _unmask_loads(table[first_load:at], event, labels, coordinates, values, funcs)
-            if func["stores"] != NO:
-                _unmask_store(table[at:], label, coordinates, values, func)
+        start, lanes = marker["coordinates"], marker["lanes"]
+        if label["kind"] == STAGE and label["dimensions"] == 2 and lanes > 1 and start != UNPLACED:
+            masks = coordinates[start : start + 2 * lanes]
+            mask_loads(table[first_load:at], masks[:lanes], labels, coordinates, values)
+            for following in range(at + 1, len(table)):
+                store, stored = table[following], labels[table[following]["label"]]
+                if stored["kind"] != STORE or stored["func"] != label["func"]:
+                    break
+                mask_lanes(store, masks[lanes:], values)
+                store["lanes"] *= following == at + 1
         first_load = at + 1
 
 
 @inline
-def _in_box(store: Record, lane: int, dimensions: int, coordinates: Array, func: Record) -> bool:
-    for dimension in range(dimensions if func["boxed"] else 0):
-        coordinate = coordinates[store["coordinates"] + dimension * store["lanes"] + lane]
-        if not 0 <= coordinate - func["box"][2 * dimension] < func["box"][2 * dimension + 1]:
-            return False
-    return True
+def mask_lanes(event: Record, mask: Array, values: Array) -> None:
+    for lane in range(len(mask) if event["lanes"] == len(mask) else 0):
+        if not mask[lane]:
+            values[event["values"] + lane] = MASKED_VALUE
 
 
 @inline
-def _lanes_in_box(store: Record, dimensions: int, coordinates: Array, func: Record) -> int:
-    inside = 0
-    for lane in range(store["lanes"]):
-        inside += _in_box(store, lane, dimensions, coordinates, func)
-    return inside
-
-
-@inline
-def _unmask_store(
-    table: Array, label: Record, coordinates: Array, values: Array, func: Record
-) -> None:
-    store, dimensions = table[0], label["dimensions"]
-    lanes = store["lanes"]
-    repeats = 1
-    while repeats < min(len(table), lanes + 1):
-        if not same_access(store, table[repeats], dimensions, coordinates):
-            break
-        repeats += 1
-    if func["stores"] == MAYBE and repeats == 1:
-        return
-    inside = _lanes_in_box(store, dimensions, coordinates, func)
-    if func["stores"] == MAYBE and repeats != inside:
-        return
-    func["stores"] = YES
-
-    live = repeats if repeats <= lanes else inside or lanes
-    func["position"] += label["element"] == 0
-    if repeats == 1:
-        # Either one lane is live, or Halide proved all of them live and dropped the predicate.
-        lone = func["period"] and func["position"] % func["period"] == 0
-        if not lone and (inside != 1 or func["period"]):
-            return
-    for lane in range(lanes):
-        if not (
-            _in_box(store, lane, dimensions, coordinates, func) if inside == live else lane < live
-        ):
-            values[store["values"] + lane] = MASKED_VALUE
-    for repeat in range(1, live):
-        table[repeat]["lanes"] = 0
-
-
-@inline
-def _copies(loads: Array, load: Record, labels: Array, coordinates: Array) -> int:
+def count_copies(loads: Array, load: Record, labels: Array, coordinates: Array) -> int:
     copies = 0
     for other in loads:
         copies += same_access(load, other, labels[load["label"]]["dimensions"], coordinates)
@@ -158,35 +95,20 @@ def _copies(loads: Array, load: Record, labels: Array, coordinates: Array) -> in
 
 
 @kernel
-def _unmask_loads(
-    loads: Array, store: Record, labels: Array, coordinates: Array, values: Array, funcs: Array
-) -> None:
-    """Under PredicateLoads the store is whole, and a lane is live if it lies in the box."""
-    func, dimensions = funcs[labels[store["label"]]["func"]], labels[store["label"]]["dimensions"]
-    if func["loads"] == MAYBE and (len(loads) < 2 or loads[0]["lanes"] == 1):
-        return
-    if func["loads"] == MAYBE and _copies(loads, loads[0], labels, coordinates) == 1:
-        return
-    live = _lanes_in_box(store, dimensions, coordinates, func)
-    if func["loads"] == MAYBE and live > 1:
-        for load in loads:
-            if _copies(loads, load, labels, coordinates) % live:
-                return
-        func["loads"] = YES
-    if func["loads"] == MAYBE or not live:
-        return
-
-    for at in range(len(loads)):
+def mask_loads(loads: Array, mask: Array, labels: Array, coordinates: Array, values: Array) -> None:
+    """A load that comes only once is whole: Halide has moved it out, or it is of a plain Buffer."""
+    live = 0
+    for flag in mask:
+        live += flag != 0
+    for at in range(len(loads) if live else 0):
         load, label = loads[at], labels[loads[at]["label"]]
-        if not load["lanes"] or (live == 1 and funcs[label["func"]]["embedded"]):
+        if not load["lanes"] or (live == 1 and label["embedded"]):
             continue
-        if _copies(loads[at:], load, labels, coordinates) % live:
+        if count_copies(loads[at:], load, labels, coordinates) % live:
             continue
         repeats = live - 1
         for other in loads[at + 1 :]:
             if repeats and same_access(load, other, label["dimensions"], coordinates):
                 other["lanes"] = 0
                 repeats -= 1
-        for lane in range(load["lanes"] if load["lanes"] == store["lanes"] else 0):
-            if not _in_box(store, lane, dimensions, coordinates, func):
-                values[load["values"] + lane] = MASKED_VALUE
+        mask_lanes(load, mask, values)

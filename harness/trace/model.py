@@ -12,20 +12,24 @@ from harness.native import Array
 from harness.trace.cells import CellTable
 from harness.trace.events import (
     BFLOAT,
+    EVALUATE,
     FLOAT,
     HANDLE,
     INT,
     LOAD,
+    RE_EVALUATE,
     RECOMPUTE,
     STORE,
     UINT,
     UNKNOWN_VALUE,
     UPDATE,
 )
-from harness.trace.notes import BufferNote, CodeNote, FuncNote, RunNote
+from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RunNote
 from harness.trace.rows import RowSpool
+from harness.trace.schedule import ScheduledFunc, Stage, Storage
 
 STORE_KINDS = (STORE, RECOMPUTE, UPDATE)
+EVALUATION_KINDS = (EVALUATE, RE_EVALUATE)
 
 
 class ValueType(NamedTuple):
@@ -74,12 +78,15 @@ class TracedFunc:
     loads: int | None = None
     """None where the trace does not hold them, as for stores."""
     stores: int | None = None
+    calls: int | None = None
+    """The evaluations of an inlined Func."""
     unplaced: int = 0
     """Loads and stores whose coordinates were lost."""
     staged: bool = False
     """Produce events tell recomputation from updates."""
     realized: bool = False
-    note: FuncNote | None = None
+    note: ScheduledFunc | None = None
+    storage: Storage | None = None
     buffer: BufferNote | None = None
 
     @property
@@ -87,13 +94,17 @@ class TracedFunc:
         return self.note is not None and self.note.inlined
 
     @property
-    def stages(self) -> list[dict[str, int]]:
-        """The calls of each definition, where the trace has notes."""
-        return self.note.calls if self.note else []
+    def computes(self) -> bool:
+        """Whether it does more than pass a value on, as an inlined `repeat_edge` does."""
+        return not (self.note and self.note.inlined and self.note.only_loads)
+
+    @property
+    def stages(self) -> list[Stage]:
+        return self.note.stages if self.note else []
 
     @property
     def callees(self) -> list[str]:
-        return list(dict.fromkeys(name for calls in self.stages for name in calls))
+        return self.note.callees if self.note else []
 
     @property
     def extents(self) -> list[int]:
@@ -137,6 +148,7 @@ class Trace:
     cells: CellTable
     note: RunNote
     code: CodeNote
+    memory: MemoryNote | None
     gaps: list[str]
     """Why the trace is incomplete. It is complete if there are none."""
     remarks: list[str]
@@ -159,8 +171,8 @@ class Trace:
         raise unknown_name("Func", name, [func.name for func in self.funcs])
 
     def stores(self, name: str, element: int = 0) -> Accesses:
-        """Every store to a Func, or to one element of a Tuple."""
-        return self._accesses(self.func(name), element, STORE_KINDS)
+        """Every store to a Func or one element of it. If it is inlined, every evaluation."""
+        return self._accesses(self.func(name), element, STORE_KINDS + EVALUATION_KINDS)
 
     def loads(self, name: str, element: int = 0) -> Accesses:
         """Every load from a Func or input, or from one element of a Tuple."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -28,7 +29,11 @@ from harness.trace.events import (
 _CLASSIC_HEADER = 28
 _NEW_HEADER = 24
 
+FIRST_PACKET = re.compile(rb"\0\0\0\x08\0{15}")
+"""The end of a Begin pipeline's header, to know a binary trace by behind a program's prints."""
+
 _BAD_SIZE, _BAD_KIND, _BAD_TYPE, _BAD_CONTENT = range(1, 5)
+_PRINTS = "Prints that share the trace's file or pipe do this."
 _FAULTS = {
     _BAD_SIZE: f"its size is not a multiple of 4 up to the limit of {MAX_PACKET_BYTES:,} bytes",
     _BAD_KIND: "it has an unknown event code",
@@ -71,8 +76,7 @@ class PacketReader:
         if fault:
             raise BadInput(
                 f"The binary trace is damaged: the packet at byte {self._offset + used:,} "
-                f"cannot be read, because {_FAULTS[fault]}. Prints that share the trace's "
-                "file or pipe do this."
+                f"cannot be read, because {_FAULTS[fault]}. {_PRINTS}"
             )
         last = last and columns.label_count[0] < MAX_LABELS
         events = columns.batch(block, count, last)
@@ -93,7 +97,7 @@ def _detect_header(block: bytes) -> int:
     if fault and not count:
         raise BadInput(
             f"This is not a Halide trace: it is not text, and byte 0 starts no packet "
-            f"({_FAULTS[fault]})."
+            f"({_FAULTS[fault]}). {_PRINTS}"
         )
     return header
 

@@ -12,23 +12,35 @@ import numpy as np
 
 from harness.errors import BadInput
 from harness.native import Array, inline
-from harness.trace.events import FLOAT, RECOMPUTE, STORE, UINT, UNKNOWN_VALUE, UPDATE
+from harness.trace.events import (
+    EVALUATE,
+    FLOAT,
+    RE_EVALUATE,
+    RECOMPUTE,
+    STORE,
+    UINT,
+    UNKNOWN_VALUE,
+    UPDATE,
+)
 
 ROW = np.dtype(
     {
-        "names": ["value", "real", "cell", "func", "lanes", "kind", "element"],
-        "formats": ["i8", "f8", "i4", "u2", "u2", "u1", "u1"],
-        "offsets": [0, 0, 8, 12, 14, 16, 17],
+        "names": ["value", "real", "cell", "func", "lanes", "kind", "element", "stage", "copy"],
+        "formats": ["i8", "f8", "i4", "u2", "u2", "u1", "u1", "u1", "u1"],
+        "offsets": [0, 0, 8, 12, 14, 16, 17, 18, 19],
     }
 )
 """`real` is `value` seen as a float. The kind gives the other fields their meaning:
 
 | kind | cell | lanes | value |
 | --- | --- | --- | --- |
-| a load or store | its cell | the vector's width in its first row, then 0 | the value |
+| a load, store or evaluation | its cell | the vector's width in its first row, then 0 | the value |
 | realization, Produce, Consume | where its box starts in `boxes` | dimensions | |
 | BEGIN_TASK | the loop's min | | the loop's extent |
-| ALLOCATE, FREE | the block's number | | bytes |
+| ALLOCATE, FREE (format 1) | the block's number | | bytes |
+
+A store's `stage` is 0 for the pure definition, 1 for the first update, and so on. Where each
+lane of a vector has storage of its own, `copy` is the lane.
 """
 
 _IN_MEMORY_BYTES = 8 << 20
@@ -82,6 +94,11 @@ class RowSpool:
 @inline
 def is_store(kind: int) -> bool:
     return kind in (STORE, RECOMPUTE, UPDATE)
+
+
+@inline
+def is_evaluation(kind: int) -> bool:
+    return kind in (EVALUATE, RE_EVALUATE)
 
 
 @inline

@@ -24,6 +24,8 @@ class Runs:
     traces: list[Trace] = field(default_factory=list)
     count: int = 0
     """All the runs in the stream, read or not."""
+    untraceable: int = 0
+    """Those of a recorded script that a worker could not run."""
     gaps: list[str] = field(default_factory=list)
     """What the stream lacks, whichever run it belonged to."""
 

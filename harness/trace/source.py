@@ -12,11 +12,11 @@ from itertools import chain
 from harness.errors import BadInput
 from harness.limits import MAX_PACKET_BYTES, Limits
 from harness.trace.events import Events
-from harness.trace.packets import PacketReader
+from harness.trace.packets import FIRST_PACKET, PacketReader
 from harness.trace.text import TextReader
 
 # A block always holds a whole packet, and still fits in the processor's cache.
-_BLOCK_BYTES = MAX_PACKET_BYTES
+BLOCK_BYTES = MAX_PACKET_BYTES
 
 
 class EventSource:
@@ -43,15 +43,17 @@ class EventSource:
         reader: PacketReader | TextReader = TextReader()
         if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             blocks = codecs.iterencode(codecs.iterdecode(blocks, "utf-16", "replace"), "utf-8")
-        elif b"\0" in first[:32]:
+        elif b"\0" in first[:32] or FIRST_PACKET.search(first):
             reader = PacketReader()
 
         pending = b""
         for block in chain(blocks, [None]):
             pending += block or b""
-            while len(pending) >= (1 if block is None else _BLOCK_BYTES):
+            while len(pending) >= (1 if block is None else BLOCK_BYTES):
                 events, used = reader.read(pending, last=block is None)
                 pending = pending[used:]
+                if not used:  # Not one whole statement yet.
+                    break
                 yield events
         self.gaps += reader.gaps
         self.bad_lines = reader.gaps if isinstance(reader, TextReader) else []
@@ -61,7 +63,7 @@ class EventSource:
         stream = gzip.GzipFile(fileobj=self._stream) if compressed else self._stream
         total, ended = 0, False
         while not ended:
-            pieces, wanted = [], _BLOCK_BYTES
+            pieces, wanted = [], BLOCK_BYTES
             try:
                 # read() would drop what it had decompressed when it met a cut.
                 while wanted and (piece := stream.read1(wanted)):
@@ -74,7 +76,7 @@ class EventSource:
                     f"The gzip file is damaged after byte {total:,} of its content: {error}."
                 ) from error
             ended = wanted > 0
-            total += _BLOCK_BYTES - wanted
+            total += BLOCK_BYTES - wanted
             if total > self._limits.trace_bytes:
                 raise self._limits.too_many_bytes()
             if self._on_read:

@@ -282,6 +282,6 @@ def _read_event(
     elif matches(data, at, line_end, _THREAD):
         thread, _ = read_integer(data, at + len(_THREAD), line_end)
         event["parent"], at = -thread if kind == BEGIN_TASK else 0, line_end
-    if kind != TAG:
+    if kind != TAG and kind != STORE:
         label["tag"] = label["tag_end"] = 0
     return at if at == line_end or _ENDS_EVENT[data[at]] else _GARBLED

@@ -9,7 +9,9 @@ from pathlib import Path
 import halide as hl
 
 from harness.errors import PipelineFailed
-from harness.subject.structure import read_structure
+from harness.spec.origin import automatic_variant
+from harness.subject.rewrites.restoring import with_funcs_restored
+from harness.subject.subject import Subject
 from harness.workers.binding import input_shape, output_shape
 from harness.workers.building import Built
 
@@ -24,12 +26,12 @@ def autoschedule(built: Built, name: str, target: hl.Target) -> None:
         raise PipelineFailed(f"This build of Halide has no {name} autoscheduler.")
     hl.load_plugin(str(plugins[0]))
 
-    for output in built.pipeline.outputs():
+    written = built.subject
+    pipeline = written.load(written.pipeline)
+    for output in pipeline.outputs():
         if output.dimensions():
             output.set_estimates([hl.Range(0, extent) for extent in output_shape(built, output)])
-    structure = read_structure(built.pipeline)
-    built.written = structure.definitions
-    for parameter in structure.parameters.values():
+    for parameter in written.inputs.values():
         if not parameter.is_buffer():
             parameter.set_estimate(parameter.scalar_expr())
             continue
@@ -42,9 +44,10 @@ def autoschedule(built: Built, name: str, target: hl.Target) -> None:
             )
 
     params = hl.AutoschedulerParams(name, {"parallelism": _CORES})
-    built.source = _schedule_calls(
-        built.pipeline.apply_autoscheduler(target, params).schedule_source
-    )
+    built.source = _schedule_calls(pipeline.apply_autoscheduler(target, params).schedule_source)
+    built.caption = automatic_variant(name).code.summary
+    built.subject = Subject.of(pipeline)
+    built.subject.pipeline = with_funcs_restored(built.subject.pipeline, written.pipeline)
 
 
 def _schedule_calls(source: str) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -11,9 +13,16 @@ import numpy as np
 from harness import wording
 from harness.errors import PipelineFailed
 from harness.spec.buffers import numbers_of
+from harness.subject.expressions import Scope, number_of
+from harness.subject.portable import unpack_buffer
+from harness.subject.subject import Subject, as_exprs
 from harness.trace.names import plain_names
+from harness.trace.notes import BufferNote
 from harness.workers.building import Built
-from harness.workers.describing import enlargement
+from harness.workers.jobs import FloatReduction
+
+Outputs = list[tuple[hl.Func, hl.Buffer]]
+"""A Buffer for each element of each output."""
 
 
 def output_shape(built: Built, output: hl.Func) -> list[int]:
@@ -33,30 +42,30 @@ def _mins(buffer: hl.Buffer) -> list[int]:
     return [buffer.dim(axis).min() for axis in range(buffer.dimensions())]
 
 
-def bind_buffers(
-    built: Built, parameters: dict[str, Any], target: hl.Target
-) -> list[tuple[hl.Func, hl.Buffer]]:
-    """Fill the unbound inputs, and return a Buffer for each element of each output.
+def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outputs:
+    """Fill the unbound inputs, and make the outputs' Buffers.
 
     Halide's bounds query says what the schedule needs: it may enlarge an output, and it knows
     the strides that the pipeline demands.
     """
+    elements = [(output, each) for output in pipeline.outputs() for each in output.types()]
+    if built.given_outputs:
+        pipeline.compile_jit(target)
+        buffers = map(unpack_buffer, built.given_outputs)
+        return [(output, buffer) for (output, _), buffer in zip(elements, buffers, strict=False)]
     unbound = {
         name: parameter
-        for name, parameter in parameters.items()
+        for name, parameter in built.subject.inputs.items()
         if parameter.is_buffer() and not parameter.buffer().defined()
-        if name
-        not in {each.name() for out in built.pipeline.outputs() for each in out.output_buffers()}
     }
     for parameter in unbound.values():
         shape = input_shape(built, parameter)
         parameter.set_buffer(hl.Buffer.make_bounds_query(parameter.type(), shape))
     queries = [
         (output, hl.Buffer.make_bounds_query(value_type, output_shape(built, output)))
-        for output in built.pipeline.outputs()
-        for value_type in output.types()
+        for output, value_type in elements
     ]
-    built.pipeline.realize([query for _, query in queries], target)
+    pipeline.realize([query for _, query in queries], target)
 
     for name, parameter in unbound.items():
         buffer, guess = parameter.buffer(), input_shape(built, parameter)
@@ -86,10 +95,23 @@ def _allocate(built: Built, output: hl.Func, query: hl.Buffer) -> hl.Buffer:
     buffer = _allocated(query, output.output_buffers()[0].parameter())
     with numbers_of(buffer) as numbers:
         numbers[...] = 0  # A pure definition of `undef` starts from what is there.
-    remark = enlargement(name, asked, buffer)
+    remark = _enlargement(name, asked, buffer)
     if remark and remark not in built.remarks:
         built.remarks.append(remark)
     return buffer
+
+
+def _enlargement(name: str, asked: list[int], buffer: hl.Buffer) -> str | None:
+    """A remark, if a bounds query has made an output larger than was asked for."""
+    mins, extents = _mins(buffer), _extents(buffer)
+    if extents == asked and not any(mins):
+        return None
+    start = f" starting at {wording.point('', mins)}" if any(mins) else ""
+    verb = "enlarged" if math.prod(extents) > math.prod(asked) else "changed"
+    return (
+        f"Halide {verb} {name} from {wording.shape(asked)} to {wording.shape(extents)}"
+        f"{start} to fit the schedule. The figures are of all that it computed."
+    )
 
 
 def _allocated(query: hl.Buffer, parameter: Any) -> hl.Buffer:
@@ -109,11 +131,11 @@ def _allocated(query: hl.Buffer, parameter: Any) -> hl.Buffer:
     return buffer
 
 
-def output_arrays(built: Built, buffers: list[tuple[hl.Func, hl.Buffer]]) -> dict[str, Any]:
+def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
     """The outputs at the size that was asked for, in numpy's order of axes."""
-    names = plain_names(output.name() for output in built.pipeline.outputs())
+    names = plain_names(output.name() for output in built.subject.untraced.outputs())
     arrays = {}
-    for output in built.pipeline.outputs():
+    for output in built.subject.untraced.outputs():
         elements = [buffer for owner, buffer in buffers if owner.name() == output.name()]
         for element, buffer in enumerate(elements):
             window = [
@@ -124,3 +146,60 @@ def output_arrays(built: Built, buffers: list[tuple[hl.Func, hl.Buffer]]) -> dic
             with numbers_of(buffer) as numbers:
                 arrays[name] = np.array(numbers[tuple(window[::-1])], order="C")
     return arrays
+
+
+def layouts_of(subject: Subject, outputs: Outputs) -> list[BufferNote]:
+    """Where each input and output lies in memory, under the name of its Buffer."""
+    funcs = {func.name: func for func in subject.pipeline.funcs}
+    names = [name for each in subject.pipeline.output_names for name in funcs[each].output_buffers]
+    buffers = {name: each.buffer() for name, each in subject.inputs.items() if each.is_buffer()}
+    buffers |= {name: buffer for name, (_, buffer) in zip(names, outputs, strict=False)}
+    dimensions = {
+        name: [(d.min(), d.extent(), d.stride()) for d in map(each.dim, range(each.dimensions()))]
+        for name, each in buffers.items()
+        if each.defined()
+    }
+    for embedded in subject.pipeline.buffers:
+        dimensions[embedded.name] = [(d.min, d.extent, d.stride) for d in embedded.dims]
+    return [
+        BufferNote(name, *([each[part] for each in layout] for part in range(3)))
+        for name, layout in dimensions.items()
+    ]
+
+
+def values_of(subject: Subject, layouts: list[BufferNote]) -> Scope:
+    """The run's scalars and layouts, by the names that Halide's expressions have for them."""
+
+    def scalar(parameter: hl.Parameter) -> Any:
+        return number_of(parameter.scalar_expr())
+
+    values = {name: partial(scalar, p) for name, p in subject.inputs.items() if not p.is_buffer()}
+    for each in layouts:
+        for part, numbers in (
+            ("min", each.mins),
+            ("extent", each.extents),
+            ("stride", each.strides),
+        ):
+            values |= {f"{each.name}.{part}.{at}": partial(int, n) for at, n in enumerate(numbers)}
+    return values
+
+
+def float_types(subject: Subject) -> list[str]:
+    return sorted({name for func in subject.funcs for name in _floats(func.types)})
+
+
+def float_reductions(subject: Subject, outputs: Outputs) -> list[FloatReduction]:
+    values, found = values_of(subject, layouts_of(subject, outputs)), []
+    for func in subject.pipeline.funcs:
+        terms = 0
+        for update in func.updates:
+            extents = as_exprs([each.extent for each in update.schedule.rvars], subject.parameters)
+            terms += math.prod(number_of(extent, values) or 1 for extent in extents)
+        types = _floats([(each.code, each.bits) for each in func.output_types]) if terms else []
+        found += [FloatReduction(func.name, name, terms) for name in dict.fromkeys(types)]
+    return found
+
+
+def _floats(types: list[tuple[int, int]]) -> list[str]:
+    names = {int(hl.TypeCode.Float): "float", int(hl.BFloat(16).code()): "bfloat"}
+    return [f"{names[code]}{bits}" for code, bits in types if code in names]

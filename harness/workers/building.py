@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 import math
 import sys
@@ -16,14 +15,18 @@ import halide as hl
 from harness import wording
 from harness.errors import BadInput, PipelineFailed, unknown_name
 from harness.spec.declare import Algorithm, Size, Variant
+from harness.spec.excerpts import function_body, scheduling_statements
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.loading import default_params
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
 from harness.spec.request import Request
-from harness.subject.pasting import Definitions
+from harness.subject.expressions import number_of
+from harness.subject.nodes import definitions
+from harness.subject.portable import PackedBuffer
+from harness.subject.subject import Subject
+from harness.subject.unpacking import unpack
 from harness.trace.names import plain_names
-from harness.workers.describing import all_funcs
 from harness.workers.lifetimes import on_creation
 
 _SCHEDULABLE = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var)
@@ -32,17 +35,17 @@ _FUNCTION_EXTENT, _GENERATOR_EXTENT, _TIMED_POINTS = 16, 32, 1 << 20
 
 @dataclass
 class Built:
-    pipeline: hl.Pipeline
+    """A scheduled pipeline, and what to run it on."""
+
+    subject: Subject
     size: tuple[int, ...]
     output_size: tuple[int, ...]
     supply: Supply
-    named: dict[str, Any]
-    """What a schedule function can ask for."""
-    source: str = ""
+    remarks: list[str]
+    caption: str
+    source: str
     """The schedule, as the picture shows it."""
-    remarks: list[str] = field(default_factory=list)
-    written: Definitions | None = None
-    """The Funcs as they were before an autoscheduler rewrote them."""
+    given_outputs: list[PackedBuffer] = field(default_factory=list)
 
 
 def build(
@@ -75,6 +78,8 @@ def build(
     remarks: list[str] = []
     if is_generator:
         pipeline, named = _generate(algorithm, variant, given, target, remarks)
+    elif algorithm.packed:
+        pipeline, named = unpack(algorithm.packed), {}
     else:
         supply.check_size("The size", size or ())
         pipeline, named = _call(algorithm, size, params, timed)
@@ -107,14 +112,36 @@ def build(
     hidden = {f"{image.name()}_im" for image in images}
     for halide_name, name in plain_names(by_name.keys() - hidden).items():
         named[name.replace("$", "_")] = by_name[halide_name]
-    built = Built(pipeline, size, output_size, supply, named, remarks=remarks)
-    for name in request.at_root:
-        named[name.replace("$", "_")].compute_root()
-    if schedule and not request.at_root:
-        _apply(schedule, variant, built)
-    if not variant.name.startswith(AUTO_PREFIX):
-        built.source = _shown_source(algorithm, variant)
+    if schedule:
+        _apply(schedule, variant, named)
+    subject = Subject.of(pipeline)
+    caption = variant.code.summary if schedule or is_generator else _default_caption(subject)
+    built = Built(subject, size, output_size, supply, remarks, caption, _source(algorithm, variant))
+    if packed := algorithm.packed:
+        built.caption, built.source = packed.caption or caption, packed.source
+        built.given_outputs = packed.outputs
     return built
+
+
+def all_funcs(pipeline: hl.Pipeline) -> list[hl.Func]:
+    """Inlined Funcs too, but no `in_()` wrappers."""
+    funcs: list[hl.Func] = []
+    while True:
+        try:
+            funcs.append(pipeline.get_func(len(funcs)))
+        except hl.HalideError:
+            return funcs
+
+
+def _default_caption(subject: Subject) -> str:
+    """For a pipeline with no schedule function, which may still have scheduled itself."""
+    funcs = subject.pipeline.funcs
+    if any(each.schedule.touched for func in funcs for each in definitions(func)) or any(
+        func.compute_at for func in subject.funcs if func.role == "func"
+    ):
+        return "As the pipeline schedules itself."
+    stored = any(func.role == "func" and not func.inlined for func in subject.funcs)
+    return "Halide's default schedule" + ("." if stored else ": everything inlined.")
 
 
 def _size_arguments(algorithm: Algorithm) -> int | None:
@@ -247,60 +274,36 @@ def _set_scalar(name: str, scalar: hl.Param, value: object) -> None:
 def _stand_in(parameter: Any) -> int | float:
     """A scalar input's estimate, or else the value in its range that is nearest to 1."""
 
-    def number(expression: hl.Expr) -> float | None:
-        if not expression.defined():
-            return None
-        constant = hl.Func()
-        constant[()] = hl.cast(hl.Float(64), expression)
-        return float(constant.realize()[()])
-
     estimate, low, high = (
-        number(each()) for each in (parameter.estimate, parameter.min_value, parameter.max_value)
+        number_of(each()) for each in (parameter.estimate, parameter.min_value, parameter.max_value)
     )
     value = estimate if estimate is not None else 1
     value = min(max(value, -math.inf if low is None else low), math.inf if high is None else high)
     return float(f"{value:.7g}") if parameter.type().is_float() else int(value)
 
 
-def _apply(schedule: Callable[..., Any], variant: Variant, built: Built) -> None:
+def _apply(schedule: Callable[..., Any], variant: Variant, named: dict[str, Any]) -> None:
     arguments = {}
     for name, parameter in inspect.signature(schedule).parameters.items():
         if name in variant.params:
             arguments[name] = variant.params[name]
-        elif name in built.named:
-            arguments[name] = built.named[name]
+        elif name in named:
+            arguments[name] = named[name]
         elif parameter.kind is parameter.VAR_KEYWORD:
-            arguments |= built.named
+            arguments |= named
         elif parameter.default is parameter.empty:
-            error = unknown_name("Func or input", name, sorted(built.named))
+            error = unknown_name("Func or input", name, sorted(named))
             raise BadInput(
                 f"{variant.code.file}:{variant.code.line}: in {variant.schedule}: {error}"
             )
     schedule(**arguments)
 
 
-def _shown_source(algorithm: Algorithm, variant: Variant) -> str:
-    """A schedule's statements without its signature and docstring. A Generator shows `generate`."""
-    source = variant.code.source
-    if not source and isinstance(algorithm.function, type):
-        source = algorithm.code.source
-    try:
-        nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
-    except SyntaxError:
-        return source
-    if not nodes:
-        return source
-    function = next((node for node in nodes if node.name == "generate"), nodes[0])
-    body = function.body[1:] if ast.get_docstring(function) else function.body
-    if not body or isinstance(body[0], ast.Pass):
-        return "\n".join(f"# {name} = {value}" for name, value in variant.params.items())
-    lines = source.splitlines()
-    first = body[0].lineno - 1
-    while lines[first - 1].lstrip().startswith("#"):
-        first -= 1
-    indent = body[0].col_offset
-    shown = [
-        line[indent:] if not line[:indent].strip() else line
-        for line in lines[first : function.end_lineno]
-    ]
-    return "\n".join([*(f"{name} = {value!r}" for name, value in variant.params.items()), *shown])
+def _source(algorithm: Algorithm, variant: Variant) -> str:
+    """The schedule's statements, after the values of its parameters."""
+    if variant.code.source or isinstance(algorithm.function, type):
+        body = function_body(variant.code.source or algorithm.code.source)
+    else:
+        body = scheduling_statements(algorithm.code.source.splitlines())
+    values = [f"{'' if body else '# '}{name} = {each!r}" for name, each in variant.params.items()]
+    return "\n".join(filter(None, [*values, body]))

@@ -8,20 +8,19 @@
 ; The runtime's own handlers.
 @halide_trace = global ptr null
 @halide_print = global ptr null
-@halide_malloc = global ptr null
-@halide_free = global ptr null
 
 ; The context whose print handler receives text events, so that they never mix with prints.
 @trace_context = global ptr null
 ; The id of the open run's Begin pipeline event, or 0 between runs.
 @run = global i32 0
-@blocks = global i32 0
+; The Func's name if the last event began a realization, and otherwise null.
+@realizing = global ptr null
+; Stands for the last Tag's Func and text.
+@last_tag = global i64 0
 
 @marker_name = global ptr null
 @task_tag = global ptr null
 @end_task_tag = global ptr null
-@allocate_tag = global ptr null
-@free_tag = global ptr null
 
 define i32 @write(ptr %event) {
   %writer = load ptr, ptr @halide_trace
@@ -34,13 +33,33 @@ define i32 @on_trace(ptr %context, ptr %event) {
 entry:
   %run = load i32, ptr @run
   %between_runs = icmp eq i32 %run, 0
-  br i1 %between_runs, label %as_is, label %in_run
+  br i1 %between_runs, label %swallow, label %in_run
 
 in_run:
-  ; Python begins and ends the run itself, to put its notes inside.
   %kind_field = getelementptr %event, ptr %event, i32 0, i32 6
   %kind = load i32, ptr %kind_field
-  switch i32 %kind, label %measure [ i32 8, label %swallow  i32 9, label %swallow ]
+  %count_field = getelementptr %event, ptr %event, i32 0, i32 9
+  %count = load i32, ptr %count_field
+  %func = load ptr, ptr %event
+  %begins = icmp eq i32 %kind, 2
+  %realizing = select i1 %begins, ptr %func, ptr null
+  store ptr %realizing, ptr @realizing
+  ; Python begins and ends the run itself, to put its notes inside.
+  switch i32 %kind, label %measure [ i32 8, label %swallow  i32 9, label %swallow  i32 10, label %tag ]
+
+tag:
+  ; A stage's marker comes before each store, and says nothing new unless it has a mask.
+  %tag_field = getelementptr %event, ptr %event, i32 0, i32 3
+  %text = load i64, ptr %tag_field
+  %func_bits = ptrtoint ptr %func to i64
+  %moved = shl i64 %func_bits, 32
+  %mixed = xor i64 %moved, %text
+  %bare = icmp eq i32 %count, 0
+  %this_tag = select i1 %bare, i64 %mixed, i64 0
+  %last_tag = load atomic i64, ptr @last_tag monotonic, align 8
+  store atomic i64 %this_tag, ptr @last_tag monotonic, align 8
+  %repeated = icmp eq i64 %last_tag, %mixed
+  br i1 %repeated, label %swallow, label %measure
 
 swallow:
   ret i32 %run
@@ -51,8 +70,6 @@ measure:
   %lanes = zext i16 %short_lanes to i32
   %last_lane = sub i32 %lanes, 1
   %odd_bits = and i32 %lanes, %last_lane
-  %count_field = getelementptr %event, ptr %event, i32 0, i32 9
-  %count = load i32, ptr %count_field
   %odd = icmp ne i32 %odd_bits, 0
   %several_dimensions = icmp sgt i32 %count, %lanes
   %padded = and i1 %odd, %several_dimensions
@@ -90,20 +107,19 @@ as_is:
   ret i32 %id
 }
 
-; Write a Tag event whose coordinates are the first `count` of three numbers.
-define void @mark(ptr %tag_global, i32 %count, i32 %first, i32 %second, i32 %third) {
+; Write a Tag event whose coordinates are the first `count` of two numbers.
+define void @mark(ptr %tag_global, i32 %count, i32 %first, i32 %second) {
 entry:
-  %numbers = alloca [3 x i32]
+  %numbers = alloca [2 x i32]
   %event = alloca %event
   %run = load i32, ptr @run
   %between_runs = icmp eq i32 %run, 0
   br i1 %between_runs, label %done, label %in_run
 
 in_run:
-  %one = insertvalue [3 x i32] poison, i32 %first, 0
-  %two = insertvalue [3 x i32] %one, i32 %second, 1
-  %three = insertvalue [3 x i32] %two, i32 %third, 2
-  store [3 x i32] %three, ptr %numbers
+  %one = insertvalue [2 x i32] poison, i32 %first, 0
+  %two = insertvalue [2 x i32] %one, i32 %second, 1
+  store [2 x i32] %two, ptr %numbers
   %name = load ptr, ptr @marker_name
   %tag = load ptr, ptr %tag_global
   %named = insertvalue %event zeroinitializer, ptr %name, 0
@@ -134,67 +150,15 @@ test:
   br i1 %go_on, label %task, label %finish
 
 task:
-  call void @mark(ptr @task_tag, i32 2, i32 %min, i32 %extent, i32 0)
+  call void @mark(ptr @task_tag, i32 2, i32 %min, i32 %extent)
   %index = add i32 %min, %done
   %task_status = call i32 %body(ptr %context, i32 %index, ptr %closure)
-  call void @mark(ptr @end_task_tag, i32 0, i32 0, i32 0, i32 0)
+  call void @mark(ptr @end_task_tag, i32 0, i32 0, i32 0)
   %next = add i32 %done, 1
   br label %test
 
 finish:
   ret i32 %status
-}
-
-; Each block carries a serial number and its size in a header. Addresses would differ from run
-; to run. 128 bytes keep every alignment that Halide asks for.
-%header = type { i32, i64 }
-
-define void @mark_block(ptr %tag_global, ptr %start) {
-  %header = load %header, ptr %start
-  %number = extractvalue %header %header, 0
-  %size = extractvalue %header %header, 1
-  %low = trunc i64 %size to i32
-  %upper = lshr i64 %size, 32
-  %high = trunc i64 %upper to i32
-  call void @mark(ptr %tag_global, i32 3, i32 %number, i32 %low, i32 %high)
-  ret void
-}
-
-define ptr @on_malloc(ptr %context, i64 %size) {
-entry:
-  %malloc = load ptr, ptr @halide_malloc
-  %with_header = add i64 %size, 128
-  %start = call ptr %malloc(ptr %context, i64 %with_header)
-  %failed = icmp eq ptr %start, null
-  br i1 %failed, label %no_memory, label %allocated
-
-no_memory:
-  ret ptr null
-
-allocated:
-  %number = atomicrmw add ptr @blocks, i32 1 monotonic
-  %numbered = insertvalue %header poison, i32 %number, 0
-  %header = insertvalue %header %numbered, i64 %size, 1
-  store %header %header, ptr %start
-  call void @mark_block(ptr @allocate_tag, ptr %start)
-  %block = getelementptr i8, ptr %start, i32 128
-  ret ptr %block
-}
-
-define void @on_free(ptr %context, ptr %block) {
-entry:
-  %nothing = icmp eq ptr %block, null
-  br i1 %nothing, label %done, label %free_it
-
-free_it:
-  %start = getelementptr i8, ptr %block, i32 -128
-  call void @mark_block(ptr @free_tag, ptr %start)
-  %free = load ptr, ptr @halide_free
-  call void %free(ptr %context, ptr %start)
-  br label %done
-
-done:
-  ret void
 }
 
 ; The writer prints the size of each large packet, and only that comes with no context.

@@ -1,19 +1,21 @@
 """The one file that uses Halide's private ABI: it puts `hooks.ll` between a pipeline and the
-runtime, for exact vector coordinates, task boundaries and heap blocks.
+runtime, for exact vector coordinates and task boundaries.
 """
 
 from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import halide as hl
 
 from harness.trace import notes
+from harness.trace.schedule import Model
 
 _BEGIN_PIPELINE, _END_PIPELINE, _TAG = 8, 9, 10
 _MARKER_NAME = b"halide-viz"
@@ -33,6 +35,9 @@ _SYMBOLS = (
     )
 )
 _LIBRARIES = ("lib*/libHalide.so", "lib/libHalide.dylib", "bin/Halide.dll")
+_PRINT = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)
+_MALLOC = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+_FREE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 
 
 class _Handlers(ctypes.Structure):
@@ -58,8 +63,12 @@ class _Event(ctypes.Structure):
     )
 
 
-def find_hooks(text_descriptor: int) -> Hooks | None:
-    """The hooks, or None where this Python or Halide lacks what they need."""
+@cache
+def find_hooks() -> Hooks | None:
+    """The hooks, or None where this Python or Halide lacks what they need.
+
+    Halide must have compiled a pipeline already, since it makes its runtime along with the first.
+    """
     try:
         import llvmlite.binding  # noqa: F401
 
@@ -72,31 +81,52 @@ def find_hooks(text_descriptor: int) -> Hooks | None:
     header = Path(hl.install_dir(), "include", "HalideRuntime.h")
     if not header.is_file() or b"#define HALIDE_VERSION_MAJOR 21" not in header.read_bytes():
         return None
-    return Hooks(set_handlers, get_handlers, text_descriptor)
+    return Hooks(set_handlers, get_handlers)
 
 
 class Hooks:
-    """Once installed, they stay for the life of the process: heap blocks may outlive a run."""
+    """Compiled when they are made, and put between Halide and its runtime by `run`."""
 
-    def __init__(self, set_handlers: Any, get_handlers: Any, text_descriptor: int) -> None:
-        self._set_handlers, self._get_handlers = set_handlers, get_handlers
+    def __init__(self, set_handlers: Any, get_handlers: Any) -> None:
+        import llvmlite.binding as llvm
+
         set_handlers.restype, get_handlers.restype = _Handlers, None
-        self._print_event = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_char_p)(
-            lambda _, line: _write_line(text_descriptor, line)
-        )
-        self._context = _Context()
-        self._context.handlers.print = ctypes.cast(self._print_event, ctypes.c_void_p)
-        self._strings: list[Any] = []
-        self._engine: Any = None
+        self._set_handlers, self._context, runtime = set_handlers, _Context(), _Context()
+        get_handlers(ctypes.byref(runtime), ctypes.byref(_Handlers()))
+        self._runtime = runtime.handlers
+        self._kept: list[Any] = []  # Halide holds pointers to these.
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        module = llvm.parse_assembly(Path(__file__).with_suffix(".ll").read_text(encoding="utf-8"))
+        machine = llvm.Target.from_default_triple().create_target_machine(opt=1, jit=True)
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.finalize_object()
+        for name, pointer in {
+            "halide_trace": self._runtime.trace,
+            "halide_print": self._runtime.print,
+            "trace_context": ctypes.addressof(self._context),
+            "marker_name": self._pointer(ctypes.c_char_p(_MARKER_NAME)),
+            "task_tag": self._pointer(ctypes.c_char_p(notes.tag("task").encode())),
+            "end_task_tag": self._pointer(ctypes.c_char_p(notes.tag("end-task").encode())),
+        }.items():
+            self._global(ctypes.c_void_p, name).value = pointer
+        hooked = ("trace", "print", "parallel_for")
+        self._ours = _Handlers(**{n: self._engine.get_function_address(f"on_{n}") for n in hooked})
 
     @contextmanager
-    def run(self, name: str, opening: Iterable[notes.Note]) -> Iterator[list[notes.Note]]:
-        """Begin a traced run. Notes added to the list that this yields are written at its end."""
-        if self._engine is None:
-            self._install()
-        run = ctypes.c_int32.from_address(self._engine.get_global_value_address("run"))
+    def run(self, name: str, opening: Iterable[Model], descriptor: int) -> Iterator[list[Model]]:
+        """Surround a traced run, whose text events go to `descriptor`.
+
+        Notes added to the list that this yields are written at its end.
+        """
+        self._context.handlers.print = self._pointer(
+            _PRINT(lambda _, line: _write_line(descriptor, line))
+        )
+        self._set_handlers(ctypes.byref(self._ours))
+        run = self._global(ctypes.c_int32, "run")
         run.value = self._write(_BEGIN_PIPELINE, name.encode(), b"", 0)
-        closing: list[notes.Note] = []
+        closing: list[Model] = []
         self._write_notes(opening, run.value)
         try:
             yield closing
@@ -108,8 +138,37 @@ class Hooks:
             # This also flushes the events that a failed pipeline leaves in Halide's buffer.
             self._write(_END_PIPELINE, name.encode(), b"", run.value)
             run.value = 0
+            self._set_handlers(ctypes.byref(_Handlers()))
 
-    def _write_notes(self, written: Iterable[notes.Note], parent: int) -> None:
+    def watch_allocator(
+        self, allocated: Callable[[int, int, str], None], freed: Callable[[int], None]
+    ) -> None:
+        """In the next run, report each heap block's address and size, and the Func, if any,
+        whose realization has just begun.
+        """
+        malloc, free = _MALLOC(self._runtime.malloc), _FREE(self._runtime.free)
+        realizing = self._global(ctypes.c_char_p, "realizing")
+
+        def on_malloc(context: int, size: int) -> int:
+            address: int = malloc(context, size)
+            allocated(address, size, (realizing.value or b"").decode())
+            return address
+
+        def on_free(context: int, address: int) -> None:
+            freed(address)
+            free(context, address)
+
+        self._ours.malloc = self._pointer(_MALLOC(on_malloc))
+        self._ours.free = self._pointer(_FREE(on_free))
+
+    def _global(self, kind: Any, name: str) -> Any:
+        return kind.from_address(self._engine.get_global_value_address(name))
+
+    def _pointer(self, value: Any) -> int | None:
+        self._kept.append(value)
+        return ctypes.cast(value, ctypes.c_void_p).value
+
+    def _write_notes(self, written: Iterable[Model], parent: int) -> None:
         for note in written:
             for tag in notes.as_tags(note):
                 self._write(_TAG, _MARKER_NAME, tag.encode(), parent)
@@ -118,48 +177,6 @@ class Hooks:
         write = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(_Event))
         event = _Event(func=name, tag=tag, kind=kind, parent=parent)
         return int(write(self._engine.get_function_address("write"))(event))
-
-    def _runtime_handlers(self) -> _Handlers:
-        context = _Context()
-        self._get_handlers(ctypes.byref(context), ctypes.byref(_Handlers()))
-        handlers: _Handlers = context.handlers
-        return handlers
-
-    def _install(self) -> None:
-        import llvmlite.binding as llvm
-
-        if not self._runtime_handlers().trace:
-            # Halide makes its runtime along with the first pipeline that it compiles.
-            first = hl.Func("halide_viz_first")
-            first[()] = 0
-            first.compile_jit(hl.get_host_target())
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        module = llvm.parse_assembly(Path(__file__).with_suffix(".ll").read_text(encoding="utf-8"))
-        machine = llvm.Target.from_default_triple().create_target_machine(opt=1, jit=True)
-        engine = self._engine = llvm.create_mcjit_compiler(module, machine)
-        engine.finalize_object()
-        # Never freed: Halide keeps pointers into this object, even while Python shuts down.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
-
-        runtime = self._runtime_handlers()
-        pointers = {
-            f"halide_{name}": getattr(runtime, name)
-            for name in ("trace", "print", "malloc", "free")
-        }
-        pointers["trace_context"] = ctypes.addressof(self._context)
-        pointers["marker_name"] = self._string(_MARKER_NAME)
-        for topic in ("task", "end-task", "allocate", "free"):
-            pointers[f"{topic.replace('-', '_')}_tag"] = self._string(notes.tag(topic).encode())
-        for name, pointer in pointers.items():
-            ctypes.c_void_p.from_address(engine.get_global_value_address(name)).value = pointer
-        hooked = ("trace", "print", "malloc", "free", "parallel_for")
-        ours = _Handlers(**{name: engine.get_function_address(f"on_{name}") for name in hooked})
-        self._set_handlers(ctypes.byref(ours))
-
-    def _string(self, text: bytes) -> int:
-        self._strings.append(ctypes.create_string_buffer(text))
-        return ctypes.addressof(self._strings[-1])
 
 
 def _write_line(descriptor: int, line: bytes) -> None:

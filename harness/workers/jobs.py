@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from harness.errors import HarnessError
 from harness.spec.origin import Origin, PipelineInfo
@@ -21,6 +24,29 @@ class Job:
     """After tracing, also run untraced and return the outputs."""
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What a new process would inherit, and a forked one may have out of date."""
+
+    environment: dict[str, str]
+    folder: Path
+    import_path: list[str]
+
+    def enter(self) -> None:
+        os.environ.clear()
+        os.environ.update(self.environment)
+        os.chdir(self.folder)
+        sys.path[:] = self.import_path
+        tempfile.tempdir = None
+
+
+class FloatReduction(NamedTuple):
+    name: str
+    type: str
+    terms: int
+    """The most updates that one point can get."""
+
+
 @dataclass
 class Outcome:
     error: HarnessError | None = None
@@ -32,6 +58,9 @@ class Outcome:
     size: tuple[int, ...] | None = None
     outputs: dict[str, Any] = field(default_factory=dict)
     """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
+    float_types: list[str] = field(default_factory=list)
+    """Those that any Func or input has."""
+    float_reductions: list[FloatReduction] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
     files_read: list[Path] = field(default_factory=list)
 

@@ -6,7 +6,6 @@ import io
 import os
 import pickle
 import re
-import subprocess
 import sys
 import tempfile
 import threading
@@ -14,20 +13,18 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from harness import wording
 from harness.errors import PipelineFailed
 from harness.limits import PHASE_SECONDS
 from harness.workers import blame, jobs
-from harness.workers.jobs import Job, Outcome
-from harness.workers.processes import describe_exit, kill_group
+from harness.workers.jobs import Job, Outcome, Surroundings
+from harness.workers.processes import ForkedWorker, SpawnedWorker, describe_exit, start_worker
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
-# The parent's import path, so that a folder in the working directory cannot shadow a package.
-_START = "import sys; sys.path[:] = sys.argv[2:]; from harness.workers.worker import main; main()"
 _WARNING = r"Warning\b|.*:\d+: \w*Warning: "  # Halide's own, or through Python.
 _REAL_THREADS = 4  # At least, so that races show on a small machine too.
 
@@ -37,7 +34,7 @@ class Workers:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._running: set[subprocess.Popen[bytes]] = set()
+        self._running: set[ForkedWorker | SpawnedWorker] = set()
         self._closed = False
         self._warnings: set[str] = set()
         self._threads = ThreadPoolExecutor(os.cpu_count())
@@ -49,7 +46,7 @@ class Workers:
         with self._lock:
             self._closed = True
             for process in self._running:
-                kill_group(process)
+                process.kill()
         self._threads.shutdown(cancel_futures=True)
 
     def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
@@ -69,10 +66,12 @@ class Workers:
         """Do a job, and give its standard output, which is the trace, to `read`."""
         with tempfile.TemporaryDirectory(prefix="halide-viz-") as name:
             folder = Path(name)
-            (folder / jobs.JOB_FILE).write_bytes(pickle.dumps(job))
+            (folder / jobs.JOB_FILE).write_bytes(
+                pickle.dumps(_surroundings(job, folder)) + pickle.dumps(job)
+            )
             with self._process(job, folder) as process:
                 if read:
-                    read(cast(io.BufferedReader, process.stdout))
+                    read(process.stdout)
                 status = process.wait()
             if status == 0 and (folder / jobs.OUTCOME_FILE).exists():
                 outcome: Outcome = pickle.loads((folder / jobs.OUTCOME_FILE).read_bytes())
@@ -82,36 +81,28 @@ class Workers:
             return outcome
 
     @contextmanager
-    def _process(self, job: Job, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
-        environment = os.environ | {
-            "PYTHONIOENCODING": "utf-8",
-            "OPENBLAS_NUM_THREADS": "1",
-            "TMPDIR": str(folder),  # So that a killed worker leaves no temporary file.
-        }
-        if job.task == "trace":
-            environment["HL_NUM_THREADS"] = "1"
-        elif job.task == "realize":
-            environment["HL_NUM_THREADS"] = str(max(os.cpu_count() or 1, _REAL_THREADS))
-        with self._lock, (folder / jobs.LOG_FILE).open("wb") as log:
+    def _process(self, job: Job, folder: Path) -> Iterator[ForkedWorker | SpawnedWorker]:
+        with self._lock:
             if self._closed:
                 raise KeyboardInterrupt
-            process = subprocess.Popen(
-                [sys.executable, "-c", _START, folder, *sys.path, Path(__file__).parents[2]],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=environment,
-                start_new_session=True,
-                pipesize=1 << 20 if job.task == "trace" else -1,
-            )
+            process = start_worker(folder, job.request.portable)
             self._running.add(process)
-        with process:
-            try:
-                yield process
-            finally:
-                with self._lock:
-                    kill_group(process)
-                    self._running.remove(process)
+        try:
+            yield process
+        finally:
+            with self._lock:
+                self._running.remove(process)
+            process.close()
+
+
+def _surroundings(job: Job, folder: Path) -> Surroundings:
+    # A worker's temporary files are in its folder, so that a killed one leaves none.
+    environment = os.environ | {"TMPDIR": str(folder)}
+    if job.task == "trace":
+        environment["HL_NUM_THREADS"] = "1"
+    elif job.task == "realize":
+        environment["HL_NUM_THREADS"] = str(max(os.cpu_count() or 1, _REAL_THREADS))
+    return Surroundings(environment, Path.cwd(), [*sys.path, str(Path(__file__).parents[2])])
 
 
 def _read_text(path: Path) -> str:

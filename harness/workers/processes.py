@@ -3,24 +3,123 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import signal
+import socket
 import subprocess
 import sys
-from typing import Any
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any, cast
+
+from harness.errors import InternalError
+
+_WINDOWS_CRASHES = {
+    0xC0000005: "an access violation",
+    0xC0000094: "a division by zero",
+    0xC00000FD: "a stack overflow",
+    0xC000001D: "an illegal instruction",
+    0xC0000374: "a corrupted heap",
+    0xC0000409: "an abort",
+}
 
 
-def kill_group(process: subprocess.Popen[Any]) -> None:
-    """Kill a process that was started in a new session, and whatever it started."""
-    if sys.platform == "win32":
-        process.kill()
-    else:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
+def _python(module: str, entry: str, argument: object, **options: Any) -> subprocess.Popen[bytes]:
+    # With the parent's import path, a folder in the working directory cannot shadow a package.
+    code = f"import sys; sys.path[:] = sys.argv[2:]; from {module} import {entry}; {entry}()"
+    return subprocess.Popen(
+        [sys.executable, "-c", code, str(argument), *sys.path, Path(__file__).parents[2]],
+        env=os.environ | {"PYTHONIOENCODING": "utf-8", "OPENBLAS_NUM_THREADS": "1"},
+        start_new_session=True,
+        **options,
+    )
+
+
+class _Server:
+    """A `server.py`, which ends when this process does."""
+
+    def __init__(self, portable: bool) -> None:
+        self.control, theirs = socket.socketpair()
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            self.process = _python(
+                "harness.workers.server",
+                "main",
+                "portable" if portable else "host",
+                stdin=theirs,
+                stdout=self.log,
+                stderr=self.log,
+            )
+
+
+_servers: dict[bool, _Server] = {}
+_servers_lock = threading.Lock()
+
+
+class ForkedWorker:
+    def __init__(self, folder: Path, portable: bool) -> None:
+        with _servers_lock:
+            if portable not in _servers or _servers[portable].process.poll() is not None:
+                _servers[portable] = _Server(portable)
+            self._server = _servers[portable]
+        self._line, theirs = socket.socketpair()
+        reading, writing = os.pipe()
+        self.stdout = open(reading, "rb")  # noqa: PTH123, SIM115
+        with contextlib.suppress(AttributeError, OSError):  # Only Linux can widen a pipe.
+            import fcntl
+
+            fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 1 << 20)
+        with theirs:
+            self._line.sendall(os.fsencode(folder) + b"\n")
+            socket.send_fds(self._server.control, [b"."], [theirs.fileno(), writing])
+        os.close(writing)
+
+    def wait(self) -> int:
+        with contextlib.suppress(ConnectionError):
+            if status := self._line.recv(32):
+                return int(status)
+        self._server.log.seek(0)
+        reason = self._server.log.read().decode(errors="replace").strip()
+        raise InternalError(f"The process that starts workers has ended. {reason}")
+
+    def kill(self) -> None:
+        with contextlib.suppress(OSError):
+            self._line.shutdown(socket.SHUT_WR)
+
+    def close(self) -> None:
+        """Returns once the worker is gone."""
+        self.kill()
+        with self._line, self.stdout, contextlib.suppress(OSError):
+            self._line.recv(32)
+
+
+class SpawnedWorker:
+    """Where there is no fork. The worker ends when its standard input does."""
+
+    def __init__(self, folder: Path, portable: bool) -> None:
+        self._process = _python(
+            "harness.workers.worker",
+            "spawned",
+            folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        self.stdout = cast(io.BufferedReader, self._process.stdout)
+        self.wait, self.kill = self._process.wait, self._process.kill
+
+    def close(self) -> None:
+        with self._process:
+            self.kill()
+
+
+def start_worker(folder: Path, portable: bool) -> ForkedWorker | SpawnedWorker:
+    return (ForkedWorker if hasattr(os, "fork") else SpawnedWorker)(folder, portable)
 
 
 def kill_tree(process: subprocess.Popen[Any]) -> None:
-    """The same for a process that shares our terminal, and so has no group of its own."""
+    """Kill a process that shares our terminal, and whatever it started."""
     import psutil
 
     if process.poll() is None:
@@ -32,6 +131,8 @@ def kill_tree(process: subprocess.Popen[Any]) -> None:
 
 
 def describe_exit(status: int) -> str:
+    if status >= 0xC0000000:
+        return f"crashed with {_WINDOWS_CRASHES.get(status, 'an exception')} (0x{status:08X})"
     if status >= 0:
         return f"exited with status {status}"
     name = next((each.name for each in signal.Signals if each == -status), f"signal {-status}")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import json
 import os
 import sys
 from importlib.machinery import ModuleSpec
@@ -36,12 +37,13 @@ class _HalideWatcher:
 def _wrap() -> None:
     """Import our code from our own installation, and leave no sign of it on the program's path."""
     path, theirs = sys.path[:], {name: sys.modules.pop(name) for name in _modules_of("harness")}
-    sys.path[:] = [str(_HERE.parents[2]), *os.environ["HALIDE_VIZ_LIBRARIES"].split(os.pathsep)]
-    sys.path[:0] = [
-        entry for entry in path if entry.startswith(sys.base_prefix) and "-packages" not in entry
-    ]
+    sys.path.insert(0, str(_HERE.parents[2]))
     try:
-        importlib.import_module("harness.recording.intercepting").intercept()
+        importlib.import_module("harness")
+        sys.path[:] = path
+        intercepting = importlib.import_module("harness.recording.intercepting")
+        intercepting.intercept(Path(os.environ["HALIDE_VIZ_JOURNAL"]))
+        _restore_environment()
     except Exception as error:  # Another Python or Halide: the plain trace still works.
         print(f"halide-viz: recording Halide's own trace only ({error!r}).", file=sys.stderr)
     finally:
@@ -49,6 +51,14 @@ def _wrap() -> None:
         for name in _modules_of("harness"):
             del sys.modules[name]
         sys.modules.update(theirs)
+
+
+def _restore_environment() -> None:
+    """A worker traces this script's pipelines, so Halide need not."""
+    for name, (theirs, ours) in json.loads(os.environ["HALIDE_VIZ_CHANGED"]).items():
+        if os.environ.get(name) == ours:
+            del os.environ[name]
+            os.environ.update({} if theirs is None else {name: theirs})
 
 
 def _modules_of(package: str) -> list[str]:

@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.analysis.inlining import most_loads
-from harness.analysis.provenance import feeding_loads
+from harness.analysis.provenance import Lineage, sources_of
 from harness.native import Array, kernel
 from harness.scene.clock import Clock
 from harness.scene.look import EMPTY_SHADE, UNKNOWN_SHADE
 from harness.scene.scene import Scene
 from harness.scene.spots import NOT_DRAWN
 from harness.trace.events import BEGIN_REALIZATION, LOAD, UNKNOWN_VALUE
-from harness.trace.rows import is_store
+from harness.trace.rows import is_evaluation, is_store
 
 ENTRY = np.dtype([("value", "i8"), ("spot", "i4"), ("step", "i4"), ("sources", "i4")], align=True)
 """A value that was loaded without having been stored, as an input's is, has step 0."""
@@ -42,7 +41,7 @@ class _State(NamedTuple):
     realized_at: Array
     """For each Func: entries before this one belong to storage that is gone."""
     memoized: Array
-    most_loads: Array
+    lineage: Lineage
     spot_of_cell: Array
 
 
@@ -56,7 +55,7 @@ def full_history(scene: Scene, most_sources: int) -> History:
         np.full(trace.cells.size, _NONE, np.int32),
         np.zeros(len(trace.funcs), np.int64),
         np.array([bool(func.note and func.note.memoized) for func in trace.funcs], bool),
-        np.array(most_loads(trace), np.int64),
+        Lineage.of(trace),
         scene.spot_of_cell,
     )
     clock = Clock.of(trace, scene.timing)
@@ -88,7 +87,7 @@ def _record(rows: Array, steps: Array, state: _State, entry_of_row: Array, found
         kind, cell, func = row["kind"], row["cell"], row["func"]
         if kind == BEGIN_REALIZATION and not state.memoized[func]:
             state.realized_at[func] = state.counts[0]
-        if kind != LOAD and not is_store(kind):
+        if kind != LOAD and not is_store(kind) and not is_evaluation(kind):
             continue
         if kind == LOAD and cell >= 0 and state.latest[cell] >= state.realized_at[func]:
             entry_of_row[at] = state.latest[cell]
@@ -104,7 +103,7 @@ def _record(rows: Array, steps: Array, state: _State, entry_of_row: Array, found
         entry["step"] = steps[at]
         room = len(state.sources) - state.counts[1]
         if room:
-            entry["sources"] = min(feeding_loads(rows, at, state.most_loads[func], found), room)
+            entry["sources"] = min(sources_of(rows, at, state.lineage, found), room)
             for index in range(entry["sources"]):
                 state.sources[state.counts[1] + index] = entry_of_row[found[index]]
             state.counts[1] += entry["sources"]

@@ -1,0 +1,27 @@
+"""Takes `atomic()` off, since Halide 21 fails to compile a traced atomic scatter, and scalarizes
+any traced atomic vector. On one thread the same loops make the same stores without it.
+"""
+
+from __future__ import annotations
+
+from harness.subject import nodes
+from harness.subject.serialized import Node
+
+_SERIAL, _VECTORIZED = (nodes.LOOP_KINDS.index(kind) for kind in ("serial", "vectorized"))
+
+
+def without_atomics(pipeline: Node) -> Node:
+    return nodes.map_stage_schedules(pipeline, _plain)
+
+
+def _plain(schedule: Node) -> Node:
+    if not schedule.atomic:
+        return schedule
+    # Lanes that share a cell would lose updates, so they go one by one.
+    dims = [
+        dim.replace(for_type=_SERIAL)
+        if (dim.for_type, dim.dim_type) == (_VECTORIZED, nodes.IMPURE_RVAR)
+        else dim
+        for dim in schedule.dims
+    ]
+    return schedule.replace(dims=dims, atomic=False, allow_race_conditions=True)

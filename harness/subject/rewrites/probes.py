@@ -1,0 +1,135 @@
+"""Has the trace say outright what Halide's own events leave out.
+
+A probe is a call to Halide's trace function, wrapped around a value as Halide wraps a load. An
+inlined Func emits a Store for each evaluation. A stored one emits a marker before each store,
+which gives its stage and its live lanes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence, Set
+from functools import reduce
+from itertools import count
+
+from harness.subject import nodes
+from harness.subject.nodes import BOOL, INT32, POINTER, call, integer, string, variable
+from harness.subject.serialized import Node
+from harness.trace import notes
+
+_STORE, _TAG = 1, 10
+_NO_VALUE = Node("Type", code=3, bits=0, lanes=0)
+_MASKING_TAILS = [nodes.TAILS.index(tail) for tail in ("PredicateLoads", "PredicateStores")]
+
+
+def with_probes(pipeline: Node, inlined: Set[str], stored: Set[str]) -> Node:
+    serials = count(1)
+
+    def probed(func: Node) -> Node:
+        prober = _Prober(func, serials)
+        if func.name in inlined:
+            return nodes.map_definitions(func, prober.evaluations)
+        masked = any(map(_masking_splits, nodes.with_specializations(func.init_def)))
+        if func.name in stored and (func.updates or masked):
+            return nodes.map_definitions(func, prober.stages)
+        return func
+
+    return nodes.map_funcs(pipeline, probed)
+
+
+def _masking_splits(definition: Node) -> list[Node]:
+    splits = definition.schedule.splits
+    return [each for each in splits if not each.split_type and each.tail in _MASKING_TAILS]
+
+
+class _Prober:
+    def __init__(self, func: Node, serials: Iterator[int]) -> None:
+        self._func, self._serials = func, serials
+
+    def evaluations(self, definition: Node, _: int) -> Node:
+        values = []
+        for element, value_type in enumerate(self._func.output_types):
+            result = self._variable(value_type)
+            event = self._event(notes.EVALUATION_TAG, definition.args, result, _STORE, element)
+            values.append(_after(definition.values[element], result, event))
+        return definition.replace(values=values)
+
+    def stages(self, definition: Node, stage: int) -> Node:
+        tag, masks = notes.tag(f"stage {stage}"), _masks(definition)
+        results = map(self._variable, self._func.output_types)
+        values = [
+            _after(value, result, self._event(tag, masks, result))
+            for value, result in zip(definition.values, results, strict=True)
+        ]
+        innermost = definition.schedule.dims[0].var.partition(".")[0]
+        return definition.replace(
+            values=values, predicate=self._where(definition.predicate, innermost)
+        )
+
+    def _where(self, condition: Node, innermost: str) -> Node:
+        """Mark the tests that load, since no store ends the loads of an iteration that fails."""
+        if condition.kind == "And":
+            return condition.replace(
+                a=self._where(condition.a, innermost), b=self._where(condition.b, innermost)
+            )
+        loads = [part for part in condition.walk() if nodes.is_load(part)]
+        names = {part.name for part in condition.walk() if part.kind == "Variable"}
+        # Halide lifts a test on plain Buffers out of the loops that it can. A probe would stop it.
+        liftable = innermost not in names and all(e.call_type == nodes.IMAGE_CALL for e in loads)
+        if not loads or liftable:
+            return condition
+        passed = self._variable(BOOL)
+        return _after(
+            condition, passed, self._event(notes.tag("where"), [_as_number(passed)], passed)
+        )
+
+    def _variable(self, value_type: Node) -> Node:
+        return variable(f"probe${next(self._serials)}", value_type)
+
+    def _event(
+        self, tag: str, coordinates: Sequence[Node], value: Node, kind: int = _TAG, element: int = 0
+    ) -> Node:
+        """A Tag does not show the value. It takes it all the same, so as to follow its loads."""
+        value_type = value.type if kind == _STORE else _NO_VALUE
+        # Halide fails to vectorize a struct that it has merged with another, so make each unique.
+        structs = (
+            call("make_struct", [*fields, integer(next(self._serials))], nodes.INTRINSIC, POINTER)
+            for fields in ([value], coordinates)
+        )
+        numbers = value_type.code, value_type.bits, value_type.lanes, kind
+        args = [
+            *(string(self._func.name), *structs),
+            *map(integer, (*numbers, 0, element, len(coordinates))),
+            string(tag),
+        ]
+        return call("halide_trace_helper", args, nodes.EXTERN_CALL, INT32)
+
+
+def _after(value: Node, result: Node, event: Node) -> Node:
+    """The value, which is named `result` for the event that follows it."""
+    body = call("return_second", [event, result], nodes.PURE_INTRINSIC, result.type)
+    return Node("Let", name=result.name, value=value, body=body)
+
+
+def _masks(definition: Node) -> list[Node]:
+    """Whether a lane's loads are live and whether its store is, if a tail can mask either.
+
+    Halide gives a stage's prefix to each variable in it, so these reach the loops' own bounds.
+    """
+    splits = _masking_splits(definition)
+    masks = []
+    for tail in _MASKING_TAILS if splits else ():
+        tests = [
+            Node("LE", a=variable(each.old), b=variable(f"{each.old}.loop_max"))
+            for each in splits
+            if each.tail == tail
+        ]
+        masks.append(_as_number(reduce(_both, tests)) if tests else integer(1))
+    return masks
+
+
+def _both(first: Node, second: Node) -> Node:
+    return Node("And", a=first, b=second)
+
+
+def _as_number(condition: Node) -> Node:
+    return Node("Cast", value=condition, type=INT32)

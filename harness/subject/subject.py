@@ -1,0 +1,74 @@
+"""The one form that every source of a pipeline takes, and the pipelines that are made from it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import halide as hl
+
+from harness.subject.nodes import blank_pipeline
+from harness.subject.reading import read_funcs
+from harness.subject.rewrites.atomics import without_atomics
+from harness.subject.rewrites.prefetches import without_prefetches
+from harness.subject.rewrites.probes import with_probes
+from harness.subject.rewrites.threads import without_parallel_loops
+from harness.subject.rewrites.tracing import with_tags, without_own_tracing
+from harness.subject.serialized import Node, decode, encode
+from harness.trace.schedule import ScheduledFunc
+
+
+@dataclass
+class Subject:
+    """A scheduled pipeline, serialized."""
+
+    pipeline: Node
+    parameters: dict[str, hl.Parameter]
+    """Its inputs, with the values and constraints that serializing leaves out. All the pipelines
+    that are made from it share these.
+    """
+    untraced: hl.Pipeline
+    """The pipeline as it was written, for outputs and times."""
+
+    @staticmethod
+    def of(pipeline: hl.Pipeline) -> Subject:
+        data, parameters = hl.serialize_pipeline(pipeline, get_params=True)
+        written = decode(data)
+        subject = Subject(without_own_tracing(written), parameters, pipeline)
+        if subject.pipeline is not written:
+            subject.untraced = subject.load(subject.pipeline)
+        subject.untraced.invalidate_cache()
+        return subject
+
+    @cached_property
+    def funcs(self) -> list[ScheduledFunc]:
+        return read_funcs(self.pipeline)
+
+    @property
+    def inputs(self) -> dict[str, hl.Parameter]:
+        """The parameters, less any that stand for an output's Buffer."""
+        outputs = {name for func in self.pipeline.funcs for name in func.output_buffers}
+        return {name: each for name, each in self.parameters.items() if name not in outputs}
+
+    def traced(self, probes_inlined: bool = True, tags: Iterable[str] = ()) -> hl.Pipeline:
+        """The pipeline to run with tracing on. It writes `tags` as it begins."""
+        pipeline = without_atomics(self.pipeline)
+        if any(func.asynchronous for func in self.funcs):
+            pipeline = without_parallel_loops(pipeline)
+        inlined = {func.name for func in self.funcs if func.inlined and probes_inlined}
+        stored = {func.name for func in self.funcs if not (func.inlined or func.extern)}
+        return self.load(with_tags(with_probes(pipeline, inlined, stored), tags))
+
+    def load(self, pipeline: Node) -> hl.Pipeline:
+        """A rewritten pipeline, to trace or to lower."""
+        return hl.deserialize_pipeline(encode(without_prefetches(pipeline)), self.parameters)
+
+
+def as_exprs(nodes: Sequence[Node], parameters: dict[str, hl.Parameter]) -> list[hl.Expr]:
+    """Serialized expressions of these parameters, as Halide's own objects."""
+    if not nodes:
+        return []
+    return [
+        *hl.deserialize_pipeline(encode(blank_pipeline(nodes)), parameters).outputs()[0].values()
+    ]

@@ -1,0 +1,55 @@
+"""Makes an Algorithm of a pipeline that is already built, and in a worker, that pipeline again."""
+
+from __future__ import annotations
+
+import halide as hl
+
+from harness.errors import BadInput
+from harness.spec.declare import Algorithm
+from harness.subject.nodes import blank_pipeline
+from harness.subject.portable import VALUE, PortablePipeline, pack, unpack_buffer
+from harness.subject.rewrites.prefetches import with_prefetched_inputs_inside
+from harness.subject.rewrites.tracing import without_own_tracing
+from harness.subject.serialized import decode, encode
+from harness.subject.subject import as_exprs
+from harness.trace.names import plain_names
+
+
+def pack_as_it_stands(given: object) -> Algorithm:
+    """From a Func, a list or tuple of them, or a Pipeline."""
+    outputs = list(given) if isinstance(given, list | tuple) else [given]
+    if outputs and all(isinstance(each, hl.Func) and each.defined() for each in outputs):
+        given = hl.Pipeline(outputs)
+    if not isinstance(given, hl.Pipeline) or not given.defined():
+        raise BadInput(f"{given!r} is not a pipeline, a defined Func or the name of either.")
+    (name,) = plain_names([given.outputs()[0].name()]).values()
+    return Algorithm.of_built(name, pack(given, encode(blank_pipeline())))
+
+
+def unpack(packed: PortablePipeline) -> hl.Pipeline:
+    carrier = decode(packed.expressions) if packed.expressions else blank_pipeline()
+    stored = [requirement.condition.a for requirement in carrier.requirements]
+    written = decode(packed.pipeline)
+    parameters = hl.deserialize_parameters(encode(carrier))
+    parameters |= hl.deserialize_parameters(packed.pipeline)
+    for (name, what, _), expression in zip(packed.facts, stored, strict=True):
+        if what == VALUE:
+            value_type = parameters[name].type()
+            value = bool(expression.value) if value_type.is_bool() else expression.value
+            parameters[name] = hl.Param(value_type, name, value).parameter()
+
+    loadable = with_prefetched_inputs_inside(without_own_tracing(written))
+    inside = {each.name for each in loadable.parameters}
+    given = {name: each for name, each in parameters.items() if name not in inside}
+    pipeline = hl.deserialize_pipeline(encode(loadable), given)
+    parameters |= hl.serialize_pipeline(pipeline, get_params=True)[1]
+    for (name, what, axis), expression in zip(
+        packed.facts, as_exprs(stored, parameters), strict=True
+    ):
+        if what != VALUE:
+            getattr(parameters[name], f"set_{what}")(*([] if axis is None else [axis]), expression)
+    for name, alignment in packed.alignments.items():
+        parameters[name].set_host_alignment(alignment)
+    for name, buffer in packed.inputs.items():
+        parameters[name].set_buffer(unpack_buffer(buffer))
+    return pipeline

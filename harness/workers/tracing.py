@@ -1,0 +1,130 @@
+"""Runs a built pipeline with tracing on, and writes its notes into the trace."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+
+import halide as hl
+
+from harness import wording
+from harness.subject.allocations import plan_memory
+from harness.subject.expressions import Scope
+from harness.subject.rewrites.heap import on_the_heap
+from harness.subject.statement import Lowered, loop_nest
+from harness.subject.subject import Subject
+from harness.subject.targets import with_tracing
+from harness.trace.names import plain_names
+from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, RunNote, as_tags
+from harness.trace.schedule import Model, ScheduledFunc
+from harness.workers import hooks
+from harness.workers.binding import bind_buffers, layouts_of, values_of
+from harness.workers.building import Built
+from harness.workers.memoized import MemoizedMemory
+
+_LONGEST_STATEMENT = 400_000
+
+
+def trace(
+    built: Built,
+    target: hl.Target,
+    run: RunNote,
+    descriptor: int,
+    probes_inlined: bool,
+    on_compiled: Callable[[], None],
+) -> None:
+    """Text events go to `descriptor`. Binary ones go where HL_TRACE_FILE says."""
+    subject, traced_target = built.subject, with_tracing(target)
+    lowered = lower(subject, subject.untraced, target)
+    pipeline = subject.traced(probes_inlined)
+    outputs = bind_buffers(built, pipeline, traced_target)
+    layouts = layouts_of(subject, outputs)
+    memory = _memory(subject, lowered, target, values_of(subject, layouts))
+    if probes_inlined:
+        _note_reduced_lanes(subject.funcs, lowered)
+
+    found = hooks.find_hooks()
+    run.hooked = found is not None
+    memoized = MemoizedMemory(subject.funcs, memory, found)
+    text = lowered.text
+    if len(text) > _LONGEST_STATEMENT:
+        text = f"{text[:_LONGEST_STATEMENT]}\n... (cut)"
+    notes: list[Model] = [
+        *(run, *subject.funcs, *_named_as_funcs(subject, layouts), memory),
+        CodeNote(built.caption, built.source, loop_nest(subject.untraced), text),
+        *map(RemarkNote, [*built.remarks, *_races(subject.funcs)]),
+    ]
+    buffers = [buffer for _, buffer in outputs]
+    on_compiled()
+    if found:
+        with found.run(subject.pipeline.output_names[0], notes, descriptor) as closing:
+            pipeline.realize(buffers, traced_target)
+            closing += memoized.notes()
+        return
+    # Without hooks, Halide prints text events through sys.stdout, along with hl.print.
+    in_text = "HL_TRACE_FILE" not in os.environ
+    with contextlib.redirect_stdout(
+        os.fdopen(descriptor, "w", 1, "utf-8", closefd=False) if in_text else sys.stdout
+    ):
+        tags = [tag for note in notes for tag in as_tags(note)]
+        subject.traced(probes_inlined, tags).realize(buffers, traced_target)
+
+
+def lower(subject: Subject, pipeline: hl.Pipeline, target: hl.Target) -> Lowered:
+    loops = (loop for func in subject.funcs for stage in func.all_stages for loop in stage.loops)
+    names = [
+        *(*subject.pipeline.func_names, *subject.parameters, *(f.name for f in subject.funcs)),
+        *(part for loop in loops for part in loop.var.split(".")),
+    ]
+    return Lowered(pipeline, target, names)
+
+
+def _named_as_funcs(subject: Subject, layouts: Sequence[BufferNote]) -> list[BufferNote]:
+    """A Tuple has a Buffer for each element, all of one layout."""
+    names = {func.name for func in subject.funcs}
+    renamed = (
+        BufferNote(each.name.removesuffix(".0"), each.mins, each.extents, each.strides)
+        for each in layouts
+    )
+    return [each for each in renamed if each.name in names]
+
+
+def _memory(subject: Subject, lowered: Lowered, target: hl.Target, values: Scope) -> MemoryNote:
+    memory = plan_memory(lowered, subject.funcs, values)
+    # Halide multiplies out the extents of a small stack allocation. On the heap they stay apart.
+    if hidden := {
+        name for name, each in memory.funcs.items() if each.stack_bytes and not each.extents
+    }:
+        moved = lower(subject, subject.load(on_the_heap(subject.pipeline, hidden)), target)
+        for name, storage in plan_memory(moved, subject.funcs, values).funcs.items():
+            if name in hidden:
+                memory.funcs[name].extents, memory.funcs[name].lanes = (
+                    storage.extents,
+                    storage.lanes,
+                )
+    return memory
+
+
+def _note_reduced_lanes(funcs: Sequence[ScheduledFunc], lowered: Lowered) -> None:
+    for func in funcs:
+        name = re.escape(lowered.plain(func.name))
+        for stage in (stage for stage in func.stages if stage.atomic):
+            vectors = [loop for loop in stage.loops if loop.kind == "vectorized"]
+            reduction = rf"(?m)^ *(let \S+|{name}(\.\d+)?\[.*\]) = .*vector_reduce"
+            if any(loop.reduces for loop in vectors) and re.search(
+                reduction, lowered.plain(lowered.text)
+            ):
+                stage.reduced_lanes = math.prod(loop.extent for loop in vectors)
+
+
+def _races(funcs: Sequence[ScheduledFunc]) -> list[str]:
+    racing = [*plain_names(func.name for func in funcs if func.races).values()]
+    remark = (
+        f"{wording.listing(racing)} allows race conditions. "
+        "A trace has one thread, and a race that it hides may strike on any other run."
+    )
+    return [remark] if racing else []
