@@ -197,7 +197,8 @@ def test_a_schedule_that_refuses_a_size_hides_no_fault_there(viz, pipeline_file)
     assert "free,limit=8 differs from free,limit=100. At 11," in comparison.summary[1]
     agreeing = harness.compare(path, ["fixed", "free,limit=100"], timed=False).summary
     assert agreeing[1].endswith("result, at 8.") and "fixed cannot run at 11" in agreeing[2]
-    timed = harness.compare(path, ["free,limit=100", "free,limit=20"], time_size=(64,))
+    timed = harness.compare(path, ["fixed", "free,limit=100", "free,limit=20"], time_size=(64,))
+    assert (timed["fixed"].matches, timed["fixed"].error.exit_code) == (None, 3)
     assert timed["free,limit=20"].mismatch.size == [64]
     assert "free sweeps limit" in viz("stats", path, "--param", "limit=3", status=2).err
 
@@ -214,3 +215,53 @@ def test_schedules_that_fail_only_untraced(viz, pipeline_file):
             return f
     """)
     assert "AssertionError" in viz("compare", path, "--format", "png", status=3).err
+
+
+def test_the_timed_size_shows_wrong_floats_and_refused_schedules(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,), time_size=(64,))
+        def mine(*, limit=100):
+            f, g = hl.funcs("f g")
+            f[x] = hl.f32(hl.min(x, limit))
+            g[x] = f[x] / 2
+            return g
+
+        @mine.schedule
+        def cramped(f): f.compute_root().bound_storage(x, 32)
+
+        @mine.schedule(limit=[100, 40])
+        def plain(): pass
+    """)
+    cramped, right, wrong = viz.runs("compare", path, "--format", "png", status=3)
+    assert (cramped["matches"], cramped["time"]) == (None, None)
+    assert cramped["error"].startswith("At the timed size: ")
+    assert (right["matches"], right["time"]["size"]) == (True, [64])
+    assert (wrong["mismatch"]["size"], wrong["mismatch"]["count"]) == ([64], 23)
+
+
+@pytest.mark.parametrize(("type", "terms"), [("hl.Float(32)", 16384), ("hl.BFloat(16)", 64)])
+def test_a_regrouped_sum_passes_and_a_dropped_or_doubled_term_fails(pipeline_file, type, terms):
+    path = pipeline_file(f"""
+        @harness.pipeline(size=(2,))
+        def mine(*, extra=0):
+            f, r = hl.Func("f"), hl.RDom([(0, {terms} + extra)])
+            f[x] = hl.cast({type}, 0)
+            f[x] += hl.cast({type}, hl.f32(0.7) + hl.f32(x + hl.min(r.x, {terms} - 1) % 2) / 64)
+            return f
+
+        @mine.schedule
+        def serial(): pass
+
+        @mine.schedule(extra=[0, -1, 1])
+        def regrouped(f, r):
+            outer, inner = hl.RVar("outer"), hl.RVar("inner")
+            f.update().split(r.x, outer, inner, 8).rfactor(inner, y).compute_root()
+
+        @mine.schedule
+        def atomic(f, r): f.update().atomic().vectorize(r.x, 8)
+    """)
+    atomic = ["atomic"] if "BFloat" not in type else []  # In bfloat16 it fails to compile.
+    comparison = harness.compare(path, ["serial", "regrouped", *atomic], timed=False)
+    wrong = [run.name for run in comparison.runs if run.mismatch or run.error]
+    assert wrong == ["regrouped,extra=-1", "regrouped,extra=1"]
+    assert "regrouped,extra=0 is within" in comparison.remarks[0]

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tolerance",
         type=shared.number_from_zero,
-        help="relative, for floats (default: 1e-2, 1e-5 and 1e-10 for 16, 32 and 64 bits)",
+        help="relative, for floats (default: by their type and the length of their sums)",
     )
     form = parser.add_mutually_exclusive_group()
     shared.add_json(form)

@@ -11,15 +11,21 @@ from typing import Any, Literal
 from harness import wording
 from harness.comparison.outputs import Mismatch, first_divergence, first_mismatch
 from harness.comparison.result import ComparedRun, Comparison
+from harness.comparison.rounding import adds_the_same_terms, regrouping_tolerance
 from harness.comparison.table import Timing
+from harness.errors import HarnessError, InternalError
 from harness.limits import Limits
 from harness.runs.choosing import PipelineLike, find_variants, require_one_pipeline
 from harness.runs.jobs import run_job
 from harness.runs.requests import ScheduleLike, build_request
-from harness.runs.tracing import OnProgress, trace_variant, trace_variants
+from harness.runs.run import Run
+from harness.runs.tracing import OnProgress, trace_variants
 from harness.spec.request import Request
 from harness.workers.jobs import Job, Outcome
 from harness.workers.pool import Workers
+
+_Refusals = list[tuple[ComparedRun, HarnessError]]
+_MOST_BYTES_FOR_A_CAUSE = 1 << 30  # A trace at the timed size could take many minutes.
 
 
 def compare(
@@ -96,11 +102,72 @@ class _UntracedRuns:
     ) -> None:
         self._workers, self._comparison = workers, comparison
         self._request, self._on_progress = request, on_progress
-        self._expected: tuple[ComparedRun, dict[str, Any]]
+        self._expected: tuple[ComparedRun, Outcome]
+        """The first schedule that ran at the latest size, and its result."""
 
     @property
     def running(self) -> list[ComparedRun]:
         return [run for run in self._comparison.runs if run.error is None]
+
+    def check_results(self) -> None:
+        traced = tuple(self.running[0].figures.size or ())
+        for run, error in self._check_at(traced):
+            _fail(run, f"At {wording.shape(traced)}", error)
+        # Fixed inputs may be too small for a larger output, so a smaller one is the second try.
+        sizes = awkward_sizes(traced)
+        for size in sizes:
+            refusals = self._check_at(size)
+            if len(refusals) < len(self.running) or not self.running:
+                for run, error in refusals:
+                    self._remark(f"{run.name} cannot run at {wording.shape(size)}", error)
+                return
+        if sizes:
+            self._comparison.remarks.append(
+                f"Results were compared at {wording.shape(traced)} only: no schedule "
+                f"can run at {' or '.join(map(wording.shape, sizes))}."
+            )
+
+    def time(self) -> None:
+        size = self._request.time_size
+        refusals = self._time_at(size)
+        if size is None and refusals and len(refusals) == len(self.running):
+            run, error = refusals[0]
+            self._remark("Schedules were timed at the traced size, as a realistic one fails", error)
+            refusals = self._time_at(tuple(run.figures.size or ()))
+        for run, error in refusals:
+            _fail(run, "At the timed size", error)
+
+    def _check_at(self, size: tuple[int, ...]) -> _Refusals:
+        runs, refusals = self.running, []
+        outcomes = self._workers.each(lambda run: self._do("realize", run, size), runs)
+        for done, run in enumerate(runs):
+            self._on_progress(f"Comparing results at {wording.shape(size)}", done, len(runs))
+            outcome = next(outcomes)
+            if outcome.error is None:
+                self._judge(run, outcome, strict=True)
+            elif _is_refusal(outcome):
+                refusals.append((run, outcome.error))
+            else:
+                _fail(run, f"At {wording.shape(size)}", outcome.error)
+        return refusals
+
+    def _time_at(self, size: tuple[int, ...] | None) -> _Refusals:
+        """Time the schedules one at a time, so that each has the machine to itself."""
+        runs, refusals, compared = self.running, [], [*self._comparison.sizes]
+        for done, run in enumerate(runs):
+            self._on_progress("Timing", done, len(runs))
+            outcome = self._do("time", run, size)
+            if outcome.error is None:
+                timed_size = list(outcome.size or ())
+                low, median, high = statistics.quantiles(outcome.seconds, n=4)
+                run.timing = Timing(timed_size, median, high - low, len(outcome.seconds))
+                if timed_size not in compared:
+                    self._judge(run, outcome, strict=False)
+            elif _is_refusal(outcome):
+                refusals.append((run, outcome.error))
+            else:
+                _fail(run, "At the timed size", outcome.error)
+        return refusals
 
     def _do(
         self, task: Literal["realize", "time"], run: ComparedRun, size: tuple[int, ...] | None
@@ -109,84 +176,62 @@ class _UntracedRuns:
         request = replace(self._request, size=size, strict=task == "realize")
         return run_job(self._workers, Job(task, run.variant.origin, run.name, request))
 
-    def check_results(self) -> None:
-        traced = tuple(self.running[0].figures.size or ())
-        self._check_at(traced, required=True)
-        # Fixed inputs may be too small for a larger output, so a smaller one is the second try.
-        sizes = awkward_sizes(traced)
-        if (
-            sizes
-            and self.running
-            and not any(self._check_at(size, required=False) for size in sizes)
-        ):
-            self._comparison.remarks.append(
-                f"Results were compared at {wording.shape(traced)} only: no schedule "
-                f"can run at {' or '.join(map(wording.shape, sizes))}."
-            )
-
-    def _check_at(self, size: tuple[int, ...], required: bool) -> bool:
-        """Returns False, having judged nothing, if every schedule refuses an optional size."""
-        runs, task = self.running, f"Comparing results at {wording.shape(size)}"
-        self._on_progress(task, 0, len(runs))
-        outcomes = self._workers.each(lambda each: self._do("realize", each, size), runs)
-        refusals = []
-        for done, (run, outcome) in enumerate(zip(runs, outcomes, strict=True), 1):
-            self._on_progress(task, done, len(runs))
-            if outcome.error and (required or outcome.died):
-                run.error = type(outcome.error)(f"At {wording.shape(size)}: {outcome.error}")
-            elif outcome.error:  # Halide refused, which is no wrong result.
-                refusals.append((run, outcome))
-            else:
-                self._judge(run, list(size), outcome.outputs)
-        if len(refusals) == len(runs):
-            return False
-        for run, outcome in refusals:
-            self._remark(run, f"cannot run at {wording.shape(size)}", outcome)
-        return True
-
-    def _judge(self, run: ComparedRun, size: list[int], outputs: dict[str, Any]) -> None:
+    def _judge(self, run: ComparedRun, outcome: Outcome, strict: bool) -> None:
         """Hold a result to that of the first schedule that ran at its size."""
+        size = list(outcome.size or ())
         if size not in self._comparison.sizes:
             self._comparison.sizes.append(size)
-            self._expected = run, outputs
+            self._expected = run, outcome
         run.sizes.append(size)
         reference, expected = self._expected
-        found = first_mismatch(size, expected, outputs, self._request.tolerance)
-        if found and not run.mismatch:
-            found.reference = reference.name
-            run.mismatch = self._traced_back(found, reference, run)
-
-    def _traced_back(self, mismatch: Mismatch, *pair: ComparedRun) -> Mismatch:
-        request = replace(self._request, size=tuple(mismatch.size), strict=True)
-        expected, actual = (trace_variant(self._workers, each.variant, request) for each in pair)
-        if expected.drawable and actual.drawable and mismatch.first_func is None:
-            mismatch.first_func = first_divergence(
-                expected.trace, actual.trace, self._request.tolerance
+        tolerance = self._request.tolerance
+        if run.mismatch or not first_mismatch(size, expected.outputs, outcome.outputs, tolerance):
+            return
+        if not strict and outcome.float_types:  # Timed code may round as it likes, so ask again.
+            expected, outcome = (
+                self._do("realize", each, tuple(size)) for each in (reference, run)
             )
-        return mismatch
+            if error := expected.error or outcome.error:
+                _fail(run, f"At {wording.shape(size)}", error)
+                return
+        run.mismatch = first_mismatch(size, expected.outputs, outcome.outputs, tolerance)
+        if run.mismatch and tolerance is None and adds_the_same_terms(reference, run):
+            allowed = [regrouping_tolerance(expected), regrouping_tolerance(outcome)]
+            tolerance = max(filter(None, allowed), default=None)
+            run.mismatch = first_mismatch(size, expected.outputs, outcome.outputs, tolerance)
+            if not run.mismatch:
+                self._comparison.remarks.append(
+                    f"At {wording.shape(size)}, {run.name} is within {tolerance:.2g} of "
+                    f"{reference.name}, which adding in another order can explain."
+                )
+        if run.mismatch:
+            run.mismatch.reference = reference.name
+            self._find_cause(run.mismatch, reference, run, tolerance)
 
-    def _remark(self, run: ComparedRun, what: str, outcome: Outcome) -> None:
-        reason = str(outcome.error).splitlines()[0].rstrip(".")
-        self._comparison.remarks.append(f"{run.name} {what}: {reason}.")
+    def _find_cause(
+        self, mismatch: Mismatch, reference: Run, run: Run, tolerance: float | None
+    ) -> None:
+        """Trace both schedules at the size of a mismatch, for the first Func that diverges."""
+        if mismatch.first_func:
+            return
+        limits = self._request.limits
+        limits = replace(limits, trace_bytes=min(limits.trace_bytes, _MOST_BYTES_FOR_A_CAUSE))
+        request = replace(self._request, size=tuple(mismatch.size), strict=True, limits=limits)
+        variants = [reference.variant, run.variant]
+        expected, actual = trace_variants(self._workers, variants, request, self._on_progress)
+        mismatch.traced = not (expected.error or actual.error)
+        if mismatch.traced:
+            mismatch.first_func = first_divergence(expected.trace, actual.trace, tolerance)
 
-    def time(self) -> None:
-        """One at a time, so that each has the machine to itself."""
-        size = self._request.time_size
-        runs, compared = self.running, [*self._comparison.sizes]
-        for done, run in enumerate(runs):
-            self._on_progress("Timing", done, len(runs))
-            outcome = self._do("time", run, size)
-            if outcome.error and size is None:
-                self._remark(run, "was timed at the traced size, as a realistic one fails", outcome)
-                size = tuple(run.figures.size or ())
-                outcome = self._do("time", run, size)
-            if outcome.error:
-                self._remark(run, "could not be timed", outcome)
-                continue
-            size = outcome.size
-            # Races need room to strike. Long sums of floats would differ by rounding alone.
-            exact = all(array.dtype.kind != "f" for array in outcome.outputs.values())
-            if exact and size and list(size) not in compared:
-                self._judge(run, list(size), outcome.outputs)
-            low, median, high = statistics.quantiles(outcome.seconds, n=4)
-            run.timing = Timing(list(size or ()), median, high - low, len(outcome.seconds))
+    def _remark(self, what: str, error: HarnessError) -> None:
+        reason = str(error).splitlines()[0].rstrip(".")
+        self._comparison.remarks.append(f"{what}: {reason}.")
+
+
+def _is_refusal(outcome: Outcome) -> bool:
+    """Whether the pipeline declined to run, as opposed to a crash, a timeout or a fault of ours."""
+    return not outcome.died and not isinstance(outcome.error, InternalError)
+
+
+def _fail(run: ComparedRun, where: str, error: HarnessError) -> None:
+    run.error = type(error)(f"{where}: {error}")

@@ -7,11 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from harness import wording
+from harness.comparison.rounding import LEAST_TOLERANCE
 from harness.native import Array
 from harness.trace.model import Trace, TracedFunc
-
-TOLERANCES = {2: 1e-2, 4: 1e-5, 8: 1e-10}
-"""By the bytes of a float."""
 
 
 @dataclass
@@ -30,13 +28,19 @@ class Mismatch:
     """The first Func whose traced values differ. None if on one thread none does."""
     arrays: tuple[Array, Array, Array] | None = field(default=None, repr=False)
     """The expected values, the actual ones, and where they differ."""
+    traced: bool = True
+    """False if tracing at this size failed or was too large, so that `first_func` is unknown."""
 
     def as_json(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "arrays"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("arrays", "traced")
+        }
 
     def __str__(self) -> str:
         cause = f"The first Func whose values diverge is {self.first_func}."
-        if self.first_func is None:
+        if not self.traced:
+            cause = "They could not be traced at this size to find the first Func that diverges."
+        elif self.first_func is None:
             cause = "Traced on one thread no Func's values diverge, which points to a race."
         if self.arrays is None:
             return f"{self.output} should be {self.expected}, and is {self.actual}."
@@ -50,13 +54,15 @@ class Mismatch:
 
 
 def differing(expected: Array, actual: Array, tolerance: float | None) -> Array:
-    """Integers must be equal. Floats may differ by the tolerance, relative to the expected value
-    plus the median one, so that a value which cancels to nearly 0 is not held to its own size.
+    """Where two arrays differ. Integers must be equal.
+
+    Floats may differ by the tolerance, relative to the expected value plus the median one, so
+    that a value which cancels to nearly 0 is not held to its own size.
     """
     if expected.dtype.kind != "f":
         unequal: Array = expected != actual
         return unequal
-    tolerance = TOLERANCES[expected.itemsize] if tolerance is None else tolerance
+    tolerance = LEAST_TOLERANCE[expected.dtype.name] if tolerance is None else tolerance
     wide = expected.astype(np.float64)
     finite = np.abs(wide[np.isfinite(wide)])
     typical = float(np.median(finite)) if finite.size else 0.0
