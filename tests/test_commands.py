@@ -373,3 +373,9 @@ def test_a_sweep_over_functions_vars_and_objects(viz, pipeline_file):
         "loops,order=xxy": 1,
         "loops,order=yxx": 1,
     }
+
+
+def test_verbose_shows_a_workers_traceback(viz, pipeline_file):
+    path = pipeline_file("def helper(): return 1 // 0\nhelper()")
+    assert "Traceback" not in viz("list", path, status=3).err
+    assert ", in helper\n" in viz("list", path, "--verbose", status=3).err

@@ -40,7 +40,7 @@ def test_every_sample_runs(page, tmp_path):
     (tmp_path / "Makefile").symlink_to(ROOT / "Makefile")
     (tmp_path / ".venv").symlink_to(sys.prefix)
     # The environment is in use, so make must not set it up again.
-    make = 'make() { command make -o .venv/ready -o .venv/dev "$@"; }\n'
+    make = 'make() { command make -o .venv/installed -o .venv/dev "$@"; }\n'
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     }
