@@ -175,7 +175,7 @@ def test_a_func_that_every_schedule_inlines_still_counts(pipeline_file):
             return g
     """)
     (run,) = harness.compare(path, timed=False).as_json()["runs"]
-    assert run["compared_recompute_ratio"] == (16 + 8) / (9 + 8)
+    assert run["compared_recompute_ratio"] == pytest.approx((16 + 8) / (9 + 8))
 
 
 def test_a_schedule_that_refuses_a_size_hides_no_fault_there(viz, pipeline_file):
