@@ -57,13 +57,11 @@ def test_the_table_the_files_and_the_common_clock(viz, tmp_path):
     frames = imageio.imread(folder / "animation.gif", index=None)[..., :3]
     bars = (frames == THEMES["dark"].line).all(axis=3)
     solid = bars[:, :-4] & bars[:, 4:] & bars[:, 2:-2]
-    ends = sorted(
-        {
-            int((solid[:, y].sum(axis=1) < solid[-1, y].sum()).sum())
-            for y in np.flatnonzero(solid[-1].sum(axis=1) > 20)
-        }
-    )
-    assert ends[-1] >= 27 and ends[0] <= 4
+    appears = solid.argmax(axis=0)
+    rows, columns = np.nonzero(solid[-1, :, :-1] & ~solid[-1, :, 1:])  # Where each bar ends.
+    long = solid[-1, rows, columns - 20]
+    ends = sorted(set(appears[rows[long], columns[long]].tolist()) - {0})
+    assert len(ends) == 3 and ends[-1] >= 27 and ends[0] <= 4
 
 
 def test_a_race_is_caught_and_a_failure_stops_nothing(viz, pipeline_file, tmp_path):
