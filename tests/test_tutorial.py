@@ -184,8 +184,8 @@ def test_a_rebuild_redoes_only_what_changed(pipeline_file, tmp_path):
 
     assert drawn() == ["inlined", "root"]
     lesson = (out / "pair.md").read_text()
-    # Inlined: 6 stores and 12 calls, with a dash for what it recomputed and no prize for stores.
-    assert "| 6 | 12 | 0 | – |" in lesson and "| inlined | 6 | 12 | **0** |" in lesson
+    # Inlined: 6 stores, and 12 calls for 8 points, with no prize for stores.
+    assert "| 6 | 12 | 0 | 4 |" in lesson and "| inlined | 6 | 12 | **0** |" in lesson
     assert "Least repeated work: root (1.00)." in lesson
     assert str(tmp_path) not in (out / ".halide-viz-tutorial.json").read_text()
 
