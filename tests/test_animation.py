@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from functools import cache
 
+import halide as hl
 import imageio.v3 as imageio
 import imageio_ffmpeg
 import numpy as np
@@ -13,6 +14,8 @@ import pytest
 from PIL import Image
 
 import harness
+from harness.errors import BadInput
+from harness.render.films import film_of
 from harness.scene.layout import lay_out
 from harness.scene.theme import THEMES, VIEWS
 
@@ -188,6 +191,90 @@ def test_nan_stands_out_and_spares_the_scale(read, tmp_path):
     assert colours[0].tolist() == [
         [*each] for each in (light.low, light.invalid, light.high, light.invalid)
     ]
+
+
+def test_one_nan_among_many_points_stays_red_when_freed_and_recomputed(tmp_path):
+    @harness.pipeline(size=(900, 40))
+    def pole(width, height):
+        (x, y), f, out = hl.vars("x y"), hl.Func("f"), hl.Func("out")
+        f[x, y] = hl.sqrt(hl.f32(hl.abs(x - 450) + hl.abs(y - 20)) - 1)
+        out[x, y] = hl.select(hl.is_nan(f[x, y]), 0, f[x, y + 1] * 0 + 1)
+        f.compute_at(out, y)
+        return out
+
+    run = harness.run(pole)
+    colours = cells(run, "f", animate(run, tmp_path / "a.png"), (0, 0))
+    rows, columns, _ = colours.shape
+    assert columns < 900
+    assert (450 // -(-900 // columns), 20 // -(-41 // rows)) in lit(colours, DARK.invalid)
+
+
+def test_an_inlined_func_lights_at_each_call_and_holds_nothing(tmp_path):
+    run = traced("producer_consumer", "inlined")
+    *frames, _ = animate(run, tmp_path / "a.gif")
+    lights = np.zeros((5, 5), int)
+    for frame in frames:
+        for x, y in lit(cells(run, "producer", frame, (0.5, 0.2)), DARK.store):
+            lights[y, x] += 1
+    assert lights.tolist() == np.outer(*[[1, 2, 2, 2, 1]] * 2).tolist()
+    assert (0, 0) in lit(cells(run, "producer", frames[-1], (0.5, 0.04)), DARK.empty)
+
+
+@pytest.mark.parametrize(
+    ("schedule", "held"),
+    [("breadth_first", 16 * 18), ("tiled", 8 * 10), ("sliding", 16 * 4), ("inlined", 0)],
+)
+def test_the_last_frame_shows_all_values_and_brightest_as_many_as_are_held(
+    schedule, held, tmp_path
+):
+    def greys(run):
+        return cells(run, "blur_x", animate(run, tmp_path / "a.png"), (0.85, 0.3)).sum(axis=2)
+
+    whole, shown = greys(traced("blur", "breadth_first")), greys(traced("blur", schedule))
+    assert np.corrcoef(whole[-6:].ravel(), shown[-6:].ravel())[0, 1] > 0.95
+    assert (shown >= whole).sum() == pytest.approx(held, abs=20)
+
+
+def test_a_boundary_condition_has_no_panel_and_recomputes_nothing():
+    @harness.pipeline(size=(4,))
+    def edged(width):
+        x, twice, out = hl.Var("x"), hl.Func("twice"), hl.Func("out")
+        clamped = hl.BoundaryConditions.repeat_edge(harness.image("src", hl.Int(32), (width,)))
+        twice[x] = clamped[x] * 2
+        out[x] = twice[x - 1] + twice[x + 1]
+        return out
+
+    run = harness.run(edged)
+    (scene,) = film_of(run.trace, run.figures, harness.Style(), "gif").scenes
+    assert [panel.func.name for panel in scene.panels] == ["src", "twice", "out"]
+    assert scene.steps["recomputed"][-1] == run.figures.recomputed == 2
+
+
+def test_a_stage_with_little_work_gets_a_share_of_the_film(read):
+    (run,) = read(
+        stores("before", box(90, 90)) + stores("table", box(12)) + stores("after", box(90, 90))
+    )
+    (scene,) = film_of(run.trace, run.figures, harness.Style(), "gif").scenes
+    assert (scene.steps["funcs"] == run.trace.func("table").index).sum() >= 10
+
+
+def test_a_batch_with_channels_first_is_drawn_as_pictures_unless_axes_say_otherwise():
+    @harness.pipeline(size=(3, 6, 5, 2))
+    def batch(channels, width, height, count):
+        (c, x, y, n), out = hl.vars("c x y n"), hl.Func("out")
+        out[c, x, y, n] = c + x + y + n
+        return out
+
+    def drawn(*axes):
+        (panel,) = lay_out(run.trace, run.figures, (1280, 720), axes=axes).panels
+        return panel.grid.columns, panel.grid.rows, panel.grid.channels, len(panel.planes)
+
+    run = harness.run(batch)
+    assert drawn() == (6, 5, 3, 2)
+    assert drawn("y", "x") == (5, 6, 1, 6)
+    assert drawn("3", "2", "0") == (2, 5, 3, 6)
+    with pytest.raises(BadInput, match="no dimension 'z'"):
+        drawn("x", "z")
 
 
 @pytest.mark.skipif(not shutil.which("Xvfb"), reason="--show needs Xvfb to be tested")

@@ -1,5 +1,6 @@
 """Drives the player in Chromium, and checks what it shows against the trace."""
 
+import re
 import subprocess
 import sys
 from functools import cache
@@ -14,7 +15,7 @@ import harness
 from harness.render.films import film_of
 from harness.render.player import PlayerTable, write_player
 from harness.scene.clock import work_timing
-from harness.scene.theme import THEMES, VIEWS
+from harness.scene.theme import THEMES, VIEWS, contrast
 
 LIGHT = THEMES["light"]
 SOURCE, USER = 1, 2
@@ -175,12 +176,12 @@ def test_hovering_tells_what_the_trace_holds_wherever_the_scrubber_goes(viewer):
         assert ("freed" in text) == (step == 576)
 
 
-@pytest.mark.parametrize("view", VIEWS)
-def test_cells_have_the_colours_of_the_animation(viewer, view):
-    run, style = blur("parallel_strips"), {"view": view, "theme": "light"}
-    viewer.open(run, address="#step=9999", **style)
+@pytest.mark.parametrize(("view", "side"), [*((view, 16) for view in VIEWS), ("values", 96)])
+def test_cells_have_the_colours_of_the_animation(viewer, view, side):
+    run, style = blur("parallel_strips", (side, side)), {"view": view, "theme": "light"}
+    viewer.open(run, address="#step=99999", **style)
     film = film_of(run.trace, run.figures, harness.Style(frames=8, **style), "gif")
-    (*_, frame), points = film.frames, [(x, y) for x in range(16) for y in range(18)]
+    (*_, frame), points = film.frames, [(x, y) for x in range(2, 14) for y in range(7, 18)]
     for name, panel in zip(("src", "blur_x"), film.scenes[0].panels, strict=False):
         cells = [panel.cells(0, *point) for point in points]
         expected = [frame[c.y + c.height * 2 // 3, c.x + c.width // 3] for c in cells]
@@ -211,6 +212,9 @@ def test_each_store_of_a_recomputed_cell_serves_its_own_tile(viewer):
         viewer.page.get_by_role("button", name=button).click()
         assert viewer.lit(USER) == block("blur_y", [3], rows)
         assert viewer.colours("blur_x", [(3, 8)]) == [LIGHT.store]
+    expect(viewer.page).to_have_url(re.compile(r"&store=2$"))
+    viewer.visit(viewer.page.url)
+    assert viewer.lit(USER) == block("blur_y", [3], [8])
 
 
 def test_the_keyboard_selects_a_cell_and_the_address_keeps_it(viewer):
@@ -222,6 +226,9 @@ def test_the_keyboard_selects_a_cell_and_the_address_keeps_it(viewer):
     assert (viewer.text("#readout"), viewer.colours("blur_x", [(0, 0), (5, 5)])) == before
     viewer.press("Escape", "ArrowRight")
     assert viewer.step == 91
+    viewer.page.click("#pane .nest")
+    viewer.press("ArrowRight")
+    assert viewer.step == 92
 
     viewer.visit(f"{viewer.path.as_uri()}#step=-4&view=none&cell=blur_x(99,,)")
     assert (viewer.step, viewer.text("#views [aria-pressed=true]")) == (0, "values")
@@ -279,6 +286,13 @@ def test_a_phone_shows_every_cell_and_takes_taps_and_pinches(viewer):
     page.touchscreen.tap(x, y)
     assert viewer.text("#cell").startswith("blur_y(15, 15)")
 
+    viewer.scrub(200)
+    assert viewer.text("#running").split()[-4:] == ["y.y=0", "x.x=1", "y=6", "x=15"]
+    expect(page.locator("#running")).to_be_in_viewport(ratio=1)
+    assert viewer.ask("const e = window.readout; return e.scrollHeight - e.clientHeight") <= 1
+    for target in page.locator("button:visible, select:visible").all():
+        assert min(target.bounding_box()[side] for side in ("width", "height")) >= 44
+
     touches = page.context.new_cdp_session(page)
     for kind, reach in (("touchStart", 30), ("touchMove", 60), ("touchMove", 90), ("touchEnd", 0)):
         fingers = [{"x": 180 + side * reach, "y": 300, "id": side + 1} for side in (-1, 1) if reach]
@@ -314,12 +328,13 @@ def test_a_comparison_shares_one_clock_and_one_selection(viewer):
     assert viewer.counters(0)[0] == "576"
     assert viewer.counters(1)[0] == str(256 * short // long)
     viewer.press("End")
-    assert viewer.counters(1)[:3] == ["256", "2,304", "–"]
+    assert viewer.counters(1)[:3] == ["256", "2,304", "480"]
     assert viewer.text("thead") == f"schedule{HOSTILE}"
     assert viewer.page.locator("td strong").all_text_contents() == ["256"]
 
     viewer.click("blur_y", 0, 0)
-    assert viewer.lit(SOURCE, run=1) == block("src", range(3), range(3))
+    sources = block("src", range(3), range(3)) | block("blur_x", [0], range(3))
+    assert viewer.lit(SOURCE, run=1) == sources
     viewer.page.select_option("#code-run", "inlined")
     assert "compute_inline" in viewer.text("#pane")
 
@@ -381,6 +396,12 @@ def test_what_a_bare_trace_cannot_tell_is_a_dash(viewer):
     viewer.press("ArrowRight")
     assert viewer.counters() == ["–", "1", "–", "–"]
 
+    # Halide's own trace hides inlined Funcs, so it cannot show that nothing is recomputed.
+    viewer.open_text("Produce f.0(0, 1)\nStore f.0(0) = 1\nEnd produce f.0(0, 1)\n")
+    viewer.press("End", "2")
+    assert viewer.counters()[2] == "–"
+    assert "of traced Funcs only" in viewer.text("#legend")
+
 
 def test_interleaved_threads_get_no_guessed_sources(viewer):
     lines = ["Produce f.0(0, 1)", "Produce f.0(1, 1)", "Load g.0(0) = 1", "Load g.0(1) = 2"]
@@ -421,3 +442,153 @@ def test_a_larger_trace_merges_cells_and_says_what_it_lost(viewer):
         f"blur_y(200..201, 100..101) · one of its values is {value} · stored 1× per point"
     )
     assert "too large" in viewer.text("#lineage")
+
+
+def test_an_inlined_func_lights_with_the_store_that_calls_it(viewer):
+    viewer.open(blur("inlined"), address="#step=17")
+    assert viewer.text("#lineage").split() == (
+        [
+            "reads",
+            "9",
+            "points",
+            "of",
+            "src(0..2,",
+            "1..3)",
+            "inlines",
+            "blur_x(0,",
+            "1),",
+            "blur_x(0,",
+            "2),",
+            "blur_x(0,",
+            "3)",
+        ]
+    )
+    colours = viewer.colours("blur_x", [(0, y) for y in range(5)])
+    assert [colour == LIGHT.store for colour in colours] == [False, True, True, True, False]
+    viewer.press("End")
+    assert viewer.counters()[2] == "480"
+    assert viewer.hover("blur_x", 5, 5).endswith("· inlined · computed 3×")
+    viewer.click("blur_x", 5, 5)
+    assert viewer.lit(SOURCE) == block("src", [5, 6, 7], [5])
+    assert viewer.lit(USER) == block("blur_y", [5], [3, 4, 5])
+
+
+def test_a_step_has_the_loads_of_all_its_tuple_and_no_others(viewer):
+    run = harness.run("argmax", "by_rows")
+    stores, loads = run.trace.stores("best", 1), run.trace.loads("src")
+    viewer.open(run, address="#step=125")
+    start, end = stores.positions[123:125]
+    own = {*map(tuple, loads.coordinates[(start < loads.positions) & (loads.positions < end)])}
+    named = re.findall(r"src\((\d+), (\d+)\)", viewer.text("#lineage"))
+    assert {(int(x), int(y)) for x, y in named} == own
+    everything = [loads, run.trace.loads("best"), run.trace.loads("best", 1)]
+    assert viewer.counters()[1] == f"{sum((each.positions < end).sum() for each in everything):,}"
+
+
+def test_only_the_update_that_runs_is_marked(viewer):
+    @harness.pipeline(size=(4, 4))
+    def sums(width, height):
+        (x, y), f, r = hl.vars("x y"), hl.Func("f"), hl.RDom([(1, 3)], "r")
+        f[x, y] = x + y
+        f[r.x, y] += f[r.x - 1, y]
+        f[x, r.x] += f[x, r.x - 1]
+        return f
+
+    viewer.open(harness.run(sums))
+    lines = "[...document.querySelectorAll('.nest div')]"
+    for step, line, loops in ((6, 3, "y=1 x=1"), (21, 6, "y=1 r=2"), (40, 9, "x=3 r=3")):
+        viewer.scrub(step)
+        assert viewer.ask(f"return {lines}.flatMap((e, at) => e.matches('.marked') ? at : [])") == [
+            line
+        ]
+        assert viewer.text("#running").endswith(loops)
+
+
+def test_a_read_out_gives_the_figure_that_the_legend_scales(viewer):
+    run = harness.run("unsharp", "breadth_first")
+    viewer.open(run, address="#step=99999&view=loads")
+    loads = run.trace.loads("src")
+    points, counts = np.unique(loads.coordinates, axis=0, return_counts=True)
+    assert f"loads per point: 0 to {counts.max()}" in viewer.text("#legend")
+    assert f"{counts.max()}×" in viewer.hover("src", *points[counts.argmax()])
+    assert "stored 1× ·" in viewer.hover("sharp", 3, 3, 0)
+    viewer.press("2")
+    assert "times computed: always 1" in viewer.text("#legend")
+    viewer.press("4")
+    assert re.search(r"wait for a load: [\d,]+ to [\d,]+ accesses", viewer.hover("gray", 3, 3))
+
+
+def test_a_large_cell_spells_as_many_digits_as_it_has_room_for(viewer):
+    viewer.open_text("Store f.0(0) = 315317\nStore f.0(1) = 1234567890123\n")
+    listen = "window.texts = []; player.runView.stage.pen.text = (text) => texts.push(text)"
+    viewer.ask(listen)
+    viewer.press("End")
+    first, second = viewer.ask("return texts")[:2]
+    assert first == "315317"
+    assert re.fullmatch(r"1\.23\d*e12|1234567890123", second)
+
+
+def test_a_finding_and_the_scrubber_lead_to_a_nan_that_shares_its_cell(viewer):
+    @harness.pipeline(size=(600, 450))
+    def inverse(width, height):
+        (x, y), gap, out = hl.vars("x y"), hl.Func("gap"), hl.Func("out")
+        gap[x, y] = 1 / hl.f32(hl.abs(x - 400) + hl.abs(y - 100))
+        out[x, y] = hl.min(gap[x, y], 2)
+        gap.compute_root()
+        return out
+
+    viewer.open(harness.run(inverse))
+    for link in ("#first-nan", "button.finding >> nth=0"):
+        viewer.press("Escape", "0", "End")
+        viewer.page.get_by_role("button", name="findings").click()
+        viewer.page.click(link)
+        assert viewer.text("#cell").startswith("gap(400..401, 100..101) · one of its values is inf")
+        assert 0.11 < viewer.step / 4000 < 0.113
+        assert viewer.zoom > 1
+
+
+def test_folded_funcs_are_found_by_name_and_opened(viewer):
+    lines = []
+    for number in range(40):
+        for x in range(50 if number == 23 else 2 + number % 7):
+            lines += [f"Load f{number - 1}.0(0) = 1"] * (number > 0) + [
+                f"Store f{number}.0({x}) = 1"
+            ]
+    viewer.open_text("\n".join([*lines, ""]), address="#step=9999")
+    names, page = viewer.page.locator(".funcs .link:visible"), viewer.page
+
+    def drawn():
+        return viewer.ask("return player.runView.stage.camera.panels.map(({ name }) => name)")
+
+    assert names.first.text_content() == "f23"
+    assert "f23" in drawn() and "f14" not in drawn()
+    page.get_by_role("button", name="Func", exact=True).click()
+    assert names.all_text_contents() == [f"f{number}" for number in range(40)]
+    viewer.press("/", "1", "4")
+    assert names.all_text_contents() == ["f14"]
+    names.click()
+    assert drawn() == ["f13", "f14", "f15"]
+    expect(page).to_have_url(re.compile("&func=f14$"))
+    viewer.press("Escape")
+    page.get_by_role("button", name="All 40 Funcs").click()
+    page.get_by_role("button", name="Zoom to f14").click()
+    assert len(drawn()) == 40
+    assert viewer.hover("f14", 1).startswith("f14(1) = 1") and viewer.zoom > 3
+
+
+@pytest.mark.parametrize("theme", THEMES)
+def test_text_has_the_contrast_to_be_read(viewer, theme):
+    viewer.page.emulate_media(color_scheme=theme)
+    viewer.open(blur("tiled"), address="#step=200")
+    pairs = viewer.ask(
+        """const behind = (e) => {
+          const colour = getComputedStyle(e).backgroundColor;
+          return colour.startsWith("rgb(") ? colour : behind(e.parentElement);
+        };
+        return [...document.querySelectorAll("body :not(script)")]
+          .filter((e) => e.offsetWidth && [...e.childNodes].some((n) => n.data?.trim()))
+          .map((e) => [getComputedStyle(e).color, behind(e)])"""
+    )
+    colours = {tuple(tuple(map(int, re.findall(r"\d+", each))) for each in pair) for pair in pairs}
+    assert len(colours) > 5
+    assert min(contrast(*pair) for pair in colours) >= 4.5

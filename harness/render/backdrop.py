@@ -66,7 +66,7 @@ class Backdrop:
 
     def _labels(self, box: Box) -> None:
         if box.dashed:
-            draw.dashed(self.image, box.body.grown(3), self._theme.muted, 4)
+            draw.dashed(self.image, box.dashed, self._theme.muted, 4)
         for label in box.labels:
             ink, bold = self._inks[label.ink], label.ink != "muted"
             self._pen.text(

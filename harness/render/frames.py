@@ -28,6 +28,7 @@ from harness.scene.style import Style
 from harness.scene.theme import THEMES, Colour, mix
 
 _MOST_OUTLINES = 200
+_DARK_INK, _LIGHT_INK = (16, 20, 26), (240, 244, 248)
 
 
 class FramePainter:
@@ -73,6 +74,7 @@ class FramePainter:
         shown = outlines[(outlines["first"] <= step) & (step < outlines["end"])]
         self._draw_regions(shown[-_MOST_OUTLINES:], self._theme.text, self._thickness)
         self._draw_markers(step)
+        self._light_folded({func for func, _ in stages})
         if self._layout.chrome != "bare":
             self._cover(*self._counters.areas)
             self._counters.draw(image, step, step / self.last_step if share is None else share)
@@ -120,6 +122,16 @@ class FramePainter:
                 label = str(worker + 1)
                 draw.badge(self._canvas, self._pen, label, centre, radius, colour, theme.background)
 
+    def _light_folded(self, running: set[int]) -> None:
+        for box in self._layout.diagram.boxes:
+            if not running.isdisjoint(box.node.folded):
+                label = box.footnote
+                self._cover(label.rect.grown(3))
+                draw.fill(self._canvas, label.rect.grown(2), self._theme.store)
+                self._pen.text(
+                    self._canvas, label.text, label.baseline, label.size, _DARK_INK, mono=True
+                )
+
     def _numbers(self) -> list[tuple[str, Pixel, int, Colour]]:
         """Large cells spell out their values, in an ink that shows on them."""
         numbers = []
@@ -132,8 +144,8 @@ class FramePainter:
                 cell = panel.cell_of(spot)
                 x, y = cell.x + cell.width // 2 - 1, cell.bottom - round(0.16 * cell.height) - 1
                 bright = int(self._canvas[y - size // 2, x].astype(int) @ (3, 6, 1)) > 1350
-                ink: Colour = (16, 20, 26) if bright else (240, 244, 248)
-                numbers.append((_spell(value, int(cell.width / (0.62 * size))), (x, y), size, ink))
+                ink = _DARK_INK if bright else _LIGHT_INK
+                numbers.append((_spell(value, int(cell.width / (0.68 * size))), (x, y), size, ink))
         return numbers
 
     def _draw_strokes(self) -> None:

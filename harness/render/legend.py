@@ -27,7 +27,7 @@ def draw_legend(
 ) -> None:
     x, baseline = round(28 * unit), image.shape[0] - round(24 * unit)
     right, size = image.shape[1] - x, max(round(16 * unit), 6)
-    draw.fill(image, Rect(0, baseline - round(32 * unit), *image.shape[1::-1]), theme.background)
+    draw.fill(image, Rect(0, baseline - round(35 * unit), *image.shape[1::-1]), theme.background)
 
     def width(entry: LegendEntry) -> int:
         return (_SQUARES.get(entry.swatch, 1) + 2) * size + pen.width(entry.label, size)
@@ -42,10 +42,10 @@ def draw_legend(
     if folded := max(layout.diagram.folded for layout in layouts):
         which = wording.plural(folded, "cheaper Func") if len(layouts) == 1 else "Cheaper Funcs"
         aside, size = (
-            f"{which} folded into the dotted arrows; pick with --func",
+            f"{which} folded away; pick with --func",
             max(round(13 * unit), 6),
         )
-        baseline -= round(20 * unit) * (x + pen.width(aside, size) > right)
+        baseline -= round(22 * unit) * (x + pen.width(aside, size) > right)
         pen.text(image, aside, (right, baseline), size, theme.muted, align="right")
 
 

@@ -82,9 +82,17 @@ class Box:
         self.rect, self.body = self.rect.moved(across, down), self.body.moved(across, down)
 
     @property
-    def dashed(self) -> bool:
-        """A dashed edge is for a Func that holds nothing."""
-        return self.node.func.inlined or not self.node.shape
+    def dashed(self) -> Rect | None:
+        """The dashed edge around a Func that holds nothing."""
+        height = self.body.height + (self.metrics.line_height + 1) * self.labelled_planes
+        hollow = self.node.func.inlined or not self.node.shape
+        return self.body._replace(height=height).grown(3) if hollow else None
+
+    @property
+    def footnote(self) -> Label:
+        down = self.metrics.line_height * (1 + self.labelled_planes) + 3
+        text = _shorten(self.node.footnote, _LONGEST_DETAIL)
+        return Label(text, (self.body.x, self.body.bottom), (0, down), self.metrics.detail, "muted")
 
     @property
     def planes(self) -> list[Rect]:
@@ -101,13 +109,11 @@ class Box:
         node, metrics, corner = self.node, self.metrics, (self.body.x, self.body.y)
         name, top = _shorten(node.func.name, _LONGEST_NAME), metrics.name - metrics.label_height
         after_name, below = (len(name) + 1) * advance(metrics.name), metrics.line_height
-        detail, footnote = (_shorten(t, _LONGEST_DETAIL) for t in (node.detail, node.footnote))
-        footer = 0, below * (1 + self.labelled_planes) + 3
         labels = [
             Label(name, corner, (0, top - 1), metrics.name, "text"),
             Label(node.share, corner, (after_name, top - 1), metrics.name, "work"),
-            Label(detail, corner, (0, -9), metrics.detail, "muted"),
-            Label(footnote, (self.body.x, self.body.bottom), footer, metrics.detail, "muted"),
+            Label(_shorten(node.detail, _LONGEST_DETAIL), corner, (0, -9), metrics.detail, "muted"),
+            self.footnote,
         ]
         if node.shape and self.labelled_planes:
             labels += [

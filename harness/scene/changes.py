@@ -19,13 +19,14 @@ from harness.trace.cells import CellTable, coordinate_of
 from harness.trace.events import (
     BEGIN_REALIZATION,
     END_REALIZATION,
+    EVALUATE,
     LOAD,
     STORE,
     UNKNOWN_VALUE,
     UPDATE,
 )
 from harness.trace.model import Trace, TracedFunc
-from harness.trace.rows import Chunk, as_float, is_store
+from harness.trace.rows import Chunk, as_float, is_evaluation, is_store
 
 CHANGE = np.dtype(
     [
@@ -33,7 +34,7 @@ CHANGE = np.dtype(
         ("value", "f4"),  # The last one stored, as are its shade and worker.
         ("step", "u2"),
         ("loads", "u2"),
-        ("stores", "u2"),
+        ("stores", "u2"),  # Or evaluations, of an inlined Func.
         ("pure", "u2"),  # Those of the stores that a pure definition made.
         ("live", "i2"),  # Cells that got storage, less those that lost it.
         ("shade", "u1"),
@@ -102,7 +103,7 @@ class ChangeRecorder:
         funcs, slots = np.zeros(len(trace.funcs), _FUNC), 0
         for func, state in zip(trace.funcs, funcs, strict=True):
             _describe(func, state)
-            state["finite"] = bool(func.stores) and trace.first_nonfinite is None
+            state["finite"] = not state["given"] and trace.first_nonfinite is None
             moduli = _moduli(func)
             if state["transient"] and moduli:
                 state["slots"], state["moduli"][: len(moduli)] = slots, moduli
@@ -142,7 +143,7 @@ class ChangeRecorder:
 
 
 def _describe(func: TracedFunc, state: Record) -> None:
-    state["given"] = not func.stores
+    state["given"] = not (func.stores or func.calls)
     state["transient"] = func.realized and func.role == "func" and bool(func.stores)
     state["newest"] = state["slots"] = _NONE
     state["dimensions"], state["elements"] = func.dimensions or 0, len(func.types)
@@ -180,7 +181,7 @@ def _replay(
         distance = 0
         if len(replay.last_stores.stored_at):
             distance = abs(follow(replay.last_stores, row))
-        if kind == LOAD or is_store(kind):
+        if kind == LOAD or is_store(kind) or is_evaluation(kind):
             if cell >= 0 and replay.spot_of_cell[cell] != NOT_DRAWN:
                 _access(row, step, workers[at], distance, replay, changes)
             continue
@@ -245,7 +246,7 @@ def _access(
 
     change["stores"] += 1
     change["pure"] += row["kind"] != UPDATE
-    spot["cells"] += row["kind"] == STORE
+    spot["cells"] += row["kind"] in (STORE, EVALUATE)
     change["shade"], change["value"] = _shade(row, func)
     invalid = change["shade"] == INVALID_SHADE
     if invalid or replay.invalid_counts[number]:
@@ -256,7 +257,7 @@ def _access(
         elif replay.invalid_counts[number]:
             change["shade"], change["value"] = INVALID_SHADE, spot["value"]
     change["worker"] = worker
-    if replay.status[cell] == _LIVE:
+    if replay.status[cell] == _LIVE or is_evaluation(row["kind"]):
         return
     change["live"] += 1
     if func["transient"] and replay.status[cell] == _UNLISTED:

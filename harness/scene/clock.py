@@ -10,7 +10,7 @@ import numpy as np
 from harness.limits import MAX_NESTING
 from harness.native import Array, Record, inline, kernel
 from harness.scene.theme import WORKERS
-from harness.trace.events import BEGIN_TASK, END_TASK, LOAD, UPDATE
+from harness.trace.events import BEGIN_TASK, END_TASK, LOAD
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_evaluation, is_store
 
@@ -77,13 +77,16 @@ class Clock(NamedTuple):
     free_at: Array
     spent: Array
     """The time that each stage has taken, if its tasks keep all the workers busy."""
+    read_ticks: Array
+    """By Func. One that only passes values on costs nothing."""
     parallel: bool
 
     @staticmethod
     def of(trace: Trace, timing: Timing) -> Clock:
         now, loops = np.zeros(1, _NOW), np.zeros(MAX_NESTING, _LOOP)
         free_at, spent = np.zeros(WORKERS, np.int64), np.zeros(timing.store_ticks.shape)
-        return Clock(timing, now, loops, free_at, spent, not trace.interleaved)
+        reads = np.array([timing.read_ticks * func.computes for func in trace.funcs], np.int64)
+        return Clock(timing, now, loops, free_at, spent, reads, not trace.interleaved)
 
     def add(self, chunk: Chunk) -> tuple[Array, Array]:
         """The step of each row, and its worker or NO_WORKER.
@@ -93,11 +96,6 @@ class Clock(NamedTuple):
         steps, workers = np.empty(len(chunk.rows), np.int32), np.empty(len(chunk.rows), np.int8)
         _tick(chunk.rows, self, steps, workers)
         return steps, workers
-
-
-@inline
-def stage_of(row: Record) -> int:
-    return 1 if row["kind"] == UPDATE else 0
 
 
 @kernel
@@ -114,12 +112,12 @@ def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
         steps[at] = step
         if row["kind"] == LOAD or is_evaluation(row["kind"]):
             if row["lanes"]:
-                now["time"] += timing.read_ticks
+                now["time"] += clock.read_ticks[row["func"]]
             elif at:
                 steps[at] = steps[at - 1]
         elif is_store(row["kind"]):
             if row["lanes"] and not row["element"]:
-                stage = min(stage_of(row), _STAGES - 1)
+                stage = min(row["stage"], _STAGES - 1)
                 now["time"] += timing.store_ticks[row["func"], stage]
                 clock.spent[row["func"], stage] += 1 / WORKERS if now["depth"] else 1
                 now["store_step"] = step

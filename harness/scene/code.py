@@ -4,15 +4,28 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections import Counter
 from dataclasses import dataclass
 
 from harness import wording
-from harness.trace.model import Trace
+from harness.trace.model import Trace, TracedFunc
 
+_LOOP = re.compile(r"\s*(?!consume |store )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:")
 _LONG_SOURCE = 30  # Lines. A longer source is shown without its comments.
 
 Stage = tuple[int, int]
 """A Func's number, and 0 for its pure definition or n for its nth update."""
+
+
+@dataclass(eq=False)
+class NestLoop:
+    """A loop as the loop nest prints it."""
+
+    line: int
+    name: str
+    bounds: range | None
+    func: str
+    stage: Stage | None = None
 
 
 @dataclass(frozen=True)
@@ -20,6 +33,8 @@ class Line:
     text: str
     stages: frozenset[Stage]
     """The line is marked while one of these is being stored."""
+    loops: tuple[NestLoop, ...] = ()
+    """Those around a definition in the loop nest, outermost first."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +69,7 @@ def _wrap(line: Line, columns: int) -> list[Line]:
 def code_blocks(trace: Trace) -> list[CodeBlock]:
     both = (
         CodeBlock("schedule", _source_lines(trace), True),
-        CodeBlock("loop nest", _loop_lines(trace), False),
+        CodeBlock("loop nest", loop_lines(trace), False),
     )
     return [block for block in both if block.lines]
 
@@ -91,25 +106,34 @@ def _stages_meant(statement: str, count: int) -> range:
     return range(1)
 
 
-def _loop_lines(trace: Trace) -> list[Line]:
+def loop_lines(trace: Trace) -> list[Line]:
     """Halide prints `f(...) = ...` for each definition, with the pure one first."""
-    by_name: dict[str, list[int]] = {}
+    by_name: dict[str, list[TracedFunc]] = {}
     for func in trace.funcs:
         if func.role != "input" and not func.inlined:
-            by_name.setdefault(func.halide_name.partition("$")[0], []).append(func.index)
-    produced: dict[str, int] = {}
-    defined: dict[str, int] = {}
-    lines = []
+            by_name.setdefault(func.halide_name.partition("$")[0], []).append(func)
+    produced, defined = Counter[str](), Counter[str]()
+    around: dict[int, str | NestLoop] = {}  # By indent: a Func being produced, or a loop.
+    lines: list[Line] = []
     for text in _split(re.sub(r"\.+(?= in \[|:$)", "", trace.code.loop_nest, flags=re.MULTILINE)):
-        stages: frozenset[Stage] = frozenset()
+        indent, line = len(text) - len(text.lstrip()), Line(text, frozenset())
+        around = {depth: each for depth, each in around.items() if depth < indent}
+        producing = [each for each in around.values() if isinstance(each, str)]
         if match := re.fullmatch(r"\s*produce (.+):", text):
-            produced[match[1]], defined[match[1]] = produced.get(match[1], -1) + 1, 0
+            around[indent] = name = match[1]
+            produced[name], defined[name] = produced[name] + 1, 0
+        elif (match := _LOOP.fullmatch(text)) and producing:
+            bounds = range(int(match[2]), int(match[3]) + 1) if match[2] else None
+            around[indent] = NestLoop(len(lines), match[1], bounds, producing[-1])
         elif (match := re.fullmatch(r"\s*(.+)\(\.\.\.\) = \.\.\.", text)) and match[1] in by_name:
             # Funcs that differ only in their `$N` print alike, and come in the same order.
-            namesakes = by_name[match[1]]
-            func = trace.funcs[namesakes[produced.get(match[1], 0) % len(namesakes)]]
-            stage = min(defined.get(match[1], 0), max(len(func.stages) - 1, 0))
-            defined[match[1]] = defined.get(match[1], 0) + 1
-            stages = frozenset([(func.index, stage)])
-        lines.append(Line(text, stages))
+            name, namesakes = match[1], by_name[match[1]]
+            func = namesakes[(produced[name] - 1) % len(namesakes)]
+            stage = func.index, min(defined[name], max(len(func.stages) - 1, 0))
+            defined[name] += 1
+            loops = tuple(each for each in around.values() if isinstance(each, NestLoop))
+            for loop in loops:
+                loop.stage = loop.stage or (stage if loop.func == name else None)
+            line = Line(text, frozenset([stage]), loops)
+        lines.append(line)
     return lines

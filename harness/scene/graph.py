@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 from harness import wording
@@ -29,6 +29,8 @@ class FuncNode:
     """Its share of the work, to stand beside its name, or nothing."""
     importance: float | None
     """From 0 to 1, where a panel's size goes by its cost and not by its extents."""
+    folded: list[int]
+    """The Funcs that are folded into it. Its footnote lights up while one of them runs."""
 
 
 class Arrow(NamedTuple):
@@ -66,8 +68,7 @@ class FuncGraph:
 
     def _rank(self) -> list[int]:
         """What goes in and out, what went wrong and what costs most come before all others."""
-        figures = self._figures.funcs
-        funcs = [f for f in self._trace.funcs if not f.inlined or figures[f.name].computes]
+        funcs = [func for func in self._trace.funcs if func.computes]
         inputs = [func for func in funcs if func.role == "input"]
         nonfinite = self._figures.first_nonfinite
         leading = [
@@ -77,7 +78,7 @@ class FuncGraph:
             *(func for func in funcs if nonfinite and func.name == nonfinite.func),
         ]
         # A stored Func shows more of the schedule than an inlined one that costs as much.
-        funcs.sort(key=lambda f: (not f.cells, -self.shares[f.index] * (1 if f.inlined else 8)))
+        funcs.sort(key=lambda f: (not f.cells, -self.shares[f.index] * (1 if f.inlined else 3)))
         return list(dict.fromkeys(func.index for func in leading + funcs))
 
     def chosen(self, names: Sequence[str]) -> list[int]:
@@ -102,7 +103,7 @@ class FuncGraph:
                 seen.add(producer)
                 if producer in shown:
                     found[producer] = indirect
-                elif self._trace.funcs[producer].inlined and not self.shares[producer]:
+                elif not self._trace.funcs[producer].computes:
                     waiting.append((producer, indirect))
                 else:
                     between.append(producer)
@@ -135,11 +136,13 @@ class FuncGraph:
             if func not in ancestors:
                 visit(func)
         hosts = {each: func for func in reversed(places) for each in upstream[func][1]}
-        guests = Counter(hosts.values() if folded else ())
+        guests = {
+            func: [each for each in hosts if hosts[each] == func and folded] for func in places
+        }
         nodes = [self._node(func, len(funcs), guests[func], bool(folded)) for func in places]
         return Graph(nodes, arrows, folded)
 
-    def _node(self, number: int, nodes: int, guests: int, sized_by_cost: bool) -> FuncNode:
+    def _node(self, number: int, nodes: int, guests: list[int], sized_by_cost: bool) -> FuncNode:
         func, share, roomy = self._trace.funcs[number], self.shares[number], nodes <= _ROOMY_UP_TO
         calls = self._figures.funcs[func.name].calls
         if func.cells:
@@ -150,7 +153,7 @@ class FuncGraph:
             detail = "not traced" if calls is None else wording.plural(calls, "call")
         else:
             detail = "coordinates lost" if func.unplaced else "never touched"
-        notes = [self._held(func), f"+{guests} folded" if guests else ""]
+        notes = [self._held(func), f"+{len(guests)} folded" if guests else ""]
         importance = max(share / (max(self.shares) or 1), 0.25 if func.role == "func" else 0.4)
         return FuncNode(
             func,
@@ -159,6 +162,7 @@ class FuncGraph:
             ", ".join(filter(None, notes)),
             spell_share(share) if share and len(self.ranked) > _ROOMY_UP_TO else "",
             importance if sized_by_cost else None,
+            guests,
         )
 
     def _held(self, func: TracedFunc) -> str:
@@ -177,13 +181,17 @@ def held_extents(func: TracedFunc, figures: Figures) -> list[int] | None:
 
 
 def work_shares(trace: Trace, figures: Figures) -> list[float]:
-    """A Func's work is the values that it computes, and the loads that it makes for them."""
-    work = {
-        name: (func.calls or 0 if func.computes else 0) if func.inlined else func.stores or 0
-        for name, func in figures.funcs.items()
-    }
+    """A Func's work is the values that it computes, and those that it reads for them."""
+    work = dict.fromkeys(figures.funcs, 0.0)
+    for func in (func for func in trace.funcs if func.computes):
+        measured = figures.funcs[func.name]
+        values, updates = measured.calls or measured.stores or 0, measured.updates or 0
+        pure, *later = [len(stage.calls) / max(len(func.types), 1) for stage in func.stages] or [0]
+        work[func.name] = values + (values - updates) * pure + updates * fmean(later or [0])
+    # A trace from Halide alone has no definitions, and no inlined Funcs to share its loads.
     for edge in figures.dataflow or []:
-        work[edge.consumer] += (edge.loads or 0) if work[edge.consumer] else 0
+        if work[edge.consumer] and not trace.func(edge.consumer).stages:
+            work[edge.consumer] += edge.loads or 0
     total = sum(work.values()) or 1
     return [work[func.name] / total for func in trace.funcs]
 
@@ -206,5 +214,5 @@ def _variables(trace: Trace, func: TracedFunc) -> list[str]:
     """An input names no variables, so it borrows those of a Func of as many dimensions."""
     named = (each.note.args for each in (func, *trace.funcs) if each.note and each.note.args)
     fitting = (args for args in named if len(args) == len(func.extents) and all(args))
-    numbered = [f"d{at}" for at in range(len(func.extents))]
-    return next((args for args in fitting if args[0][0] != "_"), numbered)
+    args = next((args for args in fitting if args[0][0] != "_"), ["_"] * len(func.extents))
+    return [f"d{at}" if arg[0] == "_" else arg for at, arg in enumerate(args)]

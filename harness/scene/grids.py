@@ -106,12 +106,17 @@ def _usual_axes(extents: list[int], variables: list[str]) -> _Axes:
     """Names decide where there are any: x across, y down and c as colour, in whatever order."""
     names, dimensions = [name.lower() for name in variables], list(range(len(extents)))
     channels = [at for at in dimensions if names[at] in _CHANNEL_NAMES]
-    if len(extents) > 2 and names[0] == "d0":
-        channels = [2, 0]
+    channels += [at for at in (2, 0) if len(extents) > 2 and names[at] == f"d{at}"]
     channel = next((at for at in channels if extents[at] == 3 and len(extents) > 2), None)
     rest = [at for at in dimensions if at != channel]
     if len(rest) > 2:
-        rest.sort(key=lambda at: (names[at] not in _PLANE_NAMES, extents[at] == 1, at in channels))
+        rest.sort(
+            key=lambda at: (
+                names[at] not in _PLANE_NAMES,
+                extents[at] == 1,
+                names[at] in _CHANNEL_NAMES,
+            )
+        )
     across, down = (*sorted(rest[:2]), None, None)[:2]
     return across, down, channel
 

@@ -82,7 +82,7 @@ def look_of(theme: Theme) -> Look:
         workers=np.array([*map(_packed, theme.workers)]),
         work=_packed(theme.ink(theme.store)),
         glows=np.array([256, 128, 64]),
-        repeat_tints=((48 + 26 * growth) * (_REPEATS > 0)).astype(np.int64),
+        repeat_tints=((44 + 20 * growth) * (_REPEATS > 0)).astype(np.int64),
         repeat_marks=((84 + 30 * growth) * (_REPEATS > 0)).astype(np.int64),
         **{role: _packed(getattr(theme, role)) for role in _ROLES},
     )

@@ -36,9 +36,10 @@ class Packing:
 
     @property
     def merit(self) -> float:
-        """Arrows read best along one row, and with few crossings. That is worth smaller cells."""
+        """Few crossings are worth smaller cells, and so is a single row in a wide area."""
         tangle = self.layers.tangle / max(len(self.boxes), 6)
-        return self.scale * (1 if len(self.rows) == 1 else 0.7) / (1 + 2 * tangle)
+        winding = len(self.rows) > 1 and self.area.width > self.area.height * 1.2
+        return self.scale * (0.7 if winding else 1) / (1 + 2 * tangle)
 
     @cached_property
     def widths(self) -> list[int]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from harness.limits import MAX_NESTING
 from harness.native import Array, Record, inline, kernel, with_room
-from harness.scene.clock import stage_of
 from harness.scene.regions import BOX
 from harness.scene.theme import WORKERS
-from harness.trace.events import END_PRODUCE, LOAD, PRODUCE, RECOMPUTE, UNPLACED
+from harness.trace.events import END_PRODUCE, LOAD, PRODUCE, RE_EVALUATE, RECOMPUTE, UNPLACED
+from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_store
 
 IDLE = -1
@@ -38,13 +38,16 @@ class _State(NamedTuple):
     open: Array
     counts: Array
     """Open Produce events, and finished outlines."""
+    computes: Array
+    """By Func. One that only passes values on recomputes nothing."""
 
 
 class ProgressRecorder:
-    def __init__(self, steps: int) -> None:
+    def __init__(self, trace: Trace, steps: int) -> None:
         table = np.zeros(steps + 2, STEP)
         table["funcs"], table["cells"] = IDLE, UNPLACED
-        self._state = _State(table, np.zeros(MAX_NESTING, BOX), np.zeros(2, "i8"))
+        computes = np.array([func.computes for func in trace.funcs])
+        self._state = _State(table, np.zeros(MAX_NESTING, BOX), np.zeros(2, "i8"), computes)
         self._outlines = np.zeros(0, BOX)
 
     def add(self, chunk: Chunk, steps: Array, workers: Array, entries: Array) -> None:
@@ -78,12 +81,14 @@ def _record(
         step = state.steps[number]
         if row["kind"] == LOAD:
             step["loads"] += 1
+        elif row["kind"] == RE_EVALUATE:
+            step["recomputed"] += state.computes[row["func"]]
         elif is_store(row["kind"]):
             step["stores"] += 1
             step["recomputed"] += row["kind"] == RECOMPUTE
             cursor = workers[at] if workers[at] >= 0 else SERIAL
             if (row["lanes"] and not row["element"]) or step["funcs"][cursor] == IDLE:
-                step["funcs"][cursor], step["stages"][cursor] = row["func"], stage_of(row)
+                step["funcs"][cursor], step["stages"][cursor] = row["func"], row["stage"]
                 step["cells"][cursor] = row["cell"]
         elif row["kind"] == PRODUCE and row["cell"] >= 0 and state.counts[0] < len(state.open):
             outline = state.open[state.counts[0]]

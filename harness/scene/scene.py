@@ -83,7 +83,7 @@ def build_scene(
     spot_of_cell, spot_count = spots_of_cells(trace, panels), sum(p.grid.spots for p in panels)
     clock, memory = Clock.of(trace, timing), Memory.of(trace)
     changes = ChangeRecorder(trace, spot_of_cell, spot_count, reuse and not trace.interleaved)
-    progress = ProgressRecorder(timing.steps)
+    progress = ProgressRecorder(trace, timing.steps)
     with ThreadPoolExecutor(1) as thread:
         replayed = thread.submit(lambda: None)
         for chunk in trace.rows:

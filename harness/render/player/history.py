@@ -20,6 +20,8 @@ ENTRY = np.dtype([("value", "i8"), ("spot", "i4"), ("step", "i4"), ("sources", "
 """A value that was loaded without having been stored, as an input's is, has step 0."""
 
 _NONE = -1
+_PASSED_ON = -2
+"""The spot of a value that an inlined wrapper hands on. No panel is missing for it."""
 
 
 @dataclass
@@ -48,6 +50,7 @@ class _State(NamedTuple):
 def full_history(scene: Scene, most_sources: int) -> History:
     """An entry for each store. With more than `most_sources` in all, it lists no sources."""
     trace = scene.trace
+    passed_on = np.array([not func.computes for func in trace.funcs])[trace.cells.funcs()]
     state = _State(
         np.zeros(trace.rows.length, ENTRY),
         np.empty(most_sources, np.int32),
@@ -56,7 +59,7 @@ def full_history(scene: Scene, most_sources: int) -> History:
         np.zeros(len(trace.funcs), np.int64),
         np.array([bool(func.note and func.note.memoized) for func in trace.funcs], bool),
         Lineage.of(trace),
-        scene.spot_of_cell,
+        np.where(passed_on & (scene.spot_of_cell < 0), _PASSED_ON, scene.spot_of_cell),
     )
     clock = Clock.of(trace, scene.timing)
     for chunk in trace.rows:

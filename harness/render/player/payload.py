@@ -17,6 +17,7 @@ from harness.scene.counters import Counter, counters_of
 from harness.scene.geometry import Rect
 from harness.scene.legend import view_of
 from harness.scene.look import look_of
+from harness.scene.loops import loop_values
 from harness.scene.panels import Panel
 from harness.scene.placing import Diagram, Route
 from harness.scene.scene import Scene
@@ -39,8 +40,10 @@ class BoxData(_Data):
     rect: Rect
     body: Rect
     planes: list[Rect]
-    dashed: bool
+    dashed: Rect | None
     labels: list[Label]
+    footnote: str
+    folded: list[int]
 
 
 class DiagramData(_Data):
@@ -93,8 +96,8 @@ class CounterData(_Data):
 class CodeData(_Data):
     title: str
     wraps: bool
-    lines: list[tuple[str, list[tuple[int, int]]]]
-    """Each line's text, and the stages that mark it."""
+    lines: list[tuple[str, list[tuple[int, int]], list[tuple[int, str]]]]
+    """Each line's text, the stages that mark it, and the line and name of each loop around it."""
 
 
 class HistoryData(_Data):
@@ -114,6 +117,8 @@ class RunData(_Data):
     memory_label: str
     counters: list[CounterData]
     code: list[CodeData]
+    loop_values: list[Packed]
+    """For each depth of the loop nest: its variable at each step."""
     lowered: str
     findings: list[Finding]
     funcs: list[FuncRow]
@@ -174,10 +179,14 @@ def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
             CodeData(
                 title=block.title,
                 wraps=block.wraps,
-                lines=[(line.text, sorted(line.stages)) for line in block.lines],
+                lines=[
+                    (line.text, sorted(line.stages), [(at.line, at.name) for at in line.loops])
+                    for line in block.lines
+                ],
             )
             for block in code_blocks(scene.trace)
         ],
+        loop_values=[arrays.add(values, delta=True) for values in loop_values(scene)],
         lowered=scene.trace.code.lowered,
         findings=findings_of(scene),
         funcs=func_rows(scene, playback.graph.shares),
@@ -256,6 +265,8 @@ def _diagram(diagram: Diagram) -> DiagramData:
             planes=box.planes,
             dashed=box.dashed,
             labels=box.labels,
+            footnote=box.footnote.text,
+            folded=box.node.folded,
         )
         for box in diagram.boxes
     ]

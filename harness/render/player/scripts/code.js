@@ -2,22 +2,25 @@
 
 const QUIET_CODE = /(#.*|\/\/.*|^\s*(?:produce|consume|store|for|unrolled) | in \[.*\]:|[(),:.=[\]]+)/;
 
+const NO_VALUE = -(2 ** 31);
+
 class Code {
   constructor(run) {
     this.run = run;
     this.lines = [];
+    this.valued = [];
     this.parts = run.code.flatMap((block) => [element("h3", {}, block.title), this.block(block)]);
   }
 
   block({ wraps, lines }) {
     const block = element("pre", { className: wraps ? "wraps" : "nest" });
-    for (const [text, stages] of lines) {
+    for (const [text, stages, loops] of lines) {
       // A long chain of calls breaks before a dot, if that is enough.
       const calls = text.replaceAll(").", ")\n.").split("\n").map((call) =>
         element("span", { className: "call" }, ...call.split(QUIET_CODE).map((piece, at) =>
           at % 2 ? element("span", { className: "quiet" }, piece) : piece)));
       const line = block.appendChild(element("div", {}, ...calls));
-      if (stages.length) this.lines.push({ line, stages, text });
+      if (stages.length) this.lines.push({ line, stages, loops, text });
     }
     return block;
   }
@@ -25,13 +28,19 @@ class Code {
   /** `pane` is what scrolls to the running line, if the code is on show. */
   draw(pane) {
     const cursors = this.run.cursors();
-    let last = null;
-    for (const each of this.lines) {
-      const marked = each.stages.some(([func, stage]) => cursors.some((at) => at.func === func && at.stage === stage));
-      each.line.classList.toggle("marked", marked);
-      if (marked) last = each;
-    }
-    byId("running").textContent = last?.text.trim() ?? "";
+    const runs = ({ stages }, cursor) => stages.some(([func, stage]) => cursor.func === func && cursor.stage === stage);
+    for (const each of this.lines) each.line.classList.toggle("marked", cursors.some((cursor) => runs(each, cursor)));
+    // Of several workers, the first is followed.
+    const [first] = cursors, last = first && this.lines.findLast((each) => runs(each, first));
+    for (const line of this.valued.splice(0)) delete line.dataset.value;
+    const values = (last?.loops ?? []).flatMap(([number, name], depth) => {
+      const value = this.run.loopValues[depth][first.step], line = last.line.parentNode.children[number];
+      if (value === NO_VALUE) return [];
+      line.dataset.value = `${name.split(".").at(-1)} = ${value}`;
+      this.valued.push(line);
+      return `${name}=${value}`;
+    });
+    byId("running").textContent = last ? `${last.text.trim()}  ${values.join(" ")}` : "";
     if (pane && last && last !== this.marked) {
       const { offsetTop: top, offsetHeight: height, lastChild } = last.line;
       pane.scrollTop = clamp(pane.scrollTop, top + 2 * height - pane.clientHeight, top - height);

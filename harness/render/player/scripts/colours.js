@@ -3,6 +3,8 @@
 /** The last shades of a look are not values. */
 const SHADES = 253, INVALID_SHADE = 254, EMPTY_SHADE = 255;
 
+const DARK_INK = 0x10141a, LIGHT_INK = 0xf0f4f8;
+
 /** `share` is in 256ths. */
 function mix(first, second, share) {
   const outer = (first & 0xff00ff) * (256 - share) + (second & 0xff00ff) * share;

@@ -11,7 +11,7 @@ class History {
     this.older = new Int32Array(this.spot.length);
     const { spot, newest, older } = this;
     for (let entry = 0; entry < spot.length; entry++) {
-      if (spot[entry] === NONE) continue;
+      if (spot[entry] < 0) continue;
       older[entry] = newest[spot[entry]];
       newest[spot[entry]] = entry;
     }

@@ -41,7 +41,7 @@ class Run {
     const step = this.step && (storeStops[countUpTo(storeStops, this.step - 1)] ?? this.step);
     for (let worker = 0; worker <= WORKERS; worker++) {
       const at = worker * bytes.length + step;
-      if (funcs[at] !== NONE) found.push({ worker, func: funcs[at], spot: spots[at], stage: stages[at], at });
+      if (funcs[at] !== NONE) found.push({ worker, func: funcs[at], spot: spots[at], stage: stages[at], step });
     }
     return found;
   }
@@ -91,7 +91,7 @@ class Run {
     for (let entry = 0; entry < lineage.length; entry++) {
       const spot = history.spot[entry], mark = lineage[entry];
       if (spot === NONE) hidden |= mark;
-      if (!mark || spot === NONE) continue;
+      if (!mark || spot < 0) continue;
       const marked = this.panelOf(spot).cellOf(spot), fresh = mark & ~marks[marked];
       if (fresh & SOURCE) sources[this.panelNumbers[spot]]++;
       if (fresh & USER) users[this.panelNumbers[spot]]++;

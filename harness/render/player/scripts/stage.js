@@ -55,11 +55,15 @@ class Stage {
   }
 
   /** While a zoom shows part of a panel, its name stays in view. */
-  drawLabels({ body, dashed, labels }) {
+  drawLabels({ body, dashed, labels, footnote, folded }) {
     const { camera, canvas, pen, look, unit, textScale } = this, [x, y, width, height] = camera.rect(body);
     if (x > canvas.width || y > canvas.height || x + width < 0 || y + height < 0) return;
-    const gap = Math.ceil(2 * textScale);
-    if (dashed) pen.frame([x - gap, y - gap, width + 2 * gap, height + 2 * gap], look.muted, unit, [2 * gap, 2 * gap]);
+    if (dashed) {
+      // A zoom does not move the edge away from the cells.
+      const gap = Math.round(3 * textScale), below = Math.round((dashed[3] - body[3] - 3) * textScale);
+      pen.frame([x - gap + unit, y - gap + unit, width + 2 * (gap - unit), height + gap + below - 2 * unit], look.muted, unit, [gap + unit, gap + unit]);
+    }
+    const busy = this.run.cursors().some(({ func }) => folded.includes(func));
     const [, , [, rise], nameSize] = labels[0], top = (1.2 * nameSize - rise) * textScale;
     const pinned = camera.zoom > 1 ? [Math.max(x, 6 * unit), Math.max(y, top)] : [x, y];
     for (const [text, anchor, [across, down], size, ink] of labels) {
@@ -67,10 +71,11 @@ class Stage {
       const pixels = (Math.min(size, Math.round(0.6 * size) / 0.6) * textScale) / 1.01;
       const [left, baseline] = down < 0 ? pinned : camera.point(anchor);
       const place = [left + across * textScale, baseline + down * textScale];
-      if (down < 0 && (left > x || baseline > y)) {
-        pen.fill(place[0] - 6 * unit, place[1] - 1.05 * pixels, 0.61 * pixels * text.length + 12 * unit, 1.4 * pixels, look.background);
+      const lit = busy && text === footnote, margin = (lit ? 2 : 6) * unit;
+      if (lit || (down < 0 && (left > x || baseline > y))) {
+        pen.fill(place[0] - margin, place[1] - 1.05 * pixels, 0.61 * pixels * text.length + 2 * margin, 1.4 * pixels, lit ? look.store : look.background);
       }
-      pen.text(text, ...place, pixels, look[ink], { bold: ink !== "muted" });
+      pen.text(text, ...place, pixels, lit ? DARK_INK : look[ink], { bold: ink !== "muted" });
     }
   }
 

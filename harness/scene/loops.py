@@ -1,0 +1,235 @@
+"""The values of the loops' variables at each step, which no event holds.
+
+A stage that has stored n values since its Func's Produce is in the nth iteration of its loops,
+which follow from the schedule and the box being produced. Where that does not predict what the
+trace really stored, as under a `where` or a specialization, the stage's values stay unknown.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.native import Array, kernel
+from harness.scene.clock import Clock
+from harness.scene.code import NestLoop, Stage, loop_lines
+from harness.scene.progress import SERIAL
+from harness.scene.scene import Scene
+from harness.trace.events import PRODUCE
+from harness.trace.model import TracedFunc
+from harness.trace.rows import is_store
+from harness.trace.schedule import Loop
+
+NO_VALUE = -(2**31)
+_MOST_GUARDED = 1 << 22  # Iterations that may be listed to find those that a guard skips.
+_GUARDS = ("GuardWithIf", "Predicate", "PredicateStores")
+
+
+class _Progress(NamedTuple):
+    """Stages go by their places in the list of those that the loop nest shows."""
+
+    places: Array
+    """By Func and stage, or -1."""
+    chains: Array
+    """For each stage: the stages whose loops are around it, up to a -1."""
+    latest: Array
+    """For each stage: its values stored since the latest Produce, and then that one's box."""
+    followed: Array
+    """For each step: the worker whose last store it is about."""
+    samples: Array
+    """For each step: `latest` for the chain of that store's stage, just before it."""
+
+
+def loop_values(scene: Scene) -> Array:
+    """By depth and step: the value of each loop around the store of the step's first worker."""
+    trace, steps = scene.trace, scene.steps
+    nests = [(stage, line.loops) for line in loop_lines(trace) for stage in line.stages]
+    values = np.full((max((len(each) for _, each in nests), default=0), len(steps)), NO_VALUE, "i4")
+    printed = Counter(stage for stage, _ in nests)
+    around = {stage: loops for stage, loops in nests if printed[stage] == 1 and loops}
+    if trace.interleaved or not around:
+        return values
+    chains = {
+        stage: [*dict.fromkeys(e.stage for e in loops if e.stage in around)]
+        for stage, loops in around.items()
+    }
+    progress = _follow(scene, chains)
+    func_of, stage_of, cell_of = (
+        steps[field][np.arange(len(steps)), progress.followed]
+        for field in ("funcs", "stages", "cells")
+    )
+
+    for place, owner in enumerate(around):
+        func, own_loops = trace.funcs[owner[0]], [e for e in around[owner] if e.stage == owner]
+        inside = [
+            (stage, np.flatnonzero((func_of == stage[0]) & (stage_of == stage[1])))
+            for stage, chain in chains.items()
+            if owner in chain
+        ]
+        if not own_loops or owner[1] >= len(func.stages):
+            continue
+        iterations = _Iterations(func, owner[1], own_loops)
+        found = [
+            iterations.at(progress.samples[at, chains[stage].index(owner)]) for stage, at in inside
+        ]
+        at, points = next(
+            (at, each) for (stage, at), each in zip(inside, found, strict=True) if stage == owner
+        )
+        stored = trace.cells.coordinates(cell_of[at].clip(0), func.dimensions or 0)
+        if not iterations.predicts(progress.latest[place], points, stored):
+            continue
+        for (stage, at), variables in zip(inside, found, strict=True):
+            for depth, loop in enumerate(around[stage]):
+                if loop in iterations.shown:
+                    values[depth, at] = variables[iterations.shown[loop]]
+    return values
+
+
+def _follow(scene: Scene, chains: dict[Stage, list[Stage]]) -> _Progress:
+    trace, stages = scene.trace, [*chains]
+    width = 1 + 2 * max(trace.funcs[func].dimensions or 0 for func, _ in stages)
+    depth = max(map(len, chains.values())) + 1
+    progress = _Progress(
+        np.full((len(trace.funcs), 1 + max(stage for _, stage in stages)), -1),
+        np.full((len(stages), depth), -1),
+        np.zeros((len(stages), width), np.int64),
+        (scene.steps["funcs"] >= 0).argmax(axis=1),
+        np.zeros((len(scene.steps), depth, width), np.int64),
+    )
+    for place, (stage, chain) in enumerate(chains.items()):
+        progress.places[stage] = place
+        progress.chains[place, : len(chain)] = [*map(stages.index, chain)]
+    clock = Clock.of(trace, scene.timing)
+    for chunk in trace.rows:
+        _count(chunk.rows, chunk.boxes, *clock.add(chunk), progress)
+    return progress
+
+
+@kernel
+def _count(rows: Array, boxes: Array, steps: Array, workers: Array, progress: _Progress) -> None:
+    latest = progress.latest
+    for at in range(len(rows)):
+        row = rows[at]
+        if row["kind"] == PRODUCE and row["cell"] >= 0:
+            for place in progress.places[row["func"]]:
+                if place >= 0:
+                    latest[place, 0] = 0
+                    for index in range(min(2 * row["lanes"], latest.shape[1] - 1)):
+                        latest[place, 1 + index] = boxes[row["cell"] + index]
+        elif (
+            is_store(row["kind"]) and not row["element"] and row["stage"] < progress.places.shape[1]
+        ):
+            place = progress.places[row["func"], row["stage"]]
+            if place < 0:
+                continue
+            worker = workers[at] if workers[at] >= 0 else SERIAL
+            link = 0
+            while (
+                row["lanes"]
+                and worker == progress.followed[steps[at]]
+                and progress.chains[place, link] >= 0
+            ):
+                for index in range(latest.shape[1]):
+                    progress.samples[steps[at], link, index] = latest[
+                        progress.chains[place, link], index
+                    ]
+                link += 1
+            latest[place, 0] += 1
+
+
+class _Iterations:
+    """Walks one stage's loops as Halide does, for any box."""
+
+    def __init__(self, func: TracedFunc, number: int, printed: list[NestLoop]) -> None:
+        stage = func.stages[number]
+        self._args, self._splits = func.note.args if func.note else [], stage.splits
+        loops = [loop for loop in reversed(stage.loops) if loop.var != "__outermost"]
+        matched = _match(printed, loops)
+        self._bounds = {
+            loop.var: each.bounds for each, loop in matched.items() if loop.reduces and each.bounds
+        }
+        self.shown = {each: loop.var for each, loop in matched.items() if loop.kind != "vectorized"}
+        # Wherever a vectorized loop stands, its lanes are stored together.
+        self._order = [
+            loop.var for loop in sorted(loops, key=lambda loop: loop.kind == "vectorized")
+        ]
+        self._pure = {*self._order, *(split.old for split in self._splits)}
+        self._pure |= {name for split in self._splits for name in (split.inner, split.outer)}
+
+    def at(self, samples: Array) -> dict[str, Array]:
+        """Each variable's values, for rows of a count and a box."""
+        found = {name: np.full(len(samples), NO_VALUE) for name in (*self._order, *self._args)}
+        shapes, shape_of = np.unique(samples[:, 2::2], axis=0, return_inverse=True)
+        for number, shape in enumerate(shapes.tolist()):
+            chosen = np.flatnonzero(shape_of.ravel() == number)
+            extents, iterations = self._walk(shape)
+            chosen = chosen[samples[chosen, 0] < len(iterations)]
+            counts = samples[chosen, 0]
+            flat = counts if isinstance(iterations, range) else iterations[counts]
+            for name, value in self._variables(extents, flat)[0].items():
+                if name in self._args:
+                    value = value + samples[chosen, 1 + 2 * self._args.index(name)]
+                if name in found:
+                    found[name][chosen] = value + self._bounds.get(name, [0])[0]
+        return found
+
+    def predicts(self, last: Array, variables: dict[str, Array], stored: Array) -> bool:
+        """Whether the last Produce had a store for each iteration, and all were where expected."""
+        pure = [
+            (at, arg) for at, arg in enumerate(self._args[: stored.shape[1]]) if arg in self._pure
+        ]
+        placed = all((variables[arg] == stored[:, at]).all() for at, arg in pure)
+        return placed and last[0] == len(self._walk(last[2::2].tolist())[1])
+
+    def _walk(self, shape: list[int]) -> tuple[dict[str, int], Array | range]:
+        """The extent of each variable, and the iterations that no guard skips."""
+        extents = dict(zip(self._args, shape, strict=False))
+        guarded = False
+        for split in self._splits:
+            whole = extents.get(split.old, 0)
+            if split.kind == "fuse":
+                extents[split.old] = extents.get(split.inner, 0) * extents.get(split.outer, 0)
+            elif split.kind == "rename":
+                extents[split.outer] = whole
+            else:
+                factor = split.factor or 1
+                extents[split.inner], extents[split.outer] = split.factor, -(-whole // factor)
+                guarded |= split.tail in _GUARDS and whole % factor > 0
+        extents |= {name: len(bounds) for name, bounds in self._bounds.items()}
+        count = math.prod(max(extents.get(name, 1), 0) for name in self._order)
+        if not guarded or count > _MOST_GUARDED:
+            return extents, range(min(count, 1 << 62) * (not guarded))
+        return extents, np.flatnonzero(self._variables(extents, np.arange(count))[1])
+
+    def _variables(self, extents: dict[str, int], flat: Array) -> tuple[dict[str, Array], Array]:
+        """The variables in some iterations, counted from 0, and which of those pass the guards."""
+        values, passing = {}, np.ones(len(flat), bool)
+        for name in reversed(self._order):
+            flat, values[name] = np.divmod(flat, max(extents.get(name, 1), 1))
+        for split in reversed(self._splits):
+            if split.kind == "fuse" and split.old in values:
+                inner = max(extents.get(split.inner, 1), 1)
+                values[split.outer], values[split.inner] = np.divmod(values[split.old], inner)
+            elif split.kind == "rename" and split.outer in values:
+                values[split.old] = values[split.outer]
+            elif {split.inner, split.outer} <= values.keys() and extents.get(split.old):
+                start, whole = values[split.outer] * split.factor, extents[split.old]
+                if split.tail.startswith("ShiftInwards"):
+                    start = np.minimum(start, whole - split.factor)
+                values[split.old] = start + values[split.inner]
+                passing &= (values[split.old] < whole) | (split.tail not in _GUARDS)
+        return values, passing
+
+
+def _match(printed: list[NestLoop], loops: list[Loop]) -> dict[NestLoop, Loop]:
+    """The loop nest leaves out loops of one iteration, and the `$` parts of names."""
+    remaining = iter(loops)
+    pairs = (
+        (each, next((e for e in remaining if re.sub(r"\$[^.]*", "", e.var) == each.name), None))
+        for each in printed
+    )
+    return {each: loop for each, loop in pairs if loop}

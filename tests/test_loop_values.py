@@ -1,0 +1,66 @@
+"""Holds the loops' values that the player shows to the same loops, written out in Python."""
+
+import halide as hl
+import pytest
+
+import harness
+from harness.scene.clock import store_timing
+from harness.scene.loops import NO_VALUE, loop_values
+from harness.scene.scene import build_scene
+
+x, y, xo, yo, xi, yi = hl.vars("x y xo yo xi yi")
+
+
+def shown(schedule):
+    """The known values at each step, for two Funcs of 5 by 3 points."""
+
+    @harness.pipeline(size=(5, 3))
+    def pair(width, height):
+        f, g = hl.Func("f"), hl.Func("g")
+        f[x, y] = x + y
+        g[x, y] = f[x, y] * 2
+        schedule(f, g)
+        return g
+
+    run = harness.run(pair)
+    scene = build_scene(run.trace, run.figures, [], store_timing(run.trace), reuse=False)
+    return [tuple(step[step != NO_VALUE]) for step in loop_values(scene).T[1:-1]]
+
+
+@pytest.mark.parametrize("tail", ["ShiftInwards", "GuardWithIf"])
+def test_tiles_with_tails(tail):
+    def schedule(f, g):
+        g.tile(x, y, xo, yo, xi, yi, 2, 2, getattr(hl.TailStrategy, tail))
+
+    loops = [(a, b, c, d) for a in range(2) for b in range(3) for c in range(2) for d in range(2)]
+    guarded = [(a, b, c, d) for a, b, c, d in loops if 2 * a + c < 3 and 2 * b + d < 5]
+    assert shown(schedule) == (guarded if tail == "GuardWithIf" else loops)
+
+
+def test_a_producer_shows_the_loops_of_its_consumer_around_its_own():
+    def schedule(f, g):
+        g.split(x, xo, xi, 3)
+        f.compute_at(g, xo)
+
+    expected = []
+    for row in range(3):
+        for piece, start in enumerate((0, 2)):
+            expected += [(row, piece, start + at) for at in range(3)]
+            expected += [(row, piece, at) for at in range(3)]
+    assert shown(schedule) == expected
+
+
+def test_fused_and_vectorized_loops():
+    def schedule(f, g):
+        g.split(x, xo, xi, 2).vectorize(xi).fuse(xo, y, yo)
+
+    assert shown(schedule) == [(at,) for at in range(9)]
+
+
+def test_a_where_leaves_its_loops_unknown():
+    def schedule(f, g):
+        r = hl.RDom([(0, 6)])
+        r.where(r.x % 3 == 1)
+        g[x, y] += r.x
+
+    assert shown(schedule) == [(b, a) for b in range(3) for a in range(5)] + [()] * 30
