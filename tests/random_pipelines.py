@@ -1,12 +1,13 @@
 """Writes random pipelines with random schedules, as a user's file.
 
-Pure definitions store even numbers and updates odd ones, so a value tells which one made it.
+The lowest two bits of each value are the stage that made it, so the trace can be held to that.
 """
 
 import random
 from dataclasses import dataclass, field
 
 TAILS = ["Auto", "GuardWithIf", "RoundUp", "ShiftInwards", "Predicate"]
+BLENDS = ["ShiftInwardsAndBlend", "RoundUpAndBlend"]
 CACHE_BYTES = 256
 
 
@@ -14,7 +15,7 @@ CACHE_BYTES = 256
 class Stage:
     name: str
     elements: int
-    has_update: bool
+    updates: int
     reads: list["Stage"] = field(default_factory=list)
     loops: list[str] = field(default_factory=list)
     """Those that a producer may be computed at, innermost first."""
@@ -23,6 +24,10 @@ class Stage:
     tile_width: int = 0
     """The constant extent that its masked vectors divide."""
     inlined: bool = False
+    tells_stage: bool = True
+    """Not where a tail blends in what was there, or an rfactor rewrites the update."""
+    summed: bool = False
+    """Its first update is a plain sum, which can be factored."""
 
 
 @dataclass
@@ -38,31 +43,48 @@ def draw_case(seed):
     args = ["x", "y", "c"][: len(size)]
     stages, algorithm = [], []
     for number in range(dice.randint(1, 4)):
-        stage = Stage(f"f{'abcd'[number]}", dice.choice([1, 1, 1, 2]), dice.random() < 0.3)
+        updates = dice.choice([0, 0, 0, 0, 1, 1, 2])
+        stage = Stage(f"f{'abcd'[number]}", dice.choice([1, 1, 1, 2]), updates)
         algorithm += _define(dice, stage, stages, args)
         stages.append(stage)
     schedule = []
+    if dice.random() < 0.1:
+        algorithm, schedule = _with_twin(dice, algorithm, stages[0], args)
     for stage in reversed(stages):
-        consumers = [each for each in stages if stage in each.reads]
+        consumers = [each for each in stages if any(stage is read for read in each.reads)]
         schedule += _schedule(dice, stage, consumers, args)
     names = ", ".join(stage.name for stage in stages)
     lines = [
-        'xy, xv = hl.vars("xy xv")',
+        'xy, xv, u = hl.vars("xy xv u")',
         f"@harness.pipeline(size={size}, cache={CACHE_BYTES})",
         "def drawn():",
         f'    src = hl.BoundaryConditions.repeat_edge(harness.image("src", hl.Int(32), {size}))',
+        f'    flag = hl.Param(hl.Bool(), "flag", {dice.random() < 0.5})',
+        "    r = hl.RDom([(0, 4)], 'r')",
         *(f"    {line}" for line in algorithm),
+        *(f"    {line}" for line in schedule),
         f"    return {stages[-1].name}",
-        "@drawn.schedule",
-        f"def chosen({names}):",
-        *(f"    {line}" for line in schedule or ["pass"]),
     ]
-    return Case("\n".join(lines) + "\n", stages, size)
+    return Case("\n".join(lines) + f"\n# {names}\n", stages, size)
+
+
+def _with_twin(dice, algorithm, first, args):
+    """Two more Funcs in front of the first, computed in one loop nest."""
+    at = ", ".join(args)
+    twins = [
+        'fx, fy = hl.Func("fx"), hl.Func("fy")',
+        f"fx[{at}], fy[{at}] = src[{at}] & 1020, (x + y) & 1020",
+    ]
+    reading = [line.replace("+ x)", f"+ fx[{at}] + fy[{at}])") for line in algorithm[:2]]
+    fusing = f"fy.compute_root().compute_with(fx.compute_root(), {dice.choice('xy')})"
+    return [*twins, *reading, *algorithm[2:]], [fusing]
 
 
 def _define(dice, stage, earlier, args):
     def tap(producer, shift="0"):
         at = [f"x + {dice.randint(-1, 2)} + {shift}", f"y + {dice.randint(-1, 2)}", *args[2:]]
+        if dice.random() < 0.07:
+            at[0] = f"hl.clamp({tap(dice.choice([None, *earlier]))} / 16, 0, 5)"
         if producer is None:
             return f"src[{', '.join(at)}]"
         stage.reads.append(producer)
@@ -72,44 +94,60 @@ def _define(dice, stage, earlier, args):
     def stencil():
         last = earlier[-1] if earlier else None
         others = [dice.choice([None, *earlier]) for _ in range(dice.random() < 0.25)]
-        return " + ".join(tap(each) for each in [last] * dice.randint(1, 3) + others)
+        taps = " + ".join(tap(each) for each in [last] * dice.randint(1, 3) + others)
+        condition = dice.choice(["y < 2", "x > 3", "flag"])
+        return f"hl.select({condition}, {taps}, y)" if dice.random() < 0.15 else taps
 
     own = f"{stage.name}[{', '.join(args)}]"
-    pure = [f"(({stencil()} + x) & 1022)" for _ in range(stage.elements)]
+    pure = [f"(({stencil()} + x) & 1020)" for _ in range(stage.elements)]
     lines = [f'{stage.name} = hl.Func("{stage.name}")', f"{own} = {', '.join(pure)}"]
-    if stage.has_update:
+    last = earlier[-1] if earlier else None
+    if stage.updates == 1 and stage.elements == 1 and dice.random() < 0.3:
+        stage.summed, stage.tells_stage = True, False
+        return [*lines, f"{own} += {tap(last, 'r.x')} & 60"]
+    for number in range(1, stage.updates + 1):
         previous = [f"{own}[{at}]" for at in range(2)] if stage.elements > 1 else [own]
         kept = previous if dice.random() < 0.8 else ["y"] * stage.elements
-        updates = [
-            f"((({each} + {tap(earlier[-1] if earlier else None, 'r.x')}) & 1023) | 1)"
-            for each in kept
-        ]
-        lines += [f"r = hl.RDom([(0, {dice.randint(1, 3)})])", f"{own} = {', '.join(updates)}"]
+        updates = [f"((({each} + {tap(last, 'q.x')}) & 1020) | {number})" for each in kept]
+        lines += [f"q = hl.RDom([(0, {dice.randint(1, 3)})])", f"{own} = {', '.join(updates)}"]
     return lines
 
 
-def _schedule(dice, stage, consumers, args):
-    lines = []
-    if consumers:
-        consumer = consumers[-1]
-        kind = dice.choice(["root", "at", "at", "slide", "slide", "inline"])
-        if kind == "inline" and not stage.has_update:
-            stage.inlined = True
-            return []
-        if kind in ("at", "slide") and len(set(map(id, consumers))) == 1 and consumer.loops:
-            level = dice.randrange(len(consumer.loops))
-            lines.append(f"{stage.name}.compute_at({consumer.name}, {consumer.loops[level]})")
-            outer = consumer.loops[level + 1 :]
-            if kind == "slide":
-                at = f"store_at({consumer.name}, {dice.choice(outer)})" if outer else "store_root()"
-                lines.append(f"{stage.name}.{at}")
-        else:
-            lines.append(f"{stage.name}.compute_root()")
+def _place(dice, stage, consumers):
+    """Where a Func is computed and stored."""
+    consumer, name = consumers[-1], stage.name
+    kind = dice.choice(["root", "at", "at", "slide", "slide", "hoist", "inline", "inline"])
+    if kind == "inline" and not stage.updates:
+        stage.inlined = True
+        return []
+    lines = [f"{name}.compute_root()"]
+    if kind in ("at", "slide", "hoist") and len(consumers) == 1 and consumer.loops:
+        level = dice.randrange(len(consumer.loops))
+        lines = [f"{name}.compute_at({consumer.name}, {consumer.loops[level]})"]
+        outer = [loop for loop in consumer.loops[level + 1 :] if loop != "xv"]
+        at = f"({consumer.name}, {dice.choice(outer)})" if outer else "_root()"
+        if kind == "hoist":
+            lines.append(f"{name}.hoist_storage{at}")
+        if kind == "slide":
+            lines.append(f"{name}.store{'_at' * bool(outer)}{at}")
+            lines += [f"{name}.fold_storage(y, {dice.choice([4, 5, 8])})"] * (dice.random() < 0.2)
+        if dice.random() < 0.1:
+            lines.append(f"{name}.in_({consumer.name}).{lines[0].partition('.')[2]}")
+    extra = dice.choice([*[""] * 14, "memoize()", "async_()", "store_in(hl.MemoryType.Stack)"])
+    return [*lines, f"{name}.{extra}"] if extra else lines
 
-    if dice.random() < 0.2 and not stage.has_update:
+
+def _schedule(dice, stage, consumers, args):
+    lines = _place(dice, stage, consumers) if consumers else []
+    if stage.inlined:
+        return []
+    if dice.random() < 0.2 and not stage.updates:
         stage.masked = dice.choice(["PredicateStores", "PredicateLoads"])
 
     def tail():
+        if not stage.masked and dice.random() < 0.05:
+            stage.tells_stage = False
+            return f"hl.TailStrategy.{dice.choice(BLENDS)}"
         return f"hl.TailStrategy.{'GuardWithIf' if stage.masked else dice.choice(TAILS)}"
 
     loops, calls = list(args), []
@@ -130,20 +168,25 @@ def _schedule(dice, stage, consumers, args):
     elif shape == "reorder":
         dice.shuffle(loops)
         calls.append(f"reorder({', '.join(loops)})")
+    for loop in loops[1:]:
+        if dice.random() < 0.2:
+            calls.append(f"parallel({loop})")
+    specialized = not stage.masked and dice.random() < 0.15
+    if specialized:
+        calls.append(f"specialize({dice.choice(['flag', 'hl.logical_not(flag)'])})")
     if stage.masked or dice.random() < 0.6:
         lanes = dice.randint(2, width if shape == "tile" else 16)
         strategy = f"hl.TailStrategy.{stage.masked}" if stage.masked else tail()
         calls.append(f"split({loops[0]}, {loops[0]}, xv, {lanes}, {strategy}).vectorize(xv)")
-    for loop in loops[1:]:
-        if dice.random() < 0.2:
-            calls.append(f"parallel({loop})")
+        loops[:0] = ["xv"] * (not stage.masked and not specialized and dice.random() < 0.4)
     lines += [f"{stage.name}.{'.'.join(calls)}"] if calls else []
 
-    if stage.has_update:
+    for number in range(stage.updates):
         strategy = f"hl.TailStrategy.{dice.choice(['GuardWithIf', 'RoundUp'])}"
         vectors = f"vectorize(x, {dice.randint(2, 8)}, {strategy})"
-        lines.append(
-            f"{stage.name}.update().{dice.choice([vectors, 'parallel(y)', 'unscheduled()'])}"
-        )
-    stage.loops = [] if stage.has_update else loops
+        choice = dice.choice([vectors, "parallel(y)", "unscheduled()"])
+        if stage.summed and dice.random() < 0.7:
+            choice = f"rfactor(r.x, u).{dice.choice(['compute_root()', 'vectorize(u)'])}"
+        lines.append(f"{stage.name}.update({number}).{choice}")
+    stage.loops = [] if stage.updates else loops
     return lines

@@ -30,7 +30,7 @@ def _lanes(numbers, lanes):
 
 
 def read_text(data):
-    pattern = rf"({'|'.join(KINDS)}) (.+?)\.(\d+)\((.*?)\)(?: = (.*)| tag = \"(.*)\")?"
+    pattern = rf"({'|'.join(KINDS)}) (.+?)\.(\d+)\((.*?)\)(?: = (.*?))?(?: tag = \"(.*)\")?"
     for line in data.decode().splitlines():
         kind, func, element, coordinates, values, tag = re.fullmatch(pattern, line).groups("")
         lanes = coordinates.split(">")[0].count(",") + 1 if "<" in coordinates else 1
@@ -69,12 +69,15 @@ def unmasked(events, stages):
     kept, loads, boxes = [], [], {}
     for event, repeats in groupby(events):
         copies, stage = len(list(repeats)), stages.get(event.func.partition("$")[0])
-        if event.kind == "Load":
+        if event.kind == "Load" or event.tag == "inlined":
             loads += [event] * copies
+            continue
+        if " stage " in event.tag:
+            kept.append(event)
             continue
         if event.kind == "Produce":
             boxes[event.func] = event.points[0]
-        if event.kind == "Store" and stage.masked and len(event.points) > 1:
+        if event.kind == "Store" and stage and stage.masked and len(event.points) > 1:
             box = boxes[event.func]
             tiles = [(point[0] - box[0]) // (stage.tile_width or 2**31) for point in event.points]
             live = [
@@ -85,11 +88,11 @@ def unmasked(events, stages):
             if stage.masked == "PredicateStores":
                 event, copies = _only(event, live), 1
             else:
-                # A load that Halide has hoisted out of the predicate comes once, and is whole.
+                # A load that Halide has hoisted out of the predicate comes only once.
                 loads = [
-                    load if loads.count(load) < len(live) else _only(load, live)
+                    _only(load, live)
                     for at, load in enumerate(loads)
-                    if loads[:at].count(load) % len(live) == 0
+                    if loads.count(load) % len(live) or loads[:at].count(load) % len(live) == 0
                 ]
         kept += [*loads, *[event] * copies]
         loads = []
@@ -104,11 +107,14 @@ def _only(event, lanes):
 
 
 def notes(events, topic):
-    prefix = f"halide-viz/1 {topic} "
-    found = [
-        json.loads(each.tag.removeprefix(prefix)) for each in events if each.tag.startswith(prefix)
-    ]
-    return {note["name"]: note for note in found}
+    found, text = [], ""
+    for tag in (each.tag for each in events if each.tag.startswith("halide-viz/2 ")):
+        _, kind, piece = [*tag.split(" ", 2), ""][:3]
+        text += piece
+        if kind == topic:
+            found.append(json.loads(text))
+        text = text if kind == "more" else ""
+    return {note.get("name"): note for note in found}
 
 
 def quantile(distances, share):
@@ -127,10 +133,12 @@ class Reading:
         self.counts = defaultdict(Counter)
         self.touched, self.stored = defaultdict(set), defaultdict(set)
         self.distances = defaultdict(list)
-        self.memory = defaultdict(dict)
+        self.memory, self.evaluated = defaultdict(dict), defaultdict(Counter)
         self.edges, self.stale = Counter(), []
         self.tasks = self.serial = self.shared = self.room = 0
         self._layouts, self._buffers = notes(events, "func"), notes(events, "buffer")
+        self._storage = notes(events, "memory")[None].get("funcs", {})
+        self._stages = Counter()
         self._boxes, self._cache, self._lines = {}, OrderedDict(), cache_bytes // 64
         self._clock, self._pure, self._pending, self._open, self._loops = (
             0,
@@ -146,7 +154,13 @@ class Reading:
     def _take(self, event):
         if event.kind == "Begin realization":
             self._boxes[event.func] = event.points[0]
-            self.memory[event.func].clear()
+            if not self._layouts[event.func].get("memoized"):
+                self.memory[event.func].clear()
+        elif event.tag.startswith("halide-viz/2 stage "):
+            self._stages[event.func] = int(event.tag.split()[2])
+        elif event.tag == "inlined":
+            for point in event.points:
+                self.evaluated[event.func][event.element, point] += 1
         elif event.tag.endswith(" task"):
             self.tasks += 1
             self._open.append((event.points[0][1], self._clock))
@@ -158,7 +172,9 @@ class Reading:
                 self.shared, self.room = self.shared + sum(sizes), self.room + extent * max(sizes)
                 sizes.clear()
         elif event.kind in ("Load", "Store"):
-            for point, value in zip(event.points, event.values, strict=True):
+            private = self._storage.get(event.func, {}).get("lanes", 1) > 1
+            for lane, (point, value) in enumerate(zip(event.points, event.values, strict=True)):
+                self._lane = lane * private
                 self._clock += 1
                 self.serial += not self._open
                 self.touched[event.func].add(point)
@@ -168,11 +184,11 @@ class Reading:
     def _load(self, event, point, value):
         self.counts[event.func]["loads"] += 1
         self._pending.append(event.func)
-        if held := self.memory[event.func].get((event.element, point)):
+        if held := self.memory[event.func].get((event.element, point, self._lane)):
             stored, stored_at, used = held
             self.counts[event.func]["used"] += not used
             self.distances[event.func].append(self._clock - stored_at)
-            self.memory[event.func][event.element, point] = stored, stored_at, True
+            self.memory[event.func][event.element, point, self._lane] = stored, stored_at, True
             if stored != value:
                 self.stale.append((event.func, point))
 
@@ -181,13 +197,13 @@ class Reading:
         counts["stores"] += 1
         counts["vector"] += len(event.points) > 1
         counts["width"] = max(counts["width"], len(event.points))
-        if value % 2:
+        if self._stages[event.func]:
             counts["updates"] += 1
         else:
             counts["recomputed"] += cell in self._pure
             self._pure.add(cell)
         self.stored[event.func].add(point)
-        self.memory[event.func][event.element, point] = value, self._clock, False
+        self.memory[event.func][event.element, point, self._lane] = value, self._clock, False
         self.edges.update((producer, event.func) for producer in self._pending)
         self._pending = []
 
@@ -197,12 +213,14 @@ class Reading:
             offset = sum((at - low) * stride for at, low, stride in parts)
         else:
             box, offset = self._boxes[event.func], 0
-            constants = self._layouts[event.func]["allocated_extents"] or [0] * len(point)
+            storage = self._storage[event.func]
+            constants = storage.get("extents") or [0] * len(point)
             for dimension in reversed(range(len(point))):
                 low, needed = box[2 * dimension : 2 * dimension + 2]
                 extent = constants[dimension] or needed
                 index = point[dimension] % extent if extent < needed else point[dimension] - low
                 offset = offset * extent + index
+            offset = offset * storage.get("lanes", 1) + self._lane
         line = event.func, event.element, 4 * offset // 64
         self.counts[event.func]["misses"] += line not in self._cache
         self._cache[line] = None
@@ -210,19 +228,38 @@ class Reading:
         if len(self._cache) > self._lines:
             self._cache.popitem(last=False)
 
-    def figures(self, func):
+    def figures(self, func, ordered):
+        """Without an order, only those that do not depend on one."""
+        if self._layouts[func].get("inlined"):
+            counts = self.evaluated[func]
+            points = {point for _, point in counts}
+            return {
+                "calls": counts.total(),
+                "points": len(points),
+                "recomputed": counts.total() - len(counts),
+                "bounds": _bounds(points),
+            }
         counts, points = self.counts[func], self.touched[func]
-        return {
+        figures = {
             "stores": counts["stores"],
             "loads": counts["loads"],
-            "points": len(self.stored[func] or points),
+            "points": len(
+                points if self._layouts[func].get("role") == "input" else self.stored[func]
+            ),
             "recomputed": counts["recomputed"],
             "updates": counts["updates"],
-            "bounds": [(min(axis), max(axis)) for axis in zip(*points, strict=True)] or None,
-            "unused": counts["stores"] - counts["used"] if counts["stores"] else None,
+            "bounds": _bounds(points),
             "vector_share": counts["vector"] / counts["stores"] if counts["stores"] else None,
             "vector_width": counts["width"] or None,
+        }
+        in_order = {
+            "unused": counts["stores"] - counts["used"] if counts["stores"] else None,
             "cache_misses": counts["misses"],
             "median": quantile(self.distances[func], 50),
             "p95": quantile(self.distances[func], 95),
         }
+        return figures | in_order if ordered else figures
+
+
+def _bounds(points):
+    return [(min(axis), max(axis)) for axis in zip(*points, strict=True)] or None

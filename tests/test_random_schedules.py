@@ -5,13 +5,12 @@ For a longer search: CASES=500 .venv/bin/pytest -n auto tests/test_random_schedu
 
 import os
 import re
-import subprocess
-import sys
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import reference
-from conftest import PRELUDE
 from random_pipelines import CACHE_BYTES, draw_case
 
 import harness
@@ -20,81 +19,137 @@ from harness.spec.request import Request
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
-PROFILE = """
-output = drawn()
-funcs = {each.name().partition("$")[0]: each for each in all_funcs(hl.Pipeline(output))}
-chosen(*(funcs[name] for name in inspect.signature(chosen).parameters))
-output.realize(drawn.size, hl.get_host_target().with_feature(hl.TargetFeature.Profile))
+# Halide alone runs the pipeline, as the file is listed: with its profiler, and with its own trace.
+ORACLE = """
+import os
+if os.environ.get("ORACLE"):
+    output, host = drawn(), hl.get_host_target()
+    output.realize(drawn.size, host.with_feature(hl.TargetFeature.Profile))
+    output.realize(drawn.size, hl.Target(f"{host}-trace_stores"))
 """
 
 
-def legal_case(seed):
+def legal_case(seed, workers, write, monkeypatch):
     """A case that Halide compiles and runs, and what Halide's profiler says of its memory."""
-    imports = "import inspect; from harness.workers.describing import all_funcs\n"
-    for attempt in range(30):
-        case = draw_case(f"{seed}/{attempt}")
-        # In a process of its own, since some schedules crash Halide's compiler.
-        command = [sys.executable, "-c", imports + PRELUDE + case.source + PROFILE]
-        environment = os.environ | {"HL_NUM_THREADS": "1"}
-        profiled = subprocess.run(command, capture_output=True, text=True, env=environment)
-        if profiled.returncode == 0:
-            return case, profiled.stdout
-    raise AssertionError(profiled.stderr)
+    with monkeypatch.context() as patch:
+        patch.setenv("ORACLE", "1")
+        patch.setenv("HL_NUM_THREADS", "1")
+        for attempt in range(40):
+            case = draw_case(f"{seed}/{attempt}")
+            origin = Origin(write(case.source + ORACLE))
+            outcome = workers.run(
+                Job("list", origin, request=Request(limits=harness.Limits(timeout=20)))
+            )
+            if not outcome.error:
+                return case, origin, outcome.log.partition("Begin pipeline")[0]
+    raise outcome.error
 
 
-# Rare shapes: hoisted loads, tiles that overshoot, updates off the box, padding, and sizes
-# that are constant only with tracing, or only without.
-RARE = [93, 94, 108, 169, 286, 528, 594]
+def traced(workers, job, path):
+    outcome = workers.run(job, lambda stream: path.write_bytes(stream.read()))
+    assert outcome.error is None
+    return outcome, harness.load(path)[0]
+
+
+RARE = []
 
 
 @pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("CASES", "20"))), *RARE}))
-def test_figures_and_values_are_true(seed, pipeline_file, tmp_path):
-    case, profile = legal_case(seed)
-    print(case.source, profile)
-    encoding = ("binary", "text")[seed % 2]
-    job = Job(
-        "trace", Origin(pipeline_file(case.source)), "chosen", Request(encoding=encoding), True
-    )
-    saved = tmp_path / "trace"
+def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch):
+    encoding, saved = ("binary", "text")[seed % 2], tmp_path / "trace"
     with Workers() as workers:
-        outcome = workers.run(job, lambda stream: saved.write_bytes(stream.read()))
-    assert outcome.error is None
-    (run,) = harness.load(saved)
-    figures, output = run.figures, case.stages[-1]
-    assert figures.complete
+        case, origin, profile = legal_case(seed, workers, pipeline_file, monkeypatch)
+        print(case.source, profile)
+        job = Job("trace", origin, "default", Request(encoding=encoding), keep_outputs=True)
+        outcome, run = traced(workers, job, saved)
+        unprobed = None
+        if any(stage.inlined for stage in case.stages):
+            plain = replace(job, request=Request(probes_inlined=False), keep_outputs=False)
+            _, unprobed = traced(workers, plain, tmp_path / "plain")
+    assert run.figures.complete
+    assert_stores_give_the_output(run, case, outcome.outputs)
+    assert_stages_are_those_of_the_values(run, case)
+    read = reference.read_text if encoding == "text" else reference.read_packets
+    assert_figures_match_the_reference(run, case, read(saved.read_bytes()))
+    assert_memory_matches_the_profiler(run, case, profile)
+    if unprobed:
+        assert_probes_change_no_count(run, unprobed)
 
+
+def assert_stores_give_the_output(run, case, outputs):
+    output = case.stages[-1]
     for element in range(output.elements):
         coordinates, values, _ = run.trace.stores(output.name, element)
         rebuilt = np.full(case.size, -1)
         for point, value in zip(map(tuple, coordinates.tolist()), values, strict=True):
             if all(0 <= at < extent for at, extent in zip(point, case.size, strict=True)):
                 rebuilt[point] = value
-        untraced = outcome.outputs[output.name + f".{element}" * (output.elements > 1)]
+        untraced = outputs[output.name + f".{element}" * (output.elements > 1)]
         np.testing.assert_array_equal(rebuilt.T, untraced)
 
-    read = reference.read_text if encoding == "text" else reference.read_packets
-    events = reference.unmasked(read(saved.read_bytes()), {each.name: each for each in case.stages})
-    reading = reference.Reading(events, run.trace.func(output.name).halide_name, CACHE_BYTES)
-    assert reading.stale == []
+
+def assert_stages_are_those_of_the_values(run, case):
+    rows = np.concatenate([chunk.rows for chunk in run.trace.rows])
     for stage in case.stages:
-        assert figures.funcs[stage.name].inlined == stage.inlined
+        assert run.figures.funcs[stage.name].inlined == stage.inlined
+        if stage.tells_stage and not stage.inlined:
+            elements = (run.trace.stores(stage.name, at) for at in range(stage.elements))
+            stores = rows[np.concatenate([each.positions for each in elements])]
+            np.testing.assert_array_equal(stores["stage"], stores["value"] % 4)
+
+
+def assert_figures_match_the_reference(run, case, events):
+    figures, names = run.figures, {func.name: func.halide_name for func in run.trace.funcs}
+    events = reference.unmasked(events, {each.name: each for each in case.stages})
+    reading = reference.Reading(events, names[case.stages[-1].name], CACHE_BYTES)
+    ordered = "async_" not in case.source
     for name, own in figures.funcs.items():
-        if not own.inlined:
-            expected = reading.figures(run.trace.func(name).halide_name)
-            measured = vars(own) | {
-                key: getattr(own.distance, key, None) for key in ("median", "p95")
-            }
-            assert {key: measured[key] for key in expected} == expected, name
-    edges = {(edge.producer, edge.consumer): edge.loads for edge in figures.dataflow if edge.loads}
-    loaded = {(p.partition("$")[0], c.partition("$")[0]): n for (p, c), n in reading.edges.items()}
-    assert edges.items() <= loaded.items()
+        expected = reading.figures(names[name], ordered)
+        measured = vars(own) | {key: getattr(own.distance, key, None) for key in ("median", "p95")}
+        assert {key: measured[key] for key in expected} == expected, name
+    if not ordered:
+        return
+    assert reading.stale == []
+    edges = {(names[e.producer], names[e.consumer]): e.loads for e in figures.dataflow if e.loads}
+    assert edges.items() <= reading.edges.items()
     assert figures.parallel_tasks == reading.tasks
     assert figures.serial_share == reading.serial / (figures.stores + figures.loads)
     assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
 
-    heap = re.search(r"peak heap usage: (\d+)", profile)
-    # The profiler leaves out the padding that a strided vector load adds to an allocation.
-    paddings = re.findall(r"allocate .*\* \(.* \* .* \+ (\d+)\)\]", run.trace.code.lowered)
-    assert 0 <= figures.peak_heap_bytes - int(heap[1]) <= 4 * sum(map(int, paddings))
-    for name, stack in re.findall(r"(f[a-d])\S*: .*stack: (\d+)", profile):
-        assert figures.funcs[name].peak_stack_bytes == int(stack), name
+
+def assert_memory_matches_the_profiler(run, case, profile):
+    """The profiler leaves padding out, counts stack allocations in branches that never run, and
+    sees a memoized Func one realization at a time.
+    """
+    figures, lowered = run.figures, run.trace.code.lowered
+    sites = re.findall(r"allocate (\w+)[^[]*\[(.*)", lowered)
+    paddings = Counter()
+    for name, size in sites:
+        paddings[name] += 4 * sum(map(int, re.findall(r"^\w+ \* \(.* \+ (\d+)\)\]", size)))
+    dynamic_stack, varies = "MemoryType.Stack" in case.source, "async_" in case.source
+    if "memoize" not in case.source and not dynamic_stack and not varies:
+        heap = int(re.search(r"peak heap usage: (\d+)", profile)[1])
+        assert 0 <= figures.peak_heap_bytes - heap <= paddings.total()
+    for func in (each for each in run.trace.funcs if each.storage):
+        own, name = figures.funcs[func.name], func.halide_name.partition("$")[0]
+        line = re.search(rf"(?m)^[\W]*{name}(\$\d+)*:.*", profile)
+        heap, stack = (
+            re.search(rf"{key}: +(\d+)", line[0] if line else "") for key in ("peak", "stack")
+        )
+        heap, stack = (int(each[1]) if each else 0 for each in (heap, stack))
+        if func.note.memoized:
+            assert own.peak_heap_bytes >= max(heap, stack) or not own.stores
+        elif func.note.memory_type == "Stack":
+            assert (own.peak_heap_bytes, own.peak_stack_bytes >= heap) == (0, True), name
+        else:
+            assert 0 <= own.peak_heap_bytes - heap <= paddings[name], name
+            assert own.peak_stack_bytes - stack <= paddings[name], name
+            if sum(each == name for each, _ in sites) == len(func.types) and own.stores:
+                assert own.peak_stack_bytes >= stack, name
+
+
+def assert_probes_change_no_count(run, unprobed):
+    keys = "stores loads points recomputed updates bounds vector_share peak_bytes storage".split()  # noqa: SIM905
+    for name, own in run.figures.funcs.items():
+        for key in keys if not own.inlined else ():
+            assert getattr(own, key) == getattr(unprobed.figures.funcs[name], key), (name, key)

@@ -70,6 +70,10 @@ def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) 
         if label["kind"] == STAGE and label["dimensions"] == 2 and lanes > 1 and start != UNPLACED:
             masks = coordinates[start : start + 2 * lanes]
             mask_loads(table[first_load:at], masks[:lanes], labels, coordinates, values)
+            # Probes move loads out of their predicate, and those are masked all the same.
+            for load in table[first_load:at]:
+                if not labels[load["label"]]["embedded"]:
+                    mask_lanes(load, masks[:lanes], values)
             for following in range(at + 1, len(table)):
                 store, stored = table[following], labels[table[following]["label"]]
                 if stored["kind"] != STORE or stored["func"] != label["func"]:

@@ -171,6 +171,8 @@ def _read_coordinates(
 ) -> int:
     """Read `1, 2)` or `<0, 1>, <2, 2>)`. The event has its lanes once a first vector is whole."""
     total = 0
+    if peek(data, at, end) == LESS and peek(data, at + 1, end) == GREATER:
+        at += 2  # A marker in a vectorized loop, with no coordinates.
     vector = peek(data, at, end) == LESS
     event["lanes"] = 0 if vector else 1
     while peek(data, at, end) not in (CLOSE, CLOSE_SQUARE):
