@@ -5,7 +5,7 @@ import pytest
 
 import harness
 from harness.scene.clock import store_timing
-from harness.scene.loops import NO_VALUE, loop_values
+from harness.scene.loops import NO_VALUE
 from harness.scene.scene import build_scene
 
 x, y, xo, yo, xi, yi = hl.vars("x y xo yo xi yi")
@@ -23,8 +23,10 @@ def shown(schedule):
         return g
 
     run = harness.run(pair)
-    scene = build_scene(run.trace, run.figures, [], store_timing(run.trace), reuse=False)
-    return [tuple(step[step != NO_VALUE]) for step in loop_values(scene).T[1:-1]]
+    scene = build_scene(
+        run.trace, run.figures, [], store_timing(run.trace), reuse=False, loops=True
+    )
+    return [tuple(step[step != NO_VALUE]) for step in scene.loop_values.T[1:-1]]
 
 
 @pytest.mark.parametrize("tail", ["ShiftInwards", "GuardWithIf"])

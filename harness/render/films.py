@@ -57,7 +57,7 @@ def film_of(trace: Trace, figures: Figures, style: Style, format: str) -> Film:
     """A PNG's film is just the last frame."""
     layout = lay_out(trace, figures, style.frame_size, "full", style.funcs, style.axes)
     frames = 1 if format == "png" else style.frames
-    timing = store_timing(trace, frames or DEFAULT_STEPS)
+    timing = store_timing(trace) if frames == 1 else store_timing(trace, frames or DEFAULT_STEPS)
     pace = pace_of(timing.ticks, frames, format)
     scene = build_scene(
         trace, figures, layout.panels, timing.over(pace.steps), style.view == "reuse"

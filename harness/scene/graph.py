@@ -147,7 +147,7 @@ class FuncGraph:
         calls = self._figures.funcs[func.name].calls
         if func.cells:
             detail = " ".join(filter(None, [func.type_name, wording.shape(func.extents)]))
-            if roomy and any(low for low, _ in func.bounds or []):
+            if roomy and not sized_by_cost and any(low for low, _ in func.bounds or []):
                 detail += " at " + ",".join(str(low) for low, _ in func.bounds or [])
         elif func.inlined:
             detail = "not traced" if calls is None else wording.plural(calls, "call")

@@ -15,13 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.native import Array, kernel
-from harness.scene.clock import Clock
-from harness.scene.code import NestLoop, Stage, loop_lines
+from harness.scene.code import NestLoop, loop_lines
 from harness.scene.progress import SERIAL
-from harness.scene.scene import Scene
 from harness.trace.events import PRODUCE
-from harness.trace.model import TracedFunc
-from harness.trace.rows import is_store
+from harness.trace.model import Trace, TracedFunc
+from harness.trace.rows import Chunk, is_store
 from harness.trace.schedule import Loop
 
 NO_VALUE = -(2**31)
@@ -39,106 +37,91 @@ class _Progress(NamedTuple):
     latest: Array
     """For each stage: its values stored since the latest Produce, and then that one's box."""
     followed: Array
-    """For each step: the worker whose last store it is about."""
+    """For each step: the first worker that stores in it. Its last store is sampled."""
     samples: Array
     """For each step: `latest` for the chain of that store's stage, just before it."""
 
 
-def loop_values(scene: Scene) -> Array:
-    """By depth and step: the value of each loop around the store of the step's first worker."""
-    trace, steps = scene.trace, scene.steps
-    nests = [(stage, line.loops) for line in loop_lines(trace) for stage in line.stages]
-    values = np.full((max((len(each) for _, each in nests), default=0), len(steps)), NO_VALUE, "i4")
-    printed = Counter(stage for stage, _ in nests)
-    around = {stage: loops for stage, loops in nests if printed[stage] == 1 and loops}
-    if trace.interleaved or not around:
-        return values
-    chains = {
-        stage: [*dict.fromkeys(e.stage for e in loops if e.stage in around)]
-        for stage, loops in around.items()
-    }
-    progress = _follow(scene, chains)
-    func_of, stage_of, cell_of = (
-        steps[field][np.arange(len(steps)), progress.followed]
-        for field in ("funcs", "stages", "cells")
-    )
-
-    for place, owner in enumerate(around):
-        func, own_loops = trace.funcs[owner[0]], [e for e in around[owner] if e.stage == owner]
-        inside = [
-            (stage, np.flatnonzero((func_of == stage[0]) & (stage_of == stage[1])))
-            for stage, chain in chains.items()
-            if owner in chain
-        ]
-        if not own_loops or owner[1] >= len(func.stages):
-            continue
-        iterations = _Iterations(func, owner[1], own_loops)
-        found = [
-            iterations.at(progress.samples[at, chains[stage].index(owner)]) for stage, at in inside
-        ]
-        at, points = next(
-            (at, each) for (stage, at), each in zip(inside, found, strict=True) if stage == owner
+class LoopRecorder:
+    def __init__(self, trace: Trace, steps: int) -> None:
+        nests = [(stage, line.loops) for line in loop_lines(trace) for stage in line.stages]
+        printed = Counter(stage for stage, _ in nests)
+        self._trace, self._depth = trace, max((len(loops) for _, loops in nests), default=0)
+        self._around = {
+            stage: loops for stage, loops in nests if printed[stage] == 1 and not trace.interleaved
+        }
+        stages = [*self._around]
+        self._chains = {
+            stage: [*dict.fromkeys(loop.stage for loop in loops if loop.stage in stages)]
+            for stage, loops in self._around.items()
+        }
+        width = 1 + 2 * max((trace.funcs[func].dimensions or 0 for func, _ in stages), default=0)
+        links = 1 + max(map(len, self._chains.values()), default=0)
+        self._progress = progress = _Progress(
+            np.full((len(trace.funcs), 1 + max((stage for _, stage in stages), default=0)), -1),
+            np.full((len(stages), links), -1),
+            np.zeros((len(stages), width), np.int64),
+            np.full(steps + 2, SERIAL),
+            np.zeros((steps + 2, links, width), np.int64),
         )
-        stored = trace.cells.coordinates(cell_of[at].clip(0), func.dimensions or 0)
-        if not iterations.predicts(progress.latest[place], points, stored):
-            continue
-        for (stage, at), variables in zip(inside, found, strict=True):
-            for depth, loop in enumerate(around[stage]):
-                if loop in iterations.shown:
-                    values[depth, at] = variables[iterations.shown[loop]]
-    return values
+        for place, (stage, chain) in enumerate(self._chains.items()):
+            progress.places[stage] = place
+            progress.chains[place, : len(chain)] = [*map(stages.index, chain)]
 
+    def add(self, chunk: Chunk, steps: Array, workers: Array) -> None:
+        _count(chunk.rows, chunk.boxes, steps, workers, self._progress)
 
-def _follow(scene: Scene, chains: dict[Stage, list[Stage]]) -> _Progress:
-    trace, stages = scene.trace, [*chains]
-    width = 1 + 2 * max(trace.funcs[func].dimensions or 0 for func, _ in stages)
-    depth = max(map(len, chains.values())) + 1
-    progress = _Progress(
-        np.full((len(trace.funcs), 1 + max(stage for _, stage in stages)), -1),
-        np.full((len(stages), depth), -1),
-        np.zeros((len(stages), width), np.int64),
-        (scene.steps["funcs"] >= 0).argmax(axis=1),
-        np.zeros((len(scene.steps), depth, width), np.int64),
-    )
-    for place, (stage, chain) in enumerate(chains.items()):
-        progress.places[stage] = place
-        progress.chains[place, : len(chain)] = [*map(stages.index, chain)]
-    clock = Clock.of(trace, scene.timing)
-    for chunk in trace.rows:
-        _count(chunk.rows, chunk.boxes, *clock.add(chunk), progress)
-    return progress
+    def finish(self, steps: Array) -> Array:
+        """By depth and step: the value of each loop around the store of the step's first worker."""
+        values = np.full((self._depth, len(steps)), NO_VALUE, np.int32)
+        sampled = np.arange(len(steps)), self._progress.followed
+        funcs, stages, cells = (steps[field][sampled] for field in ("funcs", "stages", "cells"))
+        running = {
+            each: np.flatnonzero((funcs == each[0]) & (stages == each[1])) for each in self._around
+        }
+        for owner, last in zip(self._around, self._progress.latest, strict=True):
+            func = self._trace.funcs[owner[0]]
+            if owner not in self._chains[owner] or owner[1] >= len(func.stages):
+                continue
+            loops = [loop for loop in self._around[owner] if loop.stage == owner]
+            iterations = _Iterations(func, owner[1], loops)
+            variables = {
+                stage: iterations.at(self._progress.samples[running[stage], chain.index(owner)])
+                for stage, chain in self._chains.items()
+                if owner in chain
+            }
+            stored = self._trace.cells.coordinates(
+                cells[running[owner]].clip(0), func.dimensions or 0
+            )
+            for stage in variables if iterations.predicts(last, variables[owner], stored) else ():
+                for depth, loop in enumerate(self._around[stage]):
+                    if loop in iterations.shown:
+                        values[depth, running[stage]] = variables[stage][iterations.shown[loop]]
+        return values
 
 
 @kernel
 def _count(rows: Array, boxes: Array, steps: Array, workers: Array, progress: _Progress) -> None:
-    latest = progress.latest
+    places, chains, latest, followed, samples = progress
     for at in range(len(rows)):
-        row = rows[at]
+        row, step = rows[at], steps[at]
         if row["kind"] == PRODUCE and row["cell"] >= 0:
-            for place in progress.places[row["func"]]:
+            for place in places[row["func"]]:
                 if place >= 0:
                     latest[place, 0] = 0
                     for index in range(min(2 * row["lanes"], latest.shape[1] - 1)):
                         latest[place, 1 + index] = boxes[row["cell"] + index]
-        elif (
-            is_store(row["kind"]) and not row["element"] and row["stage"] < progress.places.shape[1]
-        ):
-            place = progress.places[row["func"], row["stage"]]
-            if place < 0:
-                continue
+        elif is_store(row["kind"]) and not row["element"] and row["stage"] < places.shape[1]:
+            place = places[row["func"], row["stage"]]
             worker = workers[at] if workers[at] >= 0 else SERIAL
-            link = 0
-            while (
-                row["lanes"]
-                and worker == progress.followed[steps[at]]
-                and progress.chains[place, link] >= 0
-            ):
-                for index in range(latest.shape[1]):
-                    progress.samples[steps[at], link, index] = latest[
-                        progress.chains[place, link], index
-                    ]
-                link += 1
-            latest[place, 0] += 1
+            if row["lanes"] and worker <= followed[step]:
+                followed[step], link = worker, 0
+                while place >= 0 and chains[place, link] >= 0:
+                    for index in range(latest.shape[1]):
+                        samples[step, link, index] = latest[chains[place, link], index]
+                    link += 1
+            if place >= 0:
+                latest[place, 0] += 1
 
 
 class _Iterations:

@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from harness.scene.boxes import Box, Metrics, box_of, span_of
 from harness.scene.geometry import Rect
@@ -18,7 +19,7 @@ from harness.scene.layers import Layers, Slot, layers_of
 MOST_UNFOLDED = 24
 MOST_TANGLE = 14
 _FOLDED_COUNTS = (12, 10, 8, 6, 5, 4, 3, 2, 1)
-_BISECTIONS = 9
+_PRECISION = 0.015
 
 
 @dataclass
@@ -112,32 +113,38 @@ def pack(graph: Graph, area: Rect, unit: float, least_text: int) -> Packing | No
     tallest = layers_of(graph, 8)
     height = max(sum(not slot.passing for slot in column) for column in tallest.columns)
     choices = [tallest, *(layers_of(graph, lower) for lower in (4, 3, 2, 1) if lower < height)]
-    best = None
-    for size in sizes:
-        options = (
-            _largest(graph, layers, area, Metrics(size), wrap, 100 * unit)
-            for layers in choices
-            for wrap in (False, True)
-        )
-        found = max(filter(None, options), key=lambda each: each.merit, default=None)
+    best, best_score = None, 0.0
+    for size, layers, wrap in product(sizes, choices, (False, True)):
         # Smaller labels must buy cells that are much larger.
-        if found and (not best or found.merit * size**2 > best.merit * best.metrics.name**2):
-            best = found
+        found = _largest(
+            graph, layers, area, Metrics(size), wrap, (best_score / size**2, 100 * unit)
+        )
+        if found and found.merit * size**2 > best_score:
+            best, best_score = found, found.merit * size**2
     return best
 
 
 def _largest(
-    graph: Graph, layers: Layers, area: Rect, metrics: Metrics, wrap: bool, largest_cell: float
+    graph: Graph,
+    layers: Layers,
+    area: Rect,
+    metrics: Metrics,
+    wrap: bool,
+    scales: tuple[float, float],
 ) -> Packing | None:
+    """With the largest cells that fit, between these pixels per point."""
     longest = max((span_of(node.shape) for node in graph.nodes if node.shape), default=1)
-    high = math.log(min(largest_cell, 2 * max(area.width, area.height) / longest))
+    high = math.log(min(scales[1], 2 * max(area.width, area.height) / longest))
     # Where size goes by cost, the costliest must stand out.
     least = metrics.least_span * (2 if graph.folded and len(graph.nodes) > 3 else 1)
-    low, best = min(math.log(least / longest), high), None
-    for attempt in range(_BISECTIONS + 1):
-        middle = (low + high) / 2 if attempt else low
+    low, best = min(math.log(max(least / longest, scales[0])), high), None
+    while not best or high - low > _PRECISION:
+        middle = (low + high) / 2 if best else low
         scale = math.exp(middle)
         scale = math.floor(scale + 0.05) if scale >= 4 else scale
+        if best and scale == best.scale:
+            low = middle
+            continue
         boxes = [box_of(node, metrics, scale, scale * longest, area.width) for node in graph.nodes]
         packing = Packing(graph, layers, area, metrics, boxes, scale, [range(len(layers.columns))])
         if wrap:
@@ -145,7 +152,7 @@ def _largest(
             packing.wrap(area.width - packing.margin(0) - packing.margin(1))
         if packing.fits():
             best, low = packing, middle
-        elif not attempt:
+        elif not best:
             return None
         else:
             high = middle

@@ -16,6 +16,7 @@ from harness.scene.changes import ChangeRecorder
 from harness.scene.clock import NO_WORKER, Clock, Timing
 from harness.scene.graph import held_extents
 from harness.scene.look import INVALID_SHADE
+from harness.scene.loops import LoopRecorder
 from harness.scene.panels import Panel
 from harness.scene.paths import Paths, paths_of
 from harness.scene.progress import ProgressRecorder
@@ -46,6 +47,8 @@ class Scene:
     held: Array
     """A REGION of the size of each Func's storage, where that is less than the whole Func."""
     paths: Paths
+    loop_values: Array
+    """By depth in the loop nest and by step, if they were asked for."""
 
     @cached_property
     def parallel(self) -> bool:
@@ -77,19 +80,27 @@ class Scene:
 
 
 def build_scene(
-    trace: Trace, figures: Figures, panels: Sequence[Panel], timing: Timing, reuse: bool
+    trace: Trace,
+    figures: Figures,
+    panels: Sequence[Panel],
+    timing: Timing,
+    reuse: bool,
+    loops: bool = False,
 ) -> Scene:
-    """`reuse` also measures how long values wait to be loaded."""
+    """`reuse` also measures how long values wait to be loaded, and `loops` follows the loops."""
     spot_of_cell, spot_count = spots_of_cells(trace, panels), sum(p.grid.spots for p in panels)
     clock, memory = Clock.of(trace, timing), Memory.of(trace)
     changes = ChangeRecorder(trace, spot_of_cell, spot_count, reuse and not trace.interleaved)
     progress = ProgressRecorder(trace, timing.steps)
+    nest = LoopRecorder(trace, timing.steps) if loops else None
     with ThreadPoolExecutor(1) as thread:
         replayed = thread.submit(lambda: None)
         for chunk in trace.rows:
             steps, workers = clock.add(chunk)
             entries = memory.add(chunk)
             progress.add(chunk, steps, workers, entries)
+            if nest:
+                nest.add(chunk, steps, workers)
             replayed.result()
             replayed = thread.submit(changes.add, chunk, steps, workers, entries)
         replayed.result()
@@ -97,10 +108,19 @@ def build_scene(
     table, produced = progress.finish()
     if trace.tasks and all(panel.grid.exact for panel in panels):
         _count_repeats_as_played(table, changed)
-    outlines, held = regions_of(produced, panels), _mark_held(figures, panels, spots)
-    paths = paths_of(trace, panels, spot_of_cell, timing)
     return Scene(
-        trace, figures, panels, timing, spot_of_cell, spots, changed, table, outlines, held, paths
+        trace=trace,
+        figures=figures,
+        panels=panels,
+        timing=timing,
+        spot_of_cell=spot_of_cell,
+        spots=spots,
+        changes=changed,
+        steps=table,
+        outlines=regions_of(produced, panels),
+        held=_mark_held(figures, panels, spots),
+        paths=paths_of(trace, panels, spot_of_cell, timing),
+        loop_values=nest.finish(table) if nest else np.zeros((0, len(table)), np.int32),
     )
 
 

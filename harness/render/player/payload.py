@@ -17,7 +17,6 @@ from harness.scene.counters import Counter, counters_of
 from harness.scene.geometry import Rect
 from harness.scene.legend import view_of
 from harness.scene.look import look_of
-from harness.scene.loops import loop_values
 from harness.scene.panels import Panel
 from harness.scene.placing import Diagram, Route
 from harness.scene.scene import Scene
@@ -186,7 +185,7 @@ def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
             )
             for block in code_blocks(scene.trace)
         ],
-        loop_values=[arrays.add(values, delta=True) for values in loop_values(scene)],
+        loop_values=[arrays.add(values, delta=True) for values in scene.loop_values],
         lowered=scene.trace.code.lowered,
         findings=findings_of(scene),
         funcs=func_rows(scene, playback.graph.shares),

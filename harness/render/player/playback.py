@@ -86,7 +86,7 @@ def _scenes(
         if len(runs) == 1 and steps < ticks:
             fitted = [store_timing(runs[0][0], steps)]
         scenes = [
-            build_scene(trace, figures, each.panels, timing, reuse=True)
+            build_scene(trace, figures, each.panels, timing, reuse=True, loops=True)
             for (trace, figures), each, timing in zip(runs, diagrams, fitted, strict=True)
         ]
         changes = sum(len(scene.changes) for scene in scenes)
