@@ -43,3 +43,7 @@ class Limits:
 
 PHASE_SECONDS = {"building": 60.0, "compiling": 180.0, "running": 300.0}
 RECORD_VALUES = 10_000_000
+PICTURE_VALUES = 20_000_000
+"""Loaded, stored or evaluated at a picture's size that we choose."""
+COUNTED_VALUES = 40_000_000
+"""The same at the real size. A heavier run is counted at a part of that size."""

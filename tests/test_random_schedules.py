@@ -64,7 +64,7 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch)
         outcome, run = traced(workers, job, saved)
         unprobed = None
         if any(stage.inlined for stage in case.stages):
-            plain = replace(job, request=Request(probes_inlined=False), keep_outputs=False)
+            plain = replace(job, request=Request(as_format_1=True), keep_outputs=False)
             _, unprobed = traced(workers, plain, tmp_path / "plain")
     assert run.figures.complete
     assert_stores_give_the_output(run, case, outcome.outputs)

@@ -1,4 +1,7 @@
-"""Counts the misses of a simulated cache: fully associative, least recently used out first."""
+"""Counts the misses of a simulated cache: fully associative, least recently used out first.
+
+A second level sees only what the first one misses.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.analysis.storage import layouts, realize
-from harness.limits import MAX_TUPLE_ELEMENTS
+from harness.limits import MAX_CACHE_BYTES, MAX_TUPLE_ELEMENTS
 from harness.native import Array, inline, kernel
-from harness.trace.cells import CellTable, coordinate_of, owner_of
-from harness.trace.events import BEGIN_REALIZATION, LOAD
+from harness.trace.cells import owner_of
+from harness.trace.events import LOAD
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_store
 
 LINE_BYTES = 64
 DEFAULT_CACHE_BYTES = 32 << 10
+SECOND_LEVEL_BYTES = 1 << 20
 _LINE_BITS = 6
 _REGION_BITS = 40  # Each Func has a range of lines of its own, which its realizations share.
 
@@ -27,51 +30,44 @@ class Cache(NamedTuple):
     lines: Array
     buckets: Array
     newest: Array
-    layouts: Array
-    widths: Array
     misses: Array
-    cells: CellTable
+    """By Func."""
 
     @staticmethod
     def of(trace: Trace, cache_bytes: int) -> Cache:
-        count = max(min(cache_bytes // LINE_BYTES, trace.rows.length), 1)
+        count = max(min(cache_bytes // LINE_BYTES, trace.rows.length or cache_bytes), 1)
         lines = np.zeros(count, _LINE)
         lines["address"] = -1
         lines["older"], lines["newer"] = np.roll(np.arange(count), -1), np.roll(np.arange(count), 1)
-        widths = np.zeros((len(trace.funcs), MAX_TUPLE_ELEMENTS), np.int64)
-        for func in trace.funcs:
-            widths[func.index, : len(func.types)] = [each.bytes for each in func.types]
         buckets = np.full(4 << count.bit_length(), -1, np.int32)
-        misses = np.zeros(len(trace.funcs), np.int64)
-        return Cache(
-            lines, buckets, np.zeros(1, np.int64), layouts(trace), widths, misses, trace.cells
-        )
+        return Cache(lines, buckets, np.zeros(1, np.int64), np.zeros(len(trace.funcs), np.int64))
 
-    def add(self, chunk: Chunk) -> None:
-        _simulate(chunk.rows, chunk.boxes, self)
+
+class Caches:
+    def __init__(self, trace: Trace, first_bytes: int) -> None:
+        self.sizes = first_bytes, min(max(SECOND_LEVEL_BYTES, 2 * first_bytes), MAX_CACHE_BYTES)
+        self.levels = [Cache.of(trace, size) for size in self.sizes]
+        self._widths = np.zeros((len(trace.funcs), MAX_TUPLE_ELEMENTS), np.int64)
+        for func in trace.funcs:
+            self._widths[func.index, : len(func.types)] = [each.bytes for each in func.types]
+
+    def add(self, chunk: Chunk, offsets: Array) -> None:
+        """`offsets` are from `Addresses`."""
+        _simulate(chunk.rows, offsets, self._widths, self.levels[0], self.levels[1])
 
 
 @kernel
-def _simulate(rows: Array, boxes: Array, cache: Cache) -> None:
-    for row in rows:
-        kind, cell = row["kind"], row["cell"]
-        if cell < 0:
-            continue
-        if kind == BEGIN_REALIZATION:
-            realize(cache.layouts[row["func"]], boxes[cell:])
-        elif kind == LOAD or is_store(kind):
-            func, layout, offset = row["func"], cache.layouts[row["func"]], 0
-            for dimension in range(layout["dimensions"]):
-                coordinate, fold = (
-                    coordinate_of(cache.cells, cell, dimension),
-                    layout["folds"][dimension],
-                )
-                index = coordinate % fold if fold else coordinate - layout["mins"][dimension]
-                offset += index * layout["strides"][dimension]
-            offset = offset * layout["lanes"] + row["copy"]
-            line = (offset * cache.widths[func, row["element"]]) >> _LINE_BITS
+def _simulate(rows: Array, offsets: Array, widths: Array, first: Cache, second: Cache) -> None:
+    for at in range(len(rows)):
+        row = rows[at]
+        if row["cell"] >= 0 and (row["kind"] == LOAD or is_store(row["kind"])):
+            func = row["func"]
+            line = (offsets[at] * widths[func, row["element"]]) >> _LINE_BITS
             region = owner_of(func, row["element"]) << _REGION_BITS
-            cache.misses[func] += not _touch(cache, region | (line & ((1 << _REGION_BITS) - 1)))
+            address = region | (line & ((1 << _REGION_BITS) - 1))
+            if not _touch(first, address):
+                first.misses[func] += 1
+                second.misses[func] += not _touch(second, address)
 
 
 @inline

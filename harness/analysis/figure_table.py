@@ -23,6 +23,8 @@ class Use(Flag):
     """The first table of `stats`."""
     MEMORY = auto()
     """The second table of `stats`."""
+    CODE = auto()
+    """The third."""
     COMPARISON = auto()
     LESSON = auto()
     LESSON_FUNCS = auto()
@@ -46,7 +48,9 @@ class Figure:
     def value(self, figures: object) -> Any:
         """The value in a run's or a Func's figures, or None where it is unknown."""
         for name in self.key.split("."):
-            figures = getattr(figures, name, None)
+            figures = (
+                figures.get(name) if isinstance(figures, dict) else getattr(figures, name, None)
+            )
         return figures
 
     def spell(self, value: Any) -> str:
@@ -64,6 +68,7 @@ def _ranges(bounds: list[tuple[int, int]]) -> str:
 
 SUMMARY, WORK, MEMORY, COMPARISON = Use.SUMMARY, Use.WORK, Use.MEMORY, Use.COMPARISON
 LESSON, LESSON_FUNCS, GATE = Use.LESSON, Use.LESSON_FUNCS, Use.GATE
+CODE = Use.CODE
 _TOTALS = SUMMARY | COMPARISON | LESSON
 
 # Tables have their columns in this order.
@@ -93,9 +98,20 @@ _ROWS = (
     Figure("cache_bytes", "cache", byte_size, None, GATE),
     Figure("cache_misses", "cache misses", count, "lower",
            MEMORY | COMPARISON | LESSON | LESSON_FUNCS | GATE, best="Fewest cache misses"),
-    Figure("vector_share", "in vectors", percent, "higher", WORK | LESSON | GATE),
-    Figure("vector_width", "lanes", count, "higher", WORK | GATE),
-    Figure("parallel_tasks", "tasks", count, "higher", _TOTALS | GATE, best="Most parallel tasks"),
+    Figure("second_level_misses", "L2 misses", count, "lower", MEMORY),
+    Figure("allocations", "allocations", count, "lower", MEMORY),
+    Figure("statements", "statements", count, "lower", CODE),
+    Figure("vector_share", "in vectors", percent, "higher", CODE | LESSON | GATE),
+    Figure("vector_width", "lanes", count, "higher", CODE | GATE),
+    *(Figure(f"vector_accesses.{each}", each, count, None, CODE, hidden_if_zero=True)
+      for each in ("dense", "strided", "broadcast", "gather")),
+    Figure("scattered_share", "scattered", percent, "lower"),
+    Figure("unrolled", "unrolled", count, None, CODE),
+    Figure("parallel_tasks", "tasks", count, "higher", _TOTALS | CODE | GATE,
+           best="Most parallel tasks"),
+    Figure("work_per_task", "work per task", lambda work: count(round(work)), None, CODE,
+           hidden_if_zero=True),
+    Figure("time_share", "time", percent, None, CODE, hidden_if_zero=True),
     Figure("task_balance", "balance", ratio, "higher", GATE),
     Figure("serial_share", "serial share", percent, "lower", GATE),
 )

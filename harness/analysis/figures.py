@@ -9,8 +9,54 @@ from harness.analysis.provenance import Nonfinite
 from harness.analysis.reuse import Distance
 
 
+@dataclass(frozen=True)
+class CacheLevel:
+    bytes: int
+    misses: int
+
+
+@dataclass(kw_only=True)
+class Costs:
+    """The figures that both a Func and a whole run have."""
+
+    stores: int | None = None
+    loads: int | None = None
+    points: int | None = None
+    recomputed: int | None = None
+    updates: int | None = None
+    recompute_ratio: float | None = None
+    unused: int | None = None
+    statements: int | None = None
+    """Stores, with a vector's lanes and a Tuple's elements taken as one."""
+    vector_share: float | None = None
+    vector_width: int | None = None
+    vector_accesses: dict[str, int] | None = None
+    """How many vector loads and stores are dense, strided, broadcast or gather."""
+    unrolled: int | None = None
+    """The copies of the store in the busiest loop."""
+    peak_heap_bytes: int | None = None
+    peak_stack_bytes: int | None = None
+    allocations: int | None = None
+    distance: Distance | None = None
+    cache_misses: int | None = None
+    cache_levels: list[CacheLevel] | None = None
+    parallel_tasks: int | None = None
+    work_per_task: float | None = None
+
+    @property
+    def second_level_misses(self) -> int | None:
+        return self.cache_levels[1].misses if self.cache_levels else None
+
+    @property
+    def scattered_share(self) -> float | None:
+        """The share of vector accesses that are strided or gathers."""
+        counts = self.vector_accesses or {}
+        total = sum(counts.values())
+        return (counts["strided"] + counts["gather"]) / total if total else None
+
+
 @dataclass
-class FuncFigures:
+class FuncFigures(Costs):
     role: str
     """input, func or output."""
     type: str | None
@@ -21,27 +67,18 @@ class FuncFigures:
     """For an inlined Func: it does more than pass a value on, as a wrapper does."""
     may_repeat: bool | None = None
     """For an inlined Func in a trace of format 1: it may compute a point again, unseen."""
-    stores: int | None = None
-    loads: int | None = None
-    points: int | None = None
-    recomputed: int | None = None
-    updates: int | None = None
     stored_again: int | None = None
     """Stores to a cell that had one before, whichever definition made them."""
-    recompute_ratio: float | None = None
-    unused: int | None = None
     bounds: list[tuple[int, int]] | None = None
-    vector_share: float | None = None
-    vector_width: int | None = None
-    peak_heap_bytes: int | None = None
-    peak_stack_bytes: int | None = None
     storage: list[int] | None = None
     """The extents of its largest allocation."""
     lanes: int | None = None
     """The copies of that storage: inside a vectorized loop, each lane has its own."""
     folded: bool | None = None
-    distance: Distance | None = None
-    cache_misses: int | None = None
+    tasks_per_loop: float | None = None
+    serial_stores: int | None = None
+    """Those outside any parallel loop."""
+    time_share: float | None = None
 
     @property
     def peak_bytes(self) -> int | None:
@@ -51,30 +88,18 @@ class FuncFigures:
 
 
 @dataclass
-class Figures:
+class Figures(Costs):
     pipeline: str
     schedule: str | None
     size: list[int] | None
     complete: bool
     incomplete_because: list[str]
-    stores: int | None = None
-    loads: int | None = None
-    points: int | None = None
-    recomputed: int | None = None
-    updates: int | None = None
+    full_size: list[int] | None = None
+    """For figures at the real size: that size, of which `size` is what a budget allowed."""
     inlined_calls: int | None = None
-    recompute_ratio: float | None = None
-    unused: int | None = None
-    vector_share: float | None = None
-    vector_width: int | None = None
-    peak_heap_bytes: int | None = None
-    peak_stack_bytes: int | None = None
     peak_bytes: int | None = None
     """Heap and stack together, at the moment when their sum is largest."""
-    distance: Distance | None = None
     cache_bytes: int | None = None
-    cache_misses: int | None = None
-    parallel_tasks: int | None = None
     task_balance: float | None = None
     serial_share: float | None = None
     first_nonfinite: Nonfinite | None = None

@@ -8,9 +8,7 @@ import numpy as np
 
 from harness import wording
 from harness.analysis.figures import Figures, FuncFigures
-from harness.native import Array
-from harness.trace.events import PRODUCE
-from harness.trace.model import Trace, TracedFunc
+from harness.trace.model import Trace
 
 _FUNCS_PER_TOPIC = 2
 
@@ -38,11 +36,9 @@ def _nonfinite(figures: Figures, _: Trace) -> Iterator[str]:
         yield f"The first value that is not finite is {where} = {first.value}{source}."
 
 
-def _recomputation(figures: Figures, trace: Trace) -> Iterator[str]:
+def _recomputation(figures: Figures, _: Trace) -> Iterator[str]:
     for name, own in _largest(figures, "recomputed"):
-        cause = "it is inlined, and so computed afresh at each use"
-        cause = cause if own.inlined else _cause(trace, trace.func(name))
-        yield f"{name} is computed {own.recompute_ratio:.3g} times per point: {cause}."
+        yield f"{name} is computed {own.recompute_ratio:.3g} times per point."
     if figures.recomputed == 0 and figures.recompute_ratio is not None and figures.complete:
         yield "No value is computed twice."
     for name, own in _largest(figures, "stored_again"):
@@ -51,30 +47,6 @@ def _recomputation(figures: Figures, trace: Trace) -> Iterator[str]:
                 f"{name} stores {wording.plural(own.stored_again or 0, 'value')} again. Without "
                 "Produce events, recomputation cannot be told from updates."
             )
-
-
-def _cause(trace: Trace, func: TracedFunc) -> str:
-    """Read off the first few regions produced."""
-    boxes: list[Array] = []
-    for rows, numbers, _ in trace.rows:
-        mine = rows[(rows["kind"] == PRODUCE) & (rows["func"] == func.index) & (rows["cell"] >= 0)]
-        boxes += [
-            numbers[at : at + 2 * length] for at, length in mine[["cell", "lanes"]][:64].tolist()
-        ]
-        if len(boxes) >= 64 or func.role == "output":
-            break
-    if len(boxes) < 2:
-        return "a split's last iteration shifts back over points that are done"
-    mins, extents = np.array(boxes)[:, 0::2], np.array(boxes)[:, 1::2]
-    if (mins == mins[0]).all():
-        return "the same region is produced again for each use"
-    overlapping = (abs(mins[:, None] - mins[None]) < extents[None]).all(axis=2).sum() > len(boxes)
-    if not overlapping and len(boxes) < 64:
-        return "a split's last iteration shifts back over points that are done"
-    moving = int((mins != mins[0]).any(axis=0).sum())
-    if not overlapping:
-        return "it is produced in pieces, and they share points"
-    return f"neighbouring {'tiles' if moving > 1 and extents.min() > 2 else 'regions'} overlap"
 
 
 def _inlining(figures: Figures, _: Trace) -> Iterator[str]:

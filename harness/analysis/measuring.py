@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from harness.analysis.cache import DEFAULT_CACHE_BYTES, LINE_BYTES, Cache
+from harness.analysis.addresses import PATTERNS, Addresses
+from harness.analysis.cache import DEFAULT_CACHE_BYTES, LINE_BYTES, Caches
 from harness.analysis.dataflow import Dataflow
-from harness.analysis.figures import Figures, FuncFigures
+from harness.analysis.figures import CacheLevel, Costs, Figures, FuncFigures
 from harness.analysis.findings import describe
 from harness.analysis.memory import Memory
 from harness.analysis.parallelism import Parallelism, tasks_are_known
@@ -16,75 +17,115 @@ from harness.analysis.reuse import Reuse, summarize
 from harness.analysis.work import Work
 from harness.errors import BadInput
 from harness.limits import MAX_CACHE_BYTES
+from harness.trace.cells import CellTable
 from harness.trace.model import Trace, TracedFunc
 from harness.trace.notes import MemoryNote
 from harness.trace.rows import Chunk
 from harness.trace.schedule import Storage
 
-_Pass = Callable[[Chunk], object]
-
 
 def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:
     """The figures of a run. The cache's size is `cache_bytes`, or the pipeline's own, or 32 KiB."""
-    cache_bytes = cache_bytes or trace.note.cache_bytes or DEFAULT_CACHE_BYTES
-    if not LINE_BYTES <= cache_bytes <= MAX_CACHE_BYTES:
-        raise BadInput(f"The cache must have from {LINE_BYTES} to {MAX_CACHE_BYTES:,} bytes.")
-    in_order = not trace.interleaved
-    placed = not any(func.unplaced for func in trace.funcs)
-    extern = any(func.note and func.note.extern for func in trace.funcs)
-    work, flow = Work.of(trace), Dataflow.of(trace)
-    reuse = Reuse.of(trace) if in_order and placed else None
-    # Only notes tell how storage is folded and laid out.
-    memory = Memory.of(trace) if trace.memory else None
-    cache = Cache.of(trace, cache_bytes) if memory and reuse and not extern else None
-    tasks = Parallelism.of() if tasks_are_known(trace) and (in_order or not trace.tasks) else None
-    passes: list[_Pass] = [each.add for each in (work, flow, memory, tasks, reuse, cache) if each]
-    _run_passes(trace, passes[:-1], passes[-1:])  # The last is as slow as the rest together.
-
-    figures = Figures(trace.name, trace.note.schedule, trace.note.size, not trace.gaps, trace.gaps)
-    points = work.points(trace)
-    for func in trace.funcs:
-        own = figures.funcs[func.name] = FuncFigures(func.role, func.type_name, func.inlined)
-        if func.inlined:
-            _add_evaluations(own, func, work, points[func.index])
-            continue
-        _add_work(own, func, work, points[func.index])
-        if reuse and func.stores and func.loads is not None:
-            _add_reuse(own, func, reuse, whole=not trace.gaps)
-        if memory and func.storage:
-            _add_memory(own, func, func.storage, memory)
-        if cache:
-            own.cache_misses = int(cache.misses[func.index])
-
-    _add_totals(figures, trace, work)
-    if reuse:
-        figures.distance = summarize(reuse.distances.sum(axis=0))
-    if trace.memory:
-        _add_total_memory(figures, trace, trace.memory)
-    if cache:
-        figures.cache_bytes, figures.cache_misses = cache_bytes, int(cache.misses.sum())
-    if tasks_are_known(trace):
-        figures.parallel_tasks = trace.tasks
-    if tasks:
-        figures.task_balance, figures.serial_share = tasks.balance, tasks.serial_share
-    figures.first_nonfinite = first_nonfinite(trace)
-    figures.dataflow = flow.edges(trace)
-    figures.findings, figures.remarks = describe(figures, trace), trace.remarks
-    return figures
+    measurement = Measurement(trace, cache_bytes or trace.note.cache_bytes or DEFAULT_CACHE_BYTES)
+    for chunk in trace.rows:
+        measurement.add(chunk, trace.cells)
+    return measurement.figures(trace)
 
 
-def _run_passes(trace: Trace, first: list[_Pass], second: list[_Pass]) -> None:
-    """Read the rows once, and give each chunk to two cores."""
+class Measurement:
+    """The analyses that a run allows. It needs only the run's notes to begin."""
 
-    def run(passes: list[_Pass], chunk: Chunk) -> None:
-        for each in passes:
-            each(chunk)
+    def __init__(self, trace: Trace, cache_bytes: int) -> None:
+        if not LINE_BYTES <= cache_bytes <= MAX_CACHE_BYTES:
+            raise BadInput(f"The cache must have from {LINE_BYTES} to {MAX_CACHE_BYTES:,} bytes.")
+        in_order = not trace.interleaved
+        placed = not any(func.unplaced for func in trace.funcs)
+        extern = any(func.note and func.note.extern for func in trace.funcs)
+        self._work, self._flow = Work.of(trace), Dataflow.of(trace)
+        self._reuse = Reuse.of(trace) if in_order and placed else None
+        # Only notes tell how storage is folded and laid out.
+        self._memory = Memory.of(trace) if trace.memory else None
+        self._addresses = Addresses.of(trace) if trace.memory and placed else None
+        ordered_addresses = self._addresses and in_order and not extern
+        self._caches = Caches(trace, cache_bytes) if ordered_addresses else None
+        sees_tasks = tasks_are_known(trace) and (in_order or not trace.tasks)
+        self._tasks = Parallelism.of(trace) if sees_tasks else None
+        self._thread = ThreadPoolExecutor(1)
 
-    with ThreadPoolExecutor(1) as thread:
-        for chunk in trace.rows:
-            other = thread.submit(run, second, chunk)
-            run(first, chunk)
-            other.result()
+    def add(self, chunk: Chunk, cells: CellTable) -> None:
+        """Half of the work goes to another core."""
+        self._work = self._work.with_room(cells.size)
+        self._reuse = self._reuse and self._reuse.with_room(cells.size)
+        other = self._thread.submit(self._follow_addresses, chunk, cells)
+        for each in (self._work, self._flow, self._memory, self._tasks):
+            if each:
+                each.add(chunk)
+        if self._reuse and self._addresses:
+            self._reuse.add(chunk)
+        other.result()
+
+    def _follow_addresses(self, chunk: Chunk, cells: CellTable) -> None:
+        if self._addresses:
+            offsets = self._addresses.add(chunk, cells)
+            if self._caches:
+                self._caches.add(chunk, offsets)
+        elif self._reuse:
+            self._reuse.add(chunk)
+
+    def figures(self, trace: Trace) -> Figures:
+        """Once all the rows are in."""
+        self._thread.shutdown()
+        note, points = trace.note, self._work.points(trace)
+        figures = Figures(trace.name, note.schedule, note.size, not trace.gaps, trace.gaps)
+        for func in trace.funcs:
+            own = figures.funcs[func.name] = FuncFigures(func.role, func.type_name, func.inlined)
+            if func.inlined:
+                _add_evaluations(own, func, self._work, points[func.index])
+                continue
+            _add_work(own, func, self._work, points[func.index])
+            self._add_locality(own, func.index)
+            if self._reuse and func.stores and func.loads is not None:
+                _add_reuse(own, func, self._reuse, whole=not trace.gaps)
+            if self._memory and func.storage:
+                _add_memory(own, func, func.storage, self._memory)
+            if self._tasks and func.note and func.stores:
+                _add_tasks(own, func, self._tasks)
+
+        _add_totals(figures, trace, self._work)
+        self._add_locality(figures, slice(None))
+        if self._reuse:
+            figures.distance = summarize(self._reuse.distances.sum(axis=0))
+        if trace.memory:
+            _add_total_memory(figures, trace, trace.memory)
+        if self._caches:
+            figures.cache_bytes = self._caches.sizes[0]
+        if tasks_are_known(trace):
+            figures.parallel_tasks = trace.tasks
+        if tasks := self._tasks:
+            figures.task_balance, figures.serial_share = tasks.balance, tasks.serial_share
+            figures.work_per_task = tasks.work_per_task
+        figures.first_nonfinite = first_nonfinite(trace)
+        figures.dataflow = self._flow.edges(trace)
+        figures.findings, figures.remarks = describe(figures, trace), trace.remarks
+        return figures
+
+    def _add_locality(self, costs: Costs, funcs: int | slice) -> None:
+        if self._addresses:
+            counts = self._addresses.patterns[funcs].reshape(-1, len(PATTERNS)).sum(axis=0)
+            costs.vector_accesses = dict(zip(PATTERNS, counts.tolist(), strict=True))
+        if self._caches:
+            misses = [int(level.misses[funcs].sum()) for level in self._caches.levels]
+            costs.cache_misses = misses[0]
+            costs.cache_levels = [*map(CacheLevel, self._caches.sizes, misses)]
+
+
+def _add_tasks(own: FuncFigures, func: TracedFunc, tasks: Parallelism) -> None:
+    loops, own.parallel_tasks, work, own.serial_stores = tasks.funcs[func.index].tolist()
+    if own.parallel_tasks:
+        own.work_per_task, own.tasks_per_loop = (
+            work / own.parallel_tasks,
+            own.parallel_tasks / loops,
+        )
 
 
 def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> None:
@@ -92,7 +133,8 @@ def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> No
     own.stores, own.loads = func.stores, func.loads
     if func.stores:
         own.vector_share = int(counts["vector_stores"]) / func.stores
-        own.vector_width = int(counts["width"])
+        own.vector_width, own.statements = int(counts["width"]), int(counts["statements"])
+        own.unrolled = func.note.unrolled if func.note else None
     if func.unplaced or (func.role == "input" and func.loads is None):
         return
     own.bounds = func.bounds
@@ -127,6 +169,7 @@ def _add_reuse(own: FuncFigures, func: TracedFunc, reuse: Reuse, whole: bool) ->
 def _add_memory(own: FuncFigures, func: TracedFunc, storage: Storage, memory: Memory) -> None:
     holder = memory.funcs[func.index]
     own.peak_heap_bytes, own.peak_stack_bytes = storage.heap_bytes, storage.stack_bytes
+    own.allocations = storage.heap_allocations
     if holder["largest"] and own.peak_bytes != 0:
         own.storage = holder["extents"][: func.dimensions].tolist()
         own.lanes, own.folded = storage.lanes, bool(holder["folded"])
@@ -140,7 +183,10 @@ def _add_total_memory(figures: Figures, trace: Trace, note: MemoryNote) -> None:
         if figures.funcs[func.name].peak_bytes and not func.realized and not trace.gaps
     ]
     for own in skipped:
-        own.peak_heap_bytes = own.peak_stack_bytes = 0
+        own.peak_heap_bytes = own.peak_stack_bytes = own.allocations = 0
+    figures.allocations = _total(
+        figures.funcs[f.name].allocations for f in trace.funcs if f.storage
+    )
     if not skipped:
         figures.peak_heap_bytes, figures.peak_stack_bytes = note.heap_bytes, note.stack_bytes
         figures.peak_bytes = note.total_bytes
@@ -173,4 +219,5 @@ def _add_totals(figures: Figures, trace: Trace, work: Work) -> None:
         figures.recompute_ratio = 1 + figures.recomputed / first
     if figures.stores:
         figures.vector_share = int(work.counts["vector_stores"].sum()) / figures.stores
-        figures.vector_width = int(work.counts["width"].max())
+        figures.vector_width, figures.statements = int(work.counts["width"].max()), trace.statements
+        figures.unrolled = max(stored, key=lambda each: each.stores or 0).unrolled

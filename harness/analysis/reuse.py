@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.analysis.storage import lanes_with_storage
-from harness.native import Array, Record, inline, kernel, widen
+from harness.native import Array, Record, inline, kernel, widen, with_room
 from harness.trace.events import BEGIN_REALIZATION, LOAD
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_store
@@ -92,9 +92,13 @@ class Reuse(NamedTuple):
 
     @staticmethod
     def of(trace: Trace) -> Reuse:
-        buckets = _PER_OCTAVE * max(trace.rows.length.bit_length() - _DIGITS + 2, 2)
+        buckets = _PER_OCTAVE * max((trace.rows.length or 1 << 40).bit_length() - _DIGITS + 2, 2)
         distances = np.zeros((len(trace.funcs), buckets), np.int64)
         return Reuse(LastStores.of(trace), distances, *np.zeros((2, len(trace.funcs)), np.int64))
+
+    def with_room(self, cells: int) -> Reuse:
+        stored_at = with_room(self.last.stored_at, cells * self.last.copies)
+        return self._replace(last=self.last._replace(stored_at=stored_at))
 
     def add(self, chunk: Chunk) -> None:
         _measure(chunk.rows, self.last, self.distances, self.used, self.standing)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.native import Array, kernel
+from harness.native import Array, kernel, with_room
 from harness.trace.events import EVALUATE, LOAD, RE_EVALUATE, RECOMPUTE, STORE, UPDATE
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_evaluation, is_store
@@ -20,6 +20,7 @@ COUNTS = np.dtype(
         ("updates", "i8"),
         ("vector_stores", "i8"),
         ("width", "i8"),
+        ("statements", "i8"),
         ("stored_cells", "i8"),
         ("loaded_cells", "i8"),
     ]
@@ -41,6 +42,9 @@ class Work(NamedTuple):
                 lanes[func.index, number] = min(max(stage.reduced_lanes, 0), 65_535)
         return Work(np.zeros(len(trace.funcs), COUNTS), np.zeros(trace.cells.size, np.uint8), lanes)
 
+    def with_room(self, cells: int) -> Work:
+        return self._replace(touched=with_room(self.touched, cells))
+
     def add(self, chunk: Chunk) -> None:
         _count(chunk.rows, self.counts, self.touched, self.reduced_lanes)
 
@@ -54,7 +58,9 @@ class Work(NamedTuple):
             owners = trace.cells.funcs()
             for func in tuples:
                 flag = _LOADED if func.role == "input" else _STORED
-                cells = np.flatnonzero((owners == func.index) & (self.touched & flag > 0))
+                cells = np.flatnonzero(
+                    (owners == func.index) & (self.touched[: len(owners)] & flag > 0)
+                )
                 points[func.index] = trace.cells.count_points(cells)
         return points
 
@@ -74,6 +80,7 @@ def _count(rows: Array, funcs: Array, touched: Array, reduced_lanes: Array) -> N
             func["updates"] += kind == UPDATE
             width = row["lanes"] and max(row["lanes"], reduced_lanes[row["func"], row["stage"]])
             if width and is_store(kind):
+                func["statements"] += row["element"] == 0
                 func["width"] = max(func["width"], width)
                 func["vector_stores"] += row["lanes"] if width > 1 else 0
             if cell >= 0 and not touched[cell] & _STORED:

@@ -10,7 +10,7 @@ from harness import wording
 from harness.analysis.figure_table import FIGURES, Use, columns_for
 from harness.cli.terminal import complain, print_json, say, sentence, table, tell
 from harness.runs.run import Run
-from harness.wording import byte_size, count, percent, ratio
+from harness.wording import byte_size, percent, ratio
 
 if TYPE_CHECKING:
     from harness.analysis.figures import Figures, FuncFigures
@@ -74,14 +74,19 @@ def _func_table(
 
 def details(run: Run) -> None:
     """Print every figure of one run."""
-    figures = run.figures
-    say(run.title + (f", {wording.shape(figures.size)}" if figures.size else ""), "bold")
+    figures = run.real or run.figures
+    size = f", {wording.shape(figures.size)}" if figures.size else ""
+    if figures.full_size and figures.full_size != figures.size:
+        size += f", as much of {wording.shape(figures.full_size)} as the budget allows"
+    say(run.title + size, "bold")
     _func_table(figures, Use.WORK, "type", _kind)
     say()
     _func_table(figures, Use.MEMORY, "storage", _storage)
     say()
+    _func_table(figures, Use.CODE, "role", lambda func: "inlined" if func.inlined else func.role)
+    say()
     say(
-        f"Parallel tasks: {count(figures.parallel_tasks)}. Balance: {ratio(figures.task_balance)}. "
+        f"Balance of tasks: {ratio(figures.task_balance)}. "
         f"Work outside parallel loops: {percent(figures.serial_share)}."
     )
     if figures.distance:
@@ -89,11 +94,9 @@ def details(run: Run) -> None:
             f"Waits from store to load, by powers of two from 1: "
             f"{_sparkline(figures.distance.histogram)}"
         )
-    if figures.cache_bytes:
-        say(
-            f"Cache model: {byte_size(figures.cache_bytes)}, 64-byte lines, "
-            "fully associative, LRU, cold at the start."
-        )
+    if figures.cache_levels:
+        sizes = wording.listing([byte_size(level.bytes) for level in figures.cache_levels])
+        say(f"Cache model: {sizes}, 64-byte lines, fully associative, LRU, cold at the start.")
     say()
     for text in [
         *(f"Incomplete. {gap}" for gap in figures.incomplete_because),

@@ -10,9 +10,11 @@ from harness.cli import reports, saved
 from harness.cli.terminal import ProgressDisplay, say
 from harness.errors import BadInput, unknown_name
 from harness.runs.choosing import find_variants
+from harness.runs.real_size import add_real_figures
 from harness.runs.run import Run
 from harness.runs.tracing import trace_variants
 from harness.spec.origin import gallery_names, names_pipeline
+from harness.spec.params import parse_size
 from harness.workers.pool import Workers
 
 NAME = "stats"
@@ -27,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     shared.add_json(form)
     form.add_argument("--dot", action="store_true", help="print the dataflow graph for Graphviz")
+    parser.add_argument(
+        "--real", action="store_true", help="count at the real size, not the picture's"
+    )
+    parser.add_argument(
+        "--time-size", type=shared.checked(parse_size), metavar="SIZE", help="the real size"
+    )
     saved.add_run_choice(parser)
     shared.add_encoding(parser, None)
     shared.add_cache(parser)
@@ -60,13 +68,16 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
     request = shared.request_of(options)
     with Workers() as workers:
         variants = find_variants(workers, options.source, request)
-        return list(trace_variants(workers, variants, request, progress))
+        runs = list(trace_variants(workers, variants, request, progress))
+        for run in runs if options.real or options.time_size else ():
+            add_real_figures(workers, [run], request, progress)
+        return runs
 
 
 def _of_trace(options: argparse.Namespace, progress: ProgressDisplay) -> list[Run]:
     if options.source.isidentifier() and not Path(options.source).exists():
         raise unknown_name("trace file or gallery pipeline", options.source, gallery_names())
-    for name in ("schedule", "size", "input", "param"):
+    for name in ("schedule", "size", "input", "param", "real"):
         if getattr(options, name):
             raise BadInput(f"--{name} is for a pipeline, and {options.source} is a saved trace.")
     return saved.read_saved(options.source, options.run, shared.request_of(options), progress)

@@ -133,7 +133,7 @@ class Gate:
         request = self._request_for(old)
         # Format 1 is compared as it was traced, and `accept` then traces it as today.
         is_old = old is not None and old.format == 1
-        requests = [replace(request, probes_inlined=False)] if is_old else []
+        requests = [replace(request, as_format_1=True)] if is_old else []
         for each in requests if is_old and not accepting else [*requests, request]:
             run = trace_variant(workers, variant, each, keep_outputs=True)
             if run.error:

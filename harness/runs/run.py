@@ -41,6 +41,8 @@ class Run:
     files_read: list[Path] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     """Those that a command wrote for it."""
+    real: Figures | None = None
+    """Its figures at the real size, if those were asked for."""
 
     @property
     def trace(self) -> Trace:
@@ -72,6 +74,8 @@ class Run:
         import msgspec
 
         document: dict[str, Any] = msgspec.to_builtins(self.figures)
+        if self.real:
+            document["real"] = msgspec.to_builtins(self.real)
         if self.number is not None:
             document["run"] = self.number
         document["error"] = None if self.error is None else str(self.error)

@@ -32,7 +32,11 @@ class Request:
     time_size: tuple[int, ...] | None = None
     tolerance: float | None = None
     """For floats in a comparison. By default it follows their type and their reductions."""
-    probes_inlined: bool = True
-    """Off only to check a baseline of format 1: probes reorder the loads within a statement."""
+    shrunk: bool = False
+    """`size` was cut to fit a budget, so it holds even against a pipeline that fixes its own."""
+    as_format_1: bool = False
+    """Trace as a baseline of format 1 was: at the default size, and with no probes in inlined
+    Funcs, which reorder the loads within a statement.
+    """
     note_files: bool = False
     """Fill the outcome's `files_read`."""

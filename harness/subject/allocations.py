@@ -18,13 +18,18 @@ from typing import Any
 import numpy as np
 
 from harness.subject.expressions import Scope, Undecidable, evaluate
-from harness.subject.statement import Lowered, Statement, split_outside_brackets
+from harness.subject.statement import (
+    CONDITION,
+    LET,
+    LOOP,
+    Lowered,
+    Statement,
+    split_outside_brackets,
+)
 from harness.trace.notes import MemoryNote
 from harness.trace.schedule import STACK_LIMIT, ScheduledFunc, Storage
 
 _ALLOCATE = re.compile(r"allocate (\S+?)\[\D+(\d+)(?: \* (.*?))?\](?: in (\w+))?(?: if (.*))?")
-_LOOP = re.compile(r"(?:for|parallel|gpu_\w+)(?:<\w+>)? \((.*)\)")
-_CONDITION = re.compile(r"(else )?if \((.*)\)|else")
 _HEAP, _STACK, _BOTH = "the heap", "the stack", "both"  # No Func in the tree has such a name.
 
 
@@ -99,19 +104,19 @@ class _DryRun:
         untaken = place
         for statement in body:
             text, inner = statement.text, defaultdict[Any, Any](int)
-            if let := re.match(r"let (\S+) = (?!.*_halide_buffer_get_(min|extent|stride))", text):
+            if let := LET.match(text):
                 value = cache(partial(evaluate, text[let.end() :], place.scope))
                 place = replace(place, scope=place.scope.new_child({let[1]: value}))
             elif allocate := _ALLOCATE.fullmatch(text):
                 inner = self._allocate(allocate, place, live)
             elif text.startswith("free "):
                 live.pop(text.removeprefix("free "), None)
-            elif condition := _CONDITION.fullmatch(text):
+            elif condition := CONDITION.fullmatch(text):
                 taken, untaken = _branch(
                     condition[2], untaken if text.startswith("else") else place
                 )
                 inner = self._enter(statement, taken, dict(live))
-            elif loop := _LOOP.fullmatch(text):
+            elif loop := LOOP.fullmatch(text):
                 inner = self._loop(statement, loop[1], place, dict(live))
             elif text == "fork":
                 # The branches run at once, so at worst each is at its peak.

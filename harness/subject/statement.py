@@ -14,6 +14,11 @@ from pathlib import Path
 
 import halide as hl
 
+LET = re.compile(r"let (\S+) = (?!.*_halide_buffer_get_(?:min|extent|stride))")
+"""Not the ones that unpack a Buffer, whose values the scope has."""
+LOOP = re.compile(r"(?:for|parallel|gpu_\w+)(?:<\w+>)? \((.*)\)")
+CONDITION = re.compile(r"(else )?if \((.*)\)|else")
+
 
 @dataclass
 class Statement:

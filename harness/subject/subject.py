@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import halide as hl
@@ -16,6 +16,7 @@ from harness.subject.rewrites.probes import with_probes
 from harness.subject.rewrites.threads import without_parallel_loops
 from harness.subject.rewrites.tracing import with_tags, without_own_tracing
 from harness.subject.serialized import Node, decode, encode
+from harness.subject.statement import Lowered
 from harness.trace.schedule import ScheduledFunc
 
 
@@ -30,6 +31,7 @@ class Subject:
     """
     untraced: hl.Pipeline
     """The pipeline as it was written, for outputs and times."""
+    _lowered: dict[str, Lowered] = field(default_factory=dict)
 
     @staticmethod
     def of(pipeline: hl.Pipeline) -> Subject:
@@ -59,6 +61,20 @@ class Subject:
         inlined = {func.name for func in self.funcs if func.inlined and probes_inlined}
         stored = {func.name for func in self.funcs if not (func.inlined or func.extern)}
         return self.load(with_tags(with_probes(pipeline, inlined, stored), tags))
+
+    def lowered(self, target: hl.Target) -> Lowered:
+        """The untraced code."""
+        if str(target) not in self._lowered:
+            self._lowered[str(target)] = self.lower(self.untraced, target)
+        return self._lowered[str(target)]
+
+    def lower(self, pipeline: hl.Pipeline, target: hl.Target) -> Lowered:
+        loops = (loop for func in self.funcs for stage in func.all_stages for loop in stage.loops)
+        names = [
+            *(*self.pipeline.func_names, *self.parameters, *(func.name for func in self.funcs)),
+            *(part for loop in loops for part in loop.var.split(".")),
+        ]
+        return Lowered(pipeline, target, names)
 
     def load(self, pipeline: Node) -> hl.Pipeline:
         """A rewritten pipeline, to trace or to lower."""

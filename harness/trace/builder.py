@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from harness import wording
 from harness.errors import BadInput, LimitPassed
-from harness.limits import MAX_NESTING, Limits
+from harness.limits import MAX_DIMENSIONS, MAX_NESTING, Limits
 from harness.native import Array, with_room
 from harness.trace import events as kinds
 from harness.trace import indexing, lanes, notes
@@ -17,9 +19,9 @@ from harness.trace.adapter import format1, masks, stages
 from harness.trace.catalog import Catalog
 from harness.trace.cells import CellTable
 from harness.trace.events import Events, Label
-from harness.trace.model import Trace, TracedFunc
+from harness.trace.model import Repeats, Trace, TracedFunc
 from harness.trace.names import plain_names
-from harness.trace.rows import ROW, RowSpool
+from harness.trace.rows import ROW, Chunk, RowSpool
 
 _MARKER = re.compile(
     rf"{notes.PREFIX}\d+ (task|end-task|where|stage|allocate|free)(?: (\d{{1,9}}))?"
@@ -37,8 +39,18 @@ _TASKS = {kinds.BEGIN_TASK: 2, kinds.END_TASK: 0}
 _LAST_STAGE = 255
 
 
+class Observer(Protocol):
+    def add(self, chunk: Chunk, cells: CellTable) -> None: ...
+
+
+Observe = Callable[[Trace], Observer]
+"""Gets a run's notes, before any of its rows."""
+
+
 class TraceBuilder:
-    def __init__(self, name: str, limits: Limits) -> None:
+    def __init__(self, name: str, limits: Limits, observe: Observe | None = None) -> None:
+        self._observe = observe
+        self._observer: Observer | None = None
         self.name = name
         self.gaps: list[str] = []
         self._limits = limits
@@ -113,6 +125,8 @@ class TraceBuilder:
                 state["updates"] = stages.MAY_UPDATE
                 masking["loads"] = masking["stores"] = masks.MAYBE
                 continue
+            for axis, arg in enumerate(note.args[:MAX_DIMENSIONS]):
+                state["periods"][axis] = min(max(note.period(arg), 0), 1 << 30)
             signs = {"inf": indexing.PLUS, "-inf": indexing.MINUS}
             state["infinities"] = sum(signs.get(each, 0) for each in set(note.infinities))
             if isinstance(note, format1.FuncNote):
@@ -167,7 +181,17 @@ class TraceBuilder:
                 "Trace a smaller size, or raise the limit with --max-points."
             )
         if count:
-            self._rows.append(rows[:count], boxes[:box_count])
+            self._keep(Chunk(rows[:count], boxes[:box_count], self._rows.length))
+
+    def _keep(self, chunk: Chunk) -> None:
+        if self._observe:
+            self._observer = self._observer or self._observe(self.finish())
+            self._observer.add(chunk, self._cells)
+        # The first NaN's chunk is always kept, to say where that came from.
+        if self._observe and self._state.run[0]["first_nonfinite"] < chunk.start:
+            self._rows.skip(len(chunk.rows))
+        else:
+            self._rows.append(chunk.rows, chunk.boxes)
 
     def finish(self) -> Trace:
         catalog, run = self._catalog, self._state.run[0]
@@ -175,7 +199,7 @@ class TraceBuilder:
         states = self._state.funcs[: len(funcs)]
         names = plain_names(catalog.funcs)
         for func, state in zip(funcs, states, strict=True):
-            func.name = names[func.halide_name]
+            func.name = (func.note and func.note.label) or names[func.halide_name]
             self._summarize(func, state)
         _decide_what_was_traced(funcs, states, self.name)
         if catalog.version == 1:
@@ -243,6 +267,7 @@ class TraceBuilder:
         func.cells, func.unplaced = int(state["cells"]), int(state["unplaced"])
         func.staged = bool(state["produced"]) or func.note is not None
         func.realized = bool(state["realized"])
+        func.repeats = Repeats(*state["repeats"].tolist())
         if func.cells:
             bounds = zip(state["low"].tolist(), state["high"].tolist(), strict=True)
             func.bounds = list(bounds)[: func.dimensions]

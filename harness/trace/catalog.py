@@ -85,10 +85,13 @@ class Catalog:
             func = self.func(note.name)
             func.note = note
             self._set_types(func, note.types)
+            if note.role != "input":
+                self._set_dimensions(func, len(note.args))
         elif isinstance(note, notes.BufferNote):
             if any(abs(number) > 2**31 for number in (*note.mins, *note.strides)):
                 raise BadInput("The trace's 'buffer' note is damaged: a number passes 32 bits.")
             self.func(note.name).buffer = note
+            self._set_dimensions(self.func(note.name), len(note.mins))
         elif isinstance(note, notes.MemoryNote):
             self.set_memory(note)
         elif isinstance(note, notes.RunNote):

@@ -70,6 +70,9 @@ FUNC_STATE = np.dtype(
         ("stores", "i8"),
         ("updated", "i8"),
         ("calls", "i8"),
+        ("repeats", "i8", 4),  # As in `Repeats`.
+        ("periods", "i4", MAX_DIMENSIONS),
+        ("realized_at", "i4"),  # The serial of the last Produce before its realization.
         ("first_infinite_start", "i8"),
         ("cells", "i8"),
         ("unplaced", "i8"),
@@ -89,6 +92,7 @@ OPEN_PRODUCE = np.dtype(
         ("serial", "i4"),
         ("parent", "i4"),
         ("empty", "?"),
+        ("narrow", "?"),
         ("updating", "?"),
         ("boxed", "?"),
         ("points", "f8"),
@@ -116,7 +120,8 @@ RUN_STATE = np.dtype(
     align=True,
 )
 
-_UNSTAGED = -1
+_UNSTAGED = (1 << 31) - 1
+_IN_TAIL, _TOO_WIDE, _IN_REALIZATION, _ELSEWHERE = range(4)
 PLUS, MINUS = 1, 2
 
 
@@ -125,7 +130,9 @@ class State(NamedTuple):
     funcs: Array
     produces: Array
     stamps: Array
-    """For each cell: the Produce whose pure definition stored it last, or 0."""
+    """For each cell: the Produce whose pure definition stored it last, or 0. It is negative
+    while the cell has lain outside every box.
+    """
     pure_values: Array
     """What it stored there. Empty unless a Func is known to have updates."""
 
@@ -254,7 +261,7 @@ def _open_or_close(event: Record, label: Record, box: Array, points: float, stat
     if kind == BEGIN_REALIZATION:
         run["interleaved"] |= func["open_realizations"] > 0
         func["open_realizations"] += 1
-        func["realized"] = True
+        func["realized"], func["realized_at"] = True, run["produces"]
     elif kind == END_REALIZATION:
         func["open_realizations"] = max(func["open_realizations"] - 1, 0)
     elif kind == CONSUME:
@@ -280,6 +287,9 @@ def _open_or_close(event: Record, label: Record, box: Array, points: float, stat
         produce["updating"] = func["updates"] == ONLY_UPDATES
         for at in range(len(box)):
             produce["box"][at] = box[at]
+        produce["narrow"] = False
+        for at in range(len(box) // 2):
+            produce["narrow"] |= box[2 * at + 1] < func["periods"][at]
     elif kind == END_PRODUCE and func["open_produces"]:
         corner = Point(box, 0, 2, len(box) // 2)
         _close_produce(_find_produce(label["func"], event["parent"], corner, state), state)
@@ -371,12 +381,15 @@ def _add_access(
         if run["first_nonfinite"] < 0 and (run["suspect"] >= 0 or not finite):
             _note_nonfinite(run, func, row, run["rows"] + count - 1, lane, inside, finite)
         if kind != UPDATE:
-            stamp = produce["serial"] if staged else _UNSTAGED
-            if state.stamps[cell]:
-                row["kind"] = RECOMPUTE if kind == STORE else RE_EVALUATE
-            if staged and inside and state.stamps[cell] != stamp:
+            stamp, earlier = produce["serial"] if staged else _UNSTAGED, state.stamps[cell]
+            if earlier and kind == EVALUATE:
+                row["kind"] = RE_EVALUATE
+            elif earlier:
+                row["kind"] = RECOMPUTE
+                func["repeats"][_kind_of_repeat(earlier, stamp, inside, produce, func)] += 1
+            if staged and inside and abs(earlier) != stamp:
                 produce["stored"] += 1
-            state.stamps[cell] = stamp
+            state.stamps[cell] = stamp if inside or earlier > 0 else -stamp
     if count > first:
         rows[first]["lanes"] = count - first
     if kind == LOAD:
@@ -390,6 +403,13 @@ def _add_access(
         run["suspect"] = -1
         run["infinities"] *= element + 1 < func["elements"]
     return count
+
+
+@inline
+def _kind_of_repeat(earlier: int, stamp: int, inside: bool, produce: Record, func: Record) -> int:
+    if not inside or earlier < 0 or earlier == stamp:
+        return _TOO_WIDE if produce["narrow"] else _IN_TAIL
+    return _IN_REALIZATION if earlier > func["realized_at"] else _ELSEWHERE
 
 
 @inline

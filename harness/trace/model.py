@@ -59,6 +59,18 @@ class ValueType(NamedTuple):
 UNTYPED = ValueType(FLOAT, 0)
 
 
+class Repeats(NamedTuple):
+    """A Func's recomputed stores, by where the point lay and when it was stored before."""
+
+    in_tail: int = 0
+    """In the same Produce, or outside the box of this one or of the earlier one."""
+    too_wide: int = 0
+    """Outside a box that is narrower than the Func's own split."""
+    in_realization: int = 0
+    """By an earlier Produce into the same storage."""
+    elsewhere: int = 0
+
+
 @dataclass
 class TracedFunc:
     """A Func or an input of a run."""
@@ -80,6 +92,7 @@ class TracedFunc:
     stores: int | None = None
     calls: int | None = None
     """The evaluations of an inlined Func."""
+    repeats: Repeats = Repeats()  # noqa: RUF009 - immutable
     unplaced: int = 0
     """Loads and stores whose coordinates were lost."""
     staged: bool = False

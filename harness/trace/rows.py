@@ -61,7 +61,7 @@ class RowSpool:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
-        self._sizes: list[tuple[int, int]] = []
+        self._sizes: list[tuple[int, int, int]] = []
         self.length = 0
 
     def append(self, rows: Array, boxes: Array) -> None:
@@ -74,12 +74,16 @@ class RowSpool:
                 f"Cannot keep the events in {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with more room."
             ) from error
-        self._sizes.append((len(rows), len(boxes)))
+        self._sizes.append((len(rows), len(boxes), self.length))
         self.length += len(rows)
 
+    def skip(self, rows: int) -> None:
+        """Count rows that are not kept."""
+        self.length += rows
+
     def __iter__(self) -> Iterator[Chunk]:
-        offset = start = 0
-        for rows, boxes in self._sizes:
+        offset = 0
+        for rows, boxes, start in self._sizes:
             row_bytes = rows * ROW.itemsize
             with self._lock:
                 self._file.seek(offset)
@@ -88,7 +92,6 @@ class RowSpool:
                 np.frombuffer(data, ROW, rows), np.frombuffer(data, "i4", boxes, row_bytes), start
             )
             offset += len(data)
-            start += rows
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.errors import BadInput
 from harness.limits import MAX_NESTING, Limits
-from harness.trace.builder import TraceBuilder
+from harness.trace.builder import Observe, TraceBuilder
 from harness.trace.events import BEGIN_PIPELINE, END_PIPELINE, Events
 from harness.trace.model import Trace
 from harness.trace.source import EventSource
@@ -44,10 +44,14 @@ def read_runs(
     limits: Limits,
     only: int | None = None,
     on_read: Callable[[int], None] | None = None,
+    observe: Observe | None = None,
 ) -> Runs:
-    """Read a stream to its end. `only` picks one run by its number, from 1."""
+    """Read a stream to its end. `only` picks one run by its number, from 1.
+
+    With `observe`, a run's rows go to what that returns, and are not kept.
+    """
     source = EventSource(stream, limits, on_read)
-    splitter = _Splitter(limits, only)
+    splitter = _Splitter(limits, only, observe)
     for events in _read_ahead(source) if stream.seekable() else source:
         splitter.add(events)
     runs = splitter.finish()
@@ -69,7 +73,8 @@ def _read_ahead(batches: Iterable[Events]) -> Iterator[Events]:
 
 
 class _Splitter:
-    def __init__(self, limits: Limits, only: int | None) -> None:
+    def __init__(self, limits: Limits, only: int | None, observe: Observe | None) -> None:
+        self._observe = observe
         self._limits = limits
         self._only = only
         self._runs = Runs()
@@ -116,7 +121,7 @@ class _Splitter:
         self._runs.count += 1
         number = self._runs.count
         wanted = number == self._only if self._only else number <= self._limits.runs
-        builder = TraceBuilder(name, self._limits) if wanted else None
+        builder = TraceBuilder(name, self._limits, self._observe) if wanted else None
         self._open.append(_OpenRun(number, begun, first_id, builder))
 
     def _close(self, gap: str | None = None) -> None:

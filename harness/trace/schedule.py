@@ -80,6 +80,14 @@ class Stage(Model):
     reduced_lanes: int = 0
     """The lanes that the untraced code adds up as one vector. A trace has them one by one."""
 
+    def period(self, var: str) -> int:
+        """How much of a variable one iteration of the outermost loop made from it covers."""
+        period = 1
+        for split in self.splits:
+            if split.kind != "fuse" and split.old == var:
+                period, var = period * (split.factor or 1), split.outer
+        return period
+
     def variants(self) -> Iterator[Stage]:
         """This stage, and its specializations at any depth."""
         yield self
@@ -93,6 +101,8 @@ class ScheduledFunc(Model):
     name: str
     role: str = "func"
     """input, func or output."""
+    label: str = ""
+    """What it is shown as, where that is not its name."""
     inlined: bool = False
     types: list[tuple[int, int]] = []
     """Halide's type code and bits of each Tuple element."""
@@ -117,6 +127,8 @@ class ScheduledFunc(Model):
     alignments: list[int] = []
     copies: int = 1
     """More than one in a ring buffer."""
+    unrolled: int | None = None
+    """The copies of its store in the untraced code's busiest loop."""
 
     @property
     def all_stages(self) -> list[Stage]:
@@ -137,6 +149,10 @@ class ScheduledFunc(Model):
     @property
     def parallel(self) -> bool:
         return self.has_loop("parallel")
+
+    def period(self, var: str) -> int:
+        """The largest tile, strip or vector along one of its arguments, or 1."""
+        return max((stage.period(var) for stage in self.all_stages), default=1)
 
     def has_loop(self, kind: str) -> bool:
         """`gpu` stands for all of its kinds."""

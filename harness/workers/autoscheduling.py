@@ -19,8 +19,11 @@ from harness.workers.building import Built
 _CORES = "4"
 
 
-def autoschedule(built: Built, name: str, target: hl.Target) -> None:
+def autoschedule(built: Built, target: hl.Target) -> None:
     """Estimates are set to the real sizes: with larger ones it computes far more than asked."""
+    name, built.autoscheduler = built.autoscheduler, ""
+    if not name:
+        return
     plugins = list(Path(hl.install_dir()).glob(f"*/*autoschedule_{name.lower()}.*"))
     if not plugins:
         raise PipelineFailed(f"This build of Halide has no {name} autoscheduler.")

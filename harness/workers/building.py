@@ -30,7 +30,7 @@ from harness.trace.names import plain_names
 from harness.workers.lifetimes import on_creation
 
 _SCHEDULABLE = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var)
-_FUNCTION_EXTENT, _GENERATOR_EXTENT, _TIMED_POINTS = 16, 32, 1 << 20
+_FUNCTION_EXTENT, _GENERATOR_EXTENT = 16, 32
 
 
 @dataclass
@@ -46,11 +46,26 @@ class Built:
     source: str
     """The schedule, as the picture shows it."""
     given_outputs: list[PackedBuffer] = field(default_factory=list)
+    variables: dict[str, Any] = field(default_factory=dict)
+    """The user's, by name."""
+    size_is_named: bool = False
+    takes_size: bool = False
+    """Its definitions and constraints may depend on the size."""
+    time_size: tuple[int, ...] | None = None
+    full_size: tuple[int, ...] | None = None
+    """If we chose the size: what it was before any budget cut it."""
+    autoscheduler: str = ""
+    """One that has yet to run."""
 
 
 def build(
-    algorithm: Algorithm, variant: Variant, request: Request, target: hl.Target, timed: bool
+    algorithm: Algorithm,
+    variant: Variant,
+    request: Request,
+    target: hl.Target,
+    size: tuple[int, ...] | None,
 ) -> Built:
+    """With no size, it is built for its own or for the default one."""
     schedule = algorithm.schedules.get(variant.schedule)
     own = inspect.signature(schedule).parameters if schedule else {}
     asked = {name: each for name, each in variant.params.items() if name not in own}
@@ -74,7 +89,8 @@ def build(
     on_creation(hl.ImageParam, lambda image, *_: images.append(image))
     scalars: dict[str, hl.Param] = {}
     on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
-    size = request.size or _choose_size(algorithm, params, timed)
+    size = size or _evaluate(algorithm.size, params)
+    size_is_named = size is not None
     remarks: list[str] = []
     if is_generator:
         pipeline, named = _generate(algorithm, variant, given, target, remarks)
@@ -82,16 +98,14 @@ def build(
         pipeline, named = unpack(algorithm.packed), {}
     else:
         supply.check_size("The size", size or ())
-        pipeline, named = _call(algorithm, size, params, timed)
+        pipeline, named = _call(algorithm, size, params)
     for name, value in scalar_values.items():
         if name not in scalars:
             raise unknown_name(f"parameter of {algorithm.name} named", name, defaults | scalars)
         _set_scalar(name, scalars[name], value)
     dimensions = max(output.dimensions() for output in pipeline.outputs())
     if size is None:
-        size = _default_size(
-            dimensions, _GENERATOR_EXTENT if is_generator else _FUNCTION_EXTENT, timed
-        )
+        size = _default_size(dimensions, _GENERATOR_EXTENT if is_generator else _FUNCTION_EXTENT)
     output_size = _evaluate(algorithm.output_size, params, *size)
     if output_size is None:
         # The channels of a colour picture go without saying.
@@ -108,6 +122,7 @@ def build(
         output_size = size
     supply.check_size("The size", output_size)
 
+    variables = dict(named)
     by_name = {each.name(): each for each in [*all_funcs(pipeline), *images]}
     hidden = {f"{image.name()}_im" for image in images}
     for halide_name, name in plain_names(by_name.keys() - hidden).items():
@@ -117,6 +132,10 @@ def build(
     subject = Subject.of(pipeline)
     caption = variant.code.summary if schedule or is_generator else _default_caption(subject)
     built = Built(subject, size, output_size, supply, remarks, caption, _source(algorithm, variant))
+    built.variables, built.time_size = variables, _evaluate(algorithm.time_size, params)
+    built.size_is_named, built.takes_size = size_is_named, _size_arguments(algorithm) != 0
+    if variant.name.startswith(AUTO_PREFIX):
+        built.autoscheduler = variant.name.removeprefix(AUTO_PREFIX)
     if packed := algorithm.packed:
         built.caption, built.source = packed.caption or caption, packed.source
         built.given_outputs = packed.outputs
@@ -164,35 +183,16 @@ def _evaluate(size: Size | None, params: dict[str, Any], *sizes: int) -> tuple[i
     return extents
 
 
-def _choose_size(
-    algorithm: Algorithm, params: dict[str, Any], timed: bool
-) -> tuple[int, ...] | None:
-    size = _evaluate(algorithm.size, params)
-    if timed and algorithm.time_size:
-        return _evaluate(algorithm.time_size, params)
-    return _realistic(size) if timed and size is not None else size
-
-
-def _realistic(size: tuple[int, ...]) -> tuple[int, ...]:
-    """About a million points. An extent of up to 4 after the first two is taken for channels."""
-    grows = [axis < 2 or extent > 4 for axis, extent in enumerate(size)]
-    side = 1 << (_TIMED_POINTS.bit_length() - 1) // max(sum(grows), 1)
-    return tuple(
-        max(extent, side) if grow else extent for extent, grow in zip(size, grows, strict=True)
-    )
-
-
-def _default_size(dimensions: int, extent: int, timed: bool) -> tuple[int, ...]:
-    size = (extent, extent, 3, *[2] * dimensions)[:dimensions]
-    return _realistic(size) if timed else size
+def _default_size(dimensions: int, extent: int) -> tuple[int, ...]:
+    return (extent, extent, 3, *[2] * dimensions)[:dimensions]
 
 
 def _call(
-    algorithm: Algorithm, size: tuple[int, ...] | None, params: dict[str, Any], timed: bool
+    algorithm: Algorithm, size: tuple[int, ...] | None, params: dict[str, Any]
 ) -> tuple[hl.Pipeline, dict[str, Any]]:
     count = _size_arguments(algorithm)
     if size is None:
-        size = _default_size(2 if count is None else count, _FUNCTION_EXTENT, timed)
+        size = _default_size(2 if count is None else count, _FUNCTION_EXTENT)
     if count and count != len(size):
         raise BadInput(
             f"{algorithm.name} takes {wording.plural(count, 'size')}, "
@@ -211,7 +211,9 @@ def _call(
             f"{algorithm.name} must return a defined Func or a tuple of them, not {returned!r}."
         )
     return pipeline, {
-        name: each for name, each in variables.items() if isinstance(each, _SCHEDULABLE)
+        name: each
+        for name, each in variables.items()
+        if isinstance(each, (*_SCHEDULABLE, list, tuple, dict))
     }
 
 

@@ -13,10 +13,12 @@ from harness.errors import HarnessError
 from harness.spec.origin import Origin, PipelineInfo
 from harness.spec.request import Request
 
+Task = Literal["list", "picture_size", "counted_size", "trace", "realize", "time"]
+
 
 @dataclass(frozen=True)
 class Job:
-    task: Literal["list", "trace", "realize", "time"]
+    task: Task
     origin: Origin
     variant: str = ""
     request: Request = field(default_factory=Request)
@@ -56,6 +58,10 @@ class Outcome:
     """What the user's code and Halide printed."""
     listings: list[PipelineInfo] = field(default_factory=list)
     size: tuple[int, ...] | None = None
+    full_size: tuple[int, ...] | None = None
+    """If the worker chose the size: what it was before any budget cut it."""
+    least_size: tuple[int, ...] | None = None
+    """The smallest that keeps the schedule's shape."""
     outputs: dict[str, Any] = field(default_factory=dict)
     """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
     float_types: list[str] = field(default_factory=list)

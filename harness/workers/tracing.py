@@ -18,6 +18,7 @@ from harness.subject.rewrites.heap import on_the_heap
 from harness.subject.statement import Lowered, loop_nest
 from harness.subject.subject import Subject
 from harness.subject.targets import with_tracing
+from harness.subject.workload import Workload
 from harness.trace.names import plain_names
 from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, RunNote, as_tags
 from harness.trace.schedule import Model, ScheduledFunc
@@ -25,6 +26,7 @@ from harness.workers import hooks
 from harness.workers.binding import bind_buffers, layouts_of, values_of
 from harness.workers.building import Built
 from harness.workers.memoized import MemoizedMemory
+from harness.workers.naming import label_funcs
 
 _LONGEST_STATEMENT = 400_000
 
@@ -34,18 +36,22 @@ def trace(
     target: hl.Target,
     run: RunNote,
     descriptor: int,
-    probes_inlined: bool,
+    as_format_1: bool,
     on_compiled: Callable[[], None],
 ) -> None:
     """Text events go to `descriptor`. Binary ones go where HL_TRACE_FILE says."""
     subject, traced_target = built.subject, with_tracing(target)
-    lowered = lower(subject, subject.untraced, target)
-    pipeline = subject.traced(probes_inlined)
+    lowered = subject.lowered(target)
+    pipeline = subject.traced(not as_format_1)
     outputs = bind_buffers(built, pipeline, traced_target)
     layouts = layouts_of(subject, outputs)
-    memory = _memory(subject, lowered, target, values_of(subject, layouts))
-    if probes_inlined:
+    values = values_of(subject, layouts)
+    memory, workload = _memory(subject, lowered, target, values), Workload(lowered, values)
+    for func in subject.funcs:
+        func.unrolled = workload.copies(lowered.plain(func.name))
+    if not as_format_1:
         _note_reduced_lanes(subject.funcs, lowered)
+        label_funcs(subject.funcs, built.variables)
 
     found = hooks.find_hooks()
     run.hooked = found is not None
@@ -71,16 +77,7 @@ def trace(
         os.fdopen(descriptor, "w", 1, "utf-8", closefd=False) if in_text else sys.stdout
     ):
         tags = [tag for note in notes for tag in as_tags(note)]
-        subject.traced(probes_inlined, tags).realize(buffers, traced_target)
-
-
-def lower(subject: Subject, pipeline: hl.Pipeline, target: hl.Target) -> Lowered:
-    loops = (loop for func in subject.funcs for stage in func.all_stages for loop in stage.loops)
-    names = [
-        *(*subject.pipeline.func_names, *subject.parameters, *(f.name for f in subject.funcs)),
-        *(part for loop in loops for part in loop.var.split(".")),
-    ]
-    return Lowered(pipeline, target, names)
+        subject.traced(not as_format_1, tags).realize(buffers, traced_target)
 
 
 def _named_as_funcs(subject: Subject, layouts: Sequence[BufferNote]) -> list[BufferNote]:
@@ -99,7 +96,7 @@ def _memory(subject: Subject, lowered: Lowered, target: hl.Target, values: Scope
     if hidden := {
         name for name, each in memory.funcs.items() if each.stack_bytes and not each.extents
     }:
-        moved = lower(subject, subject.load(on_the_heap(subject.pipeline, hidden)), target)
+        moved = subject.lower(subject.load(on_the_heap(subject.pipeline, hidden)), target)
         for name, storage in plan_memory(moved, subject.funcs, values).funcs.items():
             if name in hidden:
                 memory.funcs[name].extents, memory.funcs[name].lanes = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import faulthandler
 import os
 import pickle
+import re
 import shutil
 import sys
 import threading
@@ -25,7 +26,7 @@ from harness.subject import targets
 from harness.subject.nodes import blank_pipeline
 from harness.subject.serialized import encode
 from harness.trace.notes import RunNote
-from harness.workers import blame, hooks, jobs
+from harness.workers import blame, hooks, jobs, sizing
 from harness.workers.autoscheduling import autoschedule
 from harness.workers.binding import bind_buffers, float_reductions, float_types, output_arrays
 from harness.workers.building import Built, build
@@ -35,6 +36,8 @@ from harness.workers.lifetimes import keep_arrays_alive
 from harness.workers.tracing import trace
 
 _TIMING_SECONDS, _FEWEST_TIMINGS, _MOST_TIMINGS = 0.3, 7, 201
+_PURPOSES: dict[str, sizing.Purpose] = {"time": "real", "counted_size": "counted"}
+_OUT_OF_BOUNDS = re.compile(r"is accessed at|constraints on|do not cover")
 _GPU_MESSAGE = (
     "Halide cannot trace a GPU schedule. To see its order of work, write the same tiling for the "
     "CPU: tile() for gpu_tile(), parallel() over the blocks and vectorize() over the threads."
@@ -95,6 +98,7 @@ class _Worker:
         self._spilled_trace = folder / "trace"
         self._phase = ""
         self._code = Code()
+        self._built: Built | None = None
         self._files_read = FilesRead(folder) if job.request.note_files else None
 
     def _enter(self, phase: str) -> None:
@@ -121,12 +125,25 @@ class _Worker:
         autoscheduler = job.variant.removeprefix(AUTO_PREFIX)
         variant = variants.get(job.variant) or automatic_variant(autoscheduler)
         self._code = variant.code if variant.code.source else algorithm.code
-        built = build(algorithm, variant, job.request, target, timed=job.task == "time")
-        self.outcome.size = built.size
+        printed = os.lseek(2, 0, os.SEEK_END)
 
-        self._enter("compiling")
-        if variant.name.startswith(AUTO_PREFIX):
-            autoschedule(built, autoscheduler, target)
+        def build_at(size: tuple[int, ...] | None) -> Built:
+            os.ftruncate(2, printed)  # Keep only what the last build prints.
+            self._enter("building")
+            built = build(algorithm, variant, job.request, target, size)
+            self._enter("compiling")
+            return built
+
+        # A timed run at a size that is given is like any other.
+        purpose = _PURPOSES.get(
+            job.task if job.task != "time" or not job.request.size else "", "picture"
+        )
+        built = self._built = sizing.build_for(purpose, build_at, job.request, target)
+        self.outcome.size, self.outcome.full_size = built.size, built.full_size
+        self.outcome.least_size = sizing.least_size(built)
+        if job.task.endswith("_size"):
+            return
+        autoschedule(built, target)
         if any(func.has_loop("gpu") for func in built.subject.funcs):
             raise PipelineFailed(_GPU_MESSAGE)
         if job.task == "trace":
@@ -139,7 +156,7 @@ class _Worker:
                 target,
                 run,
                 self._descriptor,
-                job.request.probes_inlined,
+                job.request.as_format_1,
                 lambda: self._enter("running"),
             )
         if job.task != "trace" or job.keep_outputs:
@@ -195,7 +212,10 @@ class _Worker:
                 return InternalError(message)
         if not place and self._phase != "running":
             place = blame.quote_likeliest(self._code, message)
-        return PipelineFailed(message + place)
+        advice = (
+            sizing.too_small(self._built) if self._built and _OUT_OF_BOUNDS.search(message) else ""
+        )
+        return PipelineFailed(message + place + advice)
 
     def finish(self) -> None:
         faulthandler.cancel_dump_traceback_later()

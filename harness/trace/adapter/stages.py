@@ -43,5 +43,5 @@ def is_update(
     if func["updates"] != UPDATES:
         return False
     changed, state.pure_values[cell] = state.pure_values[cell] != value, value
-    again = _is_full(produce, func) and state.stamps[cell] == produce["serial"]
+    again = _is_full(produce, func) and abs(state.stamps[cell]) == produce["serial"]
     return bool(again and (changed or (inside and not func["overshoots"])))

@@ -1,0 +1,79 @@
+"""Counts a variant's figures at the real size, as its trace goes by."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from harness.errors import BadInput, HarnessError, PipelineFailed
+from harness.runs.jobs import run_job
+from harness.runs.run import Run
+from harness.runs.sizes import real_sizes
+from harness.runs.tracing import OnProgress
+from harness.spec.origin import VariantRef
+from harness.spec.request import Request
+from harness.workers.jobs import Job
+from harness.workers.pool import Workers
+
+if TYPE_CHECKING:
+    from harness.analysis.figures import Figures
+
+
+def add_real_figures(
+    workers: Workers, runs: Sequence[Run], request: Request, on_progress: OnProgress
+) -> None:
+    """Set each run's `real`, or its `error` if it fails at that size."""
+    sound = [run for run in runs if not run.error]
+    results = measure_real(workers, [run.variant for run in sound], request, on_progress)
+    for run, result in zip(sound, results, strict=True):
+        if isinstance(result, HarnessError):
+            run.error = type(result)(f"At the real size: {result}")
+        else:
+            run.real = result
+
+
+def measure_real(
+    workers: Workers,
+    variants: Sequence[VariantRef],
+    request: Request,
+    on_progress: OnProgress = lambda *_: None,
+) -> list[Figures | HarnessError]:
+    """For each variant of one pipeline, its figures or why it failed. All have one size."""
+    full, counted = real_sizes(workers, variants, request)
+    request = replace(request, size=counted, shrunk=counted != full, encoding="binary")
+    results: list[Figures | HarnessError] = []
+    on_progress("Counting at the real size", 0, len(variants))
+    for result in workers.each(lambda variant: _count(workers, variant, request), variants):
+        if not isinstance(result, HarnessError):
+            result.full_size = list(full or ())
+        results.append(result)
+        on_progress("Counting at the real size", len(results), len(variants))
+    return results
+
+
+def _count(workers: Workers, variant: VariantRef, request: Request) -> Figures | HarnessError:
+    from harness.analysis.cache import DEFAULT_CACHE_BYTES
+    from harness.analysis.measuring import Measurement
+    from harness.trace.model import Trace
+    from harness.trace.runs import read_runs
+
+    measurements: list[Measurement] = []
+    traces: list[Trace] = []
+
+    def begin(opening: Trace) -> Measurement:
+        # A pipeline's own cache size is meant for its small picture.
+        measurements.append(Measurement(opening, request.cache or DEFAULT_CACHE_BYTES))
+        return measurements[-1]
+
+    def read(stream: io.BufferedReader) -> None:
+        traces.extend(read_runs(stream, request.limits, observe=begin).traces)
+
+    try:
+        outcome = run_job(workers, Job("trace", variant.origin, variant.name, request), read)
+    except BadInput as error:  # Its trace passed a limit.
+        return PipelineFailed(str(error))
+    if outcome.error or not measurements:
+        return outcome.error or PipelineFailed("The pipeline ran, and emitted no trace.")
+    return measurements[-1].figures(traces[-1])

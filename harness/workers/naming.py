@@ -1,0 +1,55 @@
+"""Names the Funcs that the user did not. Halide numbers them in the order of their making, so
+that any edit renames them.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import halide as hl
+
+from harness.trace.names import plain_names
+from harness.trace.schedule import ScheduledFunc
+
+_UNNAMED = re.compile(r"(f\d+|lambda_\d+)(?=$|_intm|_in_|_global_wrapper|_clone)")
+_HELPERS = re.compile(
+    r"sum|product|(arg)?m(ax|in)(imum)?|repeat_(edge|image)|mirror_(image|interior)|constant_exterior"
+)
+
+
+def label_funcs(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> None:
+    """After its Python variable if it has one, and otherwise after the Func that it serves."""
+    plain = {func.name: re.sub(r"\$\d+", "", func.name) for func in funcs}
+    namesakes, held = Counter(plain.values()), dict(_held_funcs(variables))
+    labels = plain_names(plain)
+    taken = set(labels.values())
+    served: dict[str, str] = {}
+    for func in reversed(funcs):  # Consumers first.
+        name = plain[func.name]
+        unnamed = _UNNAMED.match(name)
+        is_helper = bool(_HELPERS.fullmatch(name)) and namesakes[name] > 1
+        owner = served.get(func.name, "output")
+        if func.role != "input" and (unnamed or is_helper):
+            wanted = held.get(func.name) or (f"{owner}_{name}" if is_helper else owner)
+            choices = (
+                f"{wanted}_{number}" if number else wanted for number in range(len(funcs) + 1)
+            )
+            labels[func.name] = next(each for each in choices if each not in taken)
+            taken.add(labels[func.name])
+        func.label = labels[func.name] if labels[func.name] != name else ""
+        for callee in func.callees:
+            has_own_name = func.name in held or func.role == "output" or not (unnamed or is_helper)
+            served.setdefault(callee, labels[func.name] if has_own_name else owner)
+
+
+def _held_funcs(variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Halide's name and the user's for each Func. Of two variables, the first declared wins."""
+    for name, value in reversed([*variables.items()]):
+        if isinstance(value, hl.Func) and not _UNNAMED.match(name):
+            yield value.name(), name
+        elif isinstance(value, list | tuple | dict):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            yield from ((f.name(), f"{name}_{key}") for key, f in members if isinstance(f, hl.Func))

@@ -1,0 +1,212 @@
+"""Chooses the sizes that the user leaves open: the picture's, and the real one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import halide as hl
+
+from harness import wording
+from harness.limits import COUNTED_VALUES, PICTURE_VALUES
+from harness.spec.request import Request
+from harness.subject.expressions import number_of
+from harness.subject.rewrites.bounds import with_outputs_bounded_to
+from harness.subject.subject import Subject
+from harness.subject.workload import Workload
+from harness.trace.notes import BufferNote
+from harness.workers.autoscheduling import autoschedule
+from harness.workers.binding import input_shape, layouts_of, values_of
+from harness.workers.building import Built
+
+Size = tuple[int, ...]
+Build = Callable[[Size | None], Built]
+"""Builds the pipeline for a size, or with None, for its own or the default one."""
+Purpose = Literal["picture", "real", "counted"]
+
+_REAL_POINTS = 1 << 20
+_ROOMY_POINTS = 1 << 17  # Up to here a picture shows three of each tile, and then two.
+_LARGEST_CHANNELS = 4
+
+
+def build_for(purpose: Purpose, build: Build, request: Request, target: hl.Target) -> Built:
+    """The counted size is the real one, or as much of it as the budget allows."""
+    real = purpose != "picture"
+    built = build((real and request.time_size) or request.size)
+    if real and not request.time_size:
+        built = _resized(built, build, built.time_size or _real_size(built))
+    elif not (built.size_is_named or request.as_format_1):
+        built = _resized(built, build, _picture_size(built))
+        built = _within(PICTURE_VALUES, built, build, target)
+    elif request.shrunk:
+        built = _shrunk(built)
+    elif not real:
+        built.remarks += _one_tile(built)
+    return _within(COUNTED_VALUES, built, build, target) if purpose == "counted" else built
+
+
+def _resized(built: Built, build: Build, wanted: Size) -> Built:
+    """At the legal size nearest to the wanted one."""
+    if built.takes_size and wanted != built.size:
+        built = build(wanted)
+    size = _legal(built, wanted) if len(wanted) == len(built.size) else wanted
+    return built if size == built.size else build(size)
+
+
+def _periods(built: Built, outputs_only: bool = False) -> list[int]:
+    """For each dimension of the size: the largest tile, strip or vector along it."""
+    funcs = [func for func in built.subject.funcs if func.role != "input" and not func.inlined]
+    args = max((func.args for func in funcs if func.role == "output"), key=len)
+    periods = [1] * len(built.size)
+    for func in funcs:
+        for axis, arg in enumerate(args[: len(periods)]):
+            if arg in func.args and (func.role == "output" or not outputs_only):
+                periods[axis] = max(periods[axis], func.period(arg))
+    return periods
+
+
+def _fixed_extents(built: Built) -> list[int]:
+    """For each dimension of the size: the extent that the output must have, or 0."""
+    fixed = [0] * len(built.size)
+    bounds = {func.name: func.schedule.bounds for func in built.subject.pipeline.funcs}
+    for output in built.subject.untraced.outputs() if built.size == built.output_size else ():
+        bounded = {each.var: each.extent.constant for each in bounds[output.name()]}
+        constraints = output.output_buffers()[0].parameter()
+        for axis, arg in enumerate(output.args()):
+            extent = bounded.get(arg.name()) or number_of(constraints.extent_constraint(axis))
+            fixed[axis] = extent or fixed[axis]
+    return fixed
+
+
+def _estimates(built: Built) -> list[int]:
+    """For each dimension of the size: the output's estimate, or 0."""
+    estimates = [0] * len(built.size)
+    for output in built.subject.untraced.outputs() if built.size == built.output_size else ():
+        parameter = output.output_buffers()[0].parameter()
+        for axis in range(output.dimensions()):
+            estimates[axis] = number_of(parameter.extent_constraint_estimate(axis)) or 0
+    return estimates
+
+
+def _legal(built: Built, wanted: Sequence[int]) -> Size:
+    """An input of a fixed size can feed no more than the output's estimate."""
+    inputs = [each for each in built.subject.inputs.values() if each.is_buffer()]
+    fixed, estimates, size = _fixed_extents(built), _estimates(built), []
+    for axis, extent in enumerate(wanted):
+        given = (each.extent_constraint(axis) for each in inputs if axis < each.dimensions())
+        most = max(filter(None, map(number_of, given)), default=0)
+        size.append(fixed[axis] or (min(extent, estimates[axis] or most) if most else extent))
+    return tuple(size)
+
+
+def _picture_size(built: Built) -> Size:
+    periods, estimates = _periods(built), _estimates(built)
+    for count in (3, 2):
+        size = [
+            extent if period == 1 or extent >= 2 * period else count * period
+            for extent, period in zip(built.size, periods, strict=True)
+        ]
+        if math.prod(size) <= _ROOMY_POINTS:
+            break
+    # A few channels stay few, however they are split.
+    few = [0 < each <= _LARGEST_CHANNELS for each in estimates]
+    return tuple(e if is_few else s for s, e, is_few in zip(size, estimates, few, strict=True))
+
+
+def _real_size(built: Built) -> Size:
+    size = built.size if built.size_is_named else _picture_size(built)
+    grows = [axis < 2 or extent > _LARGEST_CHANNELS for axis, extent in enumerate(size)]
+    side = 1 << (_REAL_POINTS.bit_length() - 1) // max(sum(grows), 1)
+    # An estimate that only repeats the size that the function was given says nothing.
+    estimates = _estimates(built)
+    echoed = built.takes_size and tuple(estimates) == built.size
+    wanted = zip(size, grows, [0] * len(size) if echoed else estimates, strict=True)
+    return tuple(estimate or (max(s, side) if grow else s) for s, grow, estimate in wanted)
+
+
+def least_size(built: Built) -> Size:
+    """The smallest that keeps the schedule's shape: two of each tile, strip and vector."""
+    pairs = zip(built.size, _periods(built), strict=True)
+    return tuple(min(extent, max(2 * period, _LARGEST_CHANNELS)) for extent, period in pairs)
+
+
+def _within(budget: int, built: Built, build: Build, target: hl.Target) -> Built:
+    """Halve the outer dimensions first. Rows keep their length, and so their effect on a cache."""
+    autoschedule(built, target)
+    built.full_size = full = built.size
+    least, periods = least_size(built), _periods(built)
+    while (values := _values(built, target)) > budget:
+        size = [*built.size]
+        for floor in (least, tuple(min(pair) for pair in zip(least, periods, strict=True))):
+            for axis in reversed(range(len(size))):
+                while values * math.prod(size) > budget * math.prod(built.size):
+                    half = max(size[axis] // 2 // periods[axis] * periods[axis], floor[axis])
+                    if half >= size[axis]:
+                        break
+                    size[axis] = half
+        if tuple(size) == built.size:
+            break
+        built = _shrunk(build(tuple(size)))
+        built.full_size = full
+        autoschedule(built, target)
+    return built
+
+
+def _values(built: Built, target: hl.Target) -> int:
+    """About how many values a run loads, stores and evaluates."""
+    subject = built.subject
+    shapes = {name: input_shape(built, p) for name, p in subject.inputs.items() if p.is_buffer()}
+    for output in subject.untraced.outputs():
+        shapes |= {each.name(): [*built.output_size] for each in output.output_buffers()}
+    guesses = [BufferNote(name, [0] * len(s), s, [1] * len(s)) for name, s in shapes.items()]
+    scope = values_of(subject, [*guesses, *layouts_of(subject, [])])
+    values = Workload(subject.lowered(target), scope).values
+    return 2 * values if any(func.inlined for func in subject.funcs) else values
+
+
+def _shrunk(built: Built) -> Built:
+    fixed, subject = _fixed_extents(built), built.subject
+    if any(extent < most for extent, most in zip(built.size, fixed, strict=True)):
+        for output in subject.untraced.outputs():
+            for buffer in output.output_buffers():
+                for axis in (axis for axis in range(output.dimensions()) if fixed[axis]):
+                    buffer.dim(axis).set_extent(built.size[axis])
+        loosened = subject.load(with_outputs_bounded_to(subject.pipeline, built.size))
+        built.subject = Subject.of(loosened)
+        built.remarks.append(
+            f"The pipeline fixes its output's size, which is too much to trace. It was bounded "
+            f"to {wording.shape(built.size)} instead."
+        )
+    return built
+
+
+def _one_tile(built: Built) -> list[str]:
+    periods = _periods(built, outputs_only=True)
+    tiled = [
+        split
+        for func in built.subject.funcs
+        if func.role == "output"
+        for stage in func.stages
+        for split in stage.splits
+        if any(loop.var == split.outer and loop.kind != "serial" for loop in stage.loops)
+        or not any(loop.var == split.inner and loop.kind != "serial" for loop in stage.loops)
+    ]
+    pairs = [pair for pair in zip(built.output_size, periods, strict=False) if pair[1] > 1]
+    if not (tiled and pairs) or any(extent > period for extent, period in pairs):
+        return []
+    return [f"At {wording.shape(built.size)} the output fits in one tile. {_advice(built)}"]
+
+
+def too_small(built: Built) -> str:
+    """What to add to a run's error, if the size is less than one tile or vector."""
+    short = any(e < period for e, period in zip(built.size, _periods(built), strict=True))
+    return (
+        f"\n{wording.shape(built.size)} is smaller than the schedule's splits. {_advice(built)}"
+        if short
+        else ""
+    )
+
+
+def _advice(built: Built) -> str:
+    return f"--size {'x'.join(map(str, _picture_size(built)))} shows a few of each."
