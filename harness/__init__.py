@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from harness.analysis.figures import Figures as Figures
     from harness.comparison.comparing import compare as compare
     from harness.comparison.result import Comparison as Comparison
+    from harness.cpp.declaring import cpp_generator as cpp_generator
     from harness.errors import BadInput as BadInput
     from harness.errors import HarnessError as HarnessError
     from harness.errors import InternalError as InternalError
@@ -47,6 +48,7 @@ _HOMES = {
     "Style": "scene.style",
     "pipeline": "spec.declare",
     "image": "spec.images",
+    "cpp_generator": "cpp.declaring",
 }
 
 __all__ = list(_HOMES)

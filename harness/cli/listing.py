@@ -16,7 +16,10 @@ EXAMPLE = "blur"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file", nargs="?", metavar="FILE", help="a .py file or gallery name (default: the gallery)"
+        "file",
+        nargs="?",
+        metavar="FILE",
+        help="a pipeline file or gallery name (default: the gallery)",
     )
     parser.add_argument("--json", action="store_true", help="print the list as JSON")
 

@@ -18,7 +18,7 @@ from harness.scene.theme import THEMES, VIEWS
 from harness.spec.params import parse_size
 from harness.spec.request import Request
 
-PIPELINE_HELP = "a gallery name, my.py, or my.py:name"
+PIPELINE_HELP = "a gallery name, a .py, .cpp or .hlpipe file, or FILE:name"
 _Value = TypeVar("_Value")
 
 
@@ -106,6 +106,9 @@ def add_building(parser: argparse.ArgumentParser, takes_input: bool = True) -> N
         type=checked(_assignment),
         metavar="NAME=VALUE",
         help="a pipeline's parameter, a GeneratorParam or a scalar input",
+    )
+    group.add_argument(
+        "--target", help="what the schedule is written for, as in arm-64-android (default: host)"
     )
 
 
@@ -197,6 +200,7 @@ def request_of(options: argparse.Namespace) -> Request:
         dict(given.get("param") or ()),
         dict(inputs),
         limits,
+        target=given.get("target"),
         encoding=given.get("encoding") or "binary",
         cache=given.get("cache"),
         timed=not given.get("no_time"),

@@ -77,7 +77,7 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
 def _of_trace(options: argparse.Namespace, progress: ProgressDisplay) -> list[Run]:
     if options.source.isidentifier() and not Path(options.source).exists():
         raise unknown_name("trace file or gallery pipeline", options.source, gallery_names())
-    for name in ("schedule", "size", "input", "param", "real"):
+    for name in ("schedule", "size", "input", "param", "target", "real"):
         if getattr(options, name):
             raise BadInput(f"--{name} is for a pipeline, and {options.source} is a saved trace.")
     return saved.read_saved(options.source, options.run, shared.request_of(options), progress)

@@ -35,6 +35,7 @@ def compare(
     size: Sequence[int] | None = None,
     params: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
+    target: str | None = None,
     time_size: Sequence[int] | None = None,
     timed: bool = True,
     tolerance: float | None = None,
@@ -49,6 +50,7 @@ def compare(
         params,
         inputs,
         limits,
+        target=target,
         cache=cache,
         timed=timed,
         time_size=time_size,
@@ -159,8 +161,9 @@ class _UntracedRuns:
             outcome = self._do("time", run, size)
             if outcome.error is None:
                 timed_size = list(outcome.size or ())
-                low, median, high = statistics.quantiles(outcome.seconds, n=4)
-                run.timing = Timing(timed_size, median, high - low, len(outcome.seconds))
+                if outcome.seconds:  # A schedule for another kind of machine has none.
+                    low, median, high = statistics.quantiles(outcome.seconds, n=4)
+                    run.timing = Timing(timed_size, median, high - low, len(outcome.seconds))
                 if timed_size not in compared:
                     self._judge(run, outcome, strict=False)
             elif _is_refusal(outcome):

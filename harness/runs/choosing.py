@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Union
 
+from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput
 from harness.runs.jobs import run_job
 from harness.spec.declare import Algorithm
@@ -20,13 +21,15 @@ from harness.workers.pool import Workers
 if TYPE_CHECKING:
     import halide as hl
 
-PipelineLike = Union[str, os.PathLike[str], Algorithm, "hl.Func", "hl.Pipeline"]
+PipelineLike = Union[str, os.PathLike[str], Algorithm, CppGenerator, "hl.Func", "hl.Pipeline"]
 """A gallery name, `my.py`, `my.py:name`, what `@harness.pipeline` returned, or Halide's own."""
 
 
 def locate(pipeline: PipelineLike) -> Origin:
     if isinstance(pipeline, str | os.PathLike):
         return find_origin(os.fspath(pipeline))
+    if isinstance(pipeline, CppGenerator):
+        return Origin(pipeline.path, pipeline.name)
     if isinstance(pipeline, Algorithm):
         return origin_of(pipeline)
     from harness.subject.unpacking import pack_as_it_stands
@@ -38,6 +41,8 @@ def list_pipelines(workers: Workers, origin: Origin, request: Request) -> list[P
     outcome = run_job(workers, Job("list", origin, request=replace(request, inputs={})))
     if outcome.error:
         workers.relay(outcome.log)
+        if outcome.died and origin.path and origin.path.suffix == ".hlpipe":
+            raise BadInput(f"{origin.path.name} is damaged: Halide crashed while reading it.")
         raise outcome.error
     return outcome.listings
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from harness.files import file_name, relative_path, write_file
-from harness.spec.origin import VariantRef, gallery_folder
+from harness.spec.origin import SUFFIXES, VariantRef, gallery_folder
 
 RECORD_FILE = ".halide-viz.json"
 
@@ -36,7 +36,7 @@ class OutFolder:
     def claim(self, file: Path) -> bool:
         """Make the folder this pipeline file's, unless it is that of another that still exists."""
         file, source = file.resolve(), self._record.source
-        if source.endswith(".py"):
+        if source.endswith(SUFFIXES):
             owner = (self.path.resolve() / source).resolve()
         else:
             owner = gallery_folder() / f"{source}.py"

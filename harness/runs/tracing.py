@@ -32,13 +32,16 @@ def run(
     size: Sequence[int] | None = None,
     params: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
+    target: str | None = None,
     encoding: Encoding = "binary",
     cache: int | None = None,
     limits: Limits | None = None,
 ) -> Run:
     """Trace one schedule of a pipeline, by default its first, and keep its untraced outputs."""
     schedules = [schedule] if schedule else []
-    request = build_request(schedules, size, params, inputs, limits, encoding=encoding, cache=cache)
+    request = build_request(
+        schedules, size, params, inputs, limits, target=target, encoding=encoding, cache=cache
+    )
     with Workers() as workers:
         variants = find_variants(workers, pipeline, request)
         require_one_pipeline(variants)

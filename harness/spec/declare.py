@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, overload
 
+from harness.cpp.declaring import CppGenerator
+from harness.cpp.text import read_source
 from harness.errors import BadInput
 from harness.limits import MAX_VARIANTS
 
@@ -58,13 +60,14 @@ class Algorithm:
 
     def __init__(
         self,
-        function: Callable[..., Any],
+        function: Any,
         size: Size | None = None,
         output_size: Size | None = None,
         time_size: Size | None = None,
         cache: int | None = None,
     ) -> None:
         self.function = function
+        """Or a Generator class, or a `CppGenerator`."""
         self.size = size
         self.output_size = output_size
         self.time_size = time_size
@@ -73,6 +76,10 @@ class Algorithm:
         """In place of the function, the `PortablePipeline` of one that came already built."""
         self.variants: list[Variant] = []
         self.schedules: dict[str, Callable[..., Any]] = {}
+        if isinstance(function, CppGenerator):
+            self.name = function.name
+            self.code = Code(function.doc, read_source(function.path), str(function.path), 1)
+            return
         # A Generator with no name of its own is registered under its module's and its class's.
         name: str = getattr(function, "_halide_registered_name", function.__name__)
         self.name = (
@@ -83,6 +90,10 @@ class Algorithm:
         # `@hl.generator` returns an empty subclass of the class that the user wrote.
         written = function.__bases__[0] if isinstance(function, type) else function
         self.code = Code.of(written)
+
+    @property
+    def is_generator(self) -> bool:
+        return isinstance(self.function, type | CppGenerator)
 
     @staticmethod
     def of_built(name: str, packed: object) -> Algorithm:
@@ -158,7 +169,7 @@ def _spell(value: Any) -> str:
 
 
 def pipeline(
-    function: Callable[..., Any] | None = None,
+    function: Callable[..., Any] | CppGenerator | None = None,
     /,
     *,
     size: Size | None = None,
@@ -166,7 +177,7 @@ def pipeline(
     time_size: Size | None = None,
     cache: int | None = None,
 ) -> Any:
-    """Declare a function that returns Halide Funcs, or a Generator class, as a pipeline.
+    """Declare a function that returns Halide Funcs, or a Generator, as a pipeline.
 
     `size` is the size to trace at, which the function may take as its arguments. `output_size`
     is the output's, where that differs, as for a histogram. `time_size` is what `compare` times.
@@ -174,9 +185,9 @@ def pipeline(
     in bytes: a small picture needs a small one to show what a real image does to a real cache.
     """
 
-    def declare(function: Callable[..., Any]) -> Algorithm:
+    def declare(function: Callable[..., Any] | CppGenerator) -> Algorithm:
         return Algorithm(function, size, output_size, time_size, cache)
 
-    if function is not None and not callable(function):
+    if function is not None and not (callable(function) or isinstance(function, CppGenerator)):
         raise BadInput(f"Give the size by name: @harness.pipeline(size={function!r}).")
     return declare(function) if function else declare

@@ -7,16 +7,21 @@ import re
 from collections.abc import Iterable
 
 _SCHEDULING = re.compile(
-    r"\.(compute_\w+|store_\w+|split|tile|fuse|reorder\w*|vectorize|unroll|parallel|bound\w*|"
-    r"rfactor|atomic|async_|prefetch|fold_storage|hoist_\w+|align_\w+|specialize|memoize|gpu\w*)\("
+    r"(\.|->)(compute_\w+|store_\w+|split|tile|fuse|reorder\w*|vectorize|unroll|parallel|bound\w*|"
+    r"rfactor|atomic|async_|prefetch|fold_storage|hoist_\w+|align_\w+|specialize|memoize|gpu\w*|"
+    r"hexagon|ring_buffer|\w*partition\w*)\("
 )
+
+
+def is_scheduling(code: str) -> bool:
+    return bool(_SCHEDULING.search(re.sub(r"([\"']).*?\1", "", code)))
 
 
 def scheduling_statements(lines: Iterable[str]) -> str:
     """The statements with a scheduling directive in them, from code that also does other things."""
     statements, depth = [], 0
     for text in (each.partition("#")[0].rstrip() for each in lines):
-        if text and (depth > 0 or _SCHEDULING.search(re.sub(r"([\"']).*?\1", "", text))):
+        if text and (depth > 0 or is_scheduling(text)):
             continued = depth or text.lstrip().startswith(".")
             statements.append("    " * bool(continued) + text.strip())
             depth = max(depth + text.count("(") - text.count(")"), 0)

@@ -5,11 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.cpp import declaring
 from harness.errors import BadInput, unknown_name
 from harness.spec.declare import Code, Variant
 
 AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019", "Li2018")
 AUTO_PREFIX = "auto:"
+SUFFIXES = (".py", *declaring.SUFFIXES, ".hlpipe")
+"""Of the files that hold pipelines."""
 
 
 @dataclass(frozen=True)
@@ -84,18 +87,22 @@ def gallery_names() -> list[str]:
 
 def names_pipeline(text: str) -> bool:
     """Whether an argument has the form of a pipeline, as opposed to a trace file."""
-    return text in gallery_names() or text.endswith(".py") or ".py:" in text
+    return (
+        text in gallery_names() or text.endswith(SUFFIXES) or any(f"{s}:" in text for s in SUFFIXES)
+    )
 
 
 def find_origin(text: str) -> Origin:
-    """Read `blur`, `my.py` or `my.py:blur`."""
+    """Read `blur`, `my.py` or `my.py:blur`, or the same with another kind of file."""
     if text in gallery_names():
         return Origin(gallery_folder() / f"{text}.py")
     if not names_pipeline(text):
         if Path(text).exists():
-            raise BadInput(f"{text} is not a pipeline: give a gallery name or a .py file.")
+            raise BadInput(
+                f"{text} is not a pipeline: give a gallery name, or a .py, .cpp or .hlpipe file."
+            )
         raise unknown_name("gallery pipeline", text, gallery_names())
-    file, name = (text, "") if text.endswith(".py") else text.rsplit(":", 1)
+    file, name = (text, "") if text.endswith(SUFFIXES) else text.rsplit(":", 1)
     path = Path(file).expanduser()
     if not path.is_file():
         raise BadInput(f"There is no file {file}.")

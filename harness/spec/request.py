@@ -18,6 +18,8 @@ class Request:
     params: dict[str, Any] = field(default_factory=dict)
     inputs: dict[str, Any] = field(default_factory=dict, repr=False)
     """Arrays by the name of their input. The name "" stands for the first input."""
+    target: str | None = None
+    """What the schedule is written for. By default $HL_JIT_TARGET, or else the host."""
     encoding: Encoding = "binary"
     portable: bool = False
     """Compile for 128-bit vectors and strict floats, so that every machine gives the same."""

@@ -54,6 +54,7 @@ class PortablePipeline:
     """Those that the caller supplied, as they were before the run."""
     caption: str = ""
     source: str = ""
+    remarks: list[str] = field(default_factory=list)
 
 
 def pack(

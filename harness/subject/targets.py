@@ -2,9 +2,54 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import halide as hl
 
+from harness.errors import BadInput
+
 _GPU_FEATURES = ("cuda", "opencl", "cl_", "metal", "vulkan", "vk_", "webgpu", "d3d12")
+_INSTRUCTION_SETS = (
+    *("sse", "avx", "f16c", "fma", "arm", "no_neon", "sve", "hvx", "hexagon", "vsx", "power_arch"),
+    *("rvv", "wasm", "vector_bits", "tune_", "soft_float", "simulator"),
+)
+# Tracing is ours to turn on, and the others would keep the JIT from running the pipeline.
+_NOT_FOR_THE_JIT = ("trace_", "no_runtime", "no_bounds_query")
+
+
+class Targets(NamedTuple):
+    written_for: hl.Target
+    """What a Generator and an autoscheduler are told."""
+    compiled_for: hl.Target
+    """What runs on this machine."""
+    foreign: bool
+    """This machine is not one of those that it was written for, so its times mean nothing."""
+
+
+def choose(named: str | None, host: hl.Target) -> Targets:
+    """`host` is what the word "host" stands for, and what a foreign schedule runs on."""
+    text = named or "host"
+    if not hl.Target.validate_target_string(text):
+        raise BadInput(
+            f"'{text}' is not a Halide target. Some that are: host, host-cuda, "
+            "x86-64-linux-avx2, arm-64-android, hexagon-32-qurt-hvx."
+        )
+    first, *rest = text.split("-")
+    given = hl.Target("-".join([host.to_string(), *rest]) if first == "host" else text)
+    if given.arch == hl.TargetArch.ArchUnknown:  # Features alone, as in "cuda".
+        given = hl.Target(f"{host.to_string()}-{text}")
+    written_for = _without(given, _NOT_FOR_THE_JIT)
+    # Tracing fails to compile for a GPU target, even where the schedule is the CPU's.
+    words, ours = _words(_without(written_for, _GPU_FEATURES)), _words(host)
+    lacking = [
+        word for word in words[3:] if word.startswith(_INSTRUCTION_SETS) and word not in ours
+    ]
+    foreign = words[:3] != ours[:3] or bool(lacking)
+    if foreign:
+        words = [*ours, *(word for word in words[3:] if not word.startswith(_INSTRUCTION_SETS))]
+    elif host.has_feature(hl.TargetFeature.StrictFloat):
+        words.append("strict_float")
+    return Targets(written_for, hl.Target("-".join(words)), foreign)
 
 
 def portable() -> hl.Target:
@@ -18,15 +63,10 @@ def with_tracing(target: hl.Target) -> hl.Target:
     return hl.Target(f"{target.to_string()}-trace_all")
 
 
-def without_tracing(target: hl.Target) -> hl.Target:
-    return _without(target, ("trace_",))
-
-
-def without_gpu(target: hl.Target) -> hl.Target:
-    """Tracing fails to compile for a GPU target, even where the schedule is the CPU's."""
-    return _without(target, _GPU_FEATURES)
+def _words(target: hl.Target) -> list[str]:
+    return str(target.to_string()).split("-")
 
 
 def _without(target: hl.Target, prefixes: tuple[str, ...]) -> hl.Target:
-    words = target.to_string().split("-")
-    return hl.Target("-".join(word for word in words if not word.startswith(prefixes)))
+    arch, *rest = _words(target)
+    return hl.Target("-".join([arch, *(word for word in rest if not word.startswith(prefixes))]))

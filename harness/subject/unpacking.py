@@ -26,17 +26,20 @@ def pack_as_it_stands(given: object) -> Algorithm:
     return Algorithm.of_built(name, pack(given, encode(blank_pipeline())))
 
 
-def unpack(packed: PortablePipeline) -> hl.Pipeline:
+def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
+    """The pipeline, and those of its scalars that have no value."""
     carrier = decode(packed.expressions) if packed.expressions else blank_pipeline()
     stored = [requirement.condition.a for requirement in carrier.requirements]
     written = decode(packed.pipeline)
     parameters = hl.deserialize_parameters(encode(carrier))
     parameters |= hl.deserialize_parameters(packed.pipeline)
+    # Only through an hl.Param can Python set a value.
+    unset = {n: hl.Param(p.type(), n) for n, p in parameters.items() if not p.is_buffer()}
+    parameters |= {name: scalar.parameter() for name, scalar in unset.items()}
     for (name, what, _), expression in zip(packed.facts, stored, strict=True):
         if what == VALUE:
-            value_type = parameters[name].type()
-            value = bool(expression.value) if value_type.is_bool() else expression.value
-            parameters[name] = hl.Param(value_type, name, value).parameter()
+            is_bool = parameters[name].type().is_bool()
+            unset.pop(name).set(bool(expression.value) if is_bool else expression.value)
 
     loadable = with_prefetched_inputs_inside(without_own_tracing(written))
     inside = {each.name for each in loadable.parameters}
@@ -52,4 +55,4 @@ def unpack(packed: PortablePipeline) -> hl.Pipeline:
         parameters[name].set_host_alignment(alignment)
     for name, buffer in packed.inputs.items():
         parameters[name].set_buffer(unpack_buffer(buffer))
-    return pipeline
+    return pipeline, unset

@@ -14,12 +14,13 @@ from harness.subject.rewrites.restoring import with_funcs_restored
 from harness.subject.subject import Subject
 from harness.workers.binding import input_shape, output_shape
 from harness.workers.building import Built
+from harness.workers.hosting import refuse_gpu_schedule
 
 # Fixed, so that the schedule is the same on every machine. It matches the simulated workers.
 _CORES = "4"
 
 
-def autoschedule(built: Built, target: hl.Target) -> None:
+def autoschedule(built: Built) -> None:
     """Estimates are set to the real sizes: with larger ones it computes far more than asked."""
     name, built.autoscheduler = built.autoscheduler, ""
     if not name:
@@ -47,10 +48,13 @@ def autoschedule(built: Built, target: hl.Target) -> None:
             )
 
     params = hl.AutoschedulerParams(name, {"parallelism": _CORES})
-    built.source = _schedule_calls(pipeline.apply_autoscheduler(target, params).schedule_source)
+    built.source = _schedule_calls(
+        pipeline.apply_autoscheduler(built.target, params).schedule_source
+    )
     built.caption = automatic_variant(name).code.summary
     built.subject = Subject.of(pipeline)
     built.subject.pipeline = with_funcs_restored(built.subject.pipeline, written.pipeline)
+    refuse_gpu_schedule(built.subject)
 
 
 def _schedule_calls(source: str) -> str:

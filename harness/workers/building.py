@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,23 +12,25 @@ from typing import Any
 import halide as hl
 
 from harness import wording
+from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, PipelineFailed, unknown_name
 from harness.spec.declare import Algorithm, Size, Variant
 from harness.spec.excerpts import function_body, scheduling_statements
 from harness.spec.images import SUPPLY, Supply
-from harness.spec.loading import default_params
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
 from harness.spec.request import Request
-from harness.subject.expressions import number_of
 from harness.subject.nodes import definitions
 from harness.subject.portable import PackedBuffer
 from harness.subject.subject import Subject
 from harness.subject.unpacking import unpack
 from harness.trace.names import plain_names
+from harness.workers.generating import Defined, generate
 from harness.workers.lifetimes import on_creation
+from harness.workers.loading import default_params
+from harness.workers.scalars import set_scalar, set_stand_ins
 
-_SCHEDULABLE = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var)
+_NAMED = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var, list, tuple, dict)
 _FUNCTION_EXTENT, _GENERATOR_EXTENT = 16, 32
 
 
@@ -45,6 +46,8 @@ class Built:
     caption: str
     source: str
     """The schedule, as the picture shows it."""
+    target: hl.Target
+    """What the schedule is written for."""
     given_outputs: list[PackedBuffer] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
     """The user's, by name."""
@@ -75,13 +78,7 @@ def build(
             f"Pick a variant, as in -s {variant.name}."
         )
     asked |= request.params
-    defaults = default_params(algorithm)
-    is_generator = isinstance(algorithm.function, type)
-    given = {name: read_param(name, each, defaults.get(name)) for name, each in asked.items()}
-    # A Generator also takes `input.type` and `input.dim`, and checks those itself.
-    others = [name for name in given if name not in defaults and not (is_generator and "." in name)]
-    scalar_values = {name: given.pop(name) for name in others}
-    params = defaults | given
+    is_generator = algorithm.is_generator
 
     supply = Supply(request.inputs, request.limits.points)
     SUPPLY.set(supply)
@@ -89,20 +86,30 @@ def build(
     on_creation(hl.ImageParam, lambda image, *_: images.append(image))
     scalars: dict[str, hl.Param] = {}
     on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
+    automatic = variant.name.startswith(AUTO_PREFIX)
+    autoscheduler = variant.name.removeprefix(AUTO_PREFIX) if automatic else ""
+    if is_generator:
+        defined = generate(algorithm, asked, target, autoscheduler)
+    elif algorithm.packed:
+        pipeline, unset = unpack(algorithm.packed)
+        defined = Defined(pipeline, algorithm.packed.source, scalars=unset)
+    else:
+        defaults = default_params(algorithm)
+        params = {n: read_param(n, asked[n], v) if n in asked else v for n, v in defaults.items()}
+        size = size or _evaluate(algorithm.size, params)
+        supply.check_size("The size", size or ())
+        defined = _call(algorithm, size, params)
+    pipeline, params = defined.pipeline, defined.params | _read(asked, defined)
     size = size or _evaluate(algorithm.size, params)
     size_is_named = size is not None
-    remarks: list[str] = []
-    if is_generator:
-        pipeline, named = _generate(algorithm, variant, given, target, remarks)
-    elif algorithm.packed:
-        pipeline, named = unpack(algorithm.packed), {}
-    else:
-        supply.check_size("The size", size or ())
-        pipeline, named = _call(algorithm, size, params)
-    for name, value in scalar_values.items():
+    named = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
+    scalars |= defined.scalars
+    for name in (name for name in asked if name not in defined.params):
         if name not in scalars:
-            raise unknown_name(f"parameter of {algorithm.name} named", name, defaults | scalars)
-        _set_scalar(name, scalars[name], value)
+            known = defined.params | scalars
+            raise unknown_name(f"parameter of {algorithm.name} named", name, known)
+        set_scalar(name, scalars[name], asked[name])
+    remarks = set_stand_ins({n: each for n, each in defined.scalars.items() if n not in asked})
     dimensions = max(output.dimensions() for output in pipeline.outputs())
     if size is None:
         size = _default_size(dimensions, _GENERATOR_EXTENT if is_generator else _FUNCTION_EXTENT)
@@ -131,15 +138,22 @@ def build(
         _apply(schedule, variant, named)
     subject = Subject.of(pipeline)
     caption = variant.code.summary if schedule or is_generator else _default_caption(subject)
-    built = Built(subject, size, output_size, supply, remarks, caption, _source(algorithm, variant))
+    # Of a C++ Generator, the source is just the branch that the variant's parameters chose.
+    shown = isinstance(algorithm.function, CppGenerator) or not variant.code.source
+    source = _source(variant, defined.source if shown else "")
+    built = Built(subject, size, output_size, supply, remarks, caption, source, target)
     built.variables, built.time_size = variables, _evaluate(algorithm.time_size, params)
     built.size_is_named, built.takes_size = size_is_named, _size_arguments(algorithm) != 0
-    if variant.name.startswith(AUTO_PREFIX):
-        built.autoscheduler = variant.name.removeprefix(AUTO_PREFIX)
+    built.autoscheduler = autoscheduler
     if packed := algorithm.packed:
-        built.caption, built.source = packed.caption or caption, packed.source
-        built.given_outputs = packed.outputs
+        built.caption, built.given_outputs = packed.caption or caption, packed.outputs
+        built.remarks += packed.remarks
     return built
+
+
+def _read(asked: dict[str, Any], defined: Defined) -> dict[str, Any]:
+    """The values given to a Generator's scalar inputs, which a size may depend on."""
+    return {n: read_param(n, asked[n], None) if n in asked else None for n in defined.scalars}
 
 
 def all_funcs(pipeline: hl.Pipeline) -> list[hl.Func]:
@@ -165,7 +179,7 @@ def _default_caption(subject: Subject) -> str:
 
 def _size_arguments(algorithm: Algorithm) -> int | None:
     """How many sizes the pipeline function takes, or None for any number."""
-    if isinstance(algorithm.function, type):
+    if algorithm.is_generator:
         return 0
     kinds = [each.kind for each in inspect.signature(algorithm.function).parameters.values()]
     if inspect.Parameter.VAR_POSITIONAL in kinds:
@@ -187,9 +201,7 @@ def _default_size(dimensions: int, extent: int) -> tuple[int, ...]:
     return (extent, extent, 3, *[2] * dimensions)[:dimensions]
 
 
-def _call(
-    algorithm: Algorithm, size: tuple[int, ...] | None, params: dict[str, Any]
-) -> tuple[hl.Pipeline, dict[str, Any]]:
+def _call(algorithm: Algorithm, size: tuple[int, ...] | None, params: dict[str, Any]) -> Defined:
     count = _size_arguments(algorithm)
     if size is None:
         size = _default_size(2 if count is None else count, _FUNCTION_EXTENT)
@@ -210,11 +222,8 @@ def _call(
         raise PipelineFailed(
             f"{algorithm.name} must return a defined Func or a tuple of them, not {returned!r}."
         )
-    return pipeline, {
-        name: each
-        for name, each in variables.items()
-        if isinstance(each, (*_SCHEDULABLE, list, tuple, dict))
-    }
+    source = scheduling_statements(algorithm.code.source.splitlines())
+    return Defined(pipeline, source, params, variables=variables)
 
 
 def _call_keeping_locals(
@@ -235,55 +244,6 @@ def _call_keeping_locals(
         sys.setprofile(None)
 
 
-def _generate(
-    algorithm: Algorithm,
-    variant: Variant,
-    given: dict[str, Any],
-    target: hl.Target,
-    remarks: list[str],
-) -> tuple[hl.Pipeline, dict[str, Any]]:
-    scalars = {
-        name
-        for name, member in inspect.getmembers(algorithm.function)
-        if isinstance(member, hl.InputScalar)
-    }
-    automatic = (
-        variant.name.removeprefix(AUTO_PREFIX) if variant.name.startswith(AUTO_PREFIX) else ""
-    )
-    with hl.GeneratorContext(target, hl.AutoschedulerParams(automatic)):
-        generator = algorithm.function(
-            generator_params={name: each for name, each in given.items() if name not in scalars}
-        )
-        pipeline = generator._build_pipeline()
-    for name in sorted(scalars):
-        scalar = getattr(generator, name)
-        value = given[name] if name in given else _stand_in(scalar.parameter())
-        if name not in given:
-            remarks.append(f"The input {name} is {value}. Set it with --param {name}=VALUE.")
-        _set_scalar(name, scalar, value)
-    return pipeline, {
-        name: each for name, each in vars(generator).items() if isinstance(each, _SCHEDULABLE)
-    }
-
-
-def _set_scalar(name: str, scalar: hl.Param, value: object) -> None:
-    try:
-        scalar.set(value)
-    except (TypeError, hl.HalideError) as error:
-        raise BadInput(f"The input {name} takes {scalar.type()} values, not {value!r}.") from error
-
-
-def _stand_in(parameter: Any) -> int | float:
-    """A scalar input's estimate, or else the value in its range that is nearest to 1."""
-
-    estimate, low, high = (
-        number_of(each()) for each in (parameter.estimate, parameter.min_value, parameter.max_value)
-    )
-    value = estimate if estimate is not None else 1
-    value = min(max(value, -math.inf if low is None else low), math.inf if high is None else high)
-    return float(f"{value:.7g}") if parameter.type().is_float() else int(value)
-
-
 def _apply(schedule: Callable[..., Any], variant: Variant, named: dict[str, Any]) -> None:
     arguments = {}
     for name, parameter in inspect.signature(schedule).parameters.items():
@@ -301,11 +261,8 @@ def _apply(schedule: Callable[..., Any], variant: Variant, named: dict[str, Any]
     schedule(**arguments)
 
 
-def _source(algorithm: Algorithm, variant: Variant) -> str:
+def _source(variant: Variant, own_schedule: str) -> str:
     """The schedule's statements, after the values of its parameters."""
-    if variant.code.source or isinstance(algorithm.function, type):
-        body = function_body(variant.code.source or algorithm.code.source)
-    else:
-        body = scheduling_statements(algorithm.code.source.splitlines())
+    body = "\n".join(filter(None, [own_schedule, function_body(variant.code.source)]))
     values = [f"{'' if body else '# '}{name} = {each!r}" for name, each in variant.params.items()]
     return "\n".join(filter(None, [*values, body]))

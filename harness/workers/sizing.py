@@ -133,7 +133,7 @@ def least_size(built: Built) -> Size:
 
 def _within(budget: int, built: Built, build: Build, target: hl.Target) -> Built:
     """Halve the outer dimensions first. Rows keep their length, and so their effect on a cache."""
-    autoschedule(built, target)
+    autoschedule(built)
     built.full_size = full = built.size
     least, periods = least_size(built), _periods(built)
     while (values := _values(built, target)) > budget:
@@ -149,7 +149,7 @@ def _within(budget: int, built: Built, build: Build, target: hl.Target) -> Built
             break
         built = _shrunk(build(tuple(size)))
         built.full_size = full
-        autoschedule(built, target)
+        autoschedule(built)
     return built
 
 

@@ -20,7 +20,6 @@ import halide as hl
 from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
 from harness.limits import PHASE_SECONDS
 from harness.spec.declare import Code
-from harness.spec.loading import list_pipelines, load_algorithms, variants_of
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
 from harness.subject import targets
 from harness.subject.nodes import blank_pipeline
@@ -31,17 +30,15 @@ from harness.workers.autoscheduling import autoschedule
 from harness.workers.binding import bind_buffers, float_reductions, float_types, output_arrays
 from harness.workers.building import Built, build
 from harness.workers.dependencies import FilesRead
+from harness.workers.hosting import bring_to_the_host
 from harness.workers.jobs import Job, Outcome, Surroundings
 from harness.workers.lifetimes import keep_arrays_alive
+from harness.workers.loading import list_pipelines, load_algorithms, variants_of
 from harness.workers.tracing import trace
 
 _TIMING_SECONDS, _FEWEST_TIMINGS, _MOST_TIMINGS = 0.3, 7, 201
 _PURPOSES: dict[str, sizing.Purpose] = {"time": "real", "counted_size": "counted"}
 _OUT_OF_BOUNDS = re.compile(r"is accessed at|constraints on|do not cover")
-_GPU_MESSAGE = (
-    "Halide cannot trace a GPU schedule. To see its order of work, write the same tiling for the "
-    "CPU: tile() for gpu_tile(), parallel() over the blocks and vectorize() over the threads."
-)
 
 
 @cache
@@ -114,7 +111,7 @@ class _Worker:
         if job.task != "list":
             warm_up(portable=job.request.portable)
         self._enter("building")
-        target = self._prepare_halide()
+        written_for, target, foreign = self._prepare_halide()
         sys.argv = [str(job.origin.path or "")]
         if job.task == "list":
             self.outcome.listings = list_pipelines(job.origin)
@@ -130,7 +127,8 @@ class _Worker:
         def build_at(size: tuple[int, ...] | None) -> Built:
             os.ftruncate(2, printed)  # Keep only what the last build prints.
             self._enter("building")
-            built = build(algorithm, variant, job.request, target, size)
+            built = build(algorithm, variant, job.request, written_for, size)
+            bring_to_the_host(built, foreign)
             self._enter("compiling")
             return built
 
@@ -143,9 +141,7 @@ class _Worker:
         self.outcome.least_size = sizing.least_size(built)
         if job.task.endswith("_size"):
             return
-        autoschedule(built, target)
-        if any(func.has_loop("gpu") for func in built.subject.funcs):
-            raise PipelineFailed(_GPU_MESSAGE)
+        autoschedule(built)
         if job.task == "trace":
             if job.request.encoding == "binary":
                 pipe = Path(f"/dev/fd/{self._descriptor}")
@@ -160,20 +156,27 @@ class _Worker:
                 lambda: self._enter("running"),
             )
         if job.task != "trace" or job.keep_outputs:
-            self._realize(built, target)
+            self._realize(built, target, timed=job.task == "time" and not foreign)
 
-    def _prepare_halide(self) -> hl.Target:
+    def _prepare_halide(self) -> targets.Targets:
         keep_arrays_alive()
         os.environ.pop("HL_TRACE_FILE", None)
-        if self._job.request.portable:
-            portable = targets.portable().to_string()
-            os.environ["HL_JIT_TARGET"] = os.environ["HL_TARGET"] = portable
-            hl.get_host_target = lambda: hl.Target(portable)
-        target = targets.without_gpu(targets.without_tracing(hl.get_jit_target_from_environment()))
-        strict = self._job.request.strict
-        return target.with_feature(hl.TargetFeature.StrictFloat) if strict else target
+        request, host = self._job.request, hl.get_host_target()
+        named = request.target or os.environ.get("HL_JIT_TARGET")
+        if request.portable:
+            host, named = targets.portable(), request.target
+            hl.get_host_target = lambda: hl.Target(host.to_string())
+        chosen = targets.choose(named, host)
+        if named or request.portable:
+            # A pipeline function asks Halide for its target, and may also run Funcs of its own.
+            written_for = os.environ["HL_TARGET"] = chosen.written_for.to_string()
+            hl.get_jit_target_from_environment = lambda: hl.Target(written_for)
+            os.environ["HL_JIT_TARGET"] = chosen.compiled_for.to_string()
+        if request.strict:
+            chosen.compiled_for.set_feature(hl.TargetFeature.StrictFloat)
+        return chosen
 
-    def _realize(self, built: Built, target: hl.Target) -> None:
+    def _realize(self, built: Built, target: hl.Target, timed: bool) -> None:
         self._enter("compiling")
         pipeline = built.subject.untraced
         outputs = bind_buffers(built, pipeline, target)
@@ -183,7 +186,7 @@ class _Worker:
         self.outcome.outputs = output_arrays(built, outputs)
         self.outcome.float_types = float_types(built.subject)
         self.outcome.float_reductions = float_reductions(built.subject, outputs)
-        if self._job.task != "time":
+        if not timed:
             return
         seconds = self.outcome.seconds
         while len(seconds) < (_MOST_TIMINGS if sum(seconds) < _TIMING_SECONDS else _FEWEST_TIMINGS):

@@ -13,15 +13,23 @@ from types import ModuleType
 
 import halide as hl
 
+from harness.cpp import bridge, declaring
+from harness.cpp.declaring import CppGenerator
+from harness.cpp.text import read_source
 from harness.errors import BadInput, unknown_name
 from harness.spec.declare import Algorithm, Code, Variant
 from harness.spec.origin import Origin, PipelineInfo
+from harness.subject.hlpipe import read_hlpipe
 
 
 def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
     """The pipelines that an origin names, and their module's docstring."""
     if origin.path is None:
         return [pickle.loads(origin.pickled or b"")], ""
+    if origin.path.suffix in declaring.SUFFIXES:
+        return _cpp_generators(origin.path, origin.name), ""
+    if origin.path.suffix == ".hlpipe":
+        return [read_hlpipe(origin.path)], ""
     module = _import_file(origin.path)
     found: dict[str, Algorithm] = {}
     aliases: dict[str, str] = {}
@@ -45,8 +53,26 @@ def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
             + shlex.quote(origin.path.name)
         )
     # Pipelines that the file imports for its own use are not its own.
-    defined_here = [each for each in found.values() if each.code.file == str(origin.path)]
+    defined_here = [
+        each
+        for each in found.values()
+        if each.code.file == str(origin.path) or isinstance(each.function, CppGenerator)
+    ]
     return defined_here or list(found.values()), module.__doc__ or ""
+
+
+def _cpp_generators(path: Path, name: str | None) -> list[Algorithm]:
+    names = bridge.generator_names(path)
+    if not names:
+        raise BadInput(
+            f"{path} has no HALIDE_REGISTER_GENERATOR. A program that uses Halide's JIT can write "
+            'its pipeline to a file for halide-viz: serialize_pipeline(pipeline, "my.hlpipe");'
+        )
+    if name and name not in names:
+        raise unknown_name(f"Generator in {path.name} named", name, names)
+    # Those of the further sources in $CXXFLAGS are not its own.
+    own = [each for each in declaring.registered_classes(read_source(path)) if each in names]
+    return [Algorithm(CppGenerator(path, each)) for each in ([name] if name else own or names)]
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -71,13 +97,16 @@ def _import_file(path: Path) -> ModuleType:
 def variants_of(algorithm: Algorithm) -> list[Variant]:
     if algorithm.variants:
         return algorithm.variants
-    if isinstance(algorithm.function, type):
+    if algorithm.is_generator:
         return [Variant("default", "default", Code(algorithm.code.doc))]
     return [Variant("default", "default", Code("Whatever the pipeline itself schedules."))]
 
 
 def default_params(algorithm: Algorithm) -> dict[str, object]:
     """A function's keyword-only parameters, or a Generator's GeneratorParams and scalar inputs."""
+    if isinstance(algorithm.function, CppGenerator):
+        instance = bridge.Instance(algorithm.function, hl.get_host_target())
+        return {**instance.params, **dict.fromkeys(instance.scalar_names())}
     if isinstance(algorithm.function, type):
         members = inspect.getmembers(algorithm.function)
         return {

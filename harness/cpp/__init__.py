@@ -1,0 +1,1 @@
+"""C++ Generators: finding them in a file, compiling it, and running them in a worker."""

@@ -1,0 +1,44 @@
+"""Reads a file that Halide's `serialize_pipeline` wrote."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import halide as hl
+
+from harness.errors import BadInput
+from harness.spec.declare import Algorithm
+from harness.subject.nodes import blank_pipeline
+from harness.subject.portable import PortablePipeline
+from harness.subject.serialized import decode, encode
+from harness.subject.subject import Subject
+from harness.subject.unpacking import unpack
+
+_REMARK = (
+    "A .hlpipe file does not keep its inputs' strides, bounds or alignment, so they are planar "
+    "and unconstrained here."
+)
+
+
+def read_hlpipe(path: Path) -> Algorithm:
+    """Halide does not verify the bytes, and may crash on them. Only a worker calls this."""
+    data = path.read_bytes()
+    if data[4:8] != b"HLDE":
+        raise BadInput(f"{path.name} is not a pipeline that Halide's serialize_pipeline wrote.")
+    ours = decode(hl.serialize_pipeline(hl.deserialize_pipeline(encode(blank_pipeline()))))
+    try:
+        written = decode(data)
+        # The format's own version is the same in releases whose formats differ.
+        if written.halide_version.split(".")[0] != ours.halide_version.split(".")[0]:
+            raise BadInput(
+                f"{path.name} is from Halide {written.halide_version or 'of an unknown version'}, "
+                f"and only Halide {ours.halide_version} is installed. Write it again with that."
+            )
+        subject = Subject.of(unpack(PortablePipeline(data))[0])
+    except BadInput:
+        raise
+    except Exception as error:
+        reason = f" {error}".rstrip() if isinstance(error, hl.HalideError) else ""
+        raise BadInput(f"{path.name} is damaged, and cannot be read.{reason}") from error
+    has_inputs = any(each.is_buffer() for each in subject.inputs.values())
+    return Algorithm.of_built(path.stem, PortablePipeline(data, remarks=[_REMARK] * has_inputs))
