@@ -48,7 +48,7 @@ def test_params_and_inputs_are_made_for_a_generator(viz, pipeline_file):
 
 
 def test_a_given_input_and_scalar_reach_the_generator(pipeline_file):
-    picture = np.full((4, 8, 3), 10, np.uint8)
+    picture = np.full((3, 4, 8), 10, np.uint8)
     run = harness.run(
         f"{pipeline_file(GENERATOR)}:brighten",
         size=(8, 4),
