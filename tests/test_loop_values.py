@@ -52,6 +52,14 @@ def test_a_producer_shows_the_loops_of_its_consumer_around_its_own():
     assert shown(schedule) == expected
 
 
+def test_a_sliding_loop_is_unknown_while_it_may_be_filling_its_window():
+    def schedule(f, g):
+        f.store_root().compute_at(g, y)
+
+    first, second = [(at,) for at in range(5)], [(1, at) for at in range(5)]
+    assert shown(schedule)[:15] == [*first, *((0, at) for at in range(5)), *second]
+
+
 def test_fused_and_vectorized_loops():
     def schedule(f, g):
         g.split(x, xo, xi, 2).vectorize(xi).fuse(xo, y, yo)

@@ -83,12 +83,12 @@ class Backdrop:
         if ranking.others:
             rest = max(1 - sum(share for _, share in rows), 1e-9)
             rows.append((wording.plural(ranking.others, "other Func"), rest))
-        longest, most = right - left - 3 * size, max((share for _, share in rows), default=1)
+        longest, most = right - left - 3 * size, rows[0][1] if rows else 1
         for at, (name, share) in enumerate(rows):
             top, named = box.y + round((at + 1.25) * line), at < len(ranking.shares)
             bar = Rect(left - 4, top, max(round((longest + 8) * share / most), 2), line - 3)
-            colour = theme.store if named else theme.line
-            draw.fill(image, bar, mix(theme.card, colour, 0.45 if at == 0 else 0.22))
+            if named:
+                draw.fill(image, bar, mix(theme.card, theme.store, 0.45 if at == 0 else 0.22))
             y, ink = top + round(0.64 * line), theme.text if named else theme.muted
             text(image, name, (left, y), size, ink, mono=True, bold=at == 0, room=longest)
             ink = self._inks["work" if named else "muted"]

@@ -57,6 +57,10 @@ class CardPainter:
         first = max(min(first, len(self._lines) - self._rows), 0)
         shown = self._lines[first : first + self._rows]
         indent = min(len(line.text) - len(line.text.lstrip()) for line in shown)
+        # A deep nest that is too wide is indented by one space a level.
+        narrow = not card.block.wraps and any(
+            len(each.text) - indent > self._columns for each in shown
+        )
         title = card.block.title.capitalize()
         if len(shown) < len(self._lines):
             title += f", lines {first + 1}–{first + len(shown)} of {len(self._lines)}"
@@ -69,6 +73,7 @@ class CardPainter:
                 draw.fill(image, Rect(0, top, card.box.width, height), theme.marked)
                 draw.fill(image, Rect(0, top, max(size // 4, 2), height), theme.store)
             text = line.text[indent:]
+            text = text[(len(text) - len(text.lstrip())) // 2 * narrow :]
             text = text if len(text) <= self._columns else self._squeeze(text)
             x = self._margin
             for index, piece in enumerate(_QUIET.split(text)):

@@ -67,7 +67,7 @@ class FramePainter:
             self._draw_legend("summary")
             self._draw_regions(self._scene.paths.regions, self._theme.muted, 1)
             self._draw_strokes()
-            self._draw_regions(self._scene.held, self._theme.held, 3)
+            self._draw_regions(self._scene.held, self._theme.held, self._thickness + 1)
         for text, at, size, ink in numbers:
             self._pen.text(image, text, at, size, ink, align="centre")
         outlines = self._scene.outlines

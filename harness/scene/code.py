@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from harness import wording
 from harness.trace.model import Trace, TracedFunc
 
-_LOOP = re.compile(r"\s*(?!consume |store )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:")
+_LOOP = re.compile(r"\s*(?!consume )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:")
 _LONG_SOURCE = 30  # Lines. A longer source is shown without its comments.
 
 Stage = tuple[int, int]
@@ -25,6 +25,8 @@ class NestLoop:
     name: str
     bounds: range | None
     func: str
+    sliding: bool
+    """A window may slide along it, and then Halide starts it early to fill the window."""
     stage: Stage | None = None
 
 
@@ -113,7 +115,7 @@ def loop_lines(trace: Trace) -> list[Line]:
         if func.role != "input" and not func.inlined:
             by_name.setdefault(func.halide_name.partition("$")[0], []).append(func)
     produced, defined = Counter[str](), Counter[str]()
-    around: dict[int, str | NestLoop] = {}  # By indent: a Func being produced, or a loop.
+    around: dict[int, str | NestLoop | None] = {}  # By indent: a Produce, a loop, or a `store`.
     lines: list[Line] = []
     for text in _split(re.sub(r"\.+(?= in \[|:$)", "", trace.code.loop_nest, flags=re.MULTILINE)):
         indent, line = len(text) - len(text.lstrip()), Line(text, frozenset())
@@ -122,9 +124,13 @@ def loop_lines(trace: Trace) -> list[Line]:
         if match := re.fullmatch(r"\s*produce (.+):", text):
             around[indent] = name = match[1]
             produced[name], defined[name] = produced[name] + 1, 0
+        elif text.lstrip().startswith("store "):
+            around[indent] = None
         elif (match := _LOOP.fullmatch(text)) and producing:
             bounds = range(int(match[2]), int(match[3]) + 1) if match[2] else None
-            around[indent] = NestLoop(len(lines), match[1], bounds, producing[-1])
+            around[indent] = NestLoop(
+                len(lines), match[1], bounds, producing[-1], None in around.values()
+            )
         elif (match := re.fullmatch(r"\s*(.+)\(\.\.\.\) = \.\.\.", text)) and match[1] in by_name:
             # Funcs that differ only in their `$N` print alike, and come in the same order.
             name, namesakes = match[1], by_name[match[1]]

@@ -93,10 +93,15 @@ class LoopRecorder:
             stored = self._trace.cells.coordinates(
                 cells[running[owner]].clip(0), func.dimensions or 0
             )
-            for stage in variables if iterations.predicts(last, variables[owner], stored) else ():
+            for stage in (
+                variables if iterations.predicts(last, variables[owner][0], stored) else ()
+            ):
                 for depth, loop in enumerate(self._around[stage]):
-                    if loop in iterations.shown:
-                        values[depth, running[stage]] = variables[stage][iterations.shown[loop]]
+                    if name := iterations.shown.get(loop):
+                        # A window is filled in extra iterations before the consumer's first.
+                        value, first = (each[name] for each in variables[stage])
+                        unknown = first & (loop.sliding and stage != owner)
+                        values[depth, running[stage]] = np.where(unknown, NO_VALUE, value)
         return values
 
 
@@ -143,9 +148,10 @@ class _Iterations:
         self._pure = {*self._order, *(split.old for split in self._splits)}
         self._pure |= {name for split in self._splits for name in (split.inner, split.outer)}
 
-    def at(self, samples: Array) -> dict[str, Array]:
-        """Each variable's values, for rows of a count and a box."""
+    def at(self, samples: Array) -> tuple[dict[str, Array], dict[str, Array]]:
+        """Each variable's values, for rows of a count and a box, and whether each is its first."""
         found = {name: np.full(len(samples), NO_VALUE) for name in (*self._order, *self._args)}
+        first = {name: np.zeros(len(samples), bool) for name in found}
         shapes, shape_of = np.unique(samples[:, 2::2], axis=0, return_inverse=True)
         for number, shape in enumerate(shapes.tolist()):
             chosen = np.flatnonzero(shape_of.ravel() == number)
@@ -154,11 +160,12 @@ class _Iterations:
             counts = samples[chosen, 0]
             flat = counts if isinstance(iterations, range) else iterations[counts]
             for name, value in self._variables(extents, flat)[0].items():
-                if name in self._args:
-                    value = value + samples[chosen, 1 + 2 * self._args.index(name)]
                 if name in found:
-                    found[name][chosen] = value + self._bounds.get(name, [0])[0]
-        return found
+                    start = self._bounds.get(name, [0])[0]
+                    if name in self._args:
+                        start = samples[chosen, 1 + 2 * self._args.index(name)]
+                    found[name][chosen], first[name][chosen] = start + value, value == 0
+        return found, first
 
     def predicts(self, last: Array, variables: dict[str, Array], stored: Array) -> bool:
         """Whether the last Produce had a store for each iteration, and all were where expected."""

@@ -94,9 +94,9 @@ def _linked(text: str, scene: Scene, panel: Panel, nonfinite: bool) -> Finding:
     changes = scene.changes
     inside = (changes["spot"] >= panel.spots.start) & (changes["spot"] < panel.spots.stop)
     stores = changes[inside & (changes["stores"] > 0)]
-    telling = stores["shade"] == INVALID_SHADE
-    if not nonfinite:
-        telling = (stores["pure"] > 0) & panel.grid.exact
+    telling = (stores["shade"] == INVALID_SHADE) & nonfinite
+    if not nonfinite and panel.grid.exact:
+        telling = stores["pure"] > 0
         firsts = np.unique(stores["spot"], return_index=True)[1]
         telling[firsts] &= stores["pure"][firsts] > 1
     if not len(stores):

@@ -1,6 +1,6 @@
 // The two lines under the stage: a cell's value and counts, and its lineage or the step's reads.
 
-const MOST_STORES_LISTED = 8, MOST_FUNCS_LISTED = 4, MOST_READS_LISTED = 4;
+const MOST_STORES_LISTED = 8, MOST_FUNCS_LISTED = 4, MOST_READS_LISTED = 4, MOST_FUNCS_READ = 3;
 
 class Readout {
   constructor(player) {
@@ -23,7 +23,7 @@ class Readout {
       const pointing = hovered && hovered.cell !== null, reads = pointing || this.player.transport.playing ? [] : describeReads(runView.run);
       const hint = runView.run.history.noSources ? "its value" : "its sources and its uses";
       const notices = EMBEDDED && byId("notices")?.textContent;
-      const words = reads.length ? reads : [notices || `Pick a cell to see ${hint}, or a name to see its neighbours.`];
+      const words = reads.length ? reads : [notices || `Pick a cell to see ${hint}${EMBEDDED ? "" : ", or a name to see its neighbours"}.`];
       if (words[0] !== byId("lineage").textContent) byId("lineage").replaceChildren(...words);
       return;
     }
@@ -113,9 +113,9 @@ function describeReads(run) {
     const names = found.flatMap(([panel, each]) => {
       const ordered = [...each].sort((first, second) => first - second);
       if (few || each.size === 1) return ordered.map((spot) => panel.nameOf(spot, true));
-      return `${plural(each.size, panel.exact ? "point" : "cell")} of ${panel.nameOfAll(ordered)}`;
+      return `${panel.exact ? `${spellCount(each.size)} of` : "in"} ${panel.nameOfAll(ordered)}`;
     });
-    const others = names.splice(MOST_FUNCS_LISTED).length;
+    const others = names.splice(few ? MOST_READS_LISTED : MOST_FUNCS_READ).length;
     names.push(...[others && plural(others, "more Func"), more].filter(Boolean));
     return names.length ? element("span", { className: "part" }, swatchOf(kind), `${lead} ${names.join(", ")} `) : [];
   };

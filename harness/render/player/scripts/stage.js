@@ -30,13 +30,14 @@ class Stage {
     this.drawArrows(func);
     this.cells.prepare(look, view);
     for (const panel of camera.panels) this.drawPanel(panel);
+    const bold = camera.diagram.nameSize * this.textScale > 13 * devicePixelRatio ? 2 : 1;
     if (run.finished) {
       this.drawRegions(run.pieces, look.muted, 1);
       if (!run.selection) this.drawStrokes();
-      this.drawRegions(run.held, look.held, 3);
+      this.drawRegions(run.held, look.held, bold + 1);
     }
     const { first, end } = run.outlines;
-    this.drawRegions(run.outlines, look.text, 2, (at) => first[at] <= run.step && run.step < end[at]);
+    this.drawRegions(run.outlines, look.text, bold, (at) => first[at] <= run.step && run.step < end[at]);
     this.drawMarkers();
     for (const box of camera.diagram.boxes) this.drawLabels(box);
     if (cell !== null) this.drawRing(cell, 1);
