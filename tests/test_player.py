@@ -446,23 +446,9 @@ def test_a_larger_trace_merges_cells_and_says_what_it_lost(viewer):
 
 def test_an_inlined_func_lights_with_the_store_that_calls_it(viewer):
     viewer.open(blur("inlined"), address="#step=17")
-    assert viewer.text("#lineage").split() == (
-        [
-            "reads",
-            "9",
-            "points",
-            "of",
-            "src(0..2,",
-            "1..3)",
-            "inlines",
-            "blur_x(0,",
-            "1),",
-            "blur_x(0,",
-            "2),",
-            "blur_x(0,",
-            "3)",
-        ]
-    )
+    reads, inlines = viewer.text("#lineage").strip().split(" inlines ")
+    assert reads == "reads 9 of src(0..2, 1..3)"
+    assert inlines == "blur_x(0, 1), blur_x(0, 2), blur_x(0, 3)"
     colours = viewer.colours("blur_x", [(0, y) for y in range(5)])
     assert [colour == LIGHT.store for colour in colours] == [False, True, True, True, False]
     viewer.press("End")
