@@ -5,7 +5,7 @@ from __future__ import annotations
 import copyreg
 import inspect
 import pickle
-import sys
+import re
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +41,15 @@ def origin_of(algorithm: Algorithm) -> Origin:
 
 
 def _var(name: str) -> Any:
-    return sys.modules["halide"].Var(name)
+    """Halide numbers unnamed Vars from v0 in each process, so use up those as far as this one."""
+    import halide as hl
+
+    while re.fullmatch(r"v\d{1,6}", name) and int(hl.Var().name()[1:]) < int(name[1:]):
+        pass
+    return hl.Var(name)
 
 
 def _type(code: int, bits: int, lanes: int) -> Any:
-    hl = sys.modules["halide"]
+    import halide as hl
+
     return hl.Type(hl.TypeCode(code), bits, lanes)
