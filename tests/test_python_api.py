@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import halide as hl
+import numpy as np
 import pytest
 
 import harness
@@ -63,6 +64,32 @@ print("<td>vectors,lanes=2</td>" in page, "data:image/gif" in page)
         [sys.executable, "-c", cell], stdout=subprocess.PIPE, text=True, check=True
     ).stdout
     assert printed.startswith("4 int16 <img") and printed.endswith("True True\n")
+
+
+def test_unnamed_vars_from_a_prompt_stay_apart_from_the_workers_own():
+    cell = """
+import halide as hl, harness
+x, y = hl.Var(), hl.Var()
+
+@harness.pipeline(size=(8, 4))
+def typed():
+    f = hl.Func("f")
+    f[x, y] = x + y
+    return f.vectorize(x, 4).unroll(y, 2)
+
+print(harness.run(typed).outputs["f"].sum())
+"""
+    assert subprocess.check_output([sys.executable, "-c", cell]) == b"160\n"
+
+
+def test_a_built_pipeline_keeps_a_stride_that_was_set_free():
+    values = np.arange(24, dtype=np.int32).reshape(3, 8)[:, ::2]
+    src, doubled = hl.ImageParam(hl.Int(32), 2, "strided"), hl.Func("doubled")
+    src.dim(0).set_stride(hl.Expr())
+    buffer = hl.Buffer(values)
+    src.set(buffer)
+    doubled[x, y] = 2 * src[x, y]
+    assert (harness.run(doubled, size=(4, 3)).outputs["doubled"] == 2 * values).all()
 
 
 def test_an_object_that_cannot_travel_is_explained():

@@ -98,6 +98,9 @@ void set_scalar(Parameter &scalar, const std::string &text) {
         value.u.f64 = std::strtod(text.c_str(), nullptr);
     } else if (type == Float(32)) {
         value.u.f32 = std::strtof(text.c_str(), nullptr);
+    } else if (type.is_float()) {
+        double number = std::strtod(text.c_str(), nullptr);
+        value.u.u16 = type.is_bfloat() ? bfloat16_t(number).to_bits() : float16_t(number).to_bits();
     } else {
         value.u.u64 = std::stoull(text);  // A negative number wraps, and narrower types overlap.
     }

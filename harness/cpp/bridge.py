@@ -105,7 +105,7 @@ class Scalar:
 
     def set(self, value: float) -> None:
         value_type = self._parameter.type()
-        if not value_type.is_handle():
+        if value_type.is_int() or value_type.is_uint():
             hl.Param(value_type, value)  # Raises if the type cannot hold it.
         number = float(value) if value_type.is_float() else int(value)
         _ask("set_scalar", name=self._parameter.name(), value=str(number))

@@ -12,7 +12,7 @@ from harness import wording
 from harness.errors import BadInput
 from harness.files import file_name, relative_path
 from harness.gate.baselines import Baseline, OtherJson, read_baseline
-from harness.spec.origin import VariantRef, gallery_folder, gallery_names
+from harness.spec.origin import VariantRef, gallery_folder, gallery_name, gallery_names
 
 DEFAULT_NAME = "baselines"
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -68,9 +68,7 @@ class BaselineFolder:
         """What a baseline must record for `owners` to find this file again, on any machine."""
         if file is None or folder_beside(file).resolve() == self.path.resolve():
             return None
-        if file.resolve().parent == gallery_folder():
-            return file.stem
-        return relative_path(file, self.path)
+        return gallery_name(file) or relative_path(file, self.path)
 
     def owners(self, baseline: Baseline) -> list[Path]:
         """The file that a baseline belongs to, or none if that is gone.

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from harness.files import file_name, relative_path, write_file
-from harness.spec.origin import SUFFIXES, VariantRef, gallery_folder
+from harness.spec.origin import SUFFIXES, VariantRef, gallery_folder, gallery_name
 
 RECORD_FILE = ".halide-viz.json"
 
@@ -44,8 +44,7 @@ class OutFolder:
             return True
         if owner.is_file():
             return False
-        in_gallery = file.parent == gallery_folder()
-        self._record.source = file.stem if in_gallery else relative_path(file, self.path)
+        self._record.source = gallery_name(file) or relative_path(file, self.path)
         self._save()
         return True
 

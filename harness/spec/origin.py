@@ -85,6 +85,11 @@ def gallery_names() -> list[str]:
     return sorted(path.stem for path in gallery_folder().glob("[!_]*.py"))
 
 
+def gallery_name(file: Path) -> str | None:
+    in_gallery = file.resolve().parent == gallery_folder() and file.suffix == ".py"
+    return file.stem if in_gallery else None
+
+
 def names_pipeline(text: str) -> bool:
     """Whether an argument has the form of a pipeline, as opposed to a trace file."""
     return (

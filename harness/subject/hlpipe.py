@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import halide as hl
@@ -23,22 +24,23 @@ _REMARK = (
 def read_hlpipe(path: Path) -> Algorithm:
     """Halide does not verify the bytes, and may crash on them. Only a worker calls this."""
     data = path.read_bytes()
-    if data[4:8] != b"HLDE":
-        raise BadInput(f"{path.name} is not a pipeline that Halide's serialize_pipeline wrote.")
     ours = decode(hl.serialize_pipeline(hl.deserialize_pipeline(encode(blank_pipeline()))))
     try:
         written = decode(data)
-        # The format's own version is the same in releases whose formats differ.
-        if written.halide_version.split(".")[0] != ours.halide_version.split(".")[0]:
+        version, installed = written.halide_version, ours.halide_version
+        if not re.fullmatch(r"\d+(\.\d+)+", version):
+            raise ValueError("The file has no mark but its version.")
+        # The format's own version stays the same over releases that change the format.
+        if version.split(".")[0] != installed.split(".")[0]:
             raise BadInput(
-                f"{path.name} is from Halide {written.halide_version or 'of an unknown version'}, "
-                f"and only Halide {ours.halide_version} is installed. Write it again with that."
+                f"{path.name} is from Halide {version}, and halide-viz has Halide {installed}. "
+                "Write it again with that."
             )
         subject = Subject.of(unpack(PortablePipeline(data))[0])
     except BadInput:
         raise
     except Exception as error:
         reason = f" {error}".rstrip() if isinstance(error, hl.HalideError) else ""
-        raise BadInput(f"{path.name} is damaged, and cannot be read.{reason}") from error
+        raise BadInput(f"{path.name} is damaged, or is no Halide pipeline.{reason}") from error
     has_inputs = any(each.is_buffer() for each in subject.inputs.values())
     return Algorithm.of_built(path.stem, PortablePipeline(data, remarks=[_REMARK] * has_inputs))

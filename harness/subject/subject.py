@@ -78,7 +78,19 @@ class Subject:
 
     def load(self, pipeline: Node) -> hl.Pipeline:
         """A rewritten pipeline, to trace or to lower."""
-        return hl.deserialize_pipeline(encode(without_prefetches(pipeline)), self.parameters)
+        return deserialize(without_prefetches(pipeline), self.parameters)
+
+
+def deserialize(pipeline: Node, parameters: dict[str, hl.Parameter]) -> hl.Pipeline:
+    """Halide 21 writes the estimates of an output's extents, and forgets to read them."""
+    loaded = hl.deserialize_pipeline(encode(pipeline), parameters)
+    buffers = {each.name(): each for output in loaded.outputs() for each in output.output_buffers()}
+    for stored in (each for each in pipeline.parameters if each.name in buffers):
+        for axis, constraint in enumerate(stored.constraints):
+            if constraint.extent_estimate.kind != "UndefinedExpr":
+                (estimate,) = as_exprs([constraint.extent_estimate], parameters)
+                buffers[stored.name].parameter().set_extent_constraint_estimate(axis, estimate)
+    return loaded
 
 
 def as_exprs(nodes: Sequence[Node], parameters: dict[str, hl.Parameter]) -> list[hl.Expr]:

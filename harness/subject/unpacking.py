@@ -11,7 +11,7 @@ from harness.subject.portable import VALUE, PortablePipeline, pack, unpack_buffe
 from harness.subject.rewrites.prefetches import with_prefetched_inputs_inside
 from harness.subject.rewrites.tracing import without_own_tracing
 from harness.subject.serialized import decode, encode
-from harness.subject.subject import as_exprs
+from harness.subject.subject import as_exprs, deserialize
 from harness.trace.names import plain_names
 
 
@@ -44,15 +44,17 @@ def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
     loadable = with_prefetched_inputs_inside(without_own_tracing(written))
     inside = {each.name for each in loadable.parameters}
     given = {name: each for name, each in parameters.items() if name not in inside}
-    pipeline = hl.deserialize_pipeline(encode(loadable), given)
+    pipeline = deserialize(loadable, given)
     parameters |= hl.serialize_pipeline(pipeline, get_params=True)[1]
+    for name, alignment in packed.alignments.items():
+        parameters[name].set_host_alignment(alignment)
+        if parameters[name].dimensions():  # A stride that was set free has no fact.
+            parameters[name].set_stride_constraint(0, hl.Expr())
     for (name, what, axis), expression in zip(
         packed.facts, as_exprs(stored, parameters), strict=True
     ):
         if what != VALUE:
             getattr(parameters[name], f"set_{what}")(*([] if axis is None else [axis]), expression)
-    for name, alignment in packed.alignments.items():
-        parameters[name].set_host_alignment(alignment)
     for name, buffer in packed.inputs.items():
         parameters[name].set_buffer(unpack_buffer(buffer))
     return pipeline, unset

@@ -48,9 +48,11 @@ def _tool_digest() -> str:
     code = (
         path.read_bytes()
         for path in sorted(package.rglob("*"))
-        if path.suffix in (".py", ".ll", ".js", ".css", ".html") and path.parent not in apart
+        if path.suffix in (".py", ".ll", ".cpp", ".js", ".css", ".html")
+        and path.parent not in apart
     )
-    return digest(version("halide"), os.environ.get("HL_JIT_TARGET", ""), *code)
+    settings = (os.environ.get(name, "") for name in ("HL_JIT_TARGET", "CXX", "CXXFLAGS"))
+    return digest(version("halide"), *settings, *code)
 
 
 @contextmanager

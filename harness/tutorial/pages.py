@@ -126,7 +126,7 @@ def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
                 step.heading,
                 fill_in(step.prose),
                 with_source.source if with_source else "",
-                "cpp" if step.schedule.startswith(AUTO_PREFIX) else "python",
+                "cpp" if step.schedule.startswith(AUTO_PREFIX) else plan.pipeline.language,
                 shlex.join(command) if plan.argument else "",
                 facts,
                 wording.printable(str(media.failures.get(example, ""))),

@@ -8,6 +8,7 @@ import tokenize
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from harness.cpp import declaring
 from harness.spec.declare import Code
 from harness.spec.origin import PipelineInfo
 
@@ -29,6 +30,7 @@ class PipelineSource:
     module_doc: str
     algorithm: str
     """The source, after that of the constants and helpers that it and its schedules use."""
+    language: str
     fingerprint: str
     """Of the whole file, for the autoschedulers."""
     schedules: dict[str, ScheduleSource]
@@ -44,14 +46,15 @@ def digest(*parts: str | bytes) -> str:
 
 def source_of(info: PipelineInfo) -> PipelineSource:
     text = ""
-    if info.origin.path:
+    if info.origin.path and info.origin.path.suffix == ".py":
         with tokenize.open(info.origin.path) as stream:
             text = stream.read()
     file = _File(text, str(info.origin.path))
     schedules = {each.name: file.find(each.code) for each in info.variants}
     # A schedule that another one calls is part of the common ground.
     separate = [node for node in schedules.values() if node and node.name not in file.names]
-    common = digest(file.without(separate), info.origin.pickled or b"")
+    whole = info.origin.path.read_bytes() if info.origin.path and not text else info.origin.pickled
+    common = digest(file.without(separate), whole or b"")
     algorithm = file.find(info.code)
     if algorithm:
         shown = file.with_helpers(algorithm, filter(None, schedules.values()))
@@ -62,6 +65,7 @@ def source_of(info: PipelineInfo) -> PipelineSource:
         info.code.doc,
         info.module_doc,
         shown,
+        "cpp" if info.code.file.endswith(declaring.SUFFIXES) else "python",
         common,
         {
             each.name: ScheduleSource(

@@ -53,6 +53,6 @@ def quote_likeliest(code: Code, message: str) -> str:
         for at in about
         if calls[at] == calls[about[0]] and "_at(" in lines[at] and "_at(" in message
     ]
-    header = next((at for at, line in enumerate(lines) if not line.startswith("@")), 0)
-    at = next(iter([*directive, *about]), header)
+    headers = (at for at, line in enumerate(lines) if re.match(r"def |class ", line))
+    at = next(iter([*directive, *about, *headers]), 0)
     return quote_line(code.file, code.line + at, lines[at])

@@ -9,6 +9,8 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
+from harness.files import cache_folder
+
 
 class FilesRead:
     """Modules and data alike, from the moment that this is made."""
@@ -20,8 +22,8 @@ class FilesRead:
             *installed,
             str(Path(__file__).parents[1]),
             str(scratch),
-            "/proc",
-            "/sys",
+            str(cache_folder("cpp") or scratch),
+            *("/proc", "/sys", "/usr/include", "/usr/lib"),
         ]
         sys.addaudithook(self._hear)
 

@@ -15,7 +15,7 @@ def without_prefetches(pipeline: Node) -> Node:
 
 
 def with_prefetched_inputs_inside(pipeline: Node) -> Node:
-    """For running. Loading then makes those inputs anew, with no constraints."""
+    """For running. Loading then makes those inputs anew, with the default constraints."""
     prefetched = {
         prefetch.param
         for func in pipeline.funcs
@@ -23,6 +23,7 @@ def with_prefetched_inputs_inside(pipeline: Node) -> Node:
         for variant in nodes.with_specializations(definition)
         for prefetch in variant.schedule.prefetches
     }
+    dense = Node("BufferConstraint", stride=nodes.integer(1))
     stand_ins = [
         Node(
             "Parameter",
@@ -32,7 +33,7 @@ def with_prefetched_inputs_inside(pipeline: Node) -> Node:
             type=each.type,
             dimensions=each.dimensions,
             alignment=(each.type.bits + 7) // 8,
-            constraints=[Node("BufferConstraint")] * each.dimensions,
+            constraints=[dense, *[Node("BufferConstraint")] * (each.dimensions - 1)],
         )
         for each in pipeline.external_parameters
         if each.name in prefetched

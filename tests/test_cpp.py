@@ -1,0 +1,221 @@
+"""C++ Generators, with a real compiler."""
+
+import json
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import harness
+from harness.cpp.compiling import shared_library
+from harness.cpp.text import statements_that_ran
+
+pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+
+GALLERY = Path(__file__).parents[1] / "pipelines"
+FILE = Path(__file__).parent / "cpp" / "generators.cpp"
+OPEN_TYPES = {"src.type": "uint8", "src.dim": 2, "out.type": "uint8", "out.dim": 2}
+
+
+@pytest.mark.parametrize(
+    ("twin", "params"), [("scalar", {"vectorize": False}), ("parallel", {"strip": 4})]
+)
+def test_the_gallerys_generator_equals_its_python_twin(twin, params):
+    src = np.random.default_rng(0).random((17, 19), np.float32)
+    given = {"size": (19, 17), "inputs": {"src": src}, "cache": 512}
+    python = harness.run("dilate", twin, **given)
+    cpp = harness.run(GALLERY / "dilate.cpp", params=params, **given)
+    assert_array_equal(cpp.outputs["dilated"], python.outputs["dilated"])
+    assert replace(cpp.figures, pipeline="dilate", schedule=twin) == python.figures
+    assert cpp.title == "dilate_cpp / default"
+    assert cpp.trace.code.caption == "Each point is the brightest of its 3x3 neighbourhood."
+
+
+def test_list_gives_each_generator_and_its_parameters(viz):
+    brighten, *others = json.loads(viz("list", FILE, "--json").out)["pipelines"]
+    assert [each["name"] for each in others] == ["rows", "noise"]
+    assert brighten["summary"] == "Brighten RGBRGB storage."
+    assert brighten["params"] == {"lanes": "4", "gain": "", "tiny": "", "offset": "", "unused": ""}
+
+
+def test_inputs_keep_their_layout_defaults_and_estimates():
+    src = np.random.default_rng(0).integers(0, 256, (3, 4, 8), np.uint8)
+    run = harness.run(f"{FILE}:brighten", size=(8, 4), inputs={"src": src})
+    assert_array_equal(run.outputs["out"], src * 2.5 - 7 + 1e-9)
+    assert run.figures.remarks == ["The input offset is -7. Set it with --param offset=VALUE."]
+    assert run.figures.funcs["src"].vector_accesses["strided"] == 3 * 4 * 2
+    assert "prefetch(src" in run.trace.code.lowered
+
+    params = {"gain": "0.5", "offset": 3, "tiny": 0.1, "unused": "false", "lanes": "8"}
+    run = harness.run(f"{FILE}:brighten", size=(8, 4), inputs={"src": src}, params=params)
+    assert_array_equal(run.outputs["out"], src * 0.5 + 3 + 0.1)
+    assert (run.figures.vector_width, run.figures.remarks) == (8, [])
+
+
+@pytest.mark.parametrize("target", ["host", "arm-64-android"])
+def test_estimates_set_the_real_size(viz, target):
+    (run,) = viz.runs("stats", f"{FILE}:brighten", "--real", "--target", target)
+    assert run["real"]["size"] == [96, 40, 3]
+
+
+def test_an_hlpipe_file_keeps_the_prefetch_of_an_input(pipeline_file, tmp_path):
+    stored = tmp_path / "bright.hlpipe"
+    path = pipeline_file(f"""
+        bright = harness.pipeline(harness.cpp_generator({str(FILE)!r}, "brighten"))
+
+        @bright.schedule
+        def saved(out):
+            hl.serialize_pipeline(hl.Pipeline(out), {str(stored)!r})
+    """)
+    expected = harness.run(path).outputs["out"]
+    run = harness.run(stored, params={"gain": 2.5, "offset": -7, "tiny": 1e-9})
+    assert "prefetch(src" in run.trace.code.lowered
+    assert_array_equal(run.outputs["out"], expected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("brighter", 2, "Did you mean 'brighten'"),
+        ("brighten --param lane=8", 2, "Did you mean 'lanes'"),
+        ("brighten --param lanes=many", 2, "The parameter lanes cannot be 'many'"),
+        ("brighten --param offset=70000", 2, "takes int16 values"),
+        ("brighten --param gain=11", 3, "gain is 1.100000e+01 but must be at most 1.0"),
+        ("rows", 3, "src.type"),
+        ("noise --param broken=true", 3, "out.vectorize(c, 4);"),
+    ],
+)
+def test_a_mistake_is_explained(viz, arguments, status, message):
+    name, *options = arguments.split()
+    assert message in viz("stats", f"{FILE}:{name}", *options, status=status).err
+
+
+@pytest.mark.parametrize(
+    ("target", "width", "source"),
+    [
+        ("arm-64-android", 16, "out.split(y, y, yi, 2)\n    .vectorize(x, lanes);"),
+        (
+            "arm-64-android-hvx",
+            128,
+            "out.hexagon().vectorize(x, 128).prefetch(src, y, y, 2);\n"
+            "rows.compute_at(out, y).store_in(MemoryType::VTCM);",
+        ),
+    ],
+)
+def test_a_target_picks_the_branch_that_runs_and_is_shown(target, width, source):
+    run = harness.run(f"{FILE}:rows", params=OPEN_TYPES, target=target)
+    assert (run.figures.vector_width, run.trace.code.source) == (width, source)
+
+
+def test_a_gpu_target_reaches_the_gpu_schedule():
+    with pytest.raises(harness.PipelineFailed, match="GPU schedule"):
+        harness.run(f"{FILE}:rows", params=OPEN_TYPES, target="host-cuda")
+
+
+def test_extern_stages_run_and_random_numbers_ignore_how_the_size_was_chosen():
+    chosen = harness.run(f"{FILE}:noise").outputs["out"]
+    assert (chosen % 10 == 7).all() and len(np.unique(chosen)) > 50
+    assert_array_equal(harness.run(f"{FILE}:noise", size=chosen.shape[::-1]).outputs["out"], chosen)
+
+
+def test_named_variants_and_an_autoscheduler_are_compared(pipeline_file, viz):
+    path = pipeline_file(f"""
+        bright = harness.pipeline(size=(16, 4, 3))(harness.cpp_generator({str(FILE)!r}, "brighten"))
+
+        @bright.schedule(lanes=[2, 8])
+        def wide(out):
+            out.parallel(y)
+    """)
+    names = ["wide", "auto:Mullapudi2016"]
+    comparison = harness.compare(path, names, time_size=(32, 8, 3))
+    assert comparison.matches and all(run.timing for run in comparison.runs)
+    narrow, wide, _ = comparison.runs
+    assert (narrow.figures.vector_width, wide.figures.vector_width) == (2, 8)
+    assert wide.trace.code.source.splitlines() == [
+        "lanes = 8",
+        "out.vectorize(x, lanes).prefetch(src, y, y, 2);",
+        "out.parallel(y)",
+    ]
+    with pytest.raises(harness.BadInput, match=r"Say which Generator of generators\.cpp"):
+        harness.cpp_generator(FILE)
+
+
+def test_a_generator_is_gated_and_taught(viz, tmp_path):
+    dilate = GALLERY / "dilate.cpp"
+    viz("accept", dilate, "--baselines", "kept")
+    viz("check", "--baselines", "kept")
+    for _ in range(2):
+        viz("run", dilate, "--format", "png", "--size", "16x4")
+    assert [each.name for each in (tmp_path / "out").iterdir()] == ["dilate_cpp"]
+    lesson = harness.build_tutorial(dilate).lessons[0].with_suffix(".md").read_text()
+    assert "```cpp\n// The Generator" in lesson and "```cpp\ntallest.compute_at" in lesson
+
+
+def test_a_build_is_kept_until_a_source_header_or_flag_changes(tmp_path):
+    folder = tmp_path / "my $folder #1"
+    folder.mkdir()
+    files = {
+        "main.cpp": '#include "first.h"\nint more(); int sum() { return more() + FIRST; }',
+        "more.cpp": "#include <second.h>\nint more() { return SECOND; }",
+        "first.h": "#define FIRST 1",
+        "second.h": "#define SECOND 2",
+    }
+    for name, text in files.items():
+        (folder / name).write_text(text + "\n")
+    flags = [str(folder / "more.cpp"), "-isystem", str(folder)]
+
+    def build(*more):
+        library = shared_library(folder / "main.cpp", [*flags, *more])
+        return library, library.stat().st_mtime_ns
+
+    builds = [build()]
+    assert build() == builds[0]
+    for name, text in files.items():
+        (folder / name).write_text(text + "\n// Edited.\n")
+        builds.append(build())
+    builds.append(build("-DMORE"))
+    assert len(set(builds)) == 6
+
+
+@pytest.mark.parametrize(
+    ("source", "environment", "messages"),
+    [
+        ("\nint broken = ;", {}, ["my.cpp does not compile", "my.cpp:2:14: error"]),
+        ("int elsewhere(); int used = elsewhere();", {}, ["undefined reference", "$CXXFLAGS"]),
+        ("", {"CXX": "no-such-c++"}, ["there is no no-such-c++", "$CXX"]),
+        ("", {"CXXFLAGS": "-I'"}, ["$CXXFLAGS cannot be read"]),
+        (
+            "int main() { return WORD; }",
+            {"CXXFLAGS": shlex.quote("-DWORD=1 + 1")},
+            ["has no HALIDE_REGISTER_GENERATOR", "serialize_pipeline"],
+        ),
+    ],
+)
+def test_a_file_that_does_not_build_is_explained(
+    viz, tmp_path, monkeypatch, source, environment, messages
+):
+    (tmp_path / "my.cpp").write_text(source)
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    error = viz("run", "my.cpp", status=2).err
+    assert all(message in error for message in messages), error
+
+
+def test_statements_are_told_apart_by_branch():
+    text = """void schedule() {
+        switch (kind) {
+        case Kind::Tiled:
+            f.tile({x, y}, {xi, yi}, {8, 8});  // Not this; nor {
+            print("};");
+            break;
+        default:
+            f.parallel(y);
+        }
+    }"""
+    tiled = ["f.tile({x, y}, {xi, yi}, {8, 8});", 'print("};");', "break;"]
+    assert [*statements_that_ran(text, {5})] == tiled
+    assert [*statements_that_ran(text, {8})] == ["f.parallel(y);"]

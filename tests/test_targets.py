@@ -1,0 +1,54 @@
+"""Schedules that are written for another machine."""
+
+import halide as hl
+import pytest
+from numpy.testing import assert_array_equal
+
+import harness
+
+
+@pytest.mark.parametrize(
+    ("target", "width"),
+    [("arm-64-android", 4), ("x86-64-windows-avx2-no_runtime", 8)],
+)
+def test_a_generator_gets_the_targets_vectors(target, width):
+    run = harness.run("dilate", "native", size=(64, 4), target=target)
+    assert run.figures.vector_width == width
+    assert any("so it has no time" in remark for remark in run.figures.remarks)
+    here = harness.run("dilate", "scalar", size=(64, 4))
+    assert_array_equal(run.outputs["dilated"], here.outputs["dilated"])
+
+
+def test_only_a_schedule_for_this_machine_is_timed():
+    def timing(target):
+        return (
+            harness.compare("dilate", ["native"], target=target, time_size=(32, 32)).runs[0].timing
+        )
+
+    assert timing("arm-64-android") is None
+    assert timing("-".join(hl.get_host_target().to_string().split("-")[:3])).median > 0
+
+
+def test_a_pipeline_function_can_ask_for_the_target(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(128,))
+        def ramp():
+            f = hl.Func("f")
+            f[x] = x
+            return f.vectorize(x, hl.get_target_from_environment().natural_vector_size(hl.Int(32)))
+    """)
+    (run,) = viz.runs("stats", path, "--target", "hexagon-32-qurt-hvx")
+    assert run["vector_width"] == 32
+
+
+def test_a_gpu_target_is_never_dropped_in_silence(viz, monkeypatch):
+    assert "GPU schedule" in viz("stats", "dilate", "--target", "host-metal", status=3).err
+    monkeypatch.setenv("HL_JIT_TARGET", "host-cuda")
+    assert "GPU schedule" in viz("stats", "dilate", "-s", "native", status=3).err
+    (run,) = viz.runs("stats", "blur", "-s", "tiled")
+    assert "The target has a GPU, and the schedule does not use it." in run["remarks"]
+
+
+def test_a_wrong_target_is_refused(viz):
+    error = viz("stats", "dilate", "--target", "arm-64-andriod", status=2).err
+    assert "'arm-64-andriod' is not a Halide target" in error
