@@ -19,13 +19,12 @@ from harness.spec.request import Request
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
-# Halide alone runs the pipeline, as the file is listed: with its profiler, and with its own trace.
+# Halide alone runs the pipeline, as the file is listed, with its profiler.
 ORACLE = """
 import os
 if os.environ.get("ORACLE"):
     output, host = drawn(), hl.get_host_target()
     output.realize(drawn.size, host.with_feature(hl.TargetFeature.Profile))
-    output.realize(drawn.size, hl.Target(f"{host}-trace_stores"))
 """
 
 
@@ -41,7 +40,7 @@ def legal_case(seed, workers, write, monkeypatch):
                 Job("list", origin, request=Request(limits=harness.Limits(timeout=20)))
             )
             if not outcome.error:
-                return case, origin, outcome.log.partition("Begin pipeline")[0]
+                return case, origin, outcome.log
     raise outcome.error
 
 
@@ -51,10 +50,11 @@ def traced(workers, job, path):
     return outcome, harness.load(path)[0]
 
 
+CASES = os.environ.get("CASES", "20")
 RARE = []
 
 
-@pytest.mark.parametrize("seed", sorted({*range(int(os.environ.get("CASES", "20"))), *RARE}))
+@pytest.mark.parametrize("seed", sorted({*range(*map(int, CASES.split("-"))), *RARE}))
 def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch):
     encoding, saved = ("binary", "text")[seed % 2], tmp_path / "trace"
     with Workers() as workers:
