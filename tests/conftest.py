@@ -70,6 +70,19 @@ def pipeline_file(tmp_path):
     return write
 
 
+@pytest.fixture
+def run(pipeline_file):
+    """Runs a pipeline function's body, which has the Funcs f, g and h and schedules them itself."""
+    import harness
+
+    def run(size, body, **options):
+        lines = "".join(f"    {line.strip()}\n" for line in body.strip().splitlines())
+        header = f"@harness.pipeline(size={size})\ndef mine():\n    f, g, h = hl.funcs('f g h')\n"
+        return harness.run(pipeline_file(header + lines), **options)
+
+    return run
+
+
 class InProcessCli(Cli):
     """The same commands without a new process, which saves a second each."""
 

@@ -89,14 +89,19 @@ def unmasked(events, stages):
                 event, copies = _only(event, live), 1
             else:
                 # A load that Halide has hoisted out of the predicate comes only once.
-                loads = [
-                    _only(load, live)
-                    for at, load in enumerate(loads)
-                    if loads.count(load) % len(live) or loads[:at].count(load) % len(live) == 0
-                ]
+                loads = [_only(load, live) for load in _without_repeats(loads, len(live))]
         kept += [*loads, *[event] * copies]
         loads = []
     return kept
+
+
+def _without_repeats(loads, live):
+    waiting = [*loads]
+    while waiting:
+        copies, load = waiting.count(waiting[0]), waiting.pop(0)
+        for _ in range(live - 1 if copies % live == 0 else 0):
+            waiting.remove(load)
+        yield load
 
 
 def _only(event, lanes):

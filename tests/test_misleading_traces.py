@@ -11,18 +11,6 @@ import harness
 BOTH = pytest.mark.parametrize("encoding", ["binary", "text"])
 
 
-@pytest.fixture
-def run(pipeline_file):
-    """Runs a pipeline function's body, which schedules its Funcs itself."""
-
-    def run(size, body, **options):
-        lines = "".join(f"    {line.strip()}\n" for line in body.strip().splitlines())
-        header = f"@harness.pipeline(size={size})\ndef mine():\n    f, g, h = hl.funcs('f g h')\n"
-        return harness.run(pipeline_file(header + lines), **options)
-
-    return run
-
-
 @BOTH
 def test_vectors_over_three_channels_have_exact_coordinates(run, encoding):
     body = """

@@ -3,8 +3,10 @@
 import json
 import subprocess
 import sys
+import textwrap
 
 import psutil
+from conftest import PRELUDE
 
 SCRIPT = """\
 import sys
@@ -94,7 +96,7 @@ def test_silence_gets_its_likely_reason(viz):
     assert "Cannot run absent" in viz("record", "--", "absent", status=2).err
 
 
-def test_processes_that_run_pipelines_at_once_take_turns(viz, tmp_path):
+def test_identical_runs_of_several_processes_are_counted(viz, tmp_path):
     (tmp_path / "pool.py").write_text("""
 import multiprocessing
 import halide as hl
@@ -109,7 +111,7 @@ if __name__ == "__main__":
         pool.map(work, range(4), 1)
 """)
     runs = viz.runs("record", "--format", "png", "--", sys.executable, "pool.py")
-    assert [(run["stores"], run["complete"]) for run in runs] == [(90_000, True)] * 4
+    assert [(run["stores"], run["identical_runs"]) for run in runs] == [(90_000, 4)]
 
 
 def test_being_terminated_ends_the_programs_children_too(cli, tmp_path):
@@ -119,3 +121,73 @@ def test_being_terminated_ends_the_programs_children_too(cli, tmp_path):
         recorder.terminate()
         assert recorder.communicate(timeout=30)[0] == b""  # The child held this pipe open.
     assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
+
+
+def record(viz, tmp_path, script, *options):
+    """What the script prints alone, what it prints when recorded, and its runs."""
+    (tmp_path / "script.py").write_text(PRELUDE + textwrap.dedent(script))
+    alone = subprocess.run(
+        [sys.executable, "script.py"], capture_output=True, text=True, check=True
+    )
+    result = viz("record", "--json", "--format", "png", *options, "--", sys.executable, "script.py")
+    return alone.stdout, result.err, json.loads(result.out)["runs"]
+
+
+def test_a_script_gets_just_what_it_gets_alone(viz, tmp_path):
+    script = """
+        values = np.ones(64, np.float32)
+        values[0] = 2**24
+        total, r = hl.Func("total"), hl.RDom([(0, 64)])
+        total[()] = hl.f32(0)
+        total[()] += hl.Buffer(values, name="values")[r.x]
+        total.update().atomic().vectorize(r.x, 8)
+        print(float(np.asarray(total.realize())))
+
+        table, noisy = hl.Func("table"), hl.Func("noisy")
+        table[x] = x * x
+        table.compute_root().memoize()
+        noisy[x] = hl.print(table[x] + hl.random_float(), "once")
+        noisy.realize([2])
+        noisy.realize(hl.Buffer.make_bounds_query(hl.Float(32), [2]))
+        print(hl.evaluate(hl.random_float()), flush=True)
+    """
+    alone, recorded, runs = record(viz, tmp_path, script)
+    assert alone.startswith("16777272.0\n") and alone.count("once") == 2
+    assert alone in recorded and recorded.count("once") == 2
+    assert [run["pipeline"] for run in runs] == ["total", "noisy", "evaluate_func_1"]
+    assert runs[0]["vector_width"] == 8
+
+
+def test_a_line_that_compiles_again_and_again_is_told_from_one_that_does_not(viz, tmp_path):
+    script = """
+        def ramp():
+            f = hl.Func()
+            f[x] = x * 2
+            return f
+
+        for _ in range(3):
+            ramp().realize([64])
+        kept = ramp()
+        for size in (8, 8, 9):
+            kept.realize([size])
+    """
+    *_, (rebuilt, reused, larger) = record(viz, tmp_path, script)
+    (diagnosis,) = rebuilt["diagnoses"]
+    assert (diagnosis["cause"], diagnosis["line"]) == ("recompiled", "script.py:15")
+    assert "3 times" in diagnosis["text"]
+    assert [run["identical_runs"] for run in (rebuilt, reused, larger)] == [3, 2, 1]
+    assert reused["diagnoses"] == [] and reused["compile_seconds"] > 0
+
+
+def test_a_cut_run_says_nothing_of_a_func_that_it_never_reached(viz, tmp_path):
+    script = """
+        f, late, g = hl.funcs("f late g")
+        f[x] = x * x
+        late[x] = f[x] * 3
+        g[x] = late[x] + late[x + 1]
+        f.compute_root()
+        g.realize([64])
+    """
+    *_, (run,) = record(viz, tmp_path, script, "--max-values", "20")
+    assert not run["complete"]
+    assert not [each for each in run["findings"] if "late" in each or "twice" in each]

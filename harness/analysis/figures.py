@@ -15,6 +15,23 @@ class CacheLevel:
     misses: int
 
 
+@dataclass
+class Diagnosis:
+    func: str
+    cause: str
+    text: str
+    suggestion: str
+    """One directive, in the user's own names."""
+    line: str | None
+    """Where the user's code schedules the Func, as in `blur.py:12`."""
+    share: float
+    """About how much of the run's cost is at stake."""
+
+    def __str__(self) -> str:
+        place = f" ({self.line})" if self.line else ""
+        return f"{self.text.removesuffix('.')}{place}. Try: {self.suggestion}"
+
+
 @dataclass(kw_only=True)
 class Costs:
     """The figures that both a Func and a whole run have."""
@@ -78,6 +95,9 @@ class FuncFigures(Costs):
     tasks_per_loop: float | None = None
     serial_stores: int | None = None
     """Those outside any parallel loop."""
+    recomputed_by: dict[str, int] | None = None
+    cost_share: float | None = None
+    """Its share of the run's operations, where a vector is one and tasks share four cores."""
     time_share: float | None = None
 
     @property
@@ -105,6 +125,11 @@ class Figures(Costs):
     first_nonfinite: Nonfinite | None = None
     funcs: dict[str, FuncFigures] = field(default_factory=dict)
     dataflow: list[Edge] | None = None
+    identical_runs: int = 1
+    compile_seconds: float | None = None
+    """Under `record`, as is the next: what the script itself spent at this line."""
+    run_seconds: float | None = None
+    diagnoses: list[Diagnosis] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     """Plain sentences on what the figures show."""
     remarks: list[str] = field(default_factory=list)

@@ -11,10 +11,28 @@ from harness.analysis.figures import Figures, FuncFigures
 from harness.trace.model import Trace
 
 _FUNCS_PER_TOPIC = 2
+_CAUSES = {
+    "overlap": "come from regions that overlap",
+    "tail": "come from a split's tail",
+    "wide_vector": "come from a split that is larger than the region",
+    "no_slide": "come from a window that did not slide",
+    "unscheduled_update": "come from having updates and no compute level",
+    "inlined": "come from being inlined",
+}
 
 
 def describe(figures: Figures, trace: Trace) -> list[str]:
-    topics = (_nonfinite, _recomputation, _inlining, _waste, _memory, _vectors, _tasks, _unseen)
+    topics = (
+        _nonfinite,
+        _recomputation,
+        _inlining,
+        _waste,
+        _memory,
+        _vectors,
+        _tasks,
+        _script,
+        _unseen,
+    )
     return [sentence for topic in topics for sentence in topic(figures, trace)]
 
 
@@ -38,7 +56,10 @@ def _nonfinite(figures: Figures, _: Trace) -> Iterator[str]:
 
 def _recomputation(figures: Figures, _: Trace) -> Iterator[str]:
     for name, own in _largest(figures, "recomputed"):
-        yield f"{name} is computed {own.recompute_ratio:.3g} times per point."
+        parts = sorted((own.recomputed_by or {}).items(), key=lambda part: -part[1])
+        causes = wording.listing([f"{part:,} {_CAUSES[cause]}" for cause, part in parts])
+        ratio = f"{own.recompute_ratio:.3g}"
+        yield f"{name} is computed {ratio} times per point. Of the repeats, {causes}."
     if figures.recomputed == 0 and figures.recompute_ratio is not None and figures.complete:
         yield "No value is computed twice."
     for name, own in _largest(figures, "stored_again"):
@@ -104,6 +125,15 @@ def _tasks(figures: Figures, _: Trace) -> Iterator[str]:
     )
     tasks = wording.plural(figures.parallel_tasks, "parallel task")
     yield f"{share} the work is in {tasks}, shared {balance}."
+
+
+def _script(figures: Figures, _: Trace) -> Iterator[str]:
+    if figures.run_seconds is not None:
+        again = f" It made this same run {figures.identical_runs:,} times."
+        yield (
+            f"At this line the script spent {wording.duration(figures.compile_seconds)} compiling "
+            f"and {wording.duration(figures.run_seconds)} running."
+        ) + (again if figures.identical_runs > 1 else "")
 
 
 def _unseen(figures: Figures, trace: Trace) -> Iterator[str]:

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from harness.analysis.addresses import PATTERNS, Addresses
 from harness.analysis.cache import DEFAULT_CACHE_BYTES, LINE_BYTES, Caches
 from harness.analysis.dataflow import Dataflow
+from harness.analysis.diagnoses import diagnose
+from harness.analysis.diagnoses.repeats import recomputed_by
 from harness.analysis.figures import CacheLevel, Costs, Figures, FuncFigures
 from harness.analysis.findings import describe
 from harness.analysis.memory import Memory
@@ -72,7 +74,7 @@ class Measurement:
         elif self._reuse:
             self._reuse.add(chunk)
 
-    def figures(self, trace: Trace) -> Figures:
+    def figures(self, trace: Trace, full_size: list[int] | None = None) -> Figures:
         """Once all the rows are in."""
         self._thread.shutdown()
         note, points = trace.note, self._work.points(trace)
@@ -106,6 +108,13 @@ class Measurement:
             figures.work_per_task = tasks.work_per_task
         figures.first_nonfinite = first_nonfinite(trace)
         figures.dataflow = self._flow.edges(trace)
+        for func, own in zip(trace.funcs, figures.funcs.values(), strict=True):
+            if own.recomputed is not None and func.role != "input":
+                own.recomputed_by = recomputed_by(func, own.recomputed)
+        figures.full_size, figures.identical_runs = full_size, note.identical_runs
+        if times := note.times:
+            figures.compile_seconds, figures.run_seconds = times.compile_seconds, times.run_seconds
+        figures.diagnoses = diagnose(figures, trace)
         figures.findings, figures.remarks = describe(figures, trace), trace.remarks
         return figures
 

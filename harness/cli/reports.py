@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from harness.analysis.figures import Figures, FuncFigures
     from harness.trace.runs import Runs
 
+_DIAGNOSES_SHOWN = 3
+
 
 def mention_error(run: Run) -> None:
     if run.error:
@@ -27,7 +29,7 @@ def exit_code(runs: Sequence[Run]) -> int:
 
 
 def mention_unread(found: Runs) -> None:
-    if found.count > len(found.traces) + found.untraceable:
+    if found.count > len(found.traces) + found.accounted_for:
         tell(
             f"Read the first {len(found.traces):,} of {found.count:,} runs. "
             "--max-runs raises this limit."
@@ -53,6 +55,8 @@ def _summary(runs: Sequence[Run]) -> None:
         gaps = [] if run.error else run.figures.incomplete_because
         for text in [*(f"Incomplete. {gap}" for gap in gaps), *run.figures.remarks]:
             sentence(f"{run.title}: {text}")
+    for run in runs:
+        advise(run.figures, run.title if len(runs) > 1 else "")
     if files := [path for run in runs for path in run.files]:
         say()
         for path in files:
@@ -104,6 +108,17 @@ def details(run: Run) -> None:
         *figures.remarks,
     ]:
         sentence(text)
+    advise(figures)
+
+
+def advise(figures: Figures, title: str = "") -> None:
+    """Print the costliest diagnoses."""
+    if shown := figures.diagnoses[:_DIAGNOSES_SHOWN]:
+        say()
+        say(f"What to try{title and f' for {title}'}:", "bold")
+    for number, each in enumerate(shown, 1):
+        sentence(f"{number}. {each.text}")
+        say(f"   {each.suggestion}" + (f"    # {each.line}" if each.line else ""))
 
 
 def _kind(func: FuncFigures) -> str:

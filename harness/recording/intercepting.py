@@ -8,17 +8,20 @@ from __future__ import annotations
 import functools
 import linecache
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import halide as hl
 
-from harness.recording.journal import Journal, RecordedRun
+from harness.recording.journal import Entry, Journal, RecordedRun
 from harness.spec.excerpts import scheduling_statements
-from harness.subject.portable import pack, pack_buffer
+from harness.subject.portable import PortablePipeline, pack, pack_buffer
 from harness.workers.lifetimes import keep_arrays_alive
+
+_LEAST_COMPILE_SECONDS = 1e-3  # Of the processor's time. Finding compiled code takes far less.
 
 
 def intercept(folder: Path) -> None:
@@ -56,14 +59,23 @@ class _Recorder:
         self._blank = journal.blank_pipeline()
         # By id, each with the Callable itself so that the id stays taken.
         self._callables: dict[int, tuple[object, hl.Pipeline, list[str]]] = {}
+        self._compile_seconds: dict[int, float] = {}
 
     def realize(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
-        given = (each for each in (*args, *kwargs.values()) if not isinstance(each, hl.Target))
-        self._record(subject, next(given, []), {})
-        return original(subject, *args, **kwargs)
+        given = (*args, *kwargs.values())
+        target = next((each for each in given if isinstance(each, hl.Target)), hl.Target())
+        # `realize` would do this first. Done apart, it can be timed.
+        start, busy = time.perf_counter(), time.thread_time()
+        subject.compile_jit(target)
+        compiled = time.thread_time() - busy > _LEAST_COMPILE_SECONDS
+        outputs: Any = next((each for each in given if each is not target), [])
+        with self._recording(subject, outputs, {}, (time.perf_counter() - start) * compiled):
+            return original(subject, *args, **kwargs)
 
     def compile_to_callable(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
+        start = time.perf_counter()
         compiled = original(subject, *args, **kwargs)
+        self._compile_seconds[id(compiled)] = time.perf_counter() - start
         inputs = args[0] if args else kwargs["arguments"]
         # A copy, since the schedule may change while the Callable stays as it is.
         pipeline = hl.deserialize_pipeline(*hl.serialize_pipeline(_whole(subject), get_params=True))
@@ -78,33 +90,52 @@ class _Recorder:
             given = dict(zip(names, args, strict=False))
             given |= {n: kwargs[plain] for n in names if (plain := n.partition("$")[0]) in kwargs}
             count = sum(len(output.types()) for output in pipeline.outputs())
-            self._record(pipeline, [given.pop(name, None) for name in names[-count:]], given)
+            outputs = [given.pop(name, None) for name in names[-count:]]
+            with self._recording(
+                pipeline, outputs, given, self._compile_seconds.pop(id(compiled), 0)
+            ):
+                return original(compiled, *args, **kwargs)
         return original(compiled, *args, **kwargs)
 
-    def _record(self, subject: Any, outputs: Any, arguments: Mapping[str, Any]) -> None:
+    @contextmanager
+    def _recording(
+        self, subject: Any, outputs: Any, arguments: Mapping[str, Any], compile_seconds: float
+    ) -> Iterator[None]:
         """A bounds query has no values to pack. Any other fault is the call's own to raise."""
+        name = None
+        with suppress(BufferError, TypeError, ValueError, hl.HalideError):
+            name = self._pack(subject, outputs, arguments)
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            if name is not None:
+                self._journal.add(Entry(name, compile_seconds, time.perf_counter() - start))
+
+    def _pack(self, subject: Any, outputs: Any, arguments: Mapping[str, Any]) -> str:
+        if not self._journal.has_room():
+            return ""
         outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
         sized = all(hasattr(each, "__index__") and not getattr(each, "ndim", 0) for each in outputs)
-        with suppress(BufferError, TypeError, ValueError, hl.HalideError):
-            buffers = [] if sized else [pack_buffer(hl.Buffer(each)) for each in outputs]
-            size = [*map(int, outputs)] if sized else max((b.extents for b in buffers), key=len)
-            run = None
-            if self._journal.has_room():
-                pipeline = _whole(subject)
-                packed = pack(pipeline, self._blank, arguments)
-                packed.outputs, (packed.caption, packed.source) = buffers, _quote_script()
-                run = RecordedRun(pipeline.outputs()[0].name(), size, packed)
-            self._journal.add(run)
+        buffers = [] if sized else [pack_buffer(hl.Buffer(each)) for each in outputs]
+        size = [*map(int, outputs)] if sized else max((each.extents for each in buffers), key=len)
+        pipeline = _whole(subject)
+        packed = pack(pipeline, self._blank, arguments)
+        packed.outputs = buffers
+        _quote_script(packed)
+        return self._journal.keep(RecordedRun(pipeline.outputs()[0].name(), size, packed))
 
 
 def _whole(subject: Any) -> hl.Pipeline:
     return hl.Pipeline(subject) if isinstance(subject, hl.Func) else subject
 
 
-def _quote_script() -> tuple[str, str]:
+def _quote_script(packed: PortablePipeline) -> None:
     """Where the script runs the pipeline, and the lines before that which schedule it."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals["__name__"].startswith(("harness.", "halide.")):
+    while frame.f_back and frame.f_globals["__name__"].startswith(
+        ("harness.", "halide.", "contextlib")
+    ):
         frame = frame.f_back
     file, line = frame.f_code.co_filename, frame.f_lineno
     before = linecache.getlines(file)[frame.f_code.co_firstlineno - 1 : line]
@@ -112,4 +143,5 @@ def _quote_script() -> tuple[str, str]:
         at for at, text in enumerate(before[:-1]) if ".realize(" in text.partition("#")[0]
     ]
     recent = before[earlier_runs[-1] + 1 :] if earlier_runs else before
-    return f"{Path(file).name}, line {line}", scheduling_statements(recent)
+    packed.caption, packed.source = f"{Path(file).name}, line {line}", scheduling_statements(recent)
+    packed.script = "".join(before), file, frame.f_code.co_firstlineno

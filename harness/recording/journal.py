@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import pickle
 import uuid
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import NamedTuple
 
 from harness.subject.portable import PortablePipeline
 
-_LINE = 33
+_RUNS_PER_KEPT_RUN = 10
+"""A script may repeat a run many times, so more are packed than are kept."""
 
 
 class RecordedRun(NamedTuple):
@@ -19,11 +21,21 @@ class RecordedRun(NamedTuple):
     packed: PortablePipeline
 
 
+class Entry(NamedTuple):
+    name: str
+    """Of the file that holds the run, or empty for one that is only counted."""
+    compile_seconds: float
+    """0 if it was compiled already."""
+    run_seconds: float
+
+
 class Journal:
     """A line for each run names the file that holds it. Files are named after their content."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._lines = folder, folder / "runs"
+        self._kept: set[str] = set()
+        self._count = 0
 
     def begin(self, blank_pipeline: bytes, most_runs: int) -> None:
         (self._folder / "blank").write_bytes(blank_pipeline)
@@ -34,39 +46,45 @@ class Journal:
         return (self._folder / "blank").read_bytes()
 
     def has_room(self) -> bool:
-        return self._lines.stat().st_size // _LINE < int((self._folder / "most").read_text())
+        """By what this process has added."""
+        most = int((self._folder / "most").read_text())
+        return self._count < _RUNS_PER_KEPT_RUN * most and len(self._kept) <= most
 
-    def add(self, run: RecordedRun | None) -> None:
-        """None only counts a run."""
-        name = "-" * (_LINE - 1)
-        if run:
-            # Many runs may read one large input, which is then kept once.
-            inputs = run.packed.inputs
-            for key, each in inputs.items():
-                inputs[key] = each._replace(values=self._keep(each.values).encode())
-            name = self._keep(_dumps(run))
+    def keep(self, run: RecordedRun) -> str:
+        # Many runs may read one large input, which is then kept once.
+        inputs = run.packed.inputs
+        for key, each in inputs.items():
+            inputs[key] = each._replace(values=self._keep(each.values).encode())
+        name = self._keep(_dumps(run))
+        self._kept.add(name)
+        return name
+
+    def add(self, entry: Entry) -> None:
+        self._count += 1
         with self._lines.open("ab", buffering=0) as lines:  # One write, so it lands whole.
-            lines.write(f"{name}\n".encode())
+            lines.write(f"{json.dumps(entry)}\n".encode())
 
     def _keep(self, content: bytes) -> str:
-        name = hashlib.sha256(content).hexdigest()[: _LINE - 1]
+        name = hashlib.sha256(content).hexdigest()[:32]
         if not (self._folder / name).exists():
             draft = self._folder / uuid.uuid4().hex
             draft.write_bytes(content)
             draft.replace(self._folder / name)
         return name
 
-    def names(self) -> list[str]:
-        return self._lines.read_text().split()
+    def entries(self) -> list[Entry]:
+        return [Entry(*json.loads(line)) for line in self._lines.read_text().splitlines()]
 
     def read(self, name: str) -> RecordedRun:
+        """Its inputs hold only the names of their values until `load_inputs`."""
         import msgspec
 
-        run = msgspec.convert(pickle.loads((self._folder / name).read_bytes()), RecordedRun)
+        return msgspec.convert(pickle.loads((self._folder / name).read_bytes()), RecordedRun)
+
+    def load_inputs(self, run: RecordedRun) -> None:
         inputs = run.packed.inputs
         for key, each in inputs.items():
             inputs[key] = each._replace(values=(self._folder / each.values.decode()).read_bytes())
-        return run
 
 
 def _dumps(run: RecordedRun) -> bytes:

@@ -20,6 +20,7 @@ from harness import wording
 from harness.errors import BadInput
 from harness.limits import Limits
 from harness.recording.journal import Journal
+from harness.recording.repeats import DistinctRun, distinct_runs
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin
 from harness.spec.request import Request
@@ -41,23 +42,25 @@ def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, i
         journal = Journal(Path(folder))
         journal.begin(encode(blank_pipeline()), limits.runs)
         runs, status = _run_program(command, Path(folder, "trace"), limits, quiet)
-        names = journal.names()
-        wanted = names[: limits.runs - len(runs.traces)]
+        entries = journal.entries()
+        wanted = distinct_runs(journal, entries)[: limits.runs - len(runs.traces)]
         with Workers() as workers:
-            traced = workers.each(lambda name: _trace(workers, journal, name, limits), wanted)
-            for number, trace in enumerate(traced, runs.count + 1):
+            traces = workers.each(lambda each: _trace(workers, journal, each, limits), wanted)
+            for each, trace in zip(wanted, traces, strict=True):
                 if trace:
-                    trace.number = number
+                    trace.number = runs.count + each.number
                     runs.traces.append(trace)
-                else:
-                    runs.untraceable += 1
-        runs.count += len(names)
+                runs.accounted_for += each.count - (trace is not None)
+        runs.count += len(entries)
     return runs, status if status >= 0 else 128 - status
 
 
-def _trace(workers: Workers, journal: Journal, name: str, limits: Limits) -> Trace | None:
+def _trace(
+    workers: Workers, journal: Journal, distinct: DistinctRun, limits: Limits
+) -> Trace | None:
     """Run a Python script's pipeline again, in a worker. What it prints there is a repeat."""
-    run, traces = journal.read(name), list[Trace]()
+    run, traces = distinct.run, list[Trace]()
+    journal.load_inputs(run)
     (title,) = plain_names([run.name]).values()
     origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, run.packed)))
     job = Job("trace", origin, "default", Request(tuple(run.size), limits=limits))
@@ -66,7 +69,8 @@ def _trace(workers: Workers, journal: Journal, name: str, limits: Limits) -> Tra
         reason = wording.printable(str(outcome.error))
         print(f"halide-viz: {run.packed.caption}: cannot trace {title}: {reason}", file=sys.stderr)
         return None
-    traces[0].note.schedule = None
+    note = traces[0].note
+    note.schedule, note.identical_runs, note.times = None, distinct.count, distinct.times
     return traces[0]
 
 

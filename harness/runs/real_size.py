@@ -42,12 +42,12 @@ def measure_real(
 ) -> list[Figures | HarnessError]:
     """For each variant of one pipeline, its figures or why it failed. All have one size."""
     full, counted = real_sizes(workers, variants, request)
-    request = replace(request, size=counted, shrunk=counted != full, encoding="binary")
+    request = replace(
+        request, size=counted, time_size=full, shrunk=counted != full, encoding="binary"
+    )
     results: list[Figures | HarnessError] = []
     on_progress("Counting at the real size", 0, len(variants))
     for result in workers.each(lambda variant: _count(workers, variant, request), variants):
-        if not isinstance(result, HarnessError):
-            result.full_size = list(full or ())
         results.append(result)
         on_progress("Counting at the real size", len(results), len(variants))
     return results
@@ -76,4 +76,4 @@ def _count(workers: Workers, variant: VariantRef, request: Request) -> Figures |
         return PipelineFailed(str(error))
     if outcome.error or not measurements:
         return outcome.error or PipelineFailed("The pipeline ran, and emitted no trace.")
-    return measurements[-1].figures(traces[-1])
+    return measurements[-1].figures(traces[-1], list(request.time_size or ()))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from harness.subject.serialized import Node
 
-IMAGE_CALL, EXTERN_CALL, FUNC_CALL, INTRINSIC, PURE_INTRINSIC = 0, 1, 4, 5, 6
+IMAGE_CALL, EXTERN_CALL, PURE_EXTERN_CALL, FUNC_CALL, INTRINSIC, PURE_INTRINSIC = 0, 1, 3, 4, 5, 6
 IMPURE_RVAR = 2
 HEAP = 1
 LOOP_KINDS = (

@@ -54,6 +54,8 @@ class PortablePipeline:
     """Those that the caller supplied, as they were before the run."""
     caption: str = ""
     source: str = ""
+    script: tuple[str, str, int] | None = None
+    """The code that led up to the run, its file and its first line."""
     remarks: list[str] = field(default_factory=list)
 
 

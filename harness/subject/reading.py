@@ -11,6 +11,8 @@ from harness.subject.serialized import Node
 from harness.trace.schedule import Call, Index, Level, Loop, ScheduledFunc, Split, Stage
 
 _FUNC_ARGUMENT = 1
+_LIBRARY_CALL = 20
+_FREE = ("Let", "Cast", "Reinterpret")
 _Sum = Counter[str]
 """The factor of each variable, and under "" the constant."""
 
@@ -47,6 +49,7 @@ def _read_func(func: Node, pipeline: Node) -> ScheduledFunc:
     stages = [_read_stage(definition, known) for definition in definitions]
     for stage, definition in zip(stages, definitions, strict=True):
         stage.calls = _read_calls(definition)
+        stage.operations = sum(map(_operations, definition.values))
     for argument in func.extern_arguments:
         is_func = argument.arg_type == _FUNC_ARGUMENT
         if (
@@ -148,13 +151,30 @@ def _read_calls(definition: Node) -> list[Call]:
     calls = []
     for root in [*definition.values, *definition.args, definition.predicate]:
         lets: dict[str, _Sum | None] = {}
+        in_select: set[int] = set()
         for part in root.walk():
+            if part.kind == "Select" and id(part) not in in_select:
+                in_select |= {id(each) for each in part.walk()} - {*map(id, part.condition.walk())}
             if part.kind == "Let":
                 lets[part.name] = _as_sum(part.value, lets)
             elif nodes.is_load(part):
                 index = [_as_index(_as_sum(arg, lets), axes) for arg in part.args]
-                calls.append(Call(part.name, part.value_index, index))
+                calls.append(Call(part.name, part.value_index, index, id(part) in in_select))
     return calls
+
+
+def _operations(expression: Node) -> int:
+    total, waiting = 0, [expression]
+    while waiting:
+        part = waiting.pop()
+        if not nodes.is_load(part):
+            operands = part.operands().values()
+            waiting += [
+                e for each in operands for e in (each if isinstance(each, list) else [each])
+            ]
+            is_library_call = part.kind == "Call" and part.call_type == nodes.PURE_EXTERN_CALL
+            total += _LIBRARY_CALL if is_library_call else bool(operands) and part.kind not in _FREE
+    return total
 
 
 def _as_sum(expression: Node, lets: dict[str, _Sum | None]) -> _Sum | None:

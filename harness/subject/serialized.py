@@ -64,7 +64,7 @@ _TABLES = {
     "constraints:[BufferConstraint] memory_type:u8",
     "BufferConstraint": "min:Expr extent:Expr stride:Expr min_estimate:Expr extent_estimate:Expr",
     "ExternalParameter": "is_buffer:bool type:Type dimensions:i32 name:str",
-    "Buffer": "defined:bool name:str type:Type dimensions:i32 dims:[BufferDimension]",
+    "Buffer": "defined:bool name:str type:Type dimensions:i32 dims:[BufferDimension] data:[u8]",
     "BufferDimension": "min:i32 extent:i32 stride:i32",
     "Type": "code:u8 bits:u8 lanes:i32",
     "AssertStmt": "condition:Expr message:Expr",
@@ -111,8 +111,10 @@ class Node:
         return value
 
     def replace(self, **changes: Any) -> Node:
-        kept = {name: getattr(self, name) for name in _FIELDS[self.kind] if name not in changes}
-        return Node(self.kind, **kept, **changes)
+        return Node(self.kind, **self.fields() | changes)
+
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _FIELDS.get(self.kind, ())}
 
     def operands(self) -> dict[str, Any]:
         """The fields of an expression that hold an expression, or a list of them."""
@@ -171,6 +173,9 @@ def _read(table: Table, slot: int, declared: str) -> Any:
     def child(kind: str, position: int) -> Node:
         return Node(kind, Table(table.Bytes, table.Indirect(position)))
 
+    if declared == "[u8]":
+        span = positions(slot, 1)
+        return table.Bytes[span.start : span.stop]
     values: list[Any]
     if flags := _NUMBERS.get(element):
         values = [table.Get(flags, at) for at in positions(slot, flags.bytewidth)]

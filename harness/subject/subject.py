@@ -60,7 +60,8 @@ class Subject:
             pipeline = without_parallel_loops(pipeline)
         inlined = {func.name for func in self.funcs if func.inlined and probes_inlined}
         stored = {func.name for func in self.funcs if not (func.inlined or func.extern)}
-        return self.load(with_tags(with_probes(pipeline, inlined, stored), tags))
+        selected = stored & _costly_and_selected(self.funcs) if probes_inlined else set()
+        return self.load(with_tags(with_probes(pipeline, inlined, stored, selected), tags))
 
     def lowered(self, target: hl.Target) -> Lowered:
         """The untraced code."""
@@ -91,6 +92,18 @@ def deserialize(pipeline: Node, parameters: dict[str, hl.Parameter]) -> hl.Pipel
                 (estimate,) = as_exprs([constraint.extent_estimate], parameters)
                 buffers[stored.name].parameter().set_extent_constraint_estimate(axis, estimate)
     return loaded
+
+
+def _costly_and_selected(funcs: Sequence[ScheduledFunc]) -> set[str]:
+    """The Funcs whose work a select could be wasting: one stage alone reads them, under one."""
+    readers: dict[str, list[bool]] = {}
+    for func in funcs:
+        for stage in func.stages:
+            for name in {call.func for call in stage.calls} - {func.name}:
+                calls = (call for call in stage.calls if call.func == name)
+                readers.setdefault(name, []).append(all(call.in_select for call in calls))
+    costly = (f for f in funcs if len(f.stages) > 1 or sum(s.operations for s in f.stages) >= 8)
+    return {func.name for func in costly if readers.get(func.name) == [True]}
 
 
 def as_exprs(nodes: Sequence[Node], parameters: dict[str, hl.Parameter]) -> list[hl.Expr]:

@@ -24,13 +24,14 @@ from harness.trace.names import plain_names
 from harness.trace.rows import ROW, Chunk, RowSpool
 
 _MARKER = re.compile(
-    rf"{notes.PREFIX}\d+ (task|end-task|where|stage|allocate|free)(?: (\d{{1,9}}))?"
+    rf"{notes.PREFIX}\d+ (task|end-task|where|kept|stage|allocate|free)(?: (\d{{1,9}}))?"
 )
 # The kind of each marker, and the fewest coordinates that it has.
 _MARKERS = {
     "task": (kinds.BEGIN_TASK, 2),
     "end-task": (kinds.END_TASK, 0),
     "stage": (kinds.STAGE, 0),
+    "kept": (kinds.KEPT, 0),
     "where": (kinds.WHERE, 0),
     "allocate": (kinds.ALLOCATE, 3),
     "free": (kinds.FREE, 3),
@@ -101,7 +102,7 @@ class TraceBuilder:
                 resolved["is_bool"] = value_type.bits == 1
                 resolved["evaluates"] = kind == kinds.STORE and label.tag == notes.EVALUATION_TAG
                 resolved["embedded"] = bool(func.note and func.note.embedded)
-        elif marker and kind in (kinds.STAGE, kinds.WHERE):
+        elif marker and kind in (kinds.STAGE, kinds.WHERE, kinds.KEPT):
             resolved["func"] = self._catalog.func(label.name).index
             resolved["stage"] = min(int(marker[2] or 0), _LAST_STAGE)
         elif not marker and kind not in _TASKS:
@@ -205,7 +206,7 @@ class TraceBuilder:
         if catalog.version == 1:
             self._complete_format_1(funcs, states)
         # Without notes, only its updates show that a Func started from an infinity on purpose.
-        starts = states["first_infinite_start"][states["updated"] == 0] - 1
+        starts = states["first_infinite_start"][states["stage_stores"][:, 1] == 0] - 1
         nonfinite = [row for row in [int(run["first_nonfinite"]), *starts.tolist()] if row >= 0]
 
         gaps = [*self.gaps]
@@ -241,6 +242,7 @@ class TraceBuilder:
             note=catalog.run,
             code=catalog.code,
             memory=catalog.memory,
+            version=catalog.version,
             gaps=gaps,
             remarks=remarks,
             tasks=int(run["tasks"]),
@@ -253,7 +255,7 @@ class TraceBuilder:
     def _complete_format_1(self, funcs: list[TracedFunc], states: Array) -> None:
         old = [each.note if isinstance(each.note, format1.FuncNote) else None for each in funcs]
         callers = [
-            (note, int(state["stores"] - state["updated"]), int(state["updated"]))
+            (note, int(state["stage_stores"][0]), int(state["stage_stores"][1]))
             for note, state in zip(old, states, strict=True)
             if note
         ]
@@ -267,6 +269,10 @@ class TraceBuilder:
         func.cells, func.unplaced = int(state["cells"]), int(state["unplaced"])
         func.staged = bool(state["produced"]) or func.note is not None
         func.realized = bool(state["realized"])
+        func.kept = int(state["kept"]) if state["selected"] else None
+        func.largest_box = state["largest_box"][: func.dimensions or 0].tolist()
+        if state["stores"]:
+            func.stage_stores = state["stage_stores"][: max(len(func.stages), 2)].tolist()
         func.repeats = Repeats(*state["repeats"].tolist())
         if func.cells:
             bounds = zip(state["low"].tolist(), state["high"].tolist(), strict=True)

@@ -34,6 +34,7 @@ EVALUATE = 18  # Of an inlined Func, for the first time at its cell.
 RE_EVALUATE = 19
 STAGE = 20  # A marker that gives the stage of a Func's next stores, and maybe their masks.
 WHERE = 21  # A marker that gives a `where`'s verdict. As a row: the statement stores nothing.
+KEPT = 22  # A marker that gives the lanes in which a select keeps a Func's value.
 
 # Halide's type codes.
 INT = 0

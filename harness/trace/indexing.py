@@ -22,6 +22,7 @@ from harness.trace.events import (
     FLOAT,
     FREE,
     IGNORED,
+    KEPT,
     LOAD,
     MASKED_VALUE,
     PRODUCE,
@@ -68,7 +69,10 @@ FUNC_STATE = np.dtype(
         ("open_consumes", "i4"),
         ("loads", "i8"),
         ("stores", "i8"),
-        ("updated", "i8"),
+        ("stage_stores", "i8", 256),
+        ("selected", "?"),
+        ("kept", "i8"),
+        ("largest_box", "i4", MAX_DIMENSIONS),
         ("calls", "i8"),
         ("repeats", "i8", 4),  # As in `Repeats`.
         ("periods", "i4", MAX_DIMENSIONS),
@@ -164,6 +168,12 @@ def index_events(
             continue
 
         numbers = coordinates[max(event["coordinates"], 0) :]
+        if kind == KEPT:
+            func = state.funcs[label["func"]]
+            func["selected"] = True
+            for keeps in numbers[: min(label["dimensions"], 1) * event["lanes"]]:
+                func["kept"] += keeps != 0
+            continue
         if kind == STAGE:
             state.funcs[label["func"]]["stage"] = label["stage"]
         if kind in (STAGE, WHERE):
@@ -290,6 +300,7 @@ def _open_or_close(event: Record, label: Record, box: Array, points: float, stat
         produce["narrow"] = False
         for at in range(len(box) // 2):
             produce["narrow"] |= box[2 * at + 1] < func["periods"][at]
+            func["largest_box"][at] = max(func["largest_box"][at], box[2 * at + 1])
     elif kind == END_PRODUCE and func["open_produces"]:
         corner = Point(box, 0, 2, len(box) // 2)
         _close_produce(_find_produce(label["func"], event["parent"], corner, state), state)
@@ -398,7 +409,7 @@ def _add_access(
         func["calls"] += count - first
     else:
         func["stores"] += count - first
-        func["updated"] += count - first if kind == UPDATE else 0
+        func["stage_stores"][max(stage, int(kind == UPDATE))] += count - first
         run["statements"] += count > first and not element
         run["suspect"] = -1
         run["infinities"] *= element + 1 < func["elements"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from harness.native import Array, Record, inline, kernel
 from harness.trace.events import (
+    KEPT,
     LOAD,
     MASKED_VALUE,
     STAGE,
@@ -64,7 +65,7 @@ def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) 
     first_load = 0
     for at in range(len(table)):
         marker, label = table[at], labels[table[at]["label"]]
-        if label["kind"] == LOAD or label["evaluates"]:
+        if label["kind"] in (LOAD, KEPT) or label["evaluates"]:
             continue
         start, lanes = marker["coordinates"], marker["lanes"]
         if label["kind"] == STAGE and label["dimensions"] == 2 and lanes > 1 and start != UNPLACED:

@@ -93,6 +93,11 @@ class TracedFunc:
     calls: int | None = None
     """The evaluations of an inlined Func."""
     repeats: Repeats = Repeats()  # noqa: RUF009 - immutable
+    stage_stores: list[int] = field(default_factory=list)
+    largest_box: list[int] = field(default_factory=list)
+    """For each dimension: the most that one Produce covered."""
+    kept: int | None = None
+    """If only one side of a select reads it: how many times that side was taken."""
     unplaced: int = 0
     """Loads and stores whose coordinates were lost."""
     staged: bool = False
@@ -162,6 +167,8 @@ class Trace:
     note: RunNote
     code: CodeNote
     memory: MemoryNote | None
+    version: int
+    """Of its notes, or 0 if it has none."""
     gaps: list[str]
     """Why the trace is incomplete. It is complete if there are none."""
     remarks: list[str]

@@ -25,6 +25,15 @@ def tag(topic: str) -> str:
     return f"{PREFIX}{VERSION} {topic}"
 
 
+class ScriptTimes(Model):
+    """What a recorded script spent on one pipeline, in all its runs from one line."""
+
+    place: str
+    compiles: int
+    compile_seconds: float
+    run_seconds: float
+
+
 class RunNote(Model):
     """Opens a run."""
 
@@ -34,6 +43,10 @@ class RunNote(Model):
     hooked: bool = False
     """Coordinates are exact, and tasks are marked."""
     cache_bytes: int | None = None
+    strays: list[ScheduledFunc] = []
+    """Funcs that are scheduled, and are no part of the pipeline."""
+    identical_runs: int = 1
+    times: ScriptTimes | None = None
 
 
 class BufferNote(Model):

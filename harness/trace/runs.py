@@ -24,8 +24,8 @@ class Runs:
     traces: list[Trace] = field(default_factory=list)
     count: int = 0
     """All the runs in the stream, read or not."""
-    untraceable: int = 0
-    """Those of a recorded script that a worker could not run."""
+    accounted_for: int = 0
+    """Those of a recorded script that repeat one that was read, or that were refused by name."""
     gaps: list[str] = field(default_factory=list)
     """What the stream lacks, whichever run it belonged to."""
 

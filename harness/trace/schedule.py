@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -63,6 +64,7 @@ class Call(Model):
     element: int = 0
     index: list[Index | None] = []
     """For each of the callee's dimensions. None for any other form, such as `x / 2` or a clamp."""
+    in_select: bool = False
 
 
 class Stage(Model):
@@ -74,11 +76,16 @@ class Stage(Model):
     splits: list[Split] = []
     specializations: list[Stage] = []
     """Only their schedules."""
+    operations: int = 0
+    """The arithmetic for one value, not counting that of indices. A `sin` counts as many."""
     races: bool = False
     atomic: bool = False
     prefetches: bool = False
     reduced_lanes: int = 0
     """The lanes that the untraced code adds up as one vector. A trace has them one by one."""
+
+    def loop(self, var: str) -> Loop | None:
+        return next((loop for loop in self.loops if loop.var == var), None)
 
     def period(self, var: str) -> int:
         """How much of a variable one iteration of the outermost loop made from it covers."""
@@ -95,6 +102,12 @@ class Stage(Model):
             yield from specialization.variants()
 
 
+class SourceLine(NamedTuple):
+    place: str
+    """As in `blur.py:12`."""
+    text: str
+
+
 class ScheduledFunc(Model):
     """One Func or input, as defined and scheduled."""
 
@@ -103,6 +116,10 @@ class ScheduledFunc(Model):
     """input, func or output."""
     label: str = ""
     """What it is shown as, where that is not its name."""
+    variable: str = ""
+    """What the user's code calls it."""
+    lines: list[SourceLine] = []
+    """Those that define it, and then those that schedule it."""
     inlined: bool = False
     types: list[tuple[int, int]] = []
     """Halide's type code and bits of each Tuple element."""
@@ -137,6 +154,20 @@ class ScheduledFunc(Model):
     @property
     def callees(self) -> list[str]:
         return list(dict.fromkeys(call.func for stage in self.stages for call in stage.calls))
+
+    @property
+    def slides(self) -> bool:
+        """Whether it is stored outside its compute level, as a sliding window is."""
+        return self.store_at is not None and self.store_at != self.compute_at
+
+    def line(self, about: str = "", required: bool = False) -> SourceLine | None:
+        """The last of its lines that match a pattern, or else the last of all."""
+        matching = [line for line in self.lines if re.search(about, line.text)]
+        return next(reversed(matching if matching or required else self.lines), None)
+
+    def place(self, about: str = "") -> str | None:
+        line = self.line(about)
+        return line.place if line else None
 
     @property
     def races(self) -> bool:

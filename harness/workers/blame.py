@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import linecache
-import re
 import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
@@ -35,24 +34,8 @@ def quote_innermost(frames: Iterable[tuple[str, int]]) -> str:
     return next((quote_line(file, line) for file, line in frames if _is_users(file)), "")
 
 
-def quote_likeliest(code: Code, message: str) -> str:
-    """Halide checks most of a schedule only when it compiles, long after the line has run.
-    Take the first statement about a Func or Var that its message names, or else the `def`.
-    """
+def quote_header(code: Code) -> str:
+    """The `def` or `class` line, where nothing says more."""
     lines = code.source.splitlines()
-    if not lines:
-        return ""
-    words = re.findall(r"\w+", message)
-    calls = {at: set(re.findall(r"(\w+)\.\w+\(", line)) for at, line in enumerate(lines)}
-    about = [
-        at for word in words for at, names in calls.items() if word in names and lines[at][0] != "@"
-    ]
-    # A line that also holds a directive from the message, such as compute_at, is likelier still.
-    directive = [
-        at
-        for at in about
-        if calls[at] == calls[about[0]] and "_at(" in lines[at] and "_at(" in message
-    ]
-    headers = (at for at, line in enumerate(lines) if re.match(r"def |class ", line))
-    at = next(iter([*directive, *about, *headers]), 0)
-    return quote_line(code.file, code.line + at, lines[at])
+    at = next((at for at, line in enumerate(lines) if line.startswith(("def ", "class "))), None)
+    return "" if at is None else quote_line(code.file, code.line + at, lines[at])

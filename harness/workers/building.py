@@ -14,7 +14,7 @@ import halide as hl
 from harness import wording
 from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, PipelineFailed, unknown_name
-from harness.spec.declare import Algorithm, Size, Variant
+from harness.spec.declare import Algorithm, Code, Size, Variant
 from harness.spec.excerpts import function_body, scheduling_statements
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.origin import AUTO_PREFIX
@@ -51,6 +51,8 @@ class Built:
     given_outputs: list[PackedBuffer] = field(default_factory=list)
     variables: dict[str, Any] = field(default_factory=dict)
     """The user's, by name."""
+    codes: list[Code] = field(default_factory=list)
+    """The algorithm's, and then the schedule's."""
     size_is_named: bool = False
     takes_size: bool = False
     """Its definitions and constraints may depend on the size."""
@@ -142,12 +144,14 @@ def build(
     shown = isinstance(algorithm.function, CppGenerator) or not variant.code.source
     source = _source(variant, defined.source if shown else "")
     built = Built(subject, size, output_size, supply, remarks, caption, source, target)
+    built.codes = [algorithm.code, variant.code]
     built.variables, built.time_size = variables, _evaluate(algorithm.time_size, params)
     built.size_is_named, built.takes_size = size_is_named, _size_arguments(algorithm) != 0
     built.autoscheduler = autoscheduler
     if packed := algorithm.packed:
         built.caption, built.given_outputs = packed.caption or caption, packed.outputs
         built.remarks += packed.remarks
+        built.codes = [Code("", *packed.script)] if packed.script else built.codes
     return built
 
 

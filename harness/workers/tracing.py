@@ -27,6 +27,7 @@ from harness.workers.binding import bind_buffers, layouts_of, values_of
 from harness.workers.building import Built
 from harness.workers.memoized import MemoizedMemory
 from harness.workers.naming import label_funcs
+from harness.workers.places import note_places, strays
 
 _LONGEST_STATEMENT = 400_000
 
@@ -52,6 +53,9 @@ def trace(
     if not as_format_1:
         _note_reduced_lanes(subject.funcs, lowered)
         label_funcs(subject.funcs, built.variables)
+
+    note_places(subject.funcs, built.variables, built.codes)
+    run.strays = strays(subject.pipeline.func_names, built.variables, built.codes)
 
     found = hooks.find_hooks()
     run.hooked = found is not None

@@ -25,7 +25,7 @@ from harness.subject import targets
 from harness.subject.nodes import blank_pipeline
 from harness.subject.serialized import encode
 from harness.trace.notes import RunNote
-from harness.workers import blame, hooks, jobs, sizing
+from harness.workers import blame, causes, hooks, jobs, sizing
 from harness.workers.autoscheduling import autoschedule
 from harness.workers.binding import bind_buffers, float_reductions, float_types, output_arrays
 from harness.workers.building import Built, build
@@ -34,6 +34,7 @@ from harness.workers.hosting import bring_to_the_host
 from harness.workers.jobs import Job, Outcome, Surroundings
 from harness.workers.lifetimes import keep_arrays_alive
 from harness.workers.loading import list_pipelines, load_algorithms, variants_of
+from harness.workers.places import note_places
 from harness.workers.tracing import trace
 
 _TIMING_SECONDS, _FEWEST_TIMINGS, _MOST_TIMINGS = 0.3, 7, 201
@@ -127,7 +128,7 @@ class _Worker:
         def build_at(size: tuple[int, ...] | None) -> Built:
             os.ftruncate(2, printed)  # Keep only what the last build prints.
             self._enter("building")
-            built = build(algorithm, variant, job.request, written_for, size)
+            built = self._built = build(algorithm, variant, job.request, written_for, size)
             bring_to_the_host(built, foreign)
             self._enter("compiling")
             return built
@@ -213,12 +214,17 @@ class _Worker:
             # Once the pipeline is built, no code of the user's runs.
             if self._phase != "building" and not isinstance(error, MemoryError | OSError):
                 return InternalError(message)
+        if built := self._built:
+            note_places(built.subject.funcs, built.variables, built.codes)
+            if _OUT_OF_BOUNDS.search(message):
+                place += sizing.too_small(built) or causes.reach(message, built.subject.funcs)
+            elif not place and self._phase != "running":
+                place = causes.illegal_directive(message, built.subject.funcs)
         if not place and self._phase != "running":
-            place = blame.quote_likeliest(self._code, message)
-        advice = (
-            sizing.too_small(self._built) if self._built and _OUT_OF_BOUNDS.search(message) else ""
-        )
-        return PipelineFailed(message + place + advice)
+            place = blame.quote_header(self._code)
+        if "autosched" in (message + place).lower() and AUTO_PREFIX not in self._job.variant:
+            place += f"\nTo give it an autoscheduler, add: -s {AUTO_PREFIX}Mullapudi2016"
+        return PipelineFailed(message + place)
 
     def finish(self) -> None:
         faulthandler.cancel_dump_traceback_later()

@@ -2,13 +2,13 @@
 
 A probe is a call to Halide's trace function, wrapped around a value as Halide wraps a load. An
 inlined Func emits a Store for each evaluation. A stored one emits a marker before each store,
-which gives its stage and its live lanes.
+which gives its stage and its live lanes. A `select` says when it keeps a costly Func's value.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
-from functools import reduce
+from functools import partial, reduce
 from itertools import count
 
 from harness.subject import nodes
@@ -21,11 +21,15 @@ _NO_VALUE = Node("Type", code=3, bits=0, lanes=0)
 _MASKING_TAILS = [nodes.TAILS.index(tail) for tail in ("PredicateLoads", "PredicateStores")]
 
 
-def with_probes(pipeline: Node, inlined: Set[str], stored: Set[str]) -> Node:
+def with_probes(pipeline: Node, inlined: Set[str], stored: Set[str], selected: Set[str]) -> Node:
+    """`selected` are Funcs that are read only on one side of a select."""
     serials = count(1)
 
     def probed(func: Node) -> Node:
         prober = _Prober(func, serials)
+        calls = (p for d in nodes.definitions(func) for v in d.values for p in v.walk() if selected)
+        for name in selected & {part.name for part in calls if nodes.is_load(part)} - {func.name}:
+            func = nodes.map_definitions(func, partial(prober.selects, name))
         if func.name in inlined:
             return nodes.map_definitions(func, prober.evaluations)
         masked = any(map(_masking_splits, nodes.with_specializations(func.init_def)))
@@ -65,6 +69,31 @@ class _Prober:
             values=values, predicate=self._where(definition.predicate, innermost)
         )
 
+    def selects(self, callee: str, definition: Node, _: int) -> Node:
+        """Mark the first select that has all the calls to a Func on one side."""
+
+        def count_in(expression: Node) -> int:
+            return sum(nodes.is_load(part) and part.name == callee for part in expression.walk())
+
+        def marked(part: Node) -> Node:
+            sides = (
+                [count_in(part.true_value), count_in(part.false_value)]
+                if part.kind == "Select"
+                else []
+            )
+            if not waiting or calls not in sides:
+                return part
+            waiting.clear()
+            keeps = part.condition if sides[0] else Node("Not", a=part.condition)
+            result = self._variable(_type_of(part))
+            event = self._event(notes.tag("kept"), [_as_number(keeps)], result, func=callee)
+            return _after(part, result, event)
+
+        calls, waiting = sum(map(count_in, definition.values)), [callee]
+        return definition.replace(
+            values=[each.rebuilt(marked) if calls else each for each in definition.values]
+        )
+
     def _where(self, condition: Node, innermost: str) -> Node:
         """Mark the tests that load, since no store ends the loads of an iteration that fails."""
         if condition.kind == "And":
@@ -86,7 +115,13 @@ class _Prober:
         return variable(f"probe${next(self._serials)}", value_type)
 
     def _event(
-        self, tag: str, coordinates: Sequence[Node], value: Node, kind: int = _TAG, element: int = 0
+        self,
+        tag: str,
+        coordinates: Sequence[Node],
+        value: Node,
+        kind: int = _TAG,
+        element: int = 0,
+        func: str = "",
     ) -> Node:
         """A Tag does not show the value. It takes it all the same, so as to follow its loads."""
         value_type = value.type if kind == _STORE else _NO_VALUE
@@ -97,7 +132,7 @@ class _Prober:
         )
         numbers = value_type.code, value_type.bits, value_type.lanes, kind
         args = [
-            *(string(self._func.name), *structs),
+            *(string(func or self._func.name), *structs),
             *map(integer, (*numbers, 0, element, len(coordinates))),
             string(tag),
         ]
@@ -108,6 +143,16 @@ def _after(value: Node, result: Node, event: Node) -> Node:
     """The value, which is named `result` for the event that follows it."""
     body = call("return_second", [event, result], nodes.PURE_INTRINSIC, result.type)
     return Node("Let", name=result.name, value=value, body=body)
+
+
+def _type_of(expression: Node) -> Node:
+    """Only leaves, casts and calls state theirs."""
+    while not hasattr(expression, "type"):
+        if expression.kind in ("EQ", "NE", "LT", "LE", "GT", "GE", "Not"):
+            return BOOL
+        expression = [*expression.operands().values()][-1]
+    result: Node = expression.type
+    return result
 
 
 def _masks(definition: Node) -> list[Node]:

@@ -1,0 +1,178 @@
+"""A run's figures and its schedule together, as the rules ask about them."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+
+from harness.analysis.figures import Diagnosis, Figures, FuncFigures
+from harness.trace.model import Trace, TracedFunc
+from harness.trace.schedule import Index, Level, Loop, ScheduledFunc, Stage
+
+WORKERS = 4
+_MOST_READS = 2000
+Read = tuple[TracedFunc, list[Index | None]]
+"""A stored Func or input, and where a stage reads it, in terms of that stage's arguments."""
+
+
+def model(func: TracedFunc) -> ScheduledFunc:
+    assert func.note is not None
+    return func.note
+
+
+class Evidence:
+    def __init__(self, figures: Figures, trace: Trace) -> None:
+        self.figures = figures
+        self.named = {func.halide_name: func for func in trace.funcs if func.note}
+        self.computed = [f for f in self.named.values() if f.computes and (f.stores or f.calls)]
+        counted, full = figures.size or [], figures.full_size or figures.size or []
+        self.scale = math.prod(full) / math.prod(counted)
+        """How much larger the real size is than the one that was counted."""
+        self._callers = {
+            name: [each for each in self.named.values() if name in each.callees]
+            for name in self.named
+        }
+        self.hosts = cache(self._hosts)
+        self._costs = {func.index: self._cost(func) for func in self.computed}
+        self._total = sum(self._costs.values()) or 1
+        self._values = sum(func.stores or func.calls or 0 for func in self.computed) or 1
+
+    def of(self, func: TracedFunc) -> FuncFigures:
+        return self.figures.funcs[func.name]
+
+    def callers(self, func: TracedFunc) -> list[TracedFunc]:
+        return self._callers[func.halide_name]
+
+    def _hosts(self, name: str) -> list[TracedFunc]:
+        """The Funcs whose loops use one, looking through those that have no level of their own."""
+        found: dict[int, TracedFunc] = {}
+        for caller in self._callers[name]:
+            hosts = [caller] if has_level(caller) else self.hosts(caller.halide_name)
+            found |= {host.index: host for host in hosts if host.halide_name != name}
+        return [*found.values()]
+
+    def _cost(self, func: TracedFunc) -> float:
+        """In operations, where a vector is one and tasks share the workers."""
+        stored = [func] if func.stores else self.hosts(func.halide_name)
+        stores = sum(each.stores or 0 for each in stored) or 1
+        per_value = sum(self.of(each).statements or 0 for each in stored) / stores
+        serial = sum(self.of(each).serial_stores or 0 for each in stored) / stores
+        return sum(self.stage_work(func)) * per_value * (serial + (1 - serial) / WORKERS)
+
+    def stage_work(self, func: TracedFunc) -> list[int]:
+        """The arithmetic, loads and stores of each stage, value by value."""
+        counts = func.stage_stores or [func.calls or 0]
+        return [
+            count * (stage.operations + self.loads_in(stage) + (not func.inlined))
+            for count, stage in zip(counts, func.stages, strict=False)
+        ]
+
+    def loads_in(self, stage: Stage) -> int:
+        callees = (self.named[call.func] for call in stage.calls if call.func in self.named)
+        return sum(not (each.inlined and each.computes) for each in callees)
+
+    def share(self, func: TracedFunc) -> float:
+        return self._costs.get(func.index, 0) / self._total
+
+    def share_of_values(self, func: TracedFunc) -> float:
+        return (func.stores or func.calls or 0) / self._values
+
+    def guests(self, func: TracedFunc) -> list[TracedFunc]:
+        """The Funcs with no level of their own that are computed in this one's statements."""
+        return [g for g in self.computed if not has_level(g) and func in self.hosts(g.halide_name)]
+
+    def share_with_guests(self, func: TracedFunc) -> float:
+        shares = (
+            self.share(each) / len(self.hosts(each.halide_name)) for each in self.guests(func)
+        )
+        return self.share(func) + sum(shares)
+
+    def inside(self, func: TracedFunc) -> list[TracedFunc]:
+        """The Funcs that are computed at one of its loops, at any depth."""
+        levels = ((each, model(each).compute_at) for each in self.computed)
+        direct = [each for each, level in levels if level and level.func == func.halide_name]
+        return [*direct, *(inner for each in direct for inner in self.inside(each))]
+
+    def reads(self, stage: Stage) -> list[Read]:
+        waiting = [(call, call.index) for call in stage.calls]
+        found: list[Read] = []
+        for _ in range(_MOST_READS):
+            if not waiting:
+                break
+            call, index = waiting.pop()
+            if not (callee := self.named.get(call.func)):
+                continue
+            if not callee.inlined:
+                found.append((callee, index))
+            for inner in callee.stages[0].calls if callee.inlined else ():
+                waiting.append((inner, [*_composed(inner.index, index, not callee.computes)]))
+        return found
+
+    def loops_around(self, level: Level | None) -> list[tuple[TracedFunc, Stage, Loop]]:
+        """A level's own loop, and then each of the same Func's outside it."""
+        host = self.named.get(level.func) if level else None
+        for stage in reversed(host.stages) if host and level else ():
+            names = [loop.name for loop in stage.loops]
+            if host and level and level.var in names:
+                return [(host, stage, loop) for loop in stage.loops[names.index(level.var) :]]
+        return []
+
+    def level_for(self, func: TracedFunc) -> str:
+        """The directive that computes a Func once for each tile or strip of what uses it."""
+        levels = Counter(self._tile_of(host) for host in self.hosts(func.halide_name))
+        return next(iter(levels)) if len(levels) == 1 else "compute_root()"
+
+    def _tile_of(self, host: TracedFunc) -> str:
+        stage, at = host.stages[0], model(host).compute_at
+        outer = {split.outer for split in stage.splits if split.kind == "split"}
+        vectors = {
+            s.outer
+            for s in stage.splits
+            if (loop := stage.loop(s.inner)) and loop.kind in ("vectorized", "unrolled")
+        }
+        tiles = [loop for loop in stage.loops if loop.var in outer - vectors and loop.extent != 1]
+        inner = [loop for loop in stage.loops if loop.var.count(".") and loop.var not in outer]
+        if at and at.func in self.named:
+            return f"compute_at({variable(self.named[at.func])}, {at.var})"
+        if tiles and len(host.stages) == 1:
+            last = max(map(stage.loops.index, inner), default=-1)
+            loop = next((each for each in tiles if stage.loops.index(each) > last), tiles[-1])
+            return f"compute_at({variable(host)}, {loop.name})"
+        return "compute_root()"
+
+
+def has_level(func: TracedFunc) -> bool:
+    return func.role == "output" or bool(func.note and func.note.compute_at)
+
+
+def _composed(
+    inner: list[Index | None], outer: list[Index | None], passes_on: bool
+) -> Iterator[Index | None]:
+    """A boundary condition's clamp is taken to change nothing."""
+    for position, index in enumerate(inner):
+        index = index or (Index(position, 1, 0) if passes_on else None)
+        given = outer[index.axis] if index and 0 <= index.axis < len(outer) else None
+        if index and given:
+            yield Index(
+                given.axis, given.scale * index.scale, given.offset * index.scale + index.offset
+            )
+        else:
+            yield index if index and index.axis < 0 else None
+
+
+def variable(func: TracedFunc) -> str:
+    """What the user's schedule calls it."""
+    return model(func).variable or func.name.replace("$", "_")
+
+
+def stage_name(func: TracedFunc, number: int) -> str:
+    return variable(func) + (f".update({number - 1})" if number else "")
+
+
+def diagnosis(
+    func: TracedFunc, cause: str, text: str, suggestion: str, share: float, about: str = ""
+) -> Diagnosis:
+    """`about` is a pattern for the directive whose line to name."""
+    return Diagnosis(func.name, cause, text, suggestion, model(func).place(about), min(share, 1))

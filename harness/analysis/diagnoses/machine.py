@@ -1,0 +1,240 @@
+"""Whether vectors, threads and the allocator are used well.
+
+A small run proves nothing about these, so each rule waits for enough work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from harness.analysis.diagnoses.evidence import (
+    WORKERS,
+    Evidence,
+    diagnosis,
+    has_level,
+    model,
+    stage_name,
+    variable,
+)
+from harness.analysis.figures import Diagnosis
+from harness.trace.model import TracedFunc
+from harness.trace.schedule import Index, Loop, Stage
+from harness.wording import count, plural
+
+_COSTLY_SHARE = 0.1
+_VECTORS_FROM, _THREADS_FROM = 1 << 12, 1 << 18
+"""Values stored."""
+_VECTOR_BYTES = 32
+_STRIP = 32
+_TINY_TASK, _MANY_TASKS = 512, 256
+_SMALL_ALLOCATION, _MANY_ALLOCATIONS = 256, 64
+
+
+def _main_stage(func: TracedFunc, evidence: Evidence) -> tuple[int, Stage]:
+    work = evidence.stage_work(func)
+    number = work.index(max(work))
+    return number, func.stages[number]
+
+
+def _axis(func: TracedFunc, loop: Loop) -> int | None:
+    """The dimension that a loop goes along, unless it reduces or is fused."""
+    root, args = loop.var.partition(".")[0], model(func).args
+    return args.index(root) if root in args and not loop.reduces else None
+
+
+def _extent(func: TracedFunc, stage: Stage, loop: Loop) -> int:
+    axis = _axis(func, loop)
+    if loop.extent or axis is None or axis >= len(func.largest_box):
+        return loop.extent
+    return -(-func.largest_box[axis] // stage.period(model(func).args[axis]))
+
+
+def _innermost(func: TracedFunc) -> int:
+    """The dimension whose neighbours are adjacent in memory."""
+    if strides := [abs(stride) for stride in func.buffer.strides] if func.buffer else []:
+        return strides.index(min(strides))
+    return next(iter(model(func).storage_order), 0)
+
+
+def _scattered(func: TracedFunc, stage: Stage, axis: int, evidence: Evidence) -> int:
+    """How many of a statement's accesses would be neither dense nor broadcast, along an axis."""
+    own: list[Index | None] = [Index(at, 1, 0) for at in range(len(model(func).args))]
+    accesses = [(func, own), *evidence.reads(stage)]
+    return sum(
+        any(
+            each and each.axis == axis and (at, each.scale) != (_innermost(callee), 1)
+            for at, each in enumerate(index)
+        )
+        for callee, index in accesses
+    )
+
+
+def _best_vector_loop(
+    func: TracedFunc, stage: Stage, lanes: int, evidence: Evidence
+) -> Loop | None:
+    """Of the innermost loop along each dimension, the long one with the densest accesses."""
+    innermost = {
+        _axis(func, loop): loop for loop in reversed(stage.loops) if loop.kind != "vectorized"
+    }
+    ranked = [
+        (_scattered(func, stage, axis, evidence), axis, loop)
+        for axis, loop in innermost.items()
+        if axis is not None and loop.kind == "serial" and _extent(func, stage, loop) >= lanes
+    ]
+    return min(ranked, key=lambda each: each[:2])[2] if ranked else None
+
+
+def _vectorize(func: TracedFunc, number: int, loop: Loop, lanes: int) -> str:
+    guard = ", hl.TailStrategy.GuardWithIf" if number else ""
+    return f"{stage_name(func, number)}.vectorize({loop.name}, {lanes}{guard})"
+
+
+def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    if not has_level(func) or not func.stores:
+        return
+    (number, stage), share = _main_stage(func, evidence), evidence.share_with_guests(func)
+    stores = func.stage_stores[number]
+    has_vectors = any(loop.kind == "vectorized" for each in stage.variants() for loop in each.loops)
+    if (
+        has_vectors
+        or (evidence.of(func).vector_share or 0) > 0.5
+        or stores < _VECTORS_FROM
+        or share < _COSTLY_SHARE
+    ):
+        return
+    widest = _VECTOR_BYTES // max(each.bytes for each in func.types)
+    for lanes in (widest, widest // 2, 4):
+        loop = _best_vector_loop(func, stage, lanes, evidence)
+        axis = _axis(func, loop) if loop else None
+        # A vector that only gathers and scatters gains nothing.
+        if (
+            loop
+            and axis is not None
+            and 2 * _scattered(func, stage, axis, evidence) <= 1 + len(evidence.reads(stage))
+        ):
+            text = f"{func.name} stores {plural(stores, 'value')} one at a time, with no vectors."
+            suggestion = _vectorize(func, number, loop, lanes)
+            yield diagnosis(func, "scalar", text, suggestion, share * (1 - 1 / lanes))
+            return
+
+
+def strided(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    if not func.stores or evidence.share_of_values(func) < _COSTLY_SHARE:
+        return
+    number, stage = _main_stage(func, evidence)
+    vector = next((loop for loop in stage.loops if loop.kind == "vectorized"), None)
+    lanes, axis = evidence.of(func).vector_width or 1, _axis(func, vector) if vector else None
+    best = _best_vector_loop(func, stage, lanes, evidence)
+    better = _axis(func, best) if best else None
+    if axis is None or best is None or better is None:
+        return
+    touched = {each.name for each in (func, *(callee for callee, _ in evidence.reads(stage)))}
+    counts = [evidence.figures.funcs[name].vector_accesses or {} for name in touched]
+    apart = sum(each.get("strided", 0) + each.get("gather", 0) for each in counts)
+    if apart and _scattered(func, stage, better, evidence) < _scattered(
+        func, stage, axis, evidence
+    ):
+        args = model(func).args
+        text = (
+            f"{func.name} is vectorized along {args[axis]}, so the lanes of {count(apart)} vector "
+            f"loads and stores lie apart in memory. Along {args[better]} they would be adjacent."
+        )
+        share = evidence.share_with_guests(func) * (1 - 1 / lanes)
+        yield diagnosis(
+            func, "strided", text, _vectorize(func, number, best, lanes), share, "vectorize"
+        )
+
+
+def _whole_share(func: TracedFunc, evidence: Evidence) -> float:
+    return sum(map(evidence.share_with_guests, [func, *evidence.inside(func)]))
+
+
+def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
+    """On its outermost long loop, unless a producer's storage would then be shared by the tasks."""
+    number, stage = _main_stage(func, evidence)
+    inside = map(model, evidence.inside(func))
+    held_outside = any(each.slides and not evidence.loops_around(each.store_at) for each in inside)
+    for loop in reversed(stage.loops) if not held_outside else ():
+        extent = _extent(func, stage, loop) * (1 if loop.extent else evidence.scale)
+        if loop.kind == "serial" and _axis(func, loop) is not None and extent >= 2 * WORKERS:
+            rows = min(_STRIP, 1 << (int(extent) // (2 * WORKERS)).bit_length() - 1)
+            in_strips = rows > 1 and "." not in loop.var and not number
+            arguments = f"{loop.name}, {rows}" if in_strips else loop.name
+            return f"{stage_name(func, number)}.parallel({arguments})"
+    return None
+
+
+def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    at_root = has_level(func) and not evidence.loops_around(model(func).compute_at)
+    if not at_root or not func.stores or model(func).parallel:
+        return
+    inside = [func, *evidence.inside(func), *evidence.guests(func)]
+    alone = sum(evidence.of(each).serial_stores or 0 for each in inside)
+    share = _whole_share(func, evidence)
+    heavy = alone * evidence.scale >= _THREADS_FROM and share >= _COSTLY_SHARE
+    if heavy and (suggestion := _parallelize(func, evidence)):
+        text = f"{func.name} has no parallel loop, so one core stores its {plural(alone, 'value')}."
+        yield diagnosis(func, "serial", text, suggestion, share * (1 - 1 / WORKERS))
+
+
+def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    own = evidence.of(func)
+    if not (own.tasks_per_loop and own.work_per_task):
+        return
+    loops = [loop for stage in func.stages for loop in stage.loops if loop.kind == "parallel"]
+    # Only a loop along a dimension that the budget cut has more tasks at the real size.
+    sizes = list(zip(evidence.figures.full_size or [], evidence.figures.size or [], strict=False))
+    axes = [_axis(func, loop) for loop in loops]
+    cut = any(
+        axis is None or (axis < len(sizes) and sizes[axis][0] > sizes[axis][1]) for axis in axes
+    )
+    tasks = own.tasks_per_loop * (evidence.scale if cut else 1)
+    heavy = own.work_per_task * own.tasks_per_loop * evidence.scale >= _THREADS_FROM
+    if (
+        heavy
+        and tasks < WORKERS
+        and len(loops) == 1
+        and (suggestion := _parallelize(func, evidence))
+    ):
+        text = f"{func.name} has only {plural(round(tasks), 'task')} at a time, so cores idle."
+        share = _whole_share(func, evidence) * (1 - tasks / WORKERS)
+        yield diagnosis(func, "few_tasks", text, suggestion, share, "parallel")
+
+
+def tiny_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    own = evidence.of(func)
+    work, (number, stage) = own.work_per_task or 0, _main_stage(func, evidence)
+    loops = [loop for loop in stage.loops if loop.kind == "parallel"]
+    if (own.parallel_tasks or 0) < _MANY_TASKS or not loops:
+        return
+    work /= len(loops)  # Nested loops count the same work once each.
+    if 0 < work < _TINY_TASK:
+        merged = 1 << int(4 * _TINY_TASK / work).bit_length()
+        directive = f"parallel({loops[0].name}, {merged}, hl.TailStrategy.GuardWithIf)"
+        text = (
+            f"{func.name} makes {plural(own.parallel_tasks or 0, 'task')} of about "
+            f"{count(round(work))} loads and stores, which is too little to pay for starting one."
+        )
+        suggestion = (
+            f"{stage_name(func, number)}.{f'serial({loops[0].name})' if loops[1:] else directive}"
+        )
+        share = _whole_share(func, evidence) * (1 - work / _TINY_TASK)
+        yield diagnosis(func, "tiny_tasks", text, suggestion, share, "parallel")
+
+
+def allocation_in_loop(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    allocations = evidence.of(func).allocations or 0
+    if allocations < _MANY_ALLOCATIONS or model(func).memoized:
+        return
+    each = (func.stores or 0) / allocations
+    if each < _SMALL_ALLOCATION and evidence.share_of_values(func) >= _COSTLY_SHARE:
+        text = (
+            f"{func.name} is allocated on the heap {plural(allocations, 'time')}, for about "
+            f"{plural(round(each), 'value')} each time."
+        )
+        share = evidence.share(func) * (1 - each / _SMALL_ALLOCATION)
+        suggestion = f"{variable(func)}.store_in(hl.MemoryType.Stack)"
+        yield diagnosis(func, "allocation_in_loop", text, suggestion, share, "compute_")
+
+
+RULES = (scalar, strided, serial, few_tasks, tiny_tasks, allocation_in_loop)

@@ -1,0 +1,253 @@
+"""Why values are computed again, and whether a window slid and folded as the schedule meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from harness.analysis.diagnoses.evidence import Evidence, diagnosis, has_level, model, variable
+from harness.analysis.figures import Diagnosis
+from harness.trace.model import TracedFunc
+from harness.trace.schedule import Level, Split, Stage
+from harness.wording import byte_size, count, percent, plural, shape
+
+_SMALLEST_WASTE = 0.2
+"""Of a Func's own values. Good tiles overlap by less."""
+_SMALLEST_FUNC = 0.05
+_SMALLEST_SAVING = 0.1
+_GUARD = "hl.TailStrategy.GuardWithIf"
+
+
+def recomputed_by(func: TracedFunc, recomputed: int) -> dict[str, int]:
+    """The parts sum to the whole. Without a schedule, repeats across Produces are all overlap."""
+    if func.inlined:
+        return {"inlined": recomputed} if recomputed else {}
+    parts = {"tail": func.repeats.in_tail, "wide_vector": func.repeats.too_wide}
+    slides = bool(func.note and func.note.slides)
+    rebuilt = (
+        func.note and func.note.stages[0].loops and len(func.stages) > 1 and not has_level(func)
+    )
+    parts["no_slide"] = func.repeats.in_realization if slides else 0
+    parts["unscheduled_update" if rebuilt else "overlap"] = recomputed - sum(parts.values())
+    return {cause: part for cause, part in parts.items() if part}
+
+
+def _waste(func: TracedFunc, evidence: Evidence, cause: str) -> tuple[str, float] | None:
+    """The start of a sentence on one cause's cost, and its share of the run, if it matters."""
+    own = evidence.of(func)
+    part, computed = (
+        (own.recomputed_by or {}).get(cause, 0),
+        func.stage_stores[:1] or [func.calls or 0],
+    )
+    wasted = part / max(computed[0], 1)
+    if wasted < _SMALLEST_WASTE or evidence.share_of_values(func) < _SMALLEST_FUNC:
+        return None
+    opening = f"{func.name} computes {plural(part, 'value')} again, {percent(wasted)} of its work"
+    return opening, wasted * evidence.share_with_guests(func)
+
+
+def inlined(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    own = evidence.of(func)
+    if not (func.inlined and own.recomputed and own.calls):
+        return
+    each = func.stages[0].operations + evidence.loads_in(func.stages[0])
+    # Stored, each point would take a store, and each use a load.
+    saved = own.recomputed * each - own.calls - (own.calls - own.recomputed)
+    share = evidence.share(func) * saved / (own.calls * max(each, 1))
+    if share >= _SMALLEST_SAVING:
+        text = (
+            f"{func.name} is inlined, so it is computed at each use: {count(own.calls)} times "
+            f"for {plural(own.points or 0, 'point')}."
+        )
+        yield diagnosis(
+            func, "inlined", text, f"{variable(func)}.{evidence.level_for(func)}", share, "compute_"
+        )
+
+
+def unscheduled_update(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    if waste := _waste(func, evidence, "unscheduled_update"):
+        # An `hl.sum` has no name to schedule it by, but the inlined Func that it is part of has.
+        callers = [each for each in evidence.callers(func) if each is not func]
+        nameless = not model(func).variable and len(callers) == 1 and callers[0].inlined
+        owner = callers[0] if nameless else func
+        text = f"{waste[0]}: it has updates and no compute level, so each use builds it afresh."
+        suggestion = f"{variable(owner)}.{evidence.level_for(owner)}"
+        yield diagnosis(func, "unscheduled_update", text, suggestion, waste[1])
+
+
+def _root(var: str) -> str:
+    return var.partition(".")[0]
+
+
+def split_directive(stage: Stage, split: Split, factor: int, tail: str = "") -> str:
+    """A split as the user would write it."""
+    old, outer, inner = (each.rpartition(".")[2] for each in (split.old, split.outer, split.inner))
+    rest = ", ".join(filter(None, [str(factor), tail]))
+    kinds = [loop.kind if (loop := stage.loop(var)) else "" for var in (split.inner, split.outer)]
+    if re.fullmatch(r"[vr]\d+", inner):  # Halide named it, for one of these.
+        verb = {"vectorized": "vectorize", "unrolled": "unroll"}.get(kinds[0], "parallel")
+        return f"{verb}({old}, {rest})"
+    return f"split({old}, {outer}, {inner}, {rest})"
+
+
+def _worst_split(func: TracedFunc) -> tuple[Split, int] | None:
+    """The split that overshoots its loop by most, and that loop's extent."""
+    extents = dict(zip(model(func).args, func.largest_box, strict=False))
+    found = []
+    for split in func.stages[0].splits:
+        if split.kind == "split" and split.factor and (extent := extents.get(split.old)):
+            extents[split.inner], extents[split.outer] = split.factor, -(-extent // split.factor)
+            guarded = split.tail.startswith(("Guard", "Predicate"))
+            found += (
+                [] if guarded else [(extents[split.outer] * split.factor / extent, split, extent)]
+            )
+    return max(found, key=lambda each: (each[0], each[1].factor))[1:] if found else None
+
+
+def tail(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    if (waste := _waste(func, evidence, "tail")) and (worst := _worst_split(func)):
+        split, extent = worst
+        text = (
+            f"{waste[0]}: {split.factor} does not divide its {extent} points along "
+            f"{_root(split.old)}, so the last step goes over points that are done."
+        )
+        guarded = split_directive(func.stages[0], split, split.factor, _GUARD)
+        yield diagnosis(
+            func, "tail", text, f"{variable(func)}.{guarded}", waste[1], rf"\b{split.factor}\b"
+        )
+
+
+def wide_vector(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    if (waste := _waste(func, evidence, "wide_vector")) and (worst := _worst_split(func)):
+        (split, extent), note, stage = worst, model(func), func.stages[0]
+        is_vector = (loop := stage.loop(split.inner)) and loop.kind == "vectorized"
+        dense = note.storage_order[0]
+        directive = split_directive(stage, split, split.factor, _GUARD)
+        if is_vector and func.largest_box[dense] >= split.factor and stage.loop(note.args[dense]):
+            directive = f"vectorize({note.args[dense]}, {split.factor})"
+        text = (
+            f"{waste[0]}: its {'vector' if is_vector else 'split'} covers {split.factor} points "
+            f"along {_root(split.old)}, and it is needed for only {extent} at a time."
+        )
+        about = rf"\b{split.factor}\b"
+        yield diagnosis(func, "wide_vector", text, f"{variable(func)}.{directive}", waste[1], about)
+
+
+def _spreads(func: TracedFunc, evidence: Evidence) -> list[int]:
+    """For each dimension: how far apart the points lie that one statement reads of it."""
+    stages = (
+        s
+        for each in evidence.computed
+        if not each.inlined and each is not func
+        for s in each.stages
+    )
+    indices = [
+        index for stage in stages for callee, index in evidence.reads(stage) if callee is func
+    ]
+    columns = zip(*indices, strict=True)
+    offsets = (
+        [each.offset for each in column if each] if all(column) else [0, 1] for column in columns
+    )
+    return [max(each) - min(each) for each in offsets] or [0] * len(model(func).args)
+
+
+def _at(verb: str, host: TracedFunc, loop_name: str | None) -> str:
+    return f"{verb}_at({variable(host)}, {loop_name})" if loop_name else f"{verb}_root()"
+
+
+def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    if not (waste := _waste(func, evidence, "overlap")):
+        return
+    note = model(func)
+    loops = evidence.loops_around(note.store_at or note.compute_at)
+    shared = {
+        arg for arg, spread in zip(note.args, _spreads(func, evidence), strict=False) if spread
+    }
+    position = next((at for at, (*_, loop) in enumerate(loops) if _root(loop.var) in shared), None)
+    text, suggestion = (
+        f"{waste[0]}: the regions that it is computed for overlap.",
+        f"{variable(func)}.compute_root()",
+    )
+    if position is not None:
+        host, stage, loop = loops[position]
+        text = (
+            f"{waste[0]}: the regions for neighbouring steps of {host.name}'s {loop.name} overlap."
+        )
+        outside = loops[position + 1][2].name if position + 1 < len(loops) else None
+        split = next((s for s in stage.splits if s.kind == "split" and s.outer == loop.var), None)
+        if split and split.factor and len(host.stages) == 1:
+            suggestion = f"{variable(host)}.{split_directive(stage, split, 2 * split.factor)}"
+        else:
+            can_slide = loop.kind == "serial" and not position and not note.slides
+            suggestion = (
+                f"{variable(func)}.{_at('store' if can_slide else 'compute', host, outside)}"
+            )
+    yield diagnosis(func, "overlap", text, suggestion, waste[1], "compute_")
+
+
+def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
+    """What among the loops between a Func's two levels keeps Halide from following a window."""
+    note = model(func)
+    outside = [loop for *_, loop in evidence.loops_around(note.store_at)]
+    for host, stage, loop in evidence.loops_around(note.compute_at):
+        if note.store_at and note.store_at.func == host.halide_name and loop in outside:
+            break
+        where = f" {host.name}'s loop over {loop.name}"
+        splits = [
+            each for each in stage.splits if loop.var.startswith(each.old) or each.old == loop.var
+        ]
+        if loop.kind in ("parallel", "vectorized"):
+            return f",{where} being {loop.kind}"
+        if any(each.kind == "fuse" for each in splits):
+            return f", because{where} is fused"
+        if tails := [each.tail for each in splits if each.tail.startswith(("Guard", "Predicate"))]:
+            return f", because{where} is split with {tails[0]}"
+        if splits:
+            return f", because{where} comes from a split"
+    return ""
+
+
+def _level_directive(verb: str, level: Level | None, evidence: Evidence) -> str:
+    host = evidence.named.get(level.func) if level else None
+    return _at(verb, host, level.var) if host and level else f"{verb}_root()"
+
+
+def no_slide(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    if waste := _waste(func, evidence, "no_slide"):
+        text = (
+            f"{waste[0]}. It is stored outside its compute level, but its window did not "
+            f"slide{_obstacle(func, evidence)}."
+        )
+        suggestion = (
+            f"{variable(func)}.{_level_directive('compute', model(func).store_at, evidence)}"
+        )
+        yield diagnosis(func, "no_slide", text, suggestion, waste[1], "store_")
+
+
+def no_fold(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+    note, own = model(func), evidence.of(func)
+    if not (note.slides and own.storage) or own.folded or _waste(func, evidence, "no_slide"):
+        return
+    spreads = _spreads(func, evidence)
+    windows = [
+        1 << (box + spread - 1).bit_length()
+        for box, spread in zip(func.largest_box, spreads, strict=False)
+    ]
+    gains = [held / window for held, window in zip(own.storage, windows, strict=False)]
+    if max(gains, default=0) < 4 or evidence.share_of_values(func) < _SMALLEST_FUNC:
+        return
+    axis = max(range(len(gains)), key=lambda at: (gains[at] >= 4, at))
+    directive = f"fold_storage({note.args[axis]}, {windows[axis]})"
+    if not any(spreads):
+        directive = _level_directive("store", note.compute_at, evidence)
+    text = (
+        f"{func.name} is stored outside its compute level, but was not "
+        f"folded{_obstacle(func, evidence)}. It holds {shape(own.storage)}, "
+        f"{byte_size(own.peak_bytes)}, where {windows[axis]:,} along {note.args[axis]} would do."
+    )
+    # Its cost is that of the misses that the larger storage takes.
+    share = evidence.share(func) * (own.cache_misses or 0) / (own.statements or 1)
+    yield diagnosis(func, "no_fold", text, f"{variable(func)}.{directive}", share, "store_")
+
+
+RULES = (inlined, unscheduled_update, tail, wide_vector, overlap, no_slide, no_fold)

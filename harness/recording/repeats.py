@@ -1,0 +1,75 @@
+"""Finds the runs of a recorded script that are the same, and the code that it compiled again."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from harness.recording.journal import Entry, Journal, RecordedRun
+from harness.subject.serialized import Node, decode
+from harness.trace.notes import ScriptTimes
+
+# What Halide adds to a name, or makes up, differs each time that the same code runs.
+_SERIAL = re.compile(r"\$\d+|(?<=\b[bfprtv])\d+|(?<=lambda_)\d+")
+
+
+@dataclass
+class DistinctRun:
+    run: RecordedRun
+    number: int
+    """Of its first occurrence, from 1."""
+    count: int = 0
+    times: ScriptTimes | None = None
+    """On the first run of each pipeline at each line."""
+
+
+def distinct_runs(journal: Journal, entries: Sequence[Entry]) -> list[DistinctRun]:
+    @cache
+    def read(name: str) -> tuple[RecordedRun, str, str]:
+        run = journal.read(name)
+        packed = run.packed
+        code = _digest([packed.caption, *sorted(map(_digest, decode(packed.pipeline).funcs))])
+        given = [run.size, [*packed.inputs.values()], packed.outputs]
+        embedded = sorted(map(_digest, decode(packed.pipeline).buffers))
+        return run, code, _digest([code, given, embedded, decode(packed.expressions).requirements])
+
+    runs: dict[str, DistinctRun] = {}
+    times: dict[str, ScriptTimes] = {}
+    for number, entry in enumerate(entries, 1):
+        if not entry.name:
+            continue
+        run, code, identity = read(entry.name)
+        distinct = runs.setdefault(identity, DistinctRun(run, number))
+        distinct.count += 1
+        if code not in times:
+            place = run.packed.caption.replace(", line ", ":")
+            distinct.times = times[code] = ScriptTimes(place, 0, 0.0, 0.0)
+        times[code].compiles += entry.compile_seconds > 0
+        times[code].compile_seconds += entry.compile_seconds
+        times[code].run_seconds += entry.run_seconds
+    return [*runs.values()]
+
+
+def _digest(value: Any) -> str:
+    digest = hashlib.sha256()
+    for part in _parts(value):
+        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+    return digest.hexdigest()
+
+
+def _parts(value: Any) -> Iterator[object]:
+    waiting = [value]
+    while waiting:
+        each = waiting.pop()
+        if isinstance(each, Node):
+            yield each.kind
+            waiting += [part for name, part in each.fields().items() if name != "func_index"]
+        elif isinstance(each, list | tuple):
+            yield len(each)
+            waiting += each
+        else:
+            yield _SERIAL.sub("", each) if isinstance(each, str) else each

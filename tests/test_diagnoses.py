@@ -1,0 +1,240 @@
+"""Each cause is found, its suggestion helps and keeps the output, and a near miss is let be."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+import harness
+
+COLUMN = "f[x, y] = x * 7 + y \n h[x, y] = f[x, y - 1] + f[x, y] + f[x, y + 1]"
+DIAGONAL = "f[x, y] = x * y \n h[x, y] = f[x, y] + f[x + 1, y + 1]"
+COPY = "src = harness.image('src', hl.Float(32), SIZE) \n h[x, y] = src[x, y] * 2"
+SUMS = "r = hl.RDom([(0, 5)]) \n f[x, y] = 0 \n f[x, y] += x * r.x + y"
+GUARD = "hl.TailStrategy.GuardWithIf"
+
+
+class Case(NamedTuple):
+    cause: str
+    size: tuple
+    algorithm: str
+    fault: str
+    """The directive that the suggestion replaces, if any."""
+    near_miss: str
+    figure: object
+    """What must go down."""
+    func: str = "f"
+
+
+def recomputed(figures):
+    return figures.recomputed
+
+
+CASES = [
+    Case("overlap", (16, 16), f"{COLUMN} \n f.compute_at(h, y)", "", "f.store_root()", recomputed),
+    Case(
+        "overlap",
+        (16, 32),
+        f"{COLUMN} \n f.compute_at(h, x)",
+        "h.tile(x, y, xi, yi, 8, 2)",
+        "h.tile(x, y, xi, yi, 8, 16)",
+        recomputed,
+    ),
+    Case(
+        "tail",
+        (16, 32),
+        f"{DIAGONAL} \n f.compute_root()",
+        "f.vectorize(x, 16)",
+        "f.vectorize(x, 2)",
+        recomputed,
+    ),
+    Case(
+        "no_slide",
+        (16, 16),
+        f"{COLUMN} \n f.store_root().compute_at(h, yo)",
+        "h.fuse(x, y, yo)",
+        "h.rename(y, yo)",
+        recomputed,
+    ),
+    Case(
+        "wide_vector",
+        (16, 16),
+        f"{COLUMN} \n f.compute_at(h, y)",
+        "f.vectorize(y, 8)",
+        "f.vectorize(y, 3)",
+        recomputed,
+    ),
+    Case(
+        "unscheduled_update",
+        (16, 16),
+        f"{SUMS} \n h[x, y] = f[0, y] + x",
+        "",
+        "f.compute_at(h, y)",
+        lambda figures: figures.updates,
+    ),
+    Case(
+        "inlined",
+        (16, 16),
+        "f[x, y] = hl.sin(x * y) \n h[x, y] = f[x, y] + f[x + 1, y] + f[x, y + 1]",
+        "",
+        "f.compute_root()",
+        recomputed,
+    ),
+    Case(
+        "no_fold",
+        (512, 1),
+        "f[x, y] = x * x \n h[x, y] = f[x, y] + f[x + 1, y] \n f.store_root().compute_at(h, xo)",
+        f"h.split(x, xo, xi, 16, {GUARD})",
+        "h.split(x, xo, xi, 16)",
+        lambda figures: figures.peak_bytes,
+    ),
+    Case("scalar", (128, 64), COPY, "", "h.vectorize(x, 4)", lambda f: f.statements, "h"),
+    Case(
+        "strided",
+        (32, 32),
+        COPY,
+        "h.vectorize(y, 8)",
+        "h.vectorize(x, 8)",
+        lambda figures: figures.vector_accesses["strided"],
+        "h",
+    ),
+    Case(
+        "serial",
+        (1024, 256),
+        f"{COPY} \n h.vectorize(x, 8)",
+        "",
+        "h.parallel(y)",
+        lambda figures: figures.serial_share,
+        "h",
+    ),
+    Case(
+        "few_tasks",
+        (1024, 256),
+        f"{COPY} \n h.vectorize(x, 8)",
+        "h.split(y, y, yi, 128).parallel(y)",
+        "h.split(y, y, yi, 32).parallel(y)",
+        lambda figures: -figures.parallel_tasks,
+        "h",
+    ),
+    Case(
+        "tiny_tasks",
+        (512, 16),
+        f"{COPY} \n h.vectorize(x, 8)",
+        "h.parallel(x)",
+        "h.parallel(y)",
+        lambda figures: figures.parallel_tasks,
+        "h",
+    ),
+    Case(
+        "allocation_in_loop",
+        (8, 128),
+        "f[x, y] = x * y \n h[x, y] = f[x, y] + f[x + 1, y] \n f.compute_at(h, y)",
+        "",
+        "h.bound(x, 0, 8)",
+        lambda figures: figures.allocations,
+    ),
+    Case(
+        "discarded",
+        (16, 16),
+        f"{SUMS} \n g[x, y] = hl.u8(x == EDGE) \n h[x, y] = hl.select(g[x, y] > 0, f[x, y], x)"
+        "\n f.compute_root(), g.compute_root()",
+        "",
+        "EDGE = x",
+        lambda figures: figures.stores,
+    ),
+]
+REPLACES = ("tail", "wide_vector", "strided", "tiny_tasks")
+
+
+def body(case, *schedule):
+    opening = f"SIZE, EDGE = {case.size}, 3 \n" + "\n".join(s for s in schedule if "EDGE" in s)
+    return "\n".join([opening, case.algorithm, *schedule, "return h"])
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.cause)
+def test_a_cause_is_found_and_its_suggestion_helps(run, case, tmp_path):
+    before = run(case.size, body(case, case.fault))
+    (found,) = (each for each in before.figures.diagnoses if each.cause == case.cause)
+    assert found.func == case.func
+    line = (tmp_path / "mine.py").read_text().splitlines()[int(found.line.split(":")[1]) - 1]
+    assert line.strip().startswith(case.func)
+    for own in before.figures.funcs.values():
+        assert own.role == "input" or sum(own.recomputed_by.values()) == own.recomputed
+
+    # A directive that splits takes the place of the one that did.
+    replaces = "tile(" in case.fault or (case.cause in REPLACES and "tiny" not in case.cause)
+    kept = ["h.split(x, x, xi, 8)"] if "tile(" in case.fault else [] if replaces else [case.fault]
+    if case.cause == "tiny_tasks":
+        kept = []
+    tiled = ["h.reorder(xi, yi, x, y)"] if "tile(" in case.fault else []
+    after = run(case.size, body(case, *kept, found.suggestion, *tiled))
+    np.testing.assert_array_equal(after.outputs["h"], before.outputs["h"])
+    assert case.figure(after.figures) < case.figure(before.figures)
+
+    near_miss = run(case.size, body(case, case.near_miss)).figures
+    assert case.cause not in [each.cause for each in near_miss.diagnoses]
+
+
+def test_a_tail_and_an_overlap_are_counted_apart(run):
+    schedule = "h.split(y, y, yi, 8) \n f.compute_at(h, y).vectorize(x, 16) \n return h"
+    own = run((16, 16), f"{DIAGONAL} \n {schedule}").figures.funcs["f"]
+    # Each of 18 rows goes over 15 of its 17 points again, and two strips share one row.
+    assert own.recomputed_by == {"tail": 18 * 15, "overlap": 17}
+
+
+@pytest.mark.parametrize(("called", "causes"), [("f", ["not_in_pipeline"]), ("g", [])])
+def test_a_scheduled_func_that_no_output_calls(run, called, causes):
+    text = f"f[x] = x \n g[x] = f[x] + 1 \n h[x] = {called}[x] \n g.compute_root() \n return h"
+    diagnoses = run((4,), text).figures.diagnoses
+    assert [(each.cause, each.func) for each in diagnoses] == [(each, "g") for each in causes]
+
+
+def test_an_access_out_of_bounds_names_its_call_and_the_select(run):
+    text = """
+        src = harness.image("src", hl.Int(32), (8, 8))
+        f[x, y] = hl.select(x > 0, src[x - 1, y], 0) + src[x, y]
+        h[x, y] = f[x, y] * 2
+        return h
+    """
+    with pytest.raises(harness.PipelineFailed) as failure:
+        run((8, 8), text)
+    assert "h reads f[x, y], which reads src[x - 1, y]." in str(failure.value)
+    assert "f[x, y] = hl.select" in str(failure.value)
+    assert "A select guards nothing" in str(failure.value)
+    with pytest.raises(harness.PipelineFailed, match=r"h reads src\[x, y \+ 2\]") as failure:
+        run((8, 8), f"{text.splitlines()[1]} \n h[x, y] = src[x, y + 2] + src[x, y] \n return h")
+    assert "select" not in str(failure.value)
+
+
+@pytest.mark.parametrize("fault", ["first.compute_at(g, xi)", "first.vectorize(x)"])
+def test_an_illegal_schedule_is_blamed_on_its_line(run, fault):
+    text = f"""
+        first = hl.Func("stage one")
+        first[x, y] = x
+        g[x, y] = first[x, y]
+        h[x, y] = g[x, y]
+        g.compute_root()
+        first.compute_root()
+        {fault}
+        first.bound(y, 0, 4)
+        h.parallel(y)
+        return h
+    """
+    with pytest.raises(harness.PipelineFailed) as failure:
+        run((4, 4), text)
+    assert str(failure.value).endswith(fault)
+
+
+def test_a_generator_that_demands_an_autoscheduler_is_pointed_to_one(pipeline_file):
+    path = pipeline_file("""
+        @hl.generator(name="lazy")
+        class Lazy:
+            out = hl.OutputBuffer(hl.Int(32), 1)
+
+            def generate(g):
+                g.out[x] = x
+                assert g.using_autoscheduler()
+    """)
+    with pytest.raises(harness.PipelineFailed, match="-s auto:Mullapudi2016"):
+        harness.run(path)
+    assert harness.run(path, "auto:Mullapudi2016").figures.stores == 32

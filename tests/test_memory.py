@@ -1,0 +1,101 @@
+"""Memory is that of the untraced code, in the run that was made."""
+
+import pytest
+
+
+def memory(figures, name=None):
+    own = figures.funcs[name] if name else figures
+    return own.peak_heap_bytes, own.peak_stack_bytes
+
+
+@pytest.mark.parametrize(("points", "heap", "stack"), [(8192, 16_385, 0), (64, 0, 129)])
+def test_padding_counts_and_can_push_an_allocation_onto_the_heap(run, points, heap, stack):
+    body = f"""
+        f[x] = hl.u8(x)
+        g[x] = f[2 * x]
+        f.compute_root().bound(x, 0, {2 * points})
+        return g.bound(x, 0, {points}).vectorize(x, 16)
+    """
+    figures = run((points,), body).figures
+    assert (*memory(figures), figures.peak_bytes) == (heap, stack, heap + stack)
+
+
+@pytest.mark.parametrize(("width", "expected"), [(8, (0, 36)), (12, (52, 0))])
+def test_only_the_specialization_that_ran_holds_memory(run, width, expected):
+    body = """
+        f[x, y] = x + y
+        g[x, y] = f[x, y] + f[x + 1, y]
+        f.compute_at(g, y)
+        g.specialize(g.output_buffer().width() == 8)
+        return g
+    """
+    assert memory(run((width, 2), body).figures, "f") == expected
+
+
+def test_each_lane_has_storage_of_its_own(run):
+    body = """
+        f[x, y] = x * y
+        g[x, y] = f[x, y] + f[x + 1, y]
+        g.split(x, x, xi, 4).vectorize(xi)
+        f.compute_at(g, xi)
+        return g
+    """
+    own = run((8, 2), body).figures.funcs["f"]
+    assert (own.storage, own.lanes, own.peak_stack_bytes) == ([2, 1], 4, 32)
+    assert (own.unused, own.folded) == (0, False)
+
+
+def test_a_memoized_func_holds_its_own_bytes_in_any_number_of_blocks(run):
+    body = """
+        table = hl.Func("table")
+        table[x] = x
+        f[x] = table[x]
+        table.compute_root().memoize()
+        f.realize([100])
+        g[x, y] = x * y
+        h[x, y] = g[x, y] + y
+        g.compute_at(h.split(x, x, xi, 2), x).memoize()
+        return h
+    """
+    figures = run((100, 100), body).figures
+    assert (*memory(figures, "g"), figures.funcs["g"].allocations) == (40_000, 0, 5000)
+    assert figures.peak_heap_bytes > 40_000 + 5000 * 100  # The cache's records.
+
+
+@pytest.mark.parametrize(("level", "size"), [("y", (16, 16)), ("x", (80, 80))])
+def test_a_stage_that_a_select_skips_leaves_every_figure_known(run, level, size):
+    body = f"""
+        f[x, y] = x + y
+        g[x, y] = hl.select(y < 4, f[x, y], 0)
+        f.compute_at(g, {level})
+        return g
+    """
+    traced = run(size, body)
+    assert not traced.trace.interleaved
+    assert (traced.figures.funcs["f"].stores, traced.figures.unused) == (4 * size[0], 0)
+    assert memory(traced.figures) == ((64, 0) if level == "y" else (0, 4))
+
+
+def test_async_producers_side_by_side_add_up(run):
+    body = """
+        e = hl.Func("e")
+        e[x, y] = x
+        f[x, y] = e[x, y] + e[x + 1, y]
+        g[x, y] = x * y
+        h[x, y] = f[x, y] + g[x, y]
+        e.compute_at(f, y), f.compute_root().async_(), g.compute_at(h, y)
+        return h
+    """
+    assert memory(run((8, 4), body).figures) == (128 + 36 + 32, 0)
+
+
+def test_names_that_are_no_words(run):
+    body = """
+        odd, side = hl.Func("a (b], c"), hl.Param(hl.Int(32), "the side", 5)
+        odd[x] = x
+        g[x] = odd[x] + odd[x + side]
+        odd.compute_at(g.split(x, hl.Var("x out"), xi, 4), hl.Var("x out"))
+        return g
+    """
+    figures = run((8,), body).figures
+    assert (*memory(figures), figures.allocations) == (36, 0, 2)

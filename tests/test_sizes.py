@@ -1,0 +1,131 @@
+"""The picture's size follows the schedule, and the real size is counted within a budget."""
+
+import pytest
+
+import harness
+from harness.runs.choosing import find_variants
+from harness.runs.sizes import common_size
+from harness.spec.request import Request
+from harness.workers.pool import Workers
+
+UNSIZED = """
+    @harness.pipeline(time_size=(256, 128))
+    def mine(width, height):
+        print("built")
+        src = harness.image("src", hl.Float(32), (width + 1, height))
+        f, g = hl.funcs("f g")
+        f[x, y] = src[x, y] * src[0, y]
+        g[x, y] = f[x, y] + f[x + 1, y]
+        return g
+
+    @mine.schedule
+    def plain(): pass
+
+    @mine.schedule
+    def tiles(f, g):
+        g.tile(x, y, xi, yi, 32, 4).vectorize(xi, 8).unroll(xi).parallel(y)
+        f.compute_at(g, x).store_in(hl.MemoryType.Heap)
+
+    @mine.schedule
+    def across(g): g.vectorize(y, 16)
+"""
+
+
+def test_the_picture_shows_a_few_of_each_tile(viz, pipeline_file):
+    result = viz("stats", pipeline_file(UNSIZED))
+    titles = [line for line in result.out.splitlines() if line.startswith("mine /")]
+    assert titles == ["mine / plain, 16×16", "mine / tiles, 96×16", "mine / across, 16×48"]
+    assert result.err.count("built") == 3
+
+
+def test_a_comparison_has_one_size(pipeline_file):
+    with Workers() as workers:
+        variants = find_variants(workers, pipeline_file(UNSIZED), Request())
+        assert common_size(workers, variants, Request()).size == (96, 48)
+
+
+def test_a_named_size_that_does_not_suit_gets_one_that_does(pipeline_file):
+    path = pipeline_file(UNSIZED)
+    with pytest.raises(harness.PipelineFailed, match="--size 96x12 shows a few"):
+        harness.run(path, "tiles", size=(16, 4))
+    (remark,) = harness.run(path, "tiles", size=(32, 4)).figures.remarks
+    assert "fits in one tile. --size 96x12" in remark
+    assert harness.run(path, "tiles", size=(96, 12)).figures.remarks == []
+
+
+def test_figures_at_the_real_size_are_those_of_a_trace_of_that_size(viz, pipeline_file):
+    path = pipeline_file(UNSIZED)
+    plain, tiles, across = (run["real"] for run in viz.runs("stats", path, "--real"))
+    (kept,) = viz.runs("stats", path, "-s", "tiles", "--size", "256x128")
+    untimed = {name: own | {"time_share": None} for name, own in tiles["funcs"].items()}
+    assert (tiles["size"], untimed) == ([256, 128], kept["funcs"])
+
+    points = 256 * 128
+    assert (plain["statements"], tiles["funcs"]["g"]["statements"]) == (points, points // 8)
+    assert (plain["unrolled"], tiles["funcs"]["g"]["unrolled"]) == (1, 4)
+    assert (tiles["allocations"], tiles["parallel_tasks"]) == (8 * 32, 32)
+    assert tiles["work_per_task"] == (tiles["stores"] + tiles["loads"]) / 32
+    assert tiles["vector_accesses"]["dense"] == 3 * points // 8
+    assert across["vector_accesses"] == {
+        "dense": 0,
+        "strided": 4 * points // 16,
+        "broadcast": 0,
+        "gather": 0,
+    }
+    # Everything fits in the second level, so it misses each line once.
+    lines = 257 * 128 * 4 // 64 + points * 4 // 64
+    assert plain["cache_levels"][1] == {"bytes": 1 << 20, "misses": lines}
+
+
+def test_broadcasts_and_gathers(run):
+    body = """
+        src = harness.image("src", hl.Int(32), (64, 2))
+        f[x, y] = src[0, y] + src[x * x, y]
+        return f.vectorize(x, 4)
+    """
+    accesses = run((8, 2), body).figures.funcs["src"].vector_accesses
+    assert accesses == {"dense": 0, "strided": 0, "broadcast": 4, "gather": 4}
+
+
+def test_a_fixed_input_limits_the_size_to_the_estimate(pipeline_file):
+    path = pipeline_file("""
+        @hl.generator(name="fixed")
+        class Fixed:
+            src = hl.InputBuffer(hl.Float(32), 2)
+            out = hl.OutputBuffer(hl.Float(32), 2)
+
+            def generate(g):
+                g.out[x, y] = g.src[x, y] / 2
+                g.src.dim(0).set_bounds(0, 40).dim(1).set_bounds(0, 12)
+                g.out.set_estimates([(0, 40), (0, 12)])
+    """)
+    assert harness.run(path).figures.size == [32, 12]
+
+
+def test_a_fixed_output_that_is_too_heavy_is_bounded_to_less(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline
+        def mine():
+            f, r = hl.Func("f"), hl.RDom([(0, 512)])
+            f[x, y] = 0
+            f[x, y] += x * r.x + y
+            f.bound(x, 0, 64).bound(y, 0, 1 << 16).update().vectorize(x, 32)
+            return f
+    """)
+    with Workers() as workers:
+        (variant,) = find_variants(workers, path, Request())
+        request = common_size(workers, [variant, variant], Request())
+    assert (request.size, request.shrunk) == ((64, 256), True)
+
+
+def test_unnamed_funcs_keep_their_names_when_definitions_are_swapped(run):
+    def names(*definitions):
+        body = "\n".join(
+            ["r = hl.RDom([(0, 2)])", *definitions, "h[x] = a - b + kept[x]", "return h"]
+        )
+        return {name: own.stores for name, own in run((4,), body).figures.funcs.items()}
+
+    first, second = "a = hl.sum(x + r.x)", "b = hl.sum(x + hl.RDom([(0, 5)]).x)"
+    third = "kept = hl.Func(); kept[x] = x"
+    assert names(first, second, third) == names("hl.Func()", third, second, first)
+    assert set(names(first, second, third)) == {"h", "kept", "h_sum", "h_sum_1"}
