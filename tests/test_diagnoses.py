@@ -85,7 +85,7 @@ CASES = [
         (512, 1),
         "f[x, y] = x * x \n h[x, y] = f[x, y] + f[x + 1, y] \n f.store_root().compute_at(h, xo)",
         f"h.split(x, xo, xi, 16, {GUARD})",
-        "h.split(x, xo, xi, 16)",
+        "h.split(x, xo, xi, 16, hl.TailStrategy.RoundUp)",
         lambda figures: figures.peak_bytes,
     ),
     Case("scalar", (128, 64), COPY, "", "h.vectorize(x, 4)", lambda f: f.statements, "h"),

@@ -70,7 +70,7 @@ def test_an_atomic_vector_is_a_vector(run, loop, share):
 def test_a_predicated_tail_of_one_lane_is_one_lane(run):
     body = """
         f[x, y] = x
-        f.tile(x, y, xo, yo, xi, yi, 5, 2)
+        f.tile(x, y, xo, yo, xi, yi, 5, 2, hl.TailStrategy.GuardWithIf)
         f.split(xi, xi, c, 4, hl.TailStrategy.PredicateStores).vectorize(c).reorder(c, yi, xi)
         return f
     """

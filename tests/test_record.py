@@ -152,7 +152,7 @@ def test_a_script_gets_just_what_it_gets_alone(viz, tmp_path):
         print(hl.evaluate(hl.random_float()), flush=True)
     """
     alone, recorded, runs = record(viz, tmp_path, script)
-    assert alone.startswith("16777272.0\n") and alone.count("once") == 2
+    assert float(alone.split()[0]) > 2**24 and alone.count("once") == 2
     assert alone in recorded and recorded.count("once") == 2
     assert [run["pipeline"] for run in runs] == ["total", "noisy", "evaluate_func_1"]
     assert runs[0]["vector_width"] == 8

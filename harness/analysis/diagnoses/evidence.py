@@ -31,7 +31,11 @@ class Evidence:
         self.scale = math.prod(full) / math.prod(counted)
         """How much larger the real size is than the one that was counted."""
         self._callers = {
-            name: [each for each in self.named.values() if name in each.callees]
+            name: [
+                each
+                for each in self.named.values()
+                if name in each.callees and name != each.halide_name
+            ]
             for name in self.named
         }
         self.hosts = cache(self._hosts)
@@ -50,7 +54,7 @@ class Evidence:
         found: dict[int, TracedFunc] = {}
         for caller in self._callers[name]:
             hosts = [caller] if has_level(caller) else self.hosts(caller.halide_name)
-            found |= {host.index: host for host in hosts if host.halide_name != name}
+            found |= {host.index: host for host in hosts}
         return [*found.values()]
 
     def _cost(self, func: TracedFunc) -> float:

@@ -67,7 +67,7 @@ def inlined(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
 def unscheduled_update(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if waste := _waste(func, evidence, "unscheduled_update"):
         # An `hl.sum` has no name to schedule it by, but the inlined Func that it is part of has.
-        callers = [each for each in evidence.callers(func) if each is not func]
+        callers = evidence.callers(func)
         nameless = not model(func).variable and len(callers) == 1 and callers[0].inlined
         owner = callers[0] if nameless else func
         text = f"{waste[0]}: it has updates and no compute level, so each use builds it afresh."

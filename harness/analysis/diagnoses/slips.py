@@ -18,7 +18,6 @@ def discarded(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     reads = sum(
         call.func == func.halide_name
         for caller in evidence.callers(func)
-        if caller is not func
         for stage in caller.stages
         for call in stage.calls
     )
