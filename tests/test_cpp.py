@@ -72,7 +72,7 @@ def test_an_hlpipe_file_keeps_the_prefetch_of_an_input(pipeline_file, tmp_path):
             hl.serialize_pipeline(hl.Pipeline(out), {str(stored)!r})
     """)
     expected = harness.run(path).outputs["out"]
-    run = harness.run(stored, params={"gain": 2.5, "offset": -7, "tiny": 1e-9})
+    run = harness.run(stored, size=(32, 32), params={"gain": 2.5, "offset": -7, "tiny": 1e-9})
     assert "prefetch(src" in run.trace.code.lowered
     assert_array_equal(run.outputs["out"], expected)
 

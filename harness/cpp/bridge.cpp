@@ -71,10 +71,10 @@ void name_scalars(std::ostream &reply) {
 Pipeline generate(Request &request) {
     open_library(request["library"], RTLD_GLOBAL);  // So that the JIT finds its extern stages.
     reset_random_counters();  // As in a new process, however often the worker builds it.
+    visited.clear();
     visiting = &visited;
-    Pipeline pipeline = generator->build_pipeline();
-    visiting = nullptr;
-    return pipeline;
+    std::shared_ptr<void> stop(nullptr, [](void *) { visiting = nullptr; });
+    return generator->build_pipeline();
 }
 
 // The pipeline itself does not name a scalar that is unused, or that only a constraint uses.
@@ -108,7 +108,6 @@ void set_scalar(Parameter &scalar, const std::string &text) {
 }
 
 void name_visited(std::ostream &reply) {
-    visiting = nullptr;
     for (const auto &[address, time] : visited) {
         Dl_info library;
         dladdr(address, &library);

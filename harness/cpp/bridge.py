@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import subprocess
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
@@ -59,13 +60,14 @@ class Instance:
         self.params = {name: _as_typed(default) for name, _, default in pairs}
         """The GeneratorParams and their defaults."""
 
-    def set_param(self, name: str, value: object) -> None:
-        text = str(value).lower() if isinstance(value, bool) else str(value)
-        try:
-            _ask("set_param", name=name, value=text)
-        except hl.HalideError as error:
-            reason = str(error).strip().splitlines()[-1].removeprefix("Error: ")
-            raise BadInput(f"The parameter {name} cannot be '{text}'. {reason}") from error
+    def set_params(self, values: Mapping[str, object]) -> None:
+        for name, value in values.items():
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            try:
+                _ask("set_param", name=name, value=text)
+            except hl.HalideError as error:
+                reason = str(error).strip().splitlines()[-1].removeprefix("Error: ")
+                raise BadInput(f"The parameter {name} cannot be '{text}'. {reason}") from error
 
     def scalar_names(self) -> list[str]:
         return _ask("name_scalars")

@@ -121,14 +121,21 @@ def pack_buffer(buffer: hl.Buffer) -> PackedBuffer:
 
 def unpack_buffer(packed: PackedBuffer) -> hl.Buffer:
     value_type = hl.Type(hl.TypeCode(packed.type[0]), packed.type[1], 1)
-    order = sorted(range(len(packed.extents)), key=lambda axis: abs(packed.strides[axis]))
-    if value_type.is_bfloat():  # numpy cannot lay these out.
-        buffer = hl.Buffer(value_type, packed.extents, order)
-    else:
-        buffer = _strided(value_type, packed.extents[::-1], packed.strides[::-1])
-    buffer.set_min(packed.mins)
+    buffer = laid_out(value_type, packed.mins, packed.extents, packed.strides)
     with numbers_of(buffer) as numbers:
         numbers[...] = np.frombuffer(packed.values, numbers.dtype).reshape(numbers.shape)
+    return buffer
+
+
+def laid_out(
+    value_type: hl.Type, mins: list[int], extents: list[int], strides: list[int]
+) -> hl.Buffer:
+    if value_type.is_bfloat():  # numpy cannot lay these out.
+        order = sorted(range(len(extents)), key=lambda axis: abs(strides[axis]))
+        buffer = hl.Buffer(value_type, extents, order)
+    else:
+        buffer = _strided(value_type, extents[::-1], strides[::-1])
+    buffer.set_min(mins)
     return buffer
 
 

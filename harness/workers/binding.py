@@ -14,7 +14,7 @@ from harness import wording
 from harness.errors import PipelineFailed
 from harness.spec.buffers import numbers_of
 from harness.subject.expressions import Scope, number_of
-from harness.subject.portable import unpack_buffer
+from harness.subject.portable import laid_out, unpack_buffer
 from harness.subject.subject import Subject, as_exprs
 from harness.trace.names import plain_names
 from harness.trace.notes import BufferNote
@@ -23,15 +23,37 @@ from harness.workers.jobs import FloatReduction
 
 Outputs = list[tuple[hl.Func, hl.Buffer]]
 """A Buffer for each element of each output."""
+_LARGEST_CHANNELS = 4
 
 
 def output_shape(built: Built, output: hl.Func) -> list[int]:
     return list(built.output_size[: output.dimensions()])
 
 
+def output_estimates(built: Built) -> list[int]:
+    """For each dimension of the size: the output's estimate, or 0."""
+    estimates = [0] * len(built.size)
+    for output in built.subject.untraced.outputs() if built.size == built.output_size else ():
+        parameter = output.output_buffers()[0].parameter()
+        for axis in range(output.dimensions()):
+            estimates[axis] = number_of(parameter.extent_constraint_estimate(axis)) or 0
+    return estimates
+
+
 def input_shape(built: Built, parameter: Any) -> list[int]:
-    """A first guess for an input that nothing is bound to: like the output, and in colour."""
-    return [*built.size, *[3] * parameter.dimensions()][: parameter.dimensions()]
+    """A first guess for an input that nothing is bound to: like the output, and in colour.
+
+    Estimates tell a picture, which follows the output's size, from a filter, which does not.
+    """
+    shape = [*built.size, *[3] * parameter.dimensions()][: parameter.dimensions()]
+    estimates = output_estimates(built)
+    for axis, extent in enumerate(shape):
+        own = number_of(parameter.extent_constraint_estimate(axis))
+        outputs = estimates[axis] if axis < len(estimates) else None
+        if own and outputs != 0:
+            follows = outputs and 2 * own >= outputs and own > _LARGEST_CHANNELS
+            shape[axis] = max(round(extent * own / outputs), 1) if follows else own
+    return shape
 
 
 def _extents(buffer: hl.Buffer) -> list[int]:
@@ -72,8 +94,7 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
         regions = zip(_mins(buffer), _extents(buffer), guess, strict=True)
         # Under a boundary condition, an input's size is part of the result: keep it as offered.
         if all(0 <= low <= most - extent for low, extent, most in regions):
-            order = sorted(range(len(guess)), key=lambda axis: buffer.dim(axis).stride())
-            buffer = hl.Buffer(parameter.type(), guess, order)
+            buffer = _as_offered(buffer, guess, parameter)
         else:
             built.supply.check_size(f"The region needed of {name}", _extents(buffer))
             buffer = _allocated(buffer, parameter)
@@ -81,6 +102,30 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
         parameter.set_buffer(buffer)
     built.supply.check_all_used()
     return [(output, _allocate(built, output, query)) for output, query in queries]
+
+
+def _as_offered(query: hl.Buffer, shape: list[int], parameter: Any) -> hl.Buffer:
+    """A Buffer of this shape and the query's order, but for what the input's constraints fix."""
+    name, known = parameter.name(), dict[str, Any]()
+
+    def settle(part: str, axis: int, otherwise: int) -> int:
+        fixed = number_of(getattr(parameter, f"{part}_constraint")(axis), known)
+        value: int = otherwise if fixed is None else fixed
+        known[f"{name}.{part}.{axis}"] = partial(int, value)
+        return value
+
+    axes = range(len(shape))
+    mins = [settle("min", axis, 0) for axis in axes]
+    extents = [settle("extent", axis, shape[axis]) for axis in axes]
+    strides, dense = [0] * len(shape), 1
+    for axis in sorted(axes, key=lambda axis: _innermost_first(query, parameter, axis)):
+        strides[axis] = settle("stride", axis, dense)
+        dense = max(dense, strides[axis] * extents[axis])
+    return laid_out(parameter.type(), mins, extents, strides)
+
+
+def _innermost_first(query: hl.Buffer, parameter: Any, axis: int) -> tuple[bool, int]:
+    return not parameter.stride_constraint(axis).defined(), query.dim(axis).stride()
 
 
 def _allocate(built: Built, output: hl.Func, query: hl.Buffer) -> hl.Buffer:
@@ -122,10 +167,7 @@ def _allocated(query: hl.Buffer, parameter: Any) -> hl.Buffer:
     if all(stride * extent <= outer for (stride, extent), (outer, _) in pairwise(spans)):
         query.allocate()
         return query
-    order = sorted(
-        range(len(extents)),
-        key=lambda axis: (not parameter.stride_constraint(axis).defined(), strides[axis]),
-    )
+    order = sorted(range(len(extents)), key=lambda axis: _innermost_first(query, parameter, axis))
     buffer = hl.Buffer(query.type(), extents, order)
     buffer.set_min(_mins(query))
     return buffer

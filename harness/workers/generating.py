@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,9 @@ from harness.cpp.text import read_source, statements_that_ran
 from harness.errors import PipelineFailed
 from harness.spec.declare import Algorithm
 from harness.spec.excerpts import function_body, is_scheduling, scheduling_statements
+from harness.spec.origin import AUTOSCHEDULERS
 from harness.spec.params import read_param
+from harness.subject.expressions import number_of
 from harness.subject.nodes import blank_pipeline
 from harness.subject.serialized import encode
 from harness.workers.blame import quote_line
@@ -69,20 +72,45 @@ def _generate_in_cpp(
 ) -> Defined:
     instance = Instance(generator, target, autoscheduler)
     given = {name: each for name, each in asked.items() if name in instance.params or "." in name}
-    for name, value in given.items():
-        instance.set_param(name, value)
+    instance.set_params(given)
     try:
         pipeline = instance.generate()
     except Exception as error:
         lines = [line for file, line in instance.lines_run() if file.samefile(generator.path)]
         place = quote_line(str(generator.path), lines[-1]) if lines else ""
         raise PipelineFailed(str(error).removeprefix("Error: ").strip() + place) from error
-    return Defined(
+    defined = Defined(
         pipeline,
         _schedule_that_ran(instance.lines_run(), generator.path),
         {name: read_param(name, each, None) for name, each in (instance.params | given).items()},
         instance.scalars(hl.deserialize_pipeline(encode(blank_pipeline()))),
     )
+    if not (autoscheduler or any(map(_estimates, _outputs(pipeline)))):
+        # Many Generators give their estimates only to an autoscheduler, and some refuse one.
+        with suppress(Exception):
+            asking = Instance(generator, target, AUTOSCHEDULERS[0])
+            asking.set_params(given)
+            _copy_estimates(asking.generate(), pipeline)
+    return defined
+
+
+def _outputs(pipeline: hl.Pipeline) -> list[hl.Parameter]:
+    return [each.parameter() for output in pipeline.outputs() for each in output.output_buffers()]
+
+
+def _estimates(buffer: hl.Parameter) -> dict[int, int]:
+    extents = map(buffer.extent_constraint_estimate, range(buffer.dimensions()))
+    return {axis: extent for axis, extent in enumerate(map(number_of, extents)) if extent}
+
+
+def _copy_estimates(source: hl.Pipeline, pipeline: hl.Pipeline) -> None:
+    theirs, ours = (hl.serialize_pipeline(each, get_params=True)[1] for each in (source, pipeline))
+    inputs = [(theirs[name], ours[name]) for name in theirs.keys() & ours.keys()]
+    for estimated, own in [*inputs, *zip(_outputs(source), _outputs(pipeline), strict=True)]:
+        if not own.is_buffer() and estimated.estimate().defined():
+            own.set_estimate(estimated.estimate())
+        for axis, extent in _estimates(estimated).items():
+            own.set_extent_constraint_estimate(axis, extent)
 
 
 def _schedule_that_ran(lines_run: list[tuple[Path, int]], main: Path) -> str:

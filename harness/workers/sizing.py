@@ -13,11 +13,12 @@ from harness.limits import COUNTED_VALUES, PICTURE_VALUES
 from harness.spec.request import Request
 from harness.subject.expressions import number_of
 from harness.subject.rewrites.bounds import with_outputs_bounded_to
+from harness.subject.rewrites.tiles import with_tiles_cut_to
 from harness.subject.subject import Subject
 from harness.subject.workload import Workload
 from harness.trace.notes import BufferNote
 from harness.workers.autoscheduling import autoschedule
-from harness.workers.binding import input_shape, layouts_of, values_of
+from harness.workers.binding import input_shape, layouts_of, output_estimates, values_of
 from harness.workers.building import Built
 
 Size = tuple[int, ...]
@@ -28,6 +29,8 @@ Purpose = Literal["picture", "real", "counted"]
 _REAL_POINTS = 1 << 20
 _ROOMY_POINTS = 1 << 17  # Up to here a picture shows three of each tile, and then two.
 _LARGEST_CHANNELS = 4
+_SMALL_TILE = 64
+_MOST_BUDGETS = 8  # One tile may cost this many, before tiles are cut.
 
 
 def build_for(purpose: Purpose, build: Build, request: Request, target: hl.Target) -> Built:
@@ -79,20 +82,10 @@ def _fixed_extents(built: Built) -> list[int]:
     return fixed
 
 
-def _estimates(built: Built) -> list[int]:
-    """For each dimension of the size: the output's estimate, or 0."""
-    estimates = [0] * len(built.size)
-    for output in built.subject.untraced.outputs() if built.size == built.output_size else ():
-        parameter = output.output_buffers()[0].parameter()
-        for axis in range(output.dimensions()):
-            estimates[axis] = number_of(parameter.extent_constraint_estimate(axis)) or 0
-    return estimates
-
-
 def _legal(built: Built, wanted: Sequence[int]) -> Size:
     """An input of a fixed size can feed no more than the output's estimate."""
     inputs = [each for each in built.subject.inputs.values() if each.is_buffer()]
-    fixed, estimates, size = _fixed_extents(built), _estimates(built), []
+    fixed, estimates, size = _fixed_extents(built), output_estimates(built), []
     for axis, extent in enumerate(wanted):
         given = (each.extent_constraint(axis) for each in inputs if axis < each.dimensions())
         most = max(filter(None, map(number_of, given)), default=0)
@@ -101,7 +94,7 @@ def _legal(built: Built, wanted: Sequence[int]) -> Size:
 
 
 def _picture_size(built: Built) -> Size:
-    periods, estimates = _periods(built), _estimates(built)
+    periods, estimates = _periods(built), output_estimates(built)
     for count in (3, 2):
         size = [
             extent if period == 1 or extent >= 2 * period else count * period
@@ -119,7 +112,7 @@ def _real_size(built: Built) -> Size:
     grows = [axis < 2 or extent > _LARGEST_CHANNELS for axis, extent in enumerate(size)]
     side = 1 << (_REAL_POINTS.bit_length() - 1) // max(sum(grows), 1)
     # An estimate that only repeats the size that the function was given says nothing.
-    estimates = _estimates(built)
+    estimates = output_estimates(built)
     echoed = built.takes_size and tuple(estimates) == built.size
     wanted = zip(size, grows, [0] * len(size) if echoed else estimates, strict=True)
     return tuple(estimate or (max(s, side) if grow else s) for s, grow, estimate in wanted)
@@ -145,6 +138,10 @@ def _within(budget: int, built: Built, build: Build, target: hl.Target) -> Built
                     if half >= size[axis]:
                         break
                     size[axis] = half
+        if tuple(size) == built.size and values > _MOST_BUDGETS * budget:
+            size = [
+                min(e, _SMALL_TILE) if e <= p else e for e, p in zip(size, periods, strict=True)
+            ]
         if tuple(size) == built.size:
             break
         built = _shrunk(build(tuple(size)))
@@ -166,19 +163,45 @@ def _values(built: Built, target: hl.Target) -> int:
 
 
 def _shrunk(built: Built) -> Built:
+    """Loosen what keeps a pipeline from a size that a budget chose."""
     fixed, subject = _fixed_extents(built), built.subject
     if any(extent < most for extent, most in zip(built.size, fixed, strict=True)):
+        _shrink_measured_inputs(built, fixed)
         for output in subject.untraced.outputs():
             for buffer in output.output_buffers():
                 for axis in (axis for axis in range(output.dimensions()) if fixed[axis]):
                     buffer.dim(axis).set_extent(built.size[axis])
         loosened = subject.load(with_outputs_bounded_to(subject.pipeline, built.size))
-        built.subject = Subject.of(loosened)
+        built.subject = subject = Subject.of(loosened)
         built.remarks.append(
             f"The pipeline fixes its output's size, which is too much to trace. It was bounded "
             f"to {wording.shape(built.size)} instead."
         )
+    periods = _periods(built)
+    if any(e == _SMALL_TILE < period for e, period in zip(built.size, periods, strict=True)):
+        built.subject = Subject.of(subject.load(with_tiles_cut_to(subject.pipeline, _SMALL_TILE)))
+        built.remarks.append(
+            f"Even one tile of {wording.shape(periods)} is too much to trace. The figures are of "
+            f"the same schedule with tiles of {wording.shape(_periods(built))}."
+        )
     return built
+
+
+def _shrink_measured_inputs(built: Built, fixed: Sequence[int]) -> None:
+    """An input whose extent the algorithm reads, as a scan does, must shrink with the output."""
+    read = {
+        part.name
+        for func in built.subject.pipeline.funcs
+        for update in func.updates
+        for rvar in update.schedule.rvars
+        for part in rvar.extent.walk()
+        if part.kind == "Variable"
+    }
+    for name, parameter in built.subject.inputs.items():
+        for axis, extent in enumerate(built.size[: parameter.dimensions()]):
+            given = number_of(parameter.extent_constraint(axis)) or 0
+            if f"{name}.extent.{axis}" in read and given >= fixed[axis] > extent:
+                parameter.set_extent_constraint(axis, given - fixed[axis] + extent)
 
 
 def _one_tile(built: Built) -> list[str]:
