@@ -30,14 +30,19 @@ def test_the_gallerys_generator_equals_its_python_twin(twin, params):
     python = harness.run("dilate", twin, **given)
     cpp = harness.run(GALLERY / "dilate.cpp", params=params, **given)
     assert_array_equal(cpp.outputs["dilated"], python.outputs["dilated"])
-    assert replace(cpp.figures, pipeline="dilate", schedule=twin) == python.figures
+    assert [each.text for each in cpp.figures.diagnoses] == [
+        each.text for each in python.figures.diagnoses
+    ]
+    # A suggestion quotes the line that it would change.
+    own = {"pipeline": "", "schedule": "", "diagnoses": []}
+    assert replace(cpp.figures, **own) == replace(python.figures, **own)
     assert cpp.title == "dilate_cpp / default"
     assert cpp.trace.code.caption == "Each point is the brightest of its 3x3 neighbourhood."
 
 
 def test_list_gives_each_generator_and_its_parameters(viz):
     brighten, *others = json.loads(viz("list", FILE, "--json").out)["pipelines"]
-    assert [each["name"] for each in others] == ["rows", "noise"]
+    assert [each["name"] for each in others] == ["rows", "noise", "pyramid"]
     assert brighten["summary"] == "Brighten RGBRGB storage."
     assert brighten["params"] == {"lanes": "4", "gain": "", "tiny": "", "offset": "", "unused": ""}
 
@@ -60,6 +65,15 @@ def test_inputs_keep_their_layout_defaults_and_estimates():
 def test_estimates_set_the_real_size(viz, target):
     (run,) = viz.runs("stats", f"{FILE}:brighten", "--real", "--target", target)
     assert run["real"]["size"] == [96, 40, 3]
+
+
+def test_variables_name_what_is_unnamed_and_hidden_estimates_count(viz):
+    (run,) = viz.runs("stats", f"{FILE}:pyramid", "--real")
+    names = ["smooth", "half", "levels_0", "half_1", "levels_1", "out"]
+    assert [name for name in run["funcs"] if name not in ("src", "taps")] == names
+    assert (run["real"]["size"], run["funcs"]["taps"]["bounds"]) == ([40, 24], [[0, 4]])
+    nest = harness.run(f"{FILE}:pyramid", size=(4, 4)).trace.code.loop_nest
+    assert "for row:" in nest and "for across:" in nest
 
 
 def test_an_hlpipe_file_keeps_the_prefetch_of_an_input(pipeline_file, tmp_path):
@@ -217,5 +231,5 @@ def test_statements_are_told_apart_by_branch():
         }
     }"""
     tiled = ["f.tile({x, y}, {xi, yi}, {8, 8});", 'print("};");', "break;"]
-    assert [*statements_that_ran(text, {5})] == tiled
-    assert [*statements_that_ran(text, {8})] == ["f.parallel(y);"]
+    assert [*statements_that_ran(text, {5})] == [*enumerate(tiled, 4)]
+    assert [*statements_that_ran(text, {8})] == [(8, "f.parallel(y);")]

@@ -22,6 +22,8 @@ std::map<std::string, Parameter> scalars;
 // The blocks of the user's code that ran while generating, each with the time of its last run.
 thread_local std::map<void *, uint64_t> *visiting = nullptr;
 std::map<void *, uint64_t> visited;
+// Where each unnamed Func and Var was made, in order, with the name that it got.
+std::vector<std::pair<void *, std::string>> unnamed;
 
 void open_library(const std::string &path, int scope) {
     if (!dlopen(path.c_str(), RTLD_NOW | scope)) {
@@ -107,11 +109,13 @@ void set_scalar(Parameter &scalar, const std::string &text) {
     scalar.set_scalar(type, value);
 }
 
-void name_visited(std::ostream &reply) {
-    for (const auto &[address, time] : visited) {
-        Dl_info library;
-        dladdr(address, &library);
-        reply << time << " " << (char *)address - (char *)library.dli_fbase - 1 << "\n";
+template<typename Calls>
+void name_calls(const Calls &calls, Request &request, std::ostream &reply) {
+    for (const auto &[address, what] : calls) {
+        Dl_info found;
+        if (dladdr(address, &found) && found.dli_fname == request["library"]) {
+            reply << what << " " << (char *)address - (char *)found.dli_fbase - 1 << "\n";
+        }
     }
 }
 
@@ -136,7 +140,9 @@ void serve(const Pipeline &given, const Target &target, const AutoschedulerParam
     } else if (verb == "set_scalar") {
         set_scalar(scalars.at(request["name"]), request["value"]);
     } else if (verb == "name_visited") {
-        name_visited(reply);
+        name_calls(visited, request, reply);
+    } else if (verb == "name_unnamed") {
+        name_calls(unnamed, request, reply);
     }
     results->schedule_source = reply.str();
 }
@@ -144,6 +150,15 @@ void serve(const Pipeline &given, const Target &target, const AutoschedulerParam
 const bool registered = (Pipeline::add_autoscheduler("halide_viz_bridge", serve), true);
 
 }  // namespace
+
+// These do what Halide's own do. The user's code is linked to them first.
+Func::Func() : func(unique_name('f')) {
+    unnamed.emplace_back(__builtin_return_address(0), name());
+}
+
+Var::Var() : e(Variable::make(Int(32), unique_name('v'))) {
+    unnamed.emplace_back(__builtin_return_address(0), name());
+}
 
 // With -fsanitize-coverage=trace-pc, each block of the user's code starts by calling this.
 extern "C" void __sanitizer_cov_trace_pc() {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import subprocess
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ import halide as hl
 
 from harness.cpp.compiling import shared_library, words_of
 from harness.cpp.declaring import CppGenerator
+from harness.cpp.reading import Call
 from harness.errors import BadInput, unknown_name
 
 
@@ -83,17 +85,29 @@ class Instance:
         parameters = hl.serialize_pipeline(carrier, get_params=True)[1]
         return {name: Scalar(each) for name, each in parameters.items() if not each.is_buffer()}
 
-    def lines_run(self) -> list[tuple[Path, int]]:
-        """Those that generating ran, the latest last. Empty where there is no addr2line."""
-        visits = sorted(tuple(map(int, line.split())) for line in _ask("name_visited"))
-        addresses = "".join(f"{address:x}\n" for _, address in visits)
+    def lines_run(self) -> list[Call]:
+        """Those that generating ran, the latest last."""
+        return sorted(self._calls("name_visited"), key=lambda call: int(call.what))
+
+    def unnamed(self) -> list[Call]:
+        """Where each unnamed Func and Var was made, in order."""
+        return self._calls("name_unnamed")
+
+    def _calls(self, verb: str) -> list[Call]:
+        """Empty where there is no addr2line."""
+        pairs = [line.split() for line in _ask(verb, library=self._library)]
+        addresses = "".join(f"{int(address):x}\n" for _, address in pairs).encode()
         try:
-            command = ["addr2line", "--inlines", "--exe", self._library]
-            printed = subprocess.run(command, input=addresses.encode(), capture_output=True).stdout
+            command = ["addr2line", "--addresses", "--inlines", "--exe", self._library]
+            printed = subprocess.run(command, input=addresses, capture_output=True).stdout
         except FileNotFoundError:
             return []
-        places = re.findall(r"(?m)^(/.*):(\d+)", printed.decode(errors="surrogateescape"))
-        return [(Path(file), int(line)) for file, line in places]
+        answers = re.split(r"(?m)^0x\w+$", os.fsdecode(printed))[1:]
+        return [
+            Call(what, int(address), Path(file), int(line))
+            for (what, address), answer in zip(pairs, answers, strict=False)
+            for file, line in re.findall(r"(?m)^(/.*):(\d+)", answer)
+        ]
 
 
 class Scalar:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'"""
 _COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
 _LABEL = r"\b(?:case\b(?:[^:;]|::)*|default\s*):(?!:)"
 _DIRECTIVE = r"^[ \t]*#(?:\\\n|[^\n])*"
+_DECLARATION = re.compile(r"\s*(?:(?:static|const)\s+)*(?:Halide::)?(?:Func|Var)\s([^;]*)")
 
 
 def read_source(path: Path) -> str:
@@ -31,11 +32,35 @@ def comment_above(text: str, pattern: str) -> str:
     return textwrap.dedent(re.sub(marks, "", found[1])).strip() if found else ""
 
 
-def statements_that_ran(text: str, lines: Collection[int]) -> Iterator[str]:
+def declarators(lines: Sequence[str]) -> list[tuple[str, bool]]:
+    """What the first line declares with no initializer, and whether each is an array. A compiler
+    puts the making of a class's members at its first line.
+    """
+    if not (lines and re.match(r"\s*(class|struct)\s", lines[0])):
+        return _declared("".join(lines[:1]))
+    members, depth = [], 0
+    for line in lines:
+        members += _declared(line) if depth == 1 and _DECLARATION.match(line) else []
+        depth += line.count("{") - line.count("}")
+        if depth <= 0 and "}" in line:
+            break
+    return members
+
+
+def _declared(line: str) -> list[tuple[str, bool]]:
+    found = _DECLARATION.match(line)
+    text = found[1] if found else line.partition(";")[0]  # Else it continues a declaration.
+    while (flat := re.sub(r"[({][^(){}]*[)}]", "=", text)) != text:
+        text = flat
+    plain = (re.fullmatch(r"\s*(\w+)\s*(\[.*\])?\s*", each) for each in text.split(","))
+    return [(each[1], bool(each[2])) for each in plain if each]
+
+
+def statements_that_ran(text: str, lines: Collection[int]) -> Iterator[tuple[int, str]]:
     """A compiler marks only some lines as run, so each speaks for the statements around it."""
     for stretch in _stretches(without_comments(text)):
         if any(line in lines for span, _ in stretch for line in span):
-            yield from (statement for _, statement in stretch)
+            yield from ((span.start, statement) for span, statement in stretch)
 
 
 def _stretches(code: str) -> Iterator[list[tuple[range, str]]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any
 
@@ -25,7 +25,7 @@ from harness.subject.portable import PackedBuffer
 from harness.subject.subject import Subject
 from harness.subject.unpacking import unpack
 from harness.trace.names import plain_names
-from harness.workers.generating import Defined, generate
+from harness.workers.generating import Defined, all_funcs, generate
 from harness.workers.lifetimes import on_creation
 from harness.workers.loading import default_params
 from harness.workers.scalars import set_scalar, set_stand_ins
@@ -144,7 +144,10 @@ def build(
     shown = isinstance(algorithm.function, CppGenerator) or not variant.code.source
     source = _source(variant, defined.source if shown else "")
     built = Built(subject, size, output_size, supply, remarks, caption, source, target)
-    built.codes = [algorithm.code, variant.code]
+    built.codes = [
+        replace(algorithm.code, source=defined.ran or algorithm.code.source),
+        variant.code,
+    ]
     built.variables, built.time_size = variables, _evaluate(algorithm.time_size, params)
     built.size_is_named, built.takes_size = size_is_named, _size_arguments(algorithm) != 0
     built.autoscheduler = autoscheduler
@@ -158,16 +161,6 @@ def build(
 def _read(asked: dict[str, Any], defined: Defined) -> dict[str, Any]:
     """The values given to a Generator's scalar inputs, which a size may depend on."""
     return {n: read_param(n, asked[n], None) if n in asked else None for n in defined.scalars}
-
-
-def all_funcs(pipeline: hl.Pipeline) -> list[hl.Func]:
-    """Inlined Funcs too, but no `in_()` wrappers."""
-    funcs: list[hl.Func] = []
-    while True:
-        try:
-            funcs.append(pipeline.get_func(len(funcs)))
-        except hl.HalideError:
-            return funcs
 
 
 def _default_caption(subject: Subject) -> str:

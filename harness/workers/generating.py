@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import inspect
-from collections import defaultdict
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import halide as hl
 
+from harness.cpp import reading
 from harness.cpp.bridge import Instance
 from harness.cpp.declaring import CppGenerator
-from harness.cpp.text import read_source, statements_that_ran
+from harness.cpp.text import read_source
 from harness.errors import PipelineFailed
 from harness.spec.declare import Algorithm
 from harness.spec.excerpts import function_body, is_scheduling, scheduling_statements
@@ -39,6 +41,8 @@ class Defined:
     """The inputs that it left without a value."""
     variables: dict[str, Any] = field(default_factory=dict)
     """For a schedule function to ask for."""
+    ran: str | None = None
+    """Its file with blanks for the lines that did not run, where that is known."""
 
 
 def generate(
@@ -76,14 +80,17 @@ def _generate_in_cpp(
     try:
         pipeline = instance.generate()
     except Exception as error:
-        lines = [line for file, line in instance.lines_run() if file.samefile(generator.path)]
+        lines = [call.line for call in instance.lines_run() if _is_main(call.file, generator)]
         place = quote_line(str(generator.path), lines[-1]) if lines else ""
         raise PipelineFailed(str(error).removeprefix("Error: ").strip() + place) from error
+    source, ran = _read_what_ran(instance, generator)
     defined = Defined(
         pipeline,
-        _schedule_that_ran(instance.lines_run(), generator.path),
+        source,
         {name: read_param(name, each, None) for name, each in (instance.params | given).items()},
         instance.scalars(hl.deserialize_pipeline(encode(blank_pipeline()))),
+        _variables(instance, pipeline),
+        ran,
     )
     if not (autoscheduler or any(map(_estimates, _outputs(pipeline)))):
         # Many Generators give their estimates only to an autoscheduler, and some refuse one.
@@ -113,18 +120,45 @@ def _copy_estimates(source: hl.Pipeline, pipeline: hl.Pipeline) -> None:
             own.set_extent_constraint_estimate(axis, extent)
 
 
-def _schedule_that_ran(lines_run: list[tuple[Path, int]], main: Path) -> str:
+def _is_main(file: Path, generator: CppGenerator) -> bool:
+    return file.resolve() == generator.path.resolve()
+
+
+def _read_what_ran(instance: Instance, generator: CppGenerator) -> tuple[str, str | None]:
     """A Generator has a branch for each kind of target, and may schedule in its headers too."""
-    if not lines_run:
-        return scheduling_statements(read_source(main).splitlines())
-    lines: dict[Path, set[int]] = defaultdict(set)
-    for file, line in lines_run:
-        lines[file].add(line)
-    own = (f for f in sorted(lines) if f.is_file() and not f.is_relative_to(hl.install_dir()))
-    texts = {file: text for file in own if is_scheduling(text := read_source(file))}
-    statements = (each for f, text in texts.items() for each in statements_that_ran(text, lines[f]))
-    return "\n".join(
+    files = reading.code_that_ran(instance.lines_run())
+    if not files:
+        return scheduling_statements(read_source(generator.path).splitlines()), None
+    schedule = "\n".join(
         "\n    ".join(line.strip() for line in statement.splitlines() if line.strip())
-        for statement in statements
+        for statements in files.values()
+        for _, statement in statements
         if is_scheduling(statement)
     )
+    ran = ""
+    for line, statement in (s for f in files if _is_main(f, generator) for s in files[f]):
+        ran += "\n" * (line - 1 - ran.count("\n")) + statement
+    return schedule, ran
+
+
+def _variables(instance: Instance, pipeline: hl.Pipeline) -> dict[str, Any]:
+    """A helper that is called twice has `rows` and `rows_1`."""
+    funcs = {func.name(): func for func in all_funcs(pipeline)}
+    used = set(re.findall(rb"v\d+", hl.serialize_pipeline(pipeline)))
+    found: dict[str, Any] = {}
+    for halide_name, name in reading.variables(instance.unnamed()):
+        if halide_name in funcs or halide_name.encode() in used:
+            names = (f"{name}_{number}" if number else name for number in count())
+            free = next(each for each in names if each not in found)
+            found[free] = funcs[halide_name] if halide_name in funcs else hl.Var(halide_name)
+    return found
+
+
+def all_funcs(pipeline: hl.Pipeline) -> list[hl.Func]:
+    """Inlined Funcs too, but no `in_()` wrappers."""
+    funcs: list[hl.Func] = []
+    while True:
+        try:
+            funcs.append(pipeline.get_func(len(funcs)))
+        except hl.HalideError:
+            return funcs

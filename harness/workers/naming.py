@@ -1,5 +1,5 @@
-"""Names the Funcs that the user did not. Halide numbers them in the order of their making, so
-that any edit renames them.
+"""Names the Funcs and Vars that the user did not. Halide numbers them in the order of their
+making, so that any edit renames them.
 """
 
 from __future__ import annotations
@@ -10,18 +10,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import halide as hl
+import msgspec
 
 from harness.trace.names import plain_names
 from harness.trace.schedule import ScheduledFunc
 
 _UNNAMED = re.compile(r"(f\d+|lambda_\d+)(?=$|_intm|_in_|_global_wrapper|_clone)")
+_UNNAMED_VAR = re.compile(r"\bv\d+\b")
 _HELPERS = re.compile(
     r"sum|product|(arg)?m(ax|in)(imum)?|repeat_(edge|image)|mirror_(image|interior)|constant_exterior"
 )
 
 
 def label_funcs(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> None:
-    """After its Python variable if it has one, and otherwise after the Func that it serves."""
+    """After its variable if it has one, and otherwise after the Func that it serves."""
     plain = {func.name: re.sub(r"\$\d+", "", func.name) for func in funcs}
     namesakes, held = Counter(plain.values()), dict(_held_funcs(variables))
     labels = plain_names(plain)
@@ -43,6 +45,27 @@ def label_funcs(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) ->
         for callee in func.callees:
             has_own_name = func.name in held or func.role == "output" or not (unnamed or is_helper)
             served.setdefault(callee, labels[func.name] if has_own_name else owner)
+
+
+def with_vars_named(
+    funcs: Sequence[ScheduledFunc], loop_nest: str, variables: Mapping[str, Any]
+) -> tuple[list[ScheduledFunc], str]:
+    """Call each unnamed Var after its variable, unless a Func has another Var of that name."""
+    held = ((each.name(), name) for name, each in variables.items() if isinstance(each, hl.Var))
+    names = {var: name for var, name in held if _UNNAMED_VAR.fullmatch(var) and name.isascii()}
+    if not names:
+        return [*funcs], loop_nest
+    for func in funcs:
+        loops = (loop.var for stage in func.all_stages for loop in stage.loops)
+        own = {*func.args, *(part for loop in loops for part in loop.split("."))}
+        for var in [var for var in own if names.get(var) in own]:
+            del names[var]
+
+    def named(text: str) -> str:
+        return _UNNAMED_VAR.sub(lambda found: names.get(found[0], found[0]), text)
+
+    encoded = named(msgspec.json.encode(funcs).decode())
+    return msgspec.json.decode(encoded, type=list[ScheduledFunc]), named(loop_nest)
 
 
 def _held_funcs(variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

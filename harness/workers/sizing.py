@@ -41,12 +41,12 @@ def build_for(purpose: Purpose, build: Build, request: Request, target: hl.Targe
         built = _resized(built, build, built.time_size or _real_size(built))
     elif not (built.size_is_named or request.as_format_1):
         built = _resized(built, build, _picture_size(built))
-        built = _within(PICTURE_VALUES, built, build, target)
+        built = _within(purpose, built, build, target)
     elif request.shrunk:
         built = _shrunk(built)
     elif not real:
         built.remarks += _one_tile(built)
-    return _within(COUNTED_VALUES, built, build, target) if purpose == "counted" else built
+    return _within(purpose, built, build, target) if purpose == "counted" else built
 
 
 def _resized(built: Built, build: Build, wanted: Size) -> Built:
@@ -124,30 +124,39 @@ def least_size(built: Built) -> Size:
     return tuple(min(extent, max(2 * period, _LARGEST_CHANNELS)) for extent, period in pairs)
 
 
-def _within(budget: int, built: Built, build: Build, target: hl.Target) -> Built:
-    """Halve the outer dimensions first. Rows keep their length, and so their effect on a cache."""
+def _within(purpose: Purpose, built: Built, build: Build, target: hl.Target) -> Built:
+    budget = PICTURE_VALUES if purpose == "picture" else COUNTED_VALUES
     autoschedule(built)
-    built.full_size = full = built.size
-    least, periods = least_size(built), _periods(built)
-    while (values := _values(built, target)) > budget:
-        size = [*built.size]
-        for floor in (least, tuple(min(pair) for pair in zip(least, periods, strict=True))):
-            for axis in reversed(range(len(size))):
-                while values * math.prod(size) > budget * math.prod(built.size):
-                    half = max(size[axis] // 2 // periods[axis] * periods[axis], floor[axis])
-                    if half >= size[axis]:
-                        break
-                    size[axis] = half
-        if tuple(size) == built.size and values > _MOST_BUDGETS * budget:
-            size = [
-                min(e, _SMALL_TILE) if e <= p else e for e, p in zip(size, periods, strict=True)
-            ]
-        if tuple(size) == built.size:
+    built.full_size = built.size
+    values = _values(built, target)
+    while values > budget and (size := _smaller(purpose, built, values / budget)) != built.size:
+        smaller = _shrunk(build(size))
+        smaller.full_size = built.full_size
+        autoschedule(smaller)
+        fewer = _values(smaller, target)
+        # A pyramid's work is mostly in its margins, and a sliver of output saves too little.
+        if fewer > max(budget, values / 2) and math.prod(size) <= math.prod(built.size) / 4:
             break
-        built = _shrunk(build(tuple(size)))
-        built.full_size = full
-        autoschedule(built)
+        built, values = smaller, fewer
     return built
+
+
+def _smaller(purpose: Purpose, built: Built, excess: float) -> Size:
+    """A picture has its longest side halved. For counting, rows keep their length as long as they
+    can, and so their effect on a cache.
+    """
+    size, least, periods = [*built.size], least_size(built), _periods(built)
+    for floor in (least, tuple(map(min, least, periods))):
+        while excess * math.prod(size) > math.prod(built.size):
+            halves = [max(e // 2 // p * p, f) for e, p, f in zip(size, periods, floor, strict=True)]
+            axes = [axis for axis in reversed(range(len(size))) if halves[axis] < size[axis]]
+            if not axes:
+                break
+            axis = max(axes, key=size.__getitem__) if purpose == "picture" else axes[0]
+            size[axis] = halves[axis]
+    if tuple(size) == built.size and excess > _MOST_BUDGETS:
+        size = [min(e, _SMALL_TILE) if e <= p else e for e, p in zip(size, periods, strict=True)]
+    return tuple(size)
 
 
 def _values(built: Built, target: hl.Target) -> int:

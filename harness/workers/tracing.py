@@ -26,7 +26,7 @@ from harness.workers import hooks
 from harness.workers.binding import bind_buffers, layouts_of, values_of
 from harness.workers.building import Built
 from harness.workers.memoized import MemoizedMemory
-from harness.workers.naming import label_funcs
+from harness.workers.naming import label_funcs, with_vars_named
 from harness.workers.places import note_places, strays
 
 _LONGEST_STATEMENT = 400_000
@@ -63,9 +63,10 @@ def trace(
     text = lowered.text
     if len(text) > _LONGEST_STATEMENT:
         text = f"{text[:_LONGEST_STATEMENT]}\n... (cut)"
+    funcs, nest = with_vars_named(subject.funcs, loop_nest(subject.untraced), built.variables)
     notes: list[Model] = [
-        *(run, *subject.funcs, *_named_as_funcs(subject, layouts), memory),
-        CodeNote(built.caption, built.source, loop_nest(subject.untraced), text),
+        *(run, *funcs, *_named_as_funcs(subject, layouts), memory),
+        CodeNote(built.caption, built.source, nest, text),
         *map(RemarkNote, [*built.remarks, *_races(subject.funcs)]),
     ]
     buffers = [buffer for _, buffer in outputs]

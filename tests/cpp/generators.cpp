@@ -70,6 +70,37 @@ public:
     }
 };
 
+Func halved(Func from) {
+    Var across, down;
+    Func half;
+    half(across, down) = from(2 * across, down) + from(2 * across + 1, down);
+    return half.compute_root();
+}
+
+// It names nothing, and gives its estimates only to an autoscheduler.
+class Pyramid : public Generator<Pyramid> {
+public:
+    Input<Buffer<float, 2>> src{"src"};
+    Input<Buffer<float, 1>> taps{"taps"};
+    Output<Buffer<float, 2>> out{"out"};
+
+    void generate() {
+        RDom r(0, taps.width());
+        Func smooth, named("named"), levels[2];
+        smooth(col, row) += src(col + r, row) * taps(r);
+        levels[0](col, row) = halved(smooth)(col, row) + 1;
+        levels[1](col, row) = halved(levels[0])(col, row) + 1;
+        out(col, row) = levels[1](col, row);
+        if (using_autoscheduler()) {
+            taps.set_estimates({{0, 5}});
+            out.set_estimates({{0, 40}, {0, 24}});
+        }
+    }
+
+private:
+    Var col, row;
+};
+
 }  // namespace
 
 extern "C" int fill_with_seven(halide_buffer_t *out) {
@@ -82,3 +113,4 @@ extern "C" int fill_with_seven(halide_buffer_t *out) {
 HALIDE_REGISTER_GENERATOR(Brighten, brighten)
 HALIDE_REGISTER_GENERATOR(Rows, rows)
 HALIDE_REGISTER_GENERATOR(Noise, noise)
+HALIDE_REGISTER_GENERATOR(Pyramid, pyramid)
