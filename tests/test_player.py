@@ -533,6 +533,18 @@ def test_a_finding_and_the_scrubber_lead_to_a_nan_that_shares_its_cell(viewer):
         assert viewer.zoom > 1
 
 
+def test_a_diagnosis_stands_under_its_func_and_leads_to_its_first_repeat(viewer):
+    viewer.open(blur("inlined"))
+    diagnosis = next(each for each in blur("inlined").figures.diagnoses if each.cause == "inlined")
+    viewer.press("/")
+    row = viewer.page.locator(".funcs tbody").filter(has=viewer.page.get_by_title("Zoom to blur_x"))
+    assert diagnosis.text in row.text_content() and diagnosis.suggestion in row.text_content()
+    viewer.page.get_by_role("button", name="findings").click()
+    viewer.page.get_by_text(diagnosis.text).click(position={"x": 20, "y": 10})
+    assert viewer.step == 17
+    assert re.match(r"blur_x\(0, [12]\) = .* computed 2×", viewer.text("#cell"))
+
+
 def test_folded_funcs_are_found_by_name_and_opened(viewer):
     lines = []
     for number in range(40):

@@ -10,7 +10,11 @@ from dataclasses import dataclass
 from harness import wording
 from harness.trace.model import Trace, TracedFunc
 
-_LOOP = re.compile(r"\s*(?!consume )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:")
+_LOOP = re.compile(
+    r"\s*(?!produce |consume |store )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:"
+)
+_SCOPE = re.compile(r"\s*(produce|consume|store) (.+):")
+_DEFINITION = re.compile(r"\s*(.+)\(\.\.\.\) = \.\.\.")
 _LONG_SOURCE = 30  # Lines. A longer source is shown without its comments.
 
 Stage = tuple[int, int]
@@ -24,7 +28,7 @@ class NestLoop:
     line: int
     name: str
     bounds: range | None
-    func: str
+    func: int
     sliding: bool
     """A window may slide along it, and then Halide starts it early to fill the window."""
     stage: Stage | None = None
@@ -109,37 +113,41 @@ def _stages_meant(statement: str, count: int) -> range:
 
 
 def loop_lines(trace: Trace) -> list[Line]:
-    """Halide prints `f(...) = ...` for each definition, with the pure one first."""
+    """Halide prints `f(...) = ...` per definition, the pure one first. Funcs get their names."""
     by_name: dict[str, list[TracedFunc]] = {}
     for func in trace.funcs:
         if func.role != "input" and not func.inlined:
             by_name.setdefault(func.halide_name.partition("$")[0], []).append(func)
-    produced, defined = Counter[str](), Counter[str]()
-    around: dict[int, str | NestLoop | None] = {}  # By indent: a Produce, a loop, or a `store`.
+    seen, defined = Counter[tuple[str, str]](), Counter[int]()
+    around: dict[int, TracedFunc | NestLoop | None] = {}  # By indent: a Produce, loop or `store`.
     lines: list[Line] = []
     for text in _split(re.sub(r"\.+(?= in \[|:$)", "", trace.code.loop_nest, flags=re.MULTILINE)):
         indent, line = len(text) - len(text.lstrip()), Line(text, frozenset())
         around = {depth: each for depth, each in around.items() if depth < indent}
-        producing = [each for each in around.values() if isinstance(each, str)]
-        if match := re.fullmatch(r"\s*produce (.+):", text):
-            around[indent] = name = match[1]
-            produced[name], defined[name] = produced[name] + 1, 0
-        elif text.lstrip().startswith("store "):
-            around[indent] = None
+        producing = [each for each in around.values() if isinstance(each, TracedFunc)]
+        if (match := _SCOPE.fullmatch(text)) and match[2] in by_name:
+            # Funcs that differ only in their `$N` print alike, and come in the same order.
+            keyword, namesakes = match[1], by_name[match[2]]
+            func = namesakes[seen[keyword, match[2]] % len(namesakes)]
+            seen[keyword, match[2]] += 1
+            if keyword == "produce":
+                around[indent], defined[func.index] = func, 0
+            elif keyword == "store":
+                around[indent] = None
+            line = Line(f"{' ' * indent}{keyword} {wording.printable(func.name)}:", frozenset())
         elif (match := _LOOP.fullmatch(text)) and producing:
             bounds = range(int(match[2]), int(match[3]) + 1) if match[2] else None
-            around[indent] = NestLoop(
-                len(lines), match[1], bounds, producing[-1], None in around.values()
-            )
-        elif (match := re.fullmatch(r"\s*(.+)\(\.\.\.\) = \.\.\.", text)) and match[1] in by_name:
-            # Funcs that differ only in their `$N` print alike, and come in the same order.
-            name, namesakes = match[1], by_name[match[1]]
-            func = namesakes[(produced[name] - 1) % len(namesakes)]
-            stage = func.index, min(defined[name], max(len(func.stages) - 1, 0))
-            defined[name] += 1
+            sliding = None in around.values()
+            around[indent] = NestLoop(len(lines), match[1], bounds, producing[-1].index, sliding)
+        elif (match := _DEFINITION.fullmatch(text)) and match[1] in by_name:
+            namesakes = by_name[match[1]]
+            func = namesakes[(seen["produce", match[1]] - 1) % len(namesakes)]
+            stage = func.index, min(defined[func.index], max(len(func.stages) - 1, 0))
+            defined[func.index] += 1
             loops = tuple(each for each in around.values() if isinstance(each, NestLoop))
             for loop in loops:
-                loop.stage = loop.stage or (stage if loop.func == name else None)
+                loop.stage = loop.stage or (stage if loop.func == func.index else None)
+            text = f"{' ' * indent}{wording.printable(func.name)}(...) = ..."
             line = Line(text, frozenset([stage]), loops)
         lines.append(line)
     return lines

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import NamedTuple
 
 from harness import wording
@@ -184,10 +183,10 @@ def work_shares(trace: Trace, figures: Figures) -> list[float]:
     """A Func's work is the values that it computes, and those that it reads for them."""
     work = dict.fromkeys(figures.funcs, 0.0)
     for func in (func for func in trace.funcs if func.computes):
-        measured = figures.funcs[func.name]
-        values, updates = measured.calls or measured.stores or 0, measured.updates or 0
-        pure, *later = [len(stage.calls) / max(len(func.types), 1) for stage in func.stages] or [0]
-        work[func.name] = values + (values - updates) * pure + updates * fmean(later or [0])
+        reads = [len(stage.calls) / max(len(func.types), 1) for stage in func.stages]
+        counts = func.stage_stores or [func.calls or 0]
+        work[func.name] = func.stores or func.calls or 0
+        work[func.name] += sum(count * each for count, each in zip(counts, reads, strict=False))
     # A trace from Halide alone has no definitions, and no inlined Funcs to share its loads.
     for edge in figures.dataflow or []:
         if work[edge.consumer] and not trace.func(edge.consumer).stages:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ _LONGEST_ROW = 32
 _MOST_SLICES = 64
 _SPARSE_CELLS = 40
 _CHANNEL_NAMES = ("c", "ch", "chan", "channel", "color", "colour", "rgb")
+_UNNAMED = re.compile(r"[dv]\d+")
 _PLANE_NAMES = ("x", "y", "w", "h")
 
 _Axes = tuple[int | None, int | None, int | None]
@@ -106,7 +108,7 @@ def _usual_axes(extents: list[int], variables: list[str]) -> _Axes:
     """Names decide where there are any: x across, y down and c as colour, in whatever order."""
     names, dimensions = [name.lower() for name in variables], list(range(len(extents)))
     channels = [at for at in dimensions if names[at] in _CHANNEL_NAMES]
-    channels += [at for at in (2, 0) if len(extents) > 2 and names[at] == f"d{at}"]
+    channels += [at for at in (2, 0) if len(extents) > 2 and _UNNAMED.fullmatch(names[at])]
     channel = next((at for at in channels if extents[at] == 3 and len(extents) > 2), None)
     rest = [at for at in dimensions if at != channel]
     if len(rest) > 2:

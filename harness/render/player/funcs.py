@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from harness import wording
-from harness.analysis.figures import FuncFigures
+from harness.analysis.figures import Diagnosis, FuncFigures
+from harness.native import Array
 from harness.scene.graph import spell_share
 from harness.scene.look import INVALID_SHADE
 from harness.scene.panels import Panel
@@ -25,20 +27,21 @@ class Reading(NamedTuple):
     """What it sorts by."""
 
 
+class Finding(msgspec.Struct):
+    text: str
+    func: int | None = None
+    spot: int | None = None
+    step: int | None = None
+    suggestion: str = ""
+
+
 class FuncRow(msgspec.Struct):
     func: int
     name: str
     kind: str
     """input, output or inlined, or nothing."""
     readings: list[Reading]
-    diagnoses: list[str]
-
-
-class Finding(msgspec.Struct):
-    text: str
-    func: int | None = None
-    spot: int | None = None
-    step: int | None = None
+    diagnoses: list[Finding]
 
 
 FUNC_COLUMNS = [
@@ -56,8 +59,14 @@ def func_rows(scene: Scene, shares: list[float]) -> list[FuncRow]:
     for func, share in zip(scene.trace.funcs, shares, strict=True):
         kind = "inlined" if func.inlined else "" if func.role == "func" else func.role
         readings = _readings(scene.figures.funcs[func.name], share)
-        rows.append(FuncRow(func.index, func.name, kind, readings, []))
+        diagnoses = [_diagnosis(each) for each in scene.figures.diagnoses if each.func == func.name]
+        rows.append(FuncRow(func.index, func.name, kind, readings, diagnoses))
     return rows
+
+
+def _diagnosis(diagnosis: Diagnosis) -> Finding:
+    place = f" ({diagnosis.line})" if diagnosis.line else ""
+    return Finding(diagnosis.text + place, suggestion=diagnosis.suggestion)
 
 
 def _readings(figures: FuncFigures, share: float) -> list[Reading]:
@@ -75,23 +84,33 @@ def _readings(figures: FuncFigures, share: float) -> list[Reading]:
 
 
 def findings_of(scene: Scene) -> list[Finding]:
-    """A finding leads to the first Func that it names."""
-    panels = {panel.func.name: panel for panel in scene.panels}
+    """The diagnoses, the findings and the remarks. Each leads to the Func that it is about."""
+    panels, figures = {panel.func.name: panel for panel in scene.panels}, scene.figures
     names = "|".join(map(re.escape, sorted(panels, key=len, reverse=True))) or "(?!)"
-    # A sentence starts with its Func, unless it names a point.
+    # A sentence starts with its Func, unless it names the point that is not finite.
     subject = re.compile(rf"^({names})(?= )|(?<!\S)({names})(?=\()")
-    findings = []
-    for text in scene.figures.findings:
+    subjects = [(_diagnosis(each), each.func, False) for each in figures.diagnoses]
+    for text in figures.findings:
         named = subject.search(text)
-        findings.append(
-            _linked(text, scene, panels[named[0]], bool(named[2])) if named else Finding(text)
-        )
-    return [*findings, *map(Finding, scene.figures.remarks)]
+        subjects.append((Finding(text), named[0] if named else "", bool(named and named[2])))
+
+    @cache
+    def moment(name: str, nonfinite: bool) -> tuple[int, int] | tuple[None, None]:
+        return _telling_store(scene.changes, panels[name], nonfinite)
+
+    for finding, name, nonfinite in subjects:
+        if name in panels:
+            finding.func = panels[name].func.index
+            finding.spot, finding.step = moment(name, nonfinite)
+    # A wrong value matters more than any cost.
+    subjects.sort(key=lambda each: not each[2])
+    return [*(finding for finding, _, _ in subjects), *map(Finding, figures.remarks)]
 
 
-def _linked(text: str, scene: Scene, panel: Panel, nonfinite: bool) -> Finding:
-    """To its first NaN, or else the first point that it computes again, or else its first."""
-    changes = scene.changes
+def _telling_store(
+    changes: Array, panel: Panel, nonfinite: bool
+) -> tuple[int, int] | tuple[None, None]:
+    """The spot and step of its first NaN, or else its first repeat, or else its first store."""
     inside = (changes["spot"] >= panel.spots.start) & (changes["spot"] < panel.spots.stop)
     stores = changes[inside & (changes["stores"] > 0)]
     telling = (stores["shade"] == INVALID_SHADE) & nonfinite
@@ -100,6 +119,6 @@ def _linked(text: str, scene: Scene, panel: Panel, nonfinite: bool) -> Finding:
         firsts = np.unique(stores["spot"], return_index=True)[1]
         telling[firsts] &= stores["pure"][firsts] > 1
     if not len(stores):
-        return Finding(text, panel.func.index)
+        return None, None
     change = stores[telling.argmax()]
-    return Finding(text, panel.func.index, int(change["spot"]), int(change["step"]))
+    return int(change["spot"]), int(change["step"])

@@ -27,8 +27,8 @@ class FuncTable {
     const cells = readings.map(([text]) => element("td", {}, text));
     cells[0].style.setProperty("--share", `${100 * readings[0][1]}%`);
     const heading = element("th", { scope: "row" }, element("div", {}, zoom, open, element("small", {}, kind)));
-    const notes = diagnoses.map((text) =>
-      element("tr", { className: "diagnosis" }, element("td", { colSpan: cells.length + 1 }, element("p", {}, text))));
+    const notes = diagnoses.map((finding) =>
+      element("tr", { className: "diagnosis" }, element("td", { colSpan: cells.length + 1 }, element("p", {}, ...wordsOf(finding)))));
     return element("tbody", {}, element("tr", {}, heading, ...cells), ...notes);
   }
 

@@ -41,8 +41,8 @@ class Tabs {
   }
 
   finding(finding) {
-    if (finding.func === null) return element("p", { className: "finding" }, finding.text);
-    return element("button", { className: "finding", onclick: () => this.player.visit(this.runView, finding) }, finding.text);
+    if (finding.func === null) return element("p", { className: "finding" }, ...wordsOf(finding));
+    return element("button", { className: "finding", onclick: () => this.player.visit(this.runView, finding) }, ...wordsOf(finding));
   }
 
   draw() {
@@ -51,3 +51,5 @@ class Tabs {
     if (this.tab === "funcs") this.funcs.draw();
   }
 }
+
+const wordsOf = ({ text, suggestion }) => (suggestion ? [text, element("code", { className: "suggestion" }, suggestion)] : [text]);
