@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from harness.scene.geometry import Pixel, Rect, advance
-from harness.scene.graph import FuncNode
+from harness.scene.graph import LONGEST_DETAIL, FuncNode
 from harness.scene.grids import Shape
 
-_LONGEST_NAME, _LONGEST_DETAIL = 24, 30
+_LONGEST_NAME = 24
 
 
 class Metrics(NamedTuple):
@@ -91,7 +91,7 @@ class Box:
     @property
     def footnote(self) -> Label:
         down = self.metrics.line_height * (1 + self.labelled_planes) + 3
-        text = _shorten(self.node.footnote, _LONGEST_DETAIL)
+        text = _shorten(self.node.footnote, LONGEST_DETAIL)
         return Label(text, (self.body.x, self.body.bottom), (0, down), self.metrics.detail, "muted")
 
     @property
@@ -112,7 +112,7 @@ class Box:
         labels = [
             Label(name, corner, (0, top - 1), metrics.name, "text"),
             Label(node.share, corner, (after_name, top - 1), metrics.name, "work"),
-            Label(_shorten(node.detail, _LONGEST_DETAIL), corner, (0, -9), metrics.detail, "muted"),
+            Label(_shorten(node.detail, LONGEST_DETAIL), corner, (0, -9), metrics.detail, "muted"),
             self.footnote,
         ]
         if node.shape and self.labelled_planes:
@@ -136,7 +136,7 @@ def span_of(shape: Shape) -> float:
 def box_of(node: FuncNode, metrics: Metrics, scale: float, longest: float, room: int) -> Box:
     """A cell has `scale` pixels unless that is too few. The largest node then spans `longest`."""
     heading = min(len(node.func.name), _LONGEST_NAME) + (len(node.share) + 1 if node.share else 0)
-    details = min(max(len(node.detail), len(node.footnote)), _LONGEST_DETAIL)
+    details = min(max(len(node.detail), len(node.footnote)), LONGEST_DETAIL)
     text_width = max(heading * advance(metrics.name), details * advance(metrics.detail))
     width, height, count, across, labelled = metrics.least_span, 2 * metrics.name, 1, 1, False
     if shape := node.shape:

@@ -12,6 +12,7 @@ from harness.errors import BadInput, unknown_name
 from harness.scene.grids import Shape, shape_of
 from harness.trace.model import Trace, TracedFunc
 
+LONGEST_DETAIL = 30
 _ROOMY_UP_TO = 4  # Panels. With more, the labels are shorter, and give each Func's share of work.
 
 
@@ -146,8 +147,10 @@ class FuncGraph:
         calls = self._figures.funcs[func.name].calls
         if func.cells:
             detail = " ".join(filter(None, [func.type_name, wording.shape(func.extents)]))
-            if roomy and not sized_by_cost and any(low for low, _ in func.bounds or []):
-                detail += " at " + ",".join(str(low) for low, _ in func.bounds or [])
+            lows = [low for low, _ in func.bounds or []]
+            placed = f"{detail} at {','.join(map(str, lows))}"
+            if roomy and not sized_by_cost and any(lows) and len(placed) <= LONGEST_DETAIL:
+                detail = placed
         elif func.inlined:
             detail = "not traced" if calls is None else wording.plural(calls, "call")
         else:
