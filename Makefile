@@ -20,7 +20,7 @@ GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
 help: ## List the targets and variables
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
 	@echo
-	@echo '  PIPELINE  a gallery name, my.py or my.py:name (default: blur)'
+	@echo '  PIPELINE  a gallery name, my.py, my.cpp, my.hlpipe or FILE:name (default: blur)'
 	@echo '  SCHEDULE  one or more names (default: all)'
 	@echo '  SIZE      as in 32x32'
 	@echo '  FORMAT    any of gif,mp4,png,html'

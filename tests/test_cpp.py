@@ -76,6 +76,19 @@ def test_variables_name_what_is_unnamed_and_hidden_estimates_count(viz):
     assert "for row:" in nest and "for across:" in nest
 
 
+def test_a_funcs_own_tracing_comes_off_and_its_prefetch_stays(pipeline_file):
+    path = pipeline_file(f"""
+        bright = harness.pipeline(harness.cpp_generator({str(FILE)!r}, "brighten"))
+
+        @bright.schedule
+        def traced(out):
+            out.trace_stores()
+    """)
+    run = harness.run(path)
+    assert "prefetch(src" in run.trace.code.lowered and "trace" not in run.trace.code.lowered
+    assert_array_equal(run.outputs["out"], harness.run(f"{FILE}:brighten").outputs["out"])
+
+
 def test_an_hlpipe_file_keeps_the_prefetch_of_an_input(pipeline_file, tmp_path):
     stored = tmp_path / "bright.hlpipe"
     path = pipeline_file(f"""
@@ -130,8 +143,9 @@ def test_a_gpu_target_reaches_the_gpu_schedule():
         harness.run(f"{FILE}:rows", params=OPEN_TYPES, target="host-cuda")
 
 
-def test_extern_stages_run_and_random_numbers_ignore_how_the_size_was_chosen():
+def test_extern_stages_run_and_random_numbers_ignore_how_the_size_was_chosen(capfd):
     chosen = harness.run(f"{FILE}:noise").outputs["out"]
+    assert capfd.readouterr().err == "Making noise.\n"
     assert (chosen % 10 == 7).all() and len(np.unique(chosen)) > 50
     assert_array_equal(harness.run(f"{FILE}:noise", size=chosen.shape[::-1]).outputs["out"], chosen)
 

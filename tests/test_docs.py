@@ -1,6 +1,6 @@
 """Runs each page's samples in order, in a folder that looks like a checkout.
 
-A `python` block that starts with `# name.py` is saved, and any other is run. An `sh` block is run,
+A block that starts with `# name.py` or `// name.cpp` is saved. Any other but `text` is run,
 and the lines of a `text` block right after it, or one line of prose on, must be in what it printed.
 """
 
@@ -34,7 +34,7 @@ def samples(page):
     ids=lambda page: page.name,
 )
 def test_every_sample_runs(page, tmp_path):
-    if "c++ " in page.read_text(encoding="utf-8") and not shutil.which("c++"):
+    if ".cpp" in page.read_text(encoding="utf-8") and not shutil.which("c++"):
         pytest.skip(f"{page.name} needs a C++ compiler")
     shutil.copytree(ROOT / "pipelines", tmp_path / "pipelines")
     (tmp_path / "Makefile").symlink_to(ROOT / "Makefile")
@@ -52,7 +52,7 @@ def test_every_sample_runs(page, tmp_path):
         if sample.info == "text":
             for line in sample.content.splitlines() if sample.map[0] <= last_line else ():
                 assert line.split() in [each.split() for each in printed.splitlines()], printed
-        elif named := re.match(r"# (\w+\.py)\n", sample.content):
+        elif named := re.match(r"(?:#|//) (\w+\.(?:py|cpp))\n", sample.content):
             (tmp_path / named[1]).write_text(sample.content, encoding="utf-8")
         else:
             command = {

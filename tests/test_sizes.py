@@ -129,3 +129,40 @@ def test_unnamed_funcs_keep_their_names_when_definitions_are_swapped(run):
     third = "kept = hl.Func(); kept[x] = x"
     assert names(first, second, third) == names("hl.Func()", third, second, first)
     assert set(names(first, second, third)) == {"h", "kept", "h_sum", "h_sum_1"}
+
+
+def test_a_scan_over_a_fixed_input_shrinks_with_its_output(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline
+        def scan():
+            src, sums = hl.ImageParam(hl.Int(32), 2, "src"), hl.Func("sums")
+            rows = hl.RDom([(1, src.height() - 1)])
+            sums[x, y] = src[x, y]
+            for _ in range(4):
+                sums[x, rows] += sums[x, rows - 1]
+            for each in (src, sums.output_buffer()):
+                each.dim(0).set_bounds(0, 4000).dim(1).set_bounds(0, 3000).set_stride(4096)
+            return sums
+    """)
+    figures = harness.run(path).figures
+    width, height = figures.size
+    assert figures.complete and height / 2 <= width <= 2 * height < 6000
+    assert figures.funcs["src"].bounds == [(0, width - 1), (0, height - 1)]
+
+
+def test_tiles_are_cut_where_even_one_is_too_heavy(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline
+        def huge():
+            f, r = hl.Func("f"), hl.RDom([(0, 40)])
+            f[x, y] = 0
+            f[x, y] += x * r + y
+            out = hl.Func("out")
+            out[x, y] = f[x, y]
+            out.tile(x, y, xi, yi, 3000, 2000).vectorize(xi, 24)
+            f.compute_at(out, x)
+            return out
+    """)
+    figures = harness.run(path).figures
+    assert (figures.size, figures.vector_width) == ([64, 64], 24)
+    assert "Even one tile of 3000×2000" in figures.remarks[0] and "48×64" in figures.remarks[0]

@@ -75,7 +75,10 @@ Pipeline generate(Request &request) {
     reset_random_counters();  // As in a new process, however often the worker builds it.
     visited.clear();
     visiting = &visited;
-    std::shared_ptr<void> stop(nullptr, [](void *) { visiting = nullptr; });
+    std::shared_ptr<void> at_the_end(nullptr, [](void *) {
+        visiting = nullptr;
+        std::fflush(stdout);  // A worker ends without doing so.
+    });
     return generator->build_pipeline();
 }
 

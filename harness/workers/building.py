@@ -20,8 +20,9 @@ from harness.spec.images import SUPPLY, Supply
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
 from harness.spec.request import Request
-from harness.subject.nodes import definitions
-from harness.subject.portable import PackedBuffer
+from harness.subject.nodes import blank_pipeline, definitions
+from harness.subject.portable import PackedBuffer, pack
+from harness.subject.serialized import encode
 from harness.subject.subject import Subject
 from harness.subject.unpacking import unpack
 from harness.trace.names import plain_names
@@ -139,6 +140,8 @@ def build(
     if schedule:
         _apply(schedule, variant, named)
     subject = Subject.of(pipeline)
+    if subject.untraced is not pipeline:  # Its own tracing came off, and its prefetches with it.
+        subject = Subject.of(unpack(pack(pipeline, encode(blank_pipeline())))[0])
     caption = variant.code.summary if schedule or is_generator else _default_caption(subject)
     # Of a C++ Generator, the source is just the branch that the variant's parameters chose.
     shown = isinstance(algorithm.function, CppGenerator) or not variant.code.source

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -21,10 +20,10 @@ from harness.spec.declare import Algorithm
 from harness.spec.excerpts import function_body, is_scheduling, scheduling_statements
 from harness.spec.origin import AUTOSCHEDULERS
 from harness.spec.params import read_param
-from harness.subject.expressions import number_of
 from harness.subject.nodes import blank_pipeline
 from harness.subject.serialized import encode
 from harness.workers.blame import quote_line
+from harness.workers.estimates import borrow_estimates
 from harness.workers.loading import default_params
 
 
@@ -92,32 +91,15 @@ def _generate_in_cpp(
         _variables(instance, pipeline),
         ran,
     )
-    if not (autoscheduler or any(map(_estimates, _outputs(pipeline)))):
-        # Many Generators give their estimates only to an autoscheduler, and some refuse one.
-        with suppress(Exception):
-            asking = Instance(generator, target, AUTOSCHEDULERS[0])
-            asking.set_params(given)
-            _copy_estimates(asking.generate(), pipeline)
+
+    def for_autoscheduler() -> hl.Pipeline:
+        other = Instance(generator, target, AUTOSCHEDULERS[0])
+        other.set_params(given)
+        return other.generate()
+
+    if not autoscheduler:
+        borrow_estimates(pipeline, for_autoscheduler)
     return defined
-
-
-def _outputs(pipeline: hl.Pipeline) -> list[hl.Parameter]:
-    return [each.parameter() for output in pipeline.outputs() for each in output.output_buffers()]
-
-
-def _estimates(buffer: hl.Parameter) -> dict[int, int]:
-    extents = map(buffer.extent_constraint_estimate, range(buffer.dimensions()))
-    return {axis: extent for axis, extent in enumerate(map(number_of, extents)) if extent}
-
-
-def _copy_estimates(source: hl.Pipeline, pipeline: hl.Pipeline) -> None:
-    theirs, ours = (hl.serialize_pipeline(each, get_params=True)[1] for each in (source, pipeline))
-    inputs = [(theirs[name], ours[name]) for name in theirs.keys() & ours.keys()]
-    for estimated, own in [*inputs, *zip(_outputs(source), _outputs(pipeline), strict=True)]:
-        if not own.is_buffer() and estimated.estimate().defined():
-            own.set_estimate(estimated.estimate())
-        for axis, extent in _estimates(estimated).items():
-            own.set_extent_constraint_estimate(axis, extent)
 
 
 def _is_main(file: Path, generator: CppGenerator) -> bool:

@@ -31,7 +31,7 @@ def set_stand_ins(scalars: Mapping[str, hl.Param]) -> list[str]:
         parameter = scalar.parameter()
         if parameter.type().is_handle():
             value = 0
-        elif (value := _exactly(parameter.default_value())) is None:
+        elif (value := exact_value(parameter.default_value())) is None:
             value = _stand_in(parameter)
             remarks.append(f"The input {name} is {value}. Set it with --param {name}=VALUE.")
         set_scalar(name, scalar, value)
@@ -41,7 +41,8 @@ def set_stand_ins(scalars: Mapping[str, hl.Param]) -> list[str]:
 def _stand_in(parameter: hl.Parameter) -> Any:
     """Its estimate, or else the value in its range that is nearest to 1."""
     estimate, low, high = (
-        _exactly(each()) for each in (parameter.estimate, parameter.min_value, parameter.max_value)
+        exact_value(each())
+        for each in (parameter.estimate, parameter.min_value, parameter.max_value)
     )
     value = estimate if estimate is not None else 1
     value = min(max(value, -math.inf if low is None else low), math.inf if high is None else high)
@@ -50,7 +51,7 @@ def _stand_in(parameter: hl.Parameter) -> Any:
     return float(value if parameter.type().bits() == 64 else str(np.float32(value)))
 
 
-def _exactly(expression: hl.Expr) -> Any:
+def exact_value(expression: hl.Expr) -> Any:
     """Halide prints a float to six decimals, and serializes all of it."""
     if not expression.defined():
         return None

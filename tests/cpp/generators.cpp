@@ -59,6 +59,10 @@ public:
     Output<Buffer<int, 2>> out{"out"};
 
     void generate() {
+        if (using_autoscheduler()) {
+            std::abort();
+        }
+        std::printf("Making noise.\n");
         Func filled("filled");
         filled.define_extern("fill_with_seven", {}, Int(32), 2);
         filled.compute_root();
