@@ -69,10 +69,10 @@ def unmasked(events, stages):
     kept, loads, boxes = [], [], {}
     for event, repeats in groupby(events):
         copies, stage = len(list(repeats)), stages.get(event.func.partition("$")[0])
-        if event.kind == "Load" or event.tag == "inlined":
+        if event.kind == "Load" or event.tag.startswith("inlined"):
             loads += [event] * copies
             continue
-        if " stage " in event.tag:
+        if " stage " in event.tag or event.tag.endswith(" kept"):
             kept.append(event)
             continue
         if event.kind == "Produce":
@@ -163,7 +163,7 @@ class Reading:
                 self.memory[event.func].clear()
         elif event.tag.startswith("halide-viz/2 stage "):
             self._stages[event.func] = int(event.tag.split()[2])
-        elif event.tag == "inlined":
+        elif event.tag.startswith("inlined"):
             for point in event.points:
                 self.evaluated[event.func][event.element, point] += 1
         elif event.tag.endswith(" task"):

@@ -136,8 +136,7 @@ CASES = [
     Case(
         "discarded",
         (16, 16),
-        f"{SUMS} \n g[x, y] = hl.u8(x == EDGE) \n h[x, y] = hl.select(g[x, y] > 0, f[x, y], x)"
-        "\n f.compute_root(), g.compute_root()",
+        f"{SUMS} \n h[x, y] = hl.select(x == EDGE, f[x, y], x)\n f.compute_root()",
         "",
         "EDGE = x",
         lambda figures: figures.stores,

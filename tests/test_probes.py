@@ -29,6 +29,23 @@ def test_a_specialization_takes_calls_away(run):
     assert (funcs["f"].calls, funcs["g"].calls) == (8, 0)
 
 
+@pytest.mark.parametrize(
+    ("condition", "stores", "remarks"), [("x < 2", 2, 0), ("flags[x] > 0", 8, 1)]
+)
+def test_a_stage_is_skipped_behind_an_inlined_func(run, condition, stores, remarks):
+    body = f"""
+        flags = hl.Buffer(np.int32([1, 1, 0, 0, 0, 0, 0, 0]), name="flags")
+        f[x] = x * x
+        g[x] = f[x] + 1
+        h[x] = hl.select({condition}, g[x], 0)
+        f.compute_at(h, x)
+        return h
+    """
+    figures = run((8,), body).figures
+    assert (figures.funcs["f"].stores, figures.funcs["g"].calls) == (stores, 8)
+    assert sum("stops the skipping" in each for each in figures.remarks) == remarks
+
+
 def test_a_long_inlined_chain(run):
     body = """
         chain = [f, *(hl.Func() for _ in range(24))]

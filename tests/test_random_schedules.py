@@ -51,7 +51,8 @@ def traced(workers, job, path):
 
 
 CASES = os.environ.get("CASES", "20")
-RARE = []
+# A skipped stage behind an inlined Func, a masked Tuple.
+RARE = [78, 100]
 
 
 @pytest.mark.parametrize("seed", sorted({*range(*map(int, CASES.split("-"))), *RARE}))
@@ -73,7 +74,7 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch)
     assert_figures_match_the_reference(run, case, read(saved.read_bytes()))
     assert_memory_matches_the_profiler(run, case, profile)
     if unprobed:
-        assert_probes_change_no_count(run, unprobed)
+        assert_probes_change_no_count(run, case, unprobed)
 
 
 def assert_stores_give_the_output(run, case, outputs):
@@ -122,7 +123,7 @@ def assert_memory_matches_the_profiler(run, case, profile):
     sees a memoized Func one realization at a time.
     """
     figures, lowered = run.figures, run.trace.code.lowered
-    sites = re.findall(r"allocate (\w+)[^[]*\[(.*)", lowered)
+    sites = re.findall(r"allocate ([\w$]+)[^[]*\[(.*)", lowered)
     paddings = Counter()
     for name, size in sites:
         paddings[name] += 4 * sum(map(int, re.findall(r"^\w+ \* \(.* \+ (\d+)\)\]", size)))
@@ -131,8 +132,8 @@ def assert_memory_matches_the_profiler(run, case, profile):
         heap = int(re.search(r"peak heap usage: (\d+)", profile)[1])
         assert 0 <= figures.peak_heap_bytes - heap <= paddings.total()
     for func in (each for each in run.trace.funcs if each.storage):
-        own, name = figures.funcs[func.name], func.halide_name.partition("$")[0]
-        line = re.search(rf"(?m)^[\W]*{name}(\$\d+)*:.*", profile)
+        own, name = figures.funcs[func.name], func.halide_name
+        line = re.search(rf"(?m)^[\W]*{re.escape(name)}:.*", profile)
         heap, stack = (
             re.search(rf"{key}: +(\d+)", line[0] if line else "") for key in ("peak", "stack")
         )
@@ -148,8 +149,11 @@ def assert_memory_matches_the_profiler(run, case, profile):
                 assert own.peak_stack_bytes >= stack, name
 
 
-def assert_probes_change_no_count(run, unprobed):
+def assert_probes_change_no_count(run, case, unprobed):
     keys = "stores loads points recomputed updates bounds vector_share peak_bytes storage".split()  # noqa: SIM905
+    if any(stage.masked == "PredicateLoads" for stage in case.stages):
+        # Two loads that a clamp sends to one place look like one load traced for two live lanes.
+        keys.remove("loads")
     for name, own in run.figures.funcs.items():
         for key in keys if not own.inlined else ():
             assert getattr(own, key) == getattr(unprobed.figures.funcs[name], key), (name, key)

@@ -27,6 +27,15 @@ class Statement:
     text: str
     body: list[Statement] = field(default_factory=list)
 
+    def produces(self) -> list[str]:
+        """The Func whose Produce is all of the body, if one is."""
+        steps = [each.text for each in self.body if not each.text.startswith("let ")]
+        return (
+            [steps[0].removeprefix("produce ")]
+            if len(steps) == 1 and steps[0].startswith("produce ")
+            else []
+        )
+
     def walk(self) -> Iterator[Statement]:
         yield self
         for inner in self.body:
@@ -52,6 +61,11 @@ class Lowered:
                 blocks[-1].body.append(Statement(text.removesuffix(" {")))
             if text.endswith("{"):
                 blocks.append(blocks[-1].body[-1])
+
+    def guarded(self) -> set[str]:
+        """The Funcs that are produced only under a condition, by their names in the tree."""
+        conditions = (each for each in self.root.walk() if CONDITION.fullmatch(each.text))
+        return {name for each in conditions for name in each.produces()}
 
     def plain(self, text: str) -> str:
         """A name, or any text, as it reads in the tree."""

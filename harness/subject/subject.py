@@ -12,7 +12,7 @@ from harness.subject.nodes import blank_pipeline
 from harness.subject.reading import read_funcs
 from harness.subject.rewrites.atomics import without_atomics
 from harness.subject.rewrites.prefetches import without_prefetches
-from harness.subject.rewrites.probes import with_probes
+from harness.subject.rewrites.probes import Probes, with_probes
 from harness.subject.rewrites.threads import without_parallel_loops
 from harness.subject.rewrites.tracing import with_tags, without_own_tracing
 from harness.subject.serialized import Node, decode, encode
@@ -53,15 +53,12 @@ class Subject:
         outputs = {name for func in self.pipeline.funcs for name in func.output_buffers}
         return {name: each for name, each in self.parameters.items() if name not in outputs}
 
-    def traced(self, probes_inlined: bool = True, tags: Iterable[str] = ()) -> hl.Pipeline:
+    def traced(self, probes: Probes, tags: Iterable[str] = ()) -> hl.Pipeline:
         """The pipeline to run with tracing on. It writes `tags` as it begins."""
         pipeline = without_atomics(self.pipeline)
         if any(func.asynchronous for func in self.funcs):
             pipeline = without_parallel_loops(pipeline)
-        inlined = {func.name for func in self.funcs if func.inlined and probes_inlined}
-        stored = {func.name for func in self.funcs if not (func.inlined or func.extern)}
-        selected = stored & _costly_and_selected(self.funcs) if probes_inlined else set()
-        return self.load(with_tags(with_probes(pipeline, inlined, stored, selected), tags))
+        return self.load(with_tags(with_probes(pipeline, probes), tags))
 
     def lowered(self, target: hl.Target) -> Lowered:
         """The untraced code."""
@@ -92,18 +89,6 @@ def deserialize(pipeline: Node, parameters: dict[str, hl.Parameter]) -> hl.Pipel
                 (estimate,) = as_exprs([constraint.extent_estimate], parameters)
                 buffers[stored.name].parameter().set_extent_constraint_estimate(axis, estimate)
     return loaded
-
-
-def _costly_and_selected(funcs: Sequence[ScheduledFunc]) -> set[str]:
-    """The Funcs whose work a select could be wasting: one stage alone reads them, under one."""
-    readers: dict[str, list[bool]] = {}
-    for func in funcs:
-        for stage in func.stages:
-            for name in {call.func for call in stage.calls} - {func.name}:
-                calls = (call for call in stage.calls if call.func == name)
-                readers.setdefault(name, []).append(all(call.in_select for call in calls))
-    costly = (f for f in funcs if len(f.stages) > 1 or sum(s.operations for s in f.stages) >= 8)
-    return {func.name for func in costly if readers.get(func.name) == [True]}
 
 
 def as_exprs(nodes: Sequence[Node], parameters: dict[str, hl.Parameter]) -> list[hl.Expr]:

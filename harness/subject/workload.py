@@ -28,6 +28,8 @@ class Workload:
     def __init__(self, lowered: Lowered, given: Scope) -> None:
         self.values = 0
         """Loaded or stored."""
+        self.skipped_by_data: set[str] = set()
+        """The Funcs whose Produce stands under a condition that loads."""
         self._bodies: dict[str, tuple[int, int]] = {}
         scope = ChainMap({lowered.plain(name): value for name, value in given.items()})
         self._loop_body(lowered.root, scope, 1)
@@ -51,7 +53,9 @@ class Workload:
                 self._loop_body(statement, scope.new_child({name: cache(middle)}), runs * trips)
             elif condition := CONDITION.fullmatch(text):
                 taken &= text.startswith("else")
-                if not taken and _value(condition[2] or "1", scope, True):
+                holds = _value(condition[2] or "1", scope, None)
+                self.skipped_by_data.update(statement.produces() if holds is None else [])
+                if not taken and (holds is None or holds):
                     taken = True
                     stores += self._block(statement, scope, runs)
             elif statement.body:

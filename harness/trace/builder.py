@@ -100,7 +100,11 @@ class TraceBuilder:
                 resolved["element"], resolved["kept_as"] = label.element, value_type.kept_as
                 resolved["read_as"] = value_type.kept_as if label.bits else label.code
                 resolved["is_bool"] = value_type.bits == 1
-                resolved["evaluates"] = kind == kinds.STORE and label.tag == notes.EVALUATION_TAG
+                resolved["evaluates"] = kind == kinds.STORE and label.tag in (
+                    notes.EVALUATION_TAG,
+                    notes.BLIND_TAG,
+                )
+                resolved["blind"] = label.tag == notes.BLIND_TAG
                 resolved["embedded"] = bool(func.note and func.note.embedded)
         elif marker and kind in (kinds.STAGE, kinds.WHERE, kinds.KEPT):
             resolved["func"] = self._catalog.func(label.name).index

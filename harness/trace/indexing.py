@@ -48,6 +48,7 @@ RESOLVED_LABEL = np.dtype(
         ("stage", "i4"),
         ("is_bool", "?"),
         ("evaluates", "?"),
+        ("blind", "?"),
         ("embedded", "?"),
     ],
     align=True,
@@ -365,7 +366,9 @@ def _add_access(
         row["kind"], row["func"], row["element"], row["lanes"] = kind, number, element, 0
         row["value"], row["cell"] = value, UNPLACED
         row["stage"], row["copy"] = stage, lane if func["per_lane"] else 0
-        if value == UNKNOWN_VALUE or label["read_as"] != label["kept_as"]:
+        if label["blind"]:
+            row["value"] = UNKNOWN_VALUE
+        elif value == UNKNOWN_VALUE or label["read_as"] != label["kept_as"]:
             _convert(row, label, func)
         if start == UNPLACED:
             func["unplaced"] += 1

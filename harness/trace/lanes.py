@@ -13,6 +13,7 @@ from harness.trace.events import (
     UNPLACED,
     same_access,
 )
+from harness.trace.notes import NO_MASK
 
 
 @kernel
@@ -70,7 +71,8 @@ def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) 
         start, lanes = marker["coordinates"], marker["lanes"]
         if label["kind"] == STAGE and label["dimensions"] == 2 and lanes > 1 and start != UNPLACED:
             masks = coordinates[start : start + 2 * lanes]
-            mask_loads(table[first_load:at], masks[:lanes], labels, coordinates, values)
+            if masks[0] != NO_MASK:
+                mask_loads(table[first_load:at], masks[:lanes], labels, coordinates, values)
             # Probes move loads out of their predicate, and those are masked all the same.
             for load in table[first_load:at]:
                 if not labels[load["label"]]["embedded"]:

@@ -18,6 +18,9 @@ VERSION = 2
 CONTINUED = "more"
 EVALUATION_TAG = "inlined"
 """On a Store event that stands for an evaluation of an inlined Func."""
+BLIND_TAG = "inlined, no value"
+NO_MASK = 2
+"""In a stage's marker, in place of the 0 or 1 of a lane that a tail can mask."""
 _PIECE_LENGTH = 3000  # Halide cuts a text line at 4094 bytes.
 
 

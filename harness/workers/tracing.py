@@ -15,6 +15,7 @@ from harness import wording
 from harness.subject.allocations import plan_memory
 from harness.subject.expressions import Scope
 from harness.subject.rewrites.heap import on_the_heap
+from harness.subject.rewrites.probes import choose_probes
 from harness.subject.statement import Lowered, loop_nest
 from harness.subject.subject import Subject
 from harness.subject.targets import with_tracing
@@ -43,7 +44,10 @@ def trace(
     """Text events go to `descriptor`. Binary ones go where HL_TRACE_FILE says."""
     subject, traced_target = built.subject, with_tracing(target)
     lowered = subject.lowered(target)
-    pipeline = subject.traced(not as_format_1)
+    guarded = lowered.guarded()
+    skippable = {func.name for func in subject.funcs if lowered.plain(func.name) in guarded}
+    probes = choose_probes(subject.funcs, skippable, in_inlined=not as_format_1)
+    pipeline = subject.traced(probes)
     outputs = bind_buffers(built, pipeline, traced_target)
     layouts = layouts_of(subject, outputs)
     values = values_of(subject, layouts)
@@ -57,6 +61,8 @@ def trace(
     note_places(subject.funcs, built.variables, built.codes)
     run.strays = strays(subject.pipeline.func_names, built.variables, built.codes)
 
+    skipped = [f for f in subject.funcs if lowered.plain(f.name) in workload.skipped_by_data]
+
     found = hooks.find_hooks()
     run.hooked = found is not None
     memoized = MemoizedMemory(subject.funcs, memory, found)
@@ -67,7 +73,7 @@ def trace(
     notes: list[Model] = [
         *(run, *funcs, *_named_as_funcs(subject, layouts), memory),
         CodeNote(built.caption, built.source, nest, text),
-        *map(RemarkNote, [*built.remarks, *_races(subject.funcs)]),
+        *map(RemarkNote, [*built.remarks, *_races(subject.funcs), *_unskipped(skipped)]),
     ]
     buffers = [buffer for _, buffer in outputs]
     on_compiled()
@@ -82,7 +88,7 @@ def trace(
         os.fdopen(descriptor, "w", 1, "utf-8", closefd=False) if in_text else sys.stdout
     ):
         tags = [tag for note in notes for tag in as_tags(note)]
-        subject.traced(not as_format_1, tags).realize(buffers, traced_target)
+        subject.traced(probes, tags).realize(buffers, traced_target)
 
 
 def _named_as_funcs(subject: Subject, layouts: Sequence[BufferNote]) -> list[BufferNote]:
@@ -130,3 +136,12 @@ def _races(funcs: Sequence[ScheduledFunc]) -> list[str]:
         "A trace has one thread, and a race that it hides may strike on any other run."
     )
     return [remark] if racing else []
+
+
+def _unskipped(funcs: Sequence[ScheduledFunc]) -> list[str]:
+    names = [*plain_names(func.name for func in funcs if not func.memoized).values()]
+    remark = (
+        f"Halide skips {wording.listing(names)} where a loaded value says that it is not wanted. "
+        "Tracing that load stops the skipping, so these counts are the most that it can take."
+    )
+    return [remark] if names else []

@@ -208,7 +208,7 @@ class _Worker:
             return type(error)(f"{error}{place}")
         if isinstance(error, SystemExit):
             return PipelineFailed(f"The pipeline's code called sys.exit({error.code!r}).{place}")
-        message = str(error).removeprefix("Error: ").strip()
+        message = str(error).removeprefix("Error: ").strip() or "Halide failed, and gave no reason."
         if not isinstance(error, hl.HalideError):
             message = f"{type(error).__name__}: {message}"
             # Once the pipeline is built, no code of the user's runs.

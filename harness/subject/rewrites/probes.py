@@ -10,19 +10,33 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence, Set
 from functools import partial, reduce
 from itertools import count
+from typing import NamedTuple
 
 from harness.subject import nodes
 from harness.subject.nodes import BOOL, INT32, POINTER, call, integer, string, variable
 from harness.subject.serialized import Node
 from harness.trace import notes
+from harness.trace.schedule import ScheduledFunc
 
 _STORE, _TAG = 1, 10
 _NO_VALUE = Node("Type", code=3, bits=0, lanes=0)
 _MASKING_TAILS = [nodes.TAILS.index(tail) for tail in ("PredicateLoads", "PredicateStores")]
 
 
-def with_probes(pipeline: Node, inlined: Set[str], stored: Set[str], selected: Set[str]) -> Node:
-    """`selected` are Funcs that are read only on one side of a select."""
+class Probes(NamedTuple):
+    """The Funcs that get each kind."""
+
+    evaluations: Set[str]
+    blind: Set[str]
+    """Those of the inlined Funcs whose events have no value. Halide moves a value that is used
+    twice out of its select, and would then no longer skip a stage that only that side needs.
+    """
+    stages: Set[str]
+    selects: Set[str]
+
+
+def with_probes(pipeline: Node, probes: Probes) -> Node:
+    inlined, blind, stored, selected = probes
     serials = count(1)
 
     def probed(func: Node) -> Node:
@@ -30,6 +44,8 @@ def with_probes(pipeline: Node, inlined: Set[str], stored: Set[str], selected: S
         calls = (p for d in nodes.definitions(func) for v in d.values for p in v.walk() if selected)
         for name in selected & {part.name for part in calls if nodes.is_load(part)} - {func.name}:
             func = nodes.map_definitions(func, partial(prober.selects, name))
+        if func.name in blind:
+            return nodes.map_definitions(func, prober.blind_evaluations)
         if func.name in inlined:
             return nodes.map_definitions(func, prober.evaluations)
         masked = any(map(_masking_splits, nodes.with_specializations(func.init_def)))
@@ -55,6 +71,15 @@ class _Prober:
             result = self._variable(value_type)
             event = self._event(notes.EVALUATION_TAG, definition.args, result, _STORE, element)
             values.append(_after(definition.values[element], result, event))
+        return definition.replace(values=values)
+
+    def blind_evaluations(self, definition: Node, _: int) -> Node:
+        values = []
+        for element, value_type in enumerate(self._func.output_types):
+            zero = Node("Cast", value=integer(0), type=value_type)
+            event = self._event(notes.BLIND_TAG, definition.args, zero, _STORE, element)
+            arguments = [event, definition.values[element]]
+            values.append(call("return_second", arguments, nodes.PURE_INTRINSIC, value_type))
         return definition.replace(values=values)
 
     def stages(self, definition: Node, stage: int) -> Node:
@@ -125,10 +150,11 @@ class _Prober:
     ) -> Node:
         """A Tag does not show the value. It takes it all the same, so as to follow its loads."""
         value_type = value.type if kind == _STORE else _NO_VALUE
-        # Halide fails to vectorize a struct that it has merged with another, so make each unique.
+        # Halide fails to vectorize a struct that it has merged with another, so make each unique,
+        # among probes and among the places where one is inlined.
         structs = (
             call("make_struct", [*fields, integer(next(self._serials))], nodes.INTRINSIC, POINTER)
-            for fields in ([value], coordinates)
+            for fields in ([value, *coordinates], coordinates)
         )
         numbers = value_type.code, value_type.bits, value_type.lanes, kind
         args = [
@@ -168,7 +194,7 @@ def _masks(definition: Node) -> list[Node]:
             for each in splits
             if each.tail == tail
         ]
-        masks.append(_as_number(reduce(_both, tests)) if tests else integer(1))
+        masks.append(_as_number(reduce(_both, tests)) if tests else integer(notes.NO_MASK))
     return masks
 
 
@@ -178,3 +204,29 @@ def _both(first: Node, second: Node) -> Node:
 
 def _as_number(condition: Node) -> Node:
     return Node("Cast", value=condition, type=INT32)
+
+
+def choose_probes(funcs: Sequence[ScheduledFunc], skippable: Set[str], in_inlined: bool) -> Probes:
+    """`skippable` are the Funcs that the untraced code produces only under a condition."""
+    stored = {func.name for func in funcs if not (func.inlined or func.extern)}
+    if not in_inlined:
+        return Probes(set(), set(), stored, set())
+    needs_skippable = set(skippable)
+    for func in funcs:  # Producers first.
+        needs_skippable |= {func.name} if needs_skippable & {*func.callees} else set()
+    readers: dict[str, list[bool]] = {}
+    under_select: set[str] = set()
+    for func in reversed(funcs):
+        for stage in func.stages:
+            for name in {each.func for each in stage.calls} - {func.name}:
+                selected = [each.in_select for each in stage.calls if each.func == name]
+                readers.setdefault(name, []).append(all(selected))
+                if any(selected) or (func.inlined and func.name in under_select):
+                    under_select.add(name)
+    # A select could be wasting a costly Func that one stage alone reads, under one.
+    costly = (f for f in funcs if len(f.stages) > 1 or sum(s.operations for s in f.stages) >= 8)
+    wasted = {func.name for func in costly if readers.get(func.name) == [True]}
+    inlined = {func.name for func in funcs if func.inlined}
+    return Probes(
+        inlined, inlined & under_select & needs_skippable, stored, (stored & wasted) - skippable
+    )
