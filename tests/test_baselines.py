@@ -12,7 +12,7 @@ import harness
 from harness.gate.fingerprints import fingerprint_of
 
 GOOD = """
-@harness.pipeline(size=(16, 16))
+@harness.pipeline(size=(16, 16), time_size=(64, 32))
 def mine():
     f, g = hl.Func("f"), hl.Func("g")
     f[x, y] = hl.sin(x * 0.1 + y) * 1.7 + x
@@ -60,7 +60,7 @@ def project(accepted, tmp_path):
             "compute_at(g, yo)",
             "f peak_heap_bytes: 136 -> 612 (worse)",
         ),
-        (".parallel(yo)", "", "total parallel_tasks: 2 -> 0 (worse)"),
+        (".parallel(yo)", "", "g is no longer parallel over yo."),
         ("* 1.7", "* 1.701", "g result: "),
     ],
     ids=["compute_at inwards", "lost fold", "lost parallel", "changed algorithm"],
@@ -73,7 +73,7 @@ def test_a_planted_regression_is_explained(project, tmp_path, old, new, expected
 
 def test_a_swapped_loop_order_with_equal_counts_is_a_change(pipeline_file):
     source = """
-        @harness.pipeline(size=(4, 4))
+        @harness.pipeline(size=(4, 4), time_size=(8, 8))
         def mine():
             f = hl.Func("f")
             f[x, y] = x
@@ -82,16 +82,14 @@ def test_a_swapped_loop_order_with_equal_counts_is_a_change(pipeline_file):
     verdicts = harness.check(
         pipeline_file(source + ".reorder(y, x)"), allow_improvements=True, margin=0.5
     )
-    assert [(change.subject, change.figure) for change in verdicts.findings[0].changes] == [
-        ("f", "order")
-    ]
+    assert verdicts.findings[0].sentences == ["f is now looped over x, y (it was over y, x)."]
     assert not verdicts
 
 
 def test_the_command_reports_for_ci_and_writes_no_baseline(project, viz, tmp_path):
     baseline = tmp_path / "baselines/mine/tuned.json"
     before = baseline.read_text()
-    assert json.loads(before)["format"] == 1 and len(before) < 3000
+    assert json.loads(before)["format"] == 2 and len(before) < 10_000
     project("yi, 8)", "yi, 4)")
     printed = viz("check", "mine.py", "--junit", "r.xml", "--markdown", "r.md", status=1).out
     assert "run: halide-viz accept mine.py" in printed
@@ -102,7 +100,8 @@ def test_the_command_reports_for_ci_and_writes_no_baseline(project, viz, tmp_pat
     assert "| f | recomputed | 71 | 111 | worse |" in (tmp_path / "r.md").read_text()
     assert baseline.read_text() == before
     viz("check", "mine.py", "--margin", "20%", status=1)
-    viz("check", "mine.py", "--margin", "60%", "--allow-improvements")
+    assert "- g is now split in y by 4" in (tmp_path / "r.md").read_text()
+    viz("check", "mine.py", "--margin", "110%")
 
 
 def test_missing_orphaned_and_damaged_baselines(project, viz, tmp_path):
@@ -125,9 +124,9 @@ def test_missing_orphaned_and_damaged_baselines(project, viz, tmp_path):
     viz("check", "mine.py")
     baseline.write_text("<<<<<<< HEAD\n" + text)
     assert "is not a baseline" in viz("check", "mine.py", status=2).err
-    baseline.write_text(text.replace('"format": 1', '"format": 2'))
+    baseline.write_text(text.replace('"format": 2', '"format": 3'))
     assert "Upgrade halide-viz" in viz("accept", "mine.py", status=2).err
-    assert '"format": 2' in baseline.read_text()
+    assert '"format": 3' in baseline.read_text()
 
 
 def test_a_schedule_that_fails_keeps_its_baseline(project, viz, tmp_path):
@@ -147,7 +146,7 @@ def test_the_verdict_is_the_same_on_any_host(accepted, monkeypatch, target, thre
 
 
 SUMS = """
-    @harness.pipeline(size=(4, 4))
+    @harness.pipeline(size=(4, 4), time_size=(8, 8))
     def mine():
         f, g, r = hl.Func("f"), hl.Func("g"), hl.RDom([(0, 4), (0, 4)])
         f[x, y] = x + y
@@ -164,8 +163,8 @@ SUMS = """
         ("unscheduled()", "reorder(r.y, r.x)", "load_order"),
         ("compute_root()", "compute_root().reorder_storage(y, x)", "storage_order"),
         ("unscheduled()", "allow_race_conditions().vectorize(x, 4)", "races"),
-        ("compute_root()", "compute_root().async_().vectorize(x, 4)", "peak_heap_bytes"),
-        ("(4, 4))", "(4, 4), cache=64000)", "cache_bytes"),
+        ("compute_root()", "compute_root().async_().vectorize(x, 4)", "cache_misses"),
+        ("(8, 8))", "(8, 8), cache=64000)", "cache_bytes"),
     ],
 )
 def test_what_equal_or_better_counts_do_not_excuse(pipeline_file, old, new, figure):

@@ -10,10 +10,9 @@ import pytest
 import harness
 from harness.comparison.comparing import awkward_sizes
 from harness.comparison.outputs import differing
-from harness.scene.theme import THEMES
 
 HISTOGRAM = """
-    @harness.pipeline(size=(16,), output_size=(4,))
+    @harness.pipeline(size=(16,), output_size=(4,), time_size=(32,))
     def counts(length):
         r = hl.RDom([(0, length)])
         bins, doubled = hl.Func("bins"), hl.Func("doubled")
@@ -36,32 +35,23 @@ HISTOGRAM = """
 """
 
 
-def test_the_table_the_files_and_the_common_clock(viz, tmp_path):
+def test_the_table_and_the_files(viz, tmp_path):
     schedules = "-s", "inlined", "-s", "tiled_vectorized", "-s", "sliding"
-    printed = viz("compare", "blur", *schedules, "--time-size", "64x64", "--frames", "30").out
+    printed = viz("compare", "blur", *schedules, "--time-size", "64x64", "--format", "png").out
     assert "Every schedule that ran gives inlined's result, at 16×16, 17×19 and 64×64." in printed
     folder = tmp_path / "out/blur/compare"
     rows = list(csv.DictReader((folder / "table.csv").read_text().splitlines()))
     ratios = [float(row["recompute_ratio"]) for row in rows]
-    assert ratios == [(768 + 256) / 544, 576 / 544, 1]
+    points = 64 * 66 + 64 * 64
+    assert ratios == pytest.approx([4 * 64 * 64 / points, (64 * 80 + 64 * 64) / points, 1])
     assert all(float(row["median_seconds"]) > 0 for row in rows)
-    assert (
-        "| sliding | **544** | 0 | **1,632** | **1.00** | 128 B |"
-        in (folder / "table.md").read_text()
-    )
+    assert "| **8,320** | 0 | **24,960** | **1.00** | 512 B |" in (folder / "table.md").read_text()
     runs = json.loads((folder / "table.json").read_text())["runs"]
     assert [(run["matches"], run["time"]["size"]) for run in runs] == [(True, [64, 64])] * 3
     assert imageio.imread(folder / "chart.png").shape == (720, 1280, 3)
-
-    # Each schedule's progress bar stops growing when its work is done.
-    frames = imageio.imread(folder / "animation.gif", index=None)[..., :3]
-    bars = (frames == THEMES["dark"].line).all(axis=3)
-    solid = bars[:, :-4] & bars[:, 4:] & bars[:, 2:-2]
-    appears = solid.argmax(axis=0)
-    rows, columns = np.nonzero(solid[-1, :, :-1] & ~solid[-1, :, 1:])  # Where each bar ends.
-    long = solid[-1, rows, columns - 20]
-    ends = sorted(set(appears[rows[long], columns[long]].tolist()) - {0})
-    assert len(ends) == 3 and ends[-1] >= 27 and ends[0] <= 4
+    assert [(run["size"], run["real"]["size"]) for run in runs] == [([16, 16], [64, 64])] * 3
+    assert printed.startswith(json.loads((folder / "table.json").read_text())["verdict"])
+    assert (float(rows[1]["vector_share"]), int(rows[1]["statements"])) == (1, (80 + 64) * 8)
 
 
 def test_a_race_is_caught_and_a_failure_stops_nothing(viz, pipeline_file, tmp_path):
@@ -91,7 +81,7 @@ def test_a_race_is_caught_and_a_failure_stops_nothing(viz, pipeline_file, tmp_pa
 
 def test_a_fault_that_only_an_awkward_size_shows(pipeline_file):
     path = pipeline_file("""
-        @harness.pipeline(size=(8,))
+        @harness.pipeline(size=(8,), time_size=(16,))
         def mine(width, *, whole_vectors=False):
             f, r = hl.Func("f"), hl.RDom([(0, width // 4 * 4 if whole_vectors else width)])
             f[x] = 0
@@ -145,7 +135,7 @@ def test_awkward_sizes_leave_channels_alone():
 
 def test_fused_multiplies_are_no_difference_and_warnings_come_once(viz, pipeline_file):
     path = pipeline_file("""
-        @harness.pipeline(size=(16,))
+        @harness.pipeline(size=(16,), time_size=(32,))
         def mine():
             a, square, f = hl.funcs("a square f")
             a[x] = 0.1 * x + hl.f32(0.7)
@@ -165,7 +155,7 @@ def test_fused_multiplies_are_no_difference_and_warnings_come_once(viz, pipeline
 
 def test_a_func_that_every_schedule_inlines_still_counts(pipeline_file):
     path = pipeline_file("""
-        @harness.pipeline(size=(8,))
+        @harness.pipeline(size=(8,), time_size=(16,))
         def mine():
             f, g = hl.funcs("f g")
             f[x] = x * x
@@ -178,7 +168,7 @@ def test_a_func_that_every_schedule_inlines_still_counts(pipeline_file):
 
 def test_a_schedule_that_refuses_a_size_hides_no_fault_there(viz, pipeline_file):
     path = pipeline_file("""
-        @harness.pipeline(size=(8,))
+        @harness.pipeline(size=(8,), time_size=(16,))
         def mine(width, *, limit=100):
             f = hl.Func("f")
             f[x] = hl.min(x, limit)
@@ -205,7 +195,7 @@ def test_schedules_that_fail_only_untraced(viz, pipeline_file):
     path = pipeline_file("""
         import os
 
-        @harness.pipeline(size=(4,))
+        @harness.pipeline(size=(4,), time_size=(8,))
         def mine():
             assert os.environ["HL_NUM_THREADS"] == "1"
             f = hl.Func("f")
@@ -240,7 +230,7 @@ def test_the_timed_size_shows_wrong_floats_and_refused_schedules(viz, pipeline_f
 @pytest.mark.parametrize(("type", "terms"), [("hl.Float(32)", 16384), ("hl.BFloat(16)", 64)])
 def test_a_regrouped_sum_passes_and_a_dropped_or_doubled_term_fails(pipeline_file, type, terms):
     path = pipeline_file(f"""
-        @harness.pipeline(size=(2,))
+        @harness.pipeline(size=(2,), time_size=(4,))
         def mine(*, extra=0):
             f, r = hl.Func("f"), hl.RDom([(0, {terms} + extra)])
             f[x] = hl.cast({type}, 0)

@@ -8,7 +8,7 @@ import pytest
 import harness
 
 RAMP = """
-    @harness.pipeline(size=(4,))
+    @harness.pipeline(size=(4,), time_size=(8,))
     def {name}():
         f = hl.Func("f")
         f[x] = x * {step}
@@ -89,7 +89,7 @@ def test_files_of_one_name_keep_their_baselines_in_a_shared_folder(
 
 
 def test_the_gallery_is_checked_only_where_it_was_accepted(viz, tmp_path):
-    harness.accept("gradient", schedules=["fused"], baselines="baselines")
+    harness.accept("gradient", schedules=["fused"], time_size=(16, 16), baselines="baselines")
     baseline = json.loads((tmp_path / "baselines/gradient/fused.json").read_text())
     assert baseline["source"] == "gradient"
     assert "1 baseline: 1 same." in viz("check", "-s", "fused").out

@@ -1,12 +1,15 @@
 """What users stored with any release opens whole. Never regenerate the files in `stored/`."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import harness
 
-FORMAT_1 = Path(__file__).with_name("stored") / "format-1"
+STORED = Path(__file__).with_name("stored")
+FORMAT_1, FORMAT_2 = STORED / "format-1", STORED / "format-2"
 
 
 @pytest.mark.parametrize("name", ["trace.txt", "trace.bin"])
@@ -21,3 +24,23 @@ def test_a_trace_with_notes_of_format_1(name):
 
 def test_a_baseline_of_format_1():
     assert [each.status for each in harness.check(FORMAT_1 / "pair.py").findings] == ["same"]
+
+
+def test_a_baseline_of_format_2():
+    assert [each.status for each in harness.check(FORMAT_2 / "strips.py").findings] == ["same"]
+
+
+def test_format_1_fails_on_what_it_holds_and_accept_upgrades_it(tmp_path):
+    file = shutil.copytree(FORMAT_1, tmp_path / "copy") / "pair.py"
+    source = file.read_text()
+    file.write_text(source.replace("f.compute_at(h, y)", "f.compute_at(h, x)"))
+    assert "f stores: 8 -> 12 (worse)" in str(harness.check(file))
+    file.write_text(source)
+    (upgraded,) = harness.accept(file, time_size=(8, 8)).findings
+    assert (upgraded.status, upgraded.changes) == ("written", [])
+    assert json.loads(upgraded.path.read_text())["real"]["size"] == [8, 8]
+
+
+def test_a_search_passes_over_the_stored_baselines(viz, tmp_path):
+    shutil.copytree(STORED, tmp_path / "tests/stored")
+    assert "There are no baselines" in viz("accept", status=2).err

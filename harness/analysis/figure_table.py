@@ -26,6 +26,8 @@ class Use(Flag):
     CODE = auto()
     """The third."""
     COMPARISON = auto()
+    REAL = auto()
+    """A comparison adds it at the real size."""
     LESSON = auto()
     LESSON_FUNCS = auto()
     GATE = auto()
@@ -44,6 +46,12 @@ class Figure:
     """What a lesson calls the schedule that wins on it."""
     hidden_if_zero: bool = False
     """A table leaves it out where no row has any."""
+    can_overshoot: bool = False
+    """Going its better way may also slow a pipeline, as a task for each vector does."""
+
+    @property
+    def surely_better(self) -> Literal["lower", "higher"] | None:
+        return None if self.can_overshoot else self.better
 
     def value(self, figures: object) -> Any:
         """The value in a run's or a Func's figures, or None where it is unknown."""
@@ -68,8 +76,14 @@ def _ranges(bounds: list[tuple[int, int]]) -> str:
 
 SUMMARY, WORK, MEMORY, COMPARISON = Use.SUMMARY, Use.WORK, Use.MEMORY, Use.COMPARISON
 LESSON, LESSON_FUNCS, GATE = Use.LESSON, Use.LESSON_FUNCS, Use.GATE
-CODE = Use.CODE
+CODE, REAL = Use.CODE, Use.REAL
 _TOTALS = SUMMARY | COMPARISON | LESSON
+_ACCESSES: dict[str, Literal["lower"] | None] = {
+    "dense": None,
+    "strided": "lower",
+    "broadcast": None,
+    "gather": "lower",
+}
 
 # Tables have their columns in this order.
 # fmt: off
@@ -98,18 +112,19 @@ _ROWS = (
     Figure("cache_bytes", "cache", byte_size, None, GATE),
     Figure("cache_misses", "cache misses", count, "lower",
            MEMORY | COMPARISON | LESSON | LESSON_FUNCS | GATE, best="Fewest cache misses"),
-    Figure("second_level_misses", "L2 misses", count, "lower", MEMORY),
-    Figure("allocations", "allocations", count, "lower", MEMORY),
-    Figure("statements", "statements", count, "lower", CODE),
-    Figure("vector_share", "in vectors", percent, "higher", CODE | LESSON | GATE),
-    Figure("vector_width", "lanes", count, "higher", CODE | GATE),
-    *(Figure(f"vector_accesses.{each}", each, count, None, CODE, hidden_if_zero=True)
-      for each in ("dense", "strided", "broadcast", "gather")),
-    Figure("scattered_share", "scattered", percent, "lower"),
-    Figure("unrolled", "unrolled", count, None, CODE),
+    Figure("second_level_misses", "L2 misses", count, "lower", MEMORY | REAL | GATE),
+    Figure("allocations", "allocations", count, "lower", MEMORY | REAL | GATE),
+    Figure("statements", "statements", count, "lower", CODE | REAL | GATE),
+    Figure("vector_share", "in vectors", percent, "higher", CODE | LESSON | REAL | GATE,
+           can_overshoot=True),
+    Figure("vector_width", "lanes", count, "higher", CODE | GATE, can_overshoot=True),
+    *(Figure(f"vector_accesses.{each}", each, count, better, CODE | GATE, hidden_if_zero=True)
+      for each, better in _ACCESSES.items()),
+    Figure("scattered_share", "scattered", percent, "lower", REAL, hidden_if_zero=True),
+    Figure("unrolled", "unrolled", count, None, CODE | REAL),
     Figure("parallel_tasks", "tasks", count, "higher", _TOTALS | CODE | GATE,
-           best="Most parallel tasks"),
-    Figure("work_per_task", "work per task", lambda work: count(round(work)), None, CODE,
+           best="Most parallel tasks", can_overshoot=True),
+    Figure("work_per_task", "work per task", lambda work: count(round(work)), None, CODE | REAL,
            hidden_if_zero=True),
     Figure("time_share", "time", percent, None, CODE, hidden_if_zero=True),
     Figure("task_balance", "balance", ratio, "higher", GATE),
@@ -120,7 +135,7 @@ FIGURES = {figure.key: figure for figure in _ROWS}
 
 
 def figures_for(use: Use) -> list[Figure]:
-    return [figure for figure in _ROWS if use in figure.uses]
+    return [figure for figure in _ROWS if use & figure.uses]
 
 
 def columns_for(use: Use, rows: Iterable[object]) -> list[Figure]:

@@ -10,6 +10,7 @@ from harness.cli import options as shared
 from harness.cli.terminal import ProgressDisplay, complain, say, table
 
 if TYPE_CHECKING:
+    from harness.gate.checking import Gate
     from harness.gate.verdicts import Verdicts
 
 NAME = "accept"
@@ -30,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="(default: baselines/ beside each pipeline's file)",
     )
     shared.add_schedules(parser)
-    shared.add_building(parser, takes_input=False)
+    shared.add_building(parser)
+    shared.add_time_size(parser)
     shared.add_limits(parser)
 
 
@@ -42,6 +44,8 @@ def print_verdicts(verdicts: Verdicts) -> int:
             complain(finding.headline)
         else:
             say(finding.headline)
+        for sentence in finding.sentences:
+            say(f"  {sentence}")
         if finding.changes:
             rows = [CHANGE_HEADER, *(change.cells for change in finding.changes)]
             header, *indented = ([f"  {first}", *rest] for first, *rest in rows)
@@ -52,11 +56,14 @@ def print_verdicts(verdicts: Verdicts) -> int:
     return verdicts.exit_code
 
 
-def execute(options: argparse.Namespace) -> int:
+def gate_of(options: argparse.Namespace, progress: ProgressDisplay) -> Gate:
     from harness.gate.checking import Gate
 
+    request, inputs = shared.request_of(options), dict(options.input or ())
+    return Gate(options.pipelines, options.baselines, request, inputs, progress)
+
+
+def execute(options: argparse.Namespace) -> int:
     with ProgressDisplay() as progress:
-        verdicts = Gate(
-            options.pipelines, options.baselines, shared.request_of(options), progress
-        ).accept()
+        verdicts = gate_of(options, progress).accept()
     return print_verdicts(verdicts)

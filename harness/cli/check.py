@@ -1,4 +1,4 @@
-"""Fail where a figure or an output differs from its baseline.
+"""Fail where the code's shape, a figure or an output differs from its baseline.
 
 Exits with 1 on a difference, and writes no baseline: `accept` does.
 """
@@ -27,7 +27,9 @@ def _percentage(text: str) -> float:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     accept.add_arguments(parser)
     parser.add_argument(
-        "--allow-improvements", action="store_true", help="pass where figures only got better"
+        "--allow-improvements",
+        action="store_true",
+        help="pass a change that is surely for the better",
     )
     parser.add_argument(
         "--margin",
@@ -43,10 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from harness.gate.checking import Gate
-
     with ProgressDisplay() as progress:
-        gate = Gate(options.pipelines, options.baselines, shared.request_of(options), progress)
+        gate = accept.gate_of(options, progress)
         verdicts = gate.check(options.allow_improvements, options.margin)
     exit_code = accept.print_verdicts(verdicts)
     if options.junit:

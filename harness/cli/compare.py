@@ -6,12 +6,17 @@ Exits with 1 if a schedule's output differs from the first one's.
 from __future__ import annotations
 
 import argparse
+import shutil
 from functools import partial
+from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.terminal import ProgressDisplay, print_json, say, sentence, table
-from harness.spec.params import parse_size
+
+if TYPE_CHECKING:
+    from harness.comparison.table import Table
 
 NAME = "compare"
 EXAMPLE = "blur -s breadth_first -s tiled --time-size 2048x2048"
@@ -19,18 +24,13 @@ EXAMPLE = "blur -s breadth_first -s tiled --time-size 2048x2048"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
+    parser.add_argument("others", nargs="*", metavar="OTHER", help="other versions of it")
     shared.add_schedules(parser)
     shared.add_output(
         parser, "gif,png,html", "out", "writes DIR/<pipeline>/compare/ (default: out)"
     )
-    timing = parser.add_mutually_exclusive_group()
-    timing.add_argument(
-        "--time-size",
-        type=shared.checked(parse_size),
-        metavar="SIZE",
-        help="the size to time at (default: the pipeline's own, or about a million points)",
-    )
-    timing.add_argument("--no-time", action="store_true", help="skip the timing runs")
+    shared.add_time_size(parser)
+    parser.add_argument("--no-time", action="store_true", help="skip the timing runs")
     parser.add_argument(
         "--tolerance",
         type=shared.number_from_zero,
@@ -46,12 +46,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_limits(parser)
 
 
+def _print_table(figures: Table) -> None:
+    """In parts, if it is too wide for the terminal."""
+    rows = [figures.header, *figures.marked(lambda cell: f"*{cell}", str)]
+    names, *columns = zip(*rows, strict=True)
+    widths = [max(map(len, column)) + 2 for column in columns]
+    room = shutil.get_terminal_size((120, 24)).columns - max(map(len, names))
+    while columns:
+        fitting = max(sum(total <= room for total in accumulate(widths)), 1)
+        header, *body = zip(names, *columns[:fitting], strict=True)
+        table(header, body)
+        say()
+        columns, widths = columns[fitting:], widths[fitting:]
+
+
 def execute(options: argparse.Namespace) -> int:
     from harness.comparison.comparing import compare_schedules
 
     request, style = shared.request_of(options), shared.style_of(options)
     with ProgressDisplay() as progress:
-        comparison = compare_schedules(options.pipeline, request, progress)
+        comparison = compare_schedules([options.pipeline, *options.others], request, progress)
         for run in comparison.runs:
             reports.mention_error(run)
         files = comparison.save(options.out, options.format, style, partial(progress, "Drawing"))
@@ -63,10 +77,11 @@ def execute(options: argparse.Namespace) -> int:
     elif options.markdown:
         print(comparison.markdown(), end="")
     else:
-        table(comparison.table.header, comparison.table.marked(lambda cell: f"*{cell}", str))
+        sentence(comparison.verdict)
         say()
+        _print_table(comparison.table)
         for line in [
-            f"* marks the best of each column.{comparison.table.note}",
+            f"* marks the best, in each column where less is surely better.{comparison.table.note}",
             *comparison.summary,
         ]:
             sentence(line)

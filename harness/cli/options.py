@@ -75,6 +75,14 @@ def _assignment(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+def _sweep(text: str) -> tuple[str, list[str]]:
+    name, listed = _assignment(text)
+    values = [value.strip() for value in listed.split(",")]
+    if not all(values):
+        raise BadInput(f"'{text}' lacks a value. Write them as in {name}=4,8,16.")
+    return name, values
+
+
 def _input(text: str) -> tuple[str, str]:
     return ("", text) if "=" not in text or Path(text).exists() else _assignment(text)
 
@@ -89,17 +97,16 @@ def add_schedules(parser: argparse.ArgumentParser, default: str = "all") -> None
     )
 
 
-def add_building(parser: argparse.ArgumentParser, takes_input: bool = True) -> None:
+def add_building(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("building the pipeline")
     group.add_argument("--size", type=checked(parse_size), help="as in 32x32 (default: its own)")
-    if takes_input:
-        group.add_argument(
-            "--input",
-            action="append",
-            type=checked(_input),
-            metavar="[NAME=]FILE",
-            help="a picture or .npy file for the first input, or for the one of this name",
-        )
+    group.add_argument(
+        "--input",
+        action="append",
+        type=checked(_input),
+        metavar="[NAME=]FILE",
+        help="a picture or .npy file for the first input, or for the one of this name",
+    )
     group.add_argument(
         "--param",
         action="append",
@@ -108,7 +115,23 @@ def add_building(parser: argparse.ArgumentParser, takes_input: bool = True) -> N
         help="a pipeline's parameter, a GeneratorParam or a scalar input",
     )
     group.add_argument(
+        "--sweep",
+        action="append",
+        type=checked(_sweep),
+        metavar="NAME=A,B",
+        help="make a variant of each schedule for each of these values of a parameter",
+    )
+    group.add_argument(
         "--target", help="what the schedule is written for, as in arm-64-android (default: host)"
+    )
+
+
+def add_time_size(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--time-size",
+        type=checked(parse_size),
+        metavar="SIZE",
+        help="the real size (default: the pipeline's own, or about a million points)",
     )
 
 
@@ -200,6 +223,7 @@ def request_of(options: argparse.Namespace) -> Request:
         dict(given.get("param") or ()),
         dict(inputs),
         limits,
+        sweeps=dict(given.get("sweep") or ()),
         target=given.get("target"),
         encoding=given.get("encoding") or "binary",
         cache=given.get("cache"),

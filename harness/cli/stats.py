@@ -12,9 +12,9 @@ from harness.errors import BadInput, unknown_name
 from harness.runs.choosing import find_variants
 from harness.runs.real_size import add_real_figures
 from harness.runs.run import Run
+from harness.runs.timing import add_time_shares
 from harness.runs.tracing import trace_variants
 from harness.spec.origin import gallery_names, names_pipeline
-from harness.spec.params import parse_size
 from harness.workers.pool import Workers
 
 NAME = "stats"
@@ -32,9 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--real", action="store_true", help="count at the real size, not the picture's"
     )
-    parser.add_argument(
-        "--time-size", type=shared.checked(parse_size), metavar="SIZE", help="the real size"
-    )
+    shared.add_time_size(parser)
     saved.add_run_choice(parser)
     shared.add_encoding(parser, None)
     shared.add_cache(parser)
@@ -71,13 +69,14 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
         runs = list(trace_variants(workers, variants, request, progress))
         for run in runs if options.real or options.time_size else ():
             add_real_figures(workers, [run], request, progress)
+            add_time_shares(workers, run, request, progress)
         return runs
 
 
 def _of_trace(options: argparse.Namespace, progress: ProgressDisplay) -> list[Run]:
     if options.source.isidentifier() and not Path(options.source).exists():
         raise unknown_name("trace file or gallery pipeline", options.source, gallery_names())
-    for name in ("schedule", "size", "input", "param", "target", "real"):
+    for name in ("schedule", "size", "input", "param", "sweep", "target", "real"):
         if getattr(options, name):
             raise BadInput(f"--{name} is for a pipeline, and {options.source} is a saved trace.")
     return saved.read_saved(options.source, options.run, shared.request_of(options), progress)

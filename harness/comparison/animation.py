@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harness.comparison.table import Table
 from harness.runs.run import Run, with_styles
@@ -19,11 +19,16 @@ MOST_ANIMATED = 12
 def write_side_by_side(
     paths: Sequence[Path],
     runs: Sequence[Run],
-    table: Table,
+    table: Table | None,
     style: Style,
     on_frame: OnFrame | None = None,
+    seconds: Mapping[Any, float] | None = None,
+    report: str = "",
 ) -> None:
-    """Write each path in the format of its ending. A page also shows the table."""
+    """Write each path in the format of its ending. A page also shows the table or the report.
+
+    If every run has its `seconds`, a film has them finish in that order.
+    """
     from harness.render.films import save_films
     from harness.render.player import PlayerTable, write_player
     from harness.render.side_by_side import side_by_side
@@ -31,7 +36,11 @@ def write_side_by_side(
     styled = with_styles(runs[:MOST_ANIMATED], style)
     traces = [(run.trace, run.figures, narrowed) for run, narrowed in styled]
     films = [path for path in paths if format_of(path) != "html"]
-    save_films(films, lambda format: side_by_side(traces, style, format), on_frame)
-    marked = PlayerTable(table.header, table.rows, table.best)
+    times = [seconds.get(run, 0) if seconds else 0 for run, _ in styled]
+    measured = times if all(times) else None
+    save_films(films, lambda format: side_by_side(traces, style, format, measured), on_frame)
+    marked = PlayerTable(table.header, table.rows, table.best) if table else None
     for page in (path for path in paths if path not in films):
-        write_player(page, [(trace, figures) for trace, figures, _ in traces], style, marked)
+        write_player(
+            page, [(trace, figures) for trace, figures, _ in traces], style, marked, report
+        )

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import Any, Literal
+from typing import Any
 
 from harness import wording
 from harness.comparison.outputs import Mismatch, first_divergence, first_mismatch
 from harness.comparison.result import ComparedRun, Comparison
 from harness.comparison.rounding import adds_the_same_terms, regrouping_tolerance
-from harness.comparison.table import Timing
-from harness.errors import HarnessError, InternalError
+from harness.comparison.verdict import ranked
+from harness.comparison.versions import names_of, share_input_names
+from harness.errors import BadInput, HarnessError, InternalError
 from harness.limits import Limits
-from harness.runs.choosing import PipelineLike, find_variants, require_one_pipeline
+from harness.runs.choosing import PipelineLike, list_pipelines, locate, require_one_pipeline, select
 from harness.runs.jobs import run_job
+from harness.runs.real_size import measure_real
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run
+from harness.runs.sizes import common_size
+from harness.runs.timing import Stopwatch, Timing, set_time_shares
 from harness.runs.tracing import OnProgress, trace_variants
+from harness.spec.origin import VariantRef
 from harness.spec.request import Request
 from harness.workers.jobs import Job, Outcome
 from harness.workers.pool import Workers
@@ -29,11 +33,12 @@ _MOST_BYTES_FOR_A_CAUSE = 1 << 30  # A trace at the timed size could take many m
 
 
 def compare(
-    pipeline: PipelineLike,
+    pipeline: PipelineLike | list[PipelineLike],
     schedules: Sequence[ScheduleLike] | None = None,
     *,
     size: Sequence[int] | None = None,
     params: Mapping[str, Any] | None = None,
+    sweeps: Mapping[str, Iterable[object]] | None = None,
     inputs: Mapping[str, Any] | None = None,
     target: str | None = None,
     time_size: Sequence[int] | None = None,
@@ -43,36 +48,66 @@ def compare(
     limits: Limits | None = None,
     on_progress: OnProgress = lambda *_: None,
 ) -> Comparison:
-    """Trace the schedules, check that each gives the first one's result, and time them."""
+    """Trace the schedules, check that each gives the first one's result, and time them.
+
+    A list of pipelines, such as an old and a new version, has all their schedules compared.
+    """
     request = build_request(
         schedules,
         size,
         params,
         inputs,
         limits,
+        sweeps=sweeps,
         target=target,
         cache=cache,
         timed=timed,
         time_size=time_size,
         tolerance=tolerance,
     )
-    return compare_schedules(pipeline, request, on_progress)
+    return compare_schedules(
+        pipeline if isinstance(pipeline, list) else [pipeline], request, on_progress
+    )
 
 
 def compare_schedules(
-    pipeline: PipelineLike, request: Request, on_progress: OnProgress
+    pipelines: Sequence[PipelineLike], request: Request, on_progress: OnProgress
 ) -> Comparison:
     with Workers() as workers:
-        variants = find_variants(workers, pipeline, request)
-        require_one_pipeline(variants)
-        traced = trace_variants(workers, variants, request, on_progress)
-        comparison = Comparison([ComparedRun(**vars(run)) for run in traced])
+        variants = _variants_of(workers, pipelines, request)
+        pictured = common_size(workers, variants, request)
+        traced = trace_variants(workers, variants, pictured, on_progress)
+        runs = [
+            ComparedRun(**vars(run), name=name)
+            for run, name in zip(traced, names_of(variants), strict=True)
+        ]
+        for run in runs:
+            run.figures.schedule = run.name
+        comparison, running = Comparison(runs), [run for run in runs if not run.error]
+        if running and share_input_names(running):
+            request = replace(request, samples="by_name")
         untraced = _UntracedRuns(workers, comparison, request, on_progress)
         if untraced.running:
-            untraced.check_results()
+            untraced.check_results(pictured.shrunk)
+        if untraced.running:
+            untraced.count_at_the_real_size()
         if untraced.running and request.timed:
             untraced.time()
     return comparison
+
+
+def _variants_of(
+    workers: Workers, pipelines: Sequence[PipelineLike], request: Request
+) -> list[VariantRef]:
+    listed = [list_pipelines(workers, locate(each), request) for each in pipelines]
+    for in_file in listed if len(listed) > 1 else ():
+        require_one_pipeline(select(in_file, ()))
+    variants = select([pipeline for in_file in listed for pipeline in in_file], request.schedules)
+    if len(listed) == 1:
+        require_one_pipeline(variants)
+    elif len(set(variants)) < len(variants):
+        raise BadInput("The same pipeline is named twice. Name it once, or name two versions.")
+    return variants
 
 
 def awkward_sizes(size: Sequence[int]) -> list[tuple[int, ...]]:
@@ -111,9 +146,9 @@ class _UntracedRuns:
     def running(self) -> list[ComparedRun]:
         return [run for run in self._comparison.runs if run.error is None]
 
-    def check_results(self) -> None:
+    def check_results(self, shrunk: bool) -> None:
         traced = tuple(self.running[0].figures.size or ())
-        for run, error in self._check_at(traced):
+        for run, error in self._check_at(traced, shrunk):
             _fail(run, f"At {wording.shape(traced)}", error)
         # Fixed inputs may be too small for a larger output, so a smaller one is the second try.
         sizes = awkward_sizes(traced)
@@ -121,6 +156,7 @@ class _UntracedRuns:
             refusals = self._check_at(size)
             if len(refusals) < len(self.running) or not self.running:
                 for run, error in refusals:
+                    run.refused_size = list(size)
                     self._remark(f"{run.name} cannot run at {wording.shape(size)}", error)
                 return
         if sizes:
@@ -129,19 +165,47 @@ class _UntracedRuns:
                 f"can run at {' or '.join(map(wording.shape, sizes))}."
             )
 
-    def time(self) -> None:
-        size = self._request.time_size
-        refusals = self._time_at(size)
-        if size is None and refusals and len(refusals) == len(self.running):
-            run, error = refusals[0]
-            self._remark("Schedules were timed at the traced size, as a realistic one fails", error)
-            refusals = self._time_at(tuple(run.figures.size or ()))
-        for run, error in refusals:
-            _fail(run, "At the timed size", error)
+    def count_at_the_real_size(self) -> None:
+        """One that cannot be counted may still run, so only timing it can make it fail."""
+        runs, request = self.running, self._request
+        variants = [run.variant for run in runs]
+        results = measure_real(self._workers, variants, request, self._on_progress)
+        errors = [each for each in results if isinstance(each, HarnessError)]
+        if len(errors) == len(runs) and request.time_size is None:
+            what = "counted and timed" if request.timed else "counted"
+            self._remark(
+                f"Schedules were {what} at the traced size, as a real one fails", errors[0]
+            )
+            self._request = replace(request, time_size=tuple(runs[0].figures.size or ()))
+            results = measure_real(self._workers, variants, self._request, self._on_progress)
+        for run, result in zip(runs, results, strict=True):
+            if isinstance(result, HarnessError):
+                self._remark(f"{run.name} cannot be counted at the real size", result)
+            else:
+                run.real, result.schedule = result, run.name
 
-    def _check_at(self, size: tuple[int, ...]) -> _Refusals:
+    def time(self) -> None:
+        runs, compared = self.running, [*self._comparison.sizes]
+        full = next((tuple(run.real.full_size or ()) for run in runs if run.real), None)
+        request = replace(self._request, size=full or self._request.time_size)
+        stopwatch = Stopwatch(self._workers, request, self._on_progress)
+        for outcome, run in zip(stopwatch.run([run.variant for run in runs]), runs, strict=True):
+            if outcome.error:
+                _fail(run, "At the timed size", outcome.error)
+                continue
+            run.timing = Timing.of(outcome)
+            set_time_shares(run, outcome)
+            if list(outcome.size or ()) not in compared:
+                self._judge(run, outcome, strict=False)
+        if len(stopwatch.heats) > 1:  # The best of all heats meet in a final.
+            best = [run for run, _ in ranked(runs)][: max(stopwatch.heats)]
+            final = stopwatch.run([run.variant for run in best], profile=False)
+            for outcome, run in zip(final, best, strict=True):
+                run.timing = run.timing if outcome.error else Timing.of(outcome)
+
+    def _check_at(self, size: tuple[int, ...], shrunk: bool = False) -> _Refusals:
         runs, refusals = self.running, []
-        outcomes = self._workers.each(lambda run: self._do("realize", run, size), runs)
+        outcomes = self._workers.each(lambda run: self._realize(run, size, shrunk), runs)
         for done, run in enumerate(runs):
             self._on_progress(f"Comparing results at {wording.shape(size)}", done, len(runs))
             outcome = next(outcomes)
@@ -153,31 +217,10 @@ class _UntracedRuns:
                 _fail(run, f"At {wording.shape(size)}", outcome.error)
         return refusals
 
-    def _time_at(self, size: tuple[int, ...] | None) -> _Refusals:
-        """Time the schedules one at a time, so that each has the machine to itself."""
-        runs, refusals, compared = self.running, [], [*self._comparison.sizes]
-        for done, run in enumerate(runs):
-            self._on_progress("Timing", done, len(runs))
-            outcome = self._do("time", run, size)
-            if outcome.error is None:
-                timed_size = list(outcome.size or ())
-                if outcome.seconds:  # A schedule for another kind of machine has none.
-                    low, median, high = statistics.quantiles(outcome.seconds, n=4)
-                    run.timing = Timing(timed_size, median, high - low, len(outcome.seconds))
-                if timed_size not in compared:
-                    self._judge(run, outcome, strict=False)
-            elif _is_refusal(outcome):
-                refusals.append((run, outcome.error))
-            else:
-                _fail(run, "At the timed size", outcome.error)
-        return refusals
-
-    def _do(
-        self, task: Literal["realize", "time"], run: ComparedRun, size: tuple[int, ...] | None
-    ) -> Outcome:
+    def _realize(self, run: ComparedRun, size: tuple[int, ...], shrunk: bool = False) -> Outcome:
         # Otherwise each schedule fuses other multiplies and adds, and rounds in its own way.
-        request = replace(self._request, size=size, strict=task == "realize")
-        return run_job(self._workers, Job(task, run.variant.origin, run.name, request))
+        request = replace(self._request, size=size, shrunk=shrunk, strict=True)
+        return run_job(self._workers, Job("realize", run.variant.origin, run.variant.name, request))
 
     def _judge(self, run: ComparedRun, outcome: Outcome, strict: bool) -> None:
         """Hold a result to that of the first schedule that ran at its size."""
@@ -191,9 +234,7 @@ class _UntracedRuns:
         if run.mismatch or not first_mismatch(size, expected.outputs, outcome.outputs, tolerance):
             return
         if not strict and outcome.float_types:  # Timed code may round as it likes, so ask again.
-            expected, outcome = (
-                self._do("realize", each, tuple(size)) for each in (reference, run)
-            )
+            expected, outcome = (self._realize(each, tuple(size)) for each in (reference, run))
             if error := expected.error or outcome.error:
                 _fail(run, f"At {wording.shape(size)}", error)
                 return

@@ -36,6 +36,12 @@ class Mismatch:
             name: value for name, value in vars(self).items() if name not in ("arrays", "traced")
         }
 
+    @property
+    def first(self) -> str:
+        """The first difference, in a few words."""
+        where = self.output if self.arrays is None else wording.point(self.output, self.coordinates)
+        return f"{where} is {self.actual}, not {self.expected}"
+
     def __str__(self) -> str:
         cause = f"The first Func whose values diverge is {self.first_func}."
         if not self.traced:
@@ -73,6 +79,8 @@ def differing(expected: Array, actual: Array, tolerance: float | None) -> Array:
 def first_mismatch(
     size: list[int], expected: dict[str, Array], actual: dict[str, Array], tolerance: float | None
 ) -> Mismatch | None:
+    if expected.keys() != actual.keys() and len(expected) == len(actual):  # They were renamed.
+        actual = dict(zip(expected, actual.values(), strict=True))
     for name in expected | actual:
         kinds = [_kind(outputs.get(name)) for outputs in (expected, actual)]
         if kinds[0] != kinds[1]:

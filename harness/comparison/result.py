@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,14 +11,18 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from harness import wording
+from harness.analysis.figure_table import Use
+from harness.analysis.figures import Figures
 from harness.comparison.animation import MOST_ANIMATED, write_side_by_side
 from harness.comparison.outputs import Mismatch
-from harness.comparison.table import Table, Timing, tradeoff_table
+from harness.comparison.table import Table, tradeoff_table
+from harness.comparison.verdict import fastest, verdict
 from harness.errors import unknown_name
 from harness.files import PathLike, file_name, json_text, write_file
 from harness.runs.out_folder import OutFolder, pipeline_folder
 from harness.runs.run import Run, inline_gif
-from harness.scene.style import FORMATS, Style
+from harness.runs.timing import Timing
+from harness.scene.style import FORMATS, Style, format_of
 
 if TYPE_CHECKING:
     from harness.render.films import OnFrame
@@ -27,14 +32,30 @@ if TYPE_CHECKING:
 class ComparedRun(Run):
     """A run, and how it fared against the others."""
 
+    name: str = ""
+    """The schedule's, after that of its file where several are compared."""
     mismatch: Mismatch | None = None
     timing: Timing | None = None
     sizes: list[list[int]] = field(default_factory=list)
     """Those at which it ran for its result to be compared."""
+    refused_size: list[int] | None = None
+    """One at which it cannot run, though others can."""
 
     @property
-    def name(self) -> str:
-        return self.variant.name
+    def result(self) -> str:
+        if not self.matches:
+            return "DIFFERS" if self.mismatch else "failed"
+        return f"refuses {wording.shape(self.refused_size)}" if self.refused_size else "same"
+
+    @property
+    def counts(self) -> Figures:
+        """Its figures at the real size, or blank ones."""
+        return self.real or Figures(self.variant.pipeline, self.name, None, False, [])
+
+    @property
+    def diagnoses(self) -> list[str]:
+        """What slows it at the real size and what to try, the costliest first."""
+        return [str(each) for each in self.counts.diagnoses]
 
     @property
     def matches(self) -> bool | None:
@@ -47,6 +68,7 @@ class ComparedRun(Run):
         figures = self.figures
         return super().as_json() | {
             "compared_recompute_ratio": figures.recompute_ratio if figures.complete else None,
+            "real": msgspec.to_builtins(self.real),
             "matches": self.matches,
             "mismatch": self.mismatch.as_json() if self.mismatch else None,
             "time": msgspec.to_builtins(self.timing),
@@ -72,20 +94,35 @@ class Comparison:
         return all(run.matches for run in self.runs)
 
     @property
+    def fastest(self) -> list[ComparedRun]:
+        """Of those with the right result: the fastest, and all that tie with it."""
+        return fastest(self.runs)
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self.runs)
+
+    @property
     def table(self) -> Table:
         return tradeoff_table(
-            [run.figures for run in self.runs],
+            [run.counts for run in self.runs],
             [run.timing for run in self.runs],
             [run.matches for run in self.runs],
+            [run.result for run in self.runs],
+            [self.runs.index(run) for run in self.fastest],
+            Use.COMPARISON | Use.REAL,
         )
 
     @property
     def conditions(self) -> str:
         """What the table was measured under."""
-        traced = [run.figures for run in self.runs if run.figures.size is not None]
-        sentences = [f"Counts are at {wording.shape(run.size or ())}." for run in traced[:1]]
-        if traced and traced[0].cache_bytes:
-            sentences.append(f"The simulated cache has {wording.byte_size(traced[0].cache_bytes)}.")
+        sentences = []
+        if real := next((run.real for run in self.runs if run.real), None):
+            size, full = wording.shape(real.size or ()), wording.shape(real.full_size or ())
+            part = f", as much of {full} as can be counted in seconds" if size != full else ""
+            sentences.append(f"Counts are at {size}{part}.")
+            if caches := [wording.byte_size(each.bytes) for each in real.cache_levels or ()]:
+                sentences.append(f"The simulated caches have {wording.listing(caches)}.")
         if timing := next((run.timing for run in self.runs if run.timing), None):
             sentences.append(f"Times are untraced medians at {wording.shape(timing.size)}.")
         return " ".join(sentences)
@@ -93,38 +130,67 @@ class Comparison:
     @property
     def summary(self) -> list[str]:
         """What to read under the table."""
+        differences = [
+            f"{run.name} differs from {run.mismatch.reference}. {run.mismatch}"
+            for run in self.runs
+            if run.mismatch and not run.error
+        ]
+        advice = [f"{run.name}: {each}" for run in self.fastest[:1] for each in run.diagnoses[:2]]
+        return [*self.notes[:1], *differences, *self.notes[1:], *advice]
+
+    @property
+    def notes(self) -> list[str]:
+        """The conditions, the sizes at which the results agree, and any remarks."""
         ran = [run for run in self.runs if run.error is None]
-        lines = [self.conditions] if ran else []
+        lines = [self.conditions] if ran and self.conditions else []
         if len(ran) > 1 and not any(run.mismatch for run in ran):
             shared = [size for size in self.sizes if all(size in run.sizes for run in ran)]
             sizes = wording.listing([wording.shape(size) for size in shared])
             lines.append(f"Every schedule that ran gives {ran[0].name}'s result, at {sizes}.")
-        lines += [
-            f"{run.name} differs from {run.mismatch.reference}. {run.mismatch}"
-            for run in ran
-            if run.mismatch
-        ]
-        remarks = [f"{run.name}: {remark}" for run in ran for remark in run.figures.remarks]
-        return [*lines, *remarks, *self.remarks]
+        remarks: dict[str, list[str]] = {}
+        for run in ran:
+            for remark in run.figures.remarks:
+                remarks.setdefault(remark, []).append(run.name)
+        lines += [f"{wording.listing(names)}: {remark}" for remark, names in remarks.items()]
+        return [*lines, *self.remarks]
 
     def as_json(self) -> dict[str, Any]:
         runs = [run.as_json() for run in self.runs]
-        return {"runs": runs, "compared_at": self.sizes, "remarks": self.remarks}
+        return {
+            "verdict": self.verdict,
+            "fastest": [run.name for run in self.fastest],
+            "runs": runs,
+            "compared_at": self.sizes,
+            "remarks": self.remarks,
+        }
 
     def markdown(self) -> str:
         failures = [f"{run.name} failed: {run.error}" for run in self.runs if run.error]
         sentences = "".join(
             f"\n{wording.markdown_text(line)}\n" for line in [*self.summary, *failures]
         )
-        return self.table.markdown() + sentences
+        return f"{wording.markdown_text(self.verdict)}\n\n{self.table.markdown()}{sentences}"
 
     def animate(
         self, *paths: Path, style: Style | None = None, on_frame: OnFrame | None = None
     ) -> None:
-        """Write the schedules side by side, in the format of run path's ending."""
-        write_side_by_side(paths, self._drawable(), self.table, style or Style(), on_frame)
+        """Write the schedules side by side, in the format of each path's ending."""
+        from harness.comparison.report import report_of
 
-    def _drawable(self) -> list[Run]:
+        runs, style = self._animated(), style or Style()
+        seconds = {run: run.timing.median for run in runs if run.timing}
+        report = report_of(self, style) if any(format_of(path) == "html" for path in paths) else ""
+        write_side_by_side(paths, runs, None, style, on_frame, seconds, report)
+
+    def _animated(self) -> list[ComparedRun]:
+        """Of too many, those that are wrong and then the fastest."""
+        runs = self._drawable()
+        chosen = sorted(
+            runs, key=lambda run: (not run.mismatch, run.timing.median if run.timing else math.inf)
+        )
+        return [run for run in runs if run in chosen[:MOST_ANIMATED]]
+
+    def _drawable(self) -> list[ComparedRun]:
         """The runs to animate. One that failed midway would seem to finish early."""
         return [
             run for run in self.runs if run.drawable and (run.figures.complete or not run.error)
@@ -143,10 +209,10 @@ class Comparison:
         style = style or Style()
         folder = pipeline_folder(Path(out), self.runs[0].variant) / "compare"
         files = [folder / f"animation.{format}" for format in formats]
-        self.animate(*files, style=style, on_frame=on_frame)
-        remark = f"The animation shows the first {MOST_ANIMATED}. Pick others with -s."
+        remark = f"The animation shows {MOST_ANIMATED} of the schedules. Pick others with -s."
         if len(self._drawable()) > MOST_ANIMATED and remark not in self.remarks:
             self.remarks.append(remark)
+        self.animate(*files, style=style, on_frame=on_frame)
         files += self._write_charts(folder, style)
         files += [folder / "table.csv", folder / "table.md", folder / "table.json"]
         for run in self.runs:
@@ -163,22 +229,17 @@ class Comparison:
         return files
 
     def _write_charts(self, folder: Path, style: Style) -> list[Path]:
-        from harness.render.charts import ChartPoint, write_chart, write_difference
+        from harness.comparison.report import chart_of, difference_of
+        from harness.render.charts import draw_chart
+        from harness.render.encoding import write_png
 
-        points = []
+        pictures = {folder / "chart.png": draw_chart(chart_of(self), style)}
         for run in self.runs:
-            memory, ratio = run.figures.peak_bytes, run.figures.recompute_ratio
-            if run.figures.complete and memory is not None and ratio is not None:
-                seconds = run.timing.median if run.timing else None
-                points.append(ChartPoint(run.name, memory, ratio, seconds, not run.matches))
-        pipeline = self.runs[0].variant.pipeline
-        files = [write_chart(folder / "chart.png", pipeline, self.conditions, points, style)]
-        for run in self.runs:
-            if run.mismatch and run.mismatch.arrays:
-                path = folder / f"difference-{file_name(run.name)}.png"
-                title = f"{run.name} differs in {run.mismatch.output}"
-                files.append(write_difference(path, title, run.mismatch.arrays, style))
-        return files
+            if (picture := difference_of(run, style)) is not None:
+                pictures[folder / f"difference-{file_name(run.name)}.png"] = picture
+        for path, picture in pictures.items():
+            write_png(path, picture)
+        return [*pictures]
 
     def _repr_html_(self) -> str:
         from markdown_it import MarkdownIt

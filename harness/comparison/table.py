@@ -14,21 +14,11 @@ from harness.analysis.figure_table import Figure, Use, columns_for
 
 if TYPE_CHECKING:
     from harness.analysis.figures import Figures
+    from harness.runs.timing import Timing
 
 _TIME = Figure("median_seconds", "time", wording.duration, "lower")
 _SPREAD = Figure("spread_seconds", "spread", wording.duration)
-_RESULT = Figure("matches", "result", {True: "same", False: "DIFFERS", None: "failed"}.__getitem__)
-
-
-@dataclass(frozen=True)
-class Timing:
-    """Seconds for one untraced run, on all cores."""
-
-    size: list[int]
-    median: float
-    spread: float
-    """The interquartile range."""
-    runs: int
+_RESULT = Figure("matches", "result", str)
 
 
 @dataclass(frozen=True)
@@ -37,9 +27,18 @@ class Column:
     values: Sequence[Any]
     barred: Set[int] = frozenset()
     """The rows that cannot win it."""
+    winners: Sequence[int] | None = None
+    """For a measurement, whose best is known only to within its noise."""
+    texts: Sequence[str] = ()
+    """For each row, where the value does not say enough."""
+
+    def cell(self, row: int) -> str:
+        return self.texts[row] if self.texts else self.figure.spell(self.values[row])
 
     def best(self) -> list[int]:
         """The rows that hold the best value. None do where all are equal."""
+        if self.winners is not None:
+            return [*self.winners]
         known = {row: value for row, value in enumerate(self.values) if value is not None}
         eligible = {row: value for row, value in known.items() if row not in self.barred}
         if self.figure.better is None or len(set(known.values())) < 2 or not eligible:
@@ -63,14 +62,19 @@ class Table:
     @property
     def rows(self) -> list[list[str]]:
         return [
-            [name, *(column.figure.format(column.values[row]) for column in self.columns)]
+            [name, *(column.cell(row) for column in self.columns)]
             for row, name in enumerate(self.names)
         ]
 
     @property
     def best(self) -> set[tuple[int, int]]:
         """The row and column in `rows` of each best figure."""
-        return {(row, at) for at, column in enumerate(self.columns, 1) for row in column.best()}
+        return {
+            (row, at)
+            for at, column in enumerate(self.columns, 1)
+            if column.figure.surely_better
+            for row in column.best()
+        }
 
     def marked(self, mark: Callable[[str], str], plain: Callable[[str], str]) -> list[list[str]]:
         best = self.best
@@ -102,25 +106,32 @@ def tradeoff_table(
     runs: Sequence[Figures],
     timings: Sequence[Timing | None] = (),
     matches: Sequence[bool | None] = (),
+    results: Sequence[str] = (),
+    fastest: Sequence[int] = (),
+    use: Use = Use.COMPARISON,
 ) -> Table:
     """A row for each run. One that is incomplete has dashes, and a wrong one wins nothing."""
     wrong = {row for row, same in enumerate(matches) if not same}
     complete = [each if each.complete else None for each in runs]
     calls = [math.inf if each.inlined_calls is None else each.inlined_calls for each in runs]
     inlining = {row for row, each in enumerate(calls) if each > min(calls) and complete[row]}
-    barred = {"stores": wrong | inlining, "inlined_calls": set(range(len(runs)))}
+    barred = dict.fromkeys(("stores", "statements"), wrong | inlining)
+    barred["inlined_calls"] = set(range(len(runs)))
     columns = [
         Column(figure, [figure.value(each) for each in complete], barred.get(figure.key, wrong))
-        for figure in columns_for(Use.COMPARISON, complete)
+        for figure in columns_for(use, complete)
     ]
     if any(timings):
-        columns.append(Column(_TIME, [each and each.median for each in timings], wrong))
-        columns.append(Column(_SPREAD, [each and each.spread for each in timings]))
+        winners = fastest if len(fastest) < sum(map(bool, timings)) else []
+        columns[:0] = [
+            Column(_TIME, [each and each.median for each in timings], winners=winners),
+            Column(_SPREAD, [each and each.spread for each in timings]),
+        ]
     if matches:
-        columns.append(Column(_RESULT, matches))
+        columns.insert(0, Column(_RESULT, matches, texts=results))
     note = ""
     if inlining:
-        note += " Inlining hides work, so it cannot win on stores."
+        note += " Inlining hides work, so it cannot win on stores or statements."
     if wrong:
         note += " A schedule that differs or fails wins nothing."
     return Table([each.schedule or each.pipeline for each in runs], columns, note)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,31 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from harness.analysis.figure_table import Figure, Use, figures_for
+from harness.analysis.figure_table import Use, figures_for
+from harness.analysis.figures import Figures
 from harness.errors import BadInput
 from harness.files import json_text, write_file
 from harness.gate.fingerprints import Fingerprint, fingerprint_of
 from harness.runs.run import Run
-from harness.spec.request import Request
 from harness.trace.events import LOAD
 from harness.trace.model import STORE_KINDS, Trace, TracedFunc
-from harness.trace.schedule import ScheduledFunc
+from harness.trace.schedule import CodeShape, ScheduledFunc
 
 FORMAT = 2
+
+
+Values = dict[str, Any]
+
+
+@dataclass
+class RealSize:
+    size: list[int]
+    """The part of `full_size` that was counted."""
+    full_size: list[int]
+    figures: Values
+    funcs: dict[str, Values]
+    outputs: dict[str, Fingerprint]
+    """At `full_size`, on inputs of noise. Empty if the pipeline refuses those."""
 
 
 @dataclass
@@ -34,43 +48,52 @@ class Baseline:
     pipeline: str
     schedule: str
     size: list[int]
-    given_size: list[int] | None
-    given_params: dict[str, str]
-    """With `given_size`, the options that `accept` had, which `check` uses again."""
-    figures: dict[str, Any]
-    funcs: dict[str, dict[str, Any]]
+    figures: Values
+    funcs: dict[str, Values]
     outputs: dict[str, Fingerprint]
+    real: RealSize | None = None
+    """Format 1 has neither this nor the shape."""
+    shape: CodeShape | None = None
     source: str | None = None
     """The way from the folder to the file, or a gallery name, unless the folder lies beside it."""
+    given_size: list[int] | None = None
+    """This and the rest are the options that `accept` had, which `check` uses again."""
+    given_time_size: list[int] | None = None
+    given_params: dict[str, str] = field(default_factory=dict)
+    given_sweeps: dict[str, list[str]] = field(default_factory=dict)
+    given_inputs: dict[str, str] = field(default_factory=dict)
+    """The way from the folder to each file."""
+    given_target: str | None = None
 
 
-def baseline_of(run: Run, request: Request, source: str | None) -> Baseline:
-    figures, trace, file = run.figures, run.trace, run.variant.origin.path
-    gated = figures_for(Use.GATE)
+def baseline_of(run: Run) -> Baseline:
+    """As much of one as a trace at the picture's size gives."""
+    trace, file = run.trace, run.variant.origin.path
+    totals, funcs = gated_figures(run.figures)
     order, stores, loads = _orders(trace)
+    for func in trace.funcs:
+        orders = {"order": stores.get(func.name), "load_order": loads.get(func.name)}
+        funcs[func.name] |= _known(orders | _directives(func))
     return Baseline(
         FORMAT,
         version("halide"),
         file.name if file else "",
         run.variant.pipeline,
         run.variant.name,
-        figures.size or [],
-        list(request.size) if request.size else None,
-        request.params,
-        _known(figures, gated, order=order),
-        {
-            func.name: _known(
-                figures.funcs[func.name],
-                gated,
-                order=stores.get(func.name),
-                load_order=loads.get(func.name),
-                **_directives(func),
-            )
-            for func in trace.funcs
-        },
+        run.figures.size or [],
+        totals | _known({"order": order}),
+        funcs,
         {name: fingerprint_of(array) for name, array in run.outputs.items()},
-        source,
     )
+
+
+def gated_figures(figures: Figures) -> tuple[Values, dict[str, Values]]:
+    """In total, and for each Func."""
+
+    def gated(of: object) -> Values:
+        return _known({figure.key: figure.value(of) for figure in figures_for(Use.GATE)})
+
+    return gated(figures), {name: gated(func) for name, func in figures.funcs.items()}
 
 
 def _directives(func: TracedFunc) -> dict[str, Any]:
@@ -80,9 +103,8 @@ def _directives(func: TracedFunc) -> dict[str, Any]:
     return {"storage_order": note.storage_order if reordered else None, "races": note.races or None}
 
 
-def _known(figures: object, gated: list[Figure], **more: Any) -> dict[str, Any]:
+def _known(values: Values) -> Values:
     """The values that are known, as they will read back from JSON."""
-    values = {figure.key: figure.value(figures) for figure in gated} | more
     rounded = {name: round(v, 6) if isinstance(v, float) else v for name, v in values.items()}
     return {
         name: json.loads(json.dumps(value)) for name, value in rounded.items() if value is not None
@@ -115,7 +137,7 @@ def _digests(trace: Trace, kinds: tuple[int, ...]) -> dict[str, str]:
 
 
 def write_baseline(path: Path, baseline: Baseline) -> None:
-    document = asdict(baseline)
+    document = msgspec.to_builtins(baseline)
     if baseline.source is None:
         del document["source"]
     write_file(path, json_text(document, sort_keys=True))
@@ -131,7 +153,10 @@ def read_baseline(path: Path) -> Baseline:
                 f"{path} has format {document['format']}, and this halide-viz reads up to "
                 f"{FORMAT}. Upgrade halide-viz."
             )
-        return msgspec.convert(document, Baseline)
+        baseline = msgspec.convert(document, Baseline)
+        if baseline.format == FORMAT and not (baseline.real and baseline.shape):
+            raise ValueError("it lacks `real` or `shape`")
+        return baseline
     except (ValueError, msgspec.ValidationError) as error:
         raise DamagedBaseline(f"{path} is not a baseline: {error}.") from error
 

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from harness import wording
 from harness.analysis.figure_table import FIGURES
 from harness.gate import format1
-from harness.gate.baselines import Baseline
+from harness.gate.baselines import Baseline, RealSize
 from harness.gate.fingerprints import Fingerprint
+from harness.gate.reshaping import Reshaping
 
 Verdict = Literal["better", "worse", "changed"]
 
 _ORDERS = {"order": "order of stores", "load_order": "order of loads"}
-TOTAL, RESULT = "total", "result"
+TOTAL, RESULT, NOISE_RESULT = "total", "result", "result on noise"
+_CONDITIONS = ("size", "real size", "counted size", "cache_bytes", "target")
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,16 @@ class Change:
     old: Any
     new: Any
     verdict: Verdict
+    at: str = ""
+    """The real size, for what was measured there."""
 
     @property
     def cells(self) -> list[str]:
         old, new = _spell(self.old), _spell(self.new)
         if self.figure in _ORDERS:
             return [self.subject, _ORDERS[self.figure], old[:8], new[:8], self.verdict]
-        return [self.subject, self.figure, old, new, self.verdict]
+        figure = f"{self.figure} at {self.at}" if self.at else self.figure
+        return [self.subject, figure, old, new, self.verdict]
 
     @property
     def is_inexcusable(self) -> bool:
@@ -40,10 +45,16 @@ class Change:
         if self.figure == "races":
             return bool(self.new)
         unmeasured = self.subject == TOTAL and self.new is None
-        return unmeasured or self.figure in (RESULT, "size", "cache_bytes")
+        return unmeasured or self.figure in (RESULT, NOISE_RESULT, *_CONDITIONS)
+
+    @property
+    def is_a_cost(self) -> bool:
+        """Whether it bears on the time. A task count does, though neither way is sure to help."""
+        return self.verdict != "changed" or self.figure == "parallel_tasks"
 
     def is_within(self, margin: float) -> bool:
-        return self.verdict != "changed" and abs(self.new - self.old) <= margin * abs(self.old)
+        known = None not in (self.old, self.new)
+        return known and abs(self.new - self.old) <= margin * abs(self.old)
 
 
 def _spell(value: Any) -> str:
@@ -57,23 +68,49 @@ def _spell(value: Any) -> str:
 
 
 def changes_between(old: Baseline, new: Baseline) -> list[Change]:
+    """Figures and results are held against each other only where the sizes agree."""
     if old.format == 1:
         old, new = format1.comparable(old, new)
     found = []
-    if old.size != new.size:
-        found.append(
-            Change(TOTAL, "size", wording.shape(old.size), wording.shape(new.size), "changed")
-        )
-    for name in old.outputs | new.outputs:
-        before, after = old.outputs.get(name), new.outputs.get(name)
+    if old.given_target != new.given_target:
+        found.append(Change(TOTAL, "target", old.given_target, new.given_target, "changed"))
+    found += _resized("size", old.size, new.size) or [
+        *_result_changes(RESULT, old.outputs, new.outputs),
+        *_all_figure_changes(old, new),
+    ]
+    if (before := old.real) and (after := new.real):
+        if resized := _resized("real size", before.full_size, after.full_size):
+            return found + resized
+        found += _result_changes(NOISE_RESULT, before.outputs, after.outputs)
+        found += _resized("counted size", before.size, after.size) or [
+            replace(each, at=wording.shape(after.size))
+            for each in _all_figure_changes(before, after)
+            if each not in found
+        ]
+    return found
+
+
+def _resized(figure: str, old: list[int], new: list[int]) -> list[Change]:
+    change = Change(TOTAL, figure, wording.shape(old), wording.shape(new), "changed")
+    return [change] if old != new else []
+
+
+def _result_changes(
+    figure: str, old: dict[str, Fingerprint], new: dict[str, Fingerprint]
+) -> Iterator[Change]:
+    for name in old | new:
+        before, after = old.get(name), new.get(name)
         if not (before and after and before.matches(after)):
-            found.append(Change(name, RESULT, _describe(before), _describe(after), "changed"))
+            yield Change(name, figure, _describe(before), _describe(after), "changed")
+
+
+def _all_figure_changes(old: Baseline | RealSize, new: Baseline | RealSize) -> Iterator[Change]:
     for name in new.funcs | old.funcs:
         if name in old.funcs and name in new.funcs:
-            found += _figure_changes(name, old.funcs[name], new.funcs[name])
+            yield from _figure_changes(name, old.funcs[name], new.funcs[name])
         else:
-            found.append(Change(name, "exists", name in old.funcs, name in new.funcs, "changed"))
-    return [*found, *_figure_changes(TOTAL, old.figures, new.figures)]
+            yield Change(name, "exists", name in old.funcs, name in new.funcs, "changed")
+    yield from _figure_changes(TOTAL, old.figures, new.figures)
 
 
 def _figure_changes(subject: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:
@@ -84,7 +121,7 @@ def _figure_changes(subject: str, old: dict[str, Any], new: dict[str, Any]) -> I
 
 
 def _verdict(key: str, before: Any, after: Any) -> Verdict:
-    better = FIGURES[key].better if key in FIGURES else None
+    better = FIGURES[key].surely_better if key in FIGURES else None
     if better is None or not all(isinstance(each, int | float) for each in (before, after)):
         return "changed"
     moved = "lower" if after < before else "higher"
@@ -95,15 +132,17 @@ def _describe(output: Fingerprint | None) -> str | None:
     return f"{output.sha256[:8]}, mean {_spell(output.mean)}" if output else None
 
 
-def acceptable(changes: list[Change], improvements: bool, margin: float) -> bool:
+def acceptable(
+    changes: list[Change], reshapings: list[Reshaping], improvements: bool, margin: float
+) -> bool:
     """Whether the options excuse all these changes.
 
-    What has no direction, such as the order of stores, may change only along with a figure
-    whose move is allowed.
+    What has no direction, such as the order of stores or a compute level, may change only along
+    with a figure whose move is allowed.
     """
-    directed = [change for change in changes if change.verdict != "changed"]
-    if any(change.is_inexcusable for change in changes) or (changes and not directed):
+    costs = [change for change in changes if change.is_a_cost]
+    if not costs or any(change.is_inexcusable for change in changes):
         return False
-    return all(
-        (improvements and each.verdict == "better") or each.is_within(margin) for each in directed
+    return all(each.is_measured for each in reshapings) and all(
+        (improvements and each.verdict == "better") or each.is_within(margin) for each in costs
     )

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from harness.errors import BadInput
+from harness.errors import BadInput, HarnessError
 from harness.files import PathLike, relative_path
-from harness.gate.baselines import Baseline, DamagedBaseline, baseline_of, write_baseline
+from harness.gate.baselines import Baseline, DamagedBaseline, write_baseline
 from harness.gate.changes import acceptable, changes_between
+from harness.gate.measuring import measure, measure_as_format_1
+from harness.gate.options import Options
+from harness.gate.reshaping import reshapings
 from harness.gate.scope import Scope
 from harness.gate.verdicts import BaselineResult, Verdicts
 from harness.limits import Limits
 from harness.runs.choosing import PipelineLike
 from harness.runs.requests import ScheduleLike, build_request
-from harness.runs.tracing import OnProgress, trace_variant
+from harness.runs.tracing import OnProgress
 from harness.spec.request import Request
 from harness.workers.pool import Workers
 
@@ -28,14 +34,22 @@ def check(
     schedules: Sequence[ScheduleLike] | None = None,
     size: Sequence[int] | None = None,
     params: Mapping[str, object] | None = None,
+    sweeps: Mapping[str, Iterable[object]] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    time_size: Sequence[int] | None = None,
+    target: str | None = None,
     allow_improvements: bool = False,
     margin: float = 0.0,
     limits: Limits | None = None,
     on_progress: OnProgress = lambda *_: None,
 ) -> Verdicts:
     """Compare each schedule with its baseline. `margin` is a share, such as 0.05."""
-    request = build_request(schedules, size, params, limits=limits)
-    return Gate(pipelines, baselines, request, on_progress).check(allow_improvements, margin)
+    request = build_request(
+        schedules, size, params, inputs, limits, sweeps=sweeps, time_size=time_size, target=target
+    )
+    return Gate(pipelines, baselines, request, inputs or {}, on_progress).check(
+        allow_improvements, margin
+    )
 
 
 def accept(
@@ -44,12 +58,18 @@ def accept(
     schedules: Sequence[ScheduleLike] | None = None,
     size: Sequence[int] | None = None,
     params: Mapping[str, object] | None = None,
+    sweeps: Mapping[str, Iterable[object]] | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    time_size: Sequence[int] | None = None,
+    target: str | None = None,
     limits: Limits | None = None,
     on_progress: OnProgress = lambda *_: None,
 ) -> Verdicts:
     """Write the baselines that changed, and remove orphans. A schedule that fails keeps its own."""
-    request = build_request(schedules, size, params, limits=limits)
-    return Gate(pipelines, baselines, request, on_progress).accept()
+    request = build_request(
+        schedules, size, params, inputs, limits, sweeps=sweeps, time_size=time_size, target=target
+    )
+    return Gate(pipelines, baselines, request, inputs or {}, on_progress).accept()
 
 
 class Gate:
@@ -60,9 +80,12 @@ class Gate:
         pipelines: Sequence[PipelineLike],
         baselines: PathLike | None,
         request: Request,
+        inputs: Mapping[str, Any],
         on_progress: OnProgress,
     ) -> None:
-        self._request, self._on_progress = request, on_progress
+        """`inputs` are the request's as the user gave them, so that a baseline can name files."""
+        self._options, self._on_progress = Options(request, inputs), on_progress
+        self._request = request
         self._given = None if baselines is None else Path(baselines)
         self._arguments = [str(each) for each in pipelines if isinstance(each, str | Path)]
         self._scope = Scope(pipelines, self._given)
@@ -70,13 +93,13 @@ class Gate:
     def check(self, allow_improvements: bool, margin: float) -> Verdicts:
         results = self._measure(accepting=False)
         for result in results:
-            if result.old and result.new and result.changes:
-                allowed = acceptable(result.changes, allow_improvements, margin)
+            if result.old and result.new and result.differs:
+                allowed = acceptable(result.changes, result.reshapings, allow_improvements, margin)
                 result.status = "allowed" if allowed else "changed"
                 if result.old.halide != result.new.halide:
                     result.remark = (
                         f"The baseline is from Halide {result.old.halide}, "
-                        f"and this is {result.new.halide}."
+                        f"and this is {result.new.halide}. {result.remark}"
                     )
         return Verdicts([*results, *self._unclaimed(removing=False)], self._accept_command())
 
@@ -84,11 +107,10 @@ class Gate:
         results = self._measure(accepting=True)
         for result in results:
             old, new = result.old, result.new
-            # Floats that moved only in their last bits are no reason for a diff.
-            if not new or (old and not result.changes and replace(old, outputs=new.outputs) == new):
+            if not new or (old and not result.differs and _but_results(old) == _but_results(new)):
                 continue
             _, folder = self._scope.claimed[result.path]
-            if old and result.changes and len(folder.owners(old)) > 1:
+            if old and result.differs and len(folder.owners(old)) > 1:
                 result.fail(folder.unclear_owner(result.path))
             else:
                 write_baseline(result.path, new)
@@ -105,13 +127,14 @@ class Gate:
     def _measure(self, accepting: bool) -> list[BaselineResult]:
         """Trace each schedule, and find what moved since its baseline."""
         results: list[BaselineResult] = []
-        with Workers() as workers:
+        # Measuring waits for the workers' own threads, so it cannot run on one of them.
+        with ThreadPoolExecutor(os.cpu_count()) as threads, Workers() as workers:
             self._scope.claim_paths(workers, self._request)
             paths = list(self._scope.claimed)
-            self._on_progress("Tracing", 0, len(paths))
-            for result in workers.each(lambda path: self._trace(workers, path, accepting), paths):
+            self._on_progress("Measuring", 0, len(paths))
+            for result in threads.map(lambda path: self._trace(workers, path, accepting), paths):
                 results.append(result)
-                self._on_progress("Tracing", len(results), len(paths))
+                self._on_progress("Measuring", len(results), len(paths))
         return results
 
     def _trace(self, workers: Workers, path: Path, accepting: bool) -> BaselineResult:
@@ -130,28 +153,25 @@ class Gate:
                     "Rename one pipeline, or give it other --baselines."
                 )
             )
-        request = self._request_for(old)
-        # Format 1 is compared as it was traced, and `accept` then traces it as today.
-        is_old = old is not None and old.format == 1
-        requests = [replace(request, as_format_1=True)] if is_old else []
-        for each in requests if is_old and not accepting else [*requests, request]:
-            run = trace_variant(workers, variant, each, keep_outputs=True)
-            if run.error:
-                return result.fail(run.error)
-            new = baseline_of(run, request, folder.source_of(file))
-            if old and not result.new:
-                result.changes = changes_between(old, new)
-            result.new = new
+        try:
+            sweeps = self._scope.sweeps[variant.origin, folder]
+            request, given = self._options.for_baseline(old, folder.path, sweeps)
+            # Format 1 is compared as it was traced, and `accept` then measures it as today.
+            if old and old.format == 1:
+                result.new = replace(measure_as_format_1(workers, variant, request), **given)
+                result.changes = changes_between(old, result.new)
+                if not accepting:
+                    return result
+            new, remarks = measure(workers, variant, request)
+        except HarnessError as error:
+            result.new = None
+            return result.fail(error)
+        result.new = replace(new, source=folder.source_of(file), **given)
+        result.remark = " ".join(remarks)
+        if old and old.shape and new.shape:
+            result.changes = changes_between(old, result.new)
+            result.reshapings = reshapings(old.shape, new.shape)
         return result
-
-    def _request_for(self, old: Baseline | None) -> Request:
-        """A baseline keeps the size and the parameters that it was accepted with."""
-        size = self._request.size
-        params = {name: str(value) for name, value in self._request.params.items()}
-        if old:
-            size = size or tuple(old.given_size or ()) or None
-            params = params or old.given_params
-        return replace(self._request, size=size, params=params, portable=True)
 
     def _unclaimed(self, removing: bool) -> list[BaselineResult]:
         """With -s, `accept` removes nothing, and `check` answers only for those schedules."""
@@ -168,11 +188,12 @@ class Gate:
             words += ["-s", name]
         if self._given:
             words += ["--baselines", str(self._given)]
-        if self._request.size:
-            words += ["--size", "x".join(map(str, self._request.size))]
-        for name, value in self._request.params.items():
-            words += ["--param", f"{name}={value}"]
-        return shlex.join(words)
+        return shlex.join([*words, *self._options.arguments()])
+
+
+def _but_results(baseline: Baseline) -> Baseline:
+    """Floats that moved only in their last bits are no reason for a diff."""
+    return replace(baseline, outputs={}, real=baseline.real and replace(baseline.real, outputs={}))
 
 
 def _is_named(variant: str, names: Sequence[str]) -> bool:

@@ -15,12 +15,12 @@ from harness.gate.baselines import Baseline, OtherJson, read_baseline
 from harness.spec.origin import VariantRef, gallery_folder, gallery_name, gallery_names
 
 DEFAULT_NAME = "baselines"
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_MARKS_TO_PASS = ("pyvenv.cfg", "conda-meta", ".halide-viz-ignore")
 _INSTALLED = ("site-packages", "dist-packages", "node_modules")
 
 
 def _walk(root: Path) -> Iterator[Path]:
-    """A project's files and folders, passing over environments and hidden folders."""
+    """A project's files and folders, passing over environments, and hidden and marked folders."""
     for parent, folders, files in os.walk(root):
         folders[:] = sorted(name for name in folders if _is_searched(Path(parent, name)))
         yield from (Path(parent, name) for name in [*folders, *sorted(files)])
@@ -29,7 +29,7 @@ def _walk(root: Path) -> Iterator[Path]:
 def _is_searched(folder: Path) -> bool:
     if folder.name.startswith(".") or folder.name in _INSTALLED:
         return False
-    return not any(os.path.lexists(folder / mark) for mark in _ENVIRONMENT_MARKS)
+    return not any(os.path.lexists(folder / mark) for mark in _MARKS_TO_PASS)
 
 
 def find_folders(root: Path) -> list[Path]:

@@ -12,8 +12,15 @@ from harness.gate.baselines import Baseline
 from harness.gate.folders import BaselineFolder, find_folders, folder_beside
 from harness.gate.verdicts import BaselineResult
 from harness.runs.choosing import PipelineLike, list_pipelines, locate, select
-from harness.spec.origin import AUTO_PREFIX, AUTOSCHEDULERS, Origin, VariantRef, names_pipeline
-from harness.spec.request import Request
+from harness.spec.origin import (
+    AUTO_PREFIX,
+    AUTOSCHEDULERS,
+    Origin,
+    PipelineInfo,
+    VariantRef,
+    names_pipeline,
+)
+from harness.spec.request import Request, Sweeps
 from harness.workers.pool import Workers
 
 _log = logging.getLogger(__name__)
@@ -37,6 +44,7 @@ class Scope:
         }
         self.claimed: dict[Path, tuple[VariantRef, BaselineFolder]] = {}
         """Each variant to trace and its folder, by the path of its baseline."""
+        self.sweeps: dict[tuple[Origin, BaselineFolder], Sweeps] = {}
         for root in roots if pipelines else [Path()]:
             self._search(root)
 
@@ -65,8 +73,8 @@ class Scope:
 
     def claim_paths(self, workers: Workers, request: Request) -> None:
         """List the pipelines, and give each variant to trace the path of its baseline."""
-        origins = self._origins.values()
-        listed = list(workers.each(lambda each: list_pipelines(workers, each, request), origins))
+        homes = [(origin, folder) for (_, folder), origin in self._origins.items()]
+        listed = list(workers.each(lambda home: self._list(workers, *home, request), homes))
         chosen = select([pipeline for in_file in listed for pipeline in in_file], request.schedules)
         for (_, folder), in_file in zip(self._origins, listed, strict=True):
             for origin in (pipeline.origin for pipeline in in_file):
@@ -76,6 +84,26 @@ class Scope:
                     variants += [each for each in automatic if folder.path_of(each).exists()]
                 for variant in variants:
                     self._claim(variant, folder)
+
+    def _list(
+        self, workers: Workers, origin: Origin, folder: BaselineFolder, request: Request
+    ) -> list[PipelineInfo]:
+        """Each pipeline with the sweeps that it was accepted with, unless others are given."""
+        pipelines = []
+        for pipeline in list_pipelines(workers, origin, request):
+            kept = (
+                old.given_sweeps
+                for old in folder.baselines.values()
+                if old.pipeline == pipeline.name
+            )
+            sweeps = request.sweeps or next(filter(None, kept), {})
+            if sweeps != request.sweeps:
+                (pipeline,) = list_pipelines(
+                    workers, pipeline.origin, replace(request, sweeps=sweeps)
+                )
+            self.sweeps[pipeline.origin, folder] = sweeps
+            pipelines.append(pipeline)
+        return pipelines
 
     def _claim(self, variant: VariantRef, folder: BaselineFolder) -> None:
         path = folder.path_of(variant)

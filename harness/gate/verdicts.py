@@ -12,6 +12,7 @@ from harness import wording
 from harness.errors import HarnessError
 from harness.gate.baselines import Baseline
 from harness.gate.changes import Change
+from harness.gate.reshaping import Reshaping
 
 BaselineStatus = Literal[
     "same", "allowed", "changed", "missing", "orphaned", "failed", "written", "removed"
@@ -42,6 +43,16 @@ class BaselineResult:
     remark: str = ""
     old: Baseline | None = field(default=None, repr=False)
     new: Baseline | None = field(default=None, repr=False)
+    reshapings: list[Reshaping] = field(default_factory=list)
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.changes or self.reshapings)
+
+    @property
+    def sentences(self) -> list[str]:
+        """How the code changed, in the schedule's terms."""
+        return [each.sentence for each in self.reshapings]
 
     def fail(self, error: HarnessError) -> BaselineResult:
         self.status, self.error = "failed", error
@@ -61,7 +72,7 @@ class BaselineResult:
             f"  {of} {what}: {old} -> {new} ({verdict})"
             for of, what, old, new, verdict in (c.cells for c in self.changes)
         )
-        return "\n".join([self.headline, *moves])
+        return "\n".join([self.headline, *(f"  {each}" for each in self.sentences), *moves])
 
 
 @dataclass
@@ -105,6 +116,8 @@ class Verdicts:
         ]
         for finding in self.notable:
             parts += [f"### {text(finding.title)}", text(finding.headline)]
+            if finding.sentences:
+                parts.append("\n".join(f"- {text(each)}" for each in finding.sentences))
             rows = [
                 CHANGE_HEADER,
                 ["---"] * 5,

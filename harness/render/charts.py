@@ -1,206 +1,218 @@
-"""Still pictures of a comparison: recomputation against memory, and where two outputs differ."""
+"""Still pictures of a comparison: the schedules ranked by time, and where two outputs differ."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from harness import wording
 from harness.native import Array
 from harness.render import pen as draw
-from harness.render.encoding import write_png
 from harness.render.opencv import cv2
 from harness.render.pen import Pen
-from harness.scene.geometry import Pixel, Rect
+from harness.scene.geometry import Rect
 from harness.scene.style import Style
-from harness.scene.theme import THEMES, Theme
+from harness.scene.theme import THEMES, Colour, Theme
 
-_SIZE = 1280, 720
-_PLOT = Rect(110, 130, 1110, 490)
-_LABEL_SIZE, _LINE, _MOST_NAMES = 18, 23, 6
+_WIDTH, _LEAST_HEIGHT, _MARGIN = 1280, 720, 28
+_MOST_COLOURED = 5
+_KEY = ", with its spread as a line, and the fastest named in orange"
 
 
-class ChartPoint(NamedTuple):
+@dataclass
+class Bar:
     name: str
-    memory: int
-    ratio: float
-    seconds: float | None
-    wrong: bool
+    value: float | None
+    status: Literal["", "fastest", "wrong", "failed"] = ""
+    label: str = ""
+    """Its value in words, or why it has none."""
+    spread: float = 0
+    shares: dict[str, float] = field(default_factory=dict)
+    """Of the time, by Func."""
+    details: Sequence[str] = ()
 
     @property
-    def label(self) -> str:
-        time = wording.duration(self.seconds) if self.seconds else ""
-        return "  ".join(filter(None, [self.name[:40], time, "wrong result" * self.wrong]))
+    def noise(self) -> float:
+        """How far its whisker reaches each way."""
+        return min(self.spread / 2, self.value or 0)
 
 
-def _page(title: str, caption: str, theme: Theme, pen: Pen) -> Array:
-    image = np.empty((_SIZE[1], _SIZE[0], 3), np.uint8)
-    draw.fill(image, Rect(0, 0, *_SIZE), theme.background)
-    pen.text(image, title, (28, 54), 30, theme.text, bold=True, room=_SIZE[0] - 56)
-    pen.text(image, caption, (28, 88), 18, theme.muted, room=_SIZE[0] - 56)
+@dataclass
+class Chart:
+    title: str
+    verdict: str
+    caption: str
+    axis: str
+    spell: Callable[[float], str]
+    bars: list[Bar]
+    details: Sequence[str] = ()
+    """The headings of the bars' details."""
+
+    @property
+    def funcs(self) -> list[str]:
+        """Those that take the most time, which have a colour of their own."""
+        names = dict.fromkeys(name for bar in self.bars for name in bar.shares)
+        ranked = sorted(names, key=lambda name: -sum(bar.shares.get(name, 0) for bar in self.bars))
+        return [name for name in names if name in ranked[:_MOST_COLOURED]]
+
+    @property
+    def marks(self) -> list[float]:
+        """Round values from 0 to past the longest bar."""
+        most = max(((bar.value or 0) + bar.noise for bar in self.bars), default=0) or 1
+        power = 10.0 ** math.floor(math.log10(most / 5))
+        step = next(power * factor for factor in (1, 2, 5, 10) if most / (power * factor) <= 5)
+        return [step * number for number in range(math.ceil(most / step) + 1)]
+
+
+def func_colours(theme: Theme) -> list[Colour]:
+    return [theme.load, *theme.workers[:3], theme.held]
+
+
+def _page(title: str, sentences: Sequence[str], body: int, style: Style) -> tuple[Array, int]:
+    """A picture with its heading written and `body` pixels free, and where those begin."""
+    theme, pen = THEMES[style.theme], Pen(style.font)
+    lines: list[tuple[str, Colour]] = []
+    for sentence, colour in zip(sentences, (theme.text, theme.muted), strict=False):
+        wrapped = [""]
+        for word in sentence.split():
+            if pen.width(f"{wrapped[-1]} {word}", 18) > _WIDTH - 2 * _MARGIN:
+                wrapped.append("")
+            wrapped[-1] = f"{wrapped[-1]} {word}".lstrip()
+        lines += [(line, colour) for line in wrapped if line]
+    top = 84 + 26 * len(lines)
+    image = np.empty((top + body, _WIDTH, 3), np.uint8)
+    image[:] = theme.background
+    pen.text(image, title, (_MARGIN, 54), 30, theme.text, bold=True, room=_WIDTH - 2 * _MARGIN)
+    for at, (line, colour) in enumerate(lines):
+        pen.text(image, line, (_MARGIN, 88 + 26 * at), 18, colour, room=_WIDTH - 2 * _MARGIN)
+    return image, top
+
+
+def draw_chart(chart: Chart, style: Style) -> Array:
+    """A row for each schedule, however many there are."""
+    theme, pen = THEMES[style.theme], Pen(style.font)
+    top = _page(chart.title, (chart.verdict, chart.caption), 0, style)[1]
+    pitch = min(max((_LEAST_HEIGHT - top - 120) // len(chart.bars), 24), 72)
+    body = max(pitch * len(chart.bars) + 120, _LEAST_HEIGHT - top)
+    image, _ = _page(chart.title, (chart.verdict, chart.caption), body, style)
+    size = 18 if pitch > 30 else 15
+    names = min(max(pen.width(bar.name[:60], size, bold=True) for bar in chart.bars), 360)
+    left, right = _MARGIN + names + 16, _WIDTH - _MARGIN - 130 * len(chart.details)
+    plot = Rect(left, top + 50, right - left - 190, pitch * len(chart.bars))
+    scale = plot.width / chart.marks[-1]
+
+    for mark in chart.marks:
+        x = left + round(mark * scale)
+        draw.fill(image, Rect(x, plot.y, 1, plot.height + 6), theme.card if mark else theme.line)
+        text = chart.spell(mark) if mark else "0"
+        pen.text(image, text, (x, plot.bottom + 26), 16, theme.muted, align="centre")
+    axis = chart.axis + (_KEY if any(bar.spread for bar in chart.bars) else "")
+    pen.text(image, axis, (left, plot.bottom + 54), 16, theme.muted)
+    colours, x = dict(zip(chart.funcs, func_colours(theme), strict=False)), left
+    for name, colour in [*colours.items(), ("other", theme.line)] if colours else ():
+        draw.fill(image, Rect(x, top + 24, 14, 14), colour)
+        x = pen.text(image, name, (x + 20, top + 37), 16, theme.muted, room=100) + 18
+    columns = [right + 130 * (at + 1) for at in range(len(chart.details))]
+    for x, heading in zip(columns, chart.details, strict=True):
+        pen.text(image, heading, (x, top + 37), 16, theme.muted, align="right")
+
+    inks = {"fastest": theme.ink(theme.store), "": theme.text}
+    for at, bar in enumerate(chart.bars):
+        middle, ink = (
+            plot.y + pitch * at + pitch // 2,
+            inks.get(bar.status, theme.ink(theme.invalid)),
+        )
+        line, thickness = middle + size // 3, pitch * 3 // 5
+        pen.text(
+            image,
+            bar.name,
+            (left - 16, line),
+            size,
+            ink,
+            bold=bool(bar.status),
+            align="right",
+            room=names,
+        )
+        end = left
+        if bar.value is not None:
+            box = Rect(left, middle - thickness // 2, max(round(bar.value * scale), 2), thickness)
+            end = _draw_bar(image, bar, box, round(bar.noise * scale), colours, theme)
+        room = (right if bar.details else _WIDTH - _MARGIN) - end - 10
+        pen.text(image, bar.label, (end + 10, line), size, ink, room=room)
+        for x, detail in zip(columns, bar.details, strict=False):
+            pen.text(image, detail, (x, line), size, theme.muted, align="right")
     return image
 
 
-def write_chart(
-    path: Path, pipeline: str, caption: str, points: Sequence[ChartPoint], style: Style
-) -> Path:
+def _draw_bar(
+    image: Array, bar: Bar, box: Rect, noise: int, colours: dict[str, Colour], theme: Theme
+) -> int:
+    """Returns where it ends, with its whisker."""
+    draw.fill(image, box, theme.invalid if bar.status == "wrong" else theme.line)
+    done = 0.0
+    for name, colour in colours.items() if bar.status != "wrong" else ():
+        start, done = round(done * box.width), done + bar.shares.get(name, 0)
+        draw.fill(
+            image, Rect(box.x + start, box.y, round(done * box.width) - start, box.height), colour
+        )
+    draw.fill(image, Rect(box.right - noise, box.y + box.height // 2 - 1, 2 * noise, 2), theme.text)
+    return box.right + noise
+
+
+def draw_difference(
+    title: str, caption: str, arrays: tuple[Array, Array, Array], style: Style
+) -> Array:
+    """The expected output, the actual one and where they differ, in the slice that differs most."""
     theme, pen = THEMES[style.theme], Pen(style.font)
-    image = _page(f"{pipeline}: recomputation against memory", caption, theme, pen)
-    # Memory doubles with each step to the right, and no memory at all has a place of its own.
-    sizes = [point.memory for point in points if point.memory] or [64]
-    low, high = min(sizes).bit_length() - 1, max(sizes).bit_length()
-    top = max([1.5, *(point.ratio for point in points)]) * 1.08
-
-    def place(memory: float, ratio: float) -> Pixel:
-        across = (math.log2(memory) - low + 1 if memory else 0) / (high - low + 1)
-        up = math.log(max(ratio, 1)) / math.log(top)
-        return _PLOT.x + 30 + round(across * (_PLOT.width - 90)), _PLOT.bottom - 30 - round(
-            up * (_PLOT.height - 40)
-        )
-
-    for memory in [0, *(1 << power for power in range(low, high + 1, (high - low) // 8 + 1))]:
-        x = place(memory, 1)[0]
-        draw.fill(image, Rect(x, _PLOT.y, 1, _PLOT.height), theme.empty)
-        pen.text(
-            image,
-            wording.byte_size(memory),
-            (x, _PLOT.bottom + 26),
-            16,
-            theme.muted,
-            align="centre",
-        )
-    marks = (
-        (1, 1.1, 1.25, 1.5, 2, 3)
-        if top < 4
-        else [2**power for power in range(0, 40, 1 + int(top > 1000))]
-    )
-    for ratio in (mark for mark in marks if mark <= top):
-        y = place(0, ratio)[1]
-        draw.fill(image, Rect(_PLOT.x, y, _PLOT.width, 1), theme.empty)
-        pen.text(image, f"{ratio:g}×", (_PLOT.x - 10, y + 6), 16, theme.muted, align="right")
-    draw.fill(image, Rect(_PLOT.x, _PLOT.y, 1, _PLOT.height), theme.line)
-    draw.fill(image, Rect(_PLOT.x, _PLOT.bottom, _PLOT.width, 1), theme.line)
-    pen.text(image, "times computed per point", (28, _PLOT.y - 10), 16, theme.muted)
-    pen.text(image, "peak memory", (_PLOT.right, _PLOT.bottom + 60), 16, theme.muted, align="right")
-    pen.text(
-        image,
-        "Lower and further left is cheaper. The fastest is ringed.",
-        (_PLOT.x, _PLOT.bottom + 60),
-        16,
-        theme.muted,
-    )
-
-    groups: dict[Pixel, list[ChartPoint]] = {}
-    for point in sorted(points, key=lambda point: point.seconds or math.inf):
-        groups.setdefault(place(point.memory, point.ratio), []).append(point)
-    fastest = min(
-        (point.seconds for point in points if point.seconds and not point.wrong), default=None
-    )
-    taken = [Rect(x, y, 0, 0).grown(12) for x, y in groups]
-    for centre, group in groups.items():
-        _mark(image, centre, group, fastest, taken, theme, pen)
-    write_png(path, image)
-    return path
-
-
-def _mark(
-    image: Array,
-    centre: Pixel,
-    group: list[ChartPoint],
-    fastest: float | None,
-    taken: list[Rect],
-    theme: Theme,
-    pen: Pen,
-) -> None:
-    """A dot, and the names of the schedules that share it, wherever there is room."""
-    lines = [
-        (
-            each.label,
-            theme.invalid
-            if each.wrong
-            else theme.store
-            if fastest and each.seconds == fastest
-            else theme.text,
-        )
-        for each in group[:_MOST_NAMES]
-    ]
-    if len(group) > _MOST_NAMES:
-        lines.append((f"and {len(group) - _MOST_NAMES} more", theme.muted))
-    width, height = (
-        max(pen.width(text, _LABEL_SIZE) for text, _ in lines),
-        _LINE * len(lines),
-    )
-    x, y = centre
-    options = [
-        Rect(left, top, width, height)
-        for reach in range(0, 400, 20)
-        for top in (y - height // 2 - reach, y - height // 2 + reach)
-        for left in (x + 18, x - 18 - width)
-    ]
-    inside = [
-        box
-        for box in options
-        if box.x > _PLOT.x and box.right < _SIZE[0] and _PLOT.y <= box.y <= _PLOT.bottom - height
-    ] or options
-    box = next((box for box in inside if not any(map(box.grown(3).overlaps, taken))), inside[0])
-    taken.append(box)
-    if not box.y <= y <= box.bottom:
-        draw.line(
-            image,
-            centre,
-            (box.x - 4 if box.x > x else box.right + 4, box.y + height // 2),
-            theme.line,
-        )
-    if fastest and any(each.seconds == fastest for each in group):
-        draw.disc(image, centre, 13, theme.store)
-        draw.disc(image, centre, 10, theme.background)
-    draw.disc(image, centre, 7, theme.load)
-    for at, (text, colour) in enumerate(lines):
-        pen.text(image, text, (box.x, box.y + _LINE * at + _LABEL_SIZE), _LABEL_SIZE, colour)
-
-
-def write_difference(
-    path: Path, title: str, arrays: tuple[Array, Array, Array], style: Style
-) -> Path:
-    """The expected output, the actual one, and where they differ. Slices go one below another."""
-    theme, pen = THEMES[style.theme], Pen(style.font)
-    expected, actual, wrong = (
-        np.atleast_2d(each).reshape(-1, np.atleast_2d(each).shape[-1]) for each in arrays
-    )
-    image = _page(title, f"{int(wrong.sum()):,} of {wrong.size:,} values differ.", theme, pen)
+    (expected, actual, wrong), where = _worst_slice(arrays)
     finite = np.concatenate(
         [each[np.isfinite(each)].astype(np.float64) for each in (expected, actual)]
     )
-    least, span = (finite.min() / 2, np.ptp(finite / 2) or 1) if finite.size else (0, 1)
-    scale = min(384 / wrong.shape[1], 500 / wrong.shape[0], 64)
+    least, most = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
+    scale = min(384 / wrong.shape[1], 500 / wrong.shape[0], 96)
     scale = math.floor(scale) if scale >= 2 else scale
-    size = max(round(wrong.shape[1] * scale), 8), max(round(wrong.shape[0] * scale), 8)
+    size = max(round(wrong.shape[1] * scale), 32), max(round(wrong.shape[0] * scale), 32)
+    legend = f"{where}Shades run from {least:.4g} to {most:.4g}, and a NaN or an infinity is red."
+    image, top = _page(title, (caption, legend), 48 + size[1] + _MARGIN, style)
 
     def resized(values: Array) -> Array:
+        # Averaging keeps a single cell of a large output in view.
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_NEAREST_EXACT
         return cv2.resize(values.astype(np.float32), size, interpolation=method)[..., None]
 
     def shaded(values: Array) -> Array:
-        share = resized(
-            np.nan_to_num((values.astype(np.float64) / 2 - least) / span, posinf=1, neginf=0)
-        )
-        colours: Array = np.array(theme.low) + share * (np.array(theme.high) - theme.low)
-        return colours
+        halves = np.where(np.isfinite(values), values, least).astype(np.float64) / 2
+        share = resized((halves - least / 2) / ((most / 2 - least / 2) or 1))
+        colours = np.array(theme.low) + share * (np.array(theme.high) - theme.low)
+        return np.where(resized(~np.isfinite(values)) > 0, theme.invalid, colours)
 
-    pictures = (
-        shaded(expected),
-        shaded(actual),
-        np.where(resized(wrong) > 0, theme.waste, theme.empty),
-    )
-    for at, (label, picture) in enumerate(
-        zip(("expected", "actual", "differs"), pictures, strict=True)
-    ):
-        x = 28 + 420 * at
-        pen.text(image, label, (x, 146), 18, theme.text, mono=True, bold=True)
-        image[160 : 160 + size[1], x : x + size[0]] = picture
-    write_png(path, image[: 160 + size[1] + 28])
-    return path
+    differs: Array = (resized(wrong) > 0).astype(np.uint8)
+    if scale < 3:
+        differs = cv2.dilate(differs, np.ones((3, 3), np.uint8))[..., None]
+    pictures = {
+        "expected": shaded(expected),
+        "actual": shaded(actual),
+        "differs": np.where(differs, theme.waste, theme.empty),
+    }
+    for at, (label, picture) in enumerate(pictures.items()):
+        x, y = _MARGIN + 420 * at, top + 48
+        pen.text(image, label, (x, y - 14), 18, theme.text, mono=True, bold=True)
+        image[y : y + size[1], x : x + size[0]] = picture
+        draw.frame(image, Rect(x, y, *size).grown(1), theme.line, 1)
+    return image
+
+
+def _worst_slice(arrays: Sequence[Array]) -> tuple[list[Array], str]:
+    """Along the two longest dimensions. Also returns a sentence on which slice it is."""
+    whole = [np.atleast_2d(each) for each in arrays]
+    plane = tuple(np.argsort(whole[2].shape, kind="stable")[-2:])
+    counts = whole[2].sum(axis=plane, keepdims=True)
+    worst = np.unravel_index(counts.argmax(), counts.shape)
+    index = tuple(slice(None) if axis in plane else int(at) for axis, at in enumerate(worst))
+    point = ", ".join(":" if isinstance(at, slice) else str(at) for at in reversed(index))
+    sentence = f"This is the slice [{point}], one of {wording.count(counts.size)}. "
+    return [each[index] for each in whole], sentence if counts.size > 1 else ""

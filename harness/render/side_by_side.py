@@ -25,22 +25,32 @@ from harness.trace.model import Trace
 _Entrant = tuple[Trace, Figures, Style]
 _HEADER, _FOOTER, _MARGIN, _LEAST_TILE_HEIGHT = 64, 58, 12, 280
 _CLOCK = "A tick per load, store or inlined call. Lanes and workers go at once."
+_MEASURED_CLOCK = "Each lasts in proportion to its measured time at the real size."
 
 
-def side_by_side(entrants: Sequence[_Entrant], style: Style, format: str) -> Film:
+def side_by_side(
+    entrants: Sequence[_Entrant], style: Style, format: str, seconds: Sequence[float] | None = None
+) -> Film:
+    """With `seconds`, each plays at the pace that makes it finish in its measured time."""
     size, tiles = _arrange(entrants, style)
     timings = [work_timing(trace) for trace, _, _ in entrants]
     longest = max(timing.ticks for timing in timings)
     pace = pace_of(longest, 1 if format == "png" else style.frames, format)
     layouts = [_lay_out(entrant, tiles[0][2:]) for entrant in entrants]
-    scenes = [
-        build_scene(
-            trace, figures, layout.panels, timing.over(pace.steps, longest), style.view == "reuse"
-        )
-        for (trace, figures, _), layout, timing in zip(entrants, layouts, timings, strict=True)
+    lengths = seconds or [timing.ticks for timing in timings]
+    shares = [length / max(lengths) for length in lengths]
+    fitted = [
+        each.over(pace.steps, round(each.ticks / share))
+        for each, share in zip(timings, shares, strict=True)
     ]
-    shares = [timing.ticks / longest for timing in timings]
-    return Film(scenes, style, pace, _frames(scenes, layouts, tiles, shares, size, style, pace))
+    scenes = [
+        build_scene(trace, figures, layout.panels, timing, style.view == "reuse")
+        for (trace, figures, _), layout, timing in zip(entrants, layouts, fitted, strict=True)
+    ]
+    clock = _MEASURED_CLOCK if seconds else _CLOCK
+    return Film(
+        scenes, style, pace, _frames(scenes, layouts, tiles, shares, clock, size, style, pace)
+    )
 
 
 def _lay_out(entrant: _Entrant, size: tuple[int, int]) -> Layout:
@@ -74,6 +84,7 @@ def _frames(
     layouts: list[Layout],
     tiles: list[Rect],
     shares: list[float],
+    clock: str,
     size: tuple[int, int],
     style: Style,
     pace: Pace,
@@ -87,7 +98,7 @@ def _frames(
         canvas, title, (left, baseline), round(30 * unit), theme.text, bold=True, room=size[0] // 2
     )
     pen.text(
-        canvas, _CLOCK, (size[0] - left, baseline), round(17 * unit), theme.muted, align="right"
+        canvas, clock, (size[0] - left, baseline), round(17 * unit), theme.muted, align="right"
     )
     view = view_of(scenes, style.view)
     draw_legend(canvas, view.legend, layouts, theme, pen, unit)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ def build_request(
     inputs: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
     *,
+    sweeps: Mapping[str, Iterable[object]] | None = None,
     target: str | None = None,
     encoding: Encoding = "binary",
     cache: int | None = None,
@@ -38,6 +39,7 @@ def build_request(
         params=dict(params or {}),
         inputs={name: _read_input(each) for name, each in (inputs or {}).items()},
         limits=limits or Limits(),
+        sweeps={name: [*map(str, values)] for name, values in (sweeps or {}).items()},
         target=target,
         encoding=encoding,
         cache=cache,

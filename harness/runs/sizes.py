@@ -19,9 +19,10 @@ def common_size(workers: Workers, variants: Sequence[VariantRef], request: Reque
     if request.size or len(variants) < 2:
         return request
     sized = _ask(workers, "picture_size", variants, request)
-    if all(each.full_size is None for each in sized):  # The pipeline names its own.
+    named = all(each.full_size is None for each in sized)
+    if named and len({variant.origin for variant in variants}) == 1:
         return request
-    shrunk = any(each.size != each.full_size for each in sized)
+    shrunk = any(each.full_size and each.size != each.full_size for each in sized)
     return replace(request, size=_largest([each.size for each in sized]), shrunk=shrunk)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -17,7 +18,8 @@ from harness.errors import BadInput, unknown_name
 from harness.limits import Limits
 from harness.spec.buffers import numbers_of
 from harness.spec.params import Picture
-from harness.spec.samples import sample_picture
+from harness.spec.request import Samples
+from harness.spec.samples import noise, sample_picture
 
 _Array = npt.NDArray[Any]
 _LUMA = np.array([77, 150, 29])  # In 256ths.
@@ -31,6 +33,7 @@ class Supply:
     given: dict[str, _Array | Picture] = field(default_factory=dict)
     """The user's pictures and arrays, by the name of their input."""
     max_points: int = Limits().points
+    samples: Samples = "in_order"
     names: list[str] = field(default_factory=list)
 
     def fill(self, name: str, buffer: hl.Buffer, frame: Sequence[int]) -> None:
@@ -51,7 +54,13 @@ class Supply:
     def _values(self, name: str, target: _Array, frame: Sequence[int]) -> _Array:
         given = self.given.get(name, None if self.names else self.given.get(FIRST_INPUT))
         if given is None:
-            return _from_pixels(_sample(len(self.names), frame), target.dtype, name)
+            seed = zlib.crc32(name.encode())
+            if self.samples == "noise":
+                return noise(seed, tuple(frame)[::-1], target.dtype)
+            pixels = _sample(seed if self.samples == "by_name" else len(self.names), frame)
+            if self.samples == "by_name":  # There are few pictures, and no two inputs should agree.
+                pixels = np.roll(pixels, seed // 3)
+            return _from_pixels(pixels, target.dtype, name)
         if isinstance(given, Picture):
             return _from_pixels(_fit(given.pixels, frame, name), target.dtype, name)
         if given.shape not in (target.shape, tuple(frame)[::-1]):

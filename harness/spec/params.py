@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from harness.errors import BadInput
+from harness.errors import BadInput, unknown_name
 
 
 class Picture(NamedTuple):
@@ -31,6 +31,10 @@ def read_param(name: str, value: object, default: object) -> object:
         return value
     if isinstance(default, tuple):
         return parse_size(value)
+    if members := getattr(type(default), "__members__", None):  # Such as a TailStrategy.
+        if value not in members:
+            raise unknown_name(f"value of {name} named", value, members)
+        return members[value]
     try:
         literal = ast.literal_eval(value.capitalize())
     except (ValueError, SyntaxError):

@@ -8,6 +8,8 @@ from typing import Any, Literal
 from harness.limits import Limits
 
 Encoding = Literal["binary", "text"]
+Samples = Literal["in_order", "by_name", "noise"]
+Sweeps = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
@@ -16,8 +18,14 @@ class Request:
 
     size: tuple[int, ...] | None = None
     params: dict[str, Any] = field(default_factory=dict)
+    sweeps: Sweeps = field(default_factory=dict)
+    """Each schedule has a variant for each of these values of a parameter."""
     inputs: dict[str, Any] = field(default_factory=dict, repr=False)
     """Arrays by the name of their input. The name "" stands for the first input."""
+    samples: Samples = "in_order"
+    """What the other inputs hold: pictures, dealt in the order of their making or by name."""
+    threads: int | None = None
+    """For an untraced run that is not timed. By default, enough for a race to show."""
     target: str | None = None
     """What the schedule is written for. By default $HL_JIT_TARGET, or else the host."""
     encoding: Encoding = "binary"

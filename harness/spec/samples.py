@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,24 @@ def sample_picture(number: int, width: int, height: int) -> _Array:
     picture = picture.reshape(rows, fine, columns, fine, 3).sum(axis=(1, 3)) // (fine * fine)
     small: _Array = picture.astype(np.uint8)
     return small[np.arange(height) * rows // height][:, np.arange(width) * columns // width]
+
+
+def noise(seed: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Array:
+    """Values from all of a type's range. numpy keeps a generator's raw bits the same for good."""
+    bits = np.random.PCG64(seed).random_raw(math.prod(shape)).reshape(shape)
+    if dtype.kind != "f":
+        values: _Array = (bits & np.uint64(1) if dtype.kind == "b" else bits).astype(dtype)
+        return values
+    # Infinities would hide all else, so the exponents widen from the first value to the last.
+    along = np.arange(bits.size).reshape(shape) / bits.size
+    reach = 2 + (np.finfo(dtype).maxexp - 5) * (along * along) * (along * along)
+    sign, exponent, fraction = (
+        (bits >> np.uint64(shift) & np.uint64(0xFFFFF)) / 0x100000 for shift in (0, 20, 40)
+    )
+    values = np.ldexp(
+        np.copysign(1 + fraction, sign - 0.5), (reach * (2 * exponent - 1)).astype(int)
+    )
+    return np.asarray(values, dtype)
 
 
 def _disc(x: _Array, y: _Array, centre_x: float, centre_y: float, radius: float) -> _Array:

@@ -83,7 +83,7 @@ def build(
     asked |= request.params
     is_generator = algorithm.is_generator
 
-    supply = Supply(request.inputs, request.limits.points)
+    supply = Supply(request.inputs, request.limits.points, request.samples)
     SUPPLY.set(supply)
     images: list[hl.ImageParam] = []
     on_creation(hl.ImageParam, lambda image, *_: images.append(image))

@@ -12,8 +12,11 @@ from typing import Any, Literal, NamedTuple
 from harness.errors import HarnessError
 from harness.spec.origin import Origin, PipelineInfo
 from harness.spec.request import Request
+from harness.trace.schedule import CodeShape
 
-Task = Literal["list", "picture_size", "counted_size", "trace", "realize", "time"]
+Task = Literal["list", "picture_size", "counted_size", "shape", "trace", "realize", "time"]
+Turn = Literal["time", "compile for the profiler", "profile", "finish"]
+"""What a worker with the task "time" does next."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,14 @@ class Outcome:
     """If the worker chose the size: what it was before any budget cut it."""
     least_size: tuple[int, ...] | None = None
     """The smallest that keeps the schedule's shape."""
+    shape: CodeShape | None = None
     outputs: dict[str, Any] = field(default_factory=dict)
     """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
     float_types: list[str] = field(default_factory=list)
     """Those that any Func or input has."""
     float_reductions: list[FloatReduction] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)
+    time_shares: dict[str, float] = field(default_factory=dict)
     files_read: list[Path] = field(default_factory=list)
 
 
@@ -77,3 +82,4 @@ OUTCOME_FILE = "outcome"
 PHASE_FILE = "phase"
 STACK_FILE = "stack"
 LOG_FILE = "log"
+TURN_FILE = "turn"  # The one that the parent writes.

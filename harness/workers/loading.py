@@ -19,7 +19,9 @@ from harness.cpp.text import read_source
 from harness.errors import BadInput, unknown_name
 from harness.spec.declare import Algorithm, Code, Variant
 from harness.spec.origin import Origin, PipelineInfo
+from harness.spec.request import Sweeps
 from harness.subject.hlpipe import read_hlpipe
+from harness.workers.sweeping import swept
 
 
 def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
@@ -94,12 +96,12 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def variants_of(algorithm: Algorithm) -> list[Variant]:
-    if algorithm.variants:
-        return algorithm.variants
-    if algorithm.is_generator:
-        return [Variant("default", "default", Code(algorithm.code.doc))]
-    return [Variant("default", "default", Code("Whatever the pipeline itself schedules."))]
+def variants_of(algorithm: Algorithm, sweeps: Sweeps) -> list[Variant]:
+    own = (
+        algorithm.code.doc if algorithm.is_generator else "Whatever the pipeline itself schedules."
+    )
+    variants = algorithm.variants or [Variant("default", "default", Code(own))]
+    return swept(algorithm, variants, sweeps)
 
 
 def default_params(algorithm: Algorithm) -> dict[str, object]:
@@ -122,7 +124,7 @@ def default_params(algorithm: Algorithm) -> dict[str, object]:
     }
 
 
-def list_pipelines(origin: Origin) -> list[PipelineInfo]:
+def list_pipelines(origin: Origin, sweeps: Sweeps) -> list[PipelineInfo]:
     algorithms, module_doc = load_algorithms(origin)
     return [
         PipelineInfo(
@@ -131,7 +133,10 @@ def list_pipelines(origin: Origin) -> list[PipelineInfo]:
             algorithm.code,
             inspect.cleandoc(module_doc),
             # The values stay in the worker: they may be Halide objects, which do not pickle.
-            [Variant(each.name, each.schedule, each.code) for each in variants_of(algorithm)],
+            [
+                Variant(each.name, each.schedule, each.code)
+                for each in variants_of(algorithm, sweeps)
+            ],
             {name: _spell(value) for name, value in default_params(algorithm).items()},
         )
         for algorithm in algorithms

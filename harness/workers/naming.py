@@ -68,6 +68,13 @@ def with_vars_named(
     return msgspec.json.decode(encoded, type=list[ScheduledFunc]), named(loop_nest)
 
 
+def shown_names(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> dict[str, str]:
+    """By Halide's name, the one that a trace's figures have."""
+    label_funcs(funcs, variables)
+    names = plain_names(func.name for func in funcs)
+    return names | {func.name: func.label for func in funcs if func.label}
+
+
 def _held_funcs(variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Halide's name and the user's for each Func. Of two variables, the first declared wins."""
     for name, value in reversed([*variables.items()]):

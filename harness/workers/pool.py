@@ -29,6 +29,22 @@ _WARNING = r"Warning\b|.*:\d+: \w*Warning: "  # Halide's own, or through Python.
 _REAL_THREADS = 4  # At least, so that races show on a small machine too.
 
 
+class StartedJob:
+    def __init__(self, job: Job, folder: Path, process: ForkedWorker | SpawnedWorker) -> None:
+        self._job, self._process = job, process
+        self.folder, self.stdout = folder, process.stdout
+
+    def outcome(self) -> Outcome:
+        """Waits for the worker to end."""
+        status, file = self._process.wait(), self.folder / jobs.OUTCOME_FILE
+        if status == 0 and file.exists():
+            outcome: Outcome = pickle.loads(file.read_bytes())
+        else:
+            outcome = Outcome(_explain_death(self._job, self.folder, status), died=True)
+        outcome.log = wording.printable(_read_text(self.folder / jobs.LOG_FILE))
+        return outcome
+
+
 class Workers:
     """Runs jobs. Leaving its `with` block kills those that are still running, on any thread."""
 
@@ -64,21 +80,21 @@ class Workers:
 
     def run(self, job: Job, read: Callable[[io.BufferedReader], None] | None = None) -> Outcome:
         """Do a job, and give its standard output, which is the trace, to `read`."""
+        with self.start(job) as started:
+            if read:
+                read(started.stdout)
+            return started.outcome()
+
+    @contextmanager
+    def start(self, job: Job) -> Iterator[StartedJob]:
+        """Leaving the block kills the worker."""
         with tempfile.TemporaryDirectory(prefix="halide-viz-") as name:
             folder = Path(name)
             (folder / jobs.JOB_FILE).write_bytes(
                 pickle.dumps(_surroundings(job, folder)) + pickle.dumps(job)
             )
             with self._process(job, folder) as process:
-                if read:
-                    read(process.stdout)
-                status = process.wait()
-            if status == 0 and (folder / jobs.OUTCOME_FILE).exists():
-                outcome: Outcome = pickle.loads((folder / jobs.OUTCOME_FILE).read_bytes())
-            else:
-                outcome = Outcome(_explain_death(job, folder, status), died=True)
-            outcome.log = wording.printable(_read_text(folder / jobs.LOG_FILE))
-            return outcome
+                yield StartedJob(job, folder, process)
 
     @contextmanager
     def _process(self, job: Job, folder: Path) -> Iterator[ForkedWorker | SpawnedWorker]:
@@ -101,7 +117,9 @@ def _surroundings(job: Job, folder: Path) -> Surroundings:
     if job.task == "trace":
         environment["HL_NUM_THREADS"] = "1"
     elif job.task == "realize":
-        environment["HL_NUM_THREADS"] = str(max(os.cpu_count() or 1, _REAL_THREADS))
+        environment["HL_NUM_THREADS"] = str(
+            job.request.threads or max(os.cpu_count() or 1, _REAL_THREADS)
+        )
     return Surroundings(environment, Path.cwd(), [*sys.path, str(Path(__file__).parents[2])])
 
 

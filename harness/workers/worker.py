@@ -9,7 +9,6 @@ import re
 import shutil
 import sys
 import threading
-import time
 import traceback
 from functools import cache
 from pathlib import Path
@@ -31,13 +30,14 @@ from harness.workers.binding import bind_buffers, float_reductions, float_types,
 from harness.workers.building import Built, build
 from harness.workers.dependencies import FilesRead
 from harness.workers.hosting import bring_to_the_host
-from harness.workers.jobs import Job, Outcome, Surroundings
+from harness.workers.jobs import Job, Outcome, Surroundings, Turn
 from harness.workers.lifetimes import keep_arrays_alive
 from harness.workers.loading import list_pipelines, load_algorithms, variants_of
 from harness.workers.places import note_places
+from harness.workers.shapes import shape_of
+from harness.workers.timing import take_turns, wait_for_turns
 from harness.workers.tracing import trace
 
-_TIMING_SECONDS, _FEWEST_TIMINGS, _MOST_TIMINGS = 0.3, 7, 201
 _PURPOSES: dict[str, sizing.Purpose] = {"time": "real", "counted_size": "counted"}
 _OUT_OF_BOUNDS = re.compile(r"is accessed at|constraints on|do not cover")
 
@@ -115,11 +115,11 @@ class _Worker:
         written_for, target, foreign = self._prepare_halide()
         sys.argv = [str(job.origin.path or "")]
         if job.task == "list":
-            self.outcome.listings = list_pipelines(job.origin)
+            self.outcome.listings = list_pipelines(job.origin, job.request.sweeps)
             return
 
         (algorithm, *_), _ = load_algorithms(job.origin)
-        variants = {variant.name: variant for variant in variants_of(algorithm)}
+        variants = {variant.name: variant for variant in variants_of(algorithm, job.request.sweeps)}
         autoscheduler = job.variant.removeprefix(AUTO_PREFIX)
         variant = variants.get(job.variant) or automatic_variant(autoscheduler)
         self._code = variant.code if variant.code.source else algorithm.code
@@ -129,7 +129,8 @@ class _Worker:
             os.ftruncate(2, printed)  # Keep only what the last build prints.
             self._enter("building")
             built = self._built = build(algorithm, variant, job.request, written_for, size)
-            bring_to_the_host(built, foreign)
+            if job.task != "shape":  # That is of the code which ships, and needs no run.
+                bring_to_the_host(built, foreign)
             self._enter("compiling")
             return built
 
@@ -143,6 +144,9 @@ class _Worker:
         if job.task.endswith("_size"):
             return
         autoschedule(built)
+        if job.task == "shape":
+            self.outcome.shape = shape_of(built)
+            return
         if job.task == "trace":
             if job.request.encoding == "binary":
                 pipe = Path(f"/dev/fd/{self._descriptor}")
@@ -187,13 +191,16 @@ class _Worker:
         self.outcome.outputs = output_arrays(built, outputs)
         self.outcome.float_types = float_types(built.subject)
         self.outcome.float_reductions = float_reductions(built.subject, outputs)
-        if not timed:
-            return
-        seconds = self.outcome.seconds
-        while len(seconds) < (_MOST_TIMINGS if sum(seconds) < _TIMING_SECONDS else _FEWEST_TIMINGS):
-            start = time.perf_counter()
-            pipeline.realize(buffers, target)
-            seconds.append(time.perf_counter() - start)
+        if timed:
+            turns = wait_for_turns(self._folder, self._descriptor, self._begin_turn)
+            take_turns(built, buffers, target, turns, self.outcome)
+
+    def _begin_turn(self, turn: Turn | None) -> None:
+        """No clock runs while others have theirs."""
+        if turn is None:
+            faulthandler.cancel_dump_traceback_later()
+        else:
+            self._enter("compiling" if turn == "compile for the profiler" else "running")
 
     def explain(self, error: BaseException) -> HarnessError:
         """The user's error with the line that caused it."""

@@ -34,8 +34,12 @@ def write_player(
     runs: Sequence[tuple[Trace, Figures]],
     style: Style,
     table: PlayerTable | None = None,
+    report: str = "",
 ) -> None:
-    """Several runs share a scrubber and a clock, so that the one with more work ends later."""
+    """Several runs share a scrubber and a clock, so that the one with more work ends later.
+
+    `report` is HTML to go above them.
+    """
     playbacks, arrays = playbacks_of(runs, style), ArrayPacker()
     data = arrays.encode(page_data(playbacks, style, arrays))
     # The scripts only declare things, so their order does not matter.
@@ -46,6 +50,7 @@ def write_player(
         runs=len(runs),
         notices=list(dict.fromkeys(notice for each in playbacks for notice in each.notices)),
         table=table,
+        report=report,
         themes={name: _variables(theme) for name, theme in THEMES.items()},
         data=data,
         json_offset=arrays.size,

@@ -1,0 +1,114 @@
+"""Turns a comparison into its chart, its difference pictures and the report on its page."""
+
+from __future__ import annotations
+
+import base64
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import imageio.v3 as imageio
+
+from harness import wording
+from harness.analysis.figure_table import FIGURES
+from harness.comparison.sweeps import grids_of
+from harness.native import Array
+from harness.render.charts import Bar, Chart, draw_difference, func_colours
+from harness.render.pages import templates
+from harness.scene.style import Style
+from harness.scene.theme import THEMES, Colour, contrast
+
+if TYPE_CHECKING:
+    from harness.comparison.result import ComparedRun, Comparison
+
+_DETAILS = [FIGURES[key] for key in ("peak_bytes", "recompute_ratio")]
+_MOST_PICTURES = 6
+
+
+def chart_of(comparison: Comparison) -> Chart:
+    """The wrong and the failed come first, so that no sweep is long enough to hide them."""
+    timed, fastest = any(run.timing for run in comparison.runs), comparison.fastest
+    spell: Callable[[float], str] = wording.duration if timed else lambda n: wording.count(round(n))
+    bars = [_bar(run, timed, spell) for run in comparison.runs]
+    best = min((bar.value for bar in bars if bar.value and not bar.status), default=0)
+    for bar, run in zip(bars, comparison.runs, strict=True):
+        if run in fastest:
+            bar.status = "fastest"
+        elif timed and bar.value and best and not bar.status:
+            bar.label += f"  {bar.value / best:.3g}×"
+        if run.refused_size:
+            bar.label += f"  {run.result}"
+    bars.sort(key=lambda bar: (bar.status not in ("wrong", "failed"), bar.value or math.inf))
+    return Chart(
+        comparison.runs[0].variant.pipeline,
+        comparison.verdict,
+        comparison.conditions,
+        "time for one run" if timed else "statements executed",
+        spell,
+        bars,
+        [figure.label for figure in _DETAILS],
+    )
+
+
+def _bar(run: ComparedRun, timed: bool, spell: Callable[[float], str]) -> Bar:
+    if run.matches is None:
+        return Bar(run.name, None, "failed", f"failed: {str(run.error).splitlines()[0]}")
+    value = (run.timing.median if run.timing else None) if timed else run.counts.statements
+    label = wording.UNKNOWN if value is None else spell(value)
+    funcs = run.counts.funcs.items()
+    return Bar(
+        run.name,
+        value,
+        "wrong" if run.mismatch else "",
+        f"wrong result, {label}" if run.mismatch else label,
+        run.timing.spread if run.timing else 0,
+        {name: func.time_share for name, func in funcs if func.time_share is not None},
+        [figure.text(run.counts) for figure in _DETAILS],
+    )
+
+
+def difference_of(run: ComparedRun, style: Style) -> Array | None:
+    if not (run.mismatch and run.mismatch.arrays):
+        return None
+    title = f"{run.name} differs from {run.mismatch.reference}"
+    return draw_difference(title, str(run.mismatch), run.mismatch.arrays, style)
+
+
+def report_of(comparison: Comparison, style: Style) -> str:
+    """The HTML that goes above the player."""
+    chart, runs = chart_of(comparison), comparison.runs
+    wrong = [run for run in runs if run.mismatch and run.mismatch.arrays][:_MOST_PICTURES]
+    pictures = {run.name: difference_of(run, style) for run in wrong}
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            comparison=comparison,
+            table=comparison.table,
+            chart=chart,
+            bars={bar.name: bar for bar in chart.bars},
+            colours={name: func_colours(theme) for name, theme in THEMES.items()},
+            funcs=[*dict.fromkeys(name for bar in chart.bars for name in bar.shares)],
+            grids=[*grids_of(run.name for run in runs)],
+            heat=_heat(chart),
+            pictures={name: _as_png(each) for name, each in pictures.items() if each is not None},
+        )
+    )
+
+
+def _heat(chart: Chart) -> dict[str, tuple[Colour, Colour]]:
+    """A background and an ink for each sound schedule. The best is the brightest."""
+    theme = THEMES["dark"]
+    sound = (bar for bar in chart.bars if bar.status != "wrong")
+    levels = {bar.name: math.log(bar.value) for bar in sound if bar.value}
+    least, most = min(levels.values(), default=0), max(levels.values(), default=0)
+    span = max(most - least, math.log(2))  # Noise alone must not fill the whole scale.
+    fills = {name: theme.heat_at(1 - (level - least) / span) for name, level in levels.items()}
+    return {
+        name: (fill, max(theme.text, theme.background, key=lambda ink: contrast(ink, fill)))
+        for name, fill in fills.items()
+    }
+
+
+def _as_png(picture: Array) -> str:
+    return base64.b64encode(imageio.imwrite("<bytes>", picture, extension=".png")).decode()

@@ -1,0 +1,72 @@
+"""The options that a baseline keeps from `accept`, until a command gives others."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from harness.errors import BadInput
+from harness.files import relative_path
+from harness.gate.baselines import Baseline
+from harness.runs.requests import build_request
+from harness.spec.request import Request, Sweeps
+
+
+class Options:
+    def __init__(self, request: Request, inputs: Mapping[str, Any]) -> None:
+        if request.target and "host" in request.target.split("-"):
+            raise BadInput(
+                f"The target {request.target} is another on each machine, so a baseline cannot "
+                "guard it. Spell it out, as in x86-64-linux-avx2."
+            )
+        self._request = request
+        self._files = {
+            name: Path(given).expanduser()
+            for name, given in inputs.items()
+            if isinstance(given, str | os.PathLike)
+        }
+
+    def for_baseline(
+        self, old: Baseline | None, folder: Path, sweeps: Sweeps
+    ) -> tuple[Request, dict[str, Any]]:
+        """How to run a variant, and the fields of its baseline that record this."""
+        request = self._request
+        params = {name: str(value) for name, value in request.params.items()}
+        request = replace(request, params=params, sweeps=sweeps, portable=True)
+        files = {name: relative_path(file, folder) for name, file in self._files.items()}
+        if old:
+            request = replace(
+                request,
+                size=request.size or tuple(old.given_size or ()) or None,
+                time_size=request.time_size or tuple(old.given_time_size or ()) or None,
+                params=params or old.given_params,
+                target=request.target or old.given_target,
+            )
+        if old and not request.inputs:
+            files = old.given_inputs
+            paths = {name: folder.resolve() / file for name, file in files.items()}
+            request = replace(request, inputs=build_request(inputs=paths).inputs)
+        return request, {
+            "given_size": request.size and [*request.size],
+            "given_time_size": request.time_size and [*request.time_size],
+            "given_params": request.params,
+            "given_sweeps": sweeps,
+            "given_inputs": files,
+            "given_target": request.target,
+        }
+
+    def arguments(self) -> list[str]:
+        """The command's own, as they are typed."""
+        request, words = self._request, []
+        for flag, size in (("--size", request.size), ("--time-size", request.time_size)):
+            words += [flag, "x".join(map(str, size))] if size else []
+        for name, value in request.params.items():
+            words += ["--param", f"{name}={value}"]
+        for name, values in request.sweeps.items():
+            words += ["--sweep", f"{name}={','.join(values)}"]
+        for name, file in self._files.items():
+            words += ["--input", f"{name}={file}" if name else str(file)]
+        return words + (["--target", request.target] if request.target else [])

@@ -1,0 +1,112 @@
+"""Times variants in rounds, so that a machine that speeds up or slows down favours none."""
+
+from __future__ import annotations
+
+import os
+import statistics
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+from harness.files import write_file
+from harness.runs.run import Run
+from harness.runs.tracing import OnProgress
+from harness.spec.origin import VariantRef
+from harness.spec.request import Request
+from harness.workers import jobs
+from harness.workers.jobs import Job, Outcome, Turn
+from harness.workers.pool import StartedJob, Workers
+
+_ROUNDS = 7
+_MOST_AT_ONCE, _MOST_BYTES_AT_ONCE = 12, 512 << 20
+_LEAST_NOISE = 0.05  # Where a process's Buffers happen to lie moves all of its runs alike.
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Seconds for one untraced run, on all cores."""
+
+    size: list[int]
+    median: float
+    spread: float
+    """The interquartile range."""
+    runs: int
+
+    @staticmethod
+    def of(outcome: Outcome) -> Timing | None:
+        if not outcome.seconds:  # A schedule for another kind of machine has none.
+            return None
+        low, median, high = statistics.quantiles(outcome.seconds, n=4)
+        return Timing(list(outcome.size or ()), median, high - low, len(outcome.seconds))
+
+    def ties_with(self, other: Timing) -> bool:
+        """Whether their spreads, each laid around its median, overlap."""
+        noise = max((self.spread + other.spread) / 2, _LEAST_NOISE * min(self.median, other.median))
+        return abs(self.median - other.median) <= noise
+
+
+class Stopwatch:
+    """Each variant waits in a worker of its own. Where they do not all fit, they run in heats."""
+
+    def __init__(self, workers: Workers, request: Request, on_progress: OnProgress) -> None:
+        self._workers, self._request, self._on_progress = workers, request, on_progress
+        self.heats: list[int] = []
+        """How many variants each has had."""
+
+    def run(
+        self, variants: Sequence[VariantRef], rounds: int = _ROUNDS, profile: bool = True
+    ) -> Iterator[Outcome]:
+        done = 0
+        while done < len(variants):
+            self._on_progress("Timing", done, len(variants))
+            with ExitStack() as stack:
+                heat = self._start(variants[done:], stack)
+                for number in range(rounds):
+                    for job in heat[:: -1 if number % 2 else 1]:
+                        _give("time", [job])
+                if profile:
+                    _give("compile for the profiler", heat)
+                    for job in heat:
+                        _give("profile", [job])
+                self.heats.append(len(heat))
+                done += len(heat)
+                for job in heat:
+                    _give("finish", [job])
+                    yield job.outcome()
+
+    def _start(self, variants: Sequence[VariantRef], stack: ExitStack) -> list[StartedJob]:
+        """As many as fit. They compile on all cores, and are idle when this returns."""
+        heat: list[StartedJob] = []
+        held, most = 0, min(len(variants), _MOST_AT_ONCE)
+        while len(heat) < most:
+            wave = [
+                stack.enter_context(
+                    self._workers.start(Job("time", v.origin, v.name, self._request))
+                )
+                for v in variants[len(heat) : most][: os.cpu_count() if heat else 2]
+            ]
+            held += sum(int(job.stdout.readline() or 0) for job in wave)
+            heat += wave
+            most = min(most, _MOST_BYTES_AT_ONCE * len(heat) // max(held, 1))
+        return heat
+
+
+def _give(turn: Turn, heat: Sequence[StartedJob]) -> None:
+    """Returns when all have taken it. One that has failed has closed its output."""
+    for job in heat:
+        write_file(job.folder / jobs.TURN_FILE, turn)
+    for job in heat:
+        job.stdout.readline()
+
+
+def set_time_shares(run: Run, outcome: Outcome) -> None:
+    for name, func in run.real.funcs.items() if run.real else ():
+        func.time_share = outcome.time_shares.get(name)
+
+
+def add_time_shares(workers: Workers, run: Run, request: Request, on_progress: OnProgress) -> None:
+    """For a run that has figures at the real size, and needs no time of its own."""
+    if run.real:
+        request = replace(request, size=tuple(run.real.full_size or ()))
+        for outcome in Stopwatch(workers, request, on_progress).run([run.variant], rounds=0):
+            set_time_shares(run, outcome)

@@ -1,0 +1,81 @@
+"""The lowered statement with its arithmetic left out: loops, branches, allocations and stores."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+
+from harness.subject.statement import Lowered, Statement, split_outside_brackets
+
+_LOOP = re.compile(r"(\w+)(?:<\w+>)? \((\S+?)\.s(\d+)\.([^\s,]+), (.*)\)")
+_ALLOCATE = re.compile(r"allocate ([^.\[]+)(\.\d+)?\[(.*?)\]( in \w+)?( if .*)?")
+_STORE = re.compile(r"([^\s.\[]+)(?:\.\d+)?\[(.*?)\] = .*")
+_BLOCK = re.compile(r"(else if|if|else|fork|acquire|atomic)\b")
+_Lines = tuple[str, ...]
+
+
+class Outline:
+    def __init__(
+        self, lowered: Lowered, names: Mapping[str, str], loops: Mapping[str, Mapping[str, str]]
+    ) -> None:
+        """`names` and `loops` have what to call each Func, and each of its variables."""
+        self._names = {lowered.plain(name): shown for name, shown in names.items()}
+        self._loops = {
+            (lowered.plain(func), lowered.plain(var)): shown
+            for func, variables in loops.items()
+            for var, shown in variables.items()
+        }
+        self.lines = [*self._block(lowered.root)]
+
+    def _block(self, block: Statement) -> Iterator[str]:
+        """Unrolling leaves copies in a row, which are given once with their number."""
+        for (head, *body), copies in groupby(self._parts(block)):
+            number = len([*copies])
+            yield f"{number} times: {head}" if number > 1 else head
+            yield from body
+
+    def _parts(self, block: Statement) -> Iterator[_Lines]:
+        for statement in block.body:
+            if not statement.body:
+                yield from ((line,) for line in self._line(statement.text))
+            elif head := self._head(statement.text):
+                if body := [f"  {line}" for line in self._block(statement)]:
+                    yield head, *body
+            else:
+                yield from self._parts(statement)
+
+    def _head(self, text: str) -> str | None:
+        word, _, rest = text.partition(" ")
+        if word == "produce":
+            return f"produce {self._names.get(rest, '?')}"
+        if loop := _LOOP.fullmatch(text):
+            kind, func, stage, var, bounds = loop.groups()
+            # Lowering marks the loops that it shifts, slides or fuses.
+            var = re.sub(r"^fused\.|(\.\$n\w*|\.rebased|\.(block|thread)_id_\w)+$", "", var)
+            update = f".update({int(stage) - 1})" if int(stage) else ""
+            extent = split_outside_brackets(bounds, ", ")[-1]
+            name = f"{self._names.get(func, '?')}{update}.{self._loops.get((func, var), '?')}"
+            return f"{kind} {name}" + (f" in {extent}" if extent.isdecimal() else "")
+        block = _BLOCK.match(text)
+        return block[1] if block else None
+
+    def _line(self, text: str) -> Iterator[str]:
+        if (allocate := _ALLOCATE.fullmatch(text)) and allocate[1] in self._names:
+            value_type, *extents = split_outside_brackets(allocate[3], " * ")
+            size = [each if re.fullmatch(r"[\d (*+)]+", each) else "?" for each in extents]
+            name = self._names[allocate[1]] + (allocate[2] or "")
+            yield f"allocate {name}[{' * '.join([value_type, *size])}]{allocate[4] or ''}"
+        elif (store := _STORE.fullmatch(text)) and store[1] in self._names:
+            yield f"store {self._names[store[1]]}{_lanes(store[2])}"
+        elif text.startswith("predicate ("):
+            yield "predicate"
+        elif prefetch := re.search(r"\bprefetch\((?:\(void \*\))?([^\s,.]+)", text):
+            yield f"prefetch {self._names.get(prefetch[1], '?')}"
+
+
+def _lanes(index: str) -> str:
+    if not (ramp := re.fullmatch(r"ramp\((.*, \d+)\)", index.partition(" aligned(")[0])):
+        return ", a scattered vector" if "ramp(" in index else ""
+    *_, stride, lanes = split_outside_brackets(ramp[1], ", ")
+    return f", {lanes} lanes" + ("" if stride == "1" else ", strided")

@@ -1,0 +1,159 @@
+"""What a baseline guards: the code's shape, the real size, a result on noise, and a target."""
+
+import json
+
+import numpy as np
+import pytest
+
+import harness
+from harness.spec.samples import noise
+
+SMOOTH = """
+    @harness.pipeline(size=(16, 8), time_size=(128, 32))
+    def smooth(width, height):
+        src = harness.image("src", hl.UInt(16), (width + 1, height + 1))
+        rows, out = hl.Func("rows"), hl.Func("out")
+        rows[x, y] = hl.u32(src[x, y]) + src[x + 1, y]
+        out[x, y] = hl.u16((rows[x, y] + rows[x, y + 1]) / 4)
+        rows.store_root().compute_at(out, y)
+        out.split(x, xo, xi, 2).unroll(xi)
+        return out
+"""
+
+
+@pytest.fixture
+def edited(pipeline_file):
+    """Accepts a source. Returns a function that edits it, and checks it leniently."""
+
+    def accept(source, **options):
+        assert harness.accept(pipeline_file(source), **options)
+
+        def check(*edits, **options):
+            text = source
+            for old, new in zip(edits[::2], edits[1::2], strict=True):
+                assert old in text
+                text = text.replace(old, new)
+            return harness.check(pipeline_file(text), allow_improvements=True, **options)
+
+        return check
+
+    return accept
+
+
+def test_a_change_is_told_in_the_schedules_terms(edited):
+    check = edited(SMOOTH)
+    for old, new, sentence in [
+        (".unroll(xi)", "", "out is no longer unrolled over xi by 2."),
+        (".store_root().compute_at(out, y)", ".compute_root()", "rows is no longer folded"),
+        (".store_root()", ".store_root().fold_storage(y, 64)", "rows is now folded over y by 64"),
+        (".unroll(xi)", ".unroll(xi).parallel(xo)", "out is now parallel over xo."),
+    ]:
+        verdicts = check(old, new)
+        assert (verdicts.exit_code, sentence in str(verdicts)) == (1, True), str(verdicts)
+
+
+def test_an_overflow_shows_on_noise_alone(edited):
+    (result,) = edited(SMOOTH)(
+        "hl.u32(src[x, y]) + src[x + 1, y]", "hl.u32(src[x, y] + src[x + 1, y])"
+    ).findings
+    assert (result.status, [each.figure for each in result.changes]) == (
+        "changed",
+        ["result on noise"],
+    )
+
+
+def test_a_branch_that_neither_size_takes_is_guarded(edited):
+    branch = "out.specialize(out.output_buffer().width() > 999).vectorize(x, 8)"
+    source = SMOOTH.replace("out.split(x, xo, xi, 2).unroll(xi)", branch)
+    check = edited(source.replace("store_root().compute_at(out, y)", "compute_root()"))
+    (result,) = check(branch, "").findings
+    assert (result.status, result.changes) == ("changed", [])
+    assert result.sentences == ["out is no longer specialized for out.extent.0 > 999."]
+    assert "out.specialize(out.extent.0 > 999) is now vectorized" in str(check("x, 8)", "x, 2)"))
+
+
+def test_what_only_the_real_size_shows(edited):
+    check = edited(SMOOTH)
+    verdicts = check(
+        "store_root().compute_at(out, y)", "store_root().compute_at(out, y if width < 99 else xo)"
+    )
+    assert not verdicts and all(each.at == "128×32" for each in verdicts.findings[0].changes)
+    assert "rows is now computed at out.xo (it was at out.y)." in str(verdicts)
+
+
+def test_dense_vectors_are_an_improvement_and_strided_ones_are_not(edited):
+    check = edited("""
+        @harness.pipeline(size=(8, 8), time_size=(16, 16))
+        def twice(width, height):
+            f = hl.Func("f")
+            f[x, y] = harness.image("src", hl.Int(32), (width, height))[x, y] * 2
+            return f
+    """)
+    assert check("return f", "return f.vectorize(x, 4)").findings[0].status == "allowed"
+    assert check("return f", "return f.vectorize(y, 4)").findings[0].status == "changed"
+
+
+def test_harmless_edits_pass(edited):
+    first, second = (
+        f'{name} = hl.Func(); {name}[x, y] = hl.sum(harness.image("{name}_in", hl.Int(32), '
+        f"(width + 3, height))[x + hl.RDom([(0, {taps})]).x, y]); {name}.compute_root()"
+        for name, taps in (("near", 2), ("far", 3))
+    )
+    check = edited(f"""
+        @harness.pipeline(size=(8, 8), time_size=(16, 16))
+        def mine(width, height):
+            inner, out = hl.Var("inner"), hl.Func("out")
+            {first}
+            {second}
+            out[x, y] = near[x, y] - far[x, y]
+            return out.split(x, x, inner, 4).vectorize(inner, 2)
+    """)
+    unused = f"spare = hl.Func(); spare[x] = hl.sum(hl.RDom([(0, 2)]).x + x); hl.Var(); {first}"
+    verdicts = check(first, "@@", second, unused, "@@", second, '"inner"', '"a_lane"')
+    assert [each.status for each in verdicts.findings] == ["same"], str(verdicts)
+
+
+def test_a_named_target_is_guarded(edited, pipeline_file):
+    branch = "if hl.get_jit_target_from_environment().has_feature(hl.TargetFeature.AVX2): "
+    source = SMOOTH.replace(
+        "out.split", f"{branch}out.prefetch(image=src, at=y, offset=2, **{{'from': y}}).split"
+    )
+    assert edited(source)(".unroll(xi)", "")
+    check = edited(source, target="x86-64-linux-avx2")
+    assert "out is no longer unrolled" in str(check(".unroll(xi)", ""))
+    assert "out is now prefetching src 3 ahead" in str(check("offset=2", "offset=3"))
+    with pytest.raises(harness.BadInput, match="Spell it out"):
+        check(target="host")
+
+
+def test_a_baseline_keeps_its_input_and_its_sweep(viz, pipeline_file, tmp_path):
+    pipeline_file(SMOOTH.replace("height):", "height, *, step=2):").replace("xi, 2)", "xi, step)"))
+    np.save(tmp_path / "src.npy", np.full((9, 17), 1000, np.uint16))
+    viz("accept", "mine.py", "--input", "src=src.npy", "--sweep", "step=2,4")
+    kept = json.loads((tmp_path / "baselines/smooth/default-step-4.json").read_text())
+    assert (kept["given_inputs"], kept["outputs"]["out"]["mean"]) == ({"src": "../src.npy"}, 1000)
+    assert "2 baselines: 2 same." in viz("check").out
+    np.save(tmp_path / "src.npy", np.full((9, 17), 999, np.uint16))
+    assert "mean 999" in viz("check", "-s", "default,step=2", status=1).out
+
+
+def test_what_cannot_be_guarded_is_said(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,))
+        def mine():
+            f, src = hl.Func("f"), harness.image("src", hl.Int(32), (8,))
+            f[x] = hl.require(hl.abs(src[x]) < 256, src[x])
+            return f
+    """)
+    (result,) = harness.accept(path).findings
+    assert "guarded at 8 only" in result.remark and "fails on an input of noise" in result.remark
+    assert harness.check(path)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.uint64, np.float16, np.float32])
+def test_noise_spans_its_type(kind):
+    values = noise(1, (64, 64), np.dtype(kind))
+    limits = np.finfo(kind) if values.dtype.kind == "f" else np.iinfo(kind)
+    least = float(limits.max) ** 0.7 if values.dtype.kind == "f" else 0.99 * limits.max
+    assert values.dtype == kind and np.isfinite(values).all()
+    assert values.max() > least and values.min() < (-least if limits.min else 0.01 * limits.max)
