@@ -6,6 +6,7 @@ It needs a Unix and about 7 GB in the temporary folder. `docs/performance.md` ha
 from __future__ import annotations
 
 import argparse
+import contextlib
 import os
 import random
 import shlex
@@ -19,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import imageio_ffmpeg
+import psutil
 
 from harness.render.encoding import H264
 
@@ -26,6 +28,7 @@ HERE = Path(__file__).resolve().parent
 VIZ = Path(sys.executable).with_name("halide-viz")
 FFMPEG = imageio_ffmpeg.get_ffmpeg_exe()
 FRAMES, SIDE, LARGE_SIDE, REPEATS = 309, 1024, 3200, 5
+FIRST_RELEASE = "bed7832"
 PLAIN_H264 = "-c:v libx264 -preset veryfast -pix_fmt yuv420p"
 Command = Sequence[str | Path | int]
 
@@ -168,6 +171,35 @@ def shapes_table(folder: Path, scalar: Cost) -> None:
     measure("100,000 points over a billion coordinates")
 
 
+def comparing_table(folder: Path) -> None:
+    """Against the first release, which counted at 16×16 and so had far less to do."""
+    print("\n| measure | halide-viz | against | ratio |\n| --- | ---: | --- | --- |")
+    archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", FIRST_RELEASE])
+    (release := folder / "release").mkdir()
+    subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+    ours: Command = [VIZ, "compare", "blur", "--out", folder / "out"]
+    theirs: Command = ["env", f"PYTHONPATH={release}", *ours]
+    for command in (ours, theirs):  # Each compiles its kernels once.
+        cost(command)
+    now, then = median_costs(ours, theirs)
+    row("`compare blur`", now.seconds, "release 0.1.0", then.seconds)
+
+    edges: Command = [VIZ, "compare", HERE / "edges.py", "--out", folder / "out"]
+    print("\n| peak memory | largest process | all processes |\n| --- | ---: | ---: |")
+    print(f"| `compare edges.py` | {cost(edges).mebibytes} MiB | {total_mebibytes(edges)} MiB |")
+
+
+def total_mebibytes(command: Command) -> int:
+    """Workers share pages, so each process counts with its part of them where the system says."""
+    process, peak = psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            held = [each.memory_full_info() for each in (process, *process.children(True))]
+            peak = max(peak, sum(getattr(each, "pss", each.uss) for each in held))
+        time.sleep(0.1)
+    return peak >> 20
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", type=Path, help="the HalideTraceViz binary of Halide 21")
@@ -176,6 +208,7 @@ def main() -> None:
         parser.error(f"{peer} is not a program.")
     with tempfile.TemporaryDirectory() as folder:
         shapes_table(Path(folder), main_table(Path(folder), peer and peer.resolve()))
+        comparing_table(Path(folder))
 
 
 if __name__ == "__main__":
