@@ -157,3 +157,40 @@ def test_noise_spans_its_type(kind):
     least = float(limits.max) ** 0.7 if values.dtype.kind == "f" else 0.99 * limits.max
     assert values.dtype == kind and np.isfinite(values).all()
     assert values.max() > least and values.min() < (-least if limits.min else 0.01 * limits.max)
+
+
+def test_the_rest_of_the_scheduling_language_is_described(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8, 8), time_size=(16, 16))
+        def mine():
+            n, f, g, out = hl.Param(hl.Int(32), "n", 4), hl.Func("f (odd)"), *hl.funcs("g out")
+            f[x, y], g[x, y] = x + y, x * n
+            out[x, y] = f[x, y] + g[x, y]
+            return out
+
+        @mine.schedule
+        def fused(f, g, out, n):
+            f.compute_root().split(y, yo, yi, 2).align_storage(x, 8)
+            g.compute_root().split(y, yo, yi, 2).compute_with(f, yo).store_in(hl.MemoryType.Stack)
+            out.specialize((n > 2) & (n < 9)).vectorize(y, 4)
+            out.specialize_fail("no")
+
+        @mine.schedule
+        def ring(f, g, out):
+            out.tile(x, y, xo, yo, xi, yi, 4, 4).never_partition([xo])
+            f.compute_at(out, xo).hoist_storage(out, yo).ring_buffer(2).async_()
+            g.compute_root().memoize()
+    """)
+    fused, ring = (each.new.shape for each in harness.accept(path).findings)
+    assert fused.schedule["g"].items() >= {
+        ("kept", "in Stack"),
+        ("computed with another", "at f (odd).yo Auto"),
+    }
+    assert fused.schedule["f (odd)"]["padded"] == "in x to a multiple of 8"
+    assert fused.schedule["out"]["specialized"] == "for (n > 2) && (n < 9), for failure otherwise"
+    assert {"for f (odd).yo", "store out, 4 lanes, strided"} <= {*map(str.strip, fused.code)}
+    assert ring.schedule["f (odd)"].keys() >= {"hoisted", "ring-buffered", "asynchronous"}
+    assert (ring.schedule["out"]["partitioned"], ring.schedule["g"]["memoized"]) == (
+        "never in xo",
+        "",
+    )

@@ -42,6 +42,10 @@ class ComparedRun(Run):
     """One at which it cannot run, though others can."""
 
     @property
+    def title(self) -> str:
+        return f"{self.variant.pipeline} / {self.name}"
+
+    @property
     def result(self) -> str:
         if not self.matches:
             return "DIFFERS" if self.mismatch else "failed"

@@ -94,7 +94,10 @@ class Directives:
         dims = [each for each in reversed(schedule.dims) if each.var != nodes.OUTERMOST]
         splits = [s for s in schedule.splits if nodes.SPLIT_KINDS[s.split_type] == "split"]
         widths = {each.inner: f" by {self._text(each.factor)}" for each in splits}
-        conditions = [self._text(each.condition) or "" for each in definition.specializations]
+        conditions = [
+            "failure otherwise" if each.failure_message else self._text(each.condition) or ""
+            for each in definition.specializations
+        ]
         kinds = {
             kind: _listed(
                 loops[each.var] + widths.get(each.var, "")
@@ -172,7 +175,8 @@ class Directives:
 
     def _spell(self, expression: hl.Expr) -> str:
         text = repr(expression).partition(": ")[2][:-1]
-        text = text[1:-1] if re.fullmatch(r"\([^()]*\)", text) else text
+        text = re.sub(r"\((u?int|b?float)\d+\)(?=[\w$-])", "", text)  # The type of what follows.
+        text = text[1:-1] if text.startswith("(") else text
         return re.sub(r"[\w$]+", lambda word: self._names.get(word[0], word[0]), text)
 
 

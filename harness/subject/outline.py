@@ -52,7 +52,7 @@ class Outline:
         if loop := _LOOP.fullmatch(text):
             kind, func, stage, var, bounds = loop.groups()
             # Lowering marks the loops that it shifts, slides or fuses.
-            var = re.sub(r"^fused\.|(\.\$n\w*|\.rebased|\.(block|thread)_id_\w)+$", "", var)
+            var = re.sub(r"\bfused\.|(\.\$n\w*|\.rebased|\.(block|thread)_id_\w)+$", "", var)
             update = f".update({int(stage) - 1})" if int(stage) else ""
             extent = split_outside_brackets(bounds, ", ")[-1]
             name = f"{self._names.get(func, '?')}{update}.{self._loops.get((func, var), '?')}"
