@@ -172,6 +172,14 @@ def test_named_variants_and_an_autoscheduler_are_compared(pipeline_file, viz):
         harness.cpp_generator(FILE)
 
 
+def test_a_sweep_sets_generator_params_and_scalars(viz):
+    runs = viz.runs("stats", f"{FILE}:brighten", "--sweep", "lanes=2,8", "--sweep", "offset=1")
+    assert [(run["schedule"], run["vector_width"], run["remarks"]) for run in runs] == [
+        ("default,lanes=2,offset=1", 2, []),
+        ("default,lanes=8,offset=1", 8, []),
+    ]
+
+
 def test_a_generator_is_gated_and_taught(viz, tmp_path):
     dilate = GALLERY / "dilate.cpp"
     viz("accept", dilate, "--baselines", "kept")

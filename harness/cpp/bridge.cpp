@@ -24,6 +24,7 @@ thread_local std::map<void *, uint64_t> *visiting = nullptr;
 std::map<void *, uint64_t> visited;
 // Where each unnamed Func and Var was made, in order, with the name that it got.
 std::vector<std::pair<void *, std::string>> unnamed;
+size_t unnamed_globals = 0;
 
 void open_library(const std::string &path, int scope) {
     if (!dlopen(path.c_str(), RTLD_NOW | scope)) {
@@ -33,7 +34,9 @@ void open_library(const std::string &path, int scope) {
 
 // Each library keeps its own Generators, since two may use the same name.
 void load(Request &request, std::ostream &reply) {
+    unnamed.resize(unnamed_globals);  // Forget those of an earlier Generator.
     open_library(request["library"], RTLD_LOCAL);
+    unnamed_globals = unnamed.size();
     auto &factories = libraries[request["library"]];
     factories.merge(GeneratorRegistry::get_registry().factories);
     for (const auto &each : factories) {

@@ -1,21 +1,19 @@
-"""Calls a user's pipeline function or Generator, and applies one schedule to it."""
+"""Makes a pipeline from any source, and applies one schedule to it."""
 
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from types import FrameType
 from typing import Any
 
 import halide as hl
 
 from harness import wording
 from harness.cpp.declaring import CppGenerator
-from harness.errors import BadInput, PipelineFailed, unknown_name
+from harness.errors import BadInput, unknown_name
 from harness.spec.declare import Algorithm, Code, Size, Variant
-from harness.spec.excerpts import function_body, scheduling_statements
+from harness.spec.excerpts import function_body
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
@@ -26,7 +24,9 @@ from harness.subject.serialized import encode
 from harness.subject.subject import Subject
 from harness.subject.unpacking import unpack
 from harness.trace.names import plain_names
-from harness.workers.generating import Defined, all_funcs, generate
+from harness.workers.calling import call, size_arguments
+from harness.workers.defined import Defined, all_funcs
+from harness.workers.generating import generate
 from harness.workers.lifetimes import on_creation
 from harness.workers.loading import default_params
 from harness.workers.scalars import set_scalar, set_stand_ins
@@ -73,16 +73,7 @@ def build(
 ) -> Built:
     """With no size, it is built for its own or for the default one."""
     schedule = algorithm.schedules.get(variant.schedule)
-    own = inspect.signature(schedule).parameters if schedule else {}
-    asked = {name: each for name, each in variant.params.items() if name not in own}
-    if swept := [name for name in request.params if f",{name}=" in variant.name]:
-        raise BadInput(
-            f"{variant.schedule} sweeps {swept[0]}, so --param cannot set it. "
-            f"Pick a variant, as in -s {variant.name}."
-        )
-    asked |= request.params
-    is_generator = algorithm.is_generator
-
+    asked = _asked(algorithm, variant, request)
     supply = Supply(request.inputs, request.limits.points, request.samples)
     SUPPLY.set(supply)
     images: list[hl.ImageParam] = []
@@ -91,47 +82,17 @@ def build(
     on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
     automatic = variant.name.startswith(AUTO_PREFIX)
     autoscheduler = variant.name.removeprefix(AUTO_PREFIX) if automatic else ""
-    if is_generator:
-        defined = generate(algorithm, asked, target, autoscheduler)
-    elif algorithm.packed:
-        pipeline, unset = unpack(algorithm.packed)
-        defined = Defined(pipeline, algorithm.packed.source, scalars=unset)
-    else:
-        defaults = default_params(algorithm)
-        params = {n: read_param(n, asked[n], v) if n in asked else v for n, v in defaults.items()}
-        size = size or _evaluate(algorithm.size, params)
-        supply.check_size("The size", size or ())
-        defined = _call(algorithm, size, params)
-    pipeline, params = defined.pipeline, defined.params | _read(asked, defined)
-    size = size or _evaluate(algorithm.size, params)
-    size_is_named = size is not None
-    named = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
-    scalars |= defined.scalars
-    for name in (name for name in asked if name not in defined.params):
-        if name not in scalars:
-            known = defined.params | scalars
-            raise unknown_name(f"parameter of {algorithm.name} named", name, known)
-        set_scalar(name, scalars[name], asked[name])
-    remarks = set_stand_ins({n: each for n, each in defined.scalars.items() if n not in asked})
-    dimensions = max(output.dimensions() for output in pipeline.outputs())
-    if size is None:
-        size = _default_size(dimensions, _GENERATOR_EXTENT if is_generator else _FUNCTION_EXTENT)
-    output_size = _evaluate(algorithm.output_size, params, *size)
-    if output_size is None:
-        # The channels of a colour picture go without saying.
-        size = (
-            (*size, 3)
-            if (len(size), dimensions) == (2, 3) and not _size_arguments(algorithm)
-            else size
-        )
-        if len(size) != dimensions:
-            raise BadInput(
-                f"The output of {algorithm.name} has {wording.plural(dimensions, 'dimension')}, "
-                f"and the size {wording.shape(size)} has {len(size)}."
-            )
-        output_size = size
+    defined = _define(algorithm, asked, target, autoscheduler, size)
+    remarks = _set_scalars(algorithm, defined, scalars, asked)
+    pipeline = defined.pipeline
+    params = defined.params | {
+        name: read_param(name, asked.get(name), None) for name in defined.scalars
+    }
+    named_size = size or _evaluate(algorithm.size, params)
+    size, output_size = _sizes(algorithm, pipeline, named_size, params)
     supply.check_size("The size", output_size)
 
+    named = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
     variables = dict(named)
     by_name = {each.name(): each for each in [*all_funcs(pipeline), *images]}
     hidden = {f"{image.name()}_im" for image in images}
@@ -142,7 +103,9 @@ def build(
     subject = Subject.of(pipeline)
     if subject.untraced is not pipeline:  # Its own tracing came off, and its prefetches with it.
         subject = Subject.of(unpack(pack(pipeline, encode(blank_pipeline())))[0])
-    caption = variant.code.summary if schedule or is_generator else _default_caption(subject)
+    caption = (
+        variant.code.summary if schedule or algorithm.is_generator else _default_caption(subject)
+    )
     # Of a C++ Generator, the source is just the branch that the variant's parameters chose.
     shown = isinstance(algorithm.function, CppGenerator) or not variant.code.source
     source = _source(variant, defined.source if shown else "")
@@ -152,7 +115,7 @@ def build(
         variant.code,
     ]
     built.variables, built.time_size = variables, _evaluate(algorithm.time_size, params)
-    built.size_is_named, built.takes_size = size_is_named, _size_arguments(algorithm) != 0
+    built.size_is_named, built.takes_size = named_size is not None, size_arguments(algorithm) != 0
     built.autoscheduler = autoscheduler
     if packed := algorithm.packed:
         built.caption, built.given_outputs = packed.caption or caption, packed.outputs
@@ -161,9 +124,73 @@ def build(
     return built
 
 
-def _read(asked: dict[str, Any], defined: Defined) -> dict[str, Any]:
-    """The values given to a Generator's scalar inputs, which a size may depend on."""
-    return {n: read_param(n, asked[n], None) if n in asked else None for n in defined.scalars}
+def _asked(algorithm: Algorithm, variant: Variant, request: Request) -> dict[str, Any]:
+    """The values for the pipeline's parameters, as opposed to the schedule function's."""
+    schedule = algorithm.schedules.get(variant.schedule)
+    own = inspect.signature(schedule).parameters if schedule else {}
+    if swept := [name for name in request.params if f",{name}=" in variant.name]:
+        raise BadInput(
+            f"{variant.schedule} sweeps {swept[0]}, so --param cannot set it. "
+            f"Pick a variant, as in -s {variant.name}."
+        )
+    return {name: each for name, each in variant.params.items() if name not in own} | request.params
+
+
+def _define(
+    algorithm: Algorithm,
+    asked: dict[str, Any],
+    target: hl.Target,
+    autoscheduler: str,
+    size: tuple[int, ...] | None,
+) -> Defined:
+    if algorithm.is_generator:
+        return generate(algorithm, asked, target, autoscheduler)
+    if algorithm.packed:
+        pipeline, unset = unpack(algorithm.packed)
+        return Defined(pipeline, algorithm.packed.source, scalars=unset)
+    defaults = default_params(algorithm)
+    params = {n: read_param(n, asked[n], v) if n in asked else v for n, v in defaults.items()}
+    size = size or _evaluate(algorithm.size, params)
+    SUPPLY.get().check_size("The size", size or ())
+    count = size_arguments(algorithm)
+    default = _default_size(2 if count is None else count, _FUNCTION_EXTENT)
+    return call(algorithm, default if size is None else size, params)
+
+
+def _set_scalars(
+    algorithm: Algorithm, defined: Defined, created: dict[str, hl.Param], asked: dict[str, Any]
+) -> list[str]:
+    """What the source did not take for itself must be for a scalar input. Returns remarks."""
+    scalars = created | defined.scalars
+    for name in (name for name in asked if name not in defined.params):
+        if name not in scalars:
+            known = defined.params | scalars
+            raise unknown_name(f"parameter of {algorithm.name} named", name, known)
+        set_scalar(name, scalars[name], asked[name])
+    return set_stand_ins({n: each for n, each in defined.scalars.items() if n not in asked})
+
+
+def _sizes(
+    algorithm: Algorithm,
+    pipeline: hl.Pipeline,
+    size: tuple[int, ...] | None,
+    params: dict[str, Any],
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The size, and the output's."""
+    dimensions = max(output.dimensions() for output in pipeline.outputs())
+    if size is None:
+        extent = _GENERATOR_EXTENT if algorithm.is_generator else _FUNCTION_EXTENT
+        size = _default_size(dimensions, extent)
+    if (output_size := _evaluate(algorithm.output_size, params, *size)) is not None:
+        return size, output_size
+    if (len(size), dimensions) == (2, 3) and not size_arguments(algorithm):
+        size = (*size, 3)  # The channels of a colour picture go without saying.
+    if len(size) != dimensions:
+        raise BadInput(
+            f"The output of {algorithm.name} has {wording.plural(dimensions, 'dimension')}, "
+            f"and the size {wording.shape(size)} has {len(size)}."
+        )
+    return size, size
 
 
 def _default_caption(subject: Subject) -> str:
@@ -175,16 +202,6 @@ def _default_caption(subject: Subject) -> str:
         return "As the pipeline schedules itself."
     stored = any(func.role == "func" and not func.inlined for func in subject.funcs)
     return "Halide's default schedule" + ("." if stored else ": everything inlined.")
-
-
-def _size_arguments(algorithm: Algorithm) -> int | None:
-    """How many sizes the pipeline function takes, or None for any number."""
-    if algorithm.is_generator:
-        return 0
-    kinds = [each.kind for each in inspect.signature(algorithm.function).parameters.values()]
-    if inspect.Parameter.VAR_POSITIONAL in kinds:
-        return None
-    return sum(kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD for kind in kinds)
 
 
 def _evaluate(size: Size | None, params: dict[str, Any], *sizes: int) -> tuple[int, ...] | None:
@@ -199,49 +216,6 @@ def _evaluate(size: Size | None, params: dict[str, Any], *sizes: int) -> tuple[i
 
 def _default_size(dimensions: int, extent: int) -> tuple[int, ...]:
     return (extent, extent, 3, *[2] * dimensions)[:dimensions]
-
-
-def _call(algorithm: Algorithm, size: tuple[int, ...] | None, params: dict[str, Any]) -> Defined:
-    count = _size_arguments(algorithm)
-    if size is None:
-        size = _default_size(2 if count is None else count, _FUNCTION_EXTENT)
-    if count and count != len(size):
-        raise BadInput(
-            f"{algorithm.name} takes {wording.plural(count, 'size')}, "
-            f"and {wording.shape(size)} has {len(size)}."
-        )
-    returned, variables = _call_keeping_locals(
-        algorithm.function, () if count == 0 else size, params
-    )
-    outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
-    if isinstance(returned, hl.Pipeline):
-        pipeline = returned
-    elif outputs and all(isinstance(each, hl.Func) and each.defined() for each in outputs):
-        pipeline = hl.Pipeline(outputs)
-    else:
-        raise PipelineFailed(
-            f"{algorithm.name} must return a defined Func or a tuple of them, not {returned!r}."
-        )
-    source = scheduling_statements(algorithm.code.source.splitlines())
-    return Defined(pipeline, source, params, variables=variables)
-
-
-def _call_keeping_locals(
-    function: Callable[..., Any], arguments: tuple[int, ...], keywords: dict[str, Any]
-) -> tuple[Any, dict[str, Any]]:
-    """Also returns the function's variables, since Halide has no way to look up an RDom or Var."""
-    variables: dict[str, Any] = {}
-    code = inspect.unwrap(function).__code__
-
-    def watch(frame: FrameType, event: str, _: object) -> None:
-        if event == "return" and frame.f_code is code:
-            variables.update(frame.f_locals)
-
-    sys.setprofile(watch)
-    try:
-        return function(*arguments, **keywords), variables
-    finally:
-        sys.setprofile(None)
 
 
 def _apply(schedule: Callable[..., Any], variant: Variant, named: dict[str, Any]) -> None:

@@ -1,0 +1,35 @@
+"""A pipeline as its source made it, whatever kind of source that is."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import halide as hl
+
+
+@dataclass
+class Defined:
+    """No schedule function has touched it yet."""
+
+    pipeline: hl.Pipeline
+    source: str
+    """The statements that scheduled it."""
+    params: dict[str, Any] = field(default_factory=dict)
+    """Those that the source took itself, with the values that it used."""
+    scalars: dict[str, hl.Param] = field(default_factory=dict)
+    """The inputs that it left without a value."""
+    variables: dict[str, Any] = field(default_factory=dict)
+    """For a schedule function to ask for."""
+    ran: str | None = None
+    """Its file with blanks for the lines that did not run, where that is known."""
+
+
+def all_funcs(pipeline: hl.Pipeline) -> list[hl.Func]:
+    """Inlined Funcs too, but no `in_()` wrappers."""
+    funcs: list[hl.Func] = []
+    while True:
+        try:
+            funcs.append(pipeline.get_func(len(funcs)))
+        except hl.HalideError:
+            return funcs
