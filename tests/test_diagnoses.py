@@ -174,6 +174,15 @@ def test_a_cause_is_found_and_its_suggestion_helps(run, case, tmp_path):
     assert case.cause not in [each.cause for each in near_miss.diagnoses]
 
 
+def test_a_notebook_shows_a_table_and_what_to_try(run):
+    figures = run(
+        (16, 16), f"f = hl.Func('f<i>') \n {COLUMN} \n f.compute_at(h, y) \n return h"
+    ).figures
+    page = figures._repr_html_()
+    assert "<th>f&lt;i&gt;</th><td>768</td>" in page and "<i>" not in page
+    assert "<code>f.store_root()</code>" in page
+
+
 def test_a_tail_and_an_overlap_are_counted_apart(run):
     schedule = "h.split(y, y, yi, 8) \n f.compute_at(h, y).vectorize(x, 16) \n return h"
     own = run((16, 16), f"{DIAGONAL} \n {schedule}").figures.funcs["f"]

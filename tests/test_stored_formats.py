@@ -22,6 +22,18 @@ def test_a_trace_with_notes_of_format_1(name):
     assert "h.parallel(y)" in run.trace.code.source
 
 
+@pytest.mark.parametrize("name", ["trace.txt", "trace.bin"])
+def test_a_trace_with_notes_of_format_2(name):
+    (run,) = harness.load(FORMAT_2 / name)
+    figures = run.figures
+    assert (figures.title, figures.size, figures.complete) == ("staged / rows", [3, 2], True)
+    f, g, h = (figures.funcs[name] for name in "fgh")
+    assert (f.stores, f.updates, f.peak_heap_bytes) == (16, 8, 16)
+    assert (g.calls, g.recomputed_by) == (12, {"inlined": 4})
+    assert (h.stores, h.vector_width, figures.parallel_tasks) == (6, 2, 2)
+    assert "h.parallel(y)" in run.trace.code.source
+
+
 def test_a_baseline_of_format_1():
     assert [each.status for each in harness.check(FORMAT_1 / "pair.py").findings] == ["same"]
 

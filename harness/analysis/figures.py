@@ -138,3 +138,8 @@ class Figures(Costs):
     @property
     def title(self) -> str:
         return f"{self.pipeline} / {self.schedule}" if self.schedule else self.pipeline
+
+    def _repr_html_(self) -> str:
+        from harness.analysis.notebook import as_html
+
+        return as_html(self)

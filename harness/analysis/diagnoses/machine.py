@@ -5,6 +5,7 @@ A small run proves nothing about these, so each rule waits for enough work.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from harness.analysis.diagnoses.evidence import (
@@ -173,7 +174,7 @@ def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     share = _whole_share(func, evidence)
     heavy = alone * evidence.scale >= _THREADS_FROM and share >= _COSTLY_SHARE
     if heavy and (suggestion := _parallelize(func, evidence)):
-        text = f"{func.name} has no parallel loop, so one core stores its {plural(alone, 'value')}."
+        text = f"{func.name} has no parallel loop, so one core does {plural(alone, 'store')} for it."
         yield diagnosis(func, "serial", text, suggestion, share * (1 - 1 / WORKERS))
 
 
@@ -190,8 +191,11 @@ def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     )
     tasks = own.tasks_per_loop * (evidence.scale if cut else 1)
     heavy = own.work_per_task * own.tasks_per_loop * evidence.scale >= _THREADS_FROM
+    # A picture's size is chosen to hold only a few tiles, so it tells nothing of their number.
+    is_real = sizes or math.prod(evidence.figures.size or []) >= _THREADS_FROM
     if (
         heavy
+        and (is_real or all(loop.extent for loop in loops))
         and tasks < WORKERS
         and len(loops) == 1
         and (suggestion := _parallelize(func, evidence))
