@@ -183,6 +183,11 @@ def test_a_notebook_shows_a_table_and_what_to_try(run):
     assert "<code>f.store_root()</code>" in page
 
 
+def test_a_suggested_task_is_more_than_one_vector(run):
+    (serial,) = run((1 << 18,), "h[x] = x \n h.vectorize(x, 8) \n return h").figures.diagnoses
+    assert serial.suggestion == f"h.parallel(x, 1024, {GUARD})"
+
+
 def test_a_tail_and_an_overlap_are_counted_apart(run):
     schedule = "h.split(y, y, yi, 8) \n f.compute_at(h, y).vectorize(x, 16) \n return h"
     own = run((16, 16), f"{DIAGONAL} \n {schedule}").figures.funcs["f"]

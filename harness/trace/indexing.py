@@ -182,7 +182,7 @@ def index_events(
                 _begin_row(rows[count], WHERE, label["func"])
                 count += 1
             continue
-        if kind in (PRODUCE, CONSUME, END_REALIZATION):
+        if kind in (CONSUME, END_REALIZATION):
             skipped = _skipped_produce(label["func"], event["parent"], state)
             if skipped >= 0:
                 _begin_row(rows[count], END_PRODUCE, label["func"])

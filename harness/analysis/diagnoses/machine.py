@@ -27,7 +27,7 @@ _VECTORS_FROM, _THREADS_FROM = 1 << 12, 1 << 18
 """Values stored."""
 _VECTOR_BYTES = 32
 _STRIP = 32
-_TINY_TASK, _MANY_TASKS = 512, 256
+_TINY_TASK, _AMPLE_TASK, _MANY_TASKS = 512, 4096, 256
 _SMALL_ALLOCATION, _MANY_ALLOCATIONS = 256, 64
 
 
@@ -150,6 +150,10 @@ def _whole_share(func: TracedFunc, evidence: Evidence) -> float:
     return sum(map(evidence.share_with_guests, [func, *evidence.inside(func)]))
 
 
+def _stores_within(func: TracedFunc, evidence: Evidence) -> int:
+    return sum(each.stores or 0 for each in (func, *evidence.inside(func), *evidence.guests(func)))
+
+
 def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
     """On its outermost long loop, unless a producer's storage would then be shared by the tasks."""
     number, stage = _main_stage(func, evidence)
@@ -158,9 +162,14 @@ def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
     for loop in reversed(stage.loops) if not held_outside else ():
         extent = _extent(func, stage, loop) * (1 if loop.extent else evidence.scale)
         if loop.kind == "serial" and _axis(func, loop) is not None and extent >= 2 * WORKERS:
-            rows = min(_STRIP, 1 << (int(extent) // (2 * WORKERS)).bit_length() - 1)
-            in_strips = rows > 1 and "." not in loop.var and not number
-            arguments = f"{loop.name}, {rows}" if in_strips else loop.name
+            most = 1 << (int(extent) // (2 * WORKERS)).bit_length() - 1
+            # A row may be a task, but a single vector or a small tile may not.
+            each = _stores_within(func, evidence) * evidence.scale / extent
+            least = 1 << int(_AMPLE_TASK / each).bit_length()
+            in_strips = "." not in loop.var and not number
+            steps = min(max(_STRIP if in_strips else 1, least), most)
+            guard = "" if in_strips else ", hl.TailStrategy.GuardWithIf"
+            arguments = f"{loop.name}, {steps}{guard}" if steps > 1 else loop.name
             return f"{stage_name(func, number)}.parallel({arguments})"
     return None
 
@@ -174,7 +183,9 @@ def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     share = _whole_share(func, evidence)
     heavy = alone * evidence.scale >= _THREADS_FROM and share >= _COSTLY_SHARE
     if heavy and (suggestion := _parallelize(func, evidence)):
-        text = f"{func.name} has no parallel loop, so one core does {plural(alone, 'store')} for it."
+        text = (
+            f"{func.name} has no parallel loop, so one core does {plural(alone, 'store')} for it."
+        )
         yield diagnosis(func, "serial", text, suggestion, share * (1 - 1 / WORKERS))
 
 
