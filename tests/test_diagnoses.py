@@ -1,11 +1,13 @@
 """Each cause is found, its suggestion helps and keeps the output, and a near miss is let be."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
 import harness
+from harness.analysis.diagnoses import rank_by_time
 
 COLUMN = "f[x, y] = x * 7 + y \n h[x, y] = f[x, y - 1] + f[x, y] + f[x, y + 1]"
 DIAGONAL = "f[x, y] = x * y \n h[x, y] = f[x, y] + f[x + 1, y + 1]"
@@ -186,6 +188,34 @@ def test_a_notebook_shows_a_table_and_what_to_try(run):
 def test_a_suggested_task_is_more_than_one_vector(run):
     (serial,) = run((1 << 18,), "h[x] = x \n h.vectorize(x, 8) \n return h").figures.diagnoses
     assert serial.suggestion == f"h.parallel(x, 1024, {GUARD})"
+
+
+def test_a_scatter_is_not_told_to_use_vectors(run):
+    body = """
+        src = harness.image("src", hl.UInt(8), (64, 128))
+        r = hl.RDom([(0, 128)])
+        h[x, y] = 0
+        h[x, hl.i32(src[x, r.x]) % 4] += 1
+        return h
+    """
+    assert run((64, 4), body).figures.diagnoses == []
+
+
+def test_measured_times_rank_the_causes(run):
+    body = """
+        f[x, y] = x * y + x + y
+        g[x, y] = f[x, y] * 2
+        h[x, y] = g[x, y] + 1
+        f.compute_root()
+        return h
+    """
+    figures = run((64, 64), body).figures
+    for slow, fast in ("fh", "hf"):
+        timed = copy.deepcopy(figures)
+        timed.funcs[slow].time_share, timed.funcs[fast].time_share = 0.9, 0.1
+        rank_by_time(timed)
+        assert [each.func for each in timed.diagnoses] == [slow, fast]
+        assert timed.diagnoses[0].share == pytest.approx(0.9 * 7 / 8)
 
 
 def test_a_tail_and_an_overlap_are_counted_apart(run):

@@ -97,7 +97,7 @@ class FuncFigures(Costs):
     """Those outside any parallel loop."""
     recomputed_by: dict[str, int] | None = None
     cost_share: float | None = None
-    """Its share of the run's operations, where a vector is one and tasks share four cores."""
+    """Its share of the run's operations, with those of what is inlined into it."""
     time_share: float | None = None
 
     @property

@@ -100,8 +100,12 @@ def _give(turn: Turn, heat: Sequence[StartedJob]) -> None:
 
 
 def set_time_shares(run: Run, outcome: Outcome) -> None:
-    for name, func in run.real.funcs.items() if run.real else ():
-        func.time_share = outcome.time_shares.get(name)
+    from harness.analysis.diagnoses import rank_by_time
+
+    if run.real:
+        for name, func in run.real.funcs.items():
+            func.time_share = outcome.time_shares.get(name)
+        rank_by_time(run.real)
 
 
 def add_time_shares(workers: Workers, run: Run, request: Request, on_progress: OnProgress) -> None:

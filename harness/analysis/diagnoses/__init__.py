@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cache
+from statistics import fmean
+
 from harness.analysis.diagnoses import machine, repeats, slips
 from harness.analysis.diagnoses.evidence import Evidence
 from harness.analysis.figures import Diagnosis, Figures
@@ -16,7 +19,7 @@ def diagnose(figures: Figures, trace: Trace) -> list[Diagnosis]:
     if trace.version >= 2 and figures.complete:
         evidence = Evidence(figures, trace)
         for func in evidence.computed:
-            figures.funcs[func.name].cost_share = evidence.share(func)
+            figures.funcs[func.name].cost_share = evidence.share_with_guests(func)
             found += [each for rule in _RULES for each in rule(func, evidence)]
     # Where one directive mends two things, the earlier rule names the deeper cause.
     distinct: dict[str, Diagnosis] = {}
@@ -24,3 +27,24 @@ def diagnose(figures: Figures, trace: Trace) -> list[Diagnosis]:
         first = distinct.setdefault(each.suggestion, each)
         first.share = max(first.share, each.share)
     return sorted(distinct.values(), key=lambda diagnosis: -diagnosis.share)
+
+
+def rank_by_time(figures: Figures) -> None:
+    """Once times are known, correct each share by how far its Func's estimated cost was off."""
+
+    @cache
+    def correction(name: str) -> float:
+        func = figures.funcs[name]
+        if func.inlined:  # Its time is part of its consumers'.
+            consumers = [edge.consumer for edge in figures.dataflow or () if edge.producer == name]
+            return fmean(map(correction, consumers)) if consumers else 1
+        return (
+            func.time_share / func.cost_share
+            if func.time_share is not None and func.cost_share
+            else 1
+        )
+
+    for each in figures.diagnoses:
+        if each.func in figures.funcs:
+            each.share = min(each.share * correction(each.func), 1)
+    figures.diagnoses.sort(key=lambda diagnosis: -diagnosis.share)

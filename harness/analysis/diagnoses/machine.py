@@ -96,8 +96,11 @@ def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     (number, stage), share = _main_stage(func, evidence), evidence.share_with_guests(func)
     stores = func.stage_stores[number]
     has_vectors = any(loop.kind == "vectorized" for each in stage.variants() for loop in each.loops)
+    # Where the data picks the point, as in a histogram, each lane would go its own way.
+    scatters = any(call.func == func.halide_name and None in call.index for call in stage.calls)
     if (
         has_vectors
+        or scatters
         or (evidence.of(func).vector_share or 0) > 0.5
         or stores < _VECTORS_FROM
         or share < _COSTLY_SHARE
