@@ -399,3 +399,20 @@ def test_funcs_that_an_autoscheduler_pastes_away_are_inlined(run):
     """
     figures = run((16, 16), body, schedule="auto:Mullapudi2016").figures
     assert figures.funcs["f"].inlined and figures.funcs["f"].calls == figures.funcs["src"].loads
+
+
+def test_an_index_that_was_never_stored_does_not_follow_the_heaps_past(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(1,))
+        def lookup():
+            index, table, out = hl.Func("index"), hl.Func("table"), hl.Func("out")
+            index[x] = hl.undef(hl.UInt(8))
+            index[0] = hl.u8(0)
+            table[x] = x
+            r = hl.RDom([(0, 3000)])
+            out[x] = hl.sum(table[hl.i32(index[r])])
+            index.compute_root().store_in(hl.MemoryType.Heap)
+            table.compute_root()
+            return out
+    """)
+    assert not harness.run(path).trace.loads("table").coordinates.any()

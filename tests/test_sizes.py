@@ -166,3 +166,16 @@ def test_tiles_are_cut_where_even_one_is_too_heavy(pipeline_file):
     figures = harness.run(path).figures
     assert (figures.size, figures.vector_width) == ([64, 64], 24)
     assert "Even one tile of 3000×2000" in figures.remarks[0] and "48×64" in figures.remarks[0]
+
+
+def test_a_chosen_size_is_rounded_as_the_outputs_bound_rounds_it(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline
+        def strips():
+            f, strip = hl.Func("f"), hl.Expr(25) / 2 * 2
+            f[x, y] = x + y
+            f.set_estimates([(0, 50), (0, 100)])
+            return f.split(y, yo, yi, strip).bound(y, 0, f.output_buffer().height() / strip * strip)
+    """)
+    (run,) = viz.runs("stats", path, "--real")
+    assert (run["size"], run["real"]["size"]) == ([16, 72], [50, 96])

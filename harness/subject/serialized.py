@@ -6,6 +6,7 @@ them into a copy of the bytes that the others were read from.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,6 +15,12 @@ from flatbuffers import number_types
 from flatbuffers.table import Table
 
 _BINARY = "Add Sub Mul Div Mod Min Max EQ NE LT LE GT GE And Or".split()  # noqa: SIM905
+_ARITHMETIC = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mul": operator.mul,
+    "Div": operator.floordiv,
+}
 _UNIONS = {
     "Expr": [
         *("", "IntImm", "UIntImm", "FloatImm", "StringImm", "Cast", "Reinterpret", *_BINARY),
@@ -142,7 +149,9 @@ class Node:
 
     @property
     def constant(self) -> int | None:
-        """The value of an expression that is an integer literal."""
+        """The value of an expression that is made of integer literals."""
+        if self.kind in _ARITHMETIC and (b := self.b.constant or 0) > 0:
+            return None if (a := self.a.constant) is None else int(_ARITHMETIC[self.kind](a, b))
         return self.value if self.kind in ("IntImm", "UIntImm") else None
 
 

@@ -8,6 +8,7 @@
 ; The runtime's own handlers.
 @halide_trace = global ptr null
 @halide_print = global ptr null
+@halide_malloc = global ptr null
 
 ; The context whose print handler receives text events, so that they never mix with prints.
 @trace_context = global ptr null
@@ -176,4 +177,17 @@ done:
   ret void
 }
 
+; A RoundUp tail reads points that were never stored. Where such a value is an index, whatever the
+; heap last held would decide the trace.
+define ptr @on_malloc(ptr %context, i64 %size) {
+entry:
+  %malloc = load ptr, ptr @halide_malloc
+  %block = call ptr %malloc(ptr %context, i64 %size)
+  %failed = icmp eq ptr %block, null
+  %length = select i1 %failed, i64 0, i64 %size
+  call void @llvm.memset.p0.i64(ptr %block, i8 0, i64 %length, i1 false)
+  ret ptr %block
+}
+
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare i32 @llvm.ctlz.i32(i32, i1)

@@ -105,13 +105,14 @@ class Hooks:
         for name, pointer in {
             "halide_trace": self._runtime.trace,
             "halide_print": self._runtime.print,
+            "halide_malloc": self._runtime.malloc,
             "trace_context": ctypes.addressof(self._context),
             "marker_name": self._pointer(ctypes.c_char_p(_MARKER_NAME)),
             "task_tag": self._pointer(ctypes.c_char_p(notes.tag("task").encode())),
             "end_task_tag": self._pointer(ctypes.c_char_p(notes.tag("end-task").encode())),
         }.items():
             self._global(ctypes.c_void_p, name).value = pointer
-        hooked = ("trace", "print", "parallel_for")
+        hooked = ("trace", "print", "malloc", "parallel_for")
         self._ours = _Handlers(**{n: self._engine.get_function_address(f"on_{n}") for n in hooked})
 
     @contextmanager
@@ -146,7 +147,10 @@ class Hooks:
         """In the next run, report each heap block's address and size, and the Func, if any,
         whose realization has just begun.
         """
-        malloc, free = _MALLOC(self._runtime.malloc), _FREE(self._runtime.free)
+        malloc, free = (
+            _MALLOC(self._engine.get_function_address("on_malloc")),
+            _FREE(self._runtime.free),
+        )
         realizing = self._global(ctypes.c_char_p, "realizing")
 
         def on_malloc(context: int, size: int) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 import halide as hl
@@ -14,7 +15,7 @@ from harness.spec.request import Request
 from harness.subject.expressions import number_of
 from harness.subject.rewrites.bounds import with_outputs_bounded_to
 from harness.subject.rewrites.tiles import with_tiles_cut_to
-from harness.subject.subject import Subject
+from harness.subject.subject import Subject, as_exprs
 from harness.subject.workload import Workload
 from harness.trace.notes import BufferNote
 from harness.workers.autoscheduling import autoschedule
@@ -90,7 +91,32 @@ def _legal(built: Built, wanted: Sequence[int]) -> Size:
         given = (each.extent_constraint(axis) for each in inputs if axis < each.dimensions())
         most = max(filter(None, map(number_of, given)), default=0)
         size.append(fixed[axis] or (min(extent, estimates[axis] or most) if most else extent))
-    return tuple(size)
+    return _as_bounded(built, size)
+
+
+def _as_bounded(built: Built, size: Sequence[int]) -> Size:
+    """A bound may round the output's own extent down, as to whole strips."""
+    subject, rounded = built.subject, [*size]
+    outputs = [
+        each for each in subject.pipeline.funcs if each.name in subject.pipeline.output_names
+    ]
+    for func in outputs if built.size == built.output_size else ():
+        scope = {
+            f"{buffer}.extent.{axis}": partial(int, extent)
+            for buffer in func.output_buffers
+            for axis, extent in enumerate(size)
+        }
+        for bound in func.schedule.bounds:
+            if bound.extent.kind != "UndefinedExpr" and bound.extent.constant is None:
+                (extent,) = as_exprs([bound.extent], subject.parameters | _output_buffers(subject))
+                axis = func.args.index(bound.var)
+                rounded[axis] = min(size[axis], number_of(extent, scope) or size[axis])
+    return tuple(rounded)
+
+
+def _output_buffers(subject: Subject) -> dict[str, hl.Parameter]:
+    outputs = subject.untraced.outputs()
+    return {each.name(): each.parameter() for output in outputs for each in output.output_buffers()}
 
 
 def _picture_size(built: Built) -> Size:
@@ -156,7 +182,7 @@ def _smaller(purpose: Purpose, built: Built, excess: float) -> Size:
             size[axis] = halves[axis]
     if tuple(size) == built.size and excess > _MOST_BUDGETS:
         size = [min(e, _SMALL_TILE) if e <= p else e for e, p in zip(size, periods, strict=True)]
-    return tuple(size)
+    return _as_bounded(built, size)
 
 
 def _values(built: Built, target: hl.Target) -> int:
