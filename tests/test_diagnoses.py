@@ -190,6 +190,14 @@ def test_a_suggested_task_is_more_than_one_vector(run):
     assert serial.suggestion == f"h.parallel(x, 1024, {GUARD})"
 
 
+@pytest.mark.parametrize(("side", "causes"), [(64, ["inlined"]), (1024, [])])
+def test_a_cheap_func_is_not_worth_a_trip_to_main_memory(run, side, causes):
+    body = (
+        f"{COLUMN.replace('* 7', '* x * 7 + y * y')} \n h.vectorize(x, 8).parallel(y) \n return h"
+    )
+    assert [each.cause for each in run((side, side), body).figures.diagnoses] == causes
+
+
 def test_a_scatter_is_not_told_to_use_vectors(run):
     body = """
         src = harness.image("src", hl.UInt(8), (64, 128))

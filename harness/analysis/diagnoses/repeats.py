@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from harness.analysis.cache import SECOND_LEVEL_BYTES
 from harness.analysis.diagnoses.evidence import Evidence, diagnosis, has_level, model, variable
 from harness.analysis.figures import Diagnosis
 from harness.trace.model import TracedFunc
@@ -15,6 +16,8 @@ _SMALLEST_WASTE = 0.2
 """Of a Func's own values. Good tiles overlap by less."""
 _SMALLEST_FUNC = 0.05
 _SMALLEST_SAVING = 0.1
+_OPERATIONS_PER_BYTE = 0.75
+"""What a core could do while a byte goes to main memory and comes back."""
 _GUARD = "hl.TailStrategy.GuardWithIf"
 
 
@@ -52,16 +55,25 @@ def inlined(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         return
     each = func.stages[0].operations + evidence.loads_in(func.stages[0])
     # Stored, each point would take a store, and each use a load.
-    saved = own.recomputed * each - own.calls - (own.calls - own.recomputed)
+    points, level = own.calls - own.recomputed, evidence.level_for(func)
+    saved = own.recomputed * each - own.calls - points * _cost_of_storing(func, level, evidence)
     share = evidence.share(func) * saved / (own.calls * max(each, 1))
     if share >= _SMALLEST_SAVING:
         text = (
             f"{func.name} is inlined, so it is computed at each use: {count(own.calls)} times "
             f"for {plural(own.points or 0, 'point')}."
         )
-        yield diagnosis(
-            func, "inlined", text, f"{variable(func)}.{evidence.level_for(func)}", share, "compute_"
-        )
+        yield diagnosis(func, "inlined", text, f"{variable(func)}.{level}", share, "compute_")
+
+
+def _cost_of_storing(func: TracedFunc, level: str, evidence: Evidence) -> float:
+    """In operations for each value. Vectors make arithmetic cheaper, but not main memory."""
+    value_bytes = max(each.bytes for each in func.types)
+    held = (evidence.of(func).points or 0) * evidence.scale * value_bytes
+    if level != "compute_root()" or held <= SECOND_LEVEL_BYTES:
+        return 1
+    lanes = max(evidence.of(host).vector_width or 1 for host in evidence.hosts(func.halide_name))
+    return 1 + _OPERATIONS_PER_BYTE * value_bytes * lanes
 
 
 def unscheduled_update(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
