@@ -122,6 +122,8 @@ def test_a_named_target_is_guarded(edited, pipeline_file):
     check = edited(source, target="x86-64-linux-avx2")
     assert "out is no longer unrolled" in str(check(".unroll(xi)", ""))
     assert "out is now prefetching src 3 ahead" in str(check("offset=2", "offset=3"))
+    added = harness.accept(pipeline_file(f"{source}\n    @smooth.schedule\n    def new(): pass"))
+    assert added.findings[0].new.given_target == "x86-64-linux-avx2"
     with pytest.raises(harness.BadInput, match="Spell it out"):
         check(target="host")
 

@@ -155,7 +155,7 @@ class Gate:
             )
         try:
             sweeps = self._scope.sweeps[variant.origin, folder]
-            request, given = self._options.for_baseline(old, folder.path, sweeps)
+            request, given = self._options.for_baseline(variant, folder, sweeps)
             # Format 1 is compared as it was traced, and `accept` then measures it as today.
             if old and old.format == 1:
                 result.new = replace(measure_as_format_1(workers, variant, request), **given)

@@ -10,8 +10,9 @@ from typing import Any
 
 from harness.errors import BadInput
 from harness.files import relative_path
-from harness.gate.baselines import Baseline
+from harness.gate.folders import BaselineFolder
 from harness.runs.requests import build_request
+from harness.spec.origin import VariantRef
 from harness.spec.request import Request, Sweeps
 
 
@@ -30,24 +31,26 @@ class Options:
         }
 
     def for_baseline(
-        self, old: Baseline | None, folder: Path, sweeps: Sweeps
+        self, variant: VariantRef, folder: BaselineFolder, sweeps: Sweeps
     ) -> tuple[Request, dict[str, Any]]:
         """How to run a variant, and the fields of its baseline that record this."""
-        request = self._request
+        request, old = self._request, folder.baselines.get(folder.path_of(variant))
+        others = (each for each in folder.baselines.values() if each.pipeline == variant.pipeline)
+        if like := old or next(others, None):
+            request = replace(request, target=request.target or like.given_target)
         params = {name: str(value) for name, value in request.params.items()}
         request = replace(request, params=params, sweeps=sweeps, portable=True)
-        files = {name: relative_path(file, folder) for name, file in self._files.items()}
+        files = {name: relative_path(file, folder.path) for name, file in self._files.items()}
         if old:
             request = replace(
                 request,
                 size=request.size or tuple(old.given_size or ()) or None,
                 time_size=request.time_size or tuple(old.given_time_size or ()) or None,
                 params=params or old.given_params,
-                target=request.target or old.given_target,
             )
         if old and not request.inputs:
             files = old.given_inputs
-            paths = {name: folder.resolve() / file for name, file in files.items()}
+            paths = {name: folder.path.resolve() / file for name, file in files.items()}
             request = replace(request, inputs=build_request(inputs=paths).inputs)
         return request, {
             "given_size": request.size and [*request.size],
