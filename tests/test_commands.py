@@ -49,7 +49,7 @@ TROUBLE = """
 
     @mine.schedule
     def on_gpu(g):
-        g.gpu_tile(x, y, xo, yo, xi, yi, 4, 4)
+        g.gpu_threads(x)
 
     @mine.schedule
     def good(f, g):
@@ -156,7 +156,7 @@ def test_each_failure_is_explained_and_the_rest_still_run(viz, pipeline_file, tm
         assert f"mine.py:{lines.index(line) + 1}\n{line}" in errors[schedule]
         assert errors[schedule] in result.err
     assert "Did you mean 'f'? Choose from: f, g" in errors["misnamed"]
-    assert "cannot trace a GPU schedule" in errors["on_gpu"]
+    assert "must be inside a GPU block loop" in errors["on_gpu"]
     assert files_in(tmp_path / "out") == ["mine/good.png"]
 
 

@@ -139,8 +139,8 @@ def test_a_target_picks_the_branch_that_runs_and_is_shown(target, width, source)
 
 
 def test_a_gpu_target_reaches_the_gpu_schedule():
-    with pytest.raises(harness.PipelineFailed, match="GPU schedule"):
-        harness.run(f"{FILE}:rows", params=OPEN_TYPES, target="host-cuda")
+    run = harness.run(f"{FILE}:rows", params=OPEN_TYPES, target="host-cuda")
+    assert [kernel.threads for kernel in run.figures.kernels] == [[8, 8, 1]]
 
 
 def test_extern_stages_run_and_random_numbers_ignore_how_the_size_was_chosen(capfd):

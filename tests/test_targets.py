@@ -42,9 +42,11 @@ def test_a_pipeline_function_can_ask_for_the_target(viz, pipeline_file):
 
 
 def test_a_gpu_target_is_never_dropped_in_silence(viz, monkeypatch):
-    assert "GPU schedule" in viz("stats", "dilate", "--target", "host-metal", status=3).err
+    for api in ("metal", "opencl", "vulkan"):
+        (run,) = viz.runs("stats", "dilate", "-s", "native", "--target", f"host-{api}")
+        assert run["kernels"][0]["threads"] == [16, 16, 1] and api in " ".join(run["findings"])
     monkeypatch.setenv("HL_JIT_TARGET", "host-cuda")
-    assert "GPU schedule" in viz("stats", "dilate", "-s", "native", status=3).err
+    assert viz.runs("stats", "dilate", "-s", "native")[0]["kernels"]
     (run,) = viz.runs("stats", "blur", "-s", "tiled")
     assert "The target has a GPU, and the schedule does not use it." in run["remarks"]
 

@@ -25,6 +25,10 @@ class Use(Flag):
     """The second table of `stats`."""
     CODE = auto()
     """The third."""
+    GPU = auto()
+    """The table that takes the place of the second for a GPU schedule."""
+    KERNEL = auto()
+    """Of a `Kernel`, in `stats` and in baselines."""
     COMPARISON = auto()
     REAL = auto()
     """A comparison adds it at the real size."""
@@ -76,8 +80,9 @@ def _ranges(bounds: list[tuple[int, int]]) -> str:
 
 SUMMARY, WORK, MEMORY, COMPARISON = Use.SUMMARY, Use.WORK, Use.MEMORY, Use.COMPARISON
 LESSON, LESSON_FUNCS, GATE = Use.LESSON, Use.LESSON_FUNCS, Use.GATE
-CODE, REAL = Use.CODE, Use.REAL
+CODE, REAL, GPU, KERNEL = Use.CODE, Use.REAL, Use.GPU, Use.KERNEL
 _TOTALS = SUMMARY | COMPARISON | LESSON
+_OF_GPU_FUNCS = GPU | LESSON_FUNCS | GATE
 _ACCESSES: dict[str, Literal["lower"] | None] = {
     "dense": None,
     "strided": "lower",
@@ -129,6 +134,20 @@ _ROWS = (
     Figure("time_share", "time", percent, None, CODE, hidden_if_zero=True),
     Figure("task_balance", "balance", ratio, "higher", GATE),
     Figure("serial_share", "serial share", percent, "lower", GATE),
+    Figure("sectors", "sectors", count, "lower", _TOTALS | GATE, best="Fewest sectors",
+           hidden_if_zero=True),
+    Figure("gpu.memory", "memory", str, None, _OF_GPU_FUNCS, hidden_if_zero=True),
+    *(Figure(f"gpu.sectors_per_{each}", f"sectors per {each}", "{:.3g}".format, "lower",
+             _OF_GPU_FUNCS, hidden_if_zero=True) for each in ("load", "store")),
+    Figure("gpu.bank_conflict_ways", "bank ways", count, "lower", _OF_GPU_FUNCS,
+           hidden_if_zero=True),
+    Figure("most_bank_conflict_ways", "bank ways", count, "lower", COMPARISON | LESSON,
+           hidden_if_zero=True),
+    Figure("launches", "launches", count, "lower", KERNEL),
+    Figure("blocks", "blocks", shape, None, KERNEL),
+    Figure("threads", "threads", shape, None, KERNEL),
+    Figure("shared_bytes", "shared", byte_size, "lower", KERNEL),
+    Figure("idle_share", "idle", percent, "lower", KERNEL),
 )
 # fmt: on
 FIGURES = {figure.key: figure for figure in _ROWS}

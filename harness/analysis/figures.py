@@ -32,6 +32,30 @@ class Diagnosis:
         return f"{self.text.removesuffix('.')}{place}. Try: {self.suggestion}"
 
 
+@dataclass
+class Kernel:
+    func: str
+    stage: int
+    blocks: list[int] | None
+    threads: list[int] | None
+    shared_bytes: int | None
+    idle_share: float | None
+    launches: int | None
+
+    @property
+    def title(self) -> str:
+        return self.func + (f".update({self.stage - 1})" if self.stage else "")
+
+
+@dataclass
+class GpuFigures:
+    memory: str
+    """global, shared or register."""
+    sectors_per_load: float | None = None
+    sectors_per_store: float | None = None
+    bank_conflict_ways: int | None = None
+
+
 @dataclass(kw_only=True)
 class Costs:
     """The figures that both a Func and a whole run have."""
@@ -99,6 +123,7 @@ class FuncFigures(Costs):
     cost_share: float | None = None
     """Its share of the run's operations, with those of what is inlined into it."""
     time_share: float | None = None
+    gpu: GpuFigures | None = None
 
     @property
     def peak_bytes(self) -> int | None:
@@ -122,6 +147,10 @@ class Figures(Costs):
     cache_bytes: int | None = None
     task_balance: float | None = None
     serial_share: float | None = None
+    kernels: list[Kernel] | None = None
+    """Of a GPU schedule, in the order of their first launches."""
+    sectors: int | None = None
+    """Those that all the warps' accesses to global memory touch."""
     first_nonfinite: Nonfinite | None = None
     funcs: dict[str, FuncFigures] = field(default_factory=dict)
     dataflow: list[Edge] | None = None
@@ -134,6 +163,11 @@ class Figures(Costs):
     """Plain sentences on what the figures show."""
     remarks: list[str] = field(default_factory=list)
     """What else to know before trusting them, such as that Halide enlarged the output."""
+
+    @property
+    def most_bank_conflict_ways(self) -> int | None:
+        ways = (func.gpu.bank_conflict_ways for func in self.funcs.values() if func.gpu)
+        return max(filter(None, ways), default=None)
 
     @property
     def title(self) -> str:

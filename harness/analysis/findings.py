@@ -30,6 +30,7 @@ def describe(figures: Figures, trace: Trace) -> list[str]:
         _memory,
         _vectors,
         _tasks,
+        _kernels,
         _script,
         _unseen,
     )
@@ -125,6 +126,14 @@ def _tasks(figures: Figures, _: Trace) -> Iterator[str]:
     )
     tasks = wording.plural(figures.parallel_tasks, "parallel task")
     yield f"{share} the work is in {tasks}, shared {balance}."
+
+
+def _kernels(figures: Figures, trace: Trace) -> Iterator[str]:
+    if trace.note.gpu and figures.kernels is not None:
+        yield (
+            f"Halide makes {wording.plural(len(figures.kernels), 'kernel')} of it for "
+            f"{trace.note.gpu.api}. It was played on the CPU, so it has no time."
+        )
 
 
 def _script(figures: Figures, _: Trace) -> Iterator[str]:

@@ -12,10 +12,13 @@ from harness.analysis.diagnoses import diagnose
 from harness.analysis.diagnoses.repeats import recomputed_by
 from harness.analysis.figures import CacheLevel, Costs, Figures, FuncFigures
 from harness.analysis.findings import describe
+from harness.analysis.gpu import add_gpu_figures
 from harness.analysis.memory import Memory
 from harness.analysis.parallelism import Parallelism, tasks_are_known
 from harness.analysis.provenance import first_nonfinite
 from harness.analysis.reuse import Reuse, summarize
+from harness.analysis.threads import threads_are_known
+from harness.analysis.warps import Warps
 from harness.analysis.work import Work
 from harness.errors import BadInput
 from harness.limits import MAX_CACHE_BYTES
@@ -48,7 +51,10 @@ class Measurement:
         # Only notes tell how storage is folded and laid out.
         self._memory = Memory.of(trace) if trace.memory else None
         self._addresses = Addresses.of(trace) if trace.memory and placed else None
-        ordered_addresses = self._addresses and in_order and not extern
+        gpu = trace.note.gpu
+        sees_warps = self._addresses and threads_are_known(trace)
+        self._warps = Warps(trace, gpu) if gpu and sees_warps else None
+        ordered_addresses = self._addresses and in_order and not extern and not gpu
         self._caches = Caches(trace, cache_bytes) if ordered_addresses else None
         sees_tasks = tasks_are_known(trace) and (in_order or not trace.tasks)
         self._tasks = Parallelism.of(trace) if sees_tasks else None
@@ -71,6 +77,8 @@ class Measurement:
             offsets = self._addresses.add(chunk, cells)
             if self._caches:
                 self._caches.add(chunk, offsets)
+            if self._warps:
+                self._warps.add(chunk, offsets)
         elif self._reuse:
             self._reuse.add(chunk)
 
@@ -114,7 +122,9 @@ class Measurement:
         figures.full_size, figures.identical_runs = full_size, note.identical_runs
         if times := note.times:
             figures.compile_seconds, figures.run_seconds = times.compile_seconds, times.run_seconds
-        figures.diagnoses = diagnose(figures, trace)
+        if note.gpu:
+            add_gpu_figures(figures, trace, note.gpu, self._warps)
+        figures.diagnoses = diagnose(figures, trace, self._warps)
         figures.findings, figures.remarks = describe(figures, trace), trace.remarks
         return figures
 

@@ -24,6 +24,8 @@ _FUNC = np.dtype([(name, "i8") for name in ("loops", "tasks", "work", "serial_st
 
 def tasks_are_known(trace: Trace) -> bool:
     """Halide runs a parallel loop that meets `async_()` through a path that has no hook."""
+    if trace.note.gpu:  # Its tasks stand for blocks and threads.
+        return False
     notes = [func.note for func in trace.funcs if func.note and not func.inlined]
     if not notes:
         return trace.tasks > 0

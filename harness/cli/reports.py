@@ -72,7 +72,8 @@ def _func_table(
         [name, describe(func), *(figure.text(func) for figure in columns)]
         for name, func in figures.funcs.items()
     ]
-    rows.append(["total", "", *(figure.text(figures) for figure in columns)])
+    if any(totals := [figure.text(figures) for figure in columns]):
+        rows.append(["total", "", *totals])
     table(["Func", heading, *(figure.label for figure in columns)], rows, text_columns=2)
 
 
@@ -85,14 +86,21 @@ def details(run: Run) -> None:
     say(run.title + size, "bold")
     _func_table(figures, Use.WORK, "type", _kind)
     say()
-    _func_table(figures, Use.MEMORY, "storage", _storage)
+    _func_table(figures, Use.MEMORY if figures.kernels is None else Use.GPU, "storage", _storage)
     say()
     _func_table(figures, Use.CODE, "role", lambda func: "inlined" if func.inlined else func.role)
     say()
-    say(
-        f"Balance of tasks: {ratio(figures.task_balance)}. "
-        f"Work outside parallel loops: {percent(figures.serial_share)}."
-    )
+    if figures.kernels is None:
+        say(
+            f"Balance of tasks: {ratio(figures.task_balance)}. "
+            f"Work outside parallel loops: {percent(figures.serial_share)}."
+        )
+    else:
+        columns = columns_for(Use.KERNEL, figures.kernels)
+        table(
+            ["kernel", *(figure.label for figure in columns)],
+            ([each.title, *(figure.text(each) for figure in columns)] for each in figures.kernels),
+        )
     if figures.distance:
         say(
             f"Waits from store to load, by powers of two from 1: "

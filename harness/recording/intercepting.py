@@ -1,6 +1,7 @@
 """Runs inside a recorded script, and packs each pipeline that it runs for a worker to trace.
 
-The script's own calls go ahead as they are, so it gets just what it would get alone.
+The script's own calls go ahead as they are, so it gets just what it would get alone. Only a GPU
+schedule runs on the CPU instead.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from typing import Any
 
 import halide as hl
 
+from harness.recording.hosting import StandIn, StandIns
 from harness.recording.journal import Entry, Journal, RecordedRun
 from harness.spec.excerpts import scheduling_statements
 from harness.subject.portable import PortablePipeline, pack, pack_buffer
@@ -27,6 +29,7 @@ _LEAST_COMPILE_SECONDS = 1e-3  # Of the processor's time. Finding compiled code 
 def intercept(folder: Path) -> None:
     recorder = _Recorder(Journal(folder))
     for kind in (hl.Func, hl.Pipeline):
+        _wrap(kind, "compile_jit", recorder.compile_jit)
         _wrap(kind, "realize", recorder.realize)
         _wrap(kind, "compile_to_callable", recorder.compile_to_callable)
     _wrap(hl.Callable, "__call__", recorder.call)
@@ -58,53 +61,70 @@ class _Recorder:
         self._journal = journal
         self._blank = journal.blank_pipeline()
         # By id, each with the Callable itself so that the id stays taken.
-        self._callables: dict[int, tuple[object, hl.Pipeline, list[str]]] = {}
+        self._callables: dict[int, tuple[object, hl.Pipeline, list[str], StandIn | None]] = {}
         self._compile_seconds: dict[int, float] = {}
+        self._stand_ins = StandIns()
+
+    def compile_jit(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> None:
+        if not self._stand_ins.of(subject, (*args, *kwargs.values())):
+            original(subject, *args, **kwargs)
 
     def realize(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
         given = (*args, *kwargs.values())
         target = next((each for each in given if isinstance(each, hl.Target)), hl.Target())
+        outputs: Any = next((each for each in given if each is not target), [])
+        if stand_in := self._stand_ins.of(subject, given):
+            with self._recording(subject, outputs, {}, 0, stand_in):
+                return hl.Pipeline.realize.__wrapped__(stand_in.pipeline, outputs, stand_in.target)
         # `realize` would do this first. Done apart, it can be timed.
         start, busy = time.perf_counter(), time.thread_time()
         subject.compile_jit(target)
         compiled = time.thread_time() - busy > _LEAST_COMPILE_SECONDS
-        outputs: Any = next((each for each in given if each is not target), [])
         with self._recording(subject, outputs, {}, (time.perf_counter() - start) * compiled):
             return original(subject, *args, **kwargs)
 
     def compile_to_callable(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
         start = time.perf_counter()
-        compiled = original(subject, *args, **kwargs)
-        self._compile_seconds[id(compiled)] = time.perf_counter() - start
         inputs = args[0] if args else kwargs["arguments"]
+        if stand_in := self._stand_ins.of(subject, (*args, *kwargs.values())):
+            plain = hl.Pipeline.compile_to_callable.__wrapped__
+            compiled = plain(stand_in.pipeline, inputs, stand_in.target)
+        else:
+            compiled = original(subject, *args, **kwargs)
+            self._compile_seconds[id(compiled)] = time.perf_counter() - start
         # A copy, since the schedule may change while the Callable stays as it is.
         pipeline = hl.deserialize_pipeline(*hl.serialize_pipeline(_whole(subject), get_params=True))
         names = [each.name if isinstance(each, hl.Argument) else each.name() for each in inputs]
         names += [each.name() for output in pipeline.outputs() for each in output.output_buffers()]
-        self._callables[id(compiled)] = compiled, pipeline, names
+        self._callables[id(compiled)] = compiled, pipeline, names, stand_in
         return compiled
 
     def call(self, original: Any, compiled: Any, *args: Any, **kwargs: Any) -> Any:
         if id(compiled) in self._callables:
-            _, pipeline, names = self._callables[id(compiled)]
+            _, pipeline, names, stand_in = self._callables[id(compiled)]
             given = dict(zip(names, args, strict=False))
             given |= {n: kwargs[plain] for n in names if (plain := n.partition("$")[0]) in kwargs}
             count = sum(len(output.types()) for output in pipeline.outputs())
             outputs = [given.pop(name, None) for name in names[-count:]]
             with self._recording(
-                pipeline, outputs, given, self._compile_seconds.pop(id(compiled), 0)
+                pipeline, outputs, given, self._compile_seconds.pop(id(compiled), 0), stand_in
             ):
                 return original(compiled, *args, **kwargs)
         return original(compiled, *args, **kwargs)
 
     @contextmanager
     def _recording(
-        self, subject: Any, outputs: Any, arguments: Mapping[str, Any], compile_seconds: float
+        self,
+        subject: Any,
+        outputs: Any,
+        arguments: Mapping[str, Any],
+        compile_seconds: float,
+        stand_in: StandIn | None = None,
     ) -> Iterator[None]:
         """A bounds query has no values to pack. Any other fault is the call's own to raise."""
         name = None
         with suppress(BufferError, TypeError, ValueError, hl.HalideError):
-            name = self._pack(subject, outputs, arguments)
+            name = self._pack(subject, outputs, arguments, stand_in)
         start = time.perf_counter()
         try:
             yield
@@ -112,7 +132,9 @@ class _Recorder:
             if name is not None:
                 self._journal.add(Entry(name, compile_seconds, time.perf_counter() - start))
 
-    def _pack(self, subject: Any, outputs: Any, arguments: Mapping[str, Any]) -> str:
+    def _pack(
+        self, subject: Any, outputs: Any, arguments: Mapping[str, Any], stand_in: StandIn | None
+    ) -> str:
         if not self._journal.has_room():
             return ""
         outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
@@ -123,7 +145,8 @@ class _Recorder:
         packed = pack(pipeline, self._blank, arguments)
         packed.outputs = buffers
         _quote_script(packed)
-        return self._journal.keep(RecordedRun(pipeline.outputs()[0].name(), size, packed))
+        target = stand_in.written_for.to_string() if stand_in else None
+        return self._journal.keep(RecordedRun(pipeline.outputs()[0].name(), size, packed, target))
 
 
 def _whole(subject: Any) -> hl.Pipeline:

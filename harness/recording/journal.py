@@ -19,6 +19,7 @@ class RecordedRun(NamedTuple):
     name: str
     size: list[int]
     packed: PortablePipeline
+    gpu_target: str | None = None
 
 
 class Entry(NamedTuple):
@@ -94,4 +95,4 @@ def _dumps(run: RecordedRun) -> bytes:
         "inputs": {name: tuple(each) for name, each in run.packed.inputs.items()},
         "outputs": [*map(tuple, run.packed.outputs)],
     }
-    return pickle.dumps((run.name, run.size, packed), 4)
+    return pickle.dumps((run.name, run.size, packed, run.gpu_target), 4)

@@ -63,7 +63,9 @@ def _trace(
     journal.load_inputs(run)
     (title,) = plain_names([run.name]).values()
     origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, run.packed)))
-    job = Job("trace", origin, "default", Request(tuple(run.size), limits=limits))
+    job = Job(
+        "trace", origin, "default", Request(tuple(run.size), target=run.gpu_target, limits=limits)
+    )
     outcome = workers.run(job, lambda stream: traces.extend(read_runs(stream, limits).traces))
     if not traces:
         reason = wording.printable(str(outcome.error))
@@ -161,7 +163,7 @@ def silence_explained(command: Sequence[str], status: int) -> str:
         word.endswith(".py") for word in command
     ):
         reason = (
-            "It never realized a pipeline on the CPU. If it only compiles one ahead of time, or "
+            "It never realized a pipeline. If it only compiles one ahead of time, or "
             "defines a Generator, use: halide-viz run FILE.py"
         )
     else:

@@ -11,6 +11,7 @@ import halide as hl
 from harness.subject.nodes import blank_pipeline
 from harness.subject.reading import read_funcs
 from harness.subject.rewrites.atomics import without_atomics
+from harness.subject.rewrites.gpu import gpu_loops, with_gpu_loops_as_tasks, with_serial_gpu_loops
 from harness.subject.rewrites.prefetches import without_prefetches
 from harness.subject.rewrites.probes import Probes, with_probes
 from harness.subject.rewrites.threads import without_parallel_loops
@@ -29,8 +30,7 @@ class Subject:
     """Its inputs, with the values and constraints that serializing leaves out. All the pipelines
     that are made from it share these.
     """
-    untraced: hl.Pipeline
-    """The pipeline as it was written, for outputs and times."""
+    written: hl.Pipeline
     _lowered: dict[str, Lowered] = field(default_factory=dict)
 
     @staticmethod
@@ -39,9 +39,22 @@ class Subject:
         written = decode(data)
         subject = Subject(without_own_tracing(written), parameters, pipeline)
         if subject.pipeline is not written:
-            subject.untraced = subject.load(subject.pipeline)
-        subject.untraced.invalidate_cache()
+            subject.written = subject.load(subject.pipeline)
+        subject.written.invalidate_cache()
         return subject
+
+    @cached_property
+    def for_gpu(self) -> bool:
+        return any(gpu_loops(self.pipeline))
+
+    @cached_property
+    def untraced(self) -> hl.Pipeline:
+        """For outputs and times: the pipeline as it was written, unless that was for a GPU."""
+        return self.runnable(self.pipeline) if self.for_gpu else self.written
+
+    def runnable(self, pipeline: Node) -> hl.Pipeline:
+        """A rewritten pipeline, to lower or to run on the CPU."""
+        return self.load(with_serial_gpu_loops(pipeline) if self.for_gpu else pipeline)
 
     @cached_property
     def funcs(self) -> list[ScheduledFunc]:
@@ -56,6 +69,8 @@ class Subject:
     def traced(self, probes: Probes, tags: Iterable[str] = ()) -> hl.Pipeline:
         """The pipeline to run with tracing on. It writes `tags` as it begins."""
         pipeline = without_atomics(self.pipeline)
+        if self.for_gpu:
+            pipeline = with_gpu_loops_as_tasks(pipeline)
         if any(func.asynchronous for func in self.funcs):
             pipeline = without_parallel_loops(pipeline)
         return self.load(with_tags(with_probes(pipeline, probes), tags))

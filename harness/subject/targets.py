@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import halide as hl
@@ -9,6 +10,7 @@ import halide as hl
 from harness.errors import BadInput
 
 _GPU_FEATURES = ("cuda", "opencl", "cl_", "metal", "vulkan", "vk_", "webgpu", "d3d12")
+_DEVICE_APIS = {3: "cuda", 4: "opencl", 5: "metal", 8: "d3d12compute", 9: "vulkan", 10: "webgpu"}
 _INSTRUCTION_SETS = (
     *("sse", "avx", "f16c", "fma", "arm", "no_neon", "sve", "hvx", "hexagon", "vsx", "power_arch"),
     *("rvv", "wasm", "vector_bits", "tune_", "soft_float", "simulator"),
@@ -57,6 +59,19 @@ def portable() -> hl.Target:
     host = hl.get_host_target()
     features = "-sse41" if host.arch == hl.TargetArch.X86 else ""
     return hl.Target("-".join([*host.to_string().split("-")[:3], f"strict_float{features}"]))
+
+
+def with_gpu(target: hl.Target, device_apis: Iterable[int] = ()) -> hl.Target:
+    """A target that has no GPU gets those that a schedule names, or else CUDA."""
+    if target.has_gpu_feature():
+        return target
+    named = sorted({_DEVICE_APIS[api] for api in device_apis if api in _DEVICE_APIS})
+    return hl.Target("-".join([*_words(target), *(named or ["cuda"])]))
+
+
+def gpu_api(target: hl.Target) -> str:
+    """Such as `cuda`."""
+    return next(word for word in _words(target) if word in _DEVICE_APIS.values())
 
 
 def with_tracing(target: hl.Target) -> hl.Target:

@@ -21,6 +21,9 @@ EVALUATION_TAG = "inlined"
 BLIND_TAG = "inlined, no value"
 NO_MASK = 2
 """In a stage's marker, in place of the 0 or 1 of a lane that a tail can mask."""
+GRID_DIMENSIONS = 3
+Grid = tuple[int, int, int]
+"""A count of blocks or threads along x, y and z."""
 _PIECE_LENGTH = 3000  # Halide cuts a text line at 4094 bytes.
 
 
@@ -37,6 +40,30 @@ class ScriptTimes(Model):
     run_seconds: float
 
 
+class KernelNote(Model):
+    """A stage that is launched on the GPU. Where its launches differ, the largest of each figure.
+    None is one that depends on data.
+    """
+
+    func: str
+    stage: int = 0
+    blocks: Grid | None = None
+    threads: Grid | None = None
+    shared_bytes: int | None = None
+
+
+class GpuNote(Model):
+    """What Halide makes of a GPU schedule for its real target.
+
+    In such a run, tasks nest as the loops over blocks z, y and x, and then over threads z, y and x.
+    """
+
+    api: str
+    kernels: list[KernelNote] = []
+    memory: dict[str, str] = {}
+    """`global`, `shared` or `register`, for each Func that is stored inside a kernel."""
+
+
 class RunNote(Model):
     """Opens a run."""
 
@@ -50,6 +77,7 @@ class RunNote(Model):
     """Funcs that are scheduled, and are no part of the pipeline."""
     identical_runs: int = 1
     times: ScriptTimes | None = None
+    gpu: GpuNote | None = None
 
 
 class BufferNote(Model):

@@ -12,9 +12,9 @@ from harness.errors import PipelineFailed
 from harness.spec.origin import automatic_variant
 from harness.subject.rewrites.restoring import with_funcs_restored
 from harness.subject.subject import Subject
+from harness.subject.targets import with_gpu
 from harness.workers.binding import input_shape, output_shape
 from harness.workers.building import Built
-from harness.workers.hosting import refuse_gpu_schedule
 
 # Fixed, so that the schedule is the same on every machine. It matches the simulated workers.
 _CORES = "4"
@@ -47,6 +47,8 @@ def autoschedule(built: Built) -> None:
                 axis, buffer.dim(axis).extent() if bound else extent
             )
 
+    if name == "Anderson2021":  # It schedules for nothing but a GPU.
+        built.target = with_gpu(built.target)
     params = hl.AutoschedulerParams(name, {"parallelism": _CORES})
     built.source = _schedule_calls(
         pipeline.apply_autoscheduler(built.target, params).schedule_source
@@ -54,7 +56,6 @@ def autoschedule(built: Built) -> None:
     built.caption = automatic_variant(name).code.summary
     built.subject = Subject.of(pipeline)
     built.subject.pipeline = with_funcs_restored(built.subject.pipeline, written.pipeline)
-    refuse_gpu_schedule(built.subject)
 
 
 def _schedule_calls(source: str) -> str:

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from harness.errors import PipelineFailed
+import halide as hl
+
+from harness.subject import targets
+from harness.subject.rewrites.gpu import gpu_loops
 from harness.subject.rewrites.hexagon import without_hexagon
+from harness.subject.statement import Lowered
 from harness.subject.subject import Subject
 from harness.workers.building import Built
 
-_GPU_MESSAGE = (
-    "Halide cannot trace a GPU schedule. To see its order of work, write the same tiling for the "
-    "CPU: tile() for gpu_tile(), parallel() over the blocks and vectorize() over the threads."
-)
-
 
 def bring_to_the_host(built: Built, foreign: bool) -> None:
-    refuse_gpu_schedule(built.subject)
-    if built.target.has_gpu_feature():
+    if built.target.has_gpu_feature() and not (built.subject.for_gpu or built.autoscheduler):
         built.remarks.append("The target has a GPU, and the schedule does not use it.")
     if foreign:
         built.subject = Subject.of(built.subject.load(without_hexagon(built.subject.pipeline)))
@@ -25,6 +23,12 @@ def bring_to_the_host(built: Built, foreign: bool) -> None:
         )
 
 
-def refuse_gpu_schedule(subject: Subject) -> None:
-    if any(func.has_loop("gpu") for func in subject.funcs):
-        raise PipelineFailed(_GPU_MESSAGE)
+def gpu_target(built: Built) -> hl.Target:
+    apis = (loop.device_api for loop in gpu_loops(built.subject.pipeline))
+    return targets.with_gpu(built.target, apis)
+
+
+def lowered_for_gpu(built: Built) -> Lowered | None:
+    """A GPU schedule's real code. This is where Halide refuses one that its target cannot run."""
+    subject = built.subject
+    return subject.lower(subject.written, gpu_target(built)) if subject.for_gpu else None

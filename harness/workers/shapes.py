@@ -9,12 +9,13 @@ from harness.subject.directives import Directives
 from harness.subject.outline import Outline
 from harness.trace.schedule import CodeShape
 from harness.workers.building import Built
+from harness.workers.hosting import lowered_for_gpu
 from harness.workers.naming import shown_names
 
 
 def shape_of(built: Built) -> CodeShape:
     subject = built.subject
-    lowered = subject.lowered(built.target)
+    lowered = lowered_for_gpu(built) or subject.lowered(built.target)
     names = shown_names(subject.funcs, built.variables)
 
     def described(anonymous: bool) -> tuple[dict[str, dict[str, str]], list[str]]:

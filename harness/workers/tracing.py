@@ -14,11 +14,12 @@ import halide as hl
 from harness import wording
 from harness.subject.allocations import plan_memory
 from harness.subject.expressions import Scope
+from harness.subject.kernels import read_kernels
 from harness.subject.rewrites.heap import on_the_heap
 from harness.subject.rewrites.probes import choose_probes
 from harness.subject.statement import Lowered, loop_nest
 from harness.subject.subject import Subject
-from harness.subject.targets import with_tracing
+from harness.subject.targets import gpu_api, with_tracing
 from harness.subject.workload import Workload
 from harness.trace.names import plain_names
 from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, RunNote, as_tags
@@ -26,6 +27,7 @@ from harness.trace.schedule import Model, ScheduledFunc
 from harness.workers import hooks
 from harness.workers.binding import bind_buffers, layouts_of, values_of
 from harness.workers.building import Built
+from harness.workers.hosting import gpu_target, lowered_for_gpu
 from harness.workers.memoized import MemoizedMemory
 from harness.workers.naming import label_funcs, with_vars_named
 from harness.workers.places import note_places, strays
@@ -43,7 +45,7 @@ def trace(
 ) -> None:
     """Text events go to `descriptor`. Binary ones go where HL_TRACE_FILE says."""
     subject, traced_target = built.subject, with_tracing(target)
-    lowered = subject.lowered(target)
+    on_gpu, lowered = lowered_for_gpu(built), subject.lowered(target)
     guarded = lowered.guarded()
     skippable = {func.name for func in subject.funcs if lowered.plain(func.name) in guarded}
     probes = choose_probes(subject.funcs, skippable, in_inlined=not as_format_1)
@@ -52,6 +54,8 @@ def trace(
     layouts = layouts_of(subject, outputs)
     values = values_of(subject, layouts)
     memory, workload = _memory(subject, lowered, target, values), Workload(lowered, values)
+    if on_gpu:
+        run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(gpu_target(built)))
     for func in subject.funcs:
         func.unrolled = workload.copies(lowered.plain(func.name))
     if not as_format_1:
@@ -66,10 +70,10 @@ def trace(
     found = hooks.find_hooks()
     run.hooked = found is not None
     memoized = MemoizedMemory(subject.funcs, memory, found)
-    text = lowered.text
+    text = (on_gpu or lowered).text
     if len(text) > _LONGEST_STATEMENT:
         text = f"{text[:_LONGEST_STATEMENT]}\n... (cut)"
-    funcs, nest = with_vars_named(subject.funcs, loop_nest(subject.untraced), built.variables)
+    funcs, nest = with_vars_named(subject.funcs, loop_nest(subject.written), built.variables)
     notes: list[Model] = [
         *(run, *funcs, *_named_as_funcs(subject, layouts), memory),
         CodeNote(built.caption, built.source, nest, text),
@@ -107,7 +111,7 @@ def _memory(subject: Subject, lowered: Lowered, target: hl.Target, values: Scope
     if hidden := {
         name for name, each in memory.funcs.items() if each.stack_bytes and not each.extents
     }:
-        moved = subject.lower(subject.load(on_the_heap(subject.pipeline, hidden)), target)
+        moved = subject.lower(subject.runnable(on_the_heap(subject.pipeline, hidden)), target)
         for name, storage in plan_memory(moved, subject.funcs, values).funcs.items():
             if name in hidden:
                 memory.funcs[name].extents, memory.funcs[name].lanes = (

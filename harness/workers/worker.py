@@ -161,7 +161,8 @@ class _Worker:
                 lambda: self._enter("running"),
             )
         if job.task != "trace" or job.keep_outputs:
-            self._realize(built, target, timed=job.task == "time" and not foreign)
+            native = not (foreign or built.subject.for_gpu)
+            self._realize(built, target, timed=job.task == "time" and native)
 
     def _prepare_halide(self) -> targets.Targets:
         keep_arrays_alive()

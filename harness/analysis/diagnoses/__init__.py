@@ -5,18 +5,21 @@ from __future__ import annotations
 from functools import cache
 from statistics import fmean
 
-from harness.analysis.diagnoses import machine, repeats, slips
+from harness.analysis.diagnoses import gpu, machine, repeats, slips
 from harness.analysis.diagnoses.evidence import Evidence
 from harness.analysis.figures import Diagnosis, Figures
+from harness.analysis.warps import Warps
 from harness.trace.model import Trace
 
 _RULES = (*repeats.RULES, *machine.RULES, slips.discarded)
 
 
-def diagnose(figures: Figures, trace: Trace) -> list[Diagnosis]:
+def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list[Diagnosis]:
     """The costliest first. It takes a whole run, and the schedule that today's notes carry."""
     found = [*slips.of_the_run(trace)]
-    if trace.version >= 2 and figures.complete:
+    if trace.note.gpu and figures.complete:
+        found += gpu.diagnose(Evidence(figures, trace), trace, warps)
+    elif trace.version >= 2 and figures.complete:
         evidence = Evidence(figures, trace)
         for func in evidence.computed:
             figures.funcs[func.name].cost_share = evidence.share_with_guests(func)

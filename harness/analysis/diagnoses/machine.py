@@ -31,39 +31,39 @@ _TINY_TASK, _AMPLE_TASK, _MANY_TASKS = 512, 4096, 256
 _SMALL_ALLOCATION, _MANY_ALLOCATIONS = 256, 64
 
 
-def _main_stage(func: TracedFunc, evidence: Evidence) -> tuple[int, Stage]:
+def main_stage(func: TracedFunc, evidence: Evidence) -> tuple[int, Stage]:
     work = evidence.stage_work(func)
     number = work.index(max(work))
     return number, func.stages[number]
 
 
-def _axis(func: TracedFunc, loop: Loop) -> int | None:
+def axis_of(func: TracedFunc, loop: Loop) -> int | None:
     """The dimension that a loop goes along, unless it reduces or is fused."""
     root, args = loop.var.partition(".")[0], model(func).args
     return args.index(root) if root in args and not loop.reduces else None
 
 
 def _extent(func: TracedFunc, stage: Stage, loop: Loop) -> int:
-    axis = _axis(func, loop)
+    axis = axis_of(func, loop)
     if loop.extent or axis is None or axis >= len(func.largest_box):
         return loop.extent
     return -(-func.largest_box[axis] // stage.period(model(func).args[axis]))
 
 
-def _innermost(func: TracedFunc) -> int:
+def innermost_of(func: TracedFunc) -> int:
     """The dimension whose neighbours are adjacent in memory."""
     if strides := [abs(stride) for stride in func.buffer.strides] if func.buffer else []:
         return strides.index(min(strides))
     return next(iter(model(func).storage_order), 0)
 
 
-def _scattered(func: TracedFunc, stage: Stage, axis: int, evidence: Evidence) -> int:
+def scattered(func: TracedFunc, stage: Stage, axis: int, evidence: Evidence) -> int:
     """How many of a statement's accesses would be neither dense nor broadcast, along an axis."""
     own: list[Index | None] = [Index(at, 1, 0) for at in range(len(model(func).args))]
     accesses = [(func, own), *evidence.reads(stage)]
     return sum(
         any(
-            each and each.axis == axis and (at, each.scale) != (_innermost(callee), 1)
+            each and each.axis == axis and (at, each.scale) != (innermost_of(callee), 1)
             for at, each in enumerate(index)
         )
         for callee, index in accesses
@@ -75,10 +75,10 @@ def _best_vector_loop(
 ) -> Loop | None:
     """Of the innermost loop along each dimension, the long one with the densest accesses."""
     innermost = {
-        _axis(func, loop): loop for loop in reversed(stage.loops) if loop.kind != "vectorized"
+        axis_of(func, loop): loop for loop in reversed(stage.loops) if loop.kind != "vectorized"
     }
     ranked = [
-        (_scattered(func, stage, axis, evidence), axis, loop)
+        (scattered(func, stage, axis, evidence), axis, loop)
         for axis, loop in innermost.items()
         if axis is not None and loop.kind == "serial" and _extent(func, stage, loop) >= lanes
     ]
@@ -93,7 +93,7 @@ def _vectorize(func: TracedFunc, number: int, loop: Loop, lanes: int) -> str:
 def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if not has_level(func) or not func.stores:
         return
-    (number, stage), share = _main_stage(func, evidence), evidence.share_with_guests(func)
+    (number, stage), share = main_stage(func, evidence), evidence.share_with_guests(func)
     stores = func.stage_stores[number]
     has_vectors = any(loop.kind == "vectorized" for each in stage.variants() for loop in each.loops)
     # Where the data picks the point, as in a histogram, each lane would go its own way.
@@ -109,12 +109,12 @@ def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     widest = _VECTOR_BYTES // max(each.bytes for each in func.types)
     for lanes in (widest, widest // 2, 4):
         loop = _best_vector_loop(func, stage, lanes, evidence)
-        axis = _axis(func, loop) if loop else None
+        axis = axis_of(func, loop) if loop else None
         # A vector that only gathers and scatters gains nothing.
         if (
             loop
             and axis is not None
-            and 2 * _scattered(func, stage, axis, evidence) <= 1 + len(evidence.reads(stage))
+            and 2 * scattered(func, stage, axis, evidence) <= 1 + len(evidence.reads(stage))
         ):
             text = f"{func.name} stores {plural(stores, 'value')} one at a time, with no vectors."
             suggestion = _vectorize(func, number, loop, lanes)
@@ -125,19 +125,17 @@ def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
 def strided(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if not func.stores or evidence.share_of_values(func) < _COSTLY_SHARE:
         return
-    number, stage = _main_stage(func, evidence)
+    number, stage = main_stage(func, evidence)
     vector = next((loop for loop in stage.loops if loop.kind == "vectorized"), None)
-    lanes, axis = evidence.of(func).vector_width or 1, _axis(func, vector) if vector else None
+    lanes, axis = evidence.of(func).vector_width or 1, axis_of(func, vector) if vector else None
     best = _best_vector_loop(func, stage, lanes, evidence)
-    better = _axis(func, best) if best else None
+    better = axis_of(func, best) if best else None
     if axis is None or best is None or better is None:
         return
     touched = {each.name for each in (func, *(callee for callee, _ in evidence.reads(stage)))}
     counts = [evidence.figures.funcs[name].vector_accesses or {} for name in touched]
     apart = sum(each.get("strided", 0) + each.get("gather", 0) for each in counts)
-    if apart and _scattered(func, stage, better, evidence) < _scattered(
-        func, stage, axis, evidence
-    ):
+    if apart and scattered(func, stage, better, evidence) < scattered(func, stage, axis, evidence):
         args = model(func).args
         text = (
             f"{func.name} is vectorized along {args[axis]}, so the lanes of {count(apart)} vector "
@@ -159,12 +157,12 @@ def _stores_within(func: TracedFunc, evidence: Evidence) -> int:
 
 def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
     """On its outermost long loop, unless a producer's storage would then be shared by the tasks."""
-    number, stage = _main_stage(func, evidence)
+    number, stage = main_stage(func, evidence)
     inside = map(model, evidence.inside(func))
     held_outside = any(each.slides and not evidence.loops_around(each.store_at) for each in inside)
     for loop in reversed(stage.loops) if not held_outside else ():
         extent = _extent(func, stage, loop) * (1 if loop.extent else evidence.scale)
-        if loop.kind == "serial" and _axis(func, loop) is not None and extent >= 2 * WORKERS:
+        if loop.kind == "serial" and axis_of(func, loop) is not None and extent >= 2 * WORKERS:
             most = 1 << (int(extent) // (2 * WORKERS)).bit_length() - 1
             # A row may be a task, but a single vector or a small tile may not.
             each = _stores_within(func, evidence) * evidence.scale / extent
@@ -199,7 +197,7 @@ def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     loops = [loop for stage in func.stages for loop in stage.loops if loop.kind == "parallel"]
     # Only a loop along a dimension that the budget cut has more tasks at the real size.
     sizes = list(zip(evidence.figures.full_size or [], evidence.figures.size or [], strict=False))
-    axes = [_axis(func, loop) for loop in loops]
+    axes = [axis_of(func, loop) for loop in loops]
     cut = any(
         axis is None or (axis < len(sizes) and sizes[axis][0] > sizes[axis][1]) for axis in axes
     )
@@ -221,7 +219,7 @@ def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
 
 def tiny_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     own = evidence.of(func)
-    work, (number, stage) = own.work_per_task or 0, _main_stage(func, evidence)
+    work, (number, stage) = own.work_per_task or 0, main_stage(func, evidence)
     loops = [loop for loop in stage.loops if loop.kind == "parallel"]
     if (own.parallel_tasks or 0) < _MANY_TASKS or not loops:
         return

@@ -1,0 +1,120 @@
+"""Brings a GPU schedule onto the CPU, since Halide cannot trace device code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from harness.subject import nodes
+from harness.subject.serialized import Node
+from harness.trace.notes import GRID_DIMENSIONS
+
+_SERIAL, _PARALLEL, _BLOCK, _THREAD, _LANE = map(
+    nodes.LOOP_KINDS.index, ("serial", "parallel", "gpu_block", "gpu_thread", "gpu_lane")
+)
+_GPU_MEMORY = [nodes.MEMORY_TYPES.index(name) for name in ("GPUShared", "GPUTexture")]
+_NO_DEVICE, _HOST = 0, 1
+_NEVER_PARTITIONED = 1
+
+
+def gpu_loops(pipeline: Node) -> Iterator[Node]:
+    for func in pipeline.funcs:
+        yield from (dim for dims in _nests(func) for dim in dims if dim.for_type >= _BLOCK)
+
+
+def with_serial_gpu_loops(pipeline: Node) -> Node:
+    """For outputs, and for the layout of storage."""
+    return _on_the_cpu(pipeline, _SERIAL, _NO_DEVICE)
+
+
+def with_gpu_loops_as_tasks(pipeline: Node) -> Node:
+    """For tracing. Each kernel gets three loops over blocks and three over threads, and no other
+    loop is parallel, so the depth of a task says which of the six it belongs to.
+    """
+    nesting = _Nesting(pipeline)
+
+    def padded(func: Node) -> Node:
+        def stage(definition: Node, _: int) -> Node:
+            schedule = definition.schedule
+            blocks = sum(dim.for_type == _BLOCK for dim in schedule.dims)
+            schedule = _with_loops_of_one(schedule, (_BLOCK,), GRID_DIMENSIONS - blocks)
+            if not nesting.in_threads(func):
+                missing = GRID_DIMENSIONS - nesting.thread_depth(func, schedule.dims)
+                schedule = _with_loops_of_one(schedule, (_THREAD, _LANE), missing)
+            return definition.replace(schedule=schedule)
+
+        return nodes.map_definitions(func, stage)
+
+    # Halide removes a loop of one iteration, unless it names a device.
+    return _on_the_cpu(nodes.map_funcs(pipeline, padded), _PARALLEL, _HOST)
+
+
+def _on_the_cpu(pipeline: Node, kind: int, device: int) -> Node:
+    def loop(dim: Node) -> Node:
+        if dim.for_type < _BLOCK:
+            serial = _SERIAL if dim.for_type == _PARALLEL else dim.for_type
+            return dim.replace(for_type=serial, device_api=_NO_DEVICE)
+        # All the threads of a warp must run the same code, for their accesses to line up.
+        return dim.replace(for_type=kind, device_api=device, partition=_NEVER_PARTITIONED)
+
+    def in_host_memory(func: Node) -> Node:
+        if func.schedule.memory_type not in _GPU_MEMORY:
+            return func
+        return func.replace(schedule=func.schedule.replace(memory_type=nodes.HEAP))
+
+    hosted = nodes.map_stage_schedules(pipeline, lambda s: s.replace(dims=[*map(loop, s.dims)]))
+    return nodes.map_funcs(hosted, in_host_memory)
+
+
+def _with_loops_of_one(schedule: Node, kinds: tuple[int, ...], count: int) -> Node:
+    """Put them just outside the loops of these kinds, if there are any. They are split off the
+    outermost Var, as `gpu_single_thread` does it.
+    """
+    dims, splits = [*schedule.dims], [*schedule.splits]
+    found = [at for at, dim in enumerate(dims) if dim.for_type in kinds]
+    for _ in range(count if found else 0):
+        old = dims[-1].var
+        outer, inner = f"{old}.{nodes.OUTERMOST}", f"{old}.one${len(dims)}"
+        splits.append(Node("Split", old=old, outer=outer, inner=inner, factor=nodes.integer(1)))
+        dims[-1] = dims[-1].replace(var=outer)
+        dims.insert(found[-1] + 1, Node("Dim", var=inner, for_type=kinds[0]))
+    return schedule.replace(dims=dims, splits=splits)
+
+
+def _nests(func: Node) -> Iterator[list[Node]]:
+    for definition in nodes.definitions(func):
+        yield from (each.schedule.dims for each in nodes.with_specializations(definition))
+
+
+def _threads(dims: list[Node]) -> int:
+    return sum(dim.for_type in (_THREAD, _LANE) for dim in dims)
+
+
+def _around(level: Node, dims: list[Node]) -> list[Node]:
+    """A level's own loop and those outside it, or none if the nest lacks it."""
+    names = [dim.var.rpartition(".")[2] for dim in dims]
+    return dims[names.index(level.var) :] if level.var in names else []
+
+
+class _Nesting:
+    """A Func that is computed inside a loop over threads may have more such loops of its own."""
+
+    def __init__(self, pipeline: Node) -> None:
+        self._funcs = {func.name: func for func in pipeline.funcs}
+
+    def in_threads(self, func: Node) -> bool:
+        level = func.schedule.compute_level
+        host = self._funcs.get(level.func)
+        return host is not None and (
+            any(_threads(_around(level, dims)) for dims in _nests(host)) or self.in_threads(host)
+        )
+
+    def thread_depth(self, func: Node, dims: list[Node]) -> int:
+        depths = [
+            _threads(around) + self.thread_depth(guest, inner)
+            for guest in self._funcs.values()
+            if guest.schedule.compute_level.func == func.name
+            and (around := _around(guest.schedule.compute_level, dims))
+            and (_threads(around) or not _threads(dims))
+            for inner in _nests(guest)
+        ]
+        return max([_threads(dims), *depths])
