@@ -11,6 +11,8 @@ from harness.comparison.rounding import LEAST_TOLERANCE
 from harness.native import Array
 from harness.trace.model import Trace, TracedFunc
 
+_BLOCK = 1 << 18
+
 
 @dataclass
 class Mismatch:
@@ -69,11 +71,18 @@ def differing(expected: Array, actual: Array, tolerance: float | None) -> Array:
         unequal: Array = expected != actual
         return unequal
     tolerance = LEAST_TOLERANCE[expected.dtype.name] if tolerance is None else tolerance
-    wide = expected.astype(np.float64)
-    finite = np.abs(wide[np.isfinite(wide)])
-    typical = float(np.median(finite)) if finite.size else 0.0
+    finite = np.abs(expected[np.isfinite(expected)])
+    typical = (
+        float(np.partition(finite, finite.size // 2)[finite.size // 2]) if finite.size else 0.0
+    )
+    # In blocks, since a real output in float64 and its temporaries would take hundreds of MiB.
+    blocks = (np.array_split(each.ravel(), each.size // _BLOCK + 1) for each in (actual, expected))
     with np.errstate(invalid="ignore", over="ignore"):
-        return ~np.isclose(actual.astype(np.float64), wide, tolerance, tolerance * typical, True)
+        close = [
+            np.isclose(own.astype(float), other.astype(float), tolerance, tolerance * typical, True)
+            for own, other in zip(*blocks, strict=True)
+        ]
+    return ~np.concatenate(close).reshape(expected.shape)
 
 
 def first_mismatch(

@@ -18,7 +18,7 @@ from harness.workers.jobs import Job, Outcome, Turn
 from harness.workers.pool import StartedJob, Workers
 
 _ROUNDS = 7
-_MOST_AT_ONCE, _MOST_BYTES_AT_ONCE = 12, 512 << 20
+_MOST_AT_ONCE, _MOST_BYTES_AT_ONCE = 12, 256 << 20
 _LEAST_NOISE = 0.05  # Where a process's Buffers happen to lie moves all of its runs alike.
 
 

@@ -171,7 +171,9 @@ def _from_pixels(pixels: _Array, dtype: np.dtype[Any], name: str) -> _Array:
         return _from_numbers(pixels, dtype, name)
     white = np.iinfo(pixels.dtype).max
     if dtype.kind in "fb":
-        return pixels / white if dtype.kind == "f" else pixels > white // 2
+        levels = np.arange(white + 1)  # A table spares a large picture its copy in float64.
+        table = levels / white if dtype.kind == "f" else levels > white // 2
+        return np.asarray(table.astype(dtype)[pixels])
     return pixels >> max(white.bit_length() - int(np.iinfo(dtype).max).bit_length(), 0)
 
 

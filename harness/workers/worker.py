@@ -189,12 +189,12 @@ class _Worker:
         buffers = [buffer for _, buffer in outputs]
         self._enter("running")
         pipeline.realize(buffers, target)
-        self.outcome.outputs = output_arrays(built, outputs)
         self.outcome.float_types = float_types(built.subject)
         self.outcome.float_reductions = float_reductions(built.subject, outputs)
         if timed:
             turns = wait_for_turns(self._folder, self._descriptor, self._begin_turn)
             take_turns(built, buffers, target, turns, self.outcome)
+        self.outcome.outputs = output_arrays(built, outputs)
 
     def _begin_turn(self, turn: Turn | None) -> None:
         """No clock runs while others have theirs."""
