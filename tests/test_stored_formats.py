@@ -38,6 +38,13 @@ def test_a_baseline_of_format_1():
     assert [each.status for each in harness.check(FORMAT_1 / "pair.py").findings] == ["same"]
 
 
+@pytest.mark.parametrize("name", ["padded", "per_lane"])
+def test_format_1_is_not_held_to_figures_that_it_has_wrong(name):
+    assert [each.status for each in harness.check(FORMAT_1 / f"wrong.py:{name}").findings] == [
+        "same"
+    ]
+
+
 def test_a_baseline_of_format_2():
     assert [each.status for each in harness.check(FORMAT_2 / "strips.py").findings] == ["same"]
 

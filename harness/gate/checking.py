@@ -158,8 +158,9 @@ class Gate:
             request, given = self._options.for_baseline(variant, folder, sweeps)
             # Format 1 is compared as it was traced, and `accept` then measures it as today.
             if old and old.format == 1:
-                result.new = replace(measure_as_format_1(workers, variant, request), **given)
-                result.changes = changes_between(old, result.new)
+                trusted, new = measure_as_format_1(workers, variant, request, old)
+                result.new = replace(new, **given)
+                result.changes = changes_between(trusted, result.new)
                 if not accepting:
                     return result
             new, remarks = measure(workers, variant, request)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from harness.gate.baselines import Baseline
+from harness.trace.model import Trace
+from harness.trace.schedule import Storage
 
 # Format 1 estimated these from the definitions. A run with no probes does not have them.
 _ESTIMATED = ("calls", "inlined_calls")
@@ -15,6 +17,23 @@ _ABSENT_BY_DEFAULT = ("races", "storage_order")
 def comparable(old: Baseline, new: Baseline) -> tuple[Baseline, Baseline]:
     """Both, with only what the old one knew. The new one must be traced with no probes."""
     return _narrowed(old, old), _narrowed(new, old)
+
+
+def without_wrong_figures(old: Baseline, trace: Trace) -> Baseline:
+    """Leave out what the release that wrote it measured wrongly, or in another order, here."""
+    keys = set()
+    for func in (each for each in trace.funcs if each.note):
+        storage = func.storage or Storage()
+        if storage.padded or storage.lanes > 1 or (func.note and func.note.memoized):
+            keys |= {"peak_heap_bytes", "peak_stack_bytes", "cache_misses", "unused"}
+        if len(func.types) > 1 and len(func.stages) > 1:
+            keys |= {"load_order", "cache_misses"}
+
+    def rest(figures: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in figures.items() if key not in keys}
+
+    funcs = {name: rest(each) for name, each in old.funcs.items()}
+    return replace(old, figures=rest(old.figures), funcs=funcs)
 
 
 def _narrowed(baseline: Baseline, old: Baseline) -> Baseline:

@@ -8,8 +8,10 @@ from harness import wording
 from harness.errors import HarnessError
 from harness.gate.baselines import Baseline, RealSize, baseline_of, gated_figures
 from harness.gate.fingerprints import fingerprint_of
+from harness.gate.format1 import without_wrong_figures
 from harness.runs.jobs import run_job
 from harness.runs.real_size import measure_real
+from harness.runs.run import Run
 from harness.runs.tracing import trace_variant
 from harness.spec.origin import VariantRef
 from harness.spec.params import Picture
@@ -19,14 +21,18 @@ from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
 
-def measure_as_format_1(workers: Workers, variant: VariantRef, request: Request) -> Baseline:
-    return _at_picture_size(workers, variant, replace(request, as_format_1=True))
+def measure_as_format_1(
+    workers: Workers, variant: VariantRef, request: Request, old: Baseline
+) -> tuple[Baseline, Baseline]:
+    """What can be trusted of an old baseline, and the variant as it is now."""
+    run = _at_picture_size(workers, variant, replace(request, as_format_1=True))
+    return without_wrong_figures(old, run.trace), baseline_of(run)
 
 
 def measure(workers: Workers, variant: VariantRef, request: Request) -> tuple[Baseline, list[str]]:
     """A variant's baseline, and remarks on what it cannot guard."""
     request, remarks = replace(request, samples="by_name"), []
-    baseline = _at_picture_size(workers, variant, request)
+    baseline = baseline_of(_at_picture_size(workers, variant, request))
 
     # An array is never scaled, so it fits the picture's size alone.
     pictures = {name: each for name, each in request.inputs.items() if isinstance(each, Picture)}
@@ -67,11 +73,11 @@ def shape_of(workers: Workers, variant: VariantRef, request: Request) -> CodeSha
     return outcome.shape
 
 
-def _at_picture_size(workers: Workers, variant: VariantRef, request: Request) -> Baseline:
+def _at_picture_size(workers: Workers, variant: VariantRef, request: Request) -> Run:
     run = trace_variant(workers, variant, request, keep_outputs=True)
     if run.error:
         raise run.error
-    return baseline_of(run)
+    return run
 
 
 def _reason(error: HarnessError) -> str:

@@ -77,6 +77,7 @@ def plan_memory(lowered: Lowered, funcs: Sequence[ScheduledFunc], given: Scope) 
                 _most(peaks[name, _HEAP]), _most(peaks[name, _STACK]), run.mallocs[name]
             )
         storage.extents, storage.lanes = _constant_extents(func, run.extents[name])
+        storage.padded = name in run.padded
         if len(last_users := [user for freed, user in frees if freed == name]) == 1:
             storage.freed_after = names.get(last_users[0], "")
         note.funcs[func.name] = storage
@@ -94,6 +95,7 @@ class _DryRun:
     def __init__(self, stored: dict[str, ScheduledFunc]) -> None:
         self._stored = stored
         self.undecided: set[str] = set()
+        self.padded: set[str] = set()
         self.mallocs: defaultdict[str, int] = defaultdict(int)
         self.extents: defaultdict[str, list[list[str]]] = defaultdict(list)
 
@@ -158,6 +160,8 @@ class _DryRun:
         if func not in self._stored or not (element or "0").isdecimal():
             return defaultdict(int)  # A memoization key, or a mutex.
         extents, padding = _extents(product or "1")
+        if padding:
+            self.padded.add(func)
         try:
             size = reduce(np.multiply, (evaluate(each, place.scope) for each in extents))
         except Undecidable:

@@ -201,6 +201,8 @@ class Storage(Model):
     """For each dimension, its extent in memory where that is a constant, and otherwise 0."""
     lanes: int = 1
     """Inside a vectorized loop, each lane has storage of its own."""
+    padded: bool = False
+    """Halide added room, for a vector load that reaches past the end."""
     freed_after: str = ""
     """The Func at the end of whose Produce the storage is freed early."""
 
