@@ -40,6 +40,12 @@ def test_the_gallerys_generator_equals_its_python_twin(twin, params):
     assert cpp.trace.code.caption == "Each point is the brightest of its 3x3 neighbourhood."
 
 
+def test_a_suggestion_is_spelled_in_cpp():
+    figures = harness.run(f"{FILE}:rows", size=(64, 4096), params=OPEN_TYPES).figures
+    suggestions = [each.suggestion for each in figures.diagnoses]
+    assert "out.parallel(y, 64, TailStrategy::GuardWithIf)" in suggestions
+
+
 def test_list_gives_each_generator_and_its_parameters(viz):
     brighten, *others = json.loads(viz("list", FILE, "--json").out)["pipelines"]
     assert [each["name"] for each in others] == ["rows", "noise", "pyramid"]

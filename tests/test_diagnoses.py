@@ -198,6 +198,12 @@ def test_a_cheap_func_is_not_worth_a_trip_to_main_memory(run, side, causes):
     assert [each.cause for each in run((side, side), body).figures.diagnoses] == causes
 
 
+def test_a_func_in_a_list_is_named_as_the_code_reaches_it(run):
+    body = COLUMN.replace("f[", "levels[0][")
+    run = run((16, 16), f"levels = [hl.Func()] \n {body} \n levels[0].compute_at(h, y) \n return h")
+    assert [each.suggestion for each in run.figures.diagnoses] == ["levels[0].store_root()"]
+
+
 def test_a_scatter_is_not_told_to_use_vectors(run):
     body = """
         src = harness.image("src", hl.UInt(8), (64, 128))

@@ -30,8 +30,10 @@ def code_that_ran(calls: Sequence[Call]) -> dict[Path, list[tuple[int, str]]]:
     }
 
 
-def variables(unnamed: Sequence[Call]) -> Iterator[tuple[str, str]]:
-    """Halide's name and the user's, for each `Func blur;`, `Func levels[8];` or `Var x, y;`."""
+def variables(unnamed: Sequence[Call]) -> Iterator[tuple[str, str, bool]]:
+    """Halide's name, the user's, and whether that is an array, for each `Func blur;`,
+    `Func levels[8];` or `Var x, y;`.
+    """
     for file, calls in _by_file(unnamed).items():
         lines = without_comments(read_source(file)).split("\n")
         for line, on_line in groupby(calls, lambda call: call.line):
@@ -42,9 +44,7 @@ def variables(unnamed: Sequence[Call]) -> Iterator[tuple[str, str]]:
                 continue
             for at, group in enumerate(made):
                 name, is_array = declared[at % len(declared)]
-                yield from (
-                    (c.what, f"{name}_{i}" if is_array else name) for i, c in enumerate(group)
-                )
+                yield from ((call.what, name, is_array) for call in group)
 
 
 def _by_file(calls: Sequence[Call]) -> dict[Path, list[Call]]:

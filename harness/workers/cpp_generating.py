@@ -82,8 +82,10 @@ def _variables(instance: Instance, pipeline: hl.Pipeline) -> dict[str, Any]:
     funcs = {func.name(): func for func in all_funcs(pipeline)}
     used = set(re.findall(rb"v\d+", hl.serialize_pipeline(pipeline)))
     found: dict[str, Any] = {}
-    for halide_name, name in reading.variables(instance.unnamed()):
-        if halide_name in funcs or halide_name.encode() in used:
+    for halide_name, name, is_array in reading.variables(instance.unnamed()):
+        if is_array and isinstance(found.setdefault(name, []), list):
+            found[name].append(funcs.get(halide_name))
+        elif halide_name in funcs or halide_name.encode() in used:
             names = (f"{name}_{number}" if number else name for number in count())
             free = next(each for each in names if each not in found)
             found[free] = funcs[halide_name] if halide_name in funcs else hl.Var(halide_name)

@@ -22,12 +22,23 @@ def note_places(
 ) -> None:
     """`codes` are the algorithm's and then the schedule's."""
     names = {v.name(): name for name, v in reversed([*variables.items()]) if isinstance(v, hl.Func)}
+    names = dict(_members(variables)) | names
     statements = [pair for code in codes for pair in _statements(code)]
     for func in funcs:
         plain = re.sub(r"\$\d+", "", func.name)
         about = [line for name, line in statements if name in (plain, names.get(func.name))]
         func.lines = about
         func.variable = names.get(func.name) or (plain if about else "")
+
+
+def _members(variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each Func that a list or a dict holds, and how the user's code reaches it."""
+    for name, value in variables.items():
+        if isinstance(value, list | tuple | dict):
+            members = value.items() if isinstance(value, dict) else enumerate(value)
+            yield from (
+                (f.name(), f"{name}[{key!r}]") for key, f in members if isinstance(f, hl.Func)
+            )
 
 
 def _statements(code: Code) -> Iterator[tuple[str, SourceLine]]:

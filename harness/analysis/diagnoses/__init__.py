@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
+from pathlib import Path
 from statistics import fmean
 
 from harness.analysis.diagnoses import gpu, machine, repeats, slips
 from harness.analysis.diagnoses.evidence import Evidence
 from harness.analysis.figures import Diagnosis, Figures
 from harness.analysis.warps import Warps
+from harness.cpp.declaring import SUFFIXES
 from harness.trace.model import Trace
 
 _RULES = (*repeats.RULES, *machine.RULES, slips.discarded)
@@ -24,9 +27,13 @@ def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list
         for func in evidence.computed:
             figures.funcs[func.name].cost_share = evidence.share_with_guests(func)
             found += [each for rule in _RULES for each in rule(func, evidence)]
+    lines = (line for func in trace.funcs if func.note for line in func.note.lines)
+    in_cpp = any(Path(line.place.rpartition(":")[0]).suffix in SUFFIXES for line in lines)
     # Where one directive mends two things, the earlier rule names the deeper cause.
     distinct: dict[str, Diagnosis] = {}
     for each in found:
+        if in_cpp:
+            each.suggestion = re.sub(r"hl\.(\w+)\.", r"\1::", each.suggestion)
         first = distinct.setdefault(each.suggestion, each)
         first.share = max(first.share, each.share)
     return sorted(distinct.values(), key=lambda diagnosis: -diagnosis.share)
