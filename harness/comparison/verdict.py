@@ -40,6 +40,8 @@ def fastest(runs: Sequence[ComparedRun]) -> list[ComparedRun]:
 
 def verdict(runs: Sequence[ComparedRun]) -> str:
     sentences = [_speed(runs)]
+    if on_gpu := [run.name for run in runs if run.figures.kernels is not None]:
+        sentences.append(f"Only a GPU could time {wording.listing(on_gpu)}.")
     if wrong := [(run.name, run.mismatch) for run in runs if run.mismatch]:
         names = wording.listing([name for name, _ in wrong])
         sentences.append(f"{names} gave another result: {wrong[0][1].first}.")

@@ -88,12 +88,13 @@ def baseline_of(run: Run) -> Baseline:
 
 
 def gated_figures(figures: Figures) -> tuple[Values, dict[str, Values]]:
-    """In total, and for each Func."""
+    """In total, and for each Func and kernel."""
 
-    def gated(of: object) -> Values:
-        return _known({figure.key: figure.value(of) for figure in figures_for(Use.GATE)})
+    def gated(of: object, use: Use = Use.GATE) -> Values:
+        return _known({figure.key: figure.value(of) for figure in figures_for(use)})
 
-    return gated(figures), {name: gated(func) for name, func in figures.funcs.items()}
+    kernels = {f"kernel {each.title}": gated(each, Use.KERNEL) for each in figures.kernels or ()}
+    return gated(figures), {name: gated(func) for name, func in figures.funcs.items()} | kernels
 
 
 def _directives(func: TracedFunc) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from harness.render.counters import CounterPainter
 from harness.render.legend import draw_legend
 from harness.render.opencv import cv2
 from harness.render.pen import Pen
+from harness.render.threads import draw_threads
 from harness.scene.clock import NO_WORKER
 from harness.scene.geometry import Pixel, Rect
 from harness.scene.layout import Layout
@@ -57,9 +58,16 @@ class FramePainter:
             area, pixels = self._covered.pop()
             area[...] = pixels
         self._cells.advance(image, step, summary)
+        if self._scene.blocks and step:  # A step of loads belongs to the store that follows it.
+            later = self._scene.steps[step:]
+            now = later[(later["funcs"] >= 0).any(axis=1).argmax()]
         stages = set(zip(now["funcs"].tolist(), now["stages"].tolist(), strict=True))
         for card in self._cards:
             card.update(image, stages)
+        if self._layout.threads and self._scene.blocks:
+            draw_threads(
+                image, self._layout.threads, self._scene.blocks, step, self._theme, self._pen
+            )
 
         numbers = self._numbers()
         if summary:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.analysis.threads import IN_BLOCK
 from harness.limits import MAX_NESTING
 from harness.native import Array, Record, inline, kernel
 from harness.scene.theme import WORKERS
@@ -18,8 +19,11 @@ NO_WORKER = -1
 _STAGES = 16  # Later updates of a Func are timed together.
 _SHARED_EVENLY = 0.5  # The part of a film that every stage has an equal claim to.
 
-_NOW = np.dtype([(name, "i8") for name in ("time", "store_step", "worker", "depth", "end")])
-_LOOP = np.dtype([(name, "i8") for name in ("remaining", "began", "ended", "last_worker")])
+_NOW = np.dtype(
+    [(name, "i8") for name in ("time", "store_step", "worker", "depth", "end", "echoes")]
+)
+"""`echoes` counts the loops over threads that are past their first, which takes all the time."""
+_LOOP = np.dtype([(name, "i8") for name in ("remaining", "began", "ended", "last_worker", "echo")])
 
 
 class Timing(NamedTuple):
@@ -47,10 +51,12 @@ def store_timing(trace: Trace, most_steps: int = sys.maxsize) -> Timing:
     ones = np.ones((len(trace.funcs), _STAGES), np.int64)
     if 0 < trace.statements <= most_steps and not trace.tasks:
         return Timing(ones, 0, trace.statements, trace.statements)
-    timing, spent = _measured(trace, ones, int(not trace.statements))
+    # All of a block's threads take one tick, which leaves time to see each load of a warp.
+    reads = int(not trace.statements or trace.note.gpu is not None)
+    timing, spent = _measured(trace, ones, reads)
     weights = np.rint(fair_weights(spent, max(timing.ticks // most_steps, 1))).astype(np.int64)
     if (weights > 1).any():
-        timing = _measured(trace, weights, 0)[0]
+        timing = _measured(trace, weights, reads)[0]
     return timing.over(min(timing.ticks, most_steps))
 
 
@@ -80,13 +86,16 @@ class Clock(NamedTuple):
     read_ticks: Array
     """By Func. One that only passes values on costs nothing."""
     parallel: bool
+    gpu: bool
+    """Blocks go to the workers, and the threads of each go at once."""
 
     @staticmethod
     def of(trace: Trace, timing: Timing) -> Clock:
         now, loops = np.zeros(1, _NOW), np.zeros(MAX_NESTING, _LOOP)
         free_at, spent = np.zeros(WORKERS, np.int64), np.zeros(timing.store_ticks.shape)
         reads = np.array([timing.read_ticks * func.computes for func in trace.funcs], np.int64)
-        return Clock(timing, now, loops, free_at, spent, reads, not trace.interleaved)
+        gpu = trace.note.gpu is not None
+        return Clock(timing, now, loops, free_at, spent, reads, not trace.interleaved, gpu)
 
     def add(self, chunk: Chunk) -> tuple[Array, Array]:
         """The step of each row, and its worker or NO_WORKER.
@@ -119,7 +128,9 @@ def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
             if row["lanes"] and not row["element"]:
                 stage = min(row["stage"], _STAGES - 1)
                 now["time"] += timing.store_ticks[row["func"], stage]
-                clock.spent[row["func"], stage] += 1 / WORKERS if now["depth"] else 1
+                clock.spent[row["func"], stage] += (not now["echoes"]) / (
+                    WORKERS if now["depth"] else 1
+                )
                 now["store_step"] = step
             else:
                 # Later lanes and Tuple elements are the same statement, as is what they load.
@@ -129,7 +140,12 @@ def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
         else:
             after_store = at + 1
             if row["kind"] == BEGIN_TASK and clock.parallel and now["depth"] < len(clock.loops):
-                _begin_task(now, clock.loops[now["depth"]], clock.free_at, row["value"])
+                if clock.gpu:
+                    _begin_on_gpu(now, clock.loops, clock.free_at, row["value"])
+                else:
+                    _begin_task(now, clock.loops[now["depth"]], clock.free_at, row["value"])
+            elif row["kind"] == END_TASK and now["depth"] and clock.gpu:
+                _end_on_gpu(now, clock.loops, clock.free_at)
             elif row["kind"] == END_TASK and now["depth"]:
                 _end_task(now, clock.loops[now["depth"] - 1], clock.free_at)
         now["end"] = max(now["end"], now["time"])
@@ -159,3 +175,38 @@ def _end_task(now: Record, loop: Record, free_at: Array) -> None:
     now["depth"] -= 1
     if loop["remaining"] <= 0:
         now["time"], now["worker"] = loop["ended"], loop["last_worker"]
+
+
+@inline
+def _begin_on_gpu(now: Record, loops: Array, free_at: Array, extent: int) -> None:
+    loop = loops[now["depth"]]
+    first = loop["remaining"] <= 0
+    if first:
+        loop["remaining"], loop["began"], loop["ended"] = extent, now["time"], now["time"]
+        if not now["depth"]:
+            free_at[:] = now["time"]
+    now["depth"] += 1
+    if now["depth"] == IN_BLOCK:
+        now["worker"] = 0
+        for other in range(len(free_at)):
+            if free_at[other] < free_at[now["worker"]]:
+                now["worker"] = other
+        now["time"] = free_at[now["worker"]]
+    elif now["depth"] > IN_BLOCK:
+        now["time"], loop["echo"] = loop["began"], not first
+        now["echoes"] += loop["echo"]
+
+
+@inline
+def _end_on_gpu(now: Record, loops: Array, free_at: Array) -> None:
+    """After a loop over threads comes a barrier, and after a kernel another."""
+    loop = loops[now["depth"] - 1]
+    loop["remaining"] -= 1
+    if now["depth"] > IN_BLOCK:
+        now["echoes"] -= loop["echo"]
+        now["time"] = loop["ended"] = max(loop["ended"], now["time"])
+    elif now["depth"] == IN_BLOCK:
+        free_at[now["worker"]] = now["time"]
+    elif now["depth"] == 1 and loop["remaining"] <= 0:
+        now["time"] = now["end"]
+    now["depth"] -= 1

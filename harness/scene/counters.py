@@ -37,11 +37,15 @@ def counters_of(scene: Scene) -> list[Counter]:
     peak = figures.peak_bytes
     held = None if peak is None else steps["bytes"]
     peak_label = "peak on one thread" if scene.parallel else "peak memory"
+    last = Counter("text", "memory", held, peak_label, wording.byte_size(peak), in_bytes=True)
+    if scene.blocks:
+        launches = scene.blocks.launches
+        last = Counter("text", "launched", launches, "launched", wording.count(int(launches[-1])))
     return [
         running("store", "stores", "traced stores"),
         running("load", "loads", "traced loads"),
         running("waste", "recomputed", repeats_label(scene)),
-        Counter("text", "memory", held, peak_label, wording.byte_size(peak), in_bytes=True),
+        last,
     ]
 
 

@@ -14,6 +14,7 @@ from harness.trace.model import Trace, TracedFunc
 
 LONGEST_DETAIL = 30
 _ROOMY_UP_TO = 4  # Panels. With more, the labels are shorter, and give each Func's share of work.
+_MEMORY = {"global": "global memory", "shared": "shared memory", "register": "registers"}
 
 
 @dataclass
@@ -169,9 +170,14 @@ class FuncGraph:
 
     def _held(self, func: TracedFunc) -> str:
         extents = held_extents(func, self._figures)
+        gpu = self._figures.funcs[func.name].gpu
+        memory = _MEMORY.get(gpu.memory, "") if gpu else ""
         if extents is None:
-            return "inlined" if func.inlined else ""
-        return f"holds {'all' if extents == func.extents else wording.shape(extents)}"
+            return "inlined" if func.inlined else memory
+        held = "all" if extents == func.extents else wording.shape(extents)
+        if memory:
+            return memory if held == "all" else f"{held} in {memory}"
+        return f"holds {held}"
 
 
 def held_extents(func: TracedFunc, figures: Figures) -> list[int] | None:

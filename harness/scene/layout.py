@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 from harness import wording
 from harness.analysis.figures import Figures
+from harness.analysis.threads import threads_are_known
 from harness.errors import BadInput
 from harness.scene.code import CodeBlock, code_blocks
 from harness.scene.geometry import Rect, advance
@@ -63,6 +64,8 @@ class Layout:
     panels: list[Panel]
     cards: list[CodeCard]
     ranking: Ranking | None
+    threads: Rect | None
+    """For the threads of a GPU schedule's running blocks."""
 
 
 def lay_out(
@@ -79,6 +82,10 @@ def lay_out(
     margins = {"full": (28, 112, 66), "compact": (16, 66, 24), "bare": (16, 12, 20)}[chrome]
     side, top, bottom = (round(each * unit) for each in margins)
     body = Rect(side, top, width - 2 * side, height - top - bottom)
+    threads = None
+    if full and threads_are_known(trace):
+        body = body._replace(height=body.height - round(124 * unit))
+        threads = Rect(side, body.bottom + round(14 * unit), body.width, round(110 * unit))
     least_text = 8 if full else min(max(height // 14, 8), 12)
     blocks, ranking = code_blocks(trace), None
 
@@ -101,7 +108,7 @@ def lay_out(
         for box in diagram.boxes
         if (shape := box.node.shape)
     ]
-    return Layout(size, chrome, unit, diagram, panels_of(diagram, grids), cards, ranking)
+    return Layout(size, chrome, unit, diagram, panels_of(diagram, grids), cards, ranking, threads)
 
 
 def _unfolded(

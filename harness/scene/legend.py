@@ -70,6 +70,8 @@ def _why_unknown(scenes: Sequence[Scene], view: str) -> str:
         return "This trace has no stores."
     if view in ("reuse", "tasks") and all(scene.trace.interleaved for scene in scenes):
         return "Unknown: several threads wrote this trace at once."
+    if view == "reuse" and all(scene.trace.note.gpu for scene in scenes):
+        return "Unknown: a GPU's threads go at once."
     if view == "tasks" and not any(scene.parallel for scene in scenes):
         return "No parallel tasks were traced."
     return ""
@@ -99,7 +101,9 @@ def _marks(scenes: Sequence[Scene], view: str) -> list[LegendEntry]:
             ),
             LegendEntry("path", "order of stores", "summary"): len(scene.paths.strokes),
             LegendEntry(
-                "workers", "simulated workers", None if by_worker else "playing"
+                "workers",
+                "simulated blocks at once" if scene.blocks else "simulated workers",
+                None if by_worker else "playing",
             ): scene.parallel,
         }.items():
             shown[entry] = shown.get(entry, False) or bool(occurs)

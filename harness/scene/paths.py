@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.native import Array
-from harness.scene.clock import Clock, Timing
+from harness.scene.blocks import Blocks
+from harness.scene.clock import NO_WORKER, Clock, Timing
 from harness.scene.look import STROKES_FROM
 from harness.scene.panels import Panel
 from harness.scene.regions import BOX, REGION, regions_of
@@ -59,6 +60,17 @@ def paths_of(trace: Trace, panels: Sequence[Panel], spot_of_cell: Array, timing:
         elif len(boxes) < _MOST_REGIONS:
             regions.append(_pieces(panel, boxes))
     return Paths(np.concatenate(strokes), np.concatenate(regions))
+
+
+def with_blocks(paths: Paths, blocks: Blocks, panels: Sequence[Panel]) -> Paths:
+    """Threads store at once, so a kernel has no path. Its Func shows its blocks instead."""
+    regions = [paths.regions[~np.isin(paths.regions["func"], blocks.in_threads)]]
+    for panel in panels:
+        own = blocks.outlines[blocks.outlines["func"] == panel.func.index]
+        if 0 < len(own) < _MOST_REGIONS:
+            boxes = map(tuple, own["box"].tolist())
+            regions.append(_pieces(panel, dict(zip(boxes, own["worker"].tolist(), strict=True))))
+    return Paths(paths.strokes[paths.strokes["worker"] == NO_WORKER], np.concatenate(regions))
 
 
 def _pieces(panel: Panel, workers: dict[tuple[int, ...], int]) -> Array:

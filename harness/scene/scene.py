@@ -11,14 +11,16 @@ import numpy as np
 
 from harness.analysis.figures import Figures
 from harness.analysis.memory import Memory
+from harness.analysis.threads import threads_are_known
 from harness.native import Array
+from harness.scene.blocks import BlockRecorder, Blocks
 from harness.scene.changes import ChangeRecorder
 from harness.scene.clock import NO_WORKER, Clock, Timing
 from harness.scene.graph import held_extents
 from harness.scene.look import INVALID_SHADE
 from harness.scene.loops import LoopRecorder
 from harness.scene.panels import Panel
-from harness.scene.paths import Paths, paths_of
+from harness.scene.paths import Paths, paths_of, with_blocks
 from harness.scene.progress import ProgressRecorder
 from harness.scene.regions import BOX, regions_of
 from harness.scene.spots import NOT_DRAWN, spots_of_cells
@@ -49,6 +51,8 @@ class Scene:
     paths: Paths
     loop_values: Array
     """By depth in the loop nest and by step, if they were asked for."""
+    blocks: Blocks | None
+    """Of a GPU schedule."""
 
     @cached_property
     def parallel(self) -> bool:
@@ -93,6 +97,7 @@ def build_scene(
     changes = ChangeRecorder(trace, spot_of_cell, spot_count, reuse and not trace.interleaved)
     progress = ProgressRecorder(trace, timing.steps)
     nest = LoopRecorder(trace, timing.steps) if loops else None
+    gpu = BlockRecorder(trace, figures) if threads_are_known(trace) else None
     with ThreadPoolExecutor(1) as thread:
         replayed = thread.submit(lambda: None)
         for chunk in trace.rows:
@@ -101,6 +106,8 @@ def build_scene(
             progress.add(chunk, steps, workers, entries)
             if nest:
                 nest.add(chunk, steps, workers)
+            if gpu:
+                gpu.add(chunk, steps, workers)
             replayed.result()
             replayed = thread.submit(changes.add, chunk, steps, workers, entries)
         replayed.result()
@@ -108,6 +115,13 @@ def build_scene(
     table, produced = progress.finish()
     if trace.tasks and all(panel.grid.exact for panel in panels):
         _count_repeats_as_played(table, changed)
+    blocks = gpu.finish(len(table)) if gpu else None
+    paths = paths_of(trace, panels, spot_of_cell, timing)
+    if blocks:
+        table["bytes"] = 0  # Those are the CPU's.
+        of_blocks = produced[~np.isin(produced["func"], blocks.in_threads)]
+        produced = np.concatenate([of_blocks, blocks.outlines])
+        paths = with_blocks(paths, blocks, panels)
     return Scene(
         trace=trace,
         figures=figures,
@@ -119,7 +133,8 @@ def build_scene(
         steps=table,
         outlines=regions_of(produced, panels),
         held=_mark_held(figures, panels, spots),
-        paths=paths_of(trace, panels, spot_of_cell, timing),
+        paths=paths,
+        blocks=blocks,
         loop_values=nest.finish(table) if nest else np.zeros((0, len(table)), np.int32),
     )
 

@@ -9,7 +9,7 @@ from harness.cpp import declaring
 from harness.errors import BadInput, unknown_name
 from harness.spec.declare import Code, Variant
 
-AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019", "Li2018")
+AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019", "Li2018", "Anderson2021")
 AUTO_PREFIX = "auto:"
 SUFFIXES = (".py", *declaring.SUFFIXES, ".hlpipe")
 """Of the files that hold pipelines."""

@@ -101,7 +101,7 @@ def build(
     if schedule:
         _apply(schedule, variant, named)
     subject = Subject.of(pipeline)
-    if subject.untraced is not pipeline:  # Its own tracing came off, and its prefetches with it.
+    if subject.written is not pipeline:  # Its own tracing came off, and its prefetches with it.
         subject = Subject.of(unpack(pack(pipeline, encode(blank_pipeline())))[0])
     caption = (
         variant.code.summary if schedule or algorithm.is_generator else _default_caption(subject)

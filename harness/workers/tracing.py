@@ -73,7 +73,8 @@ def trace(
     text = (on_gpu or lowered).text
     if len(text) > _LONGEST_STATEMENT:
         text = f"{text[:_LONGEST_STATEMENT]}\n... (cut)"
-    funcs, nest = with_vars_named(subject.funcs, loop_nest(subject.written), built.variables)
+    nest = loop_nest(subject.written).replace("<Default_GPU>", "")
+    funcs, nest = with_vars_named(subject.funcs, nest, built.variables)
     notes: list[Model] = [
         *(run, *funcs, *_named_as_funcs(subject, layouts), memory),
         CodeNote(built.caption, built.source, nest, text),

@@ -45,6 +45,12 @@ def _thread_loops(stage: Stage) -> list[Loop]:
     return [loop for loop in stage.loops if loop.kind in ("gpu_thread", "gpu_lane")]
 
 
+def _vars(func: TracedFunc) -> list[str]:
+    """As a schedule names them. An input and its wrappers have only Halide's implicit ones."""
+    args = model(func).args or [f"_{at}" for at in range(func.dimensions or 1)]
+    return [f"hl.{arg}" if arg[1:].isdecimal() and arg[0] == "_" else arg for arg in args]
+
+
 def _share(func: TracedFunc, evidence: Evidence) -> float:
     return sum(map(evidence.share_with_guests, [func, *evidence.inside(func)]))
 
@@ -58,7 +64,7 @@ def _block(
 
     def found(cause: str, text: str, extents: Sequence[int], share: float) -> Diagnosis:
         name = stage_name(func, kernel.stage)
-        advice = f"Give {name} blocks of {shape(extents)} threads."
+        advice = f"Give {name} tiles of {shape(extents)} threads."
         return diagnosis(func, cause, text, advice, share, "gpu_")
 
     margins = [have - own for have, own in zip(kernel.threads or (), tile, strict=False)]
@@ -69,7 +75,7 @@ def _block(
     if threads > _MOST_THREADS:
         text = f"{opening}. A GPU refuses to launch more than {count(_MOST_THREADS)}."
         yield found("too_many_threads", text, good, 1)
-    elif threads % WARP:
+    elif threads % WARP and threads * math.prod(kernel.blocks or ()) > WARP:
         spare = -threads % WARP
         text = f"{opening}, which is no multiple of {WARP}, so its last warp wastes {spare}."
         yield found("partial_warp", text, good, share * spare / (threads + spare))
@@ -88,7 +94,7 @@ def _block(
         text = f"{percent(idle)} of the threads of {kernel.title} idle, over its stages."
         alone = [f for f, _ in shared if not _thread_loops(main_stage(f, evidence)[1])]
         if alone:
-            names = ", ".join(model(alone[0]).args[: len(tile)])
+            names = ", ".join(_vars(alone[0])[: len(tile)])
             advice = (
                 f"{stage_name(alone[0], main_stage(alone[0], evidence)[0])}.gpu_threads({names})"
             )
@@ -118,9 +124,17 @@ def _uncoalesced(
     indices = [index[inner] for f, index in evidence.reads(stage) if f is touched and index[inner:]]
     along = inner if touched is func else next((i.axis for i in indices if i), -1)
     axis = axis_of(func, loops[0]) if loops else None
+    name = stage_name(func, number)
     if along == axis and (touched is func or all(i and i.scale == 1 for i in indices)):
-        text += f" Too few of its threads are neighbours along {args[along]}."
-        advice = f"Give {stage_name(func, number)} {WARP} adjacent points along {loops[0].name}."
+        within = stage.loops[: stage.loops.index(loops[0])]
+        own = next((loop for loop in within if axis_of(func, loop) == axis), None)
+        if own and own.kind != "vectorized":
+            text += f" Each thread takes several neighbours along {args[along]}, one at a time."
+            advice = f"Split {name} so that the points of one thread lie a block's width apart."
+            advice = f"{name}.vectorize({own.name})" if own.extent in (2, 4) else advice
+        else:
+            text += f" Too few of its threads are neighbours along {args[along]}."
+            advice = f"Give {name} {WARP} threads along {args[along]}."
     elif (
         axis is not None
         and along not in (-1, axis)
@@ -129,12 +143,12 @@ def _uncoalesced(
         text += f" With its threads along {args[along]} they would coalesce."
         better = next((loop for loop in loops if axis_of(func, loop) == along), None)
         advice = (
-            f"{stage_name(func, number)}.reorder({better.name}, {loops[0].name})"
+            f"{name}.reorder({better.name}, {loops[0].name})"
             if better
-            else f"Make {args[along]} the first of {stage_name(func, number)}'s gpu_threads."
+            else f"Make {args[along]} the first of {name}'s gpu_threads."
         )
     else:
-        names = model(touched).args or [f"hl._{at}" for at in range(touched.dimensions or 1)]
+        names = _vars(touched)
         text += f" They would coalesce along dimension {inner} of {touched.name}."
         blocks = [
             (host, loop)
@@ -162,7 +176,7 @@ def _bank_conflicts(func: TracedFunc, warps: Warps, evidence: Evidence) -> Itera
     storage, inner = evidence.of(func).storage, innermost_of(func)
     if cost < 1.25 * least or not traffic or not storage or not storage[inner]:
         return
-    row, size, var = storage[inner], func.types[0].bytes, model(func).args[inner]
+    row, size, var = storage[inner], func.types[0].bytes, _vars(func)[inner]
 
     def worst_with(padding: int) -> int:
         moved = (np.array(t.worst_offsets) for t in traffic)

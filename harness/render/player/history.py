@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.analysis.provenance import Lineage, sources_of
+from harness.analysis.threads import IN_THREAD, Threads
 from harness.native import Array, kernel
 from harness.scene.clock import Clock
 from harness.scene.look import EMPTY_SHADE, UNKNOWN_SHADE
 from harness.scene.scene import Scene
 from harness.scene.spots import NOT_DRAWN
 from harness.trace.events import BEGIN_REALIZATION, LOAD, UNKNOWN_VALUE
+from harness.trace.model import EVALUATION_KINDS, STORE_KINDS
 from harness.trace.rows import is_evaluation, is_store
 
 ENTRY = np.dtype([("value", "i8"), ("spot", "i4"), ("step", "i4"), ("sources", "i4")], align=True)
@@ -31,6 +33,8 @@ class History:
     """The entries that each entry was computed from, end to end. All come before it."""
     exact: bool
     """Values are as the rows hold them. Otherwise they are floats, rounded to 32 bits."""
+    places: Array | None = None
+    """In a GPU schedule: each entry's block and thread, as two x, y and z, or -1 on the host."""
 
 
 class _State(NamedTuple):
@@ -62,12 +66,23 @@ def full_history(scene: Scene, most_sources: int) -> History:
         np.where(passed_on & (scene.spot_of_cell < 0), _PASSED_ON, scene.spot_of_cell),
     )
     clock = Clock.of(trace, scene.timing)
+    threads = Threads.at_the_start()
+    places = np.full((trace.rows.length if scene.blocks else 0, IN_THREAD), _NONE, np.int32)
     for chunk in trace.rows:
-        steps, _ = clock.add(chunk)
-        _record(chunk.rows, steps, state, *np.empty((2, len(chunk.rows)), np.int64))
+        (steps, _), (entry_of_row, found) = (
+            clock.add(chunk),
+            np.empty((2, len(chunk.rows)), np.int64),
+        )
+        _record(chunk.rows, steps, state, entry_of_row, found)
+        if scene.blocks:
+            at = threads.add(chunk)
+            made = np.isin(chunk.rows["kind"], STORE_KINDS + EVALUATION_KINDS) & (at["depth"] > 0)
+            places[entry_of_row[made]] = at["index"][made][:, [2, 1, 0, 5, 4, 3]]
     entries, sources = state.counts.tolist()
     listed = state.sources[:sources] if sources < most_sources else None
-    return History(state.entries[:entries], listed, exact=True)
+    return History(
+        state.entries[:entries], listed, True, places[:entries] if scene.blocks else None
+    )
 
 
 def brief_history(scene: Scene) -> History:

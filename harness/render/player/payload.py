@@ -11,6 +11,7 @@ from harness import wording
 from harness.render.player.arrays import ArrayPacker, Packed
 from harness.render.player.funcs import FUNC_COLUMNS, Finding, FuncRow, findings_of, func_rows
 from harness.render.player.playback import Playback, step_times
+from harness.scene.blocks import ThreadGrid
 from harness.scene.boxes import Label
 from harness.scene.code import code_blocks
 from harness.scene.counters import Counter, counters_of
@@ -105,6 +106,12 @@ class HistoryData(_Data):
     caveat: str
     entries: Table
     sources: Packed
+    places: list[Packed] | None
+
+
+class ThreadsData(_Data):
+    grids: list[ThreadGrid]
+    shown: Packed
 
 
 class RunData(_Data):
@@ -134,6 +141,7 @@ class RunData(_Data):
     strokes: Table
     nonfinite: list[tuple[int, int]]
     history: HistoryData
+    threads: ThreadsData | None
 
 
 class PageData(_Data):
@@ -163,7 +171,7 @@ def page_data(playbacks: Sequence[Playback], style: Style, arrays: ArrayPacker) 
 
 def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
     scene, diagrams = playback.scene, playback.diagrams
-    figures, changes = scene.figures, scene.changes
+    figures, changes, blocks = scene.figures, scene.changes, scene.blocks
     starts = np.searchsorted(changes["step"], np.arange(len(scene.steps) + 1))
     corners = "low", "high"
     return RunData(
@@ -206,12 +214,15 @@ def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
         strokes=arrays.add_fields(scene.paths.strokes, "vector", "worker", steady=("start", "end")),
         nonfinite=scene.nonfinite,
         history=_history(playback, arrays),
+        threads=blocks and ThreadsData(grids=blocks.grids, shown=arrays.add(blocks.shown, "i4")),
     )
 
 
 def _memory_label(scene: Scene) -> str:
     """The figure is the peak on one thread, and the chart is of all the workers together."""
     peak, together = scene.figures.peak_bytes, int(scene.steps["bytes"].max())
+    if scene.figures.kernels is not None:
+        return ""
     if peak is None:
         return f"live memory: {wording.UNKNOWN} (not in this trace)"
     label = f"live memory, peak {wording.byte_size(peak)}"
@@ -305,4 +316,5 @@ def _history(playback: Playback, arrays: ArrayPacker) -> HistoryData:
         entries=arrays.add_fields(history.entries, "sources", steady=("spot", "step"))
         | {"value": arrays.add(history.entries["value"].view(np.uint64))},
         sources=arrays.add(sources, "i4", delta=True),
+        places=None if history.places is None else [*map(arrays.add, history.places.T)],
     )

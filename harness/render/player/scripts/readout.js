@@ -87,6 +87,7 @@ function describeCell(run, cell, view) {
   const waited = wait > 1 ? `${spellCount(2 ** (wait - 1))} to ${spellCount(2 ** wait - 1)} accesses` : "1 access";
   const facts = [
     filled && !panel.exact && `one of its values is ${spelled}`,
+    stored && panel.exact && describeThread(run, spots[0]),
     panel.inlined ? "inlined" : stored && !total(replay.live) && "freed",
     view.name === "reuse" && wait && `longest wait for a load: ${waited}`,
     view.name === "tasks" && view.known && stored && (worker === NONE ? "outside any task" : `by worker ${worker + 1}`),

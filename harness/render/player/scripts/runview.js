@@ -14,6 +14,7 @@ class RunView {
     this.stage.canvas.ariaLabel = `The cells of ${run.name}. Press Enter to select one, and move it with the arrows.`;
     this.stage.canvas.addEventListener("focus", () => player.focusOn(this));
     this.strip = new Strip(player, run, root.querySelector(".strip"));
+    this.threads = new ThreadGrids(run, root.querySelector(".threads"));
     listenToPointers(player, this);
     const [scope, ...zooms] = root.querySelectorAll(".scope, .zoom button");
     this.scopeButton = Object.assign(scope, { onclick: () => player.setScope(player.scope === OVERVIEW ? WHOLE : OVERVIEW) });
@@ -80,5 +81,6 @@ class RunView {
     const { look, view, hovered } = this.player;
     if (this.arrange()) this.stage.draw(look, view, hovered?.runView === this ? hovered : {});
     this.strip.draw();
+    this.threads.draw(look);
   }
 }

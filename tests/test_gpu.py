@@ -1,0 +1,163 @@
+"""GPU schedules: textbook figures, diagnoses, and each command."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from test_player import Viewer
+
+import harness
+from harness.render.films import film_of
+
+COPY = "src = harness.image('src', hl.Float(32), (64, 64))\nf[x, y] = src[x, y] * 2\n"
+BLUR = COPY + "g[x, y] = f[x, y] + f[x + 2, y + 2]\n"
+
+
+def causes(run):
+    return {each.cause: each for each in run.figures.diagnoses}
+
+
+@pytest.mark.parametrize(
+    ("schedule", "sectors", "ways", "advice"),
+    [
+        ("direct", 32, None, "src.in_(flipped).compute_at(flipped, x).gpu_threads(hl._0, hl._1)"),
+        ("staged", 4, 32, "tile.align_storage(x, 33)"),
+        ("padded", 4, 1, None),
+    ],
+)
+def test_the_textbook_transpose(schedule, sectors, ways, advice):
+    figures = harness.run("gpu_transpose", schedule).figures
+    assert figures.funcs["src"].gpu.sectors_per_load == sectors
+    assert figures.funcs["flipped"].gpu.sectors_per_store == 4
+    assert figures.most_bank_conflict_ways == ways
+    assert [each.suggestion for each in figures.diagnoses] == [advice] * bool(advice)
+
+
+def test_a_kernel_has_its_shape_and_none_of_a_cpus_figures(viz):
+    (run,) = viz.runs("stats", "gpu_blur", "-s", "shared_memory")
+    shape = {"blocks": [2, 4, 1], "threads": [32, 10, 1], "shared_bytes": 32 * 10 * 4}
+    assert run["kernels"] == [
+        {"func": "blur_y", "stage": 0, "launches": 1, "idle_share": 64 / 640, **shape}
+    ]
+    assert run["funcs"]["blur_x"]["gpu"]["memory"] == "shared"
+    for figures in (run, run["funcs"]["blur_x"]):
+        unknown = ("peak_stack_bytes", "cache_misses", "parallel_tasks", "distance")
+        assert [figures[key] for key in unknown] == [None] * 4
+
+
+def test_threads_down_a_column_are_told_to_turn(run):
+    found = run((32, 32), COPY + "f.gpu_tile(y, x, yi, xi, 32, 32)\nreturn f")
+    assert found.figures.funcs["f"].gpu.sectors_per_store == 32
+    assert causes(found)["uncoalesced"].suggestion == "f.reorder(xi, yi)"
+    assert "gpu_block x.x" in found.trace.code.loop_nest
+    assert "gpu_thread y.yi" in found.trace.code.loop_nest
+
+
+def test_a_block_that_no_gpu_can_launch(run):
+    body = """
+        f[x, y] = hl.f64(x + y)
+        g[x, y] = f[x, y] + f[x + 48, y + 48]
+        g.gpu_tile(x, y, xi, yi, 64, 32)
+        f.compute_at(g, x)
+        return g
+    """
+    found = causes(run((64, 32), body))
+    assert found.keys() == {"too_many_threads", "too_much_shared", "idle_threads"}
+    assert found["idle_threads"].suggestion == "f.gpu_threads(x, y)"
+
+
+def test_a_func_between_two_kernels_and_a_partial_warp(run):
+    body = """
+        h[x, y] = g[x, y] + 1
+        f.compute_root().gpu_tile(x, y, xi, yi, 32, 2)
+        g.compute_root()
+        h.gpu_tile(x, y, xi, yi, 10, 3)
+        return h
+    """
+    found = run((30, 30), BLUR + body)
+    assert [kernel.func for kernel in found.figures.kernels] == ["f", "h"]
+    assert (causes(found)["left_on_cpu"].func, causes(found)["partial_warp"].func) == ("g", "h")
+
+
+def test_a_kernel_in_a_loop_a_single_thread_and_lanes(run):
+    body = """
+        r = hl.RDom([(1, 4)])
+        f[x, y] = x
+        f[x, r.x] += f[x, r.x - 1]
+        g[()] = f[31, 4]
+        h[x, y] = f[x, y] + g[()]
+        f.compute_root().gpu_blocks(y).gpu_lanes(x).bound(x, 0, 32)
+        f.update().reorder(x, r.x).gpu_tile(x, xi, 16)
+        g.compute_root().gpu_single_thread()
+        return h
+    """
+    kernels = run((32, 5), body).figures.kernels
+    assert [(k.title, k.launches, k.blocks[0], k.threads[0]) for k in kernels] == [
+        *(("f", 1, 5, 32), ("f.update(0)", 4, 2, 16), ("g", 1, 1, 1))
+    ]
+
+
+def test_what_only_the_real_target_refuses_is_refused(run):
+    body = BLUR + "g.gpu_tile(x, y, xi, yi, 8, 8)\nf.compute_at(g, y)\nreturn g"
+    with pytest.raises(harness.PipelineFailed, match="in between GPU block loops"):
+        run((16, 16), body)
+
+
+def test_the_picture_plays_kernels_in_turn_and_threads_together():
+    run = harness.run("gpu_blur", "global_memory")
+    (scene,) = film_of(run.trace, run.figures, harness.Style(), "gif").scenes
+    stored = np.diff(scene.steps["stores"])
+    # blur_x has 2x5 blocks of 32x8, and its last two have 2 rows to do. blur_y has 2x4.
+    assert stored[stored > 0].tolist() == [1024, 1024, 128, 1024, 1024]
+    assert [panel.box.node.footnote for panel in scene.panels] == ["global memory"] * 3
+    grid = scene.blocks.grids[scene.blocks.shown[np.flatnonzero(stored == 128)[0] + 1, 1]]
+    assert (grid.title, grid.busy) == ("block 1,4 of blur_x", "1" * 64 + "0" * 192)
+    assert len(scene.blocks.outlines) == 18
+
+
+def test_in_the_player_a_cell_tells_its_block_and_thread(page, tmp_path):
+    viewer = Viewer(page, tmp_path)
+    viewer.open(harness.run("gpu_blur", "shared_memory"), address="#step=16")
+    assert "block (1, 2, 0), thread (8, 3, 0)" in viewer.hover("blur_y", 40, 19)
+    assert "64 of 320 idle" in viewer.text(".threads")
+
+
+def test_compare_holds_it_to_the_cpu_and_gives_it_no_time():
+    comparison = harness.compare("gpu_blur", ["cpu", "shared_memory"], time_size=(64, 32))
+    assert comparison.matches and comparison["cpu"].timing
+    assert comparison["shared_memory"].timing is None
+    assert "Only a GPU could time shared_memory." in comparison.verdict
+
+
+def test_check_gates_a_kernels_shape(viz, tmp_path):
+    source = (Path(__file__).parents[1] / "pipelines/gpu_blur.py").read_text()
+    path = tmp_path / "mine.py"
+    path.write_text(source)
+    viz("accept", path, "-s", "shared_memory", "--time-size", "64x32")
+    path.write_text(source.replace("32, 8)", "32, 4)"))
+    lines = viz("check", path, "-s", "shared_memory", status=1).out.splitlines()
+    assert any("kernel blur_y threads [32, 10, 1] [32, 6, 1]" in " ".join(x.split()) for x in lines)
+
+
+def test_a_recorded_script_needs_no_gpu(cli, pipeline_file):
+    script = pipeline_file("""
+        f = hl.Func("f")
+        f[x, y] = x + y
+        f.gpu_tile(x, y, xi, yi, 32, 4)
+        f.compile_jit(hl.Target("host-metal"))
+        assert np.asarray(f.realize([64, 8]))[7, 63] == 70
+        out = np.zeros((4, 32), np.int32)
+        f.compile_to_callable([], hl.Target("host-opencl"))(out)
+        assert out[3, 31] == 34
+    """)
+    result = cli("record", "--json", "--format", "png", "--", sys.executable, script)
+    runs = json.loads(result.out)["runs"]
+    assert [run["kernels"][0]["blocks"] for run in runs] == [[2, 2, 1], [1, 1, 1]]
+    assert "metal" in " ".join(runs[0]["findings"]) and runs[0]["run_seconds"] is None
+
+
+def test_the_gpu_autoscheduler():
+    run = harness.run("gpu_transpose", "auto:Anderson2021")
+    assert run.figures.kernels and run.figures.funcs["flipped"].points == 96 * 96
