@@ -46,6 +46,30 @@ def test_a_stage_is_skipped_behind_an_inlined_func(run, condition, stores, remar
     assert sum("stops the skipping" in each for each in figures.remarks) == remarks
 
 
+def test_a_select_still_narrows_what_is_computed(run):
+    body = """
+        f[x, y] = x
+        f[x, y] += y
+        h[x, y] = hl.select(y < 2, f[x, y], 0)
+        f.compute_root()
+        return h
+    """
+    assert run((8, 10), body).figures.funcs["f"].points == 8 * 2
+
+
+def test_a_select_that_is_inlined_twice_into_a_vector(run):
+    body = """
+        f[x, y] = x
+        f[x, y] += y
+        g[x, y] = hl.select(x % 2 == 0, f[x, y], 0)
+        h[x, y] = g[x, y] + g[x, y + 1]
+        f.compute_root()
+        h.vectorize(x, 4)
+        return h
+    """
+    assert run((8, 2), body).figures.funcs["g"].calls == 32
+
+
 def test_a_long_inlined_chain(run):
     body = """
         chain = [f, *(hl.Func() for _ in range(24))]

@@ -109,7 +109,7 @@ class _Prober:
             if not waiting or calls not in sides:
                 return part
             waiting.clear()
-            keeps = part.condition if sides[0] else Node("Not", a=part.condition)
+            keeps = _disguised(part.condition if sides[0] else Node("Not", a=part.condition))
             result = self._variable(_type_of(part))
             event = self._event(notes.tag("kept"), [_as_number(keeps)], result, func=callee)
             return _after(part, result, event)
@@ -154,7 +154,7 @@ class _Prober:
         # among probes and among the places where one is inlined.
         structs = (
             call("make_struct", [*fields, integer(next(self._serials))], nodes.INTRINSIC, POINTER)
-            for fields in ([value, *coordinates], coordinates)
+            for fields in ([value, *coordinates], [*coordinates, value])
         )
         numbers = value_type.code, value_type.bits, value_type.lanes, kind
         args = [
@@ -169,6 +169,15 @@ def _after(value: Node, result: Node, event: Node) -> Node:
     """The value, which is named `result` for the event that follows it."""
     body = call("return_second", [event, result], nodes.PURE_INTRINSIC, result.type)
     return Node("Let", name=result.name, value=value, body=body)
+
+
+def _disguised(condition: Node) -> Node:
+    """A copy that Halide will not merge with the original, which must stay plain to narrow bounds."""
+    if condition.kind == "Variable":
+        return call("return_second", [integer(0), condition], nodes.PURE_INTRINSIC, condition.type)
+    if condition.kind == "Call":
+        return condition
+    return condition.replace(**{k: _disguised(each) for k, each in condition.operands().items()})
 
 
 def _type_of(expression: Node) -> Node:
