@@ -138,7 +138,7 @@ CASES = [
     Case(
         "discarded",
         (16, 16),
-        f"{SUMS} \n h[x, y] = hl.select(x == EDGE, f[x, y], x)\n f.compute_root()",
+        f"{SUMS} \n h[x, y] = hl.select(x % 16 == EDGE, f[x, y], x)\n f.compute_root()",
         "",
         "EDGE = x",
         lambda figures: figures.stores,

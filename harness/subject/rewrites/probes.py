@@ -172,7 +172,7 @@ def _after(value: Node, result: Node, event: Node) -> Node:
 
 
 def _disguised(condition: Node) -> Node:
-    """A copy that Halide will not merge with the original, which must stay plain to narrow bounds."""
+    """A copy that Halide will not merge with the original, which narrows bounds while plain."""
     if condition.kind == "Variable":
         return call("return_second", [integer(0), condition], nodes.PURE_INTRINSIC, condition.type)
     if condition.kind == "Call":
