@@ -62,6 +62,17 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
 
 
+def unmarked(markdown: str) -> str:
+    """A docstring's words without the marks of code, emphasis and links. `a*b*c` is let be."""
+
+    def words(found: re.Match[str]) -> str:
+        return found["code"] or unmarked(found["stressed"] or found["link"])
+
+    code, link = r"`+(?P<code>[^`]+)`+", r"(?<![\w\])])\[(?P<link>[^]]+)\]\([^()\s]+\)"
+    stressed = r"(?<![\w*)\]])(?P<mark>\*{1,3})(?P<stressed>[^\s*][^*]*)(?<!\s)(?P=mark)(?![\w*])"
+    return re.sub(f"{code}|{link}|{stressed}", words, markdown)
+
+
 def markdown_text(text: str) -> str:
     """One line of Markdown that shows the text as it is."""
     line = " ".join(printable(text).split())

@@ -134,6 +134,13 @@ def test_unsharp_prefetches_and_says_that_the_trace_cannot_show_it():
     assert any("no prefetch event" in finding for finding in run.figures.findings)
 
 
+def test_edges():
+    src = noise(37 + 4, WIDTH + 4, dtype=np.float32)
+    smooth = cv2.blur(src, (3, 3))[1:-1, 1:-1]
+    expected = np.hypot(smooth[1:-1, 2:] - smooth[1:-1, :-2], smooth[2:, 1:-1] - smooth[:-2, 1:-1])
+    np.testing.assert_allclose(result("edges", "tuned", (WIDTH, 37), src=src), expected, atol=1e-3)
+
+
 def test_dilate_follows_the_target(monkeypatch):
     src = noise(HEIGHT, WIDTH, dtype=np.float32)
     run = harness.run("dilate", "parallel", size=SIZE, inputs={"src": src})

@@ -11,9 +11,10 @@ from browser import PHONE
 from markdown_it import MarkdownIt
 
 import harness
-from harness.analysis.figures import Figures, FuncFigures
+from harness import wording
+from harness.analysis.figures import Diagnosis, Figures, FuncFigures
 from harness.spec.origin import gallery_names
-from harness.tutorial.lessons import course
+from harness.tutorial.lessons import course, glossary
 from harness.tutorial.placeholders import filled
 from harness.tutorial.prose import as_html, tamed
 
@@ -69,6 +70,10 @@ def totals(section):
     return dict(zip(names, values, strict=True))
 
 
+def words_of(text):
+    return re.sub(r"`[^`]*`|\{[^}]*\}|^:::.*", "", text, flags=re.MULTILINE)
+
+
 def ages(folder):
     files = (path for path in folder.rglob("[!.]*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.stat().st_mtime_ns for path in files}
@@ -111,6 +116,24 @@ def test_the_pages_fit_a_phone_and_follow_its_theme(site, page):
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
         backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+@pytest.mark.parametrize("width", [375, 800, 1280])
+def test_labels_side_by_side_are_legible(site, page, width):
+    page.add_init_script("""
+        const pen = CanvasRenderingContext2D.prototype, fillText = pen.fillText;
+        pen.fillText = function (text, ...place) {
+            if (text === "flipped") window.nameSize = parseFloat(this.font.match(/[\\d.]+px/));
+            fillText.call(this, text, ...place);
+        };
+    """)
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto((site / "staging.html").as_uri())
+    frame = page.locator("#comparison iframe")
+    frame.scroll_into_view_if_needed()
+    frame.content_frame.locator(".stage canvas").first.wait_for()
+    player = frame.element_handle().content_frame()
+    assert player.wait_for_function("() => window.nameSize").json_value() >= 10
 
 
 def test_each_schedule_has_a_gif_in_the_markdown_and_a_filmstrip(site):
@@ -186,7 +209,7 @@ def test_a_rebuild_redoes_only_what_changed(pipeline_file, tmp_path):
     lesson = (out / "pair.md").read_text()
     # Inlined: 6 stores, and 12 calls for 8 points, with no prize for stores.
     assert "| 6 | 12 | 0 | 4 |" in lesson and "| inlined | 6 | 12 | **0** |" in lesson
-    assert "Least repeated work: root (1.00)." in lesson
+    assert "Least repeated work: root (0)." in lesson
     assert str(tmp_path) not in (out / ".halide-viz-tutorial.json").read_text()
 
     before = ages(out)
@@ -233,19 +256,66 @@ def test_a_build_destroys_no_page_and_a_failure_no_picture(pipeline_file, tmp_pa
 def test_the_course_covers_the_gallery_and_types_no_figure():
     assert sorted({lesson.pipeline for lesson in course()}) == gallery_names()
     for lesson in course():
-        texts = [lesson.introduction, lesson.algorithm, lesson.takeaway]
-        for text in [*texts, *(step.prose for step in lesson.steps)]:
-            words = re.sub(r"`[^`]*`|\{[^}]*\}|^:::.*", "", text, flags=re.MULTILINE)
+        for words in map(words_of, lesson.texts):
             assert words.strip() and not re.search(r"\d", words), lesson.name
+
+
+def test_the_course_explains_each_term_where_it_first_uses_it():
+    words = "\n".join(words_of(text) for lesson in course() for text in lesson.texts)
+    first_uses = [re.search(rf".{{,2}}\b{term}s?\b.{{,2}}", words, re.I)[0] for term in glossary()]
+    assert first_uses and not [use for use in first_uses if use.count("**") < 2]
+
+
+def test_a_lesson_quotes_only_lines_that_its_pipeline_has():
+    quoted = [
+        (lesson.pipeline, line)
+        for lesson in course()
+        for block in re.findall(r"```python\n(.*?)```", lesson.algorithm, re.S)
+        for line in block.splitlines()
+    ]
+    assert quoted
+    for name, line in quoted:
+        assert line in (Path(__file__).parents[1] / f"pipelines/{name}.py").read_text()
+
+
+def test_the_glossary_leads_to_the_lesson_that_explains_a_term(site, page):
+    page.goto((site / "staging.html").as_uri())
+    page.get_by_role("link", name="Glossary").first.click()
+    assert page.locator("dt").all_inner_texts() == list(glossary())
+    page.locator("dt:text-is('wrapper') + dd a").click()
+    assert page.locator(".prose strong", has_text="wrapper").count() == 1
+
+
+def test_the_last_lesson_counts_at_the_real_size(tmp_path):
+    assert course()[-1].pipeline == "edges"
+    assert not harness.build_tutorial("edges", out=tmp_path).failures
+    lesson = (tmp_path / "tuning.md").read_text()
+    assert f"none of the {640 * 480:,} stores" in lesson and "has no parallel loop" in lesson
+
+
+def test_each_step_is_held_to_the_diagnosis_before_it():
+    advice = [Diagnosis("f", "", "", each, None, 0) for each in ("f.parallel(y)", "f.unroll(x)")]
+    runs = {name: Figures("p", name, [4], True, []) for name in "abcd"}
+    runs["a"].diagnoses = advice
+    sources = {"a": "g()", "b": "g()\nf.parallel(y)", "c": "g()\nf.unroll(x)", "d": "f.parallel(y)"}
+    assert filled("::: b follows a\n::: nothing follows b", runs, sources) == ""
+    for claim in ("c follows a", "d follows a", "nothing follows a", "a follows b", "e follows b"):
+        with pytest.raises(harness.PipelineFailed):
+            filled(f"::: {claim}", runs, sources)
+
+
+def test_a_caption_loses_its_markdown_and_keeps_its_arithmetic():
+    assert wording.unmarked("**All** of `a*b*`, *once*: [why](x.md)") == "All of a*b*, once: why"
+    assert wording.unmarked("a*b*c, 2 * x * y, f[x](y)") == "a*b*c, 2 * x * y, f[x](y)"
 
 
 def test_prose_is_held_to_the_figures():
     funcs = {"f": FuncFigures("func", "int32", False, storage=[8, 2])}
     runs = {"a": Figures("p", "a", [4], True, [], stores=1200, funcs=funcs)}
-    assert filled("{a.stores} in {a.f.storage}\n\n::: 0 < a.stores", runs) == "1,200 in 8×2"
+    assert filled("{a.stores} in {a.f.storage}\n\n::: 0 < a.stores", runs, {}) == "1,200 in 8×2"
     for text in ("{a.stors}", "{b.stores}", "{a.g.stores}", "{a.loads}", "::: a.stores < 5"):
         with pytest.raises(harness.PipelineFailed):
-            filled(text, runs)
+            filled(text, runs, {})
 
 
 @pytest.mark.parametrize(

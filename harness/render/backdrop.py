@@ -54,7 +54,7 @@ class Backdrop:
             x = text(self.image, start, (x, px(54)), size, theme.muted, room=room // 2) + size // 3
         name, room = figures.schedule or figures.pipeline, room + px(28) - x
         text(self.image, name, (x, px(54)), size, theme.text, bold=True, room=room)
-        caption, colour = self._scene.trace.code.caption.replace("`", ""), theme.muted
+        caption, colour = wording.unmarked(self._scene.trace.code.caption), theme.muted
         if not figures.complete:
             caption, colour = (
                 f"Incomplete. {' '.join(figures.incomplete_because)}",

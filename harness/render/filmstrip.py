@@ -42,7 +42,7 @@ def write_filmstrip(path: Path, trace: Trace, figures: Figures, style: Style) ->
     sheet[...] = theme.background
     room = _WIDTH - 2 * _MARGIN
     pen.text(sheet, figures.title, (_MARGIN, 68), 46, theme.text, bold=True, room=room)
-    caption = trace.code.caption.replace("`", "")
+    caption = wording.unmarked(trace.code.caption)
     pen.text(sheet, caption, (_MARGIN, 114), 28, theme.muted, room=room)
     draw_legend(sheet, view.legend, [layout], theme, pen, _UNIT)
     for number, (moment, tile) in enumerate(zip(_MOMENTS, tiles, strict=True), 1):

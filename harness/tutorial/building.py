@@ -79,7 +79,7 @@ def _as_failure(error: HarnessError) -> HarnessError:
 
 def _plan(files: Iterable[tuple[Origin, bool, list[PipelineSource]]]) -> list[LessonPlan]:
     """A gallery name gets the course's lessons on it, and a file a lesson from its docstrings."""
-    plans, slugs, folders = list[LessonPlan](), {"index"}, set[str]()
+    plans, slugs, folders = list[LessonPlan](), {"index", "glossary"}, set[str]()
     planned: list[Origin] = []
     for file, in_gallery, sources in files:
         for pipeline in sources:
@@ -94,10 +94,9 @@ def _plan(files: Iterable[tuple[Origin, bool, list[PipelineSource]]]) -> list[Le
             written = [each for each in course() if in_gallery and each.pipeline == pipeline.name]
             for lesson in written or [from_docstrings(pipeline, first_in_file)]:
                 examples = [
-                    Example(
-                        origin, name, folder, pipeline.schedules.get(name, pipeline).fingerprint
-                    )
+                    Example(origin, name, folder, source.fingerprint, lesson.real)
                     for name in (step.schedule for step in lesson.steps)
+                    for source in [pipeline.schedules.get(name, pipeline)]
                 ]
                 slug = _unused(file_name(lesson.name), slugs)
                 plans.append(LessonPlan(slug, lesson, pipeline, argument, examples))

@@ -33,6 +33,20 @@ class Lesson:
     takeaway: str
     written: bool
     """One of the course's own, whose prose has placeholders for figures."""
+    real: bool = False
+    """Its figures and diagnoses are those of the real size, and only its animations are small."""
+
+    @property
+    def texts(self) -> list[str]:
+        steps = (step.prose for step in self.steps)
+        return [self.introduction, self.algorithm, *steps, self.takeaway]
+
+
+@cache
+def glossary() -> dict[str, str]:
+    """The course's terms and their meanings, from lines such as `lane: One of ...`."""
+    text = (Path(__file__).with_name("templates") / "terms.md").read_text(encoding="utf-8")
+    return dict(re.findall(r"^(.+?): (.+)", text, re.M))
 
 
 @cache
@@ -50,12 +64,13 @@ def _read(path: Path) -> Lesson:
     return Lesson(
         path.stem.partition("-")[2],
         title,
-        pipeline,
+        pipeline.removesuffix(" --real"),
         introduction,
         algorithm,
         [_step(heading, prose) for heading, prose in steps],
         takeaway,
         written=True,
+        real=pipeline.endswith(" --real"),
     )
 
 

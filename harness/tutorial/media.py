@@ -13,6 +13,7 @@ from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import file_name, relative_path
 from harness.runs.jobs import run_job
+from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, trace_variant
 from harness.scene.code import code_blocks
@@ -35,6 +36,7 @@ class Example(VariantRef):
 
     folder: str
     fingerprint: str
+    real: bool
 
     @property
     def files(self) -> dict[str, str]:
@@ -47,6 +49,7 @@ class ExampleFacts:
     """What the pages need of an example's trace."""
 
     figures: Figures
+    """At the real size, if the example asks for that."""
     source: str
     loop_nest: str
     files_read: str
@@ -81,6 +84,7 @@ class MediaBuilder:
     def __init__(self, workers: Workers, manifest: Manifest, request: Request) -> None:
         self._workers, self._manifest, self._request = workers, manifest, request
         self._runs: dict[Example, Run] = {}
+        self._real: dict[Example, Figures | HarnessError] = {}
         self.facts: dict[Example, ExampleFacts] = {}
         self.failures: dict[Example, HarnessError] = {}
         self.drawn: set[Example] = set()
@@ -109,6 +113,11 @@ class MediaBuilder:
             name, key = example.files["player"], self._key(example)
             if facts := self._manifest.recall(name, key, ExampleFacts):
                 self.facts[example] = facts
+        for plan in plans:
+            # All of a lesson's are counted together, so that they have one size.
+            if plan.lesson.real and self._working(plan) != plan.examples:
+                counted = measure_real(self._workers, plan.examples, self._request, on_progress)
+                self._real.update(zip(plan.examples, counted, strict=True))
         do("Drawing", self._draw, [example for example in examples if example not in self.facts])
 
         shown = [plan for plan in plans if self._working(plan)]
@@ -133,8 +142,8 @@ class MediaBuilder:
         return relative_path(origin.path, self._manifest.folder) if origin.path else ""
 
     def _key(self, example: Example) -> str:
-        cut_at = str(self._request.limits.values)
-        return digest(self._place(example.origin), example.title, example.fingerprint, cut_at)
+        counting = f"{self._request.limits.values} {example.real}"
+        return digest(self._place(example.origin), example.title, example.fingerprint, counting)
 
     def _joint_key(self, plan: LessonPlan) -> str:
         return digest(*(self._key(s) + self.facts[s].files_read for s in self._working(plan)))
@@ -152,6 +161,9 @@ class MediaBuilder:
 
         try:
             run = self._trace(example)
+            figures = self._real.get(example, run.figures)
+            if isinstance(figures, HarnessError):
+                raise figures
         except HarnessError as error:
             self.failures[example] = error
             return
@@ -162,7 +174,7 @@ class MediaBuilder:
         read = [path for path in run.files_read if path != pipeline_file]
         loops = [each for each in code_blocks(run.trace) if each.title == "loop nest"]
         facts = ExampleFacts(
-            replace(run.figures, first_nonfinite=None),  # JSON has no NaN. A finding tells of it.
+            replace(figures, first_nonfinite=None),  # JSON has no NaN. A finding tells of it.
             run.trace.code.source,
             "\n".join(line.text for each in loops for line in each.lines),
             digest(*map(Path.read_bytes, read)),

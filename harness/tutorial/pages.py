@@ -12,12 +12,13 @@ import jinja2
 
 from harness import wording
 from harness.comparison.animation import MOST_ANIMATED
-from harness.comparison.table import Table, tradeoff_table
+from harness.comparison.table import Table
 from harness.errors import PipelineFailed
 from harness.render.pages import templates
 from harness.scene.theme import THEMES
 from harness.spec.origin import AUTO_PREFIX
 from harness.tutorial import prose, tables
+from harness.tutorial.lessons import glossary
 from harness.tutorial.manifest import Manifest
 from harness.tutorial.media import Example, ExampleFacts, LessonPlan, MediaBuilder
 from harness.tutorial.placeholders import filled
@@ -49,9 +50,22 @@ class Page:
     introduction: str
     algorithm: str
     sections: list[Section]
-    table: Table | None
+    table: Table
     conditions: str
     takeaway: str
+
+    @property
+    def compares(self) -> bool:
+        return len(self.table.names) > 1
+
+    @property
+    def quotes_algorithm(self) -> bool:
+        """The lesson quotes the lines that matter, so the whole listing is folded away."""
+        return self.plan.lesson.written and "```python" in self.algorithm
+
+    def introduces(self, term: str) -> bool:
+        lesson = self.plan.lesson
+        return lesson.written and prose.introduces("\n".join(lesson.texts), term)
 
 
 def write_pages(
@@ -62,11 +76,16 @@ def write_pages(
     whole_course: bool,
 ) -> None:
     pages = [_page(plan, number, media) for number, plan in enumerate(plans, 1)]
+    terms = [
+        (term, meaning, next((page for page in pages if page.introduces(term)), None))
+        for term, meaning in glossary().items()
+    ]
     site = {
         "title": title or ("Scheduling in Halide" if whole_course else "Halide schedules"),
         "pages": pages,
         "welcome": _fragment("welcome.md") if whole_course else "",
         "guide": _fragment("guide.md"),
+        "terms": terms if any(plan.lesson.written for plan in plans) else [],
         "most_animated": MOST_ANIMATED,
     }
     texts = {"tutorial.css": _environment("css").get_template("site.css").render(themes=THEMES)}
@@ -75,7 +94,8 @@ def write_pages(
         for page in pages:
             text = template(f"lesson.{ending}").render(site, page=page)
             texts[f"{page.plan.slug}.{ending}"] = text
-        texts[f"index.{ending}"] = template(f"index.{ending}").render(site)
+        for name in ("index", "glossary") if site["terms"] else ("index",):
+            texts[f"{name}.{ending}"] = template(f"{name}.{ending}").render(site)
     manifest.write(texts)
 
 
@@ -104,11 +124,12 @@ def _environment(ending: str) -> jinja2.Environment:
 def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
     lesson = plan.lesson
     runs = {each.name: media.facts[each].figures for each in plan.examples if each in media.facts}
+    sources = {each.name: media.facts[each].source for each in plan.examples if each.name in runs}
     whole = len(runs) == len(plan.examples) and all(each.complete for each in runs.values())
 
     def fill_in(text: str) -> str:
         try:
-            return filled(text, runs) if lesson.written else text
+            return filled(text, runs, sources) if lesson.written else text
         except PipelineFailed:
             if whole:
                 raise
@@ -140,7 +161,7 @@ def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
         introduction,
         algorithm,
         sections,
-        tradeoff_table([*runs.values()]) if len(runs) > 1 else None,
+        tables.table_of([*runs.values()], only_used=lesson.written and whole),
         next(map(tables.conditions, runs.values()), ""),
         fill_in(lesson.takeaway),
     )

@@ -63,6 +63,11 @@ def summary(markdown: str) -> str:
     return "".join(" " if each.type.endswith("break") else each.content for each in words)
 
 
+def introduces(markdown: str, term: str) -> bool:
+    """The course sets a term in bold where it explains it."""
+    return bool(re.search(rf"\*\*{re.escape(term)}s?\*\*", markdown, re.I))
+
+
 def tamed(docstring: str) -> str:
     """Markdown that keeps to its own section of a page, also in a wiki that allows raw HTML."""
     lines = docstring.strip().split("\n")

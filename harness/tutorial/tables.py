@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from harness import wording
 from harness.analysis.figure_table import Use, columns_for
 from harness.analysis.figures import Figures, FuncFigures
-from harness.comparison.table import Table
+from harness.comparison.table import Table, tradeoff_table
 
 
-def totals(figures: Figures) -> dict[str, str]:
-    return {figure.label: figure.text(figures) for figure in columns_for(Use.LESSON, [figures])}
+def table_of(runs: Sequence[Figures], only_used: bool) -> Table:
+    """`only_used` drops a figure that is zero throughout: the course may not have come to it."""
+    table = tradeoff_table(runs, use=Use.LESSON)
+    table.columns = [each for each in table.columns if any(each.values) or not only_used]
+    return table
+
+
+def totals(figures: Figures, table: Table) -> dict[str, str]:
+    return {column.figure.label: column.figure.text(figures) for column in table.columns}
 
 
 def per_func(figures: Figures) -> list[list[str]]:
@@ -34,7 +43,7 @@ def _kept(func: FuncFigures) -> str:
 def conditions(figures: Figures) -> str:
     """What the figures were measured under."""
     return (
-        f"Traced at a size of {wording.shape(figures.size or ())}, with a simulated cache of "
+        f"Counted at a size of {wording.shape(figures.size or ())}, with a simulated cache of "
         f"{wording.byte_size(figures.cache_bytes)}."
     )
 

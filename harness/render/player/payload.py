@@ -176,7 +176,7 @@ def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
     corners = "low", "high"
     return RunData(
         name=figures.schedule or figures.pipeline,
-        caption=scene.trace.code.caption.replace("`", ""),
+        caption=wording.unmarked(scene.trace.code.caption),
         incomplete=" ".join(figures.incomplete_because),
         end=playback.end,
         most_bytes=max(int(scene.steps["bytes"].max()), figures.peak_bytes or 0),
