@@ -33,6 +33,8 @@ class Use(Flag):
     REAL = auto()
     """A comparison adds it at the real size."""
     LESSON = auto()
+    REAL_LESSON = auto()
+    """A lesson adds it at the real size."""
     LESSON_FUNCS = auto()
     GATE = auto()
     """Baselines hold it, in total and for each Func that has it."""
@@ -118,7 +120,7 @@ _ROWS = (
            MEMORY | COMPARISON | LESSON | LESSON_FUNCS | GATE, best="Fewest cache misses"),
     Figure("second_level_misses", "L2 misses", count, "lower", MEMORY | REAL | GATE),
     Figure("allocations", "allocations", count, "lower", MEMORY | REAL | GATE),
-    Figure("statements", "statements", count, "lower", CODE | REAL | GATE),
+    Figure("statements", "statements", count, "lower", CODE | REAL | Use.REAL_LESSON | GATE),
     Figure("vector_share", "in vectors", percent, "higher", CODE | LESSON | REAL | GATE,
            can_overshoot=True),
     Figure("vector_width", "lanes", count, "higher", CODE | GATE, can_overshoot=True),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _TIME = Figure("median_seconds", "time", wording.duration, "lower")
 _SPREAD = Figure("spread_seconds", "spread", wording.duration)
 _RESULT = Figure("matches", "result", str)
+_SKIPPED_BY_INLINING = ("stores", "statements")
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,7 @@ def tradeoff_table(
     complete = [each if each.complete else None for each in runs]
     calls = [math.inf if each.inlined_calls is None else each.inlined_calls for each in runs]
     inlining = {row for row, each in enumerate(calls) if each > min(calls) and complete[row]}
-    barred = dict.fromkeys(("stores", "statements"), wrong | inlining)
+    barred = dict.fromkeys(_SKIPPED_BY_INLINING, wrong | inlining)
     barred["inlined_calls"] = set(range(len(runs)))
     columns = [
         Column(figure, [figure.value(each) for each in complete], barred.get(figure.key, wrong))
@@ -131,7 +132,8 @@ def tradeoff_table(
         columns.insert(0, Column(_RESULT, matches, texts=results))
     note = ""
     if inlining:
-        note += " Inlining hides work, so it cannot win on stores or statements."
+        counts = (each.figure.key for each in columns if each.figure.key in _SKIPPED_BY_INLINING)
+        note += f" Inlining hides work, so it cannot win on {' or '.join(counts)}."
     if wrong:
         note += " A schedule that differs or fails wins nothing."
     return Table([each.schedule or each.pipeline for each in runs], columns, note)

@@ -12,7 +12,8 @@ from harness.comparison.table import Table, tradeoff_table
 
 def table_of(runs: Sequence[Figures], only_used: bool) -> Table:
     """`only_used` drops a figure that is zero throughout: the course may not have come to it."""
-    table = tradeoff_table(runs, use=Use.LESSON)
+    real = any(each.full_size for each in runs)
+    table = tradeoff_table(runs, use=Use.REAL_LESSON | Use.LESSON if real else Use.LESSON)
     table.columns = [each for each in table.columns if any(each.values) or not only_used]
     return table
 

@@ -14,15 +14,16 @@ class Camera {
     const ratio = devicePixelRatio, margin = 2 * MARGIN * ratio;
     const options = diagrams.map((diagram) => {
       const { bounds, boxes, nameSize } = diagram;
-      const fit = clamp(Math.min((width - margin) / bounds[2], (height - margin) / bounds[3]), 0.01, MOST_ENLARGED * ratio);
+      const most = clamp(Math.min((width - margin) / bounds[2], (height - margin) / bounds[3]), 0.01, MOST_ENLARGED * ratio);
+      // Cells of a whole number of pixels make an even grid.
+      const cell = diagram.cell * most;
+      const fit = cell >= look.shapes_from && !diagram.folded ? Math.floor(cell) / diagram.cell : most;
       const area = boxes.reduce((sum, { body }) => sum + body[2] * body[3], 0) * fit ** 2;
       // More Funcs are worth smaller panels, but not labels that cannot be read.
       return { diagram, fit, score: area * boxes.length ** 3 * Math.min((nameSize * fit) / ratio / LEGIBLE, 1) ** 12 };
     });
     const { diagram, fit } = options.reduce((best, each) => (each.score > best.score ? each : best));
-    // Cells of a whole number of pixels make an even grid.
-    const cell = diagram.cell * fit;
-    this.fit = cell >= look.shapes_from && !diagram.folded ? Math.floor(cell) / diagram.cell : fit;
+    this.fit = fit;
     if (diagram !== this.diagram) {
       this.diagram = diagram;
       this.boxes = new Map(diagram.boxes.map((box) => [box.func, box]));
