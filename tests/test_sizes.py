@@ -131,6 +131,12 @@ def test_unnamed_funcs_keep_their_names_when_definitions_are_swapped(run):
     assert set(names(first, second, third)) == {"h", "kept", "h_sum", "h_sum_1"}
 
 
+def test_a_func_with_no_name_and_no_variable_is_called_after_what_it_serves(run):
+    body = "def added(value): f = hl.Func(); f[x] = value + 1; return f[x]\n"
+    body += "h[x] = added(added(x))\nreturn h"
+    assert list(run((4,), body).figures.funcs) == ["for_h_1", "for_h", "h"]
+
+
 def test_a_scan_over_a_fixed_input_shrinks_with_its_output(pipeline_file):
     path = pipeline_file("""
         @harness.pipeline

@@ -35,7 +35,11 @@ def label_funcs(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) ->
         is_helper = bool(_HELPERS.fullmatch(name)) and namesakes[name] > 1
         owner = served.get(func.name, "output")
         if func.role != "input" and (unnamed or is_helper):
-            wanted = held.get(func.name) or (f"{owner}_{name}" if is_helper else owner)
+            # With only a number added, it would pass for a second Func of its owner's name.
+            serving = f"{owner}_{name}" if is_helper else f"for_{owner}"
+            wanted = held.get(func.name) or (
+                "output" if func.role == "output" and unnamed else serving
+            )
             choices = (
                 f"{wanted}_{number}" if number else wanted for number in range(len(funcs) + 1)
             )
