@@ -47,6 +47,14 @@ def test_a_kernel_has_its_shape_and_none_of_a_cpus_figures(viz):
         assert [figures[key] for key in unknown] == [None] * 4
 
 
+def test_a_saved_trace_keeps_its_kernels_and_a_damaged_one_is_refused(viz, tmp_path):
+    path = tmp_path / "trace.txt"
+    path.write_text(viz("trace", "gpu_blur", "-s", "shared_memory", "--encoding", "text").out)
+    assert viz.runs("stats", path)[0]["kernels"][0]["idle_share"] == 0.1
+    path.write_text(path.read_text().replace('"threads":[32,', f'"threads":[{2**70},'))
+    assert "note is damaged" in viz("stats", path, status=2).err
+
+
 def test_threads_down_a_column_are_told_to_turn(run):
     found = run((32, 32), COPY + "f.gpu_tile(y, x, yi, xi, 32, 32)\nreturn f")
     assert found.figures.funcs["f"].gpu.sectors_per_store == 32

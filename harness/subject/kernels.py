@@ -130,7 +130,9 @@ class _Host:
 
         def shape(of: str) -> Grid | None:
             x, y, z = (extents.get((of, axis), 1) for axis in "xyz")
-            return None if x is None or y is None or z is None else (x, y, z)
+            return (
+                None if x is None or y is None or z is None else (max(x, 0), max(y, 0), max(z, 0))
+            )
 
         read(kernel, scope)
         stage = _STAGE.search(kernel.text)

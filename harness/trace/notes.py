@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from typing import Annotated
 
 import msgspec
 
@@ -22,7 +23,8 @@ BLIND_TAG = "inlined, no value"
 NO_MASK = 2
 """In a stage's marker, in place of the 0 or 1 of a lane that a tail can mask."""
 GRID_DIMENSIONS = 3
-Grid = tuple[int, int, int]
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+Grid = tuple[_Count, _Count, _Count]
 """A count of blocks or threads along x, y and z."""
 _PIECE_LENGTH = 3000  # Halide cuts a text line at 4094 bytes.
 
