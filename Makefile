@@ -14,8 +14,10 @@ SCHEDULES = $(foreach name,$(SCHEDULE),-s '$(subst ','\'',$(name))')
 NAMED = $(if $(filter-out file,$(origin PIPELINE)),"$$PIPELINE")
 # The folder shows a baseline whose file is gone, and the files a pipeline that has none yet.
 GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
+TRIALS = $(wildcard tests/test_random_*.py) $(patsubst %,tests/test_%.py,\
+  cpp docs gallery_edits kernel_cache other_browsers)
 
-.PHONY: help viz compare check accept tutorial test lint bench pictures
+.PHONY: help viz compare check accept tutorial test trials lint bench pictures
 
 help: ## List the targets and variables
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -41,7 +43,10 @@ tutorial: .venv/installed ## Build the tutorial, into out/tutorial/
 	@$(VIZ) tutorial $(NAMED)
 
 test: .venv/dev ## Run the tests
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore=,$(TRIALS))
+
+trials: .venv/dev ## Run the longer tests: random schedules, C++, the manual's samples
+	$(BIN)/pytest -n auto --dist worksteal $(TRIALS)
 
 lint: .venv/dev ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .

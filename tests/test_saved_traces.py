@@ -284,7 +284,8 @@ def test_plotcal_spellings(cli, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["text", "binary"])
-def test_our_own_trace_keeps_every_figure_through_a_pipe(cli, encoding):
+def test_our_own_trace_keeps_every_figure_through_a_pipe(cli, encoding, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # A diagnosis names its file from here.
     traced = cli("trace", "blur", "-s", "parallel_strips", "--encoding", encoding).stdout
     (piped,) = cli.runs("stats", "-", stdin=traced)
     direct = msgspec.json.decode(

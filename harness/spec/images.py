@@ -64,6 +64,9 @@ class Supply:
         if isinstance(given, Picture):
             return _from_pixels(_fit(given.pixels, frame, name), target.dtype, name)
         if given.shape not in (target.shape, tuple(frame)[::-1]):
+            # Image libraries put the channels last.
+            if len(frame) == 3 and frame[2] <= 4 and given.shape == (frame[1], frame[0], frame[2]):
+                return _from_pixels(_fit(given, frame, name), target.dtype, name)
             raise BadInput(
                 f"The array for {name} has the numpy shape {given.shape}, and must have the shape "
                 f"{target.shape}. An array is never scaled: change it, or give another --size."
