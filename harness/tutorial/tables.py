@@ -43,10 +43,9 @@ def _kept(func: FuncFigures) -> str:
 
 def conditions(figures: Figures) -> str:
     """What the figures were measured under."""
-    return (
-        f"Counted at a size of {wording.shape(figures.size or ())}, with a simulated cache of "
-        f"{wording.byte_size(figures.cache_bytes)}."
-    )
+    cache = f", with a simulated cache of {wording.byte_size(figures.cache_bytes)}"
+    size = wording.shape(figures.size or ())
+    return f"Counted at a size of {size}{cache if figures.cache_bytes else ''}."
 
 
 def winners(table: Table) -> list[str]:
