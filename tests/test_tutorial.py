@@ -281,8 +281,10 @@ def test_a_lesson_quotes_only_lines_that_its_pipeline_has():
 def test_the_glossary_leads_to_the_lesson_that_explains_a_term(site, page):
     page.goto((site / "staging.html").as_uri())
     page.get_by_role("link", name="Glossary").first.click()
+    page.wait_for_url("**/glossary.html")
     assert page.locator("dt").all_inner_texts() == list(glossary())
     page.locator("dt:text-is('wrapper') + dd a").click()
+    page.wait_for_url("**/staging.html*")
     assert page.locator(".prose strong", has_text="wrapper").count() == 1
 
 
