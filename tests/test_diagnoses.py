@@ -43,6 +43,16 @@ CASES = [
         recomputed,
     ),
     Case(
+        "inlined",
+        (16, 32),
+        "g[x, y] = x + y \n"
+        + COLUMN.replace("x * 7 + y", "(g[x, y] * 7 + x) * (g[x, y] - y * y) % 11")
+        + "\n h.split(y, yo, yi, 16) \n g.store_at(h, yo).compute_at(h, yi)",
+        "",
+        "f.store_at(h, yo).compute_at(h, yi)",
+        recomputed,
+    ),
+    Case(
         "tail",
         (16, 32),
         f"{DIAGONAL} \n f.compute_root()",

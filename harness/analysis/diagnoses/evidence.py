@@ -125,8 +125,25 @@ class Evidence:
 
     def level_for(self, func: TracedFunc) -> str:
         """The directive that computes a Func once for each tile or strip of what uses it."""
+        # It cannot be computed outside the loop in which one of its producers is.
+        producers = (model(each) for stage in func.stages for each, _ in self.reads(stage))
+        inner = [
+            each
+            for each in producers
+            if self.loops_around(each.compute_at)
+            and each.compute_at
+            and each.compute_at.func != func.halide_name
+        ]
+        if inner:
+            last = max(inner, key=lambda each: len(self.loops_around(each.compute_at)))
+            stored = f"{self.directive('store', last.store_at)}." if last.slides else ""
+            return stored + self.directive("compute", last.compute_at)
         levels = Counter(self._tile_of(host) for host in self.hosts(func.halide_name))
         return next(iter(levels)) if len(levels) == 1 else "compute_root()"
+
+    def directive(self, verb: str, level: Level | None) -> str:
+        host = self.named.get(level.func) if level else None
+        return f"{verb}_at({variable(host)}, {level.var})" if host and level else f"{verb}_root()"
 
     def _tile_of(self, host: TracedFunc) -> str:
         stage, at = host.stages[0], model(host).compute_at

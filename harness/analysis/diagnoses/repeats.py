@@ -9,13 +9,14 @@ from harness.analysis.cache import SECOND_LEVEL_BYTES
 from harness.analysis.diagnoses.evidence import Evidence, diagnosis, has_level, model, variable
 from harness.analysis.figures import Diagnosis
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Level, Split, Stage
+from harness.trace.schedule import Split, Stage
 from harness.wording import byte_size, count, percent, plural, shape
 
 _SMALLEST_WASTE = 0.2
 """Of a Func's own values. Good tiles overlap by less."""
 _SMALLEST_FUNC = 0.05
-_SMALLEST_SAVING = 0.1
+_SMALLEST_SAVING = 0.15
+"""Operations are a rough measure of time, and a smaller saving may be none."""
 _OPERATIONS_PER_BYTE = 0.75
 """What a core could do while a byte goes to main memory and comes back."""
 _GUARD = "hl.TailStrategy.GuardWithIf"
@@ -219,20 +220,13 @@ def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
     return ""
 
 
-def _level_directive(verb: str, level: Level | None, evidence: Evidence) -> str:
-    host = evidence.named.get(level.func) if level else None
-    return _at(verb, host, level.var) if host and level else f"{verb}_root()"
-
-
 def no_slide(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if waste := _waste(func, evidence, "no_slide"):
         text = (
             f"{waste[0]}. It is stored outside its compute level, but its window did not "
             f"slide{_obstacle(func, evidence)}."
         )
-        suggestion = (
-            f"{variable(func)}.{_level_directive('compute', model(func).store_at, evidence)}"
-        )
+        suggestion = f"{variable(func)}.{evidence.directive('compute', model(func).store_at)}"
         yield diagnosis(func, "no_slide", text, suggestion, waste[1], "store_")
 
 
@@ -251,7 +245,7 @@ def no_fold(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     axis = max(range(len(gains)), key=lambda at: (gains[at] >= 4, at))
     directive = f"fold_storage({note.args[axis]}, {windows[axis]})"
     if not any(spreads):
-        directive = _level_directive("store", note.compute_at, evidence)
+        directive = evidence.directive("store", note.compute_at)
     text = (
         f"{func.name} is stored outside its compute level, but was not "
         f"folded{_obstacle(func, evidence)}. It holds {shape(own.storage)}, "
