@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
+import platform
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -49,8 +51,15 @@ def measure_real(
     on_progress("Counting at the real size", 0, len(variants))
     for result in workers.each(lambda variant: _count(workers, variant, request), variants):
         results.append(result)
+        _return_freed_memory()
         on_progress("Counting at the real size", len(results), len(variants))
     return results
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what a thread has freed, which is some 50 MiB for each variant."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _count(workers: Workers, variant: VariantRef, request: Request) -> Figures | HarnessError:
