@@ -46,15 +46,29 @@ def test_a_stage_is_skipped_behind_an_inlined_func(run, condition, stores, remar
     assert sum("stops the skipping" in each for each in figures.remarks) == remarks
 
 
-def test_a_select_still_narrows_what_is_computed(run):
-    body = """
+@pytest.mark.parametrize("read", ["f", "g"])
+def test_a_select_still_narrows_what_is_computed(run, read):
+    body = f"""
         f[x, y] = x
         f[x, y] += y
-        h[x, y] = hl.select(y < 2, f[x, y], 0)
+        g[x, y] = f[x, y] + 1
+        h[x, y] = hl.select(y < 2, {read}[x, y], 0)
         f.compute_root()
         return h
     """
     assert run((8, 10), body).figures.funcs["f"].points == 8 * 2
+
+
+def test_an_interleaved_inlined_func_keeps_its_values(run):
+    body = """
+        f[x] = x
+        g[x] = f[x] + 1
+        h[x] = hl.select(x % 2 == 0, g[x / 2], 0)
+        f.compute_root()
+        return h
+    """
+    trace = run((8,), body).trace
+    assert next(func for func in trace.funcs if func.name == "g").value_ranges == [(1, 4)]
 
 
 def test_a_select_that_is_inlined_twice_into_a_vector(run):

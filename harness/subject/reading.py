@@ -152,15 +152,29 @@ def _read_calls(definition: Node) -> list[Call]:
     for root in [*definition.values, *definition.args, definition.predicate]:
         lets: dict[str, _Sum | None] = {}
         in_select: set[int] = set()
+        narrowed: set[int] = set()
         for part in root.walk():
-            if part.kind == "Select" and id(part) not in in_select:
-                in_select |= {id(each) for each in part.walk()} - {*map(id, part.condition.walk())}
+            if part.kind == "Select" and id(part) not in narrowed:
+                sides = {id(each) for each in part.walk()} - {*map(id, part.condition.walk())}
+                in_select |= sides
+                narrowed |= sides if _can_narrow(part.condition, lets) else set()
             if part.kind == "Let":
                 lets[part.name] = _as_sum(part.value, lets)
             elif nodes.is_load(part):
                 index = [_as_index(_as_sum(arg, lets), axes) for arg in part.args]
-                calls.append(Call(part.name, part.value_index, index, id(part) in in_select))
+                selects = id(part) in in_select, id(part) in narrowed
+                calls.append(Call(part.name, part.value_index, index, *selects))
     return calls
+
+
+def _can_narrow(condition: Node, lets: dict[str, _Sum | None]) -> bool:
+    """Halide learns no bounds from a test of a loaded value or of a remainder."""
+    return not any(
+        nodes.is_load(part)
+        or part.kind == "Mod"
+        or (part.kind == "Variable" and part.name in lets and lets[part.name] is None)
+        for part in condition.walk()
+    )
 
 
 def _operations(expression: Node) -> int:

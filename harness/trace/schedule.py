@@ -65,6 +65,8 @@ class Call(Model):
     index: list[Index | None] = []
     """For each of the callee's dimensions. None for any other form, such as `x / 2` or a clamp."""
     in_select: bool = False
+    narrowed: bool = False
+    """A select's condition may keep Halide from asking for all the points that the call reaches."""
 
 
 class Stage(Model):

@@ -29,7 +29,7 @@ class Probes(NamedTuple):
     evaluations: Set[str]
     blind: Set[str]
     """Those of the inlined Funcs whose events have no value. Halide moves a value that is used
-    twice out of its select, and would then no longer skip a stage that only that side needs.
+    twice out of its select, and would then compute all that the side reads, wanted or not.
     """
     stages: Set[str]
     selects: Set[str]
@@ -220,22 +220,26 @@ def choose_probes(funcs: Sequence[ScheduledFunc], skippable: Set[str], in_inline
     stored = {func.name for func in funcs if not (func.inlined or func.extern)}
     if not in_inlined:
         return Probes(set(), set(), stored, set())
+    inlined = {func.name for func in funcs if func.inlined}
     needs_skippable = set(skippable)
+    needs_stored = {func.name for func in funcs if func.role != "input"} - inlined
     for func in funcs:  # Producers first.
-        needs_skippable |= {func.name} if needs_skippable & {*func.callees} else set()
+        for needy in (needs_skippable, needs_stored):
+            needy |= {func.name} if needy & {*func.callees} else set()
     readers: dict[str, list[bool]] = {}
     under_select: set[str] = set()
+    narrowed: set[str] = set()
     for func in reversed(funcs):
         for stage in func.stages:
             for name in {each.func for each in stage.calls} - {func.name}:
-                selected = [each.in_select for each in stage.calls if each.func == name]
-                readers.setdefault(name, []).append(all(selected))
-                if any(selected) or (func.inlined and func.name in under_select):
+                calls = [each for each in stage.calls if each.func == name]
+                readers.setdefault(name, []).append(all(each.in_select for each in calls))
+                if any(c.in_select for c in calls) or (func.inlined and func.name in under_select):
                     under_select.add(name)
+                if any(c.narrowed for c in calls) or (func.inlined and func.name in narrowed):
+                    narrowed.add(name)
     # A select could be wasting a costly Func that one stage alone reads, under one.
     costly = (f for f in funcs if len(f.stages) > 1 or sum(s.operations for s in f.stages) >= 8)
     wasted = {func.name for func in costly if readers.get(func.name) == [True]}
-    inlined = {func.name for func in funcs if func.inlined}
-    return Probes(
-        inlined, inlined & under_select & needs_skippable, stored, (stored & wasted) - skippable
-    )
+    blind = inlined & ((under_select & needs_skippable) | (narrowed & needs_stored))
+    return Probes(inlined, blind, stored, (stored & wasted) - skippable)
