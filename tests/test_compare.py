@@ -253,3 +253,27 @@ def test_a_regrouped_sum_passes_and_a_dropped_or_doubled_term_fails(pipeline_fil
     wrong = [run.name for run in comparison.runs if run.mismatch or run.error]
     assert wrong == ["regrouped,extra=-1", "regrouped,extra=1"]
     assert "regrouped,extra=0 is within" in comparison.remarks[0]
+
+
+def test_a_version_with_one_more_dimension_gives_another_result(pipeline_file):
+    version = "@harness.pipeline\ndef mine(): f = hl.Func('f'); f[{}] = x; return f"
+    files = [pipeline_file(version.format(at), f"{len(at)}.py") for at in ("x, y", "x, y, c")]
+    comparison = harness.compare(files, timed=False, time_size=(8, 8))
+    assert comparison.runs[1].mismatch.actual == "int32 16×16×3"
+
+
+def test_a_wrong_schedule_is_never_the_reference(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,), time_size=(8,))
+        def mine(*, offset=0):
+            f = hl.Func("f")
+            f[x] = x + offset
+            return f
+
+        @mine.schedule
+        def fixed(f): f.bound(x, 0, 8)
+
+        @mine.schedule(offset=[1, 0])
+        def free(): pass
+    """)
+    assert [each.matches for each in harness.compare(path, timed=False).runs] == [True, False, True]

@@ -140,7 +140,7 @@ class _UntracedRuns:
         self._workers, self._comparison = workers, comparison
         self._request, self._on_progress = request, on_progress
         self._expected: tuple[ComparedRun, Outcome]
-        """The first schedule that ran at the latest size, and its result."""
+        """The first sound schedule that ran at the latest size, and its result."""
 
     @property
     def running(self) -> list[ComparedRun]:
@@ -195,8 +195,8 @@ class _UntracedRuns:
                 continue
             run.timing = Timing.of(outcome)
             set_time_shares(run, outcome)
-            if list(outcome.size or ()) not in compared:
-                self._judge(run, outcome, strict=False)
+            if (size := [*(request.size or ())]) not in compared:
+                self._judge(run, outcome, size, strict=False)
         if len(stopwatch.heats) > 1:  # The best of all heats meet in a final.
             best = [run for run, _ in ranked(runs)][: max(stopwatch.heats)]
             final = stopwatch.run([run.variant for run in best], profile=False)
@@ -210,7 +210,7 @@ class _UntracedRuns:
             self._on_progress(f"Comparing results at {wording.shape(size)}", done, len(runs))
             outcome = next(outcomes)
             if outcome.error is None:
-                self._judge(run, outcome, strict=True)
+                self._judge(run, outcome, [*size], strict=True)
             elif _is_refusal(outcome):
                 refusals.append((run, outcome.error))
             else:
@@ -222,16 +222,17 @@ class _UntracedRuns:
         request = replace(self._request, size=size, shrunk=shrunk, strict=True)
         return run_job(self._workers, Job("realize", run.variant.origin, run.variant.name, request))
 
-    def _judge(self, run: ComparedRun, outcome: Outcome, strict: bool) -> None:
-        """Hold a result to that of the first schedule that ran at its size."""
-        size = list(outcome.size or ())
+    def _judge(self, run: ComparedRun, outcome: Outcome, size: list[int], strict: bool) -> None:
+        """Hold a result to that of the first sound schedule that was asked for this size."""
+        run.sizes.append(size)
+        if run.mismatch:
+            return
         if size not in self._comparison.sizes:
             self._comparison.sizes.append(size)
             self._expected = run, outcome
-        run.sizes.append(size)
         reference, expected = self._expected
         tolerance = self._request.tolerance
-        if run.mismatch or not first_mismatch(size, expected.outputs, outcome.outputs, tolerance):
+        if not first_mismatch(size, expected.outputs, outcome.outputs, tolerance):
             return
         if not strict and outcome.float_types:  # Timed code may round as it likes, so ask again.
             expected, outcome = (self._realize(each, tuple(size)) for each in (reference, run))
