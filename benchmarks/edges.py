@@ -11,7 +11,8 @@ x, y, xi, yi = hl.vars("x y xi yi")
 def edges(width: int, height: int) -> hl.Func:
     photo = harness.image("photo", hl.Float(32), (width + 6, height + 6, 3))
     luma, across, down, strength = hl.funcs("luma across down strength")
-    luma[x, y] = 0.3 * photo[x, y, 0] + 0.6 * photo[x, y, 1] + 0.1 * photo[x, y, 2]
+    red, green, blue = (hl.f32(weight) * photo[x, y, c] for c, weight in enumerate((0.3, 0.6, 0.1)))
+    luma[x, y] = red + green + blue
     across[x, y] = sum(luma[x + 2, y + row] - luma[x, y + row] for row in range(3))
     down[x, y] = sum(luma[x + column, y + 2] - luma[x + column, y] for column in range(3))
     around = [(x + column, y + row) for column in range(3) for row in range(3)]
