@@ -72,3 +72,8 @@ def test_autoschedulers_are_schedules_like_any_other(name, pipeline_file):
     generated = harness.run(f"{pipeline_file(GENERATOR)}:brighten", f"auto:{name}")
     assert generated.outputs["out"].shape == (3, 32, 32)
     assert generated.figures.complete
+
+
+def test_a_generator_that_is_declared_with_no_schedule_keeps_its_size(pipeline_file):
+    path = pipeline_file(GENERATOR + "    sized = harness.pipeline(Clamped, size=(5, 7))")
+    assert harness.run(f"{path}:clamped").figures.size == [5, 7]

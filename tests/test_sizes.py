@@ -185,3 +185,28 @@ def test_a_chosen_size_is_rounded_as_the_outputs_bound_rounds_it(viz, pipeline_f
     """)
     (run,) = viz.runs("stats", path, "--real")
     assert (run["size"], run["real"]["size"]) == ([16, 72], [50, 96])
+
+
+def test_choosing_a_size_leaves_no_mark_on_global_funcs_or_random_numbers(pipeline_file, capfd):
+    pipeline_file("noise = hl.Func('noise')\nnoise[x, y] = hl.random_float()", "neighbour.py")
+    path = pipeline_file("""
+        from neighbour import noise
+
+        print("loaded")
+        f = hl.Func("f")
+
+        @harness.pipeline
+        def mine():
+            f[x, y] = noise[x, y] - hl.random_float()
+            return f
+
+        @mine.schedule(along=[hl.Var(), y])
+        def strips(f, noise, along):
+            f.split(y, along, yi, 16)
+            noise.compute_root().parallel(y, 16)
+    """)
+    chosen = harness.run(path, "strips,along=v0")
+    printed = capfd.readouterr().err
+    given = harness.run(path, "strips,along=v0", size=(16, 48))
+    assert chosen.figures == given.figures and printed == capfd.readouterr().err
+    assert chosen.outputs["f"].all() and (chosen.outputs["f"] == given.outputs["f"]).all()

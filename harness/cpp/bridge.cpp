@@ -75,7 +75,6 @@ void name_scalars(std::ostream &reply) {
 
 Pipeline generate(Request &request) {
     open_library(request["library"], RTLD_GLOBAL);  // So that the JIT finds its extern stages.
-    reset_random_counters();  // As in a new process, however often the worker builds it.
     visited.clear();
     visiting = &visited;
     std::shared_ptr<void> at_the_end(nullptr, [](void *) {

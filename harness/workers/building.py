@@ -28,7 +28,7 @@ from harness.workers.calling import call, size_arguments
 from harness.workers.defined import Defined, all_funcs
 from harness.workers.generating import generate
 from harness.workers.lifetimes import on_creation
-from harness.workers.loading import default_params
+from harness.workers.loading import default_params, unbuilt
 from harness.workers.scalars import set_scalar, set_stand_ins
 
 _NAMED = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var, list, tuple, dict)
@@ -72,6 +72,7 @@ def build(
     size: tuple[int, ...] | None,
 ) -> Built:
     """With no size, it is built for its own or for the default one."""
+    algorithm, variant = unbuilt(algorithm, variant, request.sweeps)
     schedule = algorithm.schedules.get(variant.schedule)
     asked = _asked(algorithm, variant, request)
     supply = Supply(request.inputs, request.limits.points, request.samples)

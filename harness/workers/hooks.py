@@ -7,7 +7,7 @@ from __future__ import annotations
 import ctypes
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,18 +20,20 @@ from harness.trace.schedule import Model
 _BEGIN_PIPELINE, _END_PIPELINE, _TAG = 8, 9, 10
 _MARKER_NAME = b"halide-viz"
 
-# JITSharedRuntime::set_default_handlers and ::populate_jit_handlers.
-_SYMBOLS = (
+# JITSharedRuntime::set_default_handlers, ::populate_jit_handlers, and reset_random_counters.
+_SET_HANDLERS, _GET_HANDLERS, _RESET_RANDOM = (
     (
         "?set_default_handlers@JITSharedRuntime@Internal@Halide@@SA?AUJITHandlers@3@AEBU43@@Z",
         "?populate_jit_handlers@JITSharedRuntime@Internal@Halide@@SAXPEAUJITUserContext@3@"
         "AEBUJITHandlers@3@@Z",
+        "?reset_random_counters@Internal@Halide@@YAXXZ",
     )
     if os.name == "nt"
     else (
         "_ZN6Halide8Internal16JITSharedRuntime20set_default_handlersERKNS_11JITHandlersE",
         "_ZN6Halide8Internal16JITSharedRuntime21populate_jit_handlersEPNS_14JITUserContext"
         "ERKNS_11JITHandlersE",
+        "_ZN6Halide8Internal21reset_random_countersEv",
     )
 )
 _LIBRARIES = ("lib*/libHalide.so", "lib/libHalide.dylib", "bin/Halide.dll")
@@ -63,6 +65,20 @@ class _Event(ctypes.Structure):
     )
 
 
+def _function(symbol: str) -> Any:
+    """One of Halide's own, or None where it cannot be found."""
+    paths = [path for each in _LIBRARIES for path in Path(hl.install_dir()).glob(each)]
+    with suppress(IndexError, OSError, AttributeError):
+        return getattr(ctypes.CDLL(str(paths[0])), symbol)
+    return None
+
+
+def reset_random_counters() -> None:
+    """The values of `random_float` depend on how many Funcs the process has defined."""
+    if reset := _function(_RESET_RANDOM):
+        reset()
+
+
 @cache
 def find_hooks() -> Hooks | None:
     """The hooks, or None where this Python or Halide lacks what they need.
@@ -71,17 +87,14 @@ def find_hooks() -> Hooks | None:
     """
     try:
         import llvmlite.binding  # noqa: F401
-
-        paths = [path for each in _LIBRARIES for path in Path(hl.install_dir()).glob(each)]
-        library = ctypes.CDLL(str(paths[0]))
-        set_handlers, get_handlers = (getattr(library, symbol) for symbol in _SYMBOLS)
-    except (ImportError, IndexError, OSError, AttributeError):
+    except (ImportError, OSError):
         return None
     # The structures above are Halide 21's, the only release that they were checked against.
     header = Path(hl.install_dir(), "include", "HalideRuntime.h")
     if not header.is_file() or b"#define HALIDE_VERSION_MAJOR 21" not in header.read_bytes():
         return None
-    return Hooks(set_handlers, get_handlers)
+    set_handlers, get_handlers = _function(_SET_HANDLERS), _function(_GET_HANDLERS)
+    return Hooks(set_handlers, get_handlers) if set_handlers and get_handlers else None
 
 
 class Hooks:

@@ -5,9 +5,13 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import inspect
+import io
 import pickle
 import shlex
 import sys
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from contextvars import Context
 from pathlib import Path
 from types import ModuleType
 
@@ -21,11 +25,53 @@ from harness.spec.declare import Algorithm, Code, Variant
 from harness.spec.origin import Origin, PipelineInfo
 from harness.spec.request import Sweeps
 from harness.subject.hlpipe import read_hlpipe
+from harness.workers.hooks import reset_random_counters
 from harness.workers.sweeping import swept
 
 
 def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
     """The pipelines that an origin names, and their module's docstring."""
+    earlier_modules = set(sys.modules)
+
+    def load_again() -> Algorithm:
+        if origin.path:
+            _forget_modules(sys.modules.keys() - earlier_modules, origin.path.parent)
+        hl._generator_helpers._python_generators.clear()
+        reset_random_counters()
+        with redirect_stdout(io.StringIO()):  # It has printed all this before.
+            return Context().run(_load, origin)[0][0]
+
+    algorithms, module_doc = _load(origin)
+    algorithms[0].load_again = load_again
+    return algorithms, module_doc
+
+
+def unbuilt(algorithm: Algorithm, variant: Variant, sweeps: Sweeps) -> tuple[Algorithm, Variant]:
+    """The same two, as a new process would find them.
+
+    Choosing a size takes several builds, and each would define and schedule a global Func again.
+    """
+    if not (algorithm.was_built and algorithm.load_again):
+        algorithm.was_built = True
+        return algorithm, variant
+    fresh = algorithm.load_again()
+    # By their places, since a name may hold the number of an unnamed Var.
+    names = (each.name for each in variants_of(algorithm, sweeps))
+    return fresh, dict(zip(names, variants_of(fresh, sweeps), strict=True)).get(
+        variant.name, variant
+    )
+
+
+def _forget_modules(names: Iterable[str], folder: Path) -> None:
+    """Those that are the user's own files in a folder."""
+    for name in names:
+        file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+        installed = {"site-packages", "dist-packages"}.intersection(file.parts)
+        if file.suffix == ".py" and file.is_relative_to(folder) and not installed:
+            del sys.modules[name]
+
+
+def _load(origin: Origin) -> tuple[list[Algorithm], str]:
     if origin.path is None:
         return [pickle.loads(origin.pickled or b"")], ""
     if origin.path.suffix in declaring.SUFFIXES:
@@ -36,12 +82,12 @@ def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
     found: dict[str, Algorithm] = {}
     aliases: dict[str, str] = {}
     for name, value in vars(module).items():
-        if isinstance(value, type) and hasattr(value, "_halide_registered_name"):
-            value = Algorithm(value)
-        # A declared pipeline takes the place of the bare Generator that it wraps.
-        if isinstance(value, Algorithm) and (value.name not in found or value.variants):
-            found[value.name] = value
-            aliases[name] = value.name
+        if isinstance(value, Algorithm):
+            found[value.name], aliases[name] = value, value.name
+        elif isinstance(value, type) and hasattr(value, "_halide_registered_name"):
+            # A declared pipeline takes the place of the bare Generator that it wraps.
+            bare = Algorithm(value)
+            aliases[name] = found.setdefault(bare.name, bare).name
     if origin.name:
         name = origin.name if origin.name in found else aliases.get(origin.name, "")
         aliased = hl._generator_helpers._python_generators.get(origin.name)
