@@ -149,6 +149,21 @@ def test_the_first_nan_is_followed_through_inlined_funcs(run):
     ]
 
 
+@pytest.mark.parametrize("tail", ["RoundUp", "ShiftInwards"])
+def test_what_only_a_tail_computes_is_no_first_nan_and_stretches_no_range(run, tail):
+    body = f"""
+        f[x] = hl.select(x % 2 == 0, hl.sqrt(x * (4 - x)), hl.f32(x * x))
+        g[x] = f[x] + 1
+        h[x] = g[x]
+        g.compute_root().vectorize(x, 8, hl.TailStrategy.{tail})
+        return h
+    """
+    traced = run((5,), body)
+    assert np.isnan(traced.trace.stores("f").values).any()
+    assert traced.figures.first_nonfinite is None
+    assert traced.trace.func("f").value_ranges == [(0, 9)]
+
+
 SOFTMAX = """
     r = hl.RDom([(0, 4)])
     f[x] = hl.select(x == 0, -np.inf, hl.f32(x))

@@ -35,7 +35,7 @@ from harness.trace.events import (
     UPDATE,
     WHERE,
 )
-from harness.trace.rows import as_float
+from harness.trace.rows import as_float, is_evaluation
 
 RESOLVED_LABEL = np.dtype(
     [
@@ -84,6 +84,7 @@ FUNC_STATE = np.dtype(
         ("unknown_values", "i8"),
         ("low", "i4", MAX_DIMENSIONS),
         ("high", "i4", MAX_DIMENSIONS),
+        ("kept_as", "u1", MAX_TUPLE_ELEMENTS),
         ("least", "f8", 2 * MAX_TUPLE_ELEMENTS),  # For each element: pure, then updated.
         ("most", "f8", 2 * MAX_TUPLE_ELEMENTS),
     ],
@@ -111,8 +112,7 @@ RUN_STATE = np.dtype(
     [
         ("rows", "i8"),
         ("first_nonfinite", "i8"),
-        ("suspect", "i8"),  # An evaluation that is not finite, until its store shows if it counts.
-        ("suspect_lane", "i4"),
+        ("suspect", "i8"),  # An evaluation out of range, until its store shows if it counts.
         ("infinities", "u1"),  # The signs of those that this statement was handed.
         ("tasks", "i8"),
         ("statements", "i8"),
@@ -355,6 +355,7 @@ def _add_access(
     stage = int(produce["updating"]) if guessing else func["stage"]
     if kind == STORE:
         kind = EVALUATE if label["evaluates"] else UPDATE if stage else STORE
+        func["kept_as"][element] = label["kept_as"]
 
     first, page = count, -1
     for lane in range(lanes):
@@ -391,9 +392,16 @@ def _add_access(
             kind, produce["updating"] = UPDATE, True
             for at in range(first, count):
                 rows[at]["kind"], rows[at]["stage"] = UPDATE, 1
-        finite = not inside or _widen_range(func, row, label["kept_as"])
-        if run["first_nonfinite"] < 0 and (run["suspect"] >= 0 or not finite):
-            _note_nonfinite(run, func, row, run["rows"] + count - 1, lane, inside, finite)
+        if kind == EVALUATE:
+            real = as_float(row["value"], row["real"], label["kept_as"])
+            known = func["least"][2 * element] <= real <= func["most"][2 * element]
+            if not known and run["suspect"] < 0:
+                run["suspect"] = run["rows"] + first
+        elif inside:
+            if run["suspect"] >= 0:
+                _count_evaluations(rows, first, count - 1 - first, lanes, state)
+            if not _widen_range(func, row, label["kept_as"]):
+                _note_nonfinite(run, func, row, run["rows"] + count - 1)
         if kind != UPDATE:
             stamp, earlier = produce["serial"] if staged else _UNSTAGED, state.stamps[cell]
             if earlier and kind == EVALUATE:
@@ -432,22 +440,29 @@ def _infinity(row: Record) -> int:
 
 
 @inline
-def _note_nonfinite(
-    run: Record, func: Record, row: Record, position: int, lane: int, inside: bool, finite: bool
-) -> None:
+def _count_evaluations(rows: Array, store: int, lane: int, lanes: int, state: State) -> None:
+    """Take in the values of inlined Funcs that fed one lane of a store, which is no garbage."""
+    run = state.run[0]
+    at = max(run["suspect"] - run["rows"], 0)
+    while at < store:
+        evaluates = is_evaluation(rows[at]["kind"])
+        width = max(rows[at]["lanes"], 1) if evaluates or rows[at]["kind"] == LOAD else 1
+        for each in range(at + lane % width, at + width * evaluates, lanes):
+            row, func = rows[each], state.funcs[rows[each]["func"]]
+            if not _widen_range(func, row, func["kept_as"][row["element"]]):
+                _note_nonfinite(run, func, row, run["rows"] + each)
+        at += width
+
+
+@inline
+def _note_nonfinite(run: Record, func: Record, row: Record, position: int) -> None:
     """An infinity that the algorithm spells out is no fault, and nor is one that is handed on."""
     sign = _infinity(row)
-    fault = not finite and not sign & (func["infinities"] | run["infinities"])
-    if row["kind"] == EVALUATE:
-        if fault and run["suspect"] < 0:
-            run["suspect"], run["suspect_lane"] = position, lane
-        run["infinities"] |= 0 if finite else sign
-    elif run["suspect"] >= 0:
-        if inside and lane >= run["suspect_lane"]:
-            run["first_nonfinite"] = run["suspect"]
-    elif fault and sign and row["kind"] == STORE and func["updates"] == MAY_UPDATE:
+    if run["first_nonfinite"] >= 0 or sign & (func["infinities"] | run["infinities"]):
+        run["infinities"] |= sign * is_evaluation(row["kind"])
+    elif sign and row["kind"] == STORE and func["updates"] == MAY_UPDATE:
         func["first_infinite_start"] = func["first_infinite_start"] or position + 1
-    elif fault:
+    else:
         run["first_nonfinite"] = position
 
 
