@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 import harness
 from harness.cpp.compiling import shared_library
+from harness.cpp.reading import Call, variables
 from harness.cpp.text import statements_that_ran
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
@@ -71,6 +72,17 @@ def test_inputs_keep_their_layout_defaults_and_estimates():
 def test_estimates_set_the_real_size(viz, target):
     (run,) = viz.runs("stats", f"{FILE}:brighten", "--real", "--target", target)
     assert run["real"]["size"] == [96, 40, 3]
+
+
+def test_the_out_of_several_functions_is_called_after_each(tmp_path):
+    path = tmp_path / "helpers.cpp"
+    path.write_text(
+        "Func mixed(Func a) {\n Func out, part;\n return out;\n}\n"
+        "Func turned(Func a) const {\n Func out;\n return out;\n}\n"
+        "Func halved(Func a) {\n Func half;\n return half;\n}\n"
+    )
+    calls = [Call(f"f{at}", at, path, line) for at, line in enumerate([2, 2, 6, 10])]
+    assert [name for _, name, _ in variables(calls)] == ["mixed", "part", "turned", "half"]
 
 
 def test_variables_name_what_is_unnamed_and_hidden_estimates_count(viz):

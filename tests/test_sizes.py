@@ -137,6 +137,14 @@ def test_a_func_with_no_name_and_no_variable_is_called_after_what_it_serves(run)
     assert list(run((4,), body).figures.funcs) == ["for_h_1", "for_h", "h"]
 
 
+def test_the_funcs_of_a_helper_for_each_level_are_called_after_the_level(run):
+    body = "def halved(of): half = hl.Func('half'); half[x] = of[2 * x]; return half[x]\n"
+    body += "first = hl.Func('first'); first[x] = x\n"
+    body += "f[x] = halved(first); g[x] = halved(f); h[x] = halved(g)\nreturn h"
+    names = ["first", "f_half", "f", "g_half", "g", "h_half", "h"]
+    assert list(run((4,), body).figures.funcs) == names
+
+
 def test_a_scan_over_a_fixed_input_shrinks_with_its_output(pipeline_file):
     path = pipeline_file("""
         @harness.pipeline

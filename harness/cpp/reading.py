@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -10,7 +10,13 @@ from typing import NamedTuple
 
 import halide as hl
 
-from harness.cpp.text import declarators, read_source, statements_that_ran, without_comments
+from harness.cpp.text import (
+    declarators,
+    function_returning,
+    read_source,
+    statements_that_ran,
+    without_comments,
+)
 
 
 class Call(NamedTuple):
@@ -32,8 +38,16 @@ def code_that_ran(calls: Sequence[Call]) -> dict[Path, list[tuple[int, str]]]:
 
 def variables(unnamed: Sequence[Call]) -> Iterator[tuple[str, str, bool]]:
     """Halide's name, the user's, and whether that is an array, for each `Func blur;`,
-    `Func levels[8];` or `Var x, y;`.
+    `Func levels[8];` or `Var x, y;`. Where several functions each return an `out`, it is called
+    after its function.
     """
+    found = [*_declarations(unnamed)]
+    returned = Counter(name for name, _ in {(name, by) for _, name, _, by in found if by})
+    for halide_name, name, is_array, function in found:
+        yield halide_name, function if function and returned[name] > 1 else name, is_array
+
+
+def _declarations(unnamed: Sequence[Call]) -> Iterator[tuple[str, str, bool, str]]:
     for file, calls in _by_file(unnamed).items():
         lines = without_comments(read_source(file)).split("\n")
         for line, on_line in groupby(calls, lambda call: call.line):
@@ -44,7 +58,8 @@ def variables(unnamed: Sequence[Call]) -> Iterator[tuple[str, str, bool]]:
                 continue
             for at, group in enumerate(made):
                 name, is_array = declared[at % len(declared)]
-                yield from ((call.what, name, is_array) for call in group)
+                function = function_returning(name, lines, line)
+                yield from ((call.what, name, is_array, function) for call in group)
 
 
 def _by_file(calls: Sequence[Call]) -> dict[Path, list[Call]]:

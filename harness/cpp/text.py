@@ -56,6 +56,13 @@ def _declared(line: str) -> list[tuple[str, bool]]:
     return [(each[1], bool(each[2])) for each in plain if each]
 
 
+def function_returning(variable: str, lines: Sequence[str], line: int) -> str:
+    """The function around a line, if it goes on to return this Func. Otherwise nothing."""
+    heads = re.findall(r"\bFunc\s+(\w+)\([^;{}]*\)\s*(?:const\s*)?\{", "\n".join(lines[:line]))
+    returned = re.search(r"\breturn\b\s*([^;]*);", "\n".join(lines[line - 1 :]))
+    return str(heads[-1]) if heads and returned and returned[1] == variable else ""
+
+
 def statements_that_ran(text: str, lines: Collection[int]) -> Iterator[tuple[int, str]]:
     """A compiler marks only some lines as run, so each speaks for the statements around it."""
     for stretch in _stretches(without_comments(text)):

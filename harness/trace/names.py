@@ -6,11 +6,16 @@ import re
 from collections.abc import Iterable
 
 
+def plain_name(halide_name: str) -> str:
+    """Without the `$N` that Halide adds to a name."""
+    return re.sub(r"\$\d+", "", halide_name)
+
+
 def plain_names(halide_names: Iterable[str]) -> dict[str, str]:
-    """Drop the `$N` that Halide adds to a name, and renumber the names that would then clash."""
+    """Each one's plain name, renumbered where those would clash."""
     groups: dict[str, list[str]] = {}
     for name in halide_names:
-        groups.setdefault(re.sub(r"\$\d+", "", name), []).append(name)
+        groups.setdefault(plain_name(name), []).append(name)
     return {
         name: f"{plain}${rank}" if rank else plain
         for plain, names in groups.items()

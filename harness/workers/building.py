@@ -93,8 +93,8 @@ def build(
     size, output_size = _sizes(algorithm, pipeline, named_size, params)
     supply.check_size("The size", output_size)
 
-    named = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
-    variables = dict(named)
+    variables = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
+    named = {name.replace("$", "_"): each for name, each in variables.items()}
     by_name = {each.name(): each for each in [*all_funcs(pipeline), *images]}
     hidden = {f"{image.name()}_im" for image in images}
     for halide_name, name in plain_names(by_name.keys() - hidden).items():

@@ -78,7 +78,7 @@ def _read_what_ran(instance: Instance, generator: CppGenerator) -> tuple[str, st
 
 
 def _variables(instance: Instance, pipeline: hl.Pipeline) -> dict[str, Any]:
-    """A helper that is called twice has `rows` and `rows_1`."""
+    """A helper that is called twice has the Funcs `rows` and `rows$1`, as Halide would put it."""
     funcs = {func.name(): func for func in all_funcs(pipeline)}
     used = set(re.findall(rb"v\d+", hl.serialize_pipeline(pipeline)))
     found: dict[str, Any] = {}
@@ -86,7 +86,8 @@ def _variables(instance: Instance, pipeline: hl.Pipeline) -> dict[str, Any]:
         if is_array and isinstance(found.setdefault(name, []), list):
             found[name].append(funcs.get(halide_name))
         elif halide_name in funcs or halide_name.encode() in used:
-            names = (f"{name}_{number}" if number else name for number in count())
+            mark = "$" if halide_name in funcs else "_"
+            names = (f"{name}{mark}{number}" if number else name for number in count())
             free = next(each for each in names if each not in found)
             found[free] = funcs[halide_name] if halide_name in funcs else hl.Var(halide_name)
     return found

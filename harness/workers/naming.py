@@ -12,10 +12,11 @@ from typing import Any
 import halide as hl
 import msgspec
 
-from harness.trace.names import plain_names
+from harness.trace.names import plain_name, plain_names
 from harness.trace.schedule import ScheduledFunc
 
 _UNNAMED = re.compile(r"(f\d+|lambda_\d+)(?=$|_intm|_in_|_global_wrapper|_clone)")
+_FEW_NAMESAKES = 2  # Up to here a number tells them apart well enough.
 _UNNAMED_VAR = re.compile(r"\bv\d+\b")
 _HELPERS = re.compile(
     r"sum|product|(arg)?m(ax|in)(imum)?|repeat_(edge|image)|mirror_(image|interior)|constant_exterior"
@@ -24,19 +25,25 @@ _HELPERS = re.compile(
 
 def label_funcs(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> None:
     """After its variable if it has one, and otherwise after the Func that it serves."""
-    plain = {func.name: re.sub(r"\$\d+", "", func.name) for func in funcs}
-    namesakes, held = Counter(plain.values()), dict(_held_funcs(variables))
-    labels = plain_names(plain)
+    plain = {func.name: plain_name(func.name) for func in funcs}
+    namesakes, labels = Counter(plain.values()), plain_names(plain)
+    held = {
+        name: variable if key is None else f"{variable}_{key}"
+        for name, variable, key in held_funcs(variables)
+        if key is not None or not _UNNAMED.match(variable)
+    }
+    steps = _repeated_steps(funcs, held)
+    held = {name: each.replace("$", "_") for name, each in held.items() if name not in steps}
     taken = set(labels.values())
     served: dict[str, str] = {}
     for func in reversed(funcs):  # Consumers first.
         name = plain[func.name]
         unnamed = _UNNAMED.match(name)
-        is_helper = bool(_HELPERS.fullmatch(name)) and namesakes[name] > 1
+        is_helper = func.name in steps or (bool(_HELPERS.fullmatch(name)) and namesakes[name] > 1)
         owner = served.get(func.name, "output")
         if func.role != "input" and (unnamed or is_helper):
             # With only a number added, it would pass for a second Func of its owner's name.
-            serving = f"{owner}_{name}" if is_helper else f"for_{owner}"
+            serving = f"{owner}_{steps.get(func.name, name)}" if is_helper else f"for_{owner}"
             wanted = held.get(func.name) or (
                 "output" if func.role == "output" and unnamed else serving
             )
@@ -49,6 +56,27 @@ def label_funcs(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) ->
         for callee in func.callees:
             has_own_name = func.name in held or func.role == "output" or not (unnamed or is_helper)
             served.setdefault(callee, labels[func.name] if has_own_name else owner)
+
+
+def _repeated_steps(funcs: Sequence[ScheduledFunc], held: Mapping[str, str]) -> dict[str, str]:
+    """The Funcs of a helper that is called many times, each time for another Func, as a pyramid's
+    `downsample` is. Each comes with the name that it shares.
+    """
+    stems = {
+        func.name: plain_name(held.get(func.name, func.name))
+        for func in funcs
+        if func.role == "func" and bool(_UNNAMED.match(func.name)) == (func.name in held)
+    }
+    counts = Counter(stems.values())
+    stems = {name: stem for name, stem in stems.items() if counts[stem] > _FEW_NAMESAKES}
+    owners: dict[str, str] = {}
+    for func in reversed(funcs):
+        for callee in func.callees:
+            owners.setdefault(
+                callee, owners.get(func.name, "") if func.name in stems else func.name
+            )
+    served = Counter(stem for stem, _ in {(stem, owners.get(n)) for n, stem in stems.items()})
+    return {name: stem for name, stem in stems.items() if served[stem] == counts[stem]}
 
 
 def with_vars_named(
@@ -79,11 +107,14 @@ def shown_names(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) ->
     return names | {func.name: func.label for func in funcs if func.label}
 
 
-def _held_funcs(variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """Halide's name and the user's for each Func. Of two variables, the first declared wins."""
+def held_funcs(variables: Mapping[str, Any]) -> Iterator[tuple[str, str, object]]:
+    """Halide's name for each Func, its variable, and its key if that is a list or a dict.
+
+    The variable that is declared first comes last, and so wins in a dict.
+    """
     for name, value in reversed([*variables.items()]):
-        if isinstance(value, hl.Func) and not _UNNAMED.match(name):
-            yield value.name(), name
+        if isinstance(value, hl.Func):
+            yield value.name(), name, None
         elif isinstance(value, list | tuple | dict):
             members = value.items() if isinstance(value, dict) else enumerate(value)
-            yield from ((f.name(), f"{name}_{key}") for key, f in members if isinstance(f, hl.Func))
+            yield from ((f.name(), name, key) for key, f in members if isinstance(f, hl.Func))

@@ -12,7 +12,9 @@ import halide as hl
 from harness.spec.declare import Code
 from harness.subject.nodes import definitions
 from harness.subject.serialized import decode
+from harness.trace.names import plain_name
 from harness.trace.schedule import ScheduledFunc, SourceLine
+from harness.workers.naming import held_funcs
 
 _START = re.compile(r"\s*\(?(?:self\.|g\.)?(\w+)\s*(?=[.\[(]|$)")
 
@@ -21,24 +23,15 @@ def note_places(
     funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any], codes: Sequence[Code]
 ) -> None:
     """`codes` are the algorithm's and then the schedule's."""
-    names = {v.name(): name for name, v in reversed([*variables.items()]) if isinstance(v, hl.Func)}
-    names = dict(_members(variables)) | names
+    held = [*held_funcs(variables)]
+    names = {name: f"{variable}[{key!r}]" for name, variable, key in held if key is not None}
+    names |= {name: plain_name(variable) for name, variable, key in held if key is None}
     statements = [pair for code in codes for pair in _statements(code)]
     for func in funcs:
-        plain = re.sub(r"\$\d+", "", func.name)
+        plain = plain_name(func.name)
         about = [line for name, line in statements if name in (plain, names.get(func.name))]
         func.lines = about
         func.variable = names.get(func.name) or (plain if about else "")
-
-
-def _members(variables: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """Each Func that a list or a dict holds, and how the user's code reaches it."""
-    for name, value in variables.items():
-        if isinstance(value, list | tuple | dict):
-            members = value.items() if isinstance(value, dict) else enumerate(value)
-            yield from (
-                (f.name(), f"{name}[{key!r}]") for key, f in members if isinstance(f, hl.Func)
-            )
 
 
 def _statements(code: Code) -> Iterator[tuple[str, SourceLine]]:
