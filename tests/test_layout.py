@@ -9,7 +9,9 @@ import pytest
 from harness.render.player.diagrams import diagrams_of
 from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph
+from harness.scene.grids import shape_of
 from harness.scene.layout import lay_out
+from harness.trace.model import UNTYPED, TracedFunc
 
 
 def random_trace(seed):
@@ -82,3 +84,53 @@ def test_no_label_touches_another_or_an_arrow(seed, read):
     assert len(player.whole.boxes) == len(run.trace.funcs)
     for diagram in (player.whole, *player.overviews, *player.neighbourhoods[costliest]):
         check(diagram)
+
+
+def layout_of(read, *funcs):
+    """Each is a name and its extents, and reads the one before."""
+    lines = []
+    for name, *extents in funcs:
+        lines += [line.replace("Store", "Load") for line in lines[-1:]]
+        for point in itertools.product(*(range(0, e, max(e // 20, 1)) for e in extents)):
+            lines.append(f"Store {name}.0({', '.join(map(str, point))}) = 1")
+        lines.append(f"Store {name}.0({', '.join(str(e - 1) for e in extents)}) = 1")
+    (run,) = read("\n".join([*lines, ""]))
+    return lay_out(run.trace, run.figures, (1280, 720))
+
+
+def test_only_small_cells_are_stretched_to_save_a_panel_from_being_a_sliver(read):
+    wide, tall = layout_of(read, ("wide", 900, 40), ("tall", 40, 900)).panels
+    for length, breadth in (wide.box.plane[2:], tall.box.plane[:1:-1]):
+        assert length > 200 and breadth >= min(length // 2, 240)
+    (row,) = layout_of(read, ("row", 32, 2)).panels
+    assert row.box.plane.width == 16 * row.box.plane.height
+
+
+def test_small_planes_line_up_by_their_dimension_and_share_a_label(read):
+    (grid,) = layout_of(read, ("grid", 4, 30, 14, 2)).panels
+    assert len({plane.x for plane in grid.planes}) in (7, 14)
+    assert "d2=0..13 d3=0..1" in [label.text for label in grid.box.labels]
+
+
+def test_a_tensor_is_drawn_with_its_many_channels_across():
+    func = TracedFunc(
+        0, "conv", types=[UNTYPED], bounds=[(0, 63), (0, 4), (0, 3), (0, 1)], cells=2560
+    )
+    shape = shape_of(func, ["c", "x", "y", "n"])
+    assert (shape.columns, shape.rows, shape.planes, shape.slice_steps) == (64, 5, 8, [1, 1])
+
+
+def test_a_root_func_ranks_for_all_that_is_computed_inside_it(run):
+    body = """
+        steps = [hl.Func(f"step_{n}") for n in range(3)]
+        steps[0][x] = x
+        for a, b in zip(steps, steps[1:]): b[x] = a[x] + a[x + 1] + a[x + 2]
+        f[x] = steps[2][x]
+        g[x] = f[x]
+        f.compute_root()
+        for step in steps: step.compute_at(f, x)
+        return g
+    """
+    traced = run((8,), body)
+    graph = FuncGraph(traced.trace, traced.figures)
+    assert [traced.trace.funcs[at].name for at in graph.ranked[:3]] == ["step_1", "g", "f"]

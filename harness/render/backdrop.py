@@ -51,7 +51,8 @@ class Backdrop:
             size -= 1
         if figures.schedule:
             start = f"{figures.pipeline} /"
-            x = text(self.image, start, (x, px(54)), size, theme.muted, room=room // 2) + size // 3
+            left = max(room - self._pen.width(f" {figures.schedule}", size, bold=True), room // 2)
+            x = text(self.image, start, (x, px(54)), size, theme.muted, room=left) + size // 3
         name, room = figures.schedule or figures.pipeline, room + px(28) - x
         text(self.image, name, (x, px(54)), size, theme.text, bold=True, room=room)
         caption, colour = wording.unmarked(self._scene.trace.code.caption), theme.muted

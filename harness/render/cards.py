@@ -17,6 +17,7 @@ _QUIET = re.compile(
 )
 _DIRECTIVE = re.compile(r"\.(compute_|store_|split|tile|vectorize|parallel|reorder)")
 _KEPT_PICTURES = 64
+_LEAST_NAME = 12
 
 
 class CardPainter:
@@ -68,7 +69,7 @@ class CardPainter:
             image, title, (self._margin, round(1.05 * height)), round(0.85 * size), theme.muted
         )
         for row, line in enumerate(shown):
-            top = round((row + 1.5) * height)
+            top = row * height + round(1.5 * height)
             if first + row in marked:
                 draw.fill(image, Rect(0, top, card.box.width, height), theme.marked)
                 draw.fill(image, Rect(0, top, max(size // 4, 2), height), theme.store)
@@ -84,10 +85,12 @@ class CardPainter:
         area[...] = image
 
     def _squeeze(self, text: str) -> str:
-        """Give up indent before words."""
+        """Give up the middle of its longest word, and then indent, before the end of a line."""
+        longest = max(re.findall(r"\w+", text), key=len, default="")
+        kept = max(len(longest) - (len(text) - self._columns) - 1, _LEAST_NAME)
+        if kept + 1 < len(longest):
+            text = text.replace(longest, f"{longest[: kept - 6]}…{longest[-6:]}", 1)
         words = text.lstrip()
-        return (
-            words.rjust(self._columns)
-            if len(words) <= self._columns
-            else f"{words[: self._columns - 1]}…"
-        )
+        if len(words) > self._columns:
+            return f"{words[: self._columns - 1]}…"
+        return words.rjust(min(len(text), self._columns))

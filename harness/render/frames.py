@@ -105,8 +105,9 @@ class FramePainter:
             panel = self._panels[func]
             colour = serial if worker == NO_WORKER else self._theme.workers[worker]
             gap = int(panel.cell_size >= SHAPES_FROM)
-            for box in panel.region(low, high):
-                thickness = min(thickest, 1 + min(box.width, box.height) // 8)
+            boxes = panel.region(low, high)
+            for box in boxes:
+                thickness = min(thickest, 1 + min(box.width, box.height) // (7 + len(boxes)))
                 border = Rect(box.x, box.y, box.width - gap, box.height - gap).grown(thickness)
                 self._cover(*border.edges(thickness))
                 draw.frame(self._canvas, border, colour, thickness)

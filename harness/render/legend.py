@@ -40,11 +40,8 @@ def draw_legend(
         pen.text(image, entry.label, (box.right + size // 2, baseline), size, theme.muted)
         x += width(entry)
     if folded := max(layout.diagram.folded for layout in layouts):
-        which = wording.plural(folded, "cheaper Func") if len(layouts) == 1 else "Cheaper Funcs"
-        aside, size = (
-            f"{which} folded away; pick with --func",
-            max(round(13 * unit), 6),
-        )
+        which = wording.plural(folded, "Func") if len(layouts) == 1 else "Some Funcs"
+        aside, size = f"{which} folded; pick with --func", max(round(13 * unit), 6)
         baseline -= round(22 * unit) * (x + pen.width(aside, size) > right)
         pen.text(image, aside, (right, baseline), size, theme.muted, align="right")
 

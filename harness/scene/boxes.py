@@ -9,8 +9,10 @@ from typing import Literal, NamedTuple
 from harness.scene.geometry import Pixel, Rect, advance
 from harness.scene.graph import LONGEST_DETAIL, FuncNode
 from harness.scene.grids import Shape
+from harness.scene.look import SHAPES_FROM
 
 _LONGEST_NAME = 24
+_SLIMMEST = 2  # A plane's length over its breadth, past which small cells are stretched.
 
 
 class Metrics(NamedTuple):
@@ -77,6 +79,7 @@ class Box:
     pitch: Pixel
     """From one plane to the next, across and down."""
     labelled_planes: bool
+    """Each plane has a label. Otherwise they share one."""
 
     def move(self, across: int, down: int) -> None:
         self.rect, self.body = self.rect.moved(across, down), self.body.moved(across, down)
@@ -84,13 +87,13 @@ class Box:
     @property
     def dashed(self) -> Rect | None:
         """The dashed edge around a Func that holds nothing."""
-        height = self.body.height + (self.metrics.line_height + 1) * self.labelled_planes
+        height = self.body.height + (self.metrics.line_height + 1) * _has_planes(self.node)
         hollow = self.node.func.inlined or not self.node.shape
         return self.body._replace(height=height).grown(3) if hollow else None
 
     @property
     def footnote(self) -> Label:
-        down = self.metrics.line_height * (1 + self.labelled_planes) + 3
+        down = self.metrics.line_height * (1 + _has_planes(self.node)) + 3
         text = _shorten(self.node.footnote, LONGEST_DETAIL)
         return Label(text, (self.body.x, self.body.bottom), (0, down), self.metrics.detail, "muted")
 
@@ -115,12 +118,22 @@ class Box:
             Label(_shorten(node.detail, LONGEST_DETAIL), corner, (0, -9), metrics.detail, "muted"),
             self.footnote,
         ]
+        under = [(_planes_label(node), self.body)]
         if node.shape and self.labelled_planes:
-            labels += [
-                Label(text, (plane.x, plane.bottom), (0, below - 1), metrics.detail, "muted")
-                for text, plane in zip(node.shape.plane_labels, self.planes, strict=True)
-            ]
+            under = [*zip(node.shape.plane_labels, self.planes, strict=True)]
+        labels += [
+            Label(text, (area.x, area.bottom), (0, below - 1), metrics.detail, "muted")
+            for text, area in under
+        ]
         return [label for label in labels if label.text]
+
+
+def _planes_label(node: FuncNode) -> str:
+    return _shorten(node.shape.planes_label, LONGEST_DETAIL) if node.shape else ""
+
+
+def _has_planes(node: FuncNode) -> bool:
+    return node.shape is not None and node.shape.planes > 1
 
 
 def _shorten(text: str, most: int) -> str:
@@ -136,11 +149,11 @@ def span_of(shape: Shape) -> float:
 def box_of(node: FuncNode, metrics: Metrics, scale: float, longest: float, room: int) -> Box:
     """A cell has `scale` pixels unless that is too few. The largest node then spans `longest`."""
     heading = min(len(node.func.name), _LONGEST_NAME) + (len(node.share) + 1 if node.share else 0)
-    details = min(max(len(node.detail), len(node.footnote)), LONGEST_DETAIL)
+    details = min(max(map(len, (node.detail, node.footnote, _planes_label(node)))), LONGEST_DETAIL)
     text_width = max(heading * advance(metrics.name), details * advance(metrics.detail))
     width, height, count, across, labelled = metrics.least_span, 2 * metrics.name, 1, 1, False
     if shape := node.shape:
-        width, height = _plane_size(shape, node.importance, metrics, scale, longest)
+        width, height = _plane_size(shape, node, metrics, scale, longest)
         label_width = max(map(len, shape.plane_labels)) * advance(metrics.detail)
         count, labelled = shape.planes, 0 < label_width <= width
     gap = metrics.gap if labelled or width > 3 * metrics.name else metrics.gap // 2
@@ -149,32 +162,36 @@ def box_of(node: FuncNode, metrics: Metrics, scale: float, longest: float, room:
         across = _planes_across(shape, pitch, text_width + gap, room)
     body_height = (count - 1) // across * pitch[1] + height
     body = Rect(0, metrics.label_height, across * pitch[0] - gap, body_height)
-    lines_below = labelled + bool(node.footnote)
+    lines_below = _has_planes(node) + bool(node.footnote)
     bottom = body.bottom + (lines_below * metrics.line_height + 7 if lines_below else 0)
     rect = Rect(0, 0, max(body.width, text_width), bottom)
     return Box(node, metrics, rect, body, Rect(0, 0, width, height), pitch, labelled)
 
 
 def _plane_size(
-    shape: Shape, importance: float | None, metrics: Metrics, scale: float, longest: float
+    shape: Shape, node: FuncNode, metrics: Metrics, scale: float, longest: float
 ) -> Pixel:
     # Beside a large image a small Func would vanish, so its cells may be larger.
-    span = max(
-        longest * (0.35 if importance is None else math.sqrt(importance)), metrics.least_span
-    )
+    span = max(longest * node.prominence, metrics.least_span)
     cell = min(span / span_of(shape), 1.4 * metrics.name)
-    cell = max(cell, scale if importance is None else 0, metrics.name / max(shape.drawn_extents))
+    cell = max(cell, scale * node.to_scale, metrics.name / max(shape.drawn_extents))
     cell = math.floor(cell + 0.01) if cell >= 4 else cell
-    columns, rows = shape.drawn_extents
-    return max(round(columns * cell), metrics.name), max(round(rows * cell), metrics.name)
+    least = max(shape.drawn_extents) * cell / _SLIMMEST
+    width, height = (
+        max(round(max(count * cell, min(least, count * SHAPES_FROM))), metrics.name)
+        for count in shape.drawn_extents
+    )
+    return width, height
 
 
 def _planes_across(shape: Shape, pitch: Pixel, free: int, room: int) -> int:
     """Rows of planes follow the first sliced dimension if they can, and else make a wide block."""
     count, counts = shape.planes, [each for each in shape.slice_counts if each > 1]
     across = max(round(math.sqrt(count * 1.3 * pitch[1] / pitch[0])), free // pitch[0], 1)
-    if len(counts) > 1 and counts[0] <= 8:
-        across = counts[0]
+    if len(counts) > 1:
+        parts = [each for each in range(2, counts[0] + 1) if counts[0] % each == 0]
+        nearest = min(parts, key=lambda each: abs(math.log(each / across)))
+        across = counts[0] if counts[0] <= 8 else nearest if nearest <= 2 * across else across
     elif count <= 3 and pitch[0] < 3 * pitch[1]:
         across = count
     rows = -(-count // max(min(across, room // pitch[0]), 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from harness.analysis.figures import Figures
 from harness.errors import BadInput, unknown_name
 from harness.scene.grids import Shape, shape_of
 from harness.trace.model import Trace, TracedFunc
+from harness.trace.schedule import Level
 
 LONGEST_DETAIL = 30
 _ROOMY_UP_TO = 4  # Panels. With more, the labels are shorter, and give each Func's share of work.
@@ -28,8 +30,10 @@ class FuncNode:
     """The line under its cells."""
     share: str
     """Its share of the work, to stand beside its name, or nothing."""
-    importance: float | None
-    """From 0 to 1, where a panel's size goes by its cost and not by its extents."""
+    prominence: float
+    """The least that it spans, as a share of the largest node. Costly Funcs have more."""
+    to_scale: bool
+    """Its cells are no smaller than any other node's. Otherwise only its cost sets its size."""
     folded: list[int]
     """The Funcs that are folded into it. Its footnote lights up while one of them runs."""
 
@@ -79,8 +83,28 @@ class FuncGraph:
             *(func for func in funcs if nonfinite and func.name == nonfinite.func),
         ]
         # A stored Func shows more of the schedule than an inlined one that costs as much.
-        funcs.sort(key=lambda f: (not f.cells, -self.shares[f.index] * (1 if f.inlined else 3)))
+        claims = self._claims()
+        funcs.sort(key=lambda f: (not f.cells, -claims[f.index] * (1 if f.inlined else 5)))
         return list(dict.fromkeys(func.index for func in leading + funcs))
+
+    def _claims(self) -> list[float]:
+        """Each Func's share of the work or of the film's steps, whichever is more.
+
+        One at the root also stands for all that is computed inside it. So whatever is running,
+        some panel is filling.
+        """
+        steps, total = self._figures.funcs, self._figures.statements or 1
+        own = [
+            max(share, (steps[func.name].statements or 0) / total)
+            for func, share in zip(self._trace.funcs, self.shares, strict=True)
+        ]
+        claims, roots = [*own], dict[int, int]()
+        for func in reversed(self._trace.funcs):
+            level = func.note.compute_at if func.note else Level()
+            root = func.index if level and not level.func else roots.get(func.index, func.index)
+            claims[root] += own[func.index] * (root != func.index)
+            roots = dict.fromkeys(self._producers[func.index], root) | roots
+        return claims
 
     def chosen(self, names: Sequence[str]) -> list[int]:
         """The Funcs of these names, or with no names all that deserve a panel."""
@@ -157,14 +181,18 @@ class FuncGraph:
         else:
             detail = "coordinates lost" if func.unplaced else "never touched"
         notes = [self._held(func), f"+{len(guests)} folded" if guests else ""]
-        importance = max(share / (max(self.shares) or 1), 0.25 if func.role == "func" else 0.4)
+        cost = math.sqrt(share / (max(self.shares) or 1))
+        prominence = max(0.35, 0 if roomy else 0.8 * cost)
+        if sized_by_cost:
+            prominence = max(cost, 0.5 if func.role == "func" else 0.63)
         return FuncNode(
             func,
             self.shapes.get(number),
             detail,
             ", ".join(filter(None, notes)),
             spell_share(share) if share and len(self.ranked) > _ROOMY_UP_TO else "",
-            importance if sized_by_cost else None,
+            prominence,
+            not sized_by_cost,
             guests,
         )
 
@@ -219,8 +247,13 @@ def _shapes(trace: Trace, axes: Sequence[str]) -> dict[int, Shape]:
 
 
 def _variables(trace: Trace, func: TracedFunc) -> list[str]:
-    """An input names no variables, so it borrows those of a Func of as many dimensions."""
-    named = (each.note.args for each in (func, *trace.funcs) if each.note and each.note.args)
+    """An input names no variables, and nor does `_`. They borrow from the nearest like Func."""
+    nearest = sorted(trace.funcs, key=lambda each: abs(each.index - func.index))
+    named = (each.note.args for each in nearest if each.note and each.note.args)
     fitting = (args for args in named if len(args) == len(func.extents) and all(args))
-    args = next((args for args in fitting if args[0][0] != "_"), ["_"] * len(func.extents))
-    return [f"d{at}" if arg[0] == "_" else arg for at, arg in enumerate(args)]
+    own = func.note.args if func.note and len(func.note.args) == len(func.extents) else []
+    own = [arg if arg[:1] not in "_" else "" for arg in own] or [""] * len(func.extents)
+    for args in fitting:
+        if all(mine in ("", arg) and arg[0] != "_" for mine, arg in zip(own, args, strict=True)):
+            return args
+    return [arg or f"d{at}" for at, arg in enumerate(own)]

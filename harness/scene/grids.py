@@ -75,6 +75,14 @@ class Shape:
             return [f"[{e}] {label}".strip() for e in range(elements) for label in labels]
         return labels
 
+    @cached_property
+    def planes_label(self) -> str:
+        """For all the planes together, where each is too small for a label of its own."""
+        bounds, elements = self.func.bounds or [], len(self.func.types)
+        spans = [(self.variables[at], *bounds[at]) for at in self.sliced]
+        labels = [f"{name}={low}..{high}" for name, low, high in spans if high > low]
+        return " ".join(labels + [f"[0..{elements - 1}]"] * (elements > 1))
+
 
 def shape_of(func: TracedFunc, variables: list[str], axes: Sequence[str] = ()) -> Shape:
     """`variables` name the dimensions. `axes` are those to draw across, down and as colour."""
@@ -119,6 +127,10 @@ def _usual_axes(extents: list[int], variables: list[str]) -> _Axes:
                 names[at] in _CHANNEL_NAMES,
             )
         )
+        # A tensor's many channels would be merged into tiny planes. They make the planes instead.
+        points, slices = (math.prod(extents[at] for at in part) for part in (rest[:2], rest[2:]))
+        if slices > max(points, _MOST_SLICES):
+            rest.sort(key=lambda at: -extents[at])
     across, down = (*sorted(rest[:2]), None, None)[:2]
     return across, down, channel
 

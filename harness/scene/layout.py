@@ -118,6 +118,8 @@ def _unfolded(
     options: list[tuple[float, Rect, list[CodeCard]]] = []
     if blocks:
         options += [(1, *_beside(blocks, body, unit)), (1.12, *_around(blocks, body, unit))]
+    if blocks and len(graph.nodes) > 5:
+        options.append((0.9, *_beside(blocks, body, unit, widest=340)))
     if insist or not blocks or len(graph.nodes) > 12:
         options.append((0.3, body, []))
     found = []
@@ -166,10 +168,12 @@ def _columns(width: int, font_size: int) -> int:
     return max(width // advance(font_size) - 2, 8)
 
 
-def _beside(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, list[CodeCard]]:
+def _beside(
+    blocks: list[CodeBlock], body: Rect, unit: float, widest: int = 520
+) -> tuple[Rect, list[CodeCard]]:
     gap = round(14 * unit)
     longest = max(len(line.text) for block in blocks for line in block.lines) + 3
-    width = round(min(max(longest * advance(round(16 * unit)), 300 * unit), 520 * unit))
+    width = round(min(max(longest * advance(round(16 * unit)), 300 * unit), widest * unit))
     # Each card gets what it needs, or else a fair share.
     needs = [_card_height(block, round(17 * unit), width) for block in blocks]
     room = body.height - gap * (len(blocks) - 1)

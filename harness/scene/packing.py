@@ -19,6 +19,7 @@ from harness.scene.layers import Layers, Slot, layers_of
 MOST_UNFOLDED = 24
 MOST_TANGLE = 14
 _FOLDED_COUNTS = (12, 10, 8, 6, 5, 4, 3, 2, 1)
+_ENOUGH_PANELS = 8
 _PRECISION = 0.015
 
 
@@ -41,6 +42,10 @@ class Packing:
         tangle = self.layers.tangle / max(len(self.boxes), 6)
         winding = len(self.rows) > 1 and self.area.width > self.area.height * 1.2
         return self.scale * (0.7 if winding else 1) / (1 + 2 * tangle)
+
+    @property
+    def panel_area(self) -> int:
+        return sum(box.body.width * box.body.height for box in self.boxes)
 
     @cached_property
     def widths(self) -> list[int]:
@@ -96,13 +101,19 @@ class Packing:
 def pack_folding(
     funcs: FuncGraph, wanted: Sequence[int], area: Rect, unit: float, least_text: int
 ) -> Packing | None:
-    """As many of the first Funcs as have legible panels and arrows that can be followed."""
-    for count in (len(wanted), *(each for each in _FOLDED_COUNTS if each < len(wanted))):
-        if count <= MOST_UNFOLDED:
-            packing = pack(funcs.cut(wanted[:count], len(wanted) - count), area, unit, least_text)
-            if packing and packing.layers.tangle <= MOST_TANGLE:
-                return packing
-    return None
+    """As many of the first Funcs as have legible panels and arrows that can be followed.
+
+    Where some are folded anyway, a few more go if that makes much better use of the area.
+    """
+    counts = (len(wanted), *(each for each in _FOLDED_COUNTS if each < len(wanted)))
+    cuts = (funcs.cut(wanted[:n], len(wanted) - n) for n in counts if n <= MOST_UNFOLDED)
+    packings = (pack(graph, area, unit, least_text) for graph in cuts)
+    legible = (each for each in packings if each and each.layers.tangle <= MOST_TANGLE)
+    most = next(legible, None)
+    if most and most.graph.folded and len(most.boxes) > _ENOUGH_PANELS:
+        fewer = next(legible, most)
+        return fewer if fewer.panel_area > 1.25 * most.panel_area else most
+    return most
 
 
 def pack(graph: Graph, area: Rect, unit: float, least_text: int) -> Packing | None:

@@ -107,9 +107,9 @@ class Stage {
     const { run, camera, pen, unit } = this;
     for (let at = 0, drawn = 0; at < low.length && drawn < MOST_OUTLINES; at++) {
       if (!current(at) || !camera.shows(low[at])) continue;
-      const panel = run.panelOf(low[at]);
-      for (const block of panel.blocksBetween(low[at], high[at])) {
-        const rect = camera.blockRect(panel, ...block), room = Math.floor(Math.min(rect[2], rect[3]) / unit / 8);
+      const panel = run.panelOf(low[at]), blocks = panel.blocksBetween(low[at], high[at]);
+      for (const block of blocks) {
+        const rect = camera.blockRect(panel, ...block), room = Math.floor(Math.min(rect[2], rect[3]) / unit / (7 + blocks.length));
         pen.frame(rect, this.colourOf(worker[at], serial), unit * Math.min(thickest, 1 + room));
       }
       drawn++;
