@@ -1,7 +1,7 @@
-"""Keeps the machine code of kernels in the user's cache folder.
+"""Loads the machine code of kernels from the user's cache folder, and has what is missing made.
 
-numba's own cache goes by the date of a kernel's file, and so misses a change to a helper or a
-constant elsewhere. This one goes by a digest of all the code that the kernel is compiled from.
+A file is named by a digest of all the code that its kernel is compiled from, so a change to a
+helper or a constant elsewhere is never missed.
 """
 
 from __future__ import annotations
@@ -10,60 +10,116 @@ import hashlib
 import os
 import pickle
 import sys
-from collections.abc import Callable, Iterator
+import tempfile
+import threading
+import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from enum import EnumMeta
+from functools import cache
 from pathlib import Path
+from queue import LifoQueue
+from subprocess import PIPE
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import numba
+import llvmlite.binding as llvm
 import numpy as np
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
 
-from harness.errors import BadInput
+from harness.errors import BadInput, InternalError
 from harness.files import cache_folder, write_file
+from harness.interpreters import start_python
+from harness.native import Kernel
+
+_COMPILERS = 2  # The stages of a command wait for each other, and seldom need more at once.
+_engines: list[llvm.ExecutionEngine] = []  # They own the code.
+_starting = threading.Lock()
 
 
-class KernelCache(NullCache):  # type: ignore[misc]
-    """One file for each kernel, signature and processor."""
+def address_of(kernel: Kernel, signature: tuple[object, ...]) -> int:
+    code = llvm.ObjectFileRef.from_data(_object_file(kernel, signature))
+    machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
+    _engines.append(engine := llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine))
+    engine.add_object_file(code)
+    engine.finalize_object()
+    return int(engine.get_function_address("entry"))
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba's own cache readies the whole compiler here, which takes longer than loading.
-        rtsys.initialize(context)
-        path = self._path(signature, context.codegen())
-        with suppress(OSError, EOFError, pickle.UnpicklingError):
-            return path and CompileResult._rebuild(context, *pickle.loads(path.read_bytes()))
-        return None
+def _object_file(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
+    chosen = os.environ.get("NUMBA_CACHE_DIR")
+    folder = Path(chosen, "halide-viz") if chosen else cache_folder("kernels")
+    parts = [_toolchain(), *_ingredients(signature), *_ingredients(kernel)]
+    digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+    if not folder:
+        return _compile(kernel, signature)
+    path = folder / f"{kernel.function.__name__}-{digest}"
+    with suppress(OSError, zlib.error):  # Its checksum keeps a damaged file from being run.
+        return zlib.decompress(path.read_bytes())
+    code = _compile(kernel, signature)
+    with suppress(BadInput):  # A full disk only costs the next command some time.
+        write_file(path, zlib.compress(code))
+    return code
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        if path := self._path(signature, compiled.codegen):
-            with suppress(BadInput):  # A full disk only costs the next command some time.
-                write_file(path, dumps(compiled._reduce()))
 
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        chosen = os.environ.get("NUMBA_CACHE_DIR")
-        folder = Path(chosen, "halide-viz") if chosen else cache_folder("kernels")
-        compiler = sys.version, numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple()
-        parts = [compiler, *_ingredients(tuple(signature)), *_ingredients(self._function)]
-        digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
-        return folder and folder / f"{self._function.__name__}-{digest}"
+@cache
+def _toolchain() -> tuple[object, ...]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    compiler = hashlib.sha256(Path(__file__).with_name("kernel_compiler.py").read_bytes()).digest()
+    processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    checked = os.environ.get("NUMBA_BOUNDSCHECK")
+    return sys.version, compiler, llvm.get_process_triple(), processor, checked
+
+
+def _compile(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
+    with _starting:
+        idle = _idle_compilers()
+    compiler = idle.get()
+    try:
+        return compiler.compile(kernel, signature)
+    except BaseException:  # Even after Ctrl-C, it may still answer the old question.
+        compiler.process.kill()
+        compiler = _Compiler()
+        raise
+    finally:
+        idle.put(compiler)
+
+
+@cache
+def _idle_compilers() -> LifoQueue[_Compiler]:
+    print("Compiling some inner loops for their first use.", file=sys.stderr)
+    idle: LifoQueue[_Compiler] = LifoQueue()
+    for _ in range(_COMPILERS):
+        idle.put(_Compiler())
+    return idle
+
+
+class _Compiler:
+    """A `kernel_compiler.py`, which ends when this process does."""
+
+    def __init__(self) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self.process = start_python(
+            "harness.kernel_compiler", "main", "", stdin=PIPE, stdout=PIPE, stderr=self._log
+        )
+
+    def compile(self, kernel: Kernel, signature: tuple[object, ...]) -> bytes:
+        assert self.process.stdin and self.process.stdout
+        with suppress(BrokenPipeError, EOFError):
+            pickle.dump((kernel, signature), self.process.stdin)
+            self.process.stdin.flush()
+            return bytes(pickle.load(self.process.stdout))
+        self._log.seek(0)
+        reason = self._log.read().decode(errors="replace").strip()
+        raise InternalError(f"Cannot compile {kernel.function.__name__}. {reason}")
 
 
 def _ingredients(value: Any, seen: set[int] | None = None) -> Iterator[object]:
     """All about a value that shapes the machine code of a kernel that uses it."""
     seen = set() if seen is None else seen
-    if isinstance(value, numba.core.extending._Intrinsic):
-        value = value._defn
-    if isinstance(value, numba.core.dispatcher.Dispatcher):
-        yield sorted(value.targetoptions.items())
-        value = value.py_func
+    if isinstance(value, Kernel):
+        yield value.inlined
+        value = value.function
     if isinstance(value, FunctionType):
         if id(value) not in seen:
             seen.add(id(value))
@@ -73,8 +129,8 @@ def _ingredients(value: Any, seen: set[int] | None = None) -> Iterator[object]:
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names
         yield from _ingredients(value.co_consts, seen)
-    elif isinstance(value, tuple | numba.types.BaseTuple):
-        yield getattr(value, "fields", len(value))
+    elif isinstance(value, tuple):
+        yield getattr(value, "_fields", len(value))
         for part in value:
             yield from _ingredients(part, seen)
     elif isinstance(value, np.ndarray):

@@ -24,8 +24,6 @@ from helpers import stepped
 @kernel
 def tiny(number):
     return stepped(number)
-
-print(tiny(10), sum(tiny.stats.cache_hits.values()))
 """
 
 
@@ -46,9 +44,15 @@ def call(tmp_path):
         }
         for name in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):
             environment.pop(name, None)
-        command = [sys.executable, "-B", tmp_path / "code/tiny.py"]
-        result, hits = subprocess.check_output(command, env=environment).split()
-        return int(result), hits == b"1"
+        script = "import sys, tiny; print(tiny.tiny(10)); assert 'numba' not in sys.modules"
+        done = subprocess.run(
+            [sys.executable, "-B", "-c", script],
+            cwd=tmp_path / "code",
+            env=environment,
+            capture_output=True,
+            check=True,
+        )
+        return int(done.stdout), b"Compiling" not in done.stderr
 
     return call
 
@@ -62,6 +66,13 @@ def test_a_changed_constant_helper_or_default_is_compiled_afresh(call, tmp_path)
     ]
     assert len(list((tmp_path / "home").rglob("tiny-*"))) == 4
     assert sorted(os.listdir(tmp_path / "code")) == ["helpers.py", "tiny.py"]  # noqa: PTH208
+
+
+def test_a_damaged_file_is_compiled_afresh(call, tmp_path):
+    call()
+    (file,) = (tmp_path / "home").rglob("tiny-*")
+    file.write_bytes(file.read_bytes()[:-9] + bytes(9))
+    assert [call(), call()] == [(12, False), (12, True)]
 
 
 def test_with_no_home_to_write_to_a_private_temporary_folder_serves(call, tmp_path):

@@ -106,7 +106,7 @@ def _exit_cleanly(number: int, _: object) -> NoReturn:
 def main() -> NoReturn:
     # numpy would start a thread per core, for linear algebra that nothing here does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # Importing numba makes many objects, and little garbage.
+    gc.set_threshold(100_000)  # Imports make many objects, and little garbage.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), _exit_cleanly)
@@ -114,4 +114,4 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="replace")
     status = execute(sys.argv[1:])
     sys.stderr.flush()
-    os._exit(status)  # Everything is written, and taking numba apart costs a fifth of a second.
+    os._exit(status)  # Everything is written, and taking the modules apart only costs time.

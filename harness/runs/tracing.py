@@ -73,10 +73,8 @@ def trace_variant(
     traces: list[Trace] = []
 
     def read(stream: io.BufferedReader) -> None:
-        from harness.native import warm_up
         from harness.trace.runs import read_runs
 
-        warm_up()
         traces.extend(read_runs(stream, request.limits).traces)
 
     job = Job("trace", variant.origin, variant.name, request, keep_outputs)

@@ -8,13 +8,13 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 from pathlib import Path
 from typing import Any, cast
 
 from harness.errors import InternalError
+from harness.interpreters import start_python
 
 _WINDOWS_CRASHES = {
     0xC0000005: "an access violation",
@@ -26,17 +26,6 @@ _WINDOWS_CRASHES = {
 }
 
 
-def _python(module: str, entry: str, argument: object, **options: Any) -> subprocess.Popen[bytes]:
-    # With the parent's import path, a folder in the working directory cannot shadow a package.
-    code = f"import sys; sys.path[:] = sys.argv[2:]; from {module} import {entry}; {entry}()"
-    return subprocess.Popen(
-        [sys.executable, "-c", code, str(argument), *sys.path, Path(__file__).parents[2]],
-        env=os.environ | {"PYTHONIOENCODING": "utf-8", "OPENBLAS_NUM_THREADS": "1"},
-        start_new_session=True,
-        **options,
-    )
-
-
 class _Server:
     """A `server.py`, which ends when this process does."""
 
@@ -44,7 +33,7 @@ class _Server:
         self.control, theirs = socket.socketpair()
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
-            self.process = _python(
+            self.process = start_python(
                 "harness.workers.server",
                 "main",
                 "portable" if portable else "host",
@@ -99,7 +88,7 @@ class SpawnedWorker:
     """Where there is no fork. The worker ends when its standard input does."""
 
     def __init__(self, folder: Path, portable: bool) -> None:
-        self._process = _python(
+        self._process = start_python(
             "harness.workers.worker",
             "spawned",
             folder,
