@@ -16,6 +16,7 @@ from random_pipelines import CACHE_BYTES, draw_case
 import harness
 from harness.spec.origin import Origin
 from harness.spec.request import Request
+from harness.trace.events import LOAD, RECOMPUTE, STORE, UPDATE
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
@@ -74,7 +75,7 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch)
     assert_figures_match_the_reference(run, case, read(saved.read_bytes()))
     assert_memory_matches_the_profiler(run, case, profile)
     if unprobed:
-        assert_probes_change_no_count(run, case, unprobed)
+        assert_probes_change_no_count(run, unprobed)
 
 
 def assert_stores_give_the_output(run, case, outputs):
@@ -149,11 +150,22 @@ def assert_memory_matches_the_profiler(run, case, profile):
                 assert own.peak_stack_bytes >= stack, name
 
 
-def assert_probes_change_no_count(run, case, unprobed):
-    keys = "stores loads points recomputed updates bounds vector_share peak_bytes storage".split()  # noqa: SIM905
-    if any(stage.masked == "PredicateLoads" for stage in case.stages):
-        # Two loads that a clamp sends to one place look like one load traced for two live lanes.
-        keys.remove("loads")
+def assert_probes_change_no_count(run, unprobed):
+    """Halide merges two loads of one place only if it happens to spell their addresses alike, with
+    probes or without. So it is the distinct loads of each statement that must be the same.
+    """
+    keys = "stores points recomputed updates bounds vector_share peak_bytes storage".split()  # noqa: SIM905
     for name, own in run.figures.funcs.items():
+        other = unprobed.figures.funcs[name]
         for key in keys if not own.inlined else ():
-            assert getattr(own, key) == getattr(unprobed.figures.funcs[name], key), (name, key)
+            assert getattr(own, key) == getattr(other, key), (name, key)
+        assert own.inlined or own.loads == pytest.approx(other.loads, rel=0.25), name
+    if not run.trace.interleaved:
+        assert distinct_loads(run.trace) == distinct_loads(unprobed.trace)
+
+
+def distinct_loads(trace):
+    rows = np.concatenate([chunk.rows for chunk in trace.rows])
+    statements = np.cumsum(np.isin(rows["kind"], [STORE, RECOMPUTE, UPDATE]))
+    loads = np.column_stack([statements, rows["func"], rows["cell"]])[rows["kind"] == LOAD]
+    return Counter(trace.funcs[func].name for func in np.unique(loads, axis=0)[:, 1])
