@@ -169,3 +169,17 @@ def test_a_recorded_script_needs_no_gpu(cli, pipeline_file):
 def test_the_gpu_autoscheduler():
     run = harness.run("gpu_transpose", "auto:Anderson2021")
     assert run.figures.kernels and run.figures.funcs["flipped"].points == 96 * 96
+
+
+@pytest.mark.parametrize("copied", ["f.compute_root()", "src"])
+def test_a_copy_to_the_device_needs_no_device(run, copied):
+    body = f"""
+        src = harness.image("src", hl.Int(32), (16, 16))
+        f[x, y] = src[x, y] + y
+        g[x, y] = f[x, y] * 2
+        {copied}.in_().copy_to_device().compute_root()
+        return g.gpu_tile(x, y, xi, yi, 8, 8)
+    """
+    found = run((16, 16), body, inputs={"src": np.ones((16, 16), np.int32)})
+    assert [kernel.func for kernel in found.figures.kernels] == ["g"]
+    assert found.outputs["g"][3, 5] == 8

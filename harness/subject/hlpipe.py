@@ -43,4 +43,6 @@ def read_hlpipe(path: Path) -> Algorithm:
         reason = f" {error}".rstrip() if isinstance(error, hl.HalideError) else ""
         raise BadInput(f"{path.name} is damaged, or is no Halide pipeline.{reason}") from error
     has_inputs = any(each.is_buffer() for each in subject.inputs.values())
-    return Algorithm.of_built(path.stem, PortablePipeline(data, remarks=[_REMARK] * has_inputs))
+    return Algorithm.of_built(
+        path.stem, PortablePipeline(data, remarks=[_REMARK] if has_inputs else [])
+    )

@@ -25,19 +25,18 @@ def loop_names(func: Node, anonymous: bool) -> dict[str, str]:
 
     for axis, var in enumerate(func.args):
         name(var, f"dim{axis}")
-    for definition in nodes.definitions(func):
-        for schedule in (each.schedule for each in nodes.with_specializations(definition)):
-            for axis, rvar in enumerate(schedule.rvars):
-                name(rvar.var, f"r{axis}")
-            for split in schedule.splits:
-                kind = nodes.SPLIT_KINDS[split.split_type]
-                if kind == "fuse":
-                    name(split.old, f"{names.get(split.inner)}_with_{names.get(split.outer)}")
-                elif kind == "rename":
-                    name(split.outer, names.get(split.old, "renamed"))
-                else:
-                    name(split.outer, f"{names.get(split.old)}_outer")
-                    name(split.inner, f"{names.get(split.old)}_inner")
-            for position, dim in enumerate(schedule.dims):
-                name(dim.var, f"loop{position}")
+    for schedule in nodes.stage_schedules(func):
+        for axis, rvar in enumerate(schedule.rvars):
+            name(rvar.var, f"r{axis}")
+        for split in schedule.splits:
+            kind = nodes.SPLIT_KINDS[split.split_type]
+            if kind == "fuse":
+                name(split.old, f"{names.get(split.inner)}_with_{names.get(split.outer)}")
+            elif kind == "rename":
+                name(split.outer, names.get(split.old, "renamed"))
+            else:
+                name(split.outer, f"{names.get(split.old)}_outer")
+                name(split.inner, f"{names.get(split.old)}_inner")
+        for position, dim in enumerate(schedule.dims):
+            name(dim.var, f"loop{position}")
     return names

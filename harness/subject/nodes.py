@@ -8,11 +8,12 @@ from harness.subject.serialized import Node
 
 IMAGE_CALL, EXTERN_CALL, PURE_EXTERN_CALL, FUNC_CALL, INTRINSIC, PURE_INTRINSIC = 0, 1, 3, 4, 5, 6
 IMPURE_RVAR = 2
-HEAP = 1
+NO_DEVICE, HOST = 0, 1
 LOOP_KINDS = (
     *("serial", "parallel", "vectorized", "unrolled", "extern"),
     *("gpu_block", "gpu_thread", "gpu_lane"),
 )
+SERIAL, PARALLEL, VECTORIZED, GPU_BLOCK, GPU_THREAD, GPU_LANE = 0, 1, 2, 5, 6, 7
 SPLIT_KINDS = ("split", "rename", "fuse")
 TAILS = (
     *("RoundUp", "GuardWithIf", "Predicate", "PredicateLoads", "PredicateStores"),
@@ -62,6 +63,12 @@ def with_specializations(definition: Node) -> Iterator[Node]:
         yield from with_specializations(specialization.definition)
 
 
+def stage_schedules(func: Node) -> Iterator[Node]:
+    """Those of all its definitions and their specializations."""
+    for definition in definitions(func):
+        yield from (each.schedule for each in with_specializations(definition))
+
+
 def map_funcs(pipeline: Node, change: Callable[[Node], Node]) -> Node:
     return pipeline.replace(funcs=[*map(change, pipeline.funcs)])
 
@@ -85,6 +92,10 @@ def map_stage_schedules(pipeline: Node, change: Callable[[Node], Node]) -> Node:
         return definition.replace(schedule=change(definition.schedule))
 
     return map_funcs(pipeline, lambda func: map_definitions(func, reschedule))
+
+
+def map_loops(pipeline: Node, change: Callable[[Node], Node]) -> Node:
+    return map_stage_schedules(pipeline, lambda each: each.replace(dims=[*map(change, each.dims)]))
 
 
 def blank_pipeline(values: Sequence[Node] = (integer(0),)) -> Node:

@@ -7,8 +7,6 @@ from __future__ import annotations
 from harness.subject import nodes
 from harness.subject.serialized import Node
 
-_SERIAL, _VECTORIZED = (nodes.LOOP_KINDS.index(kind) for kind in ("serial", "vectorized"))
-
 
 def without_atomics(pipeline: Node) -> Node:
     return nodes.map_stage_schedules(pipeline, _plain)
@@ -19,8 +17,8 @@ def _plain(schedule: Node) -> Node:
         return schedule
     # Lanes that share a cell would lose updates, so they go one by one.
     dims = [
-        dim.replace(for_type=_SERIAL)
-        if (dim.for_type, dim.dim_type) == (_VECTORIZED, nodes.IMPURE_RVAR)
+        dim.replace(for_type=nodes.SERIAL)
+        if (dim.for_type, dim.dim_type) == (nodes.VECTORIZED, nodes.IMPURE_RVAR)
         else dim
         for dim in schedule.dims
     ]

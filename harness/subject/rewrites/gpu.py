@@ -5,25 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from harness.subject import nodes
+from harness.subject.nodes import GPU_BLOCK, GPU_LANE, GPU_THREAD, HOST, NO_DEVICE, PARALLEL, SERIAL
+from harness.subject.rewrites.heap import on_the_heap
 from harness.subject.serialized import Node
 from harness.trace.notes import GRID_DIMENSIONS
 
-_SERIAL, _PARALLEL, _BLOCK, _THREAD, _LANE = map(
-    nodes.LOOP_KINDS.index, ("serial", "parallel", "gpu_block", "gpu_thread", "gpu_lane")
-)
-_GPU_MEMORY = [nodes.MEMORY_TYPES.index(name) for name in ("GPUShared", "GPUTexture")]
-_NO_DEVICE, _HOST = 0, 1
 _NEVER_PARTITIONED = 1
 
 
 def gpu_loops(pipeline: Node) -> Iterator[Node]:
     for func in pipeline.funcs:
-        yield from (dim for dims in _nests(func) for dim in dims if dim.for_type >= _BLOCK)
+        yield from (dim for dims in _nests(func) for dim in dims if dim.for_type >= GPU_BLOCK)
 
 
 def with_serial_gpu_loops(pipeline: Node) -> Node:
     """For outputs, and for the layout of storage."""
-    return _on_the_cpu(pipeline, _SERIAL, _NO_DEVICE)
+    return _on_the_cpu(pipeline, SERIAL, NO_DEVICE)
 
 
 def with_gpu_loops_as_tasks(pipeline: Node) -> Node:
@@ -35,34 +32,39 @@ def with_gpu_loops_as_tasks(pipeline: Node) -> Node:
     def padded(func: Node) -> Node:
         def stage(definition: Node, _: int) -> Node:
             schedule = definition.schedule
-            blocks = sum(dim.for_type == _BLOCK for dim in schedule.dims)
-            schedule = _with_loops_of_one(schedule, (_BLOCK,), GRID_DIMENSIONS - blocks)
+            blocks = sum(dim.for_type == GPU_BLOCK for dim in schedule.dims)
+            schedule = _with_loops_of_one(schedule, (GPU_BLOCK,), GRID_DIMENSIONS - blocks)
             if not nesting.in_threads(func):
                 missing = GRID_DIMENSIONS - nesting.thread_depth(func, schedule.dims)
-                schedule = _with_loops_of_one(schedule, (_THREAD, _LANE), missing)
+                schedule = _with_loops_of_one(schedule, (GPU_THREAD, GPU_LANE), missing)
             return definition.replace(schedule=schedule)
 
         return nodes.map_definitions(func, stage)
 
     # Halide removes a loop of one iteration, unless it names a device.
-    return _on_the_cpu(nodes.map_funcs(pipeline, padded), _PARALLEL, _HOST)
+    return _on_the_cpu(nodes.map_funcs(pipeline, padded), PARALLEL, HOST)
 
 
 def _on_the_cpu(pipeline: Node, kind: int, device: int) -> Node:
     def loop(dim: Node) -> Node:
-        if dim.for_type < _BLOCK:
-            serial = _SERIAL if dim.for_type == _PARALLEL else dim.for_type
-            return dim.replace(for_type=serial, device_api=_NO_DEVICE)
+        if dim.for_type < GPU_BLOCK:
+            serial = SERIAL if dim.for_type == PARALLEL else dim.for_type
+            return dim.replace(for_type=serial, device_api=NO_DEVICE)
         # All the threads of a warp must run the same code, for their accesses to line up.
         return dim.replace(for_type=kind, device_api=device, partition=_NEVER_PARTITIONED)
 
-    def in_host_memory(func: Node) -> Node:
-        if func.schedule.memory_type not in _GPU_MEMORY:
-            return func
-        return func.replace(schedule=func.schedule.replace(memory_type=nodes.HEAP))
+    hosted = nodes.map_funcs(nodes.map_loops(pipeline, loop), _copying_on_the_host)
+    return on_the_heap(hosted, memory=("GPUShared", "GPUTexture"))
 
-    hosted = nodes.map_stage_schedules(pipeline, lambda s: s.replace(dims=[*map(loop, s.dims)]))
-    return nodes.map_funcs(hosted, in_host_memory)
+
+def _copying_on_the_host(func: Node) -> Node:
+    """Make a `copy_to_device()` a `copy_to_host()`, which has a null for the device's interface."""
+    if func.extern_name != "halide_buffer_copy":
+        return func
+    source, interface = func.extern_arguments
+    zero = Node("UIntImm", value=0, type=Node("Type", code=1, bits=64, lanes=1))
+    null = interface.replace(expr=Node("Reinterpret", value=zero, type=nodes.POINTER))
+    return func.replace(extern_arguments=[source, null], extern_device_api=HOST)
 
 
 def _with_loops_of_one(schedule: Node, kinds: tuple[int, ...], count: int) -> Node:
@@ -81,12 +83,11 @@ def _with_loops_of_one(schedule: Node, kinds: tuple[int, ...], count: int) -> No
 
 
 def _nests(func: Node) -> Iterator[list[Node]]:
-    for definition in nodes.definitions(func):
-        yield from (each.schedule.dims for each in nodes.with_specializations(definition))
+    return (schedule.dims for schedule in nodes.stage_schedules(func))
 
 
 def _threads(dims: list[Node]) -> int:
-    return sum(dim.for_type in (_THREAD, _LANE) for dim in dims)
+    return sum(dim.for_type in (GPU_THREAD, GPU_LANE) for dim in dims)
 
 
 def _around(level: Node, dims: list[Node]) -> list[Node]:

@@ -19,9 +19,8 @@ def with_prefetched_inputs_inside(pipeline: Node) -> Node:
     prefetched = {
         prefetch.param
         for func in pipeline.funcs
-        for definition in nodes.definitions(func)
-        for variant in nodes.with_specializations(definition)
-        for prefetch in variant.schedule.prefetches
+        for schedule in nodes.stage_schedules(func)
+        for prefetch in schedule.prefetches
     }
     dense = Node("BufferConstraint", stride=nodes.integer(1))
     stand_ins = [

@@ -9,14 +9,9 @@ from __future__ import annotations
 from harness.subject import nodes
 from harness.subject.serialized import Node
 
-_SERIAL, _PARALLEL = (nodes.LOOP_KINDS.index(kind) for kind in ("serial", "parallel"))
-
 
 def without_parallel_loops(pipeline: Node) -> Node:
-    def serial(schedule: Node) -> Node:
-        dims = [
-            d.replace(for_type=_SERIAL) if d.for_type == _PARALLEL else d for d in schedule.dims
-        ]
-        return schedule.replace(dims=dims)
+    def serial(loop: Node) -> Node:
+        return loop.replace(for_type=nodes.SERIAL) if loop.for_type == nodes.PARALLEL else loop
 
-    return nodes.map_stage_schedules(pipeline, serial)
+    return nodes.map_loops(pipeline, serial)

@@ -5,15 +5,13 @@ from __future__ import annotations
 from harness.subject import nodes
 from harness.subject.serialized import Node
 
-_SERIAL = nodes.LOOP_KINDS.index("serial")
-
 
 def with_tiles_cut_to(pipeline: Node, side: int) -> Node:
     """A tile still holds whole ones of those inside it. Vectors and unrolling stay."""
 
     def cut(schedule: Node) -> Node:
         # For each Var, from the last split to the first: what its extent must be a multiple of.
-        units = {each.var: 1 if each.for_type == _SERIAL else 0 for each in schedule.dims}
+        units = {each.var: 1 if each.for_type == nodes.SERIAL else 0 for each in schedule.dims}
         splits = []
         for split in reversed(schedule.splits):
             factor, unit = split.factor.constant or 0, units.get(split.inner, 0)
