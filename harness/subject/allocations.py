@@ -9,27 +9,26 @@ from __future__ import annotations
 
 import math
 import re
-from collections import ChainMap, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial, reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
 
 from harness.subject.expressions import Scope, Undecidable, evaluate
 from harness.subject.statement import (
-    CONDITION,
-    LET,
-    LOOP,
+    Allocate,
+    For,
     Lowered,
     Statement,
+    Variables,
     split_outside_brackets,
 )
 from harness.trace.notes import MemoryNote
 from harness.trace.schedule import STACK_LIMIT, ScheduledFunc, Storage
 
-_ALLOCATE = re.compile(r"allocate (\S+?)\[\D+(\d+)(?: \* (.*?))?\](?: in (\w+))?(?: if (.*))?")
 _HEAP, _STACK, _BOTH = "the heap", "the stack", "both"  # No Func in the tree has such a name.
 
 
@@ -46,7 +45,7 @@ class _Block:
 class _Place:
     """A point in the code, with all the iterations that reach it."""
 
-    scope: ChainMap[str, Any]
+    scope: Variables
     reached: Any = True
     trips: tuple[int, ...] = ()
     """The length of each loop's axis, innermost first."""
@@ -60,11 +59,9 @@ class _Place:
 
 
 def plan_memory(lowered: Lowered, funcs: Sequence[ScheduledFunc], given: Scope) -> MemoryNote:
-    """`given` has the scalar inputs, and the mins, extents and strides of all Buffers."""
     stored = {lowered.plain(f.name): f for f in funcs if f.role == "func" and not f.inlined}
     run = _DryRun(stored)
-    scope = ChainMap({lowered.plain(name): value for name, value in given.items()})
-    peaks = run.block(lowered.root.body, _Place(scope), {})
+    peaks = run.block(lowered.root.body, _Place(lowered.scope(given)), {})
     note = MemoryNote()
     if not run.undecided:
         note = MemoryNote({}, *(_most(peaks[key]) for key in (_HEAP, _STACK, _BOTH)))
@@ -106,20 +103,19 @@ class _DryRun:
         untaken = place
         for statement in body:
             text, inner = statement.text, defaultdict[Any, Any](int)
-            if let := LET.match(text):
-                value = cache(partial(evaluate, text[let.end() :], place.scope))
-                place = replace(place, scope=place.scope.new_child({let[1]: value}))
-            elif allocate := _ALLOCATE.fullmatch(text):
-                inner = self._allocate(allocate, place, live)
+            if text.startswith("let "):
+                place = replace(place, scope=statement.scope_after(place.scope))
+            elif statement.allocate:
+                inner = self._allocate(statement.allocate, place, live)
             elif text.startswith("free "):
                 live.pop(text.removeprefix("free "), None)
-            elif condition := CONDITION.fullmatch(text):
+            elif statement.condition:
                 taken, untaken = _branch(
-                    condition[2], untaken if text.startswith("else") else place
+                    statement.condition, untaken if statement.is_else else place
                 )
                 inner = self._enter(statement, taken, dict(live))
-            elif loop := LOOP.fullmatch(text):
-                inner = self._loop(statement, loop[1], place, dict(live))
+            elif statement.loop:
+                inner = self._loop(statement, statement.loop, place, dict(live))
             elif text == "fork":
                 # The branches run at once, so at worst each is at its peak.
                 forked = _beside(self.block(statement.body, place, dict(live)), forked, live)
@@ -136,26 +132,26 @@ class _DryRun:
             return defaultdict(int)
         return self.block(statement.body, place, live)
 
-    def _loop(self, loop: Statement, head: str, place: _Place, live: dict[str, _Block]) -> _Peaks:
-        name, first, extent = split_outside_brackets(head, ", ")
+    def _loop(self, block: Statement, loop: For, place: _Place, live: dict[str, _Block]) -> _Peaks:
         try:
-            extents = evaluate(extent, place.scope) if _allocations(loop) else 0
+            extents = evaluate(loop.extent, place.scope) if _allocations(block) else 0
         except Undecidable:
-            self.undecided |= _allocations(loop)
+            self.undecided |= _allocations(block)
             extents = 0
         trips = _most(np.where(place.reached, extents, 0))
 
         def index() -> Any:
             return np.arange(trips).reshape(trips, *[1] * len(place.trips))
 
-        scope = place.scope.new_child({name: cache(lambda: evaluate(first, place.scope) + index())})
-        inner = _Place(scope, place.reached, (trips, *place.trips))
-        return self._enter(
-            loop, inner.where(index() < extents if np.ndim(extents) else trips > 0), live
+        variable = cache(lambda: evaluate(loop.first, place.scope) + index())
+        inner = _Place(
+            place.scope.new_child({loop.name: variable}), place.reached, (trips, *place.trips)
         )
+        within = index() < extents if np.ndim(extents) else trips > 0
+        return self._enter(block, inner.where(within), live)
 
-    def _allocate(self, allocate: re.Match[str], place: _Place, live: dict[str, _Block]) -> _Peaks:
-        name, bits, product, memory, condition = allocate.groups()
+    def _allocate(self, allocate: Allocate, place: _Place, live: dict[str, _Block]) -> _Peaks:
+        name, _, value_bytes, product, memory, condition = allocate
         func, _, element = name.partition(".")
         if func not in self._stored or not (element or "0").isdecimal():
             return defaultdict(int)  # A memoization key, or a mutex.
@@ -167,7 +163,7 @@ class _DryRun:
         except Undecidable:
             self.undecided.add(func)
             return defaultdict(int)
-        size = (np.maximum(size, 0) + padding) * ((int(bits) + 7) // 8)
+        size = (np.maximum(size, 0) + padding) * value_bytes
         constant = all(map(str.isdecimal, extents)) and not self._stored[func].memoized
         # A stack allocation of a constant size is there whether or not the Func is needed.
         fits = (memory == "Stack" or (constant and not memory)) and size <= STACK_LIMIT
@@ -181,8 +177,7 @@ class _DryRun:
 
 
 def _allocations(statement: Statement) -> set[str]:
-    found = (_ALLOCATE.fullmatch(each.text) for each in statement.walk())
-    return {allocate[1].partition(".")[0] for allocate in found if allocate}
+    return {each.allocate.func for each in statement.walk() if each.allocate}
 
 
 def _branch(condition: str | None, place: _Place) -> tuple[_Place, _Place]:
@@ -197,11 +192,9 @@ def _branch(condition: str | None, place: _Place) -> tuple[_Place, _Place]:
 def _held(live: dict[str, _Block], reached: Any) -> _Peaks:
     sums: _Peaks = defaultdict(int)
     for block in live.values():
-        for key, size in (
-            *(((block.func, _HEAP), block.heap), ((block.func, _STACK), block.stack)),
-            *((_HEAP, block.heap), (_STACK, block.stack), (_BOTH, block.heap + block.stack)),
-        ):
-            sums[key] = sums[key] + size
+        for kind, size in ((_HEAP, block.heap), (_STACK, block.stack)):
+            for key in ((block.func, kind), kind, _BOTH):
+                sums[key] = sums[key] + size
     return defaultdict(int, {key: _most(np.where(reached, size, 0)) for key, size in sums.items()})
 
 

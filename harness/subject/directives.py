@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 import halide as hl
 
 from harness.subject import nodes
+from harness.subject.expressions import text_of
 from harness.subject.loop_names import loop_names
 from harness.subject.serialized import Node
 from harness.subject.subject import Subject, as_exprs
@@ -174,7 +175,7 @@ class Directives:
         return self._spell(as_exprs([expression], self._subject.parameters)[0])
 
     def _spell(self, expression: hl.Expr) -> str:
-        text = repr(expression).partition(": ")[2][:-1]
+        text = text_of(expression)
         text = re.sub(r"\((u?int|b?float)\d+\)(?=[\w$-])", "", text)  # The type of what follows.
         text = text[1:-1] if text.startswith("(") else text
         return re.sub(r"[\w$]+", lambda word: self._names.get(word[0], word[0]), text)

@@ -64,14 +64,21 @@ def evaluate(text: str, scope: Scope) -> Any:
         return _parse(text)(scope)
 
 
-def number_of(expression: hl.Expr, scope: Scope | None = None) -> Any:
-    """The value of an Expr, or None if it has none, or none that the scope decides."""
-    if not expression.defined():
-        return None
+def value_of(text: str, scope: Scope) -> Any:
+    """As a plain number, or None if the scope does not decide it."""
     try:
-        return np.asarray(evaluate(repr(expression).partition(": ")[2][:-1], scope or {})).item()
+        return np.asarray(evaluate(text, scope)).item()
     except Undecidable:
         return None
+
+
+def text_of(expression: hl.Expr) -> str:
+    return repr(expression).partition(": ")[2][:-1]
+
+
+def number_of(expression: hl.Expr, scope: Scope | None = None) -> Any:
+    """The value of an Expr, or None if it has none, or none that the scope decides."""
+    return value_of(text_of(expression), scope or {}) if expression.defined() else None
 
 
 @lru_cache(4096)

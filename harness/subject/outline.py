@@ -8,8 +8,7 @@ from itertools import groupby
 
 from harness.subject.statement import Lowered, Statement, split_outside_brackets
 
-_LOOP = re.compile(r"(\w+)(?:<\w+>)? \((\S+?)\.s(\d+)\.([^\s,]+), (.*)\)")
-_ALLOCATE = re.compile(r"allocate ([^.\[]+)(\.\d+)?\[(.*?)\]( in \w+)?( if .*)?")
+_LOOP_NAME = re.compile(r"(\S+?)\.s(\d+)\.(\S+)")
 _STORE = re.compile(r"([^\s.\[]+)(?:\.\d+)?\[(.*?)\] = .*")
 _BLOCK = re.compile(r"(else if|if|else|fork|acquire|atomic)\b")
 _Lines = tuple[str, ...]
@@ -38,34 +37,38 @@ class Outline:
     def _parts(self, block: Statement) -> Iterator[_Lines]:
         for statement in block.body:
             if not statement.body:
-                yield from ((line,) for line in self._line(statement.text))
-            elif head := self._head(statement.text):
+                yield from ((line,) for line in self._line(statement))
+            elif head := self._head(statement):
                 if body := [f"  {line}" for line in self._block(statement)]:
                     yield head, *body
             else:
                 yield from self._parts(statement)
 
-    def _head(self, text: str) -> str | None:
-        word, _, rest = text.partition(" ")
+    def _head(self, statement: Statement) -> str | None:
+        word, _, rest = statement.text.partition(" ")
         if word == "produce":
             return f"produce {self._names.get(rest, '?')}"
-        if loop := _LOOP.fullmatch(text):
-            kind, func, stage, var, bounds = loop.groups()
+        if (loop := statement.loop) and (parts := _LOOP_NAME.fullmatch(loop.name)):
+            func, stage, var = parts.groups()
             # Lowering marks the loops that it shifts, slides or fuses.
             var = re.sub(r"\bfused\.|(\.\$n\w*|\.rebased|\.(block|thread)_id_\w)+$", "", var)
             update = f".update({int(stage) - 1})" if int(stage) else ""
-            extent = split_outside_brackets(bounds, ", ")[-1]
             name = f"{self._names.get(func, '?')}{update}.{self._loops.get((func, var), '?')}"
-            return f"{kind} {name}" + (f" in {extent}" if extent.isdecimal() else "")
-        block = _BLOCK.match(text)
+            return f"{loop.kind} {name}" + (f" in {loop.extent}" if loop.extent.isdecimal() else "")
+        block = _BLOCK.match(statement.text)
         return block[1] if block else None
 
-    def _line(self, text: str) -> Iterator[str]:
-        if (allocate := _ALLOCATE.fullmatch(text)) and allocate[1] in self._names:
-            value_type, *extents = split_outside_brackets(allocate[3], " * ")
-            size = [each if re.fullmatch(r"[\d (*+)]+", each) else "?" for each in extents]
-            name = self._names[allocate[1]] + (allocate[2] or "")
-            yield f"allocate {name}[{' * '.join([value_type, *size])}]{allocate[4] or ''}"
+    def _line(self, statement: Statement) -> Iterator[str]:
+        text, allocate = statement.text, statement.allocate
+        if (
+            allocate
+            and (own := re.fullmatch(r"([^.]+)(\.\d+|)", allocate.name))
+            and own[1] in self._names
+        ):
+            extents = split_outside_brackets(allocate.product, " * ")
+            size = [e if re.fullmatch(r"[\d (*+)]+", e) else "?" for e in extents if e]
+            memory = f" in {allocate.memory}" if allocate.memory else ""
+            yield f"allocate {self._names[own[1]]}{own[2]}[{' * '.join([allocate.type, *size])}]{memory}"
         elif (store := _STORE.fullmatch(text)) and store[1] in self._names:
             yield f"store {self._names[store[1]]}{_lanes(store[2])}"
         elif text.startswith("predicate ("):

@@ -8,16 +8,47 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import halide as hl
 
-LET = re.compile(r"let (\S+) = (?!.*_halide_buffer_get_(?:min|extent|stride))")
-"""Not the ones that unpack a Buffer, whose values the scope has."""
-LOOP = re.compile(r"(?:for|parallel|gpu_\w+)(?:<\w+>)? \((.*)\)")
-CONDITION = re.compile(r"(else )?if \((.*)\)|else")
+from harness.subject.expressions import Scope, evaluate
+
+# Not the ones that unpack a Buffer, whose values the scope has.
+_LET = re.compile(r"let (\S+) = (?!.*_halide_buffer_get_(?:min|extent|stride))(.*)")
+_LOOP = re.compile(r"(for|parallel|gpu_\w+)(?:<\w+>)? \((.*)\)")
+_CONDITION = re.compile(r"(?:else )?if \((.*)\)|else")
+_ALLOCATE = re.compile(r"allocate (\S+?)\[(\D+(\d+))(?: \* (.*?))?\](?: in (\w+))?(?: if (.*))?")
+
+Variables = ChainMap[str, Callable[[], Any]]
+"""A Scope that a `let` or a loop can add to."""
+
+
+class For(NamedTuple):
+    kind: str
+    name: str
+    first: str
+    extent: str
+
+
+class Allocate(NamedTuple):
+    name: str
+    """The Func's, and after a dot the number of any Tuple element."""
+    type: str
+    value_bytes: int
+    product: str
+    """Of its extents, or empty for a single value."""
+    memory: str | None
+    condition: str | None
+
+    @property
+    def func(self) -> str:
+        return self.name.partition(".")[0]
 
 
 @dataclass
@@ -27,14 +58,39 @@ class Statement:
     text: str
     body: list[Statement] = field(default_factory=list)
 
+    @cached_property
+    def loop(self) -> For | None:
+        found = _LOOP.fullmatch(self.text)
+        return For(found[1], *split_outside_brackets(found[2], ", ")) if found else None
+
+    @cached_property
+    def allocate(self) -> Allocate | None:
+        if not (found := _ALLOCATE.fullmatch(self.text)):
+            return None
+        name, value_type, bits, product, memory, condition = found.groups()
+        return Allocate(name, value_type, (int(bits) + 7) // 8, product or "", memory, condition)
+
+    @cached_property
+    def condition(self) -> str | None:
+        """That of an `if` or an `else if`. A plain `else` has one that always holds."""
+        found = _CONDITION.fullmatch(self.text)
+        return (found[1] or "1") if found else None
+
+    @property
+    def is_else(self) -> bool:
+        return self.text.startswith("else")
+
+    def scope_after(self, scope: Variables) -> Variables:
+        """Only a `let` adds to it."""
+        let = _LET.match(self.text)
+        return scope.new_child({let[1]: cache(partial(evaluate, let[2], scope))}) if let else scope
+
     def produces(self) -> list[str]:
         """The Func whose Produce is all of the body, if one is."""
         steps = [each.text for each in self.body if not each.text.startswith("let ")]
-        return (
-            [steps[0].removeprefix("produce ")]
-            if len(steps) == 1 and steps[0].startswith("produce ")
-            else []
-        )
+        if len(steps) == 1 and steps[0].startswith("produce "):
+            return [steps[0].removeprefix("produce ")]
+        return []
 
     def walk(self) -> Iterator[Statement]:
         yield self
@@ -64,8 +120,11 @@ class Lowered:
 
     def guarded(self) -> set[str]:
         """The Funcs that are produced only under a condition, by their names in the tree."""
-        conditions = (each for each in self.root.walk() if CONDITION.fullmatch(each.text))
-        return {name for each in conditions for name in each.produces()}
+        return {name for each in self.root.walk() if each.condition for name in each.produces()}
+
+    def scope(self, given: Scope) -> Variables:
+        """`given` has the scalar inputs, and the mins, extents and strides of all Buffers."""
+        return ChainMap({self.plain(name): value for name, value in given.items()})
 
     def plain(self, text: str) -> str:
         """A name, or any text, as it reads in the tree."""
