@@ -60,15 +60,13 @@ class Outline:
 
     def _line(self, statement: Statement) -> Iterator[str]:
         text, allocate = statement.text, statement.allocate
-        if (
-            allocate
-            and (own := re.fullmatch(r"([^.]+)(\.\d+|)", allocate.name))
-            and own[1] in self._names
-        ):
+        own = re.fullmatch(r"([^.]+)(\.\d+|)", allocate.name) if allocate else None
+        if allocate and own and own[1] in self._names:
             extents = split_outside_brackets(allocate.product, " * ")
-            size = [e if re.fullmatch(r"[\d (*+)]+", e) else "?" for e in extents if e]
+            size = [each if re.fullmatch(r"[\d (*+)]+", each) else "?" for each in extents if each]
+            name, contents = self._names[own[1]] + own[2], " * ".join([allocate.type, *size])
             memory = f" in {allocate.memory}" if allocate.memory else ""
-            yield f"allocate {self._names[own[1]]}{own[2]}[{' * '.join([allocate.type, *size])}]{memory}"
+            yield f"allocate {name}[{contents}]{memory}"
         elif (store := _STORE.fullmatch(text)) and store[1] in self._names:
             yield f"store {self._names[store[1]]}{_lanes(store[2])}"
         elif text.startswith("predicate ("):
