@@ -191,3 +191,33 @@ def test_a_cut_run_says_nothing_of_a_func_that_it_never_reached(viz, tmp_path):
     *_, (run,) = record(viz, tmp_path, script, "--max-values", "20")
     assert not run["complete"]
     assert not [each for each in run["findings"] if "late" in each or "twice" in each]
+
+
+def test_schedules_that_differ_only_in_unnamed_vars_are_different_runs(viz, tmp_path):
+    script = """
+        for order in (1, -1, 1):
+            x, y, f, g, r = hl.Var(), hl.Var(), hl.Func(), hl.Func("g"), hl.RDom([(0, 2)])
+            src = hl.BoundaryConditions.repeat_edge(hl.Buffer(np.ones((4, 4), np.int32)))
+            f[x, y] = hl.sum(src[x + r.x, y] * (x + y) * (x + y))
+            g[x, y] = f[x, y]
+            f.in_(g).compute_root().reorder(*[x, y][::order])
+            exec("g.realize([4, 4])", {"g": g})
+    """
+    *_, runs = record(viz, tmp_path, script)
+    assert [run["identical_runs"] for run in runs] == [2, 1]
+
+
+def test_a_loop_over_a_film_does_not_hold_all_its_frames(viz, tmp_path):
+    script = """
+        import weakref
+
+        frames = []
+        for _ in range(9):
+            frame = np.zeros(100 << 20, np.uint8)
+            hl.Buffer(frame)
+            frames.append(weakref.ref(frame))
+        del frame
+        print("held:", sum(each() is not None for each in frames))
+        hl.evaluate(hl.Expr(1))
+    """
+    assert "held: 3" in record(viz, tmp_path, script)[1]

@@ -24,6 +24,8 @@ from harness.subject.portable import PortablePipeline, pack, pack_buffer
 from harness.workers.lifetimes import keep_arrays_alive
 
 _LEAST_COMPILE_SECONDS = 1e-3  # Of the processor's time. Finding compiled code takes far less.
+_MOST_BYTES_KEPT = 256 << 20  # Or a loop over a film would hold all of its frames.
+_NOT_THE_SCRIPT = ("harness.", "halide.", "contextlib")
 
 
 def intercept(folder: Path) -> None:
@@ -34,7 +36,7 @@ def intercept(folder: Path) -> None:
         _wrap(kind, "compile_to_callable", recorder.compile_to_callable)
     _wrap(hl.Callable, "__call__", recorder.call)
     _wrap(hl, "evaluate", _evaluate)
-    keep_arrays_alive()
+    keep_arrays_alive(_MOST_BYTES_KEPT)
 
 
 def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
@@ -156,9 +158,7 @@ def _whole(subject: Any) -> hl.Pipeline:
 def _quote_script(packed: PortablePipeline) -> None:
     """Where the script runs the pipeline, and the lines before that which schedule it."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals["__name__"].startswith(
-        ("harness.", "halide.", "contextlib")
-    ):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_SCRIPT):
         frame = frame.f_back
     file, line = frame.f_code.co_filename, frame.f_lineno
     before = linecache.getlines(file)[frame.f_code.co_firstlineno - 1 : line]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -31,11 +32,10 @@ def distinct_runs(journal: Journal, entries: Sequence[Entry]) -> list[DistinctRu
     @cache
     def read(name: str) -> tuple[RecordedRun, str, str]:
         run = journal.read(name)
-        packed = run.packed
-        code = _digest([packed.caption, *sorted(map(_digest, decode(packed.pipeline).funcs))])
-        given = [run.size, [*packed.inputs.values()], packed.outputs]
-        embedded = sorted(map(_digest, decode(packed.pipeline).buffers))
-        return run, code, _digest([code, given, embedded, decode(packed.expressions).requirements])
+        packed, pipeline = run.packed, decode(run.packed.pipeline)
+        code = _digest([packed.caption, _in_order(pipeline.funcs)])
+        given = [run.size, [*packed.inputs.values()], packed.outputs, _in_order(pipeline.buffers)]
+        return run, code, _digest([code, given, decode(packed.expressions).requirements])
 
     runs: dict[str, DistinctRun] = {}
     times: dict[str, ScriptTimes] = {}
@@ -54,9 +54,22 @@ def distinct_runs(journal: Journal, entries: Sequence[Entry]) -> list[DistinctRu
     return [*runs.values()]
 
 
+def _in_order(named: list[Node]) -> list[Node]:
+    """Halide lists them by name, in which f10 comes before f9."""
+    return sorted(named, key=lambda each: (_digest(each), len(each.name), each.name))
+
+
 def _digest(value: Any) -> str:
+    """Names that differ only in their serials are numbered anew, as they are first met."""
     digest = hashlib.sha256()
+    namesakes: defaultdict[str, dict[str, int]] = defaultdict(dict)
+
+    def renumbered(word: re.Match[str]) -> str:
+        stem = _SERIAL.sub("", word[0])
+        return f"{stem}#{namesakes[stem].setdefault(word[0], len(namesakes[stem]))}"
+
     for part in _parts(value):
+        part = re.sub(r"[\w$]+", renumbered, part) if isinstance(part, str) else part
         digest.update(part if isinstance(part, bytes) else repr(part).encode())
     return digest.hexdigest()
 
@@ -72,4 +85,4 @@ def _parts(value: Any) -> Iterator[object]:
             yield len(each)
             waiting += each
         else:
-            yield _SERIAL.sub("", each) if isinstance(each, str) else each
+            yield each

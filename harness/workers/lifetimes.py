@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,14 +20,17 @@ def on_creation(kind: Any, observe: Callable[..., None]) -> None:
     kind.__init__ = initialize_and_observe
 
 
-def keep_arrays_alive() -> None:
+def keep_arrays_alive(room: float = math.inf) -> None:
     """A Buffer over a numpy array lets the array go once its Python object dies, though a Func
     still reads from it. A function's local Buffers would be freed memory by the time they run.
+    No more are kept once they fill `room` bytes.
     """
     kept: dict[int, object] = {}
 
     def keep(_: hl.Buffer, source: object = None, *__: object) -> None:
-        if not isinstance(source, hl.Type):
+        nonlocal room
+        if room > 0 and not isinstance(source, hl.Type) and id(source) not in kept:
+            room -= getattr(source, "nbytes", 0)
             kept[id(source)] = source
 
     on_creation(hl.Buffer, keep)
