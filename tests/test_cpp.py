@@ -235,6 +235,14 @@ def test_a_build_is_kept_until_a_source_header_or_flag_changes(tmp_path):
     assert len(set(builds)) == 6
 
 
+def test_the_builds_that_were_used_last_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.cpp.compiling.cache_folder", lambda _: tmp_path)
+    monkeypatch.setattr("harness.cpp.compiling._KEPT_BUILDS", 2)
+    (tmp_path / "my.cpp").write_text("int number = N;")
+    libraries = [shared_library(tmp_path / "my.cpp", [f"-DN={n}"]) for n in (1, 2, 1, 3)]
+    assert [each.exists() for each in libraries] == [True, False, True, True]
+
+
 @pytest.mark.parametrize(
     ("source", "environment", "messages"),
     [

@@ -23,6 +23,7 @@ from harness.files import cache_folder, replacing, write_file
 
 _SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _MOST_ERROR_LINES = 40
+_KEPT_BUILDS = 64
 
 
 def words_of(variable: str) -> list[str]:
@@ -45,12 +46,14 @@ def shared_library(source: Path, flags: Sequence[str]) -> Path:
     places = [os.path.realpath(word.removeprefix("-I")) for word in flags if _is_path(word)]
     settings = [command, places, Path(command[0]).stat().st_mtime_ns]
     key = _digest(json.dumps([*settings, *map(os.environ.get, _SEARCH_PATHS)]).encode())
-    library = (cache_folder("cpp") or Path(tempfile.gettempdir())) / f"{key}.so"
+    cache = cache_folder("cpp")
+    library = (cache or Path(tempfile.gettempdir())) / f"{key}.so"
     record = library.with_suffix(".json")
     with filelock.FileLock(library.with_suffix(".lock")):
         with suppress(OSError, ValueError):
             known = json.loads(record.read_bytes())
             if known == _digests(known) and library.exists():
+                record.touch()
                 return library
         record.unlink(missing_ok=True)
         # Before compiling, so that a file which is saved meanwhile counts as changed.
@@ -60,7 +63,18 @@ def shared_library(source: Path, flags: Sequence[str]) -> Path:
         with replacing(library) as draft:
             _run([*command, *linking, "-o", str(draft)], source)
         write_file(record, json.dumps(read))
+    if cache:
+        _prune(cache)
     return library
+
+
+def _prune(cache: Path) -> None:
+    """Keep the builds that were used last."""
+    with suppress(OSError):  # Another process may be doing the same.
+        records = sorted(cache.glob("*.json"), key=lambda record: -record.stat().st_mtime)
+        for record in records[_KEPT_BUILDS:]:
+            for suffix in (".so", ".lock", ".json"):
+                record.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _compiler() -> list[str]:
