@@ -6,6 +6,7 @@ import argparse
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -49,9 +50,10 @@ count = checked(lambda text: _amount(text, 1000))
 
 
 def number_from_zero(text: str) -> float:
-    if not 0 <= float(text) < math.inf:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 up.")
-    return float(text)
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 up.")
 
 
 def _seconds(text: str) -> float:
@@ -100,27 +102,12 @@ def add_schedules(parser: argparse.ArgumentParser, default: str = "all") -> None
 def add_building(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("building the pipeline")
     group.add_argument("--size", type=checked(parse_size), help="as in 32x32 (default: its own)")
-    group.add_argument(
-        "--input",
-        action="append",
-        type=checked(_input),
-        metavar="[NAME=]FILE",
-        help="a picture or .npy file for the first input, or for the one of this name",
-    )
-    group.add_argument(
-        "--param",
-        action="append",
-        type=checked(_assignment),
-        metavar="NAME=VALUE",
-        help="a pipeline's parameter, a GeneratorParam or a scalar input",
-    )
-    group.add_argument(
-        "--sweep",
-        action="append",
-        type=checked(_sweep),
-        metavar="NAME=A,B",
-        help="make a variant of each schedule for each of these values of a parameter",
-    )
+    for flag, parse, form, meaning in (
+        ("--input", _input, "[NAME=]FILE", "a picture or .npy file for the first or named input"),
+        ("--param", _assignment, "NAME=VALUE", "a parameter, a GeneratorParam or a scalar input"),
+        ("--sweep", _sweep, "NAME=A,B", "a variant of each schedule for each value of a parameter"),
+    ):
+        group.add_argument(flag, action="append", type=checked(parse), metavar=form, help=meaning)
     group.add_argument(
         "--target", help="what the schedule is written for, as in arm-64-android (default: host)"
     )
@@ -135,12 +122,12 @@ def add_time_size(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_encoding(parser: argparse.ArgumentParser, default: str | None = "binary") -> None:
+def add_encoding(parser: argparse.ArgumentParser, default: str = "binary") -> None:
     parser.add_argument(
         "--encoding",
         choices=("binary", "text"),
         default=default,
-        help=f"how Halide writes the trace (default: {default or 'binary'})",
+        help=f"how Halide writes the trace (default: {default})",
     )
 
 
@@ -225,7 +212,7 @@ def request_of(options: argparse.Namespace) -> Request:
         limits,
         sweeps=dict(given.get("sweep") or ()),
         target=given.get("target"),
-        encoding=given.get("encoding") or "binary",
+        encoding=given.get("encoding", "binary"),
         cache=given.get("cache"),
         timed=not given.get("no_time"),
         time_size=given.get("time_size"),

@@ -1,6 +1,6 @@
 """Run an unchanged script or program, and animate every pipeline that it runs.
 
-Its output and exit progress reach you as usual. With --json its output goes to standard error.
+Its output and exit status reach you as usual. With --json its output goes to standard error.
 """
 
 from __future__ import annotations

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     shared.add_time_size(parser)
     saved.add_run_choice(parser)
-    shared.add_encoding(parser, None)
+    shared.add_encoding(parser)
     shared.add_cache(parser)
     shared.add_building(parser)
     shared.add_limits(parser)
@@ -76,7 +76,7 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
 def _of_trace(options: argparse.Namespace, progress: ProgressDisplay) -> list[Run]:
     if options.source.isidentifier() and not Path(options.source).exists():
         raise unknown_name("trace file or gallery pipeline", options.source, gallery_names())
-    for name in ("schedule", "size", "input", "param", "sweep", "target", "real"):
-        if getattr(options, name):
+    for name in ("schedule", "size", "input", "param", "sweep", "target", "real", "time-size"):
+        if getattr(options, name.replace("-", "_")):
             raise BadInput(f"--{name} is for a pipeline, and {options.source} is a saved trace.")
     return saved.read_saved(options.source, options.run, shared.request_of(options), progress)
