@@ -141,10 +141,8 @@ class Measurement:
 def _add_tasks(own: FuncFigures, func: TracedFunc, tasks: Parallelism) -> None:
     loops, own.parallel_tasks, work, own.serial_stores = tasks.funcs[func.index].tolist()
     if own.parallel_tasks:
-        own.work_per_task, own.tasks_per_loop = (
-            work / own.parallel_tasks,
-            own.parallel_tasks / loops,
-        )
+        own.work_per_task = work / own.parallel_tasks
+        own.tasks_per_loop = own.parallel_tasks / loops
 
 
 def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> None:
@@ -162,8 +160,7 @@ def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> No
     own.points, own.stored_again = points, func.stores - int(counts["stored_cells"])
     if func.staged or func.role == "input":
         own.recomputed, own.updates = int(counts["recomputed"]), int(counts["updates"])
-        if counts["first"]:
-            own.recompute_ratio = 1 + own.recomputed / int(counts["first"])
+        own.recompute_ratio = _recompute_ratio(own, counts["first"])
 
 
 def _add_evaluations(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> None:
@@ -173,8 +170,11 @@ def _add_evaluations(own: FuncFigures, func: TracedFunc, work: Work, points: int
     # Format 1 has calls and no evaluations.
     if func.calls == counts["first"] + counts["recomputed"] and not func.unplaced:
         own.points, own.bounds, own.recomputed = points, func.bounds, int(counts["recomputed"])
-        if counts["first"]:
-            own.recompute_ratio = 1 + own.recomputed / int(counts["first"])
+        own.recompute_ratio = _recompute_ratio(own, counts["first"])
+
+
+def _recompute_ratio(costs: Costs, first: int) -> float | None:
+    return 1 + costs.recomputed / int(first) if first and costs.recomputed is not None else None
 
 
 def _add_reuse(own: FuncFigures, func: TracedFunc, reuse: Reuse, whole: bool) -> None:
@@ -233,9 +233,8 @@ def _add_totals(figures: Figures, trace: Trace, work: Work) -> None:
         figures.inlined_calls = _total(each.calls for each in inlined)
         if not any(each.may_repeat for each in inlined):
             figures.recomputed = _total(each.recomputed for each in computed)
-    first = int(work.counts["first"][[func.computes for func in trace.funcs]].sum())
-    if figures.recomputed is not None and first:
-        figures.recompute_ratio = 1 + figures.recomputed / first
+    first = work.counts["first"][[func.computes for func in trace.funcs]].sum()
+    figures.recompute_ratio = _recompute_ratio(figures, first)
     if figures.stores:
         figures.vector_share = int(work.counts["vector_stores"].sum()) / figures.stores
         figures.vector_width, figures.statements = int(work.counts["width"].max()), trace.statements

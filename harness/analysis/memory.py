@@ -48,10 +48,8 @@ class Memory(NamedTuple):
         for func, holder in zip(trace.funcs, holders, strict=True):
             if (note := func.note) and (storage := func.storage):
                 most = max(storage.heap_bytes or 0, storage.stack_bytes or 0)
-                holder["most_bytes"], holder["kept"] = (
-                    min(most, 2**40),
-                    note.memoized or bool(note.hoist_at),
-                )
+                holder["most_bytes"] = min(most, 2**40)
+                holder["kept"] = note.memoized or bool(note.hoist_at)
                 if storage.heap_bytes and not note.hoist_at:
                     copies = min(max(note.copies * storage.lanes, 1), 2**16)
                     holder["point_bytes"] = copies * sum(each.bytes for each in func.types)

@@ -44,10 +44,8 @@ class Parallelism(NamedTuple):
 
     @staticmethod
     def of(trace: Trace) -> Parallelism:
-        funcs, producing = (
-            np.zeros(len(trace.funcs) or 1, _FUNC),
-            np.zeros(MAX_NESTING + 1, np.int64),
-        )
+        funcs = np.zeros(len(trace.funcs) or 1, _FUNC)
+        producing = np.zeros(MAX_NESTING + 1, np.int64)
         return Parallelism(np.zeros(MAX_NESTING, _LOOP), np.zeros(1, _TOTALS), funcs, producing)
 
     def add(self, chunk: Chunk) -> None:

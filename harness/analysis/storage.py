@@ -46,10 +46,8 @@ def layouts(trace: Trace) -> Array:
         layout["constants"][:dimensions] = allocated_extents(func)
         if buffer and len(buffer.mins) == len(buffer.strides) == dimensions:
             layout["external"] = True
-            layout["mins"][:dimensions], layout["strides"][:dimensions] = (
-                buffer.mins,
-                buffer.strides,
-            )
+            layout["mins"][:dimensions] = buffer.mins
+            layout["strides"][:dimensions] = buffer.strides
         elif note and sorted(note.storage_order) == list(range(dimensions)):
             layout["order"][:dimensions] = note.storage_order
             if len(note.alignments) == dimensions:

@@ -23,7 +23,7 @@ def scheduling_statements(lines: Iterable[str]) -> str:
     for text in (each.partition("#")[0].rstrip() for each in lines):
         if text and (depth > 0 or is_scheduling(text)):
             continued = depth or text.lstrip().startswith(".")
-            statements.append("    " * bool(continued) + text.strip())
+            statements.append(f"    {text.strip()}" if continued else text.strip())
             depth = max(depth + text.count("(") - text.count(")"), 0)
     return "\n".join(statements)
 

@@ -33,10 +33,15 @@ def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list
     distinct: dict[str, Diagnosis] = {}
     for each in found:
         if in_cpp:
-            each.suggestion = re.sub(r"hl\.(\w+)\.", r"\1::", each.suggestion)
+            each.suggestion = _in_cpp(each.suggestion)
         first = distinct.setdefault(each.suggestion, each)
         first.share = max(first.share, each.share)
     return sorted(distinct.values(), key=lambda diagnosis: -diagnosis.share)
+
+
+def _in_cpp(suggestion: str) -> str:
+    scoped = re.sub(r"\bhl\.(\w+)\.", r"\1::", suggestion)
+    return re.sub(r"\bhl\.", "", scoped).replace(".in_(", ".in(")
 
 
 def rank_by_time(figures: Figures) -> None:
@@ -48,11 +53,9 @@ def rank_by_time(figures: Figures) -> None:
         if func.inlined:  # Its time is part of its consumers'.
             consumers = [edge.consumer for edge in figures.dataflow or () if edge.producer == name]
             return fmean(map(correction, consumers)) if consumers else 1
-        return (
-            func.time_share / func.cost_share
-            if func.time_share is not None and func.cost_share
-            else 1
-        )
+        if func.time_share is None or not func.cost_share:
+            return 1
+        return func.time_share / func.cost_share
 
     for each in figures.diagnoses:
         if each.func in figures.funcs:

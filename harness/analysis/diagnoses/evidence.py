@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from functools import cache
 
@@ -12,6 +11,7 @@ from harness.trace.model import Trace, TracedFunc
 from harness.trace.schedule import Index, Level, Loop, ScheduledFunc, Stage
 
 WORKERS = 4
+GUARD = "hl.TailStrategy.GuardWithIf"
 _MOST_READS = 2000
 Read = tuple[TracedFunc, list[Index | None]]
 """A stored Func or input, and where a stage reads it, in terms of that stage's arguments."""
@@ -93,6 +93,10 @@ class Evidence:
         )
         return self.share(func) + sum(shares)
 
+    def whole_share(self, func: TracedFunc) -> float:
+        """Its own, and that of all that is computed in its loops."""
+        return sum(map(self.share_with_guests, [func, *self.inside(func)]))
+
     def inside(self, func: TracedFunc) -> list[TracedFunc]:
         """The Funcs that are computed at one of its loops, at any depth."""
         levels = ((each, model(each).compute_at) for each in self.computed)
@@ -117,9 +121,11 @@ class Evidence:
     def loops_around(self, level: Level | None) -> list[tuple[TracedFunc, Stage, Loop]]:
         """A level's own loop, and then each of the same Func's outside it."""
         host = self.named.get(level.func) if level else None
-        for stage in reversed(host.stages) if host and level else ():
+        if host is None or level is None:
+            return []
+        for stage in reversed(host.stages):
             names = [loop.name for loop in stage.loops]
-            if host and level and level.var in names:
+            if level.var in names:
                 return [(host, stage, loop) for loop in stage.loops[names.index(level.var) :]]
         return []
 
@@ -130,23 +136,23 @@ class Evidence:
         inner = [
             each
             for each in producers
-            if self.loops_around(each.compute_at)
-            and each.compute_at
-            and each.compute_at.func != func.halide_name
+            if (at := each.compute_at) and at.func != func.halide_name and self.loops_around(at)
         ]
         if inner:
             last = max(inner, key=lambda each: len(self.loops_around(each.compute_at)))
             stored = f"{self.directive('store', last.store_at)}." if last.slides else ""
             return stored + self.directive("compute", last.compute_at)
-        levels = Counter(self._tile_of(host) for host in self.hosts(func.halide_name))
-        return next(iter(levels)) if len(levels) == 1 else "compute_root()"
+        tiles = {self.directive("compute", self._tile_of(h)) for h in self.hosts(func.halide_name)}
+        return tiles.pop() if len(tiles) == 1 else "compute_root()"
 
     def directive(self, verb: str, level: Level | None) -> str:
         host = self.named.get(level.func) if level else None
         return f"{verb}_at({variable(host)}, {level.var})" if host and level else f"{verb}_root()"
 
-    def _tile_of(self, host: TracedFunc) -> str:
+    def _tile_of(self, host: TracedFunc) -> Level | None:
         stage, at = host.stages[0], model(host).compute_at
+        if at and at.func in self.named:
+            return at
         outer = {split.outer for split in stage.splits if split.kind == "split"}
         vectors = {
             s.outer
@@ -155,13 +161,11 @@ class Evidence:
         }
         tiles = [loop for loop in stage.loops if loop.var in outer - vectors and loop.extent != 1]
         inner = [loop for loop in stage.loops if loop.var.count(".") and loop.var not in outer]
-        if at and at.func in self.named:
-            return f"compute_at({variable(self.named[at.func])}, {at.var})"
-        if tiles and len(host.stages) == 1:
-            last = max(map(stage.loops.index, inner), default=-1)
-            loop = next((each for each in tiles if stage.loops.index(each) > last), tiles[-1])
-            return f"compute_at({variable(host)}, {loop.name})"
-        return "compute_root()"
+        if not tiles or len(host.stages) > 1:
+            return None
+        last = max(map(stage.loops.index, inner), default=-1)
+        loop = next((each for each in tiles if stage.loops.index(each) > last), tiles[-1])
+        return Level(host.halide_name, loop.name)
 
 
 def has_level(func: TracedFunc) -> bool:
@@ -186,6 +190,11 @@ def _composed(
 def variable(func: TracedFunc) -> str:
     """What the user's schedule calls it."""
     return model(func).variable or func.name.replace("$", "_")
+
+
+def root_of(var: str) -> str:
+    """The argument or RVar that a loop's variable was split from."""
+    return var.partition(".")[0]
 
 
 def stage_name(func: TracedFunc, number: int) -> str:

@@ -51,14 +51,10 @@ def _vars(func: TracedFunc) -> list[str]:
     return [f"hl.{arg}" if arg[1:].isdecimal() and arg[0] == "_" else arg for arg in args]
 
 
-def _share(func: TracedFunc, evidence: Evidence) -> float:
-    return sum(map(evidence.share_with_guests, [func, *evidence.inside(func)]))
-
-
 def _block(
     kernel: Kernel, threads: int, func: TracedFunc, evidence: Evidence
 ) -> Iterator[Diagnosis]:
-    stage, share = func.stages[kernel.stage], _share(func, evidence)
+    stage, share = func.stages[kernel.stage], evidence.whole_share(func)
     tile = [loop.extent for loop in _thread_loops(stage)] or [1]
     opening = f"A block of {kernel.title} has {plural(threads, 'thread')}"
 
@@ -94,10 +90,8 @@ def _block(
         text = f"{percent(idle)} of the threads of {kernel.title} idle, over its stages."
         alone = [f for f, _ in shared if not _thread_loops(main_stage(f, evidence)[1])]
         if alone:
-            names = ", ".join(_vars(alone[0])[: len(tile)])
-            advice = (
-                f"{stage_name(alone[0], main_stage(alone[0], evidence)[0])}.gpu_threads({names})"
-            )
+            names, (number, _) = _vars(alone[0])[: len(tile)], main_stage(alone[0], evidence)
+            advice = f"{stage_name(alone[0], number)}.gpu_threads({', '.join(names)})"
             text += f" One thread computes all of {alone[0].name} while the others wait."
         elif any(margins) or len(shared) > 1:
             text += " All stages share one block, which is as large as the largest needs."
@@ -226,7 +220,7 @@ def _left_on_the_cpu(
             sizes = [WARP, _GOOD_THREADS // WARP] if len(pure) == 2 else [_GOOD_THREADS]
             arguments = ", ".join(map(str, [*pure, *(f"{var}i" for var in pure), *sizes]))
             advice = f"{name}.gpu_tile({arguments})" if pure else f"{name}.gpu_single_thread()"
-            yield diagnosis(func, "left_on_cpu", text, advice, max(_share(func, evidence), 0.5))
+            yield diagnosis(func, "left_on_cpu", text, advice, max(evidence.whole_share(func), 0.5))
 
 
 def _on_the_gpu(stage: Stage) -> bool:

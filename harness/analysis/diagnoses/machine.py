@@ -9,11 +9,13 @@ import math
 from collections.abc import Iterator
 
 from harness.analysis.diagnoses.evidence import (
+    GUARD,
     WORKERS,
     Evidence,
     diagnosis,
     has_level,
     model,
+    root_of,
     stage_name,
     variable,
 )
@@ -39,7 +41,7 @@ def main_stage(func: TracedFunc, evidence: Evidence) -> tuple[int, Stage]:
 
 def axis_of(func: TracedFunc, loop: Loop) -> int | None:
     """The dimension that a loop goes along, unless it reduces or is fused."""
-    root, args = loop.var.partition(".")[0], model(func).args
+    root, args = root_of(loop.var), model(func).args
     return args.index(root) if root in args and not loop.reduces else None
 
 
@@ -86,7 +88,7 @@ def _best_vector_loop(
 
 
 def _vectorize(func: TracedFunc, number: int, loop: Loop, lanes: int) -> str:
-    guard = ", hl.TailStrategy.GuardWithIf" if number else ""
+    guard = f", {GUARD}" if number else ""
     return f"{stage_name(func, number)}.vectorize({loop.name}, {lanes}{guard})"
 
 
@@ -147,10 +149,6 @@ def strided(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         )
 
 
-def _whole_share(func: TracedFunc, evidence: Evidence) -> float:
-    return sum(map(evidence.share_with_guests, [func, *evidence.inside(func)]))
-
-
 def _stores_within(func: TracedFunc, evidence: Evidence) -> int:
     return sum(each.stores or 0 for each in (func, *evidence.inside(func), *evidence.guests(func)))
 
@@ -159,8 +157,9 @@ def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
     """On its outermost long loop, unless a producer's storage would then be shared by the tasks."""
     number, stage = main_stage(func, evidence)
     inside = map(model, evidence.inside(func))
-    held_outside = any(each.slides and not evidence.loops_around(each.store_at) for each in inside)
-    for loop in reversed(stage.loops) if not held_outside else ():
+    if any(each.slides and not evidence.loops_around(each.store_at) for each in inside):
+        return None
+    for loop in reversed(stage.loops):
         extent = _extent(func, stage, loop) * (1 if loop.extent else evidence.scale)
         if loop.kind == "serial" and axis_of(func, loop) is not None and extent >= 2 * WORKERS:
             most = 1 << (int(extent) // (2 * WORKERS)).bit_length() - 1
@@ -169,7 +168,7 @@ def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
             least = 1 << int(_AMPLE_TASK / each).bit_length()
             in_strips = "." not in loop.var and not number
             steps = min(max(_STRIP if in_strips else 1, least), most)
-            guard = "" if in_strips else ", hl.TailStrategy.GuardWithIf"
+            guard = "" if in_strips else f", {GUARD}"
             arguments = f"{loop.name}, {steps}{guard}" if steps > 1 else loop.name
             return f"{stage_name(func, number)}.parallel({arguments})"
     return None
@@ -181,7 +180,7 @@ def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         return
     inside = [func, *evidence.inside(func), *evidence.guests(func)]
     alone = sum(evidence.of(each).serial_stores or 0 for each in inside)
-    share = _whole_share(func, evidence)
+    share = evidence.whole_share(func)
     heavy = alone * evidence.scale >= _THREADS_FROM and share >= _COSTLY_SHARE
     if heavy and (suggestion := _parallelize(func, evidence)):
         text = (
@@ -213,7 +212,7 @@ def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         and (suggestion := _parallelize(func, evidence))
     ):
         text = f"{func.name} has only {plural(round(tasks), 'task')} at a time, so cores idle."
-        share = _whole_share(func, evidence) * (1 - tasks / WORKERS)
+        share = evidence.whole_share(func) * (1 - tasks / WORKERS)
         yield diagnosis(func, "few_tasks", text, suggestion, share, "parallel")
 
 
@@ -226,15 +225,14 @@ def tiny_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     work /= len(loops)  # Nested loops count the same work once each.
     if 0 < work < _TINY_TASK:
         merged = 1 << int(4 * _TINY_TASK / work).bit_length()
-        directive = f"parallel({loops[0].name}, {merged}, hl.TailStrategy.GuardWithIf)"
+        inner = loops[0].name
+        directive = f"serial({inner})" if loops[1:] else f"parallel({inner}, {merged}, {GUARD})"
         text = (
             f"{func.name} makes {plural(own.parallel_tasks or 0, 'task')} of about "
             f"{count(round(work))} loads and stores, which is too little to pay for starting one."
         )
-        suggestion = (
-            f"{stage_name(func, number)}.{f'serial({loops[0].name})' if loops[1:] else directive}"
-        )
-        share = _whole_share(func, evidence) * (1 - work / _TINY_TASK)
+        suggestion = f"{stage_name(func, number)}.{directive}"
+        share = evidence.whole_share(func) * (1 - work / _TINY_TASK)
         yield diagnosis(func, "tiny_tasks", text, suggestion, share, "parallel")
 
 

@@ -6,10 +6,18 @@ import re
 from collections.abc import Iterator
 
 from harness.analysis.cache import SECOND_LEVEL_BYTES
-from harness.analysis.diagnoses.evidence import Evidence, diagnosis, has_level, model, variable
+from harness.analysis.diagnoses.evidence import (
+    GUARD,
+    Evidence,
+    diagnosis,
+    has_level,
+    model,
+    root_of,
+    variable,
+)
 from harness.analysis.figures import Diagnosis
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Split, Stage
+from harness.trace.schedule import Level, Split, Stage
 from harness.wording import byte_size, count, percent, plural, shape
 
 _SMALLEST_WASTE = 0.2
@@ -19,7 +27,7 @@ _SMALLEST_SAVING = 0.15
 """Operations are a rough measure of time, and a smaller saving may be none."""
 _OPERATIONS_PER_BYTE = 0.75
 """What a core could do while a byte goes to main memory and comes back."""
-_GUARD = "hl.TailStrategy.GuardWithIf"
+_GUARDING_TAILS = ("Guard", "Predicate")
 
 
 def recomputed_by(func: TracedFunc, recomputed: int) -> dict[str, int]:
@@ -38,12 +46,9 @@ def recomputed_by(func: TracedFunc, recomputed: int) -> dict[str, int]:
 
 def _waste(func: TracedFunc, evidence: Evidence, cause: str) -> tuple[str, float] | None:
     """The start of a sentence on one cause's cost, and its share of the run, if it matters."""
-    own = evidence.of(func)
-    part, computed = (
-        (own.recomputed_by or {}).get(cause, 0),
-        func.stage_stores[:1] or [func.calls or 0],
-    )
-    wasted = part / max(computed[0], 1)
+    part = (evidence.of(func).recomputed_by or {}).get(cause, 0)
+    computed = func.stage_stores[0] if func.stage_stores else func.calls
+    wasted = part / (computed or 1)
     if wasted < _SMALLEST_WASTE or evidence.share_of_values(func) < _SMALLEST_FUNC:
         return None
     opening = f"{func.name} computes {plural(part, 'value')} again, {percent(wasted)} of its work"
@@ -88,10 +93,6 @@ def unscheduled_update(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnos
         yield diagnosis(func, "unscheduled_update", text, suggestion, waste[1])
 
 
-def _root(var: str) -> str:
-    return var.partition(".")[0]
-
-
 def split_directive(stage: Stage, split: Split, factor: int, tail: str = "") -> str:
     """A split as the user would write it."""
     old, outer, inner = (each.rpartition(".")[2] for each in (split.old, split.outer, split.inner))
@@ -110,10 +111,8 @@ def _worst_split(func: TracedFunc) -> tuple[Split, int] | None:
     for split in func.stages[0].splits:
         if split.kind == "split" and split.factor and (extent := extents.get(split.old)):
             extents[split.inner], extents[split.outer] = split.factor, -(-extent // split.factor)
-            guarded = split.tail.startswith(("Guard", "Predicate"))
-            found += (
-                [] if guarded else [(extents[split.outer] * split.factor / extent, split, extent)]
-            )
+            if not split.tail.startswith(_GUARDING_TAILS):
+                found.append((extents[split.outer] * split.factor / extent, split, extent))
     return max(found, key=lambda each: (each[0], each[1].factor))[1:] if found else None
 
 
@@ -122,9 +121,9 @@ def tail(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         split, extent = worst
         text = (
             f"{waste[0]}: {split.factor} does not divide its {extent} points along "
-            f"{_root(split.old)}, so the last step goes over points that are done."
+            f"{root_of(split.old)}, so the last step goes over points that are done."
         )
-        guarded = split_directive(func.stages[0], split, split.factor, _GUARD)
+        guarded = split_directive(func.stages[0], split, split.factor, GUARD)
         yield diagnosis(
             func, "tail", text, f"{variable(func)}.{guarded}", waste[1], rf"\b{split.factor}\b"
         )
@@ -135,12 +134,12 @@ def wide_vector(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         (split, extent), note, stage = worst, model(func), func.stages[0]
         is_vector = (loop := stage.loop(split.inner)) and loop.kind == "vectorized"
         dense = note.storage_order[0]
-        directive = split_directive(stage, split, split.factor, _GUARD)
+        directive = split_directive(stage, split, split.factor, GUARD)
         if is_vector and func.largest_box[dense] >= split.factor and stage.loop(note.args[dense]):
             directive = f"vectorize({note.args[dense]}, {split.factor})"
         text = (
             f"{waste[0]}: its {'vector' if is_vector else 'split'} covers {split.factor} points "
-            f"along {_root(split.old)}, and it is needed for only {extent} at a time."
+            f"along {root_of(split.old)}, and it is needed for only {extent} at a time."
         )
         about = rf"\b{split.factor}\b"
         yield diagnosis(func, "wide_vector", text, f"{variable(func)}.{directive}", waste[1], about)
@@ -148,12 +147,8 @@ def wide_vector(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
 
 def _spreads(func: TracedFunc, evidence: Evidence) -> list[int]:
     """For each dimension: how far apart the points lie that one statement reads of it."""
-    stages = (
-        s
-        for each in evidence.computed
-        if not each.inlined and each is not func
-        for s in each.stages
-    )
+    readers = (each for each in evidence.computed if not each.inlined and each is not func)
+    stages = (stage for reader in readers for stage in reader.stages)
     indices = [
         index for stage in stages for callee, index in evidence.reads(stage) if callee is func
     ]
@@ -164,10 +159,6 @@ def _spreads(func: TracedFunc, evidence: Evidence) -> list[int]:
     return [max(each) - min(each) for each in offsets] or [0] * len(model(func).args)
 
 
-def _at(verb: str, host: TracedFunc, loop_name: str | None) -> str:
-    return f"{verb}_at({variable(host)}, {loop_name})" if loop_name else f"{verb}_root()"
-
-
 def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if not (waste := _waste(func, evidence, "overlap")):
         return
@@ -176,25 +167,24 @@ def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     shared = {
         arg for arg, spread in zip(note.args, _spreads(func, evidence), strict=False) if spread
     }
-    position = next((at for at, (*_, loop) in enumerate(loops) if _root(loop.var) in shared), None)
-    text, suggestion = (
-        f"{waste[0]}: the regions that it is computed for overlap.",
-        f"{variable(func)}.compute_root()",
+    position = next(
+        (at for at, (*_, loop) in enumerate(loops) if root_of(loop.var) in shared), None
     )
+    text = f"{waste[0]}: the regions that it is computed for overlap."
+    suggestion = f"{variable(func)}.compute_root()"
     if position is not None:
         host, stage, loop = loops[position]
         text = (
             f"{waste[0]}: the regions for neighbouring steps of {host.name}'s {loop.name} overlap."
         )
-        outside = loops[position + 1][2].name if position + 1 < len(loops) else None
+        outside = [Level(host.halide_name, each.name) for *_, each in loops[position + 1 :]]
         split = next((s for s in stage.splits if s.kind == "split" and s.outer == loop.var), None)
         if split and split.factor and len(host.stages) == 1:
             suggestion = f"{variable(host)}.{split_directive(stage, split, 2 * split.factor)}"
         else:
             can_slide = loop.kind == "serial" and not position and not note.slides
-            suggestion = (
-                f"{variable(func)}.{_at('store' if can_slide else 'compute', host, outside)}"
-            )
+            verb, level = "store" if can_slide else "compute", next(iter(outside), None)
+            suggestion = f"{variable(func)}.{evidence.directive(verb, level)}"
     yield diagnosis(func, "overlap", text, suggestion, waste[1], "compute_")
 
 
@@ -213,7 +203,7 @@ def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
             return f",{where} being {loop.kind}"
         if any(each.kind == "fuse" for each in splits):
             return f", because{where} is fused"
-        if tails := [each.tail for each in splits if each.tail.startswith(("Guard", "Predicate"))]:
+        if tails := [each.tail for each in splits if each.tail.startswith(_GUARDING_TAILS)]:
             return f", because{where} is split with {tails[0]}"
         if splits:
             return f", because{where} comes from a split"
