@@ -9,7 +9,6 @@ import io
 import pickle
 import shlex
 import sys
-from collections.abc import Iterable
 from contextlib import redirect_stdout
 from contextvars import Context
 from pathlib import Path
@@ -34,8 +33,11 @@ def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
     earlier_modules = set(sys.modules)
 
     def load_again() -> Algorithm:
-        if origin.path:
-            _forget_modules(sys.modules.keys() - earlier_modules, origin.path.parent)
+        """The file runs again, and so do the neighbours that it imports."""
+        for name in sys.modules.keys() - earlier_modules:
+            file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
+            if origin.path and file.suffix == ".py" and file.parent == origin.path.parent:
+                del sys.modules[name]
         hl._generator_helpers._python_generators.clear()
         reset_random_counters()
         with redirect_stdout(io.StringIO()):  # It has printed all this before.
@@ -60,15 +62,6 @@ def unbuilt(algorithm: Algorithm, variant: Variant, sweeps: Sweeps) -> tuple[Alg
     return fresh, dict(zip(names, variants_of(fresh, sweeps), strict=True)).get(
         variant.name, variant
     )
-
-
-def _forget_modules(names: Iterable[str], folder: Path) -> None:
-    """Those that are the user's own files in a folder."""
-    for name in names:
-        file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
-        installed = {"site-packages", "dist-packages"}.intersection(file.parts)
-        if file.suffix == ".py" and file.is_relative_to(folder) and not installed:
-            del sys.modules[name]
 
 
 def _load(origin: Origin) -> tuple[list[Algorithm], str]:
