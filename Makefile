@@ -57,10 +57,8 @@ lint: .venv/dev ## Run ruff, mypy and import-linter
 bench: .venv/installed ## Measure speed and memory; PEER=path/to/HalideTraceViz compares with it
 	@$(BIN)/python benchmarks/bench.py $${PEER:+--peer "$$PEER"}
 
-pictures: .venv/installed ## Redraw the README's pictures
-	$(VIZ) run blur -s tiled --format gif --out docs/pictures
-	$(VIZ) compare blur --format png --out out/pictures
-	cp out/pictures/blur/compare/animation.png docs/pictures/blur/compare.png
+pictures: .venv/dev ## Redraw the manual's pictures; needs Chromium
+	$(BIN)/python docs/draw_pictures.py
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 14))' 2>/dev/null || \

@@ -1,7 +1,12 @@
 """Runs each page's samples in order, in a folder that looks like a checkout.
 
-A block that starts with `# name.py` or `// name.cpp` is saved. Any other but `text` is run,
-and the lines of a `text` block right after it, or one line of prose on, must be in what it printed.
+A block that starts with `# name.py` or `// name.cpp` is saved, and one that starts with
+`# name.py, continued` is added to that file. A `shell` block is only shown, because it installs
+or never ends. Of a `yaml` workflow, the steps that call halide-viz are run. Any other block but
+`text` is run.
+
+The lines of a `text` block right after it, or one line of prose on, must be in what it printed.
+`...` stands for lines that are left out. Times, and the verdict that rests on them, may differ.
 """
 
 import os
@@ -16,8 +21,10 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-# These take minutes, so make only checks that it knows them. `.ci/run` runs the first two.
-SLOW = re.compile(r"^make (test|tutorial$|bench)", re.MULTILINE)
+# These take minutes or never end, so make and halide-viz only check that they know them.
+SLOW_TARGET = re.compile(r"^make (test|tutorial$|bench|watch)", re.MULTILINE)
+SLOW_COMMAND = re.compile(r"^halide-viz (tutorial$|watch)", re.MULTILINE)
+TIME = re.compile(r"\*?[\d.]+ (?:ns|µs|ms|s)\b")
 
 
 def parsed(page):
@@ -26,6 +33,25 @@ def parsed(page):
 
 def samples(page):
     return [token for token in parsed(page) if token.type == "fence"]
+
+
+def script_of(sample):
+    if sample.info == "yaml":
+        return "\n".join(re.findall(r"run: (halide-viz .*)", sample.content))
+    script = SLOW_TARGET.sub(r"make -n \1", sample.content)
+    return SLOW_COMMAND.sub(r"halide-viz \1 --help", script)
+
+
+def assert_shown(shown, printed):
+    # The width of the times decides which of a table's last columns move to the next table.
+    most = 8 if TIME.search(shown) else None
+
+    def words(line):
+        return TIME.sub("TIME", line).split()[:most]
+
+    for line in shown.splitlines():
+        if line.strip() != "..." and not (TIME.search(line) and "fastest" in line):
+            assert words(line) in map(words, printed.splitlines()), f"{line}\n\n{printed}"
 
 
 @pytest.mark.parametrize(
@@ -42,7 +68,8 @@ def test_every_sample_runs(page, tmp_path):
     # The environment is in use, so make must not set it up again.
     make = 'make() { command make -o .venv/installed -o .venv/dev "$@"; }\n'
     environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md"),
     }
     for name in ("PIPELINE", "SCHEDULE", "SIZE", "FORMAT", "MAKEFLAGS"):
         environment.pop(name, None)
@@ -50,15 +77,15 @@ def test_every_sample_runs(page, tmp_path):
     printed, last_line = "", 0
     for sample in samples(page):
         if sample.info == "text":
-            for line in sample.content.splitlines() if sample.map[0] <= last_line else ():
-                assert line.split() in [each.split() for each in printed.splitlines()], printed
-        elif named := re.match(r"(?:#|//) (\w+\.(?:py|cpp))\n", sample.content):
-            (tmp_path / named[1]).write_text(sample.content, encoding="utf-8")
-        else:
-            command = {
-                "python": [sys.executable, "-c", sample.content],
-                "sh": ["sh", "-ec", make + SLOW.sub(r"make -n \1", sample.content)],
-            }[sample.info]
+            if sample.map[0] <= last_line:
+                assert_shown(sample.content, printed)
+        elif named := re.match(r"(?:#|//) (\w+\.(?:py|cpp))(, continued)?\n", sample.content):
+            with (tmp_path / named[1]).open("a" if named[2] else "w", encoding="utf-8") as file:
+                file.write(sample.content)
+        elif sample.info != "shell":
+            shell = ["sh", "-ec", make + script_of(sample)]
+            python = [sys.executable, "-c", sample.content]
+            command = {"python": python, "sh": shell, "yaml": shell}[sample.info]
             done = subprocess.run(
                 command, cwd=tmp_path, env=environment, capture_output=True, text=True
             )
@@ -75,7 +102,7 @@ def anchors(page):
 def test_every_link_leads_somewhere():
     links = [
         (page, child.attrs.get("href") or child.attrs["src"])
-        for page in PAGES
+        for page in [*PAGES, ROOT / "CONTRIBUTING.md"]
         for token in parsed(page)
         for child in token.children or ()
         if child.type in ("link_open", "image")
