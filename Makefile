@@ -17,7 +17,7 @@ GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
 TRIALS = $(wildcard tests/test_random_*.py) $(patsubst %,tests/test_%.py,\
   cpp docs gallery_edits kernel_cache other_browsers)
 
-.PHONY: help viz compare check accept tutorial test trials lint bench pictures
+.PHONY: help viz watch compare check accept tutorial test trials lint bench pictures
 
 help: ## List the targets and variables
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -29,6 +29,9 @@ help: ## List the targets and variables
 
 viz: .venv/installed ## Trace and animate a pipeline's schedules, into out/
 	@$(VIZ) run "$$PIPELINE" $(SCHEDULES) $(BUILDING)
+
+watch: .venv/installed ## Redraw a pipeline in the browser at each save
+	@$(VIZ) watch "$$PIPELINE" $(SCHEDULES) $${SIZE:+--size "$$SIZE"}
 
 compare: .venv/installed ## Compare a pipeline's schedules: results, costs and run times
 	@$(VIZ) compare "$$PIPELINE" $(SCHEDULES) $(BUILDING)

@@ -12,11 +12,23 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from harness.cli import accept, check, compare, listing, record, render, run, stats, trace, tutorial
+from harness.cli import (
+    accept,
+    check,
+    compare,
+    listing,
+    record,
+    render,
+    run,
+    stats,
+    trace,
+    tutorial,
+    watch,
+)
 from harness.cli.terminal import MessageHandler, complain
 from harness.errors import HarnessError, InternalError
 
-_COMMANDS = (listing, run, trace, render, stats, record, compare, check, accept, tutorial)
+_COMMANDS = (listing, run, watch, trace, render, stats, record, compare, check, accept, tutorial)
 _VERBOSE_HELP = "log each step, and show the traceback of an error"
 _log = logging.getLogger("harness")
 

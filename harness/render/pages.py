@@ -8,6 +8,7 @@ from urllib.parse import quote
 import jinja2
 
 from harness import wording
+from harness.scene.theme import THEMES, Colour, Theme
 
 
 @cache
@@ -32,3 +33,14 @@ def templates(*packages: str) -> jinja2.Environment:
         "link": quote,
     }
     return environment
+
+
+def theme_variables() -> dict[str, dict[str, Colour]]:
+    """What `themes.css` takes."""
+    return {name: _variables(theme) for name, theme in THEMES.items()}
+
+
+def _variables(theme: Theme) -> dict[str, Colour]:
+    colours = {role: colour for role, colour in vars(theme).items() if isinstance(colour[0], int)}
+    inks = {f"{role}-ink": theme.ink(colours[role]) for role in ("store", "load", "waste", "text")}
+    return colours | inks | {"marked": theme.marked}

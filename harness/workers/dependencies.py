@@ -17,6 +17,7 @@ class FilesRead:
 
     def __init__(self, scratch: Path) -> None:
         self._opened: set[str] = set()
+        self._written: set[str] = set()
         installed = [sysconfig.get_path("stdlib"), *site.getsitepackages()]
         self._not_users = [
             *installed,
@@ -30,8 +31,8 @@ class FilesRead:
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and not isinstance(arguments[0], int):
             path, _, flags = arguments
-            if not flags & (os.O_WRONLY | os.O_RDWR):
-                self._opened.add(os.fsdecode(path))
+            writes = flags & (os.O_WRONLY | os.O_RDWR)
+            (self._written if writes else self._opened).add(os.fsdecode(path))
 
     def paths(self) -> list[Path]:
         # A module with fresh bytecode is imported without opening its source.
@@ -40,5 +41,6 @@ class FilesRead:
         ]
         others = tuple(f"{os.path.realpath(folder)}{os.sep}" for folder in self._not_users)
         read = {os.path.realpath(name) for name in [*self._opened, *filter(None, modules)]}
+        read -= {*map(os.path.realpath, self._written)}  # What it writes first is no input.
         own = (Path(name) for name in read if not name.startswith(others))
         return sorted(path for path in own if path.suffix != ".pyc" and path.is_file())

@@ -51,7 +51,7 @@ class Workers:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._running: set[ForkedWorker | SpawnedWorker] = set()
-        self._closed = False
+        self._stopped = False
         self._warnings: set[str] = set()
         self._threads = ThreadPoolExecutor(os.cpu_count())
 
@@ -59,11 +59,18 @@ class Workers:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.stop()
+        self._threads.shutdown(cancel_futures=True)
+
+    def stop(self) -> None:
         with self._lock:
-            self._closed = True
+            self._stopped = True
             for process in self._running:
                 process.kill()
-        self._threads.shutdown(cancel_futures=True)
+
+    def raise_if_stopped(self) -> None:
+        if self._stopped:
+            raise KeyboardInterrupt
 
     def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """Work on all cores, with the results in order."""
@@ -99,8 +106,7 @@ class Workers:
     @contextmanager
     def _process(self, job: Job, folder: Path) -> Iterator[ForkedWorker | SpawnedWorker]:
         with self._lock:
-            if self._closed:
-                raise KeyboardInterrupt
+            self.raise_if_stopped()
             process = start_worker(folder, job.request.portable)
             self._running.add(process)
         try:

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from harness.analysis.figures import Figures
 from harness.files import write_file
-from harness.render.pages import templates
+from harness.render.pages import templates, theme_variables
 from harness.render.player.arrays import ArrayPacker
 from harness.render.player.payload import page_data
 from harness.render.player.playback import playbacks_of
 from harness.scene.style import Style
-from harness.scene.theme import THEMES, Colour, Theme
 from harness.trace.model import Trace
 
 _HERE = Path(__file__).parent
@@ -36,6 +35,15 @@ def write_player(
     table: PlayerTable | None = None,
     report: str = "",
 ) -> None:
+    write_file(path, player_page(runs, style, table, report))
+
+
+def player_page(
+    runs: Sequence[tuple[Trace, Figures]],
+    style: Style,
+    table: PlayerTable | None = None,
+    report: str = "",
+) -> bytes:
     """Several runs share a scrubber and a clock, so that the one with more work ends later.
 
     `report` is HTML to go above them.
@@ -51,17 +59,10 @@ def write_player(
         notices=list(dict.fromkeys(notice for each in playbacks for notice in each.notices)),
         table=table,
         report=report,
-        themes={name: _variables(theme) for name, theme in THEMES.items()},
+        themes=theme_variables(),
         data=data,
         json_offset=arrays.size,
         styles=(_HERE / "player.css").read_text(encoding="utf-8"),
         script="\n".join(script.read_text(encoding="utf-8") for script in scripts),
     )
-    write_file(path, text.encode(errors="replace"))
-
-
-def _variables(theme: Theme) -> dict[str, Colour]:
-    """For the style sheet."""
-    colours = {role: colour for role, colour in vars(theme).items() if isinstance(colour[0], int)}
-    inks = {f"{role}-ink": theme.ink(colours[role]) for role in ("store", "load", "waste", "text")}
-    return colours | inks | {"marked": theme.marked}
+    return text.encode(errors="replace")

@@ -9,8 +9,8 @@ class Address {
   }
 
   /** Returns whether it names a step. Whatever makes no sense is ignored. */
-  read() {
-    const { player } = this, fields = new URLSearchParams(location.hash.slice(1));
+  read(text = location.hash.slice(1)) {
+    const { player } = this, fields = new URLSearchParams(text);
     const step = Number.parseInt(fields.get("step"), 10);
     const runView = player.runViews.find(({ run }) => run.name === fields.get("run")) ?? player.runViews[0];
     const [, name, point, tupleElement = 0] = /^(.*)\(([-\d, ]*)\)(?:\[(\d+)\])?$/s.exec(fields.get("cell") ?? "") ?? [];
@@ -29,6 +29,11 @@ class Address {
   }
 
   write() {
+    const text = this.text();
+    if (location.hash !== `#${text}`) history.replaceState(null, "", `#${text}`);
+  }
+
+  text() {
     const { step, view, firstView, scope, runView: { run }, runViews } = this.player, fields = { step };
     if (view.name !== firstView) fields.view = view.name;
     if (scope === WHOLE) fields.show = "all";
@@ -39,7 +44,6 @@ class Address {
       fields.cell = `${name}(${point})${tupleElement ? `[${tupleElement}]` : ""}`;
       if (run.selection.store !== null) fields.store = run.selection.store + 1;
     }
-    const readable = String(new URLSearchParams(fields)).replace(/%(28|29|2C)/g, decodeURIComponent);
-    if (location.hash !== `#${readable}`) history.replaceState(null, "", `#${readable}`);
+    return String(new URLSearchParams(fields)).replace(/%(28|29|2C)/g, decodeURIComponent);
   }
 }

@@ -102,6 +102,30 @@ class Player {
     this.focusOn(runView);
   }
 
+  /** What the reader has chosen, for the player of the next save to `resume`. */
+  memo() {
+    const { zoom, centre, diagram } = this.runView.stage.camera;
+    return {
+      address: this.address.text(), theme: document.documentElement.dataset.theme, tab: this.tabs.tab,
+      speed: byId("speed").value, playing: this.transport.playing, played: this.step / this.lastStep,
+      zoom, centre: centre?.map((at, axis) => (at - diagram.bounds[axis]) / diagram.bounds[axis + 2]),
+    };
+  }
+
+  resume({ address, theme, tab, speed, playing, played, zoom, centre }) {
+    this.address.read(address);
+    this.setTheme(theme);
+    if (this.tabs.tabs.includes(tab)) this.tabs.open(tab);
+    byId("speed").value = speed;
+    this.goTo(Math.round(played * this.lastStep));
+    if (playing) this.transport.toggle();
+    this.runView.arrange();
+    const { camera } = this.runView.stage, { bounds } = camera.diagram;
+    if (centre) Object.assign(camera, { zoom, centre: centre.map((at, axis) => bounds[axis] + at * bounds[axis + 2]) });
+    cancelAnimationFrame(this.frame);
+    this.draw(performance.now());
+  }
+
   redraw() {
     this.frame ??= requestAnimationFrame((time) => this.draw(time));
   }
@@ -129,6 +153,7 @@ async function start() {
     await new Promise(requestAnimationFrame);
     window.player = player;
     document.documentElement.dataset.ready = "";
+    if (parent !== window) parent.postMessage("ready", "*");
   } catch (error) {
     byId("cell").textContent = `The player cannot start. The file may be cut short, or the browser too old. ${error}`;
     throw error;

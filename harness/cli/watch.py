@@ -1,0 +1,57 @@
+"""Redraw a pipeline in the browser at each save.
+
+The page shows what each edit did to the figures and the time. Ctrl-C stops it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+import threading
+from contextlib import closing, suppress
+
+from harness.cli import options as shared
+from harness.cli.terminal import say, tell
+from harness.runs.choosing import locate
+
+NAME = "watch"
+EXAMPLE = "mine.py -s tiled"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
+    shared.add_schedules(parser)
+    parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: a free one)")
+    parser.add_argument("--no-open", action="store_true", help="only print the page's address")
+    shared.add_time_size(parser)
+    shared.add_cache(parser)
+    shared.add_building(parser)
+    shared.add_style(parser)
+    shared.add_limits(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from harness.watching.server import Server
+    from harness.watching.session import Session
+
+    request, style = shared.request_of(options), shared.style_of(options)
+    session = Session(locate(options.pipeline), request, style, tell)
+    with closing(session), Server(session, options.port) as server, suppress(KeyboardInterrupt):
+        session.redraw()
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        say(f"Watching {session.board.title} at {server.url} (Ctrl-C stops)")
+        sys.stdout.flush()
+        if not options.no_open:
+            threading.Thread(target=_open, args=[server.url], daemon=True).start()
+        for _ in session.saves:
+            session.redraw()
+    return 0
+
+
+def _open(url: str) -> None:
+    """With no desktop, Python would start a text browser over the terminal."""
+    import webbrowser
+
+    if sys.platform != "linux" or any(map(os.getenv, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
+        webbrowser.open(url)

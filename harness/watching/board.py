@@ -1,0 +1,98 @@
+"""What the page shows around the player: the schedules, and what the last edit did."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from harness import wording
+from harness.analysis.figure_table import Figure, Use, columns_for
+from harness.analysis.figures import Figures
+from harness.runs.timing import Timing
+
+
+@dataclass
+class Results:
+    """One schedule's. Each is None until it has arrived."""
+
+    small: Figures | None = None
+    timing: Timing | None = None
+    real: Figures | None = None
+
+    def over(self, earlier: Results) -> Results:
+        """The newest of each, where a save has cancelled some."""
+        return Results(
+            self.small or earlier.small, self.timing or earlier.timing, self.real or earlier.real
+        )
+
+
+class Cell(NamedTuple):
+    now: str
+    was: str = ""
+    """Empty where it is unchanged."""
+    way: str = ""
+    """"better" or "worse", where one way is sure to be."""
+
+
+@dataclass
+class Board:
+    title: str
+    schedules: list[str] = field(default_factory=list)
+    shown: str = ""
+    doing: str = ""
+    error: str = ""
+    picture: int = 0
+    """The number of the last good player."""
+    now: Results = field(default_factory=Results)
+    before: Results = field(default_factory=Results)
+
+    @property
+    def _pending(self) -> str:
+        return "…" if self.doing else wording.UNKNOWN
+
+    @property
+    def columns(self) -> list[Figure]:
+        known = [self.now.small, self.now.real, self.before.small]
+        return columns_for(Use.LESSON | Use.REAL_LESSON, filter(None, known))
+
+    @property
+    def rows(self) -> list[tuple[str, list[Cell]]]:
+        """Each starts with the size that it holds at, and then the time."""
+        now, before = self.now, self.before
+        return [
+            ("picture", self._cells(now.small, before.small, Cell(""))),
+            ("real", self._cells(now.real, before.real, self._time())),
+        ]
+
+    def _cells(self, now: Figures | None, before: Figures | None, time: Cell) -> list[Cell]:
+        if now is None:
+            return [Cell(self._pending), time, *[Cell("")] * len(self.columns)]
+        before = before or now
+        size, old_size = _size(now), _size(before)
+        changes = (_change(figure, now, before, size == old_size) for figure in self.columns)
+        return [Cell(size, old_size if old_size != size else ""), time, *changes]
+
+    def _time(self) -> Cell:
+        now, before = self.now.timing, self.before.timing
+        if now is None:
+            return Cell(self._pending)
+        text = wording.duration(now.median)
+        if before is None or before.size != now.size or now.ties_with(before):
+            return Cell(text)
+        way = "better" if now.median < before.median else "worse"
+        return Cell(text, wording.duration(before.median), way)
+
+
+def _size(figures: Figures) -> str:
+    size, full = (wording.shape(each or ()) for each in (figures.size, figures.full_size))
+    return f"{size} of {full}" if full and full != size else size
+
+
+def _change(figure: Figure, now: Figures, before: Figures, comparable: bool) -> Cell:
+    new, old = figure.value(now), figure.value(before)
+    if figure.spell(new) == figure.spell(old):
+        return Cell(figure.spell(new))
+    way = ""
+    if comparable and figure.surely_better and None not in (new, old):
+        way = "better" if (new < old) == (figure.better == "lower") else "worse"
+    return Cell(figure.spell(new), figure.spell(old), way)

@@ -1,0 +1,204 @@
+"""`halide-viz watch`, as a process, seen from Chromium."""
+
+import http.client
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from conftest import Cli
+
+SOURCE = """
+from knobs import TILE
+
+@harness.pipeline(size=(16, 16), time_size=(64, 64))
+def mine(width, height):
+    f, g = hl.Func("f"), hl.Func("g")
+    f[x, y] = x * y
+    g[x, y] = f[x, y] + f[x, y + 1]
+    return g
+
+@mine.schedule
+def root(f):
+    f.compute_root()
+
+@mine.schedule
+def strips(f, g):
+    g.split(y, yo, yi, TILE)
+    f.compute_at(g, yo)
+"""
+PATIENCE = 120_000
+
+
+class Watch:
+    def __init__(self, folder, *arguments):
+        self.temporary = folder / "temporary"
+        self.temporary.mkdir()
+        self.process = subprocess.Popen(
+            [*Cli.command, "watch", *arguments],
+            cwd=folder,
+            env=os.environ | {"TMPDIR": str(self.temporary), "BROWSER": "echo Opened %s"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        self.url, self.port = re.search(r"http://.*:(\d+)/", self.process.stdout.readline()).group(
+            0, 1
+        )
+
+    def status(self, path, method="GET", **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
+        connection.request(method, path, headers=headers)
+        return connection.getresponse().status
+
+
+@pytest.fixture
+def watch(tmp_path, pipeline_file):
+    started = []
+    pipeline_file(SOURCE)
+    (tmp_path / "knobs.py").write_text("TILE = 4\n")
+
+    def start(*arguments):
+        started.append(Watch(tmp_path, *arguments))
+        return started[-1]
+
+    yield start
+    for each in started:
+        each.process.kill()
+        assert "Traceback" not in each.process.communicate()[1]
+
+
+@pytest.fixture
+def tab(browser):
+    context = browser.new_context(viewport={"width": 1280, "height": 900}, reduced_motion="reduce")
+    page, errors = context.new_page(), []
+    page.set_default_timeout(PATIENCE)
+    page.on("pageerror", errors.append)
+    yield page
+    context.close()
+    assert not errors
+
+
+def player(tab, picture):
+    tab.wait_for_selector(f"html[data-picture='{picture}']", state="attached")
+    return tab.query_selector("iframe:not(.coming)").content_frame()
+
+
+def cell(tab, row, label):
+    at = tab.locator("tr:first-child > *").all_inner_texts().index(label)
+    found = tab.locator(f"#{row}-row > *").nth(at)
+    return " ".join(found.inner_text().split()), found.get_attribute("class")
+
+
+def save_by_renaming(path, text):
+    path.with_suffix(".swap").write_text(text)
+    path.with_suffix(".swap").replace(path)
+
+
+def test_each_save_redraws_and_shows_what_it_did(watch, tab, tmp_path):
+    tab.goto(watch("mine.py", "--no-open").url)
+    player(tab, 1)
+    tab.click("button:text('strips')")
+    frame = player(tab, 2)
+    tab.wait_for_selector("text=Waiting for a save")
+    assert cell(tab, "picture", "recomputed") == ("48", "")
+    assert re.fullmatch(r"[\d.]+ [µmn]s", cell(tab, "real", "time")[0])
+    frame.click("#views button:text('recompute')")
+    frame.click("[aria-label='Zoom in']")
+
+    save_by_renaming(tmp_path / "knobs.py", "TILE = 8\n")
+    frame = player(tab, 3)
+    kept = "[player.runView.run.name, player.view.name, player.runView.stage.camera.zoom]"
+    assert frame.evaluate(kept) == ["strips", "recompute", 1.5]
+    assert cell(tab, "picture", "recomputed") == ("16 was 48", "better")
+    assert cell(tab, "picture", "peak memory") == ("576 B was 320 B", "worse")
+    tab.wait_for_selector("text=Waiting for a save")
+    assert cell(tab, "real", "recomputed") == ("448 was 960", "better")
+
+    file = tmp_path / "mine.py"
+    good = file.read_text()
+    file.write_text(good.replace("f.compute_at(g, yo)", "f.compute_at(g, '<b>' + yo)"))
+    error = tab.wait_for_selector("#error:not(:empty)").inner_text()
+    assert "mine.py:25\n    f.compute_at(g, '<b>' + yo)" in error
+    assert player(tab, 3).evaluate(kept) == ["strips", "recompute", 1.5]
+
+    # A module that does not exist yet cannot have been read.
+    file.write_text("import later\n" + good.replace("def strips", "def bands"))
+    tab.wait_for_selector("#error:has-text('later')")
+    (tmp_path / "later.py").touch()
+    assert player(tab, 4).evaluate(kept) == ["bands", "recompute", 1.5]
+    assert tab.inner_text("#error") == ""
+
+
+def test_a_save_cancels_the_real_size_and_ctrl_c_leaves_nothing(watch, tab, tmp_path):
+    file, stuck = tmp_path / "mine.py", tmp_path / "stuck"
+    hang = (
+        "    if width > 16:\n        open('stuck', 'w').write(str(os.getpid())); time.sleep(600)\n"
+    )
+    file.write_text(
+        "import os, time\n" + file.read_text().replace("    f, g =", hang + "    f, g =")
+    )
+    watching = watch("mine.py", "--no-open")
+    tab.goto(watching.url)
+
+    def stuck_worker():
+        while not (stuck.exists() and stuck.read_text()):
+            assert watching.process.poll() is None
+            time.sleep(0.05)
+        worker = psutil.Process(int(stuck.read_text()))
+        stuck.unlink()
+        return worker
+
+    player(tab, 1)
+    first = stuck_worker()
+    (tmp_path / "knobs.py").write_text("TILE = 2\n")
+    player(tab, 2)
+    assert not first.is_running()
+
+    stuck_worker()
+    children = psutil.Process(watching.process.pid).children(recursive=True)
+    watching.process.send_signal(signal.SIGINT)
+    assert watching.process.wait(60) == 0
+    alive = psutil.wait_procs(children, 10)[1]
+    assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+    assert list(watching.temporary.iterdir()) == []
+    tab.wait_for_selector("text=has stopped")
+
+
+def test_it_serves_only_its_own_pages_to_this_machine(watch):
+    watching = watch("mine.py")
+    assert watching.process.stdout.readline() == f"Opened {watching.url}\n"
+    (listening,) = psutil.Process(watching.process.pid).net_connections("tcp")
+    assert listening.laddr.ip == "127.0.0.1"
+    assert watching.status("/") == watching.status("/", Host="localhost:1") == 200
+    for host in ("example.com", f"127.0.0.1.example.com:{watching.port}", ""):
+        assert watching.status("/player", Host=host) == 403
+    assert watching.status("/show/0", "POST", Origin="http://example.com") == 403
+    for path in ("/mine.py", "/../mine.py", "/player/../mine.py", "/?file=mine.py"):
+        assert watching.status(path) == 404
+    for path in ("/show/9", "/show/-1", "/show/root"):
+        assert watching.status(path, "POST") == 404
+
+
+def test_a_port_that_is_taken_is_refused(watch, viz):
+    port = watch("mine.py", "--no-open").port
+    assert f"Cannot listen on port {port}" in viz("watch", "mine.py", "--port", port, status=2).err
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="There is no C++ compiler on PATH.")
+def test_a_cpp_generator_follows_its_header(watch, tab, tmp_path):
+    generator = (Path(__file__).parents[1] / "pipelines/dilate.cpp").read_text()
+    (tmp_path / "dilate.cpp").write_text(f'#include "extra.h"\n{generator}')
+    (tmp_path / "extra.h").write_text("\nnonsense;\n")
+    tab.goto(watch("dilate.cpp", "--no-open").url)
+    assert "extra.h:2" in tab.wait_for_selector("#error:not(:empty)").inner_text()
+    save_by_renaming(tmp_path / "extra.h", "")
+    assert "dilate" in player(tab, 1).inner_text("h1")
+    (tmp_path / "extra.h").write_text("#error Not again.\n")
+    tab.wait_for_selector("#error:has-text('Not again.')")
