@@ -107,6 +107,7 @@ def test_each_save_redraws_and_shows_what_it_did(watch, tab, tmp_path):
     tab.click("button:text('strips')")
     frame = player(tab, 2)
     tab.wait_for_selector("text=Waiting for a save")
+    assert [cell(tab, row, "size")[0] for row in ("picture", "real")] == ["16×16", "64×64"]
     assert cell(tab, "picture", "recomputed") == ("48", "")
     assert re.fullmatch(r"[\d.]+ [µmn]s", cell(tab, "real", "time")[0])
     frame.click("#views button:text('recompute')")

@@ -84,8 +84,8 @@ class Board:
 
 
 def _size(figures: Figures) -> str:
-    size, full = (wording.shape(each or ()) for each in (figures.size, figures.full_size))
-    return f"{size} of {full}" if full and full != size else size
+    size, full = wording.shape(figures.size or ()), figures.full_size
+    return f"{size} of {wording.shape(full)}" if full and full != figures.size else size
 
 
 def _change(figure: Figure, now: Figures, before: Figures, comparable: bool) -> Cell:
