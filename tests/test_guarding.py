@@ -102,9 +102,10 @@ def test_harmless_edits_pass(edited):
     check = edited(f"""
         @harness.pipeline(size=(8, 8), time_size=(16, 16))
         def mine(width, height):
-            inner, out = hl.Var("inner"), hl.Func("out")
+            inner = hl.Var("inner")
             {first}
             {second}
+            out = hl.Func()
             out[x, y] = near[x, y] - far[x, y]
             return out.split(x, x, inner, 4).vectorize(inner, 2)
     """)

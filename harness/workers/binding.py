@@ -20,6 +20,7 @@ from harness.trace.names import plain_names
 from harness.trace.notes import BufferNote
 from harness.workers.building import Built
 from harness.workers.jobs import FloatReduction
+from harness.workers.naming import shown_names
 
 Outputs = list[tuple[hl.Func, hl.Buffer]]
 """A Buffer for each element of each output."""
@@ -175,7 +176,9 @@ def _allocated(query: hl.Buffer, parameter: Any) -> hl.Buffer:
 
 def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
     """The outputs at the size that was asked for, in numpy's order of axes."""
-    names = plain_names(output.name() for output in built.subject.untraced.outputs())
+    names = shown_names(built.subject.funcs, built.variables)
+    if built.as_format_1:
+        names = plain_names(built.subject.pipeline.output_names)
     arrays = {}
     for output in built.subject.untraced.outputs():
         elements = [buffer for owner, buffer in buffers if owner.name() == output.name()]
@@ -217,11 +220,11 @@ def values_of(subject: Subject, layouts: list[BufferNote]) -> Scope:
 
     values = {name: partial(scalar, p) for name, p in subject.inputs.items() if not p.is_buffer()}
     for each in layouts:
-        for part, numbers in (
-            ("min", each.mins),
-            ("extent", each.extents),
-            ("stride", each.strides),
-        ):
+        for part, numbers in {
+            "min": each.mins,
+            "extent": each.extents,
+            "stride": each.strides,
+        }.items():
             values |= {f"{each.name}.{part}.{at}": partial(int, n) for at, n in enumerate(numbers)}
     return values
 

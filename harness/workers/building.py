@@ -62,6 +62,8 @@ class Built:
     """If we chose the size: what it was before any budget cut it."""
     autoscheduler: str = ""
     """One that has yet to run."""
+    as_format_1: bool = False
+    """An unnamed output keeps Halide's name for it."""
 
 
 def build(
@@ -117,7 +119,7 @@ def build(
     ]
     built.variables, built.time_size = variables, _evaluate(algorithm.time_size, params)
     built.size_is_named, built.takes_size = named_size is not None, size_arguments(algorithm) != 0
-    built.autoscheduler = autoscheduler
+    built.autoscheduler, built.as_format_1 = autoscheduler, request.as_format_1
     if packed := algorithm.packed:
         built.caption, built.given_outputs = packed.caption or caption, packed.outputs
         built.remarks += packed.remarks
