@@ -118,19 +118,16 @@ def _kind(array: Array | None) -> str:
 def first_divergence(expected: Trace, actual: Trace, tolerance: float | None) -> str | None:
     """The first Func, producers first, that ends up with other values at points that both use."""
     theirs = {func.name: func for func in expected.funcs if func.stores or func.calls}
-    for func in actual.funcs:
+    for func in (each for each in actual.funcs if each.stores or each.calls):
         other = theirs.get(func.name)
-        if (
-            (func.stores or func.calls)
-            and other
-            and (other.types, other.dimensions) == (func.types, func.dimensions)
-        ):
-            for element in range(len(func.types)):
-                points, values = _final_values(expected, other, element)
-                own_points, own_values = _final_values(actual, func, element)
-                _, at, own_at = np.intersect1d(points, own_points, True, True)
-                if differing(values[at], own_values[own_at], tolerance).any():
-                    return func.name
+        if not other or (other.types, other.dimensions) != (func.types, func.dimensions):
+            continue
+        for element in range(len(func.types)):
+            points, values = _final_values(expected, other, element)
+            own_points, own_values = _final_values(actual, func, element)
+            _, at, own_at = np.intersect1d(points, own_points, True, True)
+            if differing(values[at], own_values[own_at], tolerance).any():
+                return func.name
     return None
 
 

@@ -176,9 +176,10 @@ class Gate:
 
     def _unclaimed(self, removing: bool) -> list[BaselineResult]:
         """With -s, `accept` removes nothing, and `check` answers only for those schedules."""
-        names, results = self._request.schedules, list(self._scope.unclaimed(removing))
+        names = self._request.schedules
         if names and removing:
             return []
+        results = list(self._scope.unclaimed(removing))
         if names and self._scope.claimed:
             return [each for each in results if each.old and _is_named(each.old.schedule, names)]
         return results

@@ -118,13 +118,10 @@ class Verdicts:
             parts += [f"### {text(finding.title)}", text(finding.headline)]
             if finding.sentences:
                 parts.append("\n".join(f"- {text(each)}" for each in finding.sentences))
-            rows = [
-                CHANGE_HEADER,
-                ["---"] * 5,
-                *([*map(text, each.cells)] for each in finding.changes),
-            ]
             if finding.changes:
-                parts.append("\n".join(f"| {' | '.join(cells)} |" for cells in rows))
+                cells = (map(text, each.cells) for each in finding.changes)
+                rows = [CHANGE_HEADER, ["---"] * len(CHANGE_HEADER), *cells]
+                parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
         return "\n\n".join(parts) + "\n"
 
     def junit(self) -> bytes:

@@ -52,11 +52,8 @@ def _read_func(func: Node, pipeline: Node) -> ScheduledFunc:
         stage.operations = sum(map(_operations, definition.values))
     for argument in func.extern_arguments:
         is_func = argument.arg_type == _FUNC_ARGUMENT
-        if (
-            name := pipeline.func_names[argument.func_index]
-            if is_func
-            else argument.buffer or argument.image
-        ):
+        name = pipeline.func_names[argument.func_index] if is_func else ""
+        if name := name or argument.buffer or argument.image:
             stages[0].calls.append(Call(name))
     output, values = func.name in pipeline.output_names, func.init_def.values
     alignments = {each.var: each.alignment.constant or 1 for each in schedule.storage_dims}

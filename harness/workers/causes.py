@@ -57,16 +57,9 @@ def _spell(call: Call, caller: ScheduledFunc) -> str:
         if index is None or index.axis < 0:
             parts.append("..." if index is None else str(index.offset))
             continue
-        term = (
-            caller.args[index.axis]
-            if index.scale == 1
-            else f"{index.scale} * {caller.args[index.axis]}"
-        )
-        parts.append(
-            f"{term} {'-' if index.offset < 0 else '+'} {abs(index.offset)}"
-            if index.offset
-            else term
-        )
+        scale = "" if index.scale == 1 else f"{index.scale} * "
+        offset = f" {'-' if index.offset < 0 else '+'} {abs(index.offset)}" if index.offset else ""
+        parts.append(scale + caller.args[index.axis] + offset)
     return ", ".join(parts)
 
 
