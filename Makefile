@@ -57,7 +57,7 @@ lint: .venv/dev ## Run ruff, mypy and import-linter
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed ## Measure speed and memory; PEER=path/to/HalideTraceViz compares with it
+bench: .venv/dev ## Measure speed and memory; PEER=path/to/HalideTraceViz compares with it
 	@$(BIN)/python benchmarks/bench.py $${PEER:+--peer "$$PEER"}
 
 pictures: .venv/dev ## Redraw the manual's pictures; needs Chromium

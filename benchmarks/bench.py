@@ -1,6 +1,7 @@
 """Measures whole processes against Halide, ffmpeg and HalideTraceViz, and prints the ratios.
 
-It needs a Unix and about 7 GB in the temporary folder. `docs/performance.md` has the results.
+It needs a Unix, Chromium for `watch`, and about 7 GB in the temporary folder.
+`docs/performance.md` has the results.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import contextlib
 import os
 import random
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
@@ -21,6 +23,7 @@ from typing import NamedTuple
 
 import imageio_ffmpeg
 import psutil
+from saves import timed_saves
 
 from harness.render.encoding import H264
 
@@ -30,6 +33,7 @@ FFMPEG = imageio_ffmpeg.get_ffmpeg_exe()
 FRAMES, SIDE, LARGE_SIDE, REPEATS = 309, 1024, 3200, 5
 FIRST_RELEASE = "bed7832"
 PLAIN_H264 = "-c:v libx264 -preset veryfast -pix_fmt yuv420p"
+HEADER = "| measure | halide-viz | against | ratio |\n| --- | ---: | --- | --- |"
 Command = Sequence[str | Path | int]
 
 
@@ -51,9 +55,9 @@ def cost(command: Command) -> Cost:
     return Cost(seconds, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10))
 
 
-def median_costs(*commands: Command) -> list[Cost]:
+def median_costs(*commands: Command, repeats: int = REPEATS) -> list[Cost]:
     """The commands take turns, so that a machine that speeds up or slows down favours none."""
-    rounds = [[cost(command) for command in commands] for _ in range(REPEATS)]
+    rounds = [[cost(command) for command in commands] for _ in range(repeats)]
     return [
         Cost(statistics.median(each.seconds for each in own), max(each.mebibytes for each in own))
         for own in zip(*rounds, strict=True)
@@ -101,13 +105,25 @@ def row(measure: str, ours: float, against: str, theirs: float, faster: bool = F
     print(f"| {measure} | {ours:.2f} s | {against}: {theirs:.2f} s | {ratio} |", flush=True)
 
 
-def main_table(folder: Path, peer: Path | None) -> Cost:
-    print("| measure | halide-viz | against | ratio |\n| --- | ---: | --- | --- |")
-    viz: Command = ["make", "-C", HERE.parent, "viz", "SCHEDULE=tiled"]
-    cost(viz)
-    ours, bare = median_costs(viz, [sys.executable, HERE / "workloads.py", "scalar", 16])
-    row("`make viz SCHEDULE=tiled`", ours.seconds, "a bare script", bare.seconds)
+def waiting_table(folder: Path) -> None:
+    print(HEADER)
+    bare: Command = [sys.executable, HERE / "workloads.py", "scalar", 16]
+    make: Command = ["make", "-C", HERE.parent, "viz"]
+    tiled: Command = [*make, "SCHEDULE=tiled"]
+    first: Command = ["sh", "-c", 'NUMBA_CACHE_DIR=$(mktemp -d -p "$0") exec "$@"', folder, *tiled]
+    cost(make)
+    if chromium := shutil.which("chromium"):
+        saves = [(each, cost(bare).seconds) for each in timed_saves(VIZ, chromium, folder, 9)]
+        saved, alone = map(statistics.median, zip(*saves, strict=True))
+        row("`watch`, from a save to the new picture", saved, "a bare script", alone)
+    script, *costs = median_costs(bare, tiled, make, first)
+    measures = "`make viz SCHEDULE=tiled`", "`make viz`, six schedules", "the first command"
+    for measure, ours in zip(measures, costs, strict=True):
+        row(measure, ours.seconds, "a bare script", script.seconds)
 
+
+def main_table(folder: Path, peer: Path | None) -> Cost:
+    print(f"\n{HEADER}")
     costs = {}
     for name in ("vector", "scalar"):
         trace = folder / f"{name}.bin"
@@ -173,7 +189,7 @@ def shapes_table(folder: Path, scalar: Cost) -> None:
 
 def comparing_table(folder: Path) -> None:
     """Against the first release, which counted at 16×16 and so had far less to do."""
-    print("\n| measure | halide-viz | against | ratio |\n| --- | ---: | --- | --- |")
+    print(f"\n{HEADER}")
     archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", FIRST_RELEASE])
     (release := folder / "release").mkdir()
     subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
@@ -181,7 +197,7 @@ def comparing_table(folder: Path) -> None:
     theirs: Command = ["env", f"PYTHONPATH={release}", *ours]
     for command in (ours, theirs):  # Each compiles its kernels once.
         cost(command)
-    now, then = median_costs(ours, theirs)
+    now, then = median_costs(ours, theirs, repeats=3)
     row("`compare blur`", now.seconds, "release 0.1.0", then.seconds)
 
     edges: Command = [VIZ, "compare", HERE / "edges.py", "--out", folder / "out"]
@@ -207,6 +223,7 @@ def main() -> None:
     if peer and not os.access(peer, os.X_OK):
         parser.error(f"{peer} is not a program.")
     with tempfile.TemporaryDirectory() as folder:
+        waiting_table(Path(folder))
         shapes_table(Path(folder), main_table(Path(folder), peer and peer.resolve()))
         comparing_table(Path(folder))
 

@@ -312,3 +312,10 @@ def test_damage_gives_figures_or_a_message(read, encoding, edits):
             assert (
                 sum(own.stores or 0 for own in run.figures.funcs.values()) <= run.trace.rows.length
             )
+
+
+def test_vectors_of_bytes_with_no_coordinates_are_read(read):
+    lanes, name = 64, b"f\0\0\0"
+    header = struct.pack("<7i", 28 + lanes + len(name), 1, 1 | 8 << 8 | lanes << 16, 1, 0, 0, 0)
+    (run,) = read((header + bytes(range(lanes)) + name) * 3)
+    assert run.trace.stores("f").values.tolist() == [*range(lanes)] * 3

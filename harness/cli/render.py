@@ -6,6 +6,7 @@ A trace of several runs gives a file for each: FILE-1.gif, FILE-2.gif, and so on
 from __future__ import annotations
 
 import argparse
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness.cli import options as shared
@@ -13,7 +14,7 @@ from harness.cli import reports, saved
 from harness.cli.run import draw
 from harness.cli.terminal import ProgressDisplay
 from harness.errors import BadInput
-from harness.runs.run import with_styles
+from harness.runs.run import prepare_to_draw, with_styles
 from harness.scene.style import format_of
 
 NAME = "render"
@@ -46,12 +47,14 @@ def execute(options: argparse.Namespace) -> int:
     source, style = options.trace or options.Halide, shared.style_of(options)
     stem = "trace" if source == "-" else Path(source).name.partition(".")[0] or "trace"
     output: Path = options.output or Path("out", f"{stem}.gif")
-    format_of(output)
+    format = format_of(output)
     if output.exists() and Path(source).exists() and output.samefile(source):
         raise BadInput(f"{output} is the trace itself. Give the animation another name.")
 
-    with ProgressDisplay() as progress:
+    with ProgressDisplay() as progress, ThreadPoolExecutor(1) as thread:
+        prepared = thread.submit(prepare_to_draw, [format])
         runs = saved.read_saved(source, options.run, shared.request_of(options), progress)
+        prepared.result()
         styled = with_styles(runs, style)
         for run, narrowed in styled:
             path = output.with_stem(f"{output.stem}-{run.number}") if len(runs) > 1 else output

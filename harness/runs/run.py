@@ -6,6 +6,7 @@ import base64
 import importlib
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -92,14 +93,21 @@ class Run:
         style = style or Style()
         files = [Path(path) for path in paths]
         pages = [path for path in files if format_of(path) == "html"]
-        if films := [path for path in files if path not in pages]:
-            from harness.render.films import film_of, save_films
+        trace, figures = self.trace, self.figures
 
-            save_films(films, partial(film_of, self.trace, self.figures, style), on_frame)
-        for page in pages:
-            from harness.render.player import write_player
+        def write_pages() -> None:
+            for page in pages:
+                from harness.render.player import write_player
 
-            write_player(page, [(self.trace, self.figures)], style)
+                write_player(page, [(trace, figures)], style)
+
+        with ThreadPoolExecutor(1) as thread:
+            written = thread.submit(write_pages)
+            if films := [path for path in files if path not in pages]:
+                from harness.render.films import film_of, save_films
+
+                save_films(films, partial(film_of, trace, figures, style), on_frame)
+            written.result()
 
     def show(self, style: Style | None = None) -> bool:
         """Play the animation in a window. Returns False if there is no display."""
@@ -128,7 +136,7 @@ def inline_gif(save: Callable[[Path], object]) -> str:
 
 
 def prepare_to_draw(formats: Sequence[str]) -> None:
-    """Import what these formats need now, while a worker compiles."""
+    """Import what these formats need now, while a worker compiles or a trace is read."""
     importlib.import_module("harness.analysis.measuring")
     for format in formats:
         importlib.import_module(f"harness.render.{'player' if format == 'html' else 'films'}")

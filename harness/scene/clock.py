@@ -49,8 +49,6 @@ def work_timing(trace: Trace) -> Timing:
 def store_timing(trace: Trace, most_steps: int = sys.maxsize) -> Timing:
     """A tick for each store. Where steps must hold many, a stage that has few is slowed down."""
     ones = np.ones((len(trace.funcs), _STAGES), np.int64)
-    if 0 < trace.statements <= most_steps and not trace.tasks:
-        return Timing(ones, 0, trace.statements, trace.statements)
     # All of a block's threads take one tick, which leaves time to see each load of a warp.
     reads = int(not trace.statements or trace.note.gpu is not None)
     timing, spent = _measured(trace, ones, reads)
@@ -67,6 +65,10 @@ def fair_weights(lengths: Array, most: float) -> Array:
 
 
 def _measured(trace: Trace, store_ticks: Array, read_ticks: int) -> tuple[Timing, Array]:
+    if not (trace.tasks or read_ticks):  # The counts tell, which spares a pass over the rows.
+        spent = np.add.reduceat(trace.stage_statements, np.arange(_STAGES), axis=1)
+        ticks = max(int((spent * store_ticks).sum()), 1)
+        return Timing(store_ticks, 0, ticks, ticks), spent
     clock = Clock.of(trace, Timing(store_ticks, read_ticks, 1, 1))
     for chunk in trace.rows:
         clock.add(chunk)

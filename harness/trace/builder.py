@@ -250,7 +250,7 @@ class TraceBuilder:
             gaps=gaps,
             remarks=remarks,
             tasks=int(run["tasks"]),
-            statements=int(run["statements"]),
+            stage_statements=states["stage_statements"].copy(),
             interleaved=asynchronous or bool(run["interleaved"]),
             first_nonfinite=min(nonfinite, default=None),
             failure=catalog.failure,

@@ -71,6 +71,7 @@ FUNC_STATE = np.dtype(
         ("loads", "i8"),
         ("stores", "i8"),
         ("stage_stores", "i8", 256),
+        ("stage_statements", "i8", 256),
         ("selected", "?"),
         ("kept", "i8"),
         ("largest_box", "i4", MAX_DIMENSIONS),
@@ -115,7 +116,6 @@ RUN_STATE = np.dtype(
         ("suspect", "i8"),  # An evaluation out of range, until its store shows if it counts.
         ("infinities", "u1"),  # The signs of those that this statement was handed.
         ("tasks", "i8"),
-        ("statements", "i8"),
         ("open_produces", "i4"),
         ("produces", "i4"),
         ("thread", "i4"),
@@ -420,8 +420,9 @@ def _add_access(
         func["calls"] += count - first
     else:
         func["stores"] += count - first
-        func["stage_stores"][max(stage, int(kind == UPDATE))] += count - first
-        run["statements"] += count > first and not element
+        stage = max(stage, int(kind == UPDATE))
+        func["stage_stores"][stage] += count - first
+        func["stage_statements"][stage] += count > first and not element
         run["suspect"] = -1
         run["infinities"] *= element + 1 < func["elements"]
     return count

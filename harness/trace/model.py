@@ -174,8 +174,8 @@ class Trace:
     remarks: list[str]
     """What else a reader of its figures should know."""
     tasks: int
-    statements: int
-    """Stores, with a vector's lanes and a Tuple's elements taken as one."""
+    stage_statements: Array
+    """By Func and stage: stores, with a vector's lanes and a Tuple's elements taken as one."""
     interleaved: bool
     """Several threads wrote it at once, so the order of events is not one thread's."""
     first_nonfinite: int | None
@@ -183,6 +183,10 @@ class Trace:
     failure: str | None
     number: int = 1
     """Its place among the runs of its file or program, from 1."""
+
+    @property
+    def statements(self) -> int:
+        return int(self.stage_statements.sum())
 
     def func(self, name: str) -> TracedFunc:
         for func in self.funcs:

@@ -32,7 +32,7 @@ _NEW_HEADER = 24
 FIRST_PACKET = re.compile(rb"\0\0\0\x08\0{15}")
 """The end of a Begin pipeline's header, to know a binary trace by behind a program's prints."""
 
-_BAD_SIZE, _BAD_KIND, _BAD_TYPE, _BAD_CONTENT = range(1, 5)
+_BAD_SIZE, _BAD_KIND, _BAD_TYPE, _BAD_CONTENT, _NO_ROOM = range(1, 6)
 _PRINTS = "Prints that share the trace's file or pipe do this."
 _FAULTS = {
     _BAD_SIZE: f"its size is not a multiple of 4 up to the limit of {MAX_PACKET_BYTES:,} bytes",
@@ -105,10 +105,14 @@ def _detect_header(block: bytes) -> int:
 def _decode_block(block: bytes, header: int) -> tuple[Columns, int, int, int]:
     data = np.frombuffer(block, np.uint8, len(block) & ~3)
     views = _Views(data, data.view("<u2"), data.view("<i4"), data.view("<f4"), _half_floats())
-    columns = Columns.sized(len(data) // _NEW_HEADER + 1, len(data) // 4, len(data))
-    return columns, *_decode(
-        views, header, columns, columns.values.view(np.float64), np.full(256, -1)
-    )
+    # A lane has a coordinate of 4 bytes, save in a damaged trace. Room that is not used is slow.
+    for values in (len(data) // 4, len(data)):
+        columns = Columns.sized(len(data) // _NEW_HEADER + 1, len(data) // 4, values)
+        floats = columns.values.view(np.float64)
+        count, used, fault = _decode(views, header, columns, floats, np.full(256, -1))
+        if fault != _NO_ROOM:
+            break
+    return columns, count, used, fault
 
 
 @inline
@@ -221,6 +225,8 @@ def _decode(
         coordinate_count += total
         if kind <= STORE:
             first, value_count = value_count, value_count + lanes
+            if value_count > len(floats):
+                return count, start, _NO_ROOM
             values = columns.values[first:value_count]
             _read_values(views, value_at, code, width, values, floats[first:value_count])
         count += 1
