@@ -40,7 +40,7 @@ def counters_of(scene: Scene) -> list[Counter]:
     last = Counter("text", "memory", held, peak_label, wording.byte_size(peak), in_bytes=True)
     if scene.blocks:
         launches = scene.blocks.launches
-        last = Counter("text", "launched", launches, "launched", wording.count(int(launches[-1])))
+        last = Counter("text", "launches", launches, "launches", wording.count(int(launches[-1])))
     return [
         running("store", "stores", "traced stores"),
         running("load", "loads", "traced loads"),

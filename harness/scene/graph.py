@@ -204,7 +204,7 @@ class FuncGraph:
             return "inlined" if func.inlined else memory
         held = "all" if extents == func.extents else wording.shape(extents)
         if memory:
-            return memory if held == "all" else f"{held} in {memory}"
+            return memory if held == "all" else f"{held} in {memory.split()[0]}"
         return f"holds {held}"
 
 

@@ -18,6 +18,7 @@ _LEAST_TEXT = 12
 # An area and the scale of its text. The page takes whichever suits its window best.
 _DESKTOP, _PHONE = (Rect(0, 0, 830, 480), 0.9), (Rect(0, 0, 330, 340), 0.7)
 _TILE, _PHONE_TILE = (Rect(0, 0, 560, 220), 0.7), (Rect(0, 0, 340, 150), 0.7)
+_LOW_TILE = (Rect(0, 0, 460, 130), 0.7)
 
 
 @dataclass
@@ -31,7 +32,7 @@ class Diagrams:
 
 
 def diagrams_of(graph: FuncGraph, funcs: Sequence[int], most_spots: int) -> Diagrams:
-    overviews = _for_screens(graph, funcs, [_DESKTOP, _PHONE, _TILE, _PHONE_TILE])
+    overviews = _for_screens(graph, funcs, [_DESKTOP, _PHONE, _TILE, _LOW_TILE, _PHONE_TILE])
     whole = overviews[0]
     if whole.folded:
         # What does not fit gets more room, and the reader zooms in.

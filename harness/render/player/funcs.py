@@ -38,8 +38,6 @@ class Finding(msgspec.Struct):
 class FuncRow(msgspec.Struct):
     func: int
     name: str
-    kind: str
-    """input, output or inlined, or nothing."""
     readings: list[Reading]
     diagnoses: list[Finding]
 
@@ -57,10 +55,9 @@ FUNC_COLUMNS = [
 def func_rows(scene: Scene, shares: list[float]) -> list[FuncRow]:
     rows = []
     for func, share in zip(scene.trace.funcs, shares, strict=True):
-        kind = "inlined" if func.inlined else "" if func.role == "func" else func.role
         readings = _readings(scene.figures.funcs[func.name], share)
         diagnoses = [_diagnosis(each) for each in scene.figures.diagnoses if each.func == func.name]
-        rows.append(FuncRow(func.index, func.name, kind, readings, diagnoses))
+        rows.append(FuncRow(func.index, func.name, readings, diagnoses))
     return rows
 
 
@@ -73,10 +70,11 @@ def _readings(figures: FuncFigures, share: float) -> list[Reading]:
     def reading(value: _Number | None, spell: Callable[[_Number], str]) -> Reading:
         return Reading(wording.UNKNOWN if value is None else spell(value), value)
 
+    kind = "inlined" if figures.inlined else figures.role  # Only a "func" has memory of its own.
     return [
         reading(share or None, spell_share),
         reading(figures.recompute_ratio, lambda ratio: f"{wording.ratio(ratio)}×"),
-        reading(figures.peak_bytes, wording.byte_size),
+        Reading(kind, None) if kind != "func" else reading(figures.peak_bytes, wording.byte_size),
         reading(figures.calls if figures.inlined else figures.stores, wording.count),
         reading(figures.loads, wording.count),
         reading(figures.vector_share, wording.percent),

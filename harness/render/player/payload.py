@@ -225,8 +225,8 @@ def _memory_label(scene: Scene) -> str:
         return ""
     if peak is None:
         return f"live memory: {wording.UNKNOWN} (not in this trace)"
-    label = f"live memory, peak {wording.byte_size(peak)}"
-    return f"{label} a thread, {wording.byte_size(together)} in all" if together > peak else label
+    one, total = wording.byte_size(peak), wording.byte_size(max(together, peak))
+    return f"live memory, peak {one}" + (f" a thread, {total} in all" if total != one else "")
 
 
 def _counter(counter: Counter, arrays: ArrayPacker) -> CounterData:

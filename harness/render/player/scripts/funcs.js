@@ -17,7 +17,7 @@ class FuncTable {
     this.arrange();
   }
 
-  bodyOf({ func, name, kind, readings, diagnoses }) {
+  bodyOf({ func, name, readings, diagnoses }) {
     const { player, view } = this, disabled = !view.run.neighbourhoods[func];
     const title = `Show only ${name} and its neighbours`;
     const open = element("button", { className: "link", title, disabled }, name);
@@ -26,7 +26,7 @@ class FuncTable {
     zoom.title = zoom.ariaLabel = `Zoom to ${name}`;
     const cells = readings.map(([text]) => element("td", {}, text));
     cells[0].style.setProperty("--share", `${100 * readings[0][1]}%`);
-    const heading = element("th", { scope: "row" }, element("div", {}, zoom, open, element("small", {}, kind)));
+    const heading = element("th", { scope: "row" }, element("div", {}, zoom, open));
     const notes = diagnoses.map((finding) =>
       element("tr", { className: "diagnosis" }, element("td", { colSpan: cells.length + 1 }, element("p", {}, ...wordsOf(finding)))));
     return element("tbody", {}, element("tr", {}, heading, ...cells), ...notes);

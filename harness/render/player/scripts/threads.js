@@ -15,11 +15,12 @@ class ThreadGrids {
     const { threads, finished, step } = this.run;
     this.cards.forEach((card, worker) => {
       const number = threads.shown.at((finished ? -1 : step) * WORKERS + worker);
+      card.canvas.parentNode.hidden = finished && number === NONE;
       if (number === card.number && look === card.look) return;
       Object.assign(card, { number, look });
       const [title, detail, columns, busy] = threads.grids[number] ?? ["", "", 1, ""];
       card.title.textContent = title;
-      card.detail.textContent = detail;
+      card.detail.textContent = card.detail.title = detail;
       const context = Object.assign(card.canvas, { width: 5 * columns, height: 5 * Math.ceil(busy.length / columns) }).getContext("2d");
       for (let thread = 0; thread < busy.length; thread++) {
         context.fillStyle = css(busy[thread] === "0" ? look.line : finished ? look.text : look.workers[worker]);
