@@ -1,9 +1,8 @@
 """Runs each page's samples in order, in a folder that looks like a checkout.
 
 A block that starts with `# name.py` or `// name.cpp` is saved, and one that starts with
-`# name.py, continued` is added to that file. A `shell` block is only shown, because it installs
-or never ends. Of a `yaml` workflow, the steps that call halide-viz are run. Any other block but
-`text` is run.
+`# name.py, continued` is added to that file. A `shell` block is only shown, because it installs.
+Of a `yaml` workflow, the steps that call halide-viz are run. Any other block but `text` is run.
 
 The lines of a `text` block right after it, or one line of prose on, must be in what it printed.
 `...` stands for lines that are left out. Times, and the verdict that rests on them, may differ.
@@ -62,7 +61,9 @@ def assert_shown(shown, printed):
 def test_every_sample_runs(page, tmp_path):
     if ".cpp" in page.read_text(encoding="utf-8") and not shutil.which("c++"):
         pytest.skip(f"{page.name} needs a C++ compiler")
-    shutil.copytree(ROOT / "pipelines", tmp_path / "pipelines")
+    # With the gallery's baselines, a sample's bare `check` would take the whole gallery too.
+    no_baselines = shutil.ignore_patterns("baselines")
+    shutil.copytree(ROOT / "pipelines", tmp_path / "pipelines", ignore=no_baselines)
     (tmp_path / "Makefile").symlink_to(ROOT / "Makefile")
     (tmp_path / ".venv").symlink_to(sys.prefix)
     # The environment is in use, so make must not set it up again.
