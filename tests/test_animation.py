@@ -193,6 +193,16 @@ def test_nan_stands_out_and_spares_the_scale(read, tmp_path):
     ]
 
 
+def test_a_value_that_wrapped_spares_the_scale_and_one_on_a_plain_ground_sets_it(read, tmp_path):
+    def drawn(values):
+        (run,) = read("".join(f"Store f.0({x}) = {v}\n" for x, v in enumerate(values)))
+        colours = cells(run, "f", animate(run, tmp_path / "a.png"), (0.15, 0.5))
+        return [*map(tuple, colours[0, [0, -2, -1]].tolist())]
+
+    assert drawn([*range(20), 65535]) == [DARK.low, DARK.high, DARK.high]
+    assert drawn([*[0] * 19, 1, 65535]) == [DARK.low, DARK.low, DARK.high]
+
+
 def test_one_nan_among_many_points_stays_red_when_freed_and_recomputed(tmp_path):
     @harness.pipeline(size=(900, 40))
     def pole(width, height):

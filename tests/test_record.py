@@ -69,6 +69,7 @@ def test_every_run_of_a_script_is_true_and_its_output_is_untouched(cli, tmp_path
     assert (pair["peak_heap_bytes"], pair["size"], pair["complete"]) == (20, [4], True)
     assert "enlarged short from 3 to 8" in short["remarks"][0]
     index = (tmp_path / "o/index.html").read_text()
+    assert "<p>lesson.py, line " in index and "<pre>produce rgb:\n" in index
     for run in (rgb, big, pair, short):
         assert all(
             (tmp_path / name).exists() and name.removeprefix("o/") in index for name in run["files"]

@@ -5,6 +5,7 @@ import pytest
 import harness
 from harness.runs.choosing import find_variants
 from harness.runs.sizes import common_size
+from harness.scene.code import lowered_text
 from harness.spec.request import Request
 from harness.workers.pool import Workers
 
@@ -135,6 +136,11 @@ def test_a_func_with_no_name_and_no_variable_is_called_after_what_it_serves(run)
     body = "def added(value): f = hl.Func(); f[x] = value + 1; return f[x]\n"
     body += "h[x] = added(added(x))\nreturn h"
     assert list(run((4,), body).figures.funcs) == ["for_h_1", "for_h", "h"]
+
+
+def test_the_lowered_statement_has_the_names_that_are_shown(run):
+    body = "kept = hl.Func(); kept[x] = x; h[x] = kept[x]; kept.compute_root(); return h"
+    assert "produce kept {" in lowered_text(run((4,), body).trace)
 
 
 def test_the_funcs_of_a_helper_for_each_level_are_called_after_the_level(run):

@@ -63,7 +63,7 @@ def execute(options: argparse.Namespace) -> int:
                 run.save(*run.files, style=narrowed, on_frame=on_frame)
                 folder.note_written(run.files)
     shown = [run for run, _ in styled]
-    listed = [(run.title, run.figures, run.files) for run in shown]
+    listed = [(run.title, run.trace, run.figures, run.files) for run in shown]
     index = write_contents(folder.free_path("index", "html"), " ".join(command), listed, style)
     folder.note_written([index])
     if index.name != "index.html":

@@ -9,22 +9,33 @@ from urllib.parse import unquote
 
 from harness.analysis.figures import Figures
 from harness.files import write_file
-from harness.render.pages import templates
+from harness.render.pages import templates, theme_variables
+from harness.scene.code import code_blocks
 from harness.scene.style import Style
-from harness.scene.theme import THEMES
+from harness.trace.model import Trace
 
 
 def write_contents(
-    path: Path, command: str, runs: Sequence[tuple[str, Figures, list[Path]]], style: Style
+    path: Path, command: str, runs: Sequence[tuple[str, Trace, Figures, list[Path]]], style: Style
 ) -> Path:
-    """Write the page. Each run is a title, its figures, and its files, which lie beside it."""
+    """Write the page. Each run is a title, its trace and figures, and its files beside it."""
     listed = [
-        (title, figures, {file.suffix[1:]: file.name for file in files})
-        for title, figures, files in runs
+        (
+            title,
+            trace.code.caption,
+            code_blocks(trace),
+            figures,
+            {f.suffix[1:]: f.name for f in files},
+        )
+        for title, trace, figures, files in runs
     ]
     page = templates().get_template("contents.html")
     text = page.render(
-        command=command, runs=listed, theme=THEMES[style.theme], size=style.frame_size
+        command=command,
+        runs=listed,
+        themes=theme_variables(),
+        theme=style.theme,
+        size=style.frame_size,
     )
     return write_file(path, text)
 

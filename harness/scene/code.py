@@ -80,6 +80,12 @@ def code_blocks(trace: Trace) -> list[CodeBlock]:
     return [block for block in both if block.lines]
 
 
+def lowered_text(trace: Trace) -> str:
+    """Halide's statement, with the names that its unnamed Funcs are shown under."""
+    names = {func.halide_name: func.name for func in trace.funcs if func.note and func.note.label}
+    return re.sub(r"[\w$]+", lambda word: names.get(word[0], word[0]), trace.code.lowered)
+
+
 def _split(text: str) -> list[str]:
     return [wording.printable(line.expandtabs(4)) for line in text.splitlines() if line.strip()]
 

@@ -19,6 +19,7 @@ from harness.scene.clock import NO_WORKER, Clock, Timing
 from harness.scene.graph import held_extents
 from harness.scene.look import INVALID_SHADE
 from harness.scene.loops import LoopRecorder
+from harness.scene.outliers import spare_scales
 from harness.scene.panels import Panel
 from harness.scene.paths import Paths, paths_of, with_blocks
 from harness.scene.progress import ProgressRecorder
@@ -112,6 +113,7 @@ def build_scene(
             replayed = thread.submit(changes.add, chunk, steps, workers, entries)
         replayed.result()
     changed, spots = changes.finish()
+    spare_scales(changed, panels)
     table, produced = progress.finish()
     if trace.tasks and all(panel.grid.exact for panel in panels):
         _count_repeats_as_played(table, changed)

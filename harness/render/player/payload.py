@@ -13,7 +13,7 @@ from harness.render.player.funcs import FUNC_COLUMNS, Finding, FuncRow, findings
 from harness.render.player.playback import Playback, step_times
 from harness.scene.blocks import ThreadGrid
 from harness.scene.boxes import Label
-from harness.scene.code import code_blocks
+from harness.scene.code import code_blocks, lowered_text
 from harness.scene.counters import Counter, counters_of
 from harness.scene.geometry import Rect
 from harness.scene.legend import view_of
@@ -194,7 +194,7 @@ def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
             for block in code_blocks(scene.trace)
         ],
         loop_values=[arrays.add(values, delta=True) for values in scene.loop_values],
-        lowered=scene.trace.code.lowered,
+        lowered=lowered_text(scene.trace),
         findings=findings_of(scene),
         funcs=func_rows(scene, playback.graph.shares),
         panels=[*map(_panel, scene.panels)],
@@ -226,7 +226,11 @@ def _memory_label(scene: Scene) -> str:
     if peak is None:
         return f"live memory: {wording.UNKNOWN} (not in this trace)"
     one, total = wording.byte_size(peak), wording.byte_size(max(together, peak))
-    return f"live memory, peak {one}" + (f" a thread, {total} in all" if total != one else "")
+    return (
+        f"peak memory {one} a thread, {total} in all"
+        if total != one
+        else f"live memory, peak {one}"
+    )
 
 
 def _counter(counter: Counter, arrays: ArrayPacker) -> CounterData:
