@@ -32,6 +32,7 @@ def byte_size(size: int | None) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
+    seconds = float(f"{seconds:.3g}")  # Rounding may reach the next unit.
     for unit, name in ((1.0, "s"), (1e-3, "ms")):
         if seconds >= unit:
             return f"{seconds / unit:.3g} {name}"

@@ -143,7 +143,7 @@ class Reading:
         self.tasks = self.serial = self.shared = self.room = 0
         self._layouts, self._buffers = notes(events, "func"), notes(events, "buffer")
         self._storage = notes(events, "memory")[None].get("funcs", {})
-        self._stages = Counter()
+        self._stages, self._copies = Counter(), Counter()
         self._boxes, self._cache, self._lines = {}, OrderedDict(), cache_bytes // 64
         self._clock, self._pure, self._pending, self._open, self._loops = (
             0,
@@ -161,6 +161,8 @@ class Reading:
             self._boxes[event.func] = event.points[0]
             if not self._layouts[event.func].get("memoized"):
                 self.memory[event.func].clear()
+        elif event.kind == "Produce":
+            self._copies[event.func] = len(event.points)
         elif event.tag.startswith("halide-viz/2 stage "):
             self._stages[event.func] = int(event.tag.split()[2])
         elif event.tag.startswith("inlined"):
@@ -179,7 +181,7 @@ class Reading:
         elif event.kind in ("Load", "Store"):
             private = self._storage.get(event.func, {}).get("lanes", 1) > 1
             for lane, (point, value) in enumerate(zip(event.points, event.values, strict=True)):
-                self._lane = lane * private
+                self._lane = private * lane * self._copies[event.func] // len(event.points)
                 self._clock += 1
                 self.serial += not self._open
                 self.touched[event.func].add(point)

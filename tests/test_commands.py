@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import wording
 from harness.cli.main import build_parser
 from harness.files import file_name
 from harness.runs.out_folder import RECORD_FILE
@@ -379,3 +380,7 @@ def test_verbose_shows_a_workers_traceback(viz, pipeline_file):
     path = pipeline_file("def helper(): return 1 // 0\nhelper()")
     assert "Traceback" not in viz("list", path, status=3).err
     assert ", in helper\n" in viz("list", path, "--verbose", status=3).err
+
+
+def test_a_time_that_rounds_up_takes_the_next_unit():
+    assert [*map(wording.duration, (0.0009997, 0.9997, 0.000999))] == ["1 ms", "1 s", "999 µs"]

@@ -99,3 +99,26 @@ def test_names_that_are_no_words(run):
     """
     figures = run((8,), body).figures
     assert (*memory(figures), figures.allocations) == (36, 0, 2)
+
+
+def test_lanes_that_need_different_sizes_each_get_the_largest(run):
+    body = """
+        f[x] = x
+        g[x] = f[x] + f[0]
+        g.split(x, xo, xi, 4).vectorize(xi)
+        f.compute_at(g, xi)
+        return g
+    """
+    assert run((8,), body).figures.funcs["f"].peak_heap_bytes == 4 * 8 * 4
+
+
+def test_a_producers_own_vectors_lie_within_its_lanes_storage(run):
+    body = """
+        f[x] = x
+        g[x] = f[x] + f[x + 1]
+        g.split(x, xo, xi, 4).vectorize(xi)
+        f.compute_at(g, xi).vectorize(x, 2)
+        return g
+    """
+    own = run((4,), body).figures.funcs["f"]
+    assert (own.storage, own.lanes, own.stores, own.unused) == ([2], 4, 8, 0)

@@ -51,12 +51,13 @@ def traced(workers, job, path):
     return outcome, harness.load(path)[0]
 
 
-CASES = os.environ.get("CASES", "20")
-# A skipped stage behind an inlined Func, a masked Tuple.
-RARE = [78, 100]
+CASES = os.environ.get("CASES")
+# A skipped stage behind an inlined Func, a masked Tuple, a select in a masked vector.
+RARE = [78, 100, 2050]
+SEEDS = range(*map(int, CASES.split("-"))) if CASES else [*range(20), *RARE]
 
 
-@pytest.mark.parametrize("seed", sorted({*range(*map(int, CASES.split("-"))), *RARE}))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch):
     encoding, saved = ("binary", "text")[seed % 2], tmp_path / "trace"
     with Workers() as workers:

@@ -16,7 +16,6 @@ from harness.comparison.versions import names_of, share_input_names
 from harness.errors import BadInput, HarnessError, InternalError
 from harness.limits import Limits
 from harness.runs.choosing import PipelineLike, list_pipelines, locate, require_one_pipeline, select
-from harness.runs.jobs import run_job
 from harness.runs.real_size import measure_real
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run
@@ -220,7 +219,7 @@ class _UntracedRuns:
     def _realize(self, run: ComparedRun, size: tuple[int, ...], shrunk: bool = False) -> Outcome:
         # Otherwise each schedule fuses other multiplies and adds, and rounds in its own way.
         request = replace(self._request, size=size, shrunk=shrunk, strict=True)
-        return run_job(self._workers, Job("realize", run.variant.origin, run.variant.name, request))
+        return self._workers.run(Job("realize", run.variant.origin, run.variant.name, request))
 
     def _judge(self, run: ComparedRun, outcome: Outcome, size: list[int], strict: bool) -> None:
         """Hold a result to that of the first sound schedule that was asked for this size."""

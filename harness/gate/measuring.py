@@ -9,7 +9,6 @@ from harness.errors import HarnessError
 from harness.gate.baselines import Baseline, RealSize, baseline_of, gated_figures
 from harness.gate.fingerprints import fingerprint_of
 from harness.gate.format1 import without_wrong_figures
-from harness.runs.jobs import run_job
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.tracing import trace_variant
@@ -55,7 +54,7 @@ def measure(workers: Workers, variant: VariantRef, request: Request) -> tuple[Ba
             baseline.shape.schedule[name].setdefault("folded", "automatically")
 
     noisy = replace(real, inputs={}, samples="noise", threads=1)
-    outcome = run_job(workers, Job("realize", variant.origin, variant.name, noisy))
+    outcome = workers.run(Job("realize", variant.origin, variant.name, noisy))
     if outcome.error:
         remarks.append(f"It fails on an input of noise: {_reason(outcome.error)}")
     outputs = {name: fingerprint_of(array) for name, array in outcome.outputs.items()}
@@ -66,7 +65,7 @@ def measure(workers: Workers, variant: VariantRef, request: Request) -> tuple[Ba
 
 
 def shape_of(workers: Workers, variant: VariantRef, request: Request) -> CodeShape:
-    outcome = run_job(workers, Job("shape", variant.origin, variant.name, request))
+    outcome = workers.run(Job("shape", variant.origin, variant.name, request))
     if outcome.error:
         raise outcome.error
     assert outcome.shape is not None

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Union
 
 from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput
-from harness.runs.jobs import run_job
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin, PipelineInfo, VariantRef, find_origin
 from harness.spec.pickling import origin_of
@@ -38,7 +37,7 @@ def locate(pipeline: PipelineLike) -> Origin:
 
 
 def list_pipelines(workers: Workers, origin: Origin, request: Request) -> list[PipelineInfo]:
-    outcome = run_job(workers, Job("list", origin, request=replace(request, inputs={})))
+    outcome = workers.run(Job("list", origin, request=replace(request, inputs={})))
     if outcome.error:
         workers.relay(outcome.log)
         if outcome.died and origin.path and origin.path.suffix == ".hlpipe":

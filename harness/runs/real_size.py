@@ -10,7 +10,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness.errors import BadInput, HarnessError, PipelineFailed
-from harness.runs.jobs import run_job
 from harness.runs.run import Run
 from harness.runs.sizes import real_sizes
 from harness.runs.tracing import OnProgress
@@ -80,7 +79,7 @@ def _count(workers: Workers, variant: VariantRef, request: Request) -> Figures |
         traces.extend(read_runs(stream, request.limits, observe=begin).traces)
 
     try:
-        outcome = run_job(workers, Job("trace", variant.origin, variant.name, request), read)
+        outcome = workers.run(Job("trace", variant.origin, variant.name, request), read)
     except BadInput as error:  # Its trace passed a limit.
         return PipelineFailed(str(error))
     if outcome.error or not measurements:

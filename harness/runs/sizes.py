@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.runs.jobs import run_job
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request
 from harness.workers.jobs import Job, Outcome, Task
@@ -53,7 +52,7 @@ def _ask(
     """A variant that fails is left out here, and reports its error when it is run."""
 
     def ask(variant: VariantRef) -> Outcome:
-        return run_job(workers, Job(task, variant.origin, variant.name, request))
+        return workers.run(Job(task, variant.origin, variant.name, request))
 
     return [outcome for outcome in workers.each(ask, variants) if not outcome.error]
 

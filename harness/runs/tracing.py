@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from harness.errors import BadInput, PipelineFailed
 from harness.limits import Limits
 from harness.runs.choosing import PipelineLike, find_variants, require_one_pipeline
-from harness.runs.jobs import run_job
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run
 from harness.spec.origin import VariantRef
@@ -79,7 +78,7 @@ def trace_variant(
 
     job = Job("trace", variant.origin, variant.name, request, keep_outputs)
     try:
-        outcome = run_job(workers, job, read)
+        outcome = workers.run(job, read)
     except BadInput as error:  # Its trace passed a limit.
         outcome = Outcome(PipelineFailed(str(error)))
     workers.relay(outcome.log)
@@ -107,4 +106,4 @@ def copy_trace(workers: Workers, variant: VariantRef, request: Request, sink: Bi
             if copied > request.limits.trace_bytes:
                 raise PipelineFailed(str(request.limits.too_many_bytes()))
 
-    return run_job(workers, Job("trace", variant.origin, variant.name, request), copy)
+    return workers.run(Job("trace", variant.origin, variant.name, request), copy)

@@ -6,7 +6,7 @@ import operator
 import re
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import halide as hl
@@ -46,6 +46,10 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{"strict_div": _divide, "strict_min": np.minimum, "strict_max": np.maximum},
     **{"strict_lt": operator.lt, "strict_le": operator.le, "strict_eq": operator.eq},
     "%": lambda a, b: np.mod(a, np.abs(b)),
+    # A vector is a list of its lanes, or one value where all are the same.
+    "ramp": lambda base, stride, lanes: [base + lane * stride for lane in range(lanes)],
+    **{f"x{lanes}": lambda a: a for lanes in range(2, 257)},
+    "vector_reduce_max": lambda a: a,
     "uint1": lambda a: np.not_equal(a, 0),
     "float32": np.float32,
     "float64": np.float64,
@@ -123,7 +127,19 @@ def _operand(tokens: list[str]) -> _Expression:
 
 
 def _applied(name: str, arguments: list[_Expression]) -> _Expression:
-    return lambda scope: _OPERATIONS[name](*(argument(scope) for argument in arguments))
+    def apply(scope: Scope) -> Any:
+        values = [argument(scope) for argument in arguments]
+        vectors = [value for value in values if isinstance(value, list)]
+        if not vectors:
+            return _OPERATIONS[name](*values)
+        if name == "vector_reduce_max":  # Of the sizes that the lanes of a realization need.
+            return reduce(np.maximum, vectors[0])
+        if name == "ramp" or name.startswith("x"):
+            raise Undecidable(name)
+        lanes = (each if isinstance(each, list) else [each] * len(vectors[0]) for each in values)
+        return [*map(_OPERATIONS[name], *lanes)]
+
+    return apply
 
 
 def _unknown(name: str) -> Any:

@@ -61,6 +61,7 @@ FUNC_STATE = np.dtype(
         ("blends", "?"),
         ("overshoots", "?"),
         ("per_lane", "?"),
+        ("copies", "i4"),  # If so: the lanes of its last Produce. Its own vectors are within them.
         ("infinities", "u1"),  # The signs of those that it spells out.
         ("produced", "?"),
         ("realized", "?"),
@@ -287,7 +288,7 @@ def _open_or_close(event: Record, label: Record, box: Array, points: float, stat
         run["open_produces"] += 1
         run["produces"] += 1
         func["open_produces"] += 1
-        func["produced"] = True
+        func["produced"], func["copies"] = True, event["lanes"] * func["per_lane"]
         produce["func"], produce["id"], produce["serial"] = (
             label["func"],
             event["id"],
@@ -366,7 +367,7 @@ def _add_access(
         count += 1
         row["kind"], row["func"], row["element"], row["lanes"] = kind, number, element, 0
         row["value"], row["cell"] = value, UNPLACED
-        row["stage"], row["copy"] = stage, lane if func["per_lane"] else 0
+        row["stage"], row["copy"] = stage, lane * func["copies"] // lanes if func["copies"] else 0
         if label["blind"]:
             row["value"] = UNKNOWN_VALUE
         elif value == UNKNOWN_VALUE or label["read_as"] != label["kept_as"]:

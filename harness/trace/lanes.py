@@ -75,7 +75,8 @@ def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) 
                 mask_loads(table[first_load:at], masks[:lanes], labels, coordinates, values)
             # Probes move loads out of their predicate, and those are masked all the same.
             for load in table[first_load:at]:
-                if not labels[load["label"]]["embedded"]:
+                loaded = labels[load["label"]]
+                if loaded["kind"] != KEPT and not loaded["embedded"]:
                     mask_lanes(load, masks[:lanes], values)
             for following in range(at + 1, len(table)):
                 store, stored = table[following], labels[table[following]["label"]]
@@ -109,7 +110,7 @@ def mask_loads(loads: Array, mask: Array, labels: Array, coordinates: Array, val
         live += flag != 0
     for at in range(len(loads) if live else 0):
         load, label = loads[at], labels[loads[at]["label"]]
-        if not load["lanes"] or (live == 1 and label["embedded"]):
+        if not load["lanes"] or label["kind"] == KEPT or (live == 1 and label["embedded"]):
             continue
         if count_copies(loads[at:], load, labels, coordinates) % live:
             continue

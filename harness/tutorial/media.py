@@ -12,7 +12,6 @@ from harness.comparison.animation import write_side_by_side
 from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import file_name, relative_path
-from harness.runs.jobs import run_job
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, trace_variant
@@ -93,7 +92,7 @@ class MediaBuilder:
         name = f"pipelines {digest(self._place(origin), origin.name or '', origin.pickled or b'')}"
         pipelines = self._manifest.recall(name, "", list[PipelineSource])
         if pipelines is None:
-            outcome = run_job(self._workers, Job("list", origin, request=self._request))
+            outcome = self._workers.run(Job("list", origin, request=self._request))
             if outcome.error:
                 raise outcome.error
             pipelines = [source_of(info) for info in outcome.listings]

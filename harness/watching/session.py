@@ -11,7 +11,6 @@ from dataclasses import replace
 from harness.errors import HarnessError
 from harness.render.player import player_page
 from harness.runs.choosing import select
-from harness.runs.jobs import run_job
 from harness.runs.real_size import measure_real
 from harness.runs.timing import Stopwatch, Timing
 from harness.runs.tracing import trace_variant
@@ -101,7 +100,7 @@ class Session:
         """The schedule that is shown. If that is gone, it was most likely renamed to a new one."""
         find_origin(str(self._origin.path))
         listing = Job("list", self._origin, request=replace(self._request, inputs={}))
-        outcome = run_job(workers, listing)
+        outcome = workers.run(listing)
         self.saves.follow(outcome.files_read)
         if outcome.error:
             raise outcome.error

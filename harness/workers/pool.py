@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import io
+import logging
 import os
 import pickle
 import re
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -25,6 +27,7 @@ from harness.workers.processes import ForkedWorker, SpawnedWorker, describe_exit
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+_log = logging.getLogger(__name__)
 _WARNING = r"Warning\b|.*:\d+: \w*Warning: "  # Halide's own, or through Python.
 _REAL_THREADS = 4  # At least, so that races show on a small machine too.
 
@@ -33,6 +36,9 @@ class StartedJob:
     def __init__(self, job: Job, folder: Path, process: ForkedWorker | SpawnedWorker) -> None:
         self._job, self._process = job, process
         self.folder, self.stdout = folder, process.stdout
+        self._title = f"{job.task} {job.origin.path or job.origin.name} {job.variant}".rstrip()
+        self._start = time.monotonic()
+        _log.debug("Started: %s", self._title)
 
     def outcome(self) -> Outcome:
         """Waits for the worker to end."""
@@ -42,6 +48,12 @@ class StartedJob:
         else:
             outcome = Outcome(_explain_death(self._job, self.folder, status), died=True)
         outcome.log = wording.printable(_read_text(self.folder / jobs.LOG_FILE))
+        seconds = time.monotonic() - self._start
+        if error := outcome.error:
+            details = error.worker_traceback or error
+            _log.debug("Failed after %.2f s: %s\n%s", seconds, self._title, details)
+        else:
+            _log.debug("Done in %.2f s: %s", seconds, self._title)
         return outcome
 
 

@@ -109,16 +109,12 @@ def _named_as_funcs(subject: Subject, layouts: Sequence[BufferNote]) -> list[Buf
 def _memory(subject: Subject, lowered: Lowered, target: hl.Target, values: Scope) -> MemoryNote:
     memory = plan_memory(lowered, subject.funcs, values)
     # Halide multiplies out the extents of a small stack allocation. On the heap they stay apart.
-    if hidden := {
-        name for name, each in memory.funcs.items() if each.stack_bytes and not each.extents
-    }:
+    stacked = {name: each for name, each in memory.funcs.items() if each.stack_bytes}
+    if hidden := {name for name, each in stacked.items() if len(each.extents) <= 1}:
         moved = subject.lower(subject.runnable(on_the_heap(subject.pipeline, hidden)), target)
-        for name, storage in plan_memory(moved, subject.funcs, values).funcs.items():
-            if name in hidden:
-                memory.funcs[name].extents, memory.funcs[name].lanes = (
-                    storage.extents,
-                    storage.lanes,
-                )
+        for name, apart in plan_memory(moved, subject.funcs, values).funcs.items():
+            if name in hidden and (apart.lanes > 1 or not stacked[name].extents):
+                stacked[name].extents, stacked[name].lanes = apart.extents, apart.lanes
     return memory
 
 

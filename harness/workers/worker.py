@@ -38,7 +38,6 @@ from harness.workers.shapes import shape_of
 from harness.workers.timing import take_turns, wait_for_turns
 from harness.workers.tracing import trace
 
-_PURPOSES: dict[str, sizing.Purpose] = {"time": "real", "counted_size": "counted"}
 _OUT_OF_BOUNDS = re.compile(r"is accessed at|constraints on|do not cover")
 
 
@@ -134,10 +133,11 @@ class _Worker:
             self._enter("compiling")
             return built
 
-        # A timed run at a size that is given is like any other.
-        purpose = _PURPOSES.get(
-            job.task if job.task != "time" or not job.request.size else "", "picture"
-        )
+        purpose: sizing.Purpose = "picture"
+        if job.task == "counted_size":
+            purpose = "counted"
+        elif job.task == "time" and not job.request.size:
+            purpose = "real"
         built = self._built = sizing.build_for(purpose, build_at, job.request, target)
         self.outcome.size, self.outcome.full_size = built.size, built.full_size
         self.outcome.least_size = sizing.least_size(built)
