@@ -76,15 +76,9 @@ def unmasked(events, stages):
             kept.append(event)
             continue
         if event.kind == "Produce":
-            boxes[event.func] = event.points[0]
+            boxes[event.func] = event.points
         if event.kind == "Store" and stage and stage.masked and len(event.points) > 1:
-            box = boxes[event.func]
-            tiles = [(point[0] - box[0]) // (stage.tile_width or 2**31) for point in event.points]
-            live = [
-                at
-                for at, point in enumerate(event.points)
-                if inside(point, box) and tiles[at] == tiles[0]
-            ]
+            live = _live_lanes(event.points, boxes[event.func], stage.tile_width or 2**31)
             if stage.masked == "PredicateStores":
                 event, copies = _only(event, live), 1
             else:
@@ -93,6 +87,16 @@ def unmasked(events, stages):
         kept += [*loads, *[event] * copies]
         loads = []
     return kept
+
+
+def _live_lanes(points, boxes, tile_width):
+    """Within a consumer's vector there is a box for each of its lanes."""
+    width, live = max(len(points) // len(boxes), 1), []
+    for at, point in enumerate(points):
+        box, first = boxes[at // width], points[at - at % width]
+        same_tile = (point[0] - box[0]) // tile_width == (first[0] - box[0]) // tile_width
+        live += [at] * (inside(point, box) and same_tile)
+    return live
 
 
 def _without_repeats(loads, live):
