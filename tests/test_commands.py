@@ -384,3 +384,11 @@ def test_verbose_shows_a_workers_traceback(viz, pipeline_file):
 
 def test_a_time_that_rounds_up_takes_the_next_unit():
     assert [*map(wording.duration, (0.0009997, 0.9997, 0.000999))] == ["1 ms", "1 s", "999 µs"]
+
+
+def test_a_repeated_format_adds_up():
+    formats = (
+        build_parser().parse_args(["run", "blur", *words.split()]).format
+        for words in ("", "--format png", "--format png --format html,png")
+    )
+    assert [*formats] == [["gif", "png", "html"], ["png"], ["png", "html"]]

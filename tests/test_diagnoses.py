@@ -173,12 +173,8 @@ def test_a_cause_is_found_and_its_suggestion_helps(run, case, tmp_path):
         assert own.role == "input" or sum(own.recomputed_by.values()) == own.recomputed
 
     # A directive that splits takes the place of the one that did.
-    replaces = "tile(" in case.fault or (case.cause in REPLACES and "tiny" not in case.cause)
-    kept = ["h.split(x, x, xi, 8)"] if "tile(" in case.fault else [] if replaces else [case.fault]
-    if case.cause == "tiny_tasks":
-        kept = []
-    tiled = ["h.reorder(xi, yi, x, y)"] if "tile(" in case.fault else []
-    after = run(case.size, body(case, *kept, found.suggestion, *tiled))
+    kept = [] if "tile(" in case.fault or case.cause in REPLACES else [case.fault]
+    after = run(case.size, body(case, *kept, found.suggestion))
     np.testing.assert_array_equal(after.outputs["h"], before.outputs["h"])
     assert case.figure(after.figures) < case.figure(before.figures)
 

@@ -15,6 +15,7 @@ from harness.runs import timing
 from harness.runs.timing import Timing
 from harness.scene.style import Style
 from harness.scene.theme import THEMES
+from harness.workers.jobs import Outcome
 
 DARK = THEMES["dark"]
 DOUBLE = """
@@ -59,7 +60,8 @@ def compared(source, folder):
 def set_times(comparison, *times):
     """The clock is the one thing that a test cannot choose."""
     for run, (median, spread) in zip(comparison.runs, times, strict=False):
-        run.timing = Timing([64, 64], median / 1000, spread / 1000, 7)
+        quartiles = (median - spread / 2) / 1000, (median + spread / 2) / 1000
+        run.timing = Timing([64, 64], median / 1000, spread / 1000, 7, quartiles)
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +100,14 @@ def test_the_verdict_names_the_fastest_and_ties(double):
     set_times(double, (1, 0), (1.01, 0), (1.04, 0))
     assert "along, across and unrolled tie" in double.verdict
     assert "time" not in {column for _, column in starred(double)}
+
+
+def test_a_few_stalled_runs_do_not_make_a_tie():
+    fast, stalled = (
+        Timing.of(Outcome(seconds=each)) for each in ([1, 1.1, 1.2, 1], [8, 8, 9, 9, 9, 60, 90])
+    )
+    assert stalled.spread > 2 * stalled.median
+    assert not fast.ties_with(stalled) and not stalled.ties_with(fast)
 
 
 def test_the_film_finishes_in_the_order_of_the_times(double, tmp_path):

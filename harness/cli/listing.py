@@ -42,7 +42,9 @@ def execute(options: argparse.Namespace) -> int:
         print_json({"pipelines": listed})
         return 0
     for pipeline in pipelines:
-        params = " ".join(f"{name}={default}" for name, default in pipeline.params.items())
+        params = " ".join(
+            f"{name}={default}".rstrip("=") for name, default in pipeline.params.items()
+        )
         say(f"{pipeline.name}  {pipeline.code.summary}{f'  [{params}]' if params else ''}", "bold")
         table([], ([f"  {variant.name}", variant.code.summary] for variant in pipeline.variants))
         say()

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from harness.errors import BadInput, unknown_name
 from harness.limits import Limits
@@ -68,6 +68,14 @@ def _formats(text: str) -> list[str]:
         if format not in FORMATS:
             raise unknown_name("format", format, FORMATS)
     return list(dict.fromkeys(formats))
+
+
+class _AddFormats(argparse.Action):
+    """A repeated option adds to the formats that were given, but not to the default ones."""
+
+    def __call__(self, _: object, options: argparse.Namespace, added: Any, *__: object) -> None:
+        earlier = [] if options.format is self.default else options.format
+        options.format = list(dict.fromkeys([*earlier, *added]))
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -148,6 +156,7 @@ def add_json(parser: argparse._ActionsContainer) -> None:
 def add_output(parser: argparse.ArgumentParser, formats: str, out: str | None, where: str) -> None:
     parser.add_argument(
         "--format",
+        action=_AddFormats,
         type=checked(_formats),
         default=formats,
         help=f"any of {','.join(FORMATS)} (default: {formats})",

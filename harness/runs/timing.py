@@ -31,18 +31,24 @@ class Timing:
     spread: float
     """The interquartile range."""
     runs: int
+    quartiles: tuple[float, float]
 
     @staticmethod
     def of(outcome: Outcome) -> Timing | None:
         if not outcome.seconds:  # A schedule for another kind of machine has none.
             return None
         low, median, high = statistics.quantiles(outcome.seconds, n=4)
-        return Timing(list(outcome.size or ()), median, high - low, len(outcome.seconds))
+        return Timing(
+            list(outcome.size or ()), median, high - low, len(outcome.seconds), (low, high)
+        )
 
     def ties_with(self, other: Timing) -> bool:
-        """Whether their spreads, each laid around its median, overlap."""
-        noise = max((self.spread + other.spread) / 2, _LEAST_NOISE * min(self.median, other.median))
-        return abs(self.median - other.median) <= noise
+        """Whether the middle halves of their runs overlap. A busy machine only makes runs longer,
+        so a slow one's wide spread does not reach down to a fast one.
+        """
+        fast, slow = sorted((self, other), key=lambda each: each.median)
+        close = slow.median <= (1 + _LEAST_NOISE) * fast.median
+        return close or slow.quartiles[0] <= fast.quartiles[1]
 
 
 class Stopwatch:

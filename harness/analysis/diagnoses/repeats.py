@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from harness.analysis.cache import SECOND_LEVEL_BYTES
 from harness.analysis.diagnoses.evidence import (
@@ -101,7 +102,21 @@ def split_directive(stage: Stage, split: Split, factor: int, tail: str = "") -> 
     if re.fullmatch(r"[vr]\d+", inner):  # Halide named it, for one of these.
         verb = {"vectorized": "vectorize", "unrolled": "unroll"}.get(kinds[0], "parallel")
         return f"{verb}({old}, {rest})"
+    for pair in pairwise(stage.splits):
+        if split in pair and _is_tile(stage, *pair):
+            names = [getattr(each, part) for part in ("old", "outer", "inner") for each in pair]
+            factors = [factor if each is split else each.factor for each in pair]
+            words = [*(name.rpartition(".")[2] for name in names), *map(str, factors), tail]
+            words[2:4] = [] if words[2:4] == words[:2] else words[2:4]
+            return f"tile({', '.join(filter(None, words))})"
     return f"split({old}, {outer}, {inner}, {rest})"
+
+
+def _is_tile(stage: Stage, across: Split, down: Split) -> bool:
+    order = [loop.var for loop in stage.loops]
+    loops = [var for var in order if var in (down.inner, across.outer, down.outer)]
+    both_split = all(each.kind == "split" and each.factor for each in (across, down))
+    return both_split and loops == [down.inner, across.outer, down.outer]
 
 
 def _worst_split(func: TracedFunc) -> tuple[Split, int] | None:
