@@ -5,6 +5,7 @@ import pytest
 
 import harness
 from harness.scene.clock import store_timing
+from harness.scene.code import code_blocks
 from harness.scene.loops import NO_VALUE
 from harness.scene.scene import build_scene
 
@@ -74,3 +75,25 @@ def test_a_where_leaves_its_loops_unknown():
         g[x, y] += r.x
 
     assert shown(schedule) == [(b, a) for b in range(3) for a in range(5)] + [()] * 30
+
+
+def test_the_code_has_the_users_names_and_marks(pipeline_file):
+    source = """
+        @harness.pipeline(size=(4, 4))
+        def mine():
+            a, b, r = hl.Var(), hl.Var(), hl.RDom([(0, 2), (0, 3)], "r")
+            first, out = hl.Func("rows"), hl.Func("out")
+            first[a, b] = a + b
+            out[a, b] += first[a + r.x, b + r.y]
+            first.compute_root()
+            return out
+    """
+    names = " ".join(f"v{number}" for number in range(12))
+    trace = harness.run(pipeline_file(source, f"{names}.py")).trace
+    schedule, nest = (
+        {line.text.strip(): line for line in each.lines} for each in code_blocks(trace)
+    )
+    assert schedule["first.compute_root()"].stages == {(trace.func("rows").index, 0)}
+    assert [loop.name for loop in nest["out(...) = ..."].loops] == ["b", "a", "r.y", "r.x"]
+    assert "for r.y in [0, 2]:" in nest
+    assert names in trace.func("rows").note.lines[0].place

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 from harness import wording
 from harness.trace.model import Trace, TracedFunc
+from harness.trace.schedule import Loop
 
+_UNIQUE = re.compile(r"\$[^.]*")
 _LOOP = re.compile(
     r"\s*(?!produce |consume |store )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:"
 )
@@ -32,6 +34,7 @@ class NestLoop:
     sliding: bool
     """A window may slide along it, and then Halide starts it early to fill the window."""
     stage: Stage | None = None
+    scheduled: Loop | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ def _split(text: str) -> list[str]:
 def _source_lines(trace: Trace) -> list[Line]:
     """A statement belongs to the Func that it starts with, up to the next statement."""
     numbers = {func.name.replace("$", "_"): func.index for func in trace.funcs}
+    numbers |= {func.note.variable: func.index for func in trace.funcs if func.note}
     lines: list[Line] = []
     stages: frozenset[Stage] = frozenset()
     texts = _split(trace.code.source)
@@ -151,9 +155,23 @@ def loop_lines(trace: Trace) -> list[Line]:
             stage = func.index, min(defined[func.index], max(len(func.stages) - 1, 0))
             defined[func.index] += 1
             loops = tuple(each for each in around.values() if isinstance(each, NestLoop))
-            for loop in loops:
-                loop.stage = loop.stage or (stage if loop.func == func.index else None)
+            own = [loop for loop in loops if loop.func == func.index and not loop.stage]
+            _claim(own, func, stage, lines)
             text = f"{' ' * indent}{wording.printable(func.name)}(...) = ..."
             line = Line(text, frozenset([stage]), loops)
         lines.append(line)
     return lines
+
+
+def _claim(printed: list[NestLoop], func: TracedFunc, stage: Stage, lines: list[Line]) -> None:
+    """Halide leaves out loops of one iteration, and what follows a `$`, even in `r$x` and `r$y`."""
+    remaining = reversed(func.stages[stage[1]].loops if func.stages else [])
+    for each in printed:
+        each.stage = stage
+        each.scheduled = next((e for e in remaining if _UNIQUE.sub("", e.var) == each.name), None)
+        if each.scheduled:
+            name = _UNIQUE.sub("", re.sub(r"\$([xyzw])\b", r".\1", each.scheduled.var))
+            text = lines[each.line].text
+            if found := _LOOP.fullmatch(text):
+                text = text[: found.start(1)] + wording.printable(name) + text[found.end(1) :]
+            each.name, lines[each.line] = name, Line(text, frozenset())

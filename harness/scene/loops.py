@@ -8,7 +8,6 @@ trace really stored, as under a `where` or a specialization, the stage's values 
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -20,7 +19,6 @@ from harness.scene.progress import SERIAL
 from harness.trace.events import PRODUCE
 from harness.trace.model import Trace, TracedFunc
 from harness.trace.rows import Chunk, is_store
-from harness.trace.schedule import Loop
 
 NO_VALUE = -(2**31)
 _MOST_GUARDED = 1 << 22  # Iterations that may be listed to find those that a guard skips.
@@ -136,7 +134,7 @@ class _Iterations:
         stage = func.stages[number]
         self._args, self._splits = func.note.args if func.note else [], stage.splits
         loops = [loop for loop in reversed(stage.loops) if loop.var != "__outermost"]
-        matched = _match(printed, loops)
+        matched = {each: each.scheduled for each in printed if each.scheduled}
         self._bounds = {
             loop.var: each.bounds for each, loop in matched.items() if loop.reduces and each.bounds
         }
@@ -213,13 +211,3 @@ class _Iterations:
                 values[split.old] = start + values[split.inner]
                 passing &= (values[split.old] < whole) | (split.tail not in _GUARDS)
         return values, passing
-
-
-def _match(printed: list[NestLoop], loops: list[Loop]) -> dict[NestLoop, Loop]:
-    """The loop nest leaves out loops of one iteration, and the `$` parts of names."""
-    remaining = iter(loops)
-    pairs = (
-        (each, next((e for e in remaining if re.sub(r"\$[^.]*", "", e.var) == each.name), None))
-        for each in printed
-    )
-    return {each: loop for each, loop in pairs if loop}

@@ -88,6 +88,7 @@ def with_vars_named(
     if not names:
         return [*funcs], loop_nest
     for func in funcs:
+        names.pop(func.name, None)
         loops = (loop.var for stage in func.all_stages for loop in stage.loops)
         own = {*func.args, *(part for loop in loops for part in loop.split("."))}
         for var in [var for var in own if names.get(var) in own]:
@@ -97,7 +98,10 @@ def with_vars_named(
         return _UNNAMED_VAR.sub(lambda found: names.get(found[0], found[0]), text)
 
     encoded = named(msgspec.json.encode(funcs).decode())
-    return msgspec.json.decode(encoded, type=list[ScheduledFunc]), named(loop_nest)
+    renamed = msgspec.json.decode(encoded, type=list[ScheduledFunc])
+    for new, old in zip(renamed, funcs, strict=True):  # These are the user's own words.
+        new.label, new.variable, new.lines = old.label, old.variable, old.lines
+    return renamed, named(loop_nest)
 
 
 def shown_names(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> dict[str, str]:
