@@ -47,6 +47,8 @@ class Watch:
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
+            # A shell's background job, as these tests may be, inherits an ignored Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self.url, self.port = re.search(r"http://.*:(\d+)/", self.process.stdout.readline()).group(
             0, 1
