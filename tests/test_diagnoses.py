@@ -43,6 +43,14 @@ CASES = [
         recomputed,
     ),
     Case(
+        "overlap",
+        (16, 8, 3),
+        "f[x, y] = x * y \n h[x, y, c] = f[x, y] + f[x + 1, y] + c \n f.compute_at(h, y)",
+        "",
+        "h.reorder(c, x, y)",
+        recomputed,
+    ),
+    Case(
         "inlined",
         (16, 32),
         "g[x, y] = x + y \n"
@@ -301,3 +309,31 @@ def test_a_generator_that_demands_an_autoscheduler_is_pointed_to_one(pipeline_fi
     with pytest.raises(harness.PipelineFailed, match="-s auto:Mullapudi2016"):
         harness.run(path)
     assert harness.run(path, "auto:Mullapudi2016").figures.stores == 32
+
+
+def test_channels_are_not_taken_for_a_long_loop_where_rows_were_cut(viz, pipeline_file):
+    source = """
+        @harness.pipeline(size=(16, 16, 3), time_size=(1024, 1 << 15, 3))
+        def mine():
+            h = hl.Func("h")
+            h[x, y, c] = hl.u8(x + y + c)
+            return h.vectorize(x, 32)
+    """
+    (run,) = viz.runs("stats", pipeline_file(source), "--real")
+    assert run["real"]["size"][1] <= 1 << 13
+    assert [each["suggestion"] for each in run["real"]["diagnoses"]] == ["h.parallel(y, 32)"]
+
+
+def test_an_error_has_the_users_names_after_a_rebuild(pipeline_file):
+    source = """
+        @harness.pipeline
+        def mine(width, height):
+            f, g = hl.Func("f"), hl.Func("g")
+            f[x, y] = x
+            g[x, y] = f[x, y]
+            f.compute_at(g, xi)
+            return g.split(y, yo, yi, 32)
+    """
+    with pytest.raises(harness.PipelineFailed, match=r'^Func "f" is computed at') as failure:
+        harness.run(pipeline_file(source))
+    assert "$" not in str(failure.value)

@@ -97,6 +97,9 @@ def test_the_verdict_names_the_fastest_and_ties(double):
     set_times(double, (1, 0.3), (1.2, 0.3), (12, 0.1))
     assert double.verdict.startswith("along ties with across for fastest at 1 ms, 12 times")
     assert {name for name, column in starred(double) if column == "time"} == {"along", "across"}
+    assert "noisy" not in double.verdict
+    set_times(double, (1, 2), (2, 2), (12, 0.1))
+    assert "too noisy to settle that tie" in double.verdict
     set_times(double, (1, 0), (1.01, 0), (1.04, 0))
     assert "along, across and unrolled tie" in double.verdict
     assert "time" not in {column for _, column in starred(double)}

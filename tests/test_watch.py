@@ -123,12 +123,13 @@ def test_each_save_redraws_and_shows_what_it_did(watch, tab, tmp_path):
     assert cell(tab, "picture", "peak memory") == ("576 B was 320 B", "worse")
     tab.wait_for_selector("text=Waiting for a save")
     assert cell(tab, "real", "recomputed") == ("448 was 960", "better")
+    assert " was " in cell(tab, "real", "time")[0]
 
     file = tmp_path / "mine.py"
     good = file.read_text()
     file.write_text(good.replace("f.compute_at(g, yo)", "f.compute_at(g, '<b>' + yo)"))
     error = tab.wait_for_selector("#error:not(:empty)").inner_text()
-    assert "mine.py:25\n    f.compute_at(g, '<b>' + yo)" in error
+    assert error.startswith("at mine.py:25\n    f.compute_at(g, '<b>' + yo)")
     assert player(tab, 3).evaluate(kept) == ["strips", "recompute", 1.5]
 
     # A module that does not exist yet cannot have been read.
@@ -137,6 +138,17 @@ def test_each_save_redraws_and_shows_what_it_did(watch, tab, tmp_path):
     (tmp_path / "later.py").touch()
     assert player(tab, 4).evaluate(kept) == ["bands", "recompute", 1.5]
     assert tab.inner_text("#error") == ""
+
+
+def test_counts_are_compared_only_at_one_size(watch, tab, tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(file.read_text().replace("size=(16, 16), ", ""))
+    tab.goto(watch("mine.py", "-s", "strips", "--no-open").url)
+    player(tab, 1)
+    (tmp_path / "knobs.py").write_text("TILE = 16\n")
+    player(tab, 2)
+    assert cell(tab, "picture", "size")[0].endswith("was 16×16")
+    assert "was" not in cell(tab, "picture", "stores")[0]
 
 
 def test_a_save_cancels_the_real_size_and_ctrl_c_leaves_nothing(watch, tab, tmp_path):

@@ -59,7 +59,7 @@ def _recomputation(figures: Figures, _: Trace) -> Iterator[str]:
     for name, own in _largest(figures, "recomputed"):
         parts = sorted((own.recomputed_by or {}).items(), key=lambda part: -part[1])
         causes = wording.listing([f"{part:,} {_CAUSES[cause]}" for cause, part in parts])
-        ratio = f"{own.recompute_ratio:.3g}"
+        ratio = format(own.recompute_ratio, ".3g" if (own.recompute_ratio or 0) < 100 else ",.0f")
         yield f"{name} is computed {ratio} times per point. Of the repeats, {causes}."
     if figures.recomputed == 0 and figures.recompute_ratio is not None and figures.complete:
         yield "No value is computed twice."

@@ -40,6 +40,9 @@ def fastest(runs: Sequence[ComparedRun]) -> list[ComparedRun]:
 
 def verdict(runs: Sequence[ComparedRun]) -> str:
     sentences = [_speed(runs)]
+    tied = [run.timing.median for run in fastest(runs) if run.timing]
+    if tied and tied[-1] > _NOTABLE * tied[0]:
+        sentences.append("The times are too noisy to settle that tie, so try a quieter machine.")
     if on_gpu := [run.name for run in runs if run.figures.kernels is not None]:
         sentences.append(f"Only a GPU could time {wording.listing(on_gpu)}.")
     if wrong := [(run.name, run.mismatch) for run in runs if run.mismatch]:

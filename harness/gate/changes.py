@@ -87,7 +87,7 @@ def changes_between(old: Baseline, new: Baseline) -> list[Change]:
             for each in _all_figure_changes(before, after)
             if each not in found
         ]
-    return found
+    return sorted(found, key=lambda each: (not each.is_inexcusable, each.verdict != "worse"))
 
 
 def _resized(figure: str, old: list[int], new: list[int]) -> list[Change]:
@@ -114,9 +114,11 @@ def _all_figure_changes(old: Baseline | RealSize, new: Baseline | RealSize) -> I
 
 
 def _figure_changes(subject: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[Change]:
+    # An inlined Func has other figures than a stored one, and it is no news that they come and go.
+    moved = old.get("inlined") != new.get("inlined")
     for key in new | old:
         before, after = old.get(key), new.get(key)
-        if before != after:
+        if before != after and not (moved and None in (before, after)):
             yield Change(subject, key, before, after, _verdict(key, before, after))
 
 

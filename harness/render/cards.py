@@ -11,11 +11,11 @@ from harness.scene.code import Stage
 from harness.scene.geometry import Rect
 from harness.scene.layout import CodeCard
 from harness.scene.theme import Theme
+from harness.spec.excerpts import is_scheduling
 
 _QUIET = re.compile(
     r"(#.*|//.*|^\s*(?:produce|consume|store|for|unrolled) | in \[.*\]:|[(),:.=\[\]]+)"
 )
-_DIRECTIVE = re.compile(r"\.(compute_|store_|split|tile|vectorize|parallel|reorder)")
 _KEPT_PICTURES = 64
 _LEAST_NAME = 12
 
@@ -26,7 +26,7 @@ class CardPainter:
         self._margin = round(0.9 * card.font_size)
         self._columns, self._rows = card.columns, card.rows
         self._lines = card.block.wrapped(card.columns)
-        directives = (at for at, line in enumerate(self._lines) if _DIRECTIVE.search(line.text))
+        directives = (at for at, line in enumerate(self._lines) if is_scheduling(line.text))
         self._last_directive = max(directives, default=0) if card.block.wraps else 0
         self._pictures: dict[tuple[int, ...], Array] = {}
         self._marked: tuple[int, ...] | None = None

@@ -18,7 +18,7 @@ from harness.scene.geometry import Rect
 from harness.scene.style import Style
 from harness.scene.theme import THEMES, Colour, Theme
 
-_WIDTH, _LEAST_HEIGHT, _MARGIN = 1280, 720, 28
+_WIDTH, _USUAL_HEIGHT, _MARGIN = 1280, 720, 28
 _MOST_COLOURED = 5
 _KEY = ", with its spread as a line, and the fastest named in orange"
 
@@ -96,8 +96,8 @@ def draw_chart(chart: Chart, style: Style) -> Array:
     """A row for each schedule, however many there are."""
     theme, pen = THEMES[style.theme], Pen(style.font)
     top = _page(chart.title, (chart.verdict, chart.caption), 0, style)[1]
-    pitch = min(max((_LEAST_HEIGHT - top - 120) // len(chart.bars), 24), 72)
-    body = max(pitch * len(chart.bars) + 120, _LEAST_HEIGHT - top)
+    pitch = min(max((_USUAL_HEIGHT - top - 120) // len(chart.bars), 24), 72)
+    body = pitch * len(chart.bars) + 120
     image, _ = _page(chart.title, (chart.verdict, chart.caption), body, style)
     size = 18 if pitch > 30 else 15
     names = min(max(pen.width(bar.name[:60], size, bold=True) for bar in chart.bars), 360)

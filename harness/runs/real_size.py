@@ -40,9 +40,10 @@ def measure_real(
     variants: Sequence[VariantRef],
     request: Request,
     on_progress: OnProgress = lambda *_: None,
+    earlier: Figures | None = None,
 ) -> list[Figures | HarnessError]:
     """For each variant of one pipeline, its figures or why it failed. All have one size."""
-    full, counted = real_sizes(workers, variants, request)
+    full, counted = real_sizes(workers, variants, request, earlier)
     request = replace(
         request, size=counted, time_size=full, shrunk=counted != full, encoding="binary"
     )

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request
 from harness.workers.jobs import Job, Outcome, Task
 from harness.workers.pool import Workers
+
+if TYPE_CHECKING:
+    from harness.analysis.figures import Figures
 
 Size = tuple[int, ...]
 
@@ -26,11 +30,15 @@ def common_size(workers: Workers, variants: Sequence[VariantRef], request: Reque
 
 
 def real_sizes(
-    workers: Workers, variants: Sequence[VariantRef], request: Request
+    workers: Workers,
+    variants: Sequence[VariantRef],
+    request: Request,
+    earlier: Figures | None = None,
 ) -> tuple[Size | None, Size | None]:
     """The real size, and the part of it that every variant can be counted at within the budget.
 
-    Both are None if no variant can be built.
+    Both are None if no variant can be built. The part is no larger than that of `earlier`
+    figures, so that the two can be compared.
     """
     sized = _ask(workers, "counted_size", variants, request)
     full = _largest([each.full_size for each in sized])
@@ -38,9 +46,10 @@ def real_sizes(
         sized = _ask(workers, "counted_size", variants, replace(request, time_size=full))
     if not sized:
         return None, None
-    affordable = [
-        min(extents) for extents in zip(*(each.size or () for each in sized), strict=False)
-    ]
+    limits = [each.size or () for each in sized]
+    if earlier and tuple(earlier.full_size or ()) == full:
+        limits.append(tuple(earlier.size or ()))
+    affordable = [min(extents) for extents in zip(*limits, strict=False)]
     # One heavy variant must not shrink the size below what another's tiles need.
     needs = [tuple(map(min, each.least_size or (), each.size or ())) for each in sized]
     return full, _largest([tuple(affordable), *needs])

@@ -10,6 +10,8 @@ from harness.analysis.figure_table import Figure, Use, columns_for
 from harness.analysis.figures import Figures
 from harness.runs.timing import Timing
 
+_NOTABLE = 0.01
+
 
 @dataclass
 class Results:
@@ -67,9 +69,10 @@ class Board:
     def _cells(self, now: Figures | None, before: Figures | None, time: Cell) -> list[Cell]:
         if now is None:
             return [Cell(self._pending), time, *[Cell("")] * len(self.columns)]
-        before = before or now
-        size, old_size = _size(now), _size(before)
-        changes = (_change(figure, now, before, size == old_size) for figure in self.columns)
+        size, old_size = _size(now), _size(before or now)
+        # Counts of different sizes would only mislead.
+        before = before if before and size == old_size else now
+        changes = (_change(figure, now, before) for figure in self.columns)
         return [Cell(size, old_size if old_size != size else ""), time, *changes]
 
     def _time(self) -> Cell:
@@ -77,10 +80,10 @@ class Board:
         if now is None:
             return Cell(self._pending)
         text = wording.duration(now.median)
-        if before is None or before.size != now.size or now.ties_with(before):
+        if before is None or before.size != now.size:
             return Cell(text)
         way = "better" if now.median < before.median else "worse"
-        return Cell(text, wording.duration(before.median), way)
+        return Cell(text, wording.duration(before.median), "" if now.ties_with(before) else way)
 
 
 def _size(figures: Figures) -> str:
@@ -88,11 +91,11 @@ def _size(figures: Figures) -> str:
     return f"{size} of {wording.shape(full)}" if full and full != figures.size else size
 
 
-def _change(figure: Figure, now: Figures, before: Figures, comparable: bool) -> Cell:
+def _change(figure: Figure, now: Figures, before: Figures) -> Cell:
     new, old = figure.value(now), figure.value(before)
     if figure.spell(new) == figure.spell(old):
         return Cell(figure.spell(new))
     way = ""
-    if comparable and figure.surely_better and None not in (new, old):
+    if figure.surely_better and None not in (new, old) and abs(new - old) > _NOTABLE * old:
         way = "better" if (new < old) == (figure.better == "lower") else "worse"
     return Cell(figure.spell(new), figure.spell(old), way)

@@ -134,7 +134,7 @@ class Session:
         with self._editing(workers) as board:
             board.doing = "Counting at the real size"
             self._post(replace(board.now, timing=Timing.of(timed)))
-        (real,) = measure_real(workers, [variant], self._request)
+        (real,) = measure_real(workers, [variant], self._request, earlier=board.before.real)
         if isinstance(real, HarnessError):
             raise type(real)(f"At the real size: {real}")
         with self._editing(workers) as board:

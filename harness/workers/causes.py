@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
+from harness.trace.names import plain_names
 from harness.trace.schedule import Call, ScheduledFunc, SourceLine
 
 _OUT_OF_BOUNDS = re.compile(
@@ -83,6 +84,12 @@ def illegal_directive(message: str, funcs: Sequence[ScheduledFunc]) -> str:
     )
     lines = (func.line(rf"\.{stem}", required=True) for stem in stems)
     return quoted(next(filter(None, lines), func.line()))
+
+
+def with_plain_names(message: str, funcs: Sequence[ScheduledFunc]) -> str:
+    """Without the `$1` that Halide adds to a name which the process has used before."""
+    names = plain_names(func.name for func in funcs)
+    return re.sub(r"\w+\$\d+", lambda word: names.get(word[0], word[0]), message)
 
 
 def quoted(line: SourceLine | None) -> str:

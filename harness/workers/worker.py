@@ -228,6 +228,7 @@ class _Worker:
                 place += sizing.too_small(built) or causes.reach(message, built.subject.funcs)
             elif not place and self._phase != "running":
                 place = causes.illegal_directive(message, built.subject.funcs)
+            message = causes.with_plain_names(message, built.subject.funcs)
         if not place and self._phase != "running":
             place = blame.quote_header(self._code)
         if "autosched" in (message + place).lower() and AUTO_PREFIX not in self._job.variant:

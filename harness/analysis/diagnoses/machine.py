@@ -153,6 +153,15 @@ def _stores_within(func: TracedFunc, evidence: Evidence) -> int:
     return sum(each.stores or 0 for each in (func, *evidence.inside(func), *evidence.guests(func)))
 
 
+def _growth(func: TracedFunc, loop: Loop, evidence: Evidence) -> float:
+    """Only a loop along a dimension that the budget cut is longer at the real size."""
+    sizes = list(zip(evidence.figures.full_size or [], evidence.figures.size or [], strict=False))
+    axis = axis_of(func, loop)
+    if axis is None:
+        return evidence.scale
+    return sizes[axis][0] / sizes[axis][1] if axis < len(sizes) else 1
+
+
 def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
     """On its outermost long loop, unless a producer's storage would then be shared by the tasks."""
     number, stage = main_stage(func, evidence)
@@ -160,7 +169,7 @@ def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
     if any(each.slides and not evidence.loops_around(each.store_at) for each in inside):
         return None
     for loop in reversed(stage.loops):
-        extent = _extent(func, stage, loop) * (1 if loop.extent else evidence.scale)
+        extent = _extent(func, stage, loop) * (1 if loop.extent else _growth(func, loop, evidence))
         if loop.kind == "serial" and axis_of(func, loop) is not None and extent >= 2 * WORKERS:
             most = 1 << (int(extent) // (2 * WORKERS)).bit_length() - 1
             # A row may be a task, but a single vector or a small tile may not.
@@ -194,16 +203,10 @@ def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if not (own.tasks_per_loop and own.work_per_task):
         return
     loops = [loop for stage in func.stages for loop in stage.loops if loop.kind == "parallel"]
-    # Only a loop along a dimension that the budget cut has more tasks at the real size.
-    sizes = list(zip(evidence.figures.full_size or [], evidence.figures.size or [], strict=False))
-    axes = [axis_of(func, loop) for loop in loops]
-    cut = any(
-        axis is None or (axis < len(sizes) and sizes[axis][0] > sizes[axis][1]) for axis in axes
-    )
-    tasks = own.tasks_per_loop * (evidence.scale if cut else 1)
+    tasks = own.tasks_per_loop * max((_growth(func, loop, evidence) for loop in loops), default=1)
     heavy = own.work_per_task * own.tasks_per_loop * evidence.scale >= _THREADS_FROM
     # A picture's size is chosen to hold only a few tiles, so it tells nothing of their number.
-    is_real = sizes or math.prod(evidence.figures.size or []) >= _THREADS_FROM
+    is_real = evidence.figures.full_size or math.prod(evidence.figures.size or []) >= _THREADS_FROM
     if (
         heavy
         and (is_real or all(loop.extent for loop in loops))

@@ -18,7 +18,7 @@ from harness.analysis.diagnoses.evidence import (
 )
 from harness.analysis.figures import Diagnosis
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Level, Split, Stage
+from harness.trace.schedule import Level, Loop, Split, Stage
 from harness.wording import byte_size, count, percent, plural, shape
 
 _SMALLEST_WASTE = 0.2
@@ -174,6 +174,17 @@ def _spreads(func: TracedFunc, evidence: Evidence) -> list[int]:
     return [max(each) - min(each) for each in offsets] or [0] * len(model(func).args)
 
 
+def _loop_that_repeats(func: TracedFunc, loops: list[tuple[TracedFunc, Stage, Loop]]) -> int:
+    """The place of an outer loop over a dimension that the Func lacks, such as channels, or 0."""
+    for at, (host, _, loop) in enumerate(loops[1:], 1):
+        own, hosts = set(model(func).args), model(host).args
+        if own < set(hosts) and len(host.stages) == 1 and loop.var in set(hosts) - own:
+            steps = host.largest_box[hosts.index(loop.var) :][:1]
+            if steps and steps[0] > 1 and func.stage_stores[0] >= steps[0] * func.cells:
+                return at
+    return 0
+
+
 def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if not (waste := _waste(func, evidence, "overlap")):
         return
@@ -187,7 +198,12 @@ def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     )
     text = f"{waste[0]}: the regions that it is computed for overlap."
     suggestion = f"{variable(func)}.compute_root()"
-    if position is not None:
+    if outer := _loop_that_repeats(func, loops):
+        host, _, loop = loops[outer]
+        text = f"{waste[0]}: the same values are made for each {loop.name} of {host.name}."
+        order = ", ".join(each.name for *_, each in (loops[outer], *loops[:outer]))
+        suggestion = f"{variable(host)}.reorder({order})"
+    elif position is not None:
         host, stage, loop = loops[position]
         text = (
             f"{waste[0]}: the regions for neighbouring steps of {host.name}'s {loop.name} overlap."

@@ -65,7 +65,7 @@ def playbacks_of(runs: Sequence[tuple[Trace, Figures]], style: Style) -> list[Pl
         if history.sources is None and not no_sources:
             no_sources = "This trace is too large for a page to keep track. Try a smaller size."
         end = min(2 + timings[at].ticks * steps // ticks, steps + 1) if compared else steps + 1
-        notices = _notices(scene, len(wanted[at][most:]))
+        notices = _notices(scene, len(wanted[at][most:]), compared)
         playbacks.append(
             Playback(scene, graphs[at], diagrams[at], history, end, no_sources, notices)
         )
@@ -121,9 +121,11 @@ def _why_no_sources(trace: Trace) -> str:
     return ""
 
 
-def _notices(scene: Scene, left_out: int) -> list[str]:
+def _notices(scene: Scene, left_out: int, compared: bool) -> list[str]:
     notices = []
-    if scene.timing.steps < scene.timing.ticks:
+    if scene.timing.steps < scene.timing.ticks and compared:
+        notices.append("Each step of the films shows many loads and stores at once.")
+    elif scene.timing.steps < scene.timing.ticks:
         counted = "stores" if scene.steps["stores"][-1] else "loads"
         most = int(np.diff(scene.steps[counted]).max())
         notices.append(f"Time is coarsened: a step has up to {most:,} {counted}.")
