@@ -125,6 +125,10 @@ def assert_memory_matches_the_profiler(run, case, profile):
     sees a memoized Func one realization at a time.
     """
     figures, lowered = run.figures, run.trace.code.lowered
+    if figures.peak_bytes is None:  # Only a size that depends on loaded values may be unknown.
+        assert re.search(r"let \S+ = .*\b(src|f[a-d]\S*)\[.*/16", lowered)
+        assert re.search(r"f[a-d]\[hl.clamp", case.source)
+        return
     sites = re.findall(r"allocate ([\w$]+)[^[]*\[(.*)", lowered)
     paddings = Counter()
     for name, size in sites:
