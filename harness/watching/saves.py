@@ -12,7 +12,7 @@ import watchfiles
 
 _SOURCES = (".py", ".cpp", ".cc", ".cxx", ".h", ".hpp")
 _QUIET_MS = 15  # An editor's steps, such as a write and a rename, count as one save.
-_RECHECK_MS = 250
+_RECHECK_MS = 250  # Also where a neighbour, such as a log, is never quiet.
 _Stamp = tuple[int, int, int] | None
 
 
@@ -45,6 +45,7 @@ class Saves:
                     *folders,
                     recursive=False,
                     step=_QUIET_MS,
+                    debounce=_RECHECK_MS,
                     rust_timeout=_RECHECK_MS,
                     yield_on_timeout=True,
                 ):
