@@ -5,7 +5,7 @@ import pytest
 
 import harness
 from harness.scene.clock import store_timing
-from harness.scene.code import code_blocks
+from harness.scene.code import code_blocks, loop_lines
 from harness.scene.loops import NO_VALUE
 from harness.scene.scene import build_scene
 
@@ -97,3 +97,16 @@ def test_the_code_has_the_users_names_and_marks(pipeline_file):
     assert [loop.name for loop in nest["out(...) = ..."].loops] == ["b", "a", "r.y", "r.x"]
     assert "for r.y in [0, 2]:" in nest
     assert names in trace.func("rows").note.lines[0].place
+
+
+def test_an_undefined_pure_stage_has_no_line(run):
+    body = """
+        r = hl.RDom([(1, 3)])
+        f[x] = hl.undef(hl.Int(32))
+        f[0] = 1
+        f[r] = f[r - 1] * 2
+        return f
+    """
+    lines = [line for line in loop_lines(run((4,), body).trace) if line.stages]
+    found = [(min(line.stages)[1], [loop.name for loop in line.loops]) for line in lines]
+    assert found == [(1, []), (2, ["r.x"])]

@@ -12,6 +12,7 @@ from harness.trace.model import Trace, TracedFunc
 from harness.trace.schedule import Loop
 
 _UNIQUE = re.compile(r"\$[^.]*")
+_REDUCTION_AXIS = re.compile(r"(?:(r)\d+|([^.$]+))[$\d]*\$([xyzw])$")  # An unnamed RDom is `r`.
 _LOOP = re.compile(
     r"\s*(?!produce |consume |store )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:"
 )
@@ -141,7 +142,8 @@ def loop_lines(trace: Trace) -> list[Line]:
             func = namesakes[seen[keyword, match[2]] % len(namesakes)]
             seen[keyword, match[2]] += 1
             if keyword == "produce":
-                around[indent], defined[func.index] = func, 0
+                # A pure definition that is `undef` stores nothing, and is not printed.
+                around[indent], defined[func.index] = func, int(func.stage_stores[:1] == [0])
             elif keyword == "store":
                 around[indent] = None
             line = Line(f"{' ' * indent}{keyword} {wording.printable(func.name)}:", frozenset())
@@ -169,8 +171,8 @@ def _claim(printed: list[NestLoop], func: TracedFunc, stage: Stage, lines: list[
     for each in printed:
         each.stage = stage
         each.scheduled = next((e for e in remaining if _UNIQUE.sub("", e.var) == each.name), None)
-        if each.scheduled:
-            name = _UNIQUE.sub("", re.sub(r"\$([xyzw])\b", r".\1", each.scheduled.var))
+        if each.scheduled and (axis := _REDUCTION_AXIS.search(each.scheduled.var)):
+            name = f"{axis[1] or axis[2]}.{axis[3]}"
             text = lines[each.line].text
             if found := _LOOP.fullmatch(text):
                 text = text[: found.start(1)] + wording.printable(name) + text[found.end(1) :]
