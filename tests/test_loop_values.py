@@ -104,7 +104,7 @@ def test_an_undefined_pure_stage_has_no_line(run):
         r = hl.RDom([(1, 3)])
         f[x] = hl.undef(hl.Int(32))
         f[0] = 1
-        f[r] = f[r - 1] * 2
+        f[r.x] = f[r.x - 1] * 2
         return f
     """
     lines = [line for line in loop_lines(run((4,), body).trace) if line.stages]

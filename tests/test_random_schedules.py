@@ -52,8 +52,9 @@ def traced(workers, job, path):
 
 
 CASES = os.environ.get("CASES")
-# A skipped stage behind an inlined Func, a masked Tuple, a select in a masked vector.
-RARE = [78, 100, 2050]
+# A skipped stage behind an inlined Func, a masked Tuple, a select in a masked vector, and
+# hoisted storage of a skipped stage.
+RARE = [78, 100, 2050, 3038]
 SEEDS = range(*map(int, CASES.split("-"))) if CASES else [*range(20), *RARE]
 
 

@@ -195,11 +195,14 @@ def _add_memory(own: FuncFigures, func: TracedFunc, storage: Storage, memory: Me
 
 
 def _add_total_memory(figures: Figures, trace: Trace, note: MemoryNote) -> None:
-    """The note takes a branch that depends on data to be run. The trace shows if it never was."""
+    """The note takes a branch that depends on data to be run. The trace shows if it never was,
+    except for hoisted storage, which is taken before any realization.
+    """
     skipped = [
         figures.funcs[func.name]
         for func in trace.funcs
         if figures.funcs[func.name].peak_bytes and not func.realized and not trace.gaps
+        if not (func.note and func.note.hoist_at)
     ]
     for own in skipped:
         own.peak_heap_bytes = own.peak_stack_bytes = own.allocations = 0
