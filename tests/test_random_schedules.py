@@ -77,7 +77,7 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch)
     assert_figures_match_the_reference(run, case, read(saved.read_bytes()))
     assert_memory_matches_the_profiler(run, case, profile)
     if unprobed:
-        assert_probes_change_no_count(run, unprobed)
+        assert_probes_change_no_count(run, case, unprobed)
 
 
 def assert_stores_give_the_output(run, case, outputs):
@@ -156,7 +156,7 @@ def assert_memory_matches_the_profiler(run, case, profile):
                 assert own.peak_stack_bytes >= stack, name
 
 
-def assert_probes_change_no_count(run, unprobed):
+def assert_probes_change_no_count(run, case, unprobed):
     """Halide merges two loads of one place only if it happens to spell their addresses alike, with
     probes or without. So it is the distinct loads of each statement that must be the same.
     """
@@ -166,7 +166,8 @@ def assert_probes_change_no_count(run, unprobed):
         for key in keys if not own.inlined else ():
             assert getattr(own, key) == getattr(other, key), (name, key)
         assert own.inlined or own.loads == pytest.approx(other.loads, rel=0.25), name
-    if not run.trace.interleaved:
+    # In a tail, an index that a Func gives may be garbage, which differs from run to run.
+    if not run.trace.interleaved and "hl.clamp(f" not in case.source:
         assert distinct_loads(run.trace) == distinct_loads(unprobed.trace)
 
 
