@@ -119,6 +119,7 @@ def main() -> NoReturn:
     # numpy would start a thread per core, for linear algebra that nothing here does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Imports make many objects, and little garbage.
+    sys.setswitchinterval(0.0002)  # A thread that is back from a kernel soon starts the next.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), _exit_cleanly)

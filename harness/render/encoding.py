@@ -8,7 +8,7 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, repeat
+from itertools import chain
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -45,7 +45,8 @@ def write_gif(
 
 def write_mp4(path: Path, frames: Iterable[Array], pace: Pace) -> Array:
     """Returns the last frame."""
-    options = f"{H264} {_COLOUR_TAGS} -movflags +faststart -f mp4"
+    hold = f"-vf tpad=stop_mode=clone:stop={pace.repeats}"
+    options = f"{hold} {H264} {_COLOUR_TAGS} -movflags +faststart -f mp4"
     return _encode(path, map(_even, frames), pace, _to_yuv, "yuv420p", options.split())
 
 
@@ -83,11 +84,11 @@ def _encode(
             [*command, f"file:{draft}"], 0, stdin=subprocess.PIPE, stderr=log, pipesize=1 << 20
         )
 
-        def send(converted: Array, copies: int) -> None:
+        def send(converted: Array) -> None:
             assert ffmpeg.stdin is not None
-            for data in repeat(converted.reshape(-1).data, copies):
-                while data:
-                    data = data[ffmpeg.stdin.write(data) :]
+            data = converted.reshape(-1).data
+            while data:
+                data = data[ffmpeg.stdin.write(data) :]
 
         # A second thread feeds ffmpeg, so that drawing never waits on the pipe.
         with ThreadPoolExecutor(1) as thread, contextlib.ExitStack() as cleanup:
@@ -96,10 +97,9 @@ def _encode(
             sent: deque[Future[None]] = deque()
             with contextlib.suppress(BrokenPipeError):  # ffmpeg's log says why.
                 for frame in chain([frame], frames):  # noqa: B020
-                    sent.append(thread.submit(send, convert(frame), 1))
+                    sent.append(thread.submit(send, convert(frame)))
                     if len(sent) > _FRAMES_IN_FLIGHT:
                         sent.popleft().result()
-                sent.append(thread.submit(send, convert(frame), pace.repeats))
                 for each in sent:
                     each.result()
             ffmpeg.communicate()

@@ -199,6 +199,7 @@ class TraceBuilder:
             self._rows.append(chunk.rows, chunk.boxes)
 
     def finish(self) -> Trace:
+        self._rows.wait()
         catalog, run = self._catalog, self._state.run[0]
         funcs = list(catalog.funcs.values())
         states = self._state.funcs[: len(funcs)]

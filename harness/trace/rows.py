@@ -6,6 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -62,9 +63,26 @@ class RowSpool:
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
         self._sizes: list[tuple[int, int, int]] = []
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
         self.length = 0
 
     def append(self, rows: Array, boxes: Array) -> None:
+        """Past what memory holds, another core writes each chunk while the next is made."""
+        self.wait()
+        if self.length * ROW.itemsize < _IN_MEMORY_BYTES:
+            self._write(rows, boxes)
+        else:
+            self._writing = self._writer.submit(self._write, rows, boxes)
+        self._sizes.append((len(rows), len(boxes), self.length))
+        self.length += len(rows)
+
+    def wait(self) -> None:
+        """Until all is written. Raises BadInput if it cannot be."""
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, rows: Array, boxes: Array) -> None:
         try:
             self._file.write(rows.view(np.uint8).data)
             self._file.write(boxes.data)
@@ -74,8 +92,6 @@ class RowSpool:
                 f"Cannot keep the events in {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with more room."
             ) from error
-        self._sizes.append((len(rows), len(boxes), self.length))
-        self.length += len(rows)
 
     def skip(self, rows: int) -> None:
         """Count rows that are not kept."""
