@@ -15,7 +15,7 @@ NAMED = $(if $(filter-out file,$(origin PIPELINE)),"$$PIPELINE")
 # The folder shows a baseline whose file is gone, and the files a pipeline that has none yet.
 GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
 TRIALS = $(wildcard tests/test_random_*.py) $(patsubst %,tests/test_%.py,\
-  cpp docs gallery_edits kernel_cache other_browsers)
+  cpp docs gallery_edits kernel_cache layout other_browsers player tutorial verdicts watch)
 
 .PHONY: help viz watch compare check accept tutorial test trials lint bench pictures
 
@@ -48,7 +48,7 @@ tutorial: .venv/installed ## Build the tutorial, into out/tutorial/
 test: .venv/dev ## Run the tests
 	$(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore=,$(TRIALS))
 
-trials: .venv/dev ## Run the longer tests: random schedules, C++, the manual's samples
+trials: .venv/dev ## Run the longer tests: random ones, browsers, C++, the manual's samples
 	$(BIN)/pytest -n auto --dist worksteal $(TRIALS)
 
 lint: .venv/dev ## Run ruff, mypy and import-linter

@@ -482,7 +482,7 @@ def test_only_the_update_that_runs_is_marked(viewer):
 
     viewer.open(harness.run(sums))
     lines = "[...document.querySelectorAll('.nest div')]"
-    for step, line, loops in ((6, 3, "y=1 x=1"), (21, 6, "y=1 r=2"), (40, 9, "x=3 r=3")):
+    for step, line, loops in ((6, 3, "y=1 x=1"), (21, 6, "y=1 r.x=2"), (40, 9, "x=3 r.x=3")):
         viewer.scrub(step)
         assert viewer.ask(f"return {lines}.flatMap((e, at) => e.matches('.marked') ? at : [])") == [
             line

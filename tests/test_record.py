@@ -1,6 +1,7 @@
 """Programs that know nothing of the harness."""
 
 import json
+import signal
 import subprocess
 import sys
 import textwrap
@@ -222,3 +223,12 @@ def test_a_loop_over_a_film_does_not_hold_all_its_frames(viz, tmp_path):
         hl.evaluate(hl.Expr(1))
     """
     assert "held: 3" in record(viz, tmp_path, script)[1]
+
+
+def test_a_signal_waits_until_the_program_is_known():
+    steps, earlier = [], signal.signal(signal.SIGTERM, lambda *_: steps.append("signal"))
+    with signals_deferred():
+        signal.raise_signal(signal.SIGTERM)
+        steps.append("started")
+    signal.signal(signal.SIGTERM, earlier)
+    assert steps == ["started", "signal"]

@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,7 +31,7 @@ from harness.trace.names import plain_names
 from harness.trace.runs import Runs, read_runs
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
-from harness.workers.processes import kill_tree
+from harness.workers.processes import kill_tree, signals_deferred
 
 
 def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, int]:
@@ -134,19 +134,19 @@ def _program(command: Sequence[str], trace: Path, quiet: bool) -> Iterator[subpr
             ),
         }
     )
-    try:
-        program = subprocess.Popen(command, stdout=2 if quiet else None, env=environment)
-    except OSError as error:
-        hint = (
-            f" Try: halide-viz record -- python {shlex.join(command)}"
-            if command[0].endswith(".py")
-            else ""
-        )
-        raise BadInput(f"Cannot run {command[0]}: {error.strerror}.{hint}") from error
-    try:
+    with ExitStack() as cleanup:
+        try:
+            with signals_deferred():
+                program = subprocess.Popen(command, stdout=2 if quiet else None, env=environment)
+                cleanup.callback(kill_tree, program)
+        except OSError as error:
+            hint = (
+                f" Try: halide-viz record -- python {shlex.join(command)}"
+                if command[0].endswith(".py")
+                else ""
+            )
+            raise BadInput(f"Cannot run {command[0]}: {error.strerror}.{hint}") from error
         yield program
-    finally:
-        kill_tree(program)
 
 
 def program_name(command: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import tempfile
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -105,6 +106,20 @@ class SpawnedWorker:
 
 def start_worker(folder: Path, portable: bool) -> ForkedWorker | SpawnedWorker:
     return (ForkedWorker if hasattr(os, "fork") else SpawnedWorker)(folder, portable)
+
+
+@contextlib.contextmanager
+def signals_deferred() -> Iterator[None]:
+    """A signal that stopped us just as a child starts would leave that child running."""
+    caught: list[int] = []
+    handlers = {each: signal.getsignal(each) for each in signal.valid_signals()}
+    with contextlib.ExitStack() as restore:
+        restore.callback(lambda: [*map(signal.raise_signal, caught)])
+        for number, handler in handlers.items():
+            if callable(handler):
+                signal.signal(number, lambda number, _: caught.append(number))
+                restore.callback(signal.signal, number, handler)
+        yield
 
 
 def kill_tree(process: subprocess.Popen[Any]) -> None:
