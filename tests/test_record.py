@@ -9,6 +9,8 @@ import textwrap
 import psutil
 from conftest import PRELUDE
 
+from harness.workers.processes import signals_deferred
+
 SCRIPT = """\
 import sys
 import halide as hl
