@@ -7,6 +7,7 @@ import json
 import os
 import re
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -86,6 +87,22 @@ def cache_folder(purpose: str) -> Path | None:
         if status.st_uid == os.getuid() and not status.st_mode & 0o022:
             return _writable(private / purpose)
     return None
+
+
+def mark_used(path: Path) -> None:
+    """The system's own stamp moves only every few milliseconds, so two uses could tie."""
+    now = time.time_ns()
+    with suppress(OSError):
+        os.utime(path, ns=(now, now))
+
+
+def prune_cache(folder: Path, suffix: str, kept: int) -> None:
+    """Keep the files with this suffix that were marked last, and the others of their stems."""
+    with suppress(OSError):  # Another process may be doing the same.
+        entries = sorted(folder.glob(f"*{suffix}"), key=lambda entry: -entry.stat().st_mtime_ns)
+        for entry in entries[kept:]:
+            for each in folder.glob(f"{entry.stem}.*"):
+                each.unlink(missing_ok=True)
 
 
 def _writable(folder: Path) -> Path:

@@ -27,11 +27,12 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from harness.errors import BadInput, InternalError
-from harness.files import cache_folder, write_file
+from harness.files import cache_folder, mark_used, prune_cache, write_file
 from harness.interpreters import start_python
 from harness.native import Kernel
 
 _COMPILERS = 2  # The stages of a command wait for each other, and seldom need more at once.
+_KEPT_KERNELS = 1024  # One version needs about fifty.
 _engines: list[llvm.ExecutionEngine] = []  # They own the code.
 _starting = threading.Lock()
 
@@ -52,12 +53,14 @@ def _object_file(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
     digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
     if not folder:
         return _compile(kernel, signature)
-    path = folder / f"{kernel.function.__name__}-{digest}"
+    path = folder / f"{kernel.function.__name__}-{digest}.kernel"
     with suppress(OSError, zlib.error):  # Its checksum keeps a damaged file from being run.
+        mark_used(path)
         return zlib.decompress(path.read_bytes())
     code = _compile(kernel, signature)
     with suppress(BadInput):  # A full disk only costs the next command some time.
-        write_file(path, zlib.compress(code))
+        mark_used(write_file(path, zlib.compress(code)))
+    prune_cache(folder, path.suffix, _KEPT_KERNELS)
     return code
 
 

@@ -19,7 +19,7 @@ import filelock
 import halide as hl
 
 from harness.errors import BadInput
-from harness.files import cache_folder, replacing, write_file
+from harness.files import cache_folder, mark_used, prune_cache, replacing, write_file
 
 _SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _MOST_ERROR_LINES = 40
@@ -53,7 +53,7 @@ def shared_library(source: Path, flags: Sequence[str]) -> Path:
         with suppress(OSError, ValueError):
             known = json.loads(record.read_bytes())
             if known == _digests(known) and library.exists():
-                record.touch()
+                mark_used(record)
                 return library
         record.unlink(missing_ok=True)
         # Before compiling, so that a file which is saved meanwhile counts as changed.
@@ -62,19 +62,10 @@ def shared_library(source: Path, flags: Sequence[str]) -> Path:
         linking += ["-Wl,--no-undefined", "-ldl"] if sys.platform == "linux" else []
         with replacing(library) as draft:
             _run([*command, *linking, "-o", str(draft)], source)
-        write_file(record, json.dumps(read))
+        mark_used(write_file(record, json.dumps(read)))
     if cache:
-        _prune(cache)
+        prune_cache(cache, record.suffix, _KEPT_BUILDS)
     return library
-
-
-def _prune(cache: Path) -> None:
-    """Keep the builds that were used last."""
-    with suppress(OSError):  # Another process may be doing the same.
-        records = sorted(cache.glob("*.json"), key=lambda record: -record.stat().st_mtime)
-        for record in records[_KEPT_BUILDS:]:
-            for suffix in (".so", ".lock", ".json"):
-                record.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def _compiler() -> list[str]:
