@@ -26,6 +26,7 @@ widen = cast(Callable[[Any], int], np.int64)
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
+_LARGE_BYTES = 16 << 20
 _ROOM_FOR_RESULTS = array("q", [0] * 8)
 
 
@@ -86,7 +87,10 @@ def flatten(values: tuple[Any, ...], types: list[object], words: array[int]) -> 
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile a function on first use, and keep the machine code on disk."""
+    """Compile a function on first use, and keep the machine code on disk.
+
+    A negative index is out of bounds. NUMBA_BOUNDSCHECK=1 makes such an access an error.
+    """
     return cast(_Function, Kernel(function, inlined=False))
 
 
@@ -102,7 +106,9 @@ def with_room(array: Array, length: int, used: int | None = None) -> Array:
     """
     if len(array) >= length:
         return array
-    grown = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    # Every copy touches fresh memory, which is slow. Only a large array spares address space.
+    factor = 8 if array.nbytes < _LARGE_BYTES else 2
+    grown = np.zeros((max(length, factor * len(array)), *array.shape[1:]), array.dtype)
     kept = array[:used]
     grown[: len(kept)].view(np.uint8)[...] = kept.view(np.uint8)
     return grown

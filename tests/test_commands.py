@@ -334,7 +334,7 @@ def test_names_never_leave_their_folder_or_collide():
 
 
 def test_an_error_of_ours_has_its_own_exit_code_and_a_traceback_on_request(viz, monkeypatch):
-    monkeypatch.setattr("harness.cli.listing.gallery_names", lambda: 1 // 0)
+    monkeypatch.setattr("harness.cli.list.gallery_names", lambda: 1 // 0)
     quiet = viz("list", status=4).err
     assert "ZeroDivisionError" in quiet and "--verbose" in quiet and "Traceback" not in quiet
     for arguments in (["list", "--verbose"], ["-v", "list"]):

@@ -22,6 +22,7 @@ from harness.analysis.warps import Warps
 from harness.analysis.work import Work
 from harness.errors import BadInput
 from harness.limits import MAX_CACHE_BYTES
+from harness.overlap import ahead
 from harness.trace.cells import CellTable
 from harness.trace.model import Trace, TracedFunc
 from harness.trace.notes import MemoryNote
@@ -32,8 +33,8 @@ from harness.trace.schedule import Storage
 def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:
     """The figures of a run. The cache's size is `cache_bytes`, or the pipeline's own, or 32 KiB."""
     measurement = Measurement(trace, cache_bytes or trace.note.cache_bytes or DEFAULT_CACHE_BYTES)
-    for chunk in trace.rows:
-        measurement.add(chunk, trace.cells)
+    for chunk in ahead(map(measurement.count, trace.rows)):
+        measurement.follow_addresses(chunk, trace.cells)
     return measurement.figures(trace)
 
 
@@ -61,18 +62,23 @@ class Measurement:
         self._thread = ThreadPoolExecutor(1)
 
     def add(self, chunk: Chunk, cells: CellTable) -> None:
-        """Half of the work goes to another core."""
+        """For a run that is still being read, whose cells change once this returns."""
         self._work = self._work.with_room(cells.size)
         self._reuse = self._reuse and self._reuse.with_room(cells.size)
-        other = self._thread.submit(self._follow_addresses, chunk, cells)
+        other = self._thread.submit(self.follow_addresses, chunk, cells)
+        self.count(chunk)
+        other.result()
+
+    def count(self, chunk: Chunk) -> Chunk:
+        """One half of the work on a chunk. It shares nothing with the other."""
         for each in (self._work, self._flow, self._memory, self._tasks):
             if each:
                 each.add(chunk)
         if self._reuse and self._addresses:
             self._reuse.add(chunk)
-        other.result()
+        return chunk
 
-    def _follow_addresses(self, chunk: Chunk, cells: CellTable) -> None:
+    def follow_addresses(self, chunk: Chunk, cells: CellTable) -> None:
         if self._addresses:
             offsets = self._addresses.add(chunk, cells)
             if self._caches:

@@ -60,7 +60,7 @@ class Memory(NamedTuple):
     def add(self, chunk: Chunk) -> Array:
         """Take a chunk, and return its ENTRY rows."""
         entries = np.empty(2 * len(chunk.rows) + len(self.funcs), ENTRY)
-        return entries[: _follow_realizations(chunk.rows, chunk.boxes, self, entries)]
+        return entries[: _follow_realizations(chunk.rows, chunk.boxes, self, entries)].copy()
 
 
 @kernel

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from harness.gate.checking import Gate
     from harness.gate.verdicts import Verdicts
 
-NAME = "accept"
 EXAMPLE = "blur --baselines baselines"
 
 

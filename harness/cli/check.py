@@ -13,7 +13,6 @@ from harness.cli import options as shared
 from harness.cli.terminal import ProgressDisplay
 from harness.files import write_file
 
-NAME = "check"
 EXAMPLE = "blur --margin 5% --junit report.xml"
 
 

@@ -18,7 +18,6 @@ from harness.cli.terminal import ProgressDisplay, print_json, say, sentence, tab
 if TYPE_CHECKING:
     from harness.comparison.table import Table
 
-NAME = "compare"
 EXAMPLE = "blur -s breadth_first -s tiled --time-size 2048x2048"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import gc
+import importlib
 import io
 import logging
 import os
@@ -12,23 +13,23 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from harness.cli import (
-    accept,
-    check,
-    compare,
-    listing,
-    record,
-    render,
-    run,
-    stats,
-    trace,
-    tutorial,
-    watch,
-)
 from harness.cli.terminal import MessageHandler, complain
 from harness.errors import HarnessError, InternalError
 
-_COMMANDS = (listing, run, watch, trace, render, stats, record, compare, check, accept, tutorial)
+_COMMANDS = (
+    "list",
+    "run",
+    "watch",
+    "trace",
+    "render",
+    "stats",
+    "record",
+    "compare",
+    "check",
+    "accept",
+    "tutorial",
+)
+"""Each is a module of this package."""
 _VERBOSE_HELP = "log each step, and show the traceback of an error"
 _log = logging.getLogger("harness")
 
@@ -41,7 +42,7 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(names: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="halide-viz",
         description="See, compare and teach Halide schedules.",
@@ -51,13 +52,14 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
     parser.add_argument("-v", "--verbose", action="store_true", help=_VERBOSE_HELP)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in _COMMANDS:
+    for name in names:
+        module = importlib.import_module(f"harness.cli.{name}")
         summary = (module.__doc__ or "").splitlines()[0]
         command = commands.add_parser(
-            module.NAME,
+            name,
             help=summary[0].lower() + summary[1:-1],
             description=module.__doc__,
-            epilog=f"example:\n  halide-viz {module.NAME} {module.EXAMPLE}",
+            epilog=f"example:\n  halide-viz {name} {module.EXAMPLE}",
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
         command.add_argument(
@@ -69,7 +71,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def execute(arguments: Sequence[str]) -> int:
-    options = build_parser().parse_args(arguments)
+    # Importing the other commands would only delay this one.
+    named = [name for name in arguments[:1] if name in _COMMANDS]
+    options = build_parser(named or _COMMANDS).parse_args(arguments)
     _log.handlers = [MessageHandler()]
     _log.setLevel(logging.DEBUG if options.verbose else logging.WARNING)
     try:
@@ -119,6 +123,7 @@ def main() -> NoReturn:
     # numpy would start a thread per core, for linear algebra that nothing here does.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Imports make many objects, and little garbage.
+    bytes(8 << 20)  # Once glibc has freed this much at once, it reuses blocks of such a size.
     sys.setswitchinterval(0.0002)  # A thread that is back from a kernel soon starts the next.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:

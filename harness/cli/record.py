@@ -18,7 +18,6 @@ from harness.limits import RECORD_VALUES
 from harness.runs.out_folder import OutFolder
 from harness.runs.run import Run, with_styles
 
-NAME = "record"
 EXAMPLE = "-- python lesson.py"
 
 

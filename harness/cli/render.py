@@ -17,7 +17,6 @@ from harness.errors import BadInput
 from harness.runs.run import prepare_to_draw, with_styles
 from harness.scene.style import format_of
 
-NAME = "render"
 EXAMPLE = "trace.txt -o trace.mp4"
 
 

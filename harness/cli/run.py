@@ -18,7 +18,6 @@ from harness.runs.tracing import trace_variants
 from harness.scene.style import Style
 from harness.workers.pool import Workers
 
-NAME = "run"
 EXAMPLE = "blur -s tiled --size 32x32"
 
 

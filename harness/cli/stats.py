@@ -17,7 +17,6 @@ from harness.runs.tracing import trace_variants
 from harness.spec.origin import gallery_names, names_pipeline
 from harness.workers.pool import Workers
 
-NAME = "stats"
 EXAMPLE = "blur -s sliding -s tiled"
 
 

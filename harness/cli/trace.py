@@ -12,7 +12,6 @@ from harness.runs.choosing import find_variants, require_one_pipeline
 from harness.runs.tracing import copy_trace
 from harness.workers.pool import Workers
 
-NAME = "trace"
 EXAMPLE = "blur -s tiled --size 8x8"
 
 

@@ -13,7 +13,6 @@ from harness import wording
 from harness.cli import options as shared
 from harness.cli.terminal import ProgressDisplay, complain, say
 
-NAME = "tutorial"
 EXAMPLE = "my.py --out site"
 
 

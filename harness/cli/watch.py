@@ -15,7 +15,6 @@ from harness.cli import options as shared
 from harness.cli.terminal import say, tell
 from harness.runs.choosing import locate
 
-NAME = "watch"
 EXAMPLE = "mine.py -s tiled"
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from harness.analysis.figures import Figures
 from harness.analysis.memory import Memory
 from harness.analysis.threads import threads_are_known
 from harness.native import Array
+from harness.overlap import ahead
 from harness.scene.blocks import BlockRecorder, Blocks
 from harness.scene.changes import ChangeRecorder
 from harness.scene.clock import NO_WORKER, Clock, Timing
@@ -26,6 +26,7 @@ from harness.scene.progress import ProgressRecorder
 from harness.scene.regions import BOX, regions_of
 from harness.scene.spots import NOT_DRAWN, spots_of_cells
 from harness.trace.model import Trace
+from harness.trace.rows import Chunk
 
 MAX_STEPS = 65_000
 
@@ -99,19 +100,19 @@ def build_scene(
     progress = ProgressRecorder(trace, timing.steps)
     nest = LoopRecorder(trace, timing.steps) if loops else None
     gpu = BlockRecorder(trace, figures) if threads_are_known(trace) else None
-    with ThreadPoolExecutor(1) as thread:
-        replayed = thread.submit(lambda: None)
-        for chunk in trace.rows:
-            steps, workers = clock.add(chunk)
-            entries = memory.add(chunk)
-            progress.add(chunk, steps, workers, entries)
-            if nest:
-                nest.add(chunk, steps, workers)
-            if gpu:
-                gpu.add(chunk, steps, workers)
-            replayed.result()
-            replayed = thread.submit(changes.add, chunk, steps, workers, entries)
-        replayed.result()
+
+    def timed(chunk: Chunk) -> tuple[Chunk, Array, Array, Array]:
+        steps, workers = clock.add(chunk)
+        entries = memory.add(chunk)
+        progress.add(chunk, steps, workers, entries)
+        if nest:
+            nest.add(chunk, steps, workers)
+        if gpu:
+            gpu.add(chunk, steps, workers)
+        return chunk, steps, workers, entries
+
+    for each in ahead(map(timed, trace.rows)):
+        changes.add(*each)
     changed, spots = changes.finish()
     spare_scales(changed, panels)
     table, produced = progress.finish()

@@ -21,7 +21,8 @@ from harness.trace.cells import CellTable
 from harness.trace.events import Events, Label
 from harness.trace.model import Repeats, Trace, TracedFunc
 from harness.trace.names import plain_names
-from harness.trace.rows import ROW, Chunk, RowSpool
+from harness.trace.rows import ROW, Chunk
+from harness.trace.spool import RowSpool
 
 _MARKER = re.compile(
     rf"{notes.PREFIX}\d+ (task|end-task|where|kept|stage|allocate|free)(?: (\d{{1,9}}))?"
@@ -72,22 +73,17 @@ class TraceBuilder:
 
     def add(self, events: Events) -> None:
         """Take events that all belong to this run."""
-        used = np.ascontiguousarray(events.table["label"])
-        is_tag = [
-            label.kind == kinds.TAG and not _MARKER.fullmatch(label.tag) for label in events.labels
-        ]
-        if any(is_tag):
-            for number in used[np.array(is_tag)[used]].tolist():
-                self._catalog.read_tag(events.labels[number])
+        for at in events.places_of(_is_note):
+            self._catalog.read_tag(events.labels[events.table[at]["label"]])
 
         labels = np.zeros(len(events.labels), indexing.RESOLVED_LABEL)
         labels["kind"] = kinds.IGNORED
-        for number in np.flatnonzero(np.bincount(used)).tolist():
+        for number in np.flatnonzero(events.lanes_by_label).tolist():
             self._resolve(events.labels[number], labels[number])
         self._prepare_funcs()
-        table = self._within_budget(events.table, labels, used)
-        if len(table):
-            self._index(table, labels, events)
+        events = self._within_budget(events, labels)
+        if len(events.table):
+            self._index(events, labels)
 
     def _resolve(self, label: Label, resolved: np.void) -> None:
         marker = _MARKER.fullmatch(label.tag) if label.kind == kinds.TAG else None
@@ -142,24 +138,26 @@ class TraceBuilder:
                 masking["period"] = min(max(note.lone_lane_period, 0), 1 << 30)
         self._prepared = len(funcs)
 
-    def _within_budget(self, table: Array, labels: Array, used: Array) -> Array:
+    def _within_budget(self, events: Events, labels: Array) -> Events:
         if self._limits.values is None:
-            return table
-        totals = np.cumsum(table["lanes"] * (labels["kind"][used] <= kinds.STORE))
+            return events
+        table = events.table
+        totals = np.cumsum(table["lanes"] * (labels["kind"][table["label"]] <= kinds.STORE))
         room = -1 if self._cut_values else self._limits.values - self._kept_values
         kept = int(np.searchsorted(totals, room, side="right"))
         kept_values = int(totals[kept - 1]) if kept else 0
         self._kept_values += kept_values
         self._cut_values += int(totals[-1]) - kept_values
-        return table[:kept]
+        return events.part(0, kept)
 
-    def _index(self, table: Array, labels: Array, events: Events) -> None:
+    def _index(self, events: Events, labels: Array) -> None:
+        table = events.table
         columns = table, labels, events.coordinates, events.values
-        count = int(table["lanes"].sum())
+        count = int(events.lanes_by_label.sum())
         if count > len(table) or labels["is_bool"].any():
             lanes.unpack(*columns, not self._catalog.run.hooked)
         if self._catalog.version < 2:
-            masks.guess_masks(*columns, self._masking, np.empty(table["lanes"].max(), np.int32))
+            masks.guess_masks(*columns, self._masking, np.empty(count, np.int32))
         elif labels["dimensions"][labels["kind"] == kinds.STAGE].any():
             lanes.apply_masks(*columns)
 
@@ -196,7 +194,7 @@ class TraceBuilder:
         if self._observe and self._state.run[0]["first_nonfinite"] < chunk.start:
             self._rows.skip(len(chunk.rows))
         else:
-            self._rows.append(chunk.rows, chunk.boxes)
+            self._rows.append(chunk)
 
     def finish(self) -> Trace:
         self._rows.wait()
@@ -243,7 +241,7 @@ class TraceBuilder:
             name=catalog.run.pipeline or next(iter(outputs), self.name),
             funcs=funcs,
             rows=self._rows,
-            cells=self._cells,
+            cells=self._cells.closed(),
             note=catalog.run,
             code=catalog.code,
             memory=catalog.memory,
@@ -286,6 +284,10 @@ class TraceBuilder:
         func.value_ranges = [
             _value_range(*ranges[2 * at : 2 * at + 2]) for at in range(len(func.types))
         ]
+
+
+def _is_note(label: Label) -> bool:
+    return label.kind == kinds.TAG and not _MARKER.fullmatch(label.tag)
 
 
 def _value_range(pure: tuple[float, float], updated: tuple[float, float]) -> tuple[float, float]:

@@ -60,6 +60,11 @@ class CellTable(NamedTuple):
         places = with_room(self.places, self.size + more, self.size)
         return CellTable(keys, slots, numbers, places, self.counts)
 
+    def closed(self) -> CellTable:
+        """Without the parts that only adding a cell needs."""
+        nothing = np.zeros(0, np.int32)
+        return self._replace(slots=nothing, numbers=nothing)
+
     def coordinates(self, cells: Array, dimensions: int) -> Array:
         """The coordinates of some cells of one Func, a row for each."""
         places = self.places[cells]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -101,6 +103,21 @@ class Events:
     def part(self, start: int, stop: int) -> Events:
         return Events(self.table[start:stop], self.coordinates, self.values, self.labels)
 
+    @cached_property
+    def lanes_by_label(self) -> Array:
+        """The lanes of all the events of each label."""
+        lanes = np.zeros(len(self.labels), np.int64)
+        _add_up_lanes(self.table, lanes)
+        return lanes
+
+    def places_of(self, chosen: Callable[[Label], bool]) -> list[int]:
+        """Where in the table the events with such labels are."""
+        flags = np.array([*map(chosen, self.labels)], bool)
+        places: list[int] = (
+            np.flatnonzero(flags[self.table["label"]]).tolist() if flags.any() else []
+        )
+        return places
+
 
 class Columns(NamedTuple):
     """The arrays that a reader's kernel fills from one block of bytes."""
@@ -143,6 +160,12 @@ class Columns(NamedTuple):
             )
         ]
         return Events(self.table[:count], self.coordinates, self.values, labels)
+
+
+@kernel
+def _add_up_lanes(table: Array, lanes: Array) -> None:
+    for event in table:
+        lanes[event["label"]] += event["lanes"]
 
 
 @inline

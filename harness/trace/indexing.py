@@ -358,41 +358,40 @@ def _add_access(
         kind = EVALUATE if label["evaluates"] else UPDATE if stage else STORE
         func["kept_as"][element] = label["kept_as"]
 
-    first, page = count, -1
-    for lane in range(lanes):
-        value = values[event["values"] + lane]
+    first, known_cells = count, cells.counts[1]
+    point = Point(coordinates, start, lanes, dimensions)
+    lane_values = values[event["values"] :]
+    count = _add_lanes(point, lane_values, label, kind, stage, func, cells, rows, count)
+    if count == first:
+        return count
+    rows[first]["lanes"] = count - first
+    if start == UNPLACED:
+        func["unplaced"] += count - first
+    if kind == LOAD:
+        func["loads"] += count - first
+        # A load of a point that was never stored may hold any garbage.
+        if not func["stores"] and not func["realized"] and cells.counts[1] > known_cells:
+            for at in range(first, count):
+                if rows[at]["cell"] >= known_cells:
+                    _widen_range(func, rows[at], label["kept_as"])
+        elif func["stores"] and label["kept_as"] == FLOAT and start != UNPLACED:
+            for at in range(first, count):
+                run["infinities"] |= _infinity(rows[at])
+        return count
+
+    at = first
+    for lane in range(lanes if start != UNPLACED else 0):
+        value = lane_values[lane]
         if value == MASKED_VALUE:
             continue
-        row = rows[count]
-        count += 1
-        row["kind"], row["func"], row["element"], row["lanes"] = kind, number, element, 0
-        row["value"], row["cell"] = value, UNPLACED
-        row["stage"], row["copy"] = stage, lane * func["copies"] // lanes if func["copies"] else 0
-        if label["blind"]:
-            row["value"] = UNKNOWN_VALUE
-        elif value == UNKNOWN_VALUE or label["read_as"] != label["kept_as"]:
-            _convert(row, label, func)
-        if start == UNPLACED:
-            func["unplaced"] += 1
-            continue
-
-        point, known_cells = Point(coordinates, start + lane, lanes, dimensions), cells.counts[1]
-        page = find_page(cells, owner_of(number, element), point, page)
-        cell = row["cell"] = find_cell(cells, page, point)
-        if cell == known_cells:
-            _widen_bounds(func, point)
-        # A tail outside the box, or a load of a point never stored, may hold any garbage.
-        if kind == LOAD:
-            if cell == known_cells and not func["realized"] and not func["stores"]:
-                _widen_range(func, row, label["kept_as"])
-            elif label["kept_as"] == FLOAT and func["stores"]:
-                run["infinities"] |= _infinity(row)
-            continue
-        inside = not staged or holds(produce, point)
+        row = rows[at]
+        cell = row["cell"]
+        # So may a tail outside the box.
+        inside = not staged or holds(produce, Point(coordinates, start + lane, lanes, dimensions))
         if guessing and kind == STORE and is_update(cell, value, inside, produce, func, state):
-            kind, produce["updating"] = UPDATE, True
-            for at in range(first, count):
-                rows[at]["kind"], rows[at]["stage"] = UPDATE, 1
+            kind, stage, produce["updating"] = UPDATE, 1, True
+            for each in range(first, count):
+                rows[each]["kind"], rows[each]["stage"] = UPDATE, 1
         if kind == EVALUATE:
             real = as_float(row["value"], row["real"], label["kept_as"])
             known = func["least"][2 * element] <= real <= func["most"][2 * element]
@@ -400,9 +399,9 @@ def _add_access(
                 run["suspect"] = run["rows"] + first
         elif inside:
             if run["suspect"] >= 0:
-                _count_evaluations(rows, first, count - 1 - first, lanes, state)
+                _count_evaluations(rows, first, at - first, lanes, state)
             if not _widen_range(func, row, label["kept_as"]):
-                _note_nonfinite(run, func, row, run["rows"] + count - 1)
+                _note_nonfinite(run, func, row, run["rows"] + at)
         if kind != UPDATE:
             stamp, earlier = produce["serial"] if staged else _UNSTAGED, state.stamps[cell]
             if earlier and kind == EVALUATE:
@@ -413,19 +412,54 @@ def _add_access(
             if staged and inside and abs(earlier) != stamp:
                 produce["stored"] += 1
             state.stamps[cell] = stamp if inside or earlier > 0 else -stamp
-    if count > first:
-        rows[first]["lanes"] = count - first
-    if kind == LOAD:
-        func["loads"] += count - first
-    elif kind == EVALUATE:
+        at += 1
+    if kind == EVALUATE:
         func["calls"] += count - first
     else:
         func["stores"] += count - first
-        stage = max(stage, int(kind == UPDATE))
         func["stage_stores"][stage] += count - first
-        func["stage_statements"][stage] += count > first and not element
-        run["suspect"] = -1
-        run["infinities"] *= element + 1 < func["elements"]
+        func["stage_statements"][stage] += not element
+    return count
+
+
+@inline
+def _add_lanes(
+    point: Point,
+    values: Array,
+    label: Record,
+    kind: int,
+    stage: int,
+    func: Record,
+    cells: CellTable,
+    rows: Array,
+    count: int,
+) -> int:
+    """Give each live lane a row with its value and cell. `point` is the first lane's."""
+    lanes, number, element = point.stride, label["func"], label["element"]
+    converts, page = label["read_as"] != label["kept_as"], -1
+    for lane in range(lanes):
+        value = values[lane]
+        if value == MASKED_VALUE:
+            continue
+        row = rows[count]
+        count += 1
+        row["kind"], row["func"], row["element"], row["lanes"] = kind, number, element, 0
+        row["value"], row["cell"] = value, UNPLACED
+        row["stage"], row["copy"] = stage, lane * func["copies"] // lanes if func["copies"] else 0
+        if label["blind"]:
+            row["value"] = UNKNOWN_VALUE
+        elif converts or value == UNKNOWN_VALUE:
+            _convert(row, label, func)
+        if point.start == UNPLACED:
+            continue
+        own, known_cells = (
+            Point(point.coordinates, point.start + lane, lanes, point.dimensions),
+            cells.counts[1],
+        )
+        page = find_page(cells, owner_of(number, element), own, page)
+        cell = row["cell"] = find_cell(cells, page, own)
+        if cell == known_cells:
+            _widen_bounds(func, own)
     return count
 
 

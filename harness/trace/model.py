@@ -25,8 +25,8 @@ from harness.trace.events import (
     UPDATE,
 )
 from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RunNote
-from harness.trace.rows import RowSpool
 from harness.trace.schedule import ScheduledFunc, Stage, Storage
+from harness.trace.spool import RowSpool
 
 STORE_KINDS = (STORE, RECOMPUTE, UPDATE)
 EVALUATION_KINDS = (EVALUATE, RE_EVALUATE)

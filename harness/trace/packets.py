@@ -157,8 +157,8 @@ def _repeats(data: Array, name: int, end: int, new: Record, old: Record) -> bool
     if not same_form(new, old) or name + length > end:
         return False
     difference = 0
-    for at in range(np.uint64(length)):  # Unsigned, so that numba checks no index for a sign.
-        difference |= data[np.uint64(name) + at] ^ data[np.uint64(old["name"]) + at]
+    for at in range(length):
+        difference |= data[name + at] ^ data[old["name"] + at]
     return not difference
 
 

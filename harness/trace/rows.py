@@ -2,16 +2,10 @@
 
 from __future__ import annotations
 
-import tempfile
-import threading
-import weakref
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.errors import BadInput
 from harness.native import Array, inline
 from harness.trace.events import (
     EVALUATE,
@@ -44,8 +38,6 @@ A store's `stage` is 0 for the pure definition, 1 for the first update, and so o
 lane of a vector has storage of its own, `copy` is the lane.
 """
 
-_IN_MEMORY_BYTES = 8 << 20
-
 
 class Chunk(NamedTuple):
     rows: Array
@@ -53,61 +45,6 @@ class Chunk(NamedTuple):
     """A min and an extent for each dimension."""
     start: int
     """How many rows came before these."""
-
-
-class RowSpool:
-    """Chunks in a temporary file, so that a run of any length can be read many times."""
-
-    def __init__(self) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._lock = threading.Lock()
-        self._sizes: list[tuple[int, int, int]] = []
-        self._writer = ThreadPoolExecutor(1)
-        self._writing: Future[None] | None = None
-        self.length = 0
-
-    def append(self, rows: Array, boxes: Array) -> None:
-        """Past what memory holds, another core writes each chunk while the next is made."""
-        self.wait()
-        if self.length * ROW.itemsize < _IN_MEMORY_BYTES:
-            self._write(rows, boxes)
-        else:
-            self._writing = self._writer.submit(self._write, rows, boxes)
-        self._sizes.append((len(rows), len(boxes), self.length))
-        self.length += len(rows)
-
-    def wait(self) -> None:
-        """Until all is written. Raises BadInput if it cannot be."""
-        if self._writing:
-            self._writing.result()
-
-    def _write(self, rows: Array, boxes: Array) -> None:
-        try:
-            self._file.write(rows.view(np.uint8).data)
-            self._file.write(boxes.data)
-            self._file.flush()
-        except OSError as error:
-            raise BadInput(
-                f"Cannot keep the events in {tempfile.gettempdir()}: {error.strerror}. "
-                "Set TMPDIR to a folder with more room."
-            ) from error
-
-    def skip(self, rows: int) -> None:
-        """Count rows that are not kept."""
-        self.length += rows
-
-    def __iter__(self) -> Iterator[Chunk]:
-        offset = 0
-        for rows, boxes, start in self._sizes:
-            row_bytes = rows * ROW.itemsize
-            with self._lock:
-                self._file.seek(offset)
-                data = self._file.read(row_bytes + 4 * boxes)
-            yield Chunk(
-                np.frombuffer(data, ROW, rows), np.frombuffer(data, "i4", boxes, row_bytes), start
-            )
-            offset += len(data)
 
 
 @inline

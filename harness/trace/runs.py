@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import dataclass, field
-
-import numpy as np
 
 from harness.errors import BadInput
 from harness.limits import MAX_NESTING, Limits
+from harness.overlap import ahead
 from harness.trace.builder import Observe, TraceBuilder
 from harness.trace.events import BEGIN_PIPELINE, END_PIPELINE, Events
 from harness.trace.model import Trace
@@ -52,7 +50,8 @@ def read_runs(
     """
     source = EventSource(stream, limits, on_read)
     splitter = _Splitter(limits, only, observe)
-    for events in _read_ahead(source) if stream.seekable() else source:
+    # A read from a pipe may block for good.
+    for events in ahead(source) if stream.seekable() else source:
         splitter.add(events)
     runs = splitter.finish()
     runs.gaps = source.gaps
@@ -60,16 +59,6 @@ def read_runs(
         # A bad line may have been any run's. A cut is the last one's.
         trace.gaps += source.gaps if trace.number == runs.count else source.bad_lines
     return runs
-
-
-def _read_ahead(batches: Iterable[Events]) -> Iterator[Events]:
-    """Decode the next batch on another core. Not for pipes, where a read may block for good."""
-    source = iter(batches)
-    with ThreadPoolExecutor(1) as thread:
-        coming = [thread.submit(next, source, None) for _ in range(4)]
-        while (events := coming.pop(0).result()) is not None:
-            coming.append(thread.submit(next, source, None))
-            yield events
 
 
 class _Splitter:
@@ -81,12 +70,8 @@ class _Splitter:
         self._open: list[_OpenRun] = []  # An extern stage may run one pipeline inside another.
 
     def add(self, events: Events) -> None:
-        is_edge = np.array(
-            [label.kind in (BEGIN_PIPELINE, END_PIPELINE) for label in events.labels]
-        )
-        edges = np.flatnonzero(is_edge[events.table["label"]]).tolist() if is_edge.any() else []
         start = 0
-        for edge in edges:
+        for edge in events.places_of(lambda label: label.kind in (BEGIN_PIPELINE, END_PIPELINE)):
             self._add_to_current(events.part(start, edge))
             label = events.labels[events.table[edge]["label"]]
             if label.kind == BEGIN_PIPELINE:

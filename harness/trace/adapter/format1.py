@@ -12,7 +12,6 @@ import numpy as np
 
 from harness.trace.events import ALLOCATE, BEGIN_REALIZATION, END_PRODUCE, END_REALIZATION, FREE
 from harness.trace.notes import MemoryNote
-from harness.trace.rows import RowSpool
 from harness.trace.schedule import (
     STACK_LIMIT,
     Call,
@@ -22,6 +21,7 @@ from harness.trace.schedule import (
     Stage,
     Storage,
 )
+from harness.trace.spool import RowSpool
 
 
 class FuncNote(ScheduledFunc):

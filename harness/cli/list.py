@@ -10,7 +10,6 @@ from harness.spec.origin import AUTO_PREFIX, AUTOSCHEDULERS, gallery_names
 from harness.spec.request import Request
 from harness.workers.pool import Workers
 
-NAME = "list"
 EXAMPLE = "blur"
 
 

@@ -1,0 +1,135 @@
+"""Keeps a run's rows, so that a run of any length can be read many times."""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from harness.errors import BadInput
+from harness.native import Array, kernel, widen
+from harness.trace.rows import ROW, Chunk
+
+_ROWS_IN_MEMORY = 400_000
+_WORDS = np.dtype([(name, "i4") for name in ("low", "high", "cell", "func", "kind")])
+"""A ROW as words, each named after the field that it starts with."""
+
+
+class _Packed(NamedTuple):
+    """A chunk in the file: its boxes, the words of its rows that changed, and which those are."""
+
+    boxes: int
+    words: int
+    rows: int
+    start: int
+
+
+class RowSpool:
+    """The first chunks stay in memory. Another core packs the rest into a temporary file."""
+
+    def __init__(self) -> None:
+        self._held: list[Chunk] = []
+        self._packed: list[_Packed] = []
+        self._lock = threading.Lock()
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+        self.length = 0
+
+    def append(self, chunk: Chunk) -> None:
+        self.wait()
+        if self.length < _ROWS_IN_MEMORY:
+            self._held.append(
+                Chunk(chunk.rows.view(_WORDS).copy().view(ROW), chunk.boxes.copy(), chunk.start)
+            )
+        else:
+            self._writing = self._writer.submit(self._write, chunk)
+        self.length += len(chunk.rows)
+
+    def skip(self, rows: int) -> None:
+        """Count rows that are not kept."""
+        self.length += rows
+
+    def wait(self) -> None:
+        """Until all is written. Raises BadInput if it cannot be."""
+        if self._writing:
+            self._writing.result()
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def _write(self, chunk: Chunk) -> None:
+        rows, boxes, start = chunk
+        words, changed = np.empty(rows.nbytes // 4, np.int32), np.empty(len(rows), np.uint8)
+        count = _pack(rows.view(_WORDS), words, changed)
+        try:
+            self._file.writelines(each.data for each in (boxes, words[:count], changed))
+            self._file.flush()
+        except OSError as error:
+            raise BadInput(
+                f"Cannot keep the events in {tempfile.gettempdir()}: {error.strerror}. "
+                "Set TMPDIR to a folder with more room."
+            ) from error
+        self._packed.append(_Packed(len(boxes), count, len(rows), start))
+
+    def __iter__(self) -> Iterator[Chunk]:
+        yield from self._held
+        offset = 0
+        for packed in self._packed:
+            with self._lock:
+                self._file.seek(offset)
+                data = self._file.read(4 * (packed.boxes + packed.words) + packed.rows)
+            offset += len(data)
+            numbers = np.frombuffer(data, np.int32, packed.boxes + packed.words)
+            changed = np.frombuffer(data, np.uint8, packed.rows, numbers.nbytes)
+            rows = np.empty(packed.rows, ROW)
+            _unpack(numbers[packed.boxes :], changed, rows.view(_WORDS))
+            yield Chunk(rows, numbers[: packed.boxes], packed.start)
+
+
+@kernel
+def _pack(rows: Array, words: Array, changed: Array) -> int:
+    """Most of a row is as in the row before, with the next cell. Returns the words that are not."""
+    count, before = 0, (0, 0, 0, 0, 0)
+    for at, row in enumerate(rows):
+        now = (
+            widen(row["low"]),
+            widen(row["high"]),
+            widen(row["cell"]),
+            widen(row["func"]),
+            widen(row["kind"]),
+        )
+        flags = 0
+        for column in range(len(now)):
+            differs = now[column] != before[column]
+            words[count] = now[column]
+            count, flags = count + differs, flags | differs << column
+        changed[at], before = flags, (now[0], now[1], now[2] + 1, now[3], now[4])
+    return count
+
+
+@kernel
+def _unpack(words: Array, changed: Array, rows: Array) -> None:
+    count = low = high = cell = func = kind = 0
+    for at, row in enumerate(rows):
+        flags = changed[at]
+        if flags & 1:
+            low, count = words[count], count + 1
+        if flags & 2:
+            high, count = words[count], count + 1
+        if flags & 4:
+            cell, count = words[count], count + 1
+        if flags & 8:
+            func, count = words[count], count + 1
+        if flags & 16:
+            kind, count = words[count], count + 1
+        row["low"], row["high"], row["cell"], row["func"], row["kind"] = low, high, cell, func, kind
+        cell += 1
