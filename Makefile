@@ -49,7 +49,7 @@ test: .venv/dev ## Run the tests
 	$(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore=,$(TRIALS))
 
 trials: .venv/dev ## Run the longer tests: random ones, browsers, C++, the manual's samples
-	$(BIN)/pytest -n auto --dist worksteal $(TRIALS)
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --dist worksteal $(TRIALS)
 
 lint: .venv/dev ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -5,19 +5,29 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import tempfile
+import weakref
 from pathlib import Path
 from typing import Any
 
 
-def start_python(
-    module: str, entry: str, argument: object, **options: Any
-) -> subprocess.Popen[bytes]:
-    """Ctrl-C does not reach it. `argument` is its `sys.argv[1]`."""
-    # With the parent's import path, a folder in the working directory cannot shadow a package.
-    code = f"import sys; sys.path[:] = sys.argv[2:]; from {module} import {entry}; {entry}()"
-    return subprocess.Popen(
-        [sys.executable, "-c", code, str(argument), *sys.path, Path(__file__).parents[1]],
-        env=os.environ | {"PYTHONIOENCODING": "utf-8", "OPENBLAS_NUM_THREADS": "1"},
-        start_new_session=True,
-        **options,
-    )
+class Python(subprocess.Popen[bytes]):
+    """Calls a function of a module. Ctrl-C does not reach it. `argument` is its `sys.argv[1]`."""
+
+    def __init__(self, module: str, entry: str, argument: object = "", **streams: Any) -> None:
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._log.close)
+        streams = {"stdout": self._log, "stderr": self._log, **streams}
+        # With the parent's import path, a folder in the working directory cannot shadow a package.
+        code = f"import sys; sys.path[:] = sys.argv[2:]; from {module} import {entry}; {entry}()"
+        super().__init__(
+            [sys.executable, "-c", code, str(argument), *sys.path, Path(__file__).parents[1]],
+            env=os.environ | {"PYTHONIOENCODING": "utf-8", "OPENBLAS_NUM_THREADS": "1"},
+            start_new_session=True,
+            **streams,
+        )
+
+    def last_words(self) -> str:
+        """What it printed to the streams that it was not given."""
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace").strip()

@@ -10,7 +10,6 @@ import hashlib
 import os
 import pickle
 import sys
-import tempfile
 import threading
 import zlib
 from collections.abc import Iterator
@@ -18,7 +17,6 @@ from contextlib import suppress
 from enum import EnumMeta
 from functools import cache
 from pathlib import Path
-from queue import LifoQueue
 from subprocess import PIPE
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -28,12 +26,12 @@ import numpy as np
 
 from harness.errors import BadInput, InternalError
 from harness.files import cache_folder, mark_used, prune_cache, write_file
-from harness.interpreters import start_python
+from harness.interpreters import Python
 from harness.native import Kernel
 
-_COMPILERS = 2  # The stages of a command wait for each other, and seldom need more at once.
 _KEPT_KERNELS = 1024  # One version needs about fifty.
 _engines: list[llvm.ExecutionEngine] = []  # They own the code.
+_idle: list[Python] = []
 _starting = threading.Lock()
 
 
@@ -75,46 +73,29 @@ def _toolchain() -> tuple[object, ...]:
 
 
 def _compile(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
+    """In a `kernel_compiler.py`. There is one for each thread that needs one at the same time."""
     with _starting:
-        idle = _idle_compilers()
-    compiler = idle.get()
+        _announce()
+        compiler = (
+            _idle.pop()
+            if _idle
+            else Python("harness.kernel_compiler", "main", stdin=PIPE, stdout=PIPE)
+        )
+    assert compiler.stdin and compiler.stdout
     try:
-        return compiler.compile(kernel, signature)
-    except BaseException:  # Even after Ctrl-C, it may still answer the old question.
-        compiler.process.kill()
-        compiler = _Compiler()
-        raise
-    finally:
-        idle.put(compiler)
+        pickle.dump(pickle.dumps((kernel, signature)), compiler.stdin)
+        compiler.stdin.flush()
+        code = bytes(pickle.load(compiler.stdout))
+    except (BrokenPipeError, EOFError):
+        name = kernel.function.__name__
+        raise InternalError(f"Cannot compile {name}. {compiler.last_words()}") from None
+    _idle.append(compiler)
+    return code
 
 
 @cache
-def _idle_compilers() -> LifoQueue[_Compiler]:
+def _announce() -> None:
     print("Compiling some inner loops for their first use.", file=sys.stderr)
-    idle: LifoQueue[_Compiler] = LifoQueue()
-    for _ in range(_COMPILERS):
-        idle.put(_Compiler())
-    return idle
-
-
-class _Compiler:
-    """A `kernel_compiler.py`, which ends when this process does."""
-
-    def __init__(self) -> None:
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self.process = start_python(
-            "harness.kernel_compiler", "main", "", stdin=PIPE, stdout=PIPE, stderr=self._log
-        )
-
-    def compile(self, kernel: Kernel, signature: tuple[object, ...]) -> bytes:
-        assert self.process.stdin and self.process.stdout
-        with suppress(BrokenPipeError, EOFError):
-            pickle.dump((kernel, signature), self.process.stdin)
-            self.process.stdin.flush()
-            return bytes(pickle.load(self.process.stdout))
-        self._log.seek(0)
-        reason = self._log.read().decode(errors="replace").strip()
-        raise InternalError(f"Cannot compile {kernel.function.__name__}. {reason}")
 
 
 def _ingredients(value: Any, seen: set[int] | None = None) -> Iterator[object]:

@@ -7,12 +7,14 @@ function to LLVM's IR, and LLVM then optimizes the whole kernel once.
 from __future__ import annotations
 
 import gc
-import io
+import os
 import pickle
 import sys
+import threading
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, cast
+from queue import SimpleQueue
+from typing import Any
 
 import llvmlite.binding as llvm
 import numba
@@ -39,11 +41,20 @@ def main() -> None:
     arrayobj.fix_integer_index = lambda context, builder, kind, index, _: context.cast(
         builder, index, kind, types.intp if kind.signed else types.uintp
     )
-    questions = cast(io.BufferedReader, sys.stdin.buffer)
-    while questions.peek():
-        kernel, signature = pickle.load(questions)
-        pickle.dump(object_file(kernel, signature), sys.stdout.buffer)
+    questions: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_listen, args=[questions], daemon=True).start()
+    while True:
+        pickle.dump(object_file(*pickle.loads(questions.get())), sys.stdout.buffer)
         sys.stdout.buffer.flush()
+
+
+def _listen(questions: SimpleQueue[bytes]) -> None:
+    """Once the parent has gone, even the kernel in hand is of no use."""
+    # Not sys.stdin, whose lock Python takes as it exits after an error.
+    with open(0, "rb") as stream:
+        while stream.peek():
+            questions.put(pickle.load(stream))
+    os._exit(0)
 
 
 @cache

@@ -43,14 +43,14 @@ class Kernel:
         words = array("q")
         flatten(arguments, types, words)
         signature = tuple(types)
-        entry = self._entries.get(signature) or self._load(signature)
+        entry = self._entries.get(signature) or self.load(signature)
         words.extend(_ROOM_FOR_RESULTS)
         count = entry(words.buffer_info()[0])
         if count < 0:
             raise InternalError(f"The kernel {self.function.__name__} raised an error.")
         return tuple(words[:count]) if count > 1 else words[0] if count else None
 
-    def _load(self, signature: tuple[object, ...]) -> Callable[[int], int]:
+    def load(self, signature: tuple[object, ...]) -> Callable[[int], int]:
         from harness.kernel_cache import address_of
 
         with self._loading:

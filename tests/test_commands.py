@@ -275,7 +275,7 @@ def test_a_full_temporary_folder_is_named(cli, tmp_path):
         [*cli.command, "stats", tmp_path / "trace.txt"],
         capture_output=True,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22, 1 << 22)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 18, 1 << 18)),
     )
     assert (result.returncode, "Set TMPDIR" in result.stderr) == (2, True), result.stderr
 
@@ -338,7 +338,7 @@ def test_an_error_of_ours_has_its_own_exit_code_and_a_traceback_on_request(viz, 
     quiet = viz("list", status=4).err
     assert "ZeroDivisionError" in quiet and "--verbose" in quiet and "Traceback" not in quiet
     for arguments in (["list", "--verbose"], ["-v", "list"]):
-        assert 'listing.py", line' in viz(*arguments, status=4).err
+        assert 'list.py", line' in viz(*arguments, status=4).err
 
 
 def test_a_sweep_over_functions_vars_and_objects(viz, pipeline_file):

@@ -1,10 +1,19 @@
 """Machine code is kept in the user's cache folder, and never outlives the code it came from."""
 
+import json
 import os
 import subprocess
 import sys
+from array import array
+from pathlib import Path
 
+import numpy as np
 import pytest
+
+import harness
+from harness import native
+from harness.errors import InternalError
+from harness.preloading import USUAL_KERNELS
 
 HELPERS = """
 from harness.native import inline
@@ -81,3 +90,49 @@ def test_with_no_home_to_write_to_a_private_temporary_folder_serves(call, tmp_pa
     (private,) = (tmp_path / "temporary").iterdir()
     private.chmod(0o777)  # Now anyone could have put code there.
     assert call(home="code/tiny.py") == (12, False)
+
+
+def spelled(part):
+    if isinstance(part, type):
+        return f"{part.__module__}:{part.__name__}"
+    if not isinstance(part, np.dtype):
+        return part
+    if not part.names:
+        return part.name
+    ours = [module for name, module in sys.modules.items() if name.startswith("harness.")]
+    return next(
+        f"{module.__name__}:{name}"
+        for module in ours
+        for name, value in vars(module).items()
+        if isinstance(value, np.dtype) and value == part
+        if f"\n{name} = " in Path(module.__file__).read_text(encoding="utf-8")
+    )
+
+
+def test_the_kernels_that_are_preloaded_are_those_of_a_usual_picture(tmp_path, monkeypatch):
+    used, call = {}, native.Kernel.__call__
+
+    def note(kernel, *arguments):
+        native.flatten(arguments, signature := [], array("q"))
+        used[(f"{kernel.__module__}:{kernel.function.__name__}", *signature)] = None
+        return call(kernel, *arguments)
+
+    monkeypatch.setattr(native.Kernel, "__call__", note)
+    run = harness.run("blur", "tiled")
+    for format in ("html", "gif"):
+        run.save(tmp_path / f"tiled.{format}", style=harness.Style(frames=3))
+    lines = [json.dumps([name, *map(spelled, signature)]) for name, *signature in used]
+    (fresh := tmp_path / USUAL_KERNELS.name).write_text("\n".join([*lines, ""]))
+    assert {*USUAL_KERNELS.read_text().splitlines()} == {*lines}, (
+        f"Copy {fresh} to {USUAL_KERNELS}."
+    )
+
+
+@native.kernel
+def allocating(length):
+    return len(np.zeros(length))
+
+
+def test_a_kernel_that_cannot_be_compiled_is_named_with_the_reason():
+    with pytest.raises(InternalError, match=r"(?s)Cannot compile allocating.*np.zeros"):
+        allocating(3)

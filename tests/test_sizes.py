@@ -201,10 +201,20 @@ def test_a_chosen_size_is_rounded_as_the_outputs_bound_rounds_it(viz, pipeline_f
     assert (run["size"], run["real"]["size"]) == ([16, 72], [50, 96])
 
 
-def test_choosing_a_size_leaves_no_mark_on_global_funcs_or_random_numbers(pipeline_file, capfd):
-    pipeline_file("noise = hl.Func('noise')\nnoise[x, y] = hl.random_float()", "neighbour.py")
-    path = pipeline_file("""
-        from neighbour import noise
+@pytest.mark.parametrize(
+    ("file", "imports"),
+    [
+        ("neighbour.py", "from neighbour import noise"),
+        ("parts/stages.py", "from parts import stages; noise = stages.noise"),
+    ],
+)
+def test_choosing_a_size_leaves_no_mark_on_global_funcs_or_random_numbers(
+    pipeline_file, capfd, tmp_path, file, imports
+):
+    (tmp_path / "parts").mkdir()
+    pipeline_file("noise = hl.Func('noise')\nnoise[x, y] = hl.random_float()", file)
+    path = pipeline_file(f"""
+        {imports}
 
         print("loaded")
         f = hl.Func("f")

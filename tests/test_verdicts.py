@@ -227,6 +227,15 @@ def test_the_chart_draws_times_to_scale_and_by_func():
     )
 
 
+def test_a_whisker_runs_from_one_quartile_to_the_other():
+    bars = [Bar("", 2.0, "wrong", quartiles=(1.5, 4.0))]
+    image = draw_chart(Chart("", "", "", "", str, bars), Style())
+    middle = np.flatnonzero((image == DARK.invalid).all(axis=2).sum(axis=1) > 30)
+    bar = np.flatnonzero((image[middle[0]] == DARK.invalid).all(axis=1))
+    line = np.flatnonzero((image[middle[len(middle) // 2]] == DARK.text).all(axis=1))
+    assert (line[[0, -1]] - bar[0]) / len(bar) * 2 == pytest.approx([1.5, 4.0], abs=0.02)
+
+
 def test_a_chart_of_a_hundred_has_a_row_for_each():
     bars = [Bar(f"tiled,n={n}", 50 + n, shares={"f": 1}) for n in range(100)]
     chart = Chart("title", "verdict", "caption", "time", str, bars)

@@ -30,6 +30,7 @@ _COMMANDS = (
     "tutorial",
 )
 """Each is a module of this package."""
+_START_WORKERS = {"run", "watch", "trace", "compare"}
 _VERBOSE_HELP = "log each step, and show the traceback of an error"
 _log = logging.getLogger("harness")
 
@@ -73,6 +74,10 @@ def build_parser(names: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
 def execute(arguments: Sequence[str]) -> int:
     # Importing the other commands would only delay this one.
     named = [name for name in arguments[:1] if name in _COMMANDS]
+    if _START_WORKERS.intersection(named):
+        from harness.workers.processes import expect_workers
+
+        expect_workers()
     options = build_parser(named or _COMMANDS).parse_args(arguments)
     _log.handlers = [MessageHandler()]
     _log.setLevel(logging.DEBUG if options.verbose else logging.WARNING)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.terminal import ProgressDisplay, complain, tell
+from harness.cli.terminal import ProgressDisplay, complain, prepare_tables, tell
 from harness.errors import BadInput
 from harness.files import file_name
 from harness.runs.choosing import find_variants
@@ -43,6 +43,7 @@ def execute(options: argparse.Namespace) -> int:
         variants = find_variants(workers, options.pipeline, request)
         traced = trace_variants(workers, variants, request, progress)
         prepare_to_draw(options.format)
+        prepare_tables()
         for run in traced:
             runs.append(run)
             reports.mention_error(run)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import logging
 import shutil
 import sys
@@ -76,6 +77,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
     with console.capture() as captured:
         console.print(grid)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def prepare_tables() -> None:
+    """Import what `table` needs now, while the command waits for something else."""
+    importlib.import_module("rich.table")
+    _console()
 
 
 def print_json(document: object) -> None:

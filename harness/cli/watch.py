@@ -14,6 +14,7 @@ from contextlib import closing, suppress
 from harness.cli import options as shared
 from harness.cli.terminal import say, tell
 from harness.runs.choosing import locate
+from harness.runs.run import prepare_to_draw
 
 EXAMPLE = "mine.py -s tiled"
 
@@ -43,6 +44,7 @@ def execute(options: argparse.Namespace) -> int:
         sys.stdout.flush()
         if not options.no_open:
             threading.Thread(target=_open, args=[server.url], daemon=True).start()
+        prepare_to_draw(["html"])
         for _ in session.saves:
             session.redraw()
     return 0

@@ -61,7 +61,7 @@ def _bar(run: ComparedRun, timed: bool, spell: Callable[[float], str]) -> Bar:
         value,
         "wrong" if run.mismatch else "",
         f"wrong result, {label}" if run.mismatch else label,
-        run.timing.spread if run.timing else 0,
+        run.timing.quartiles if run.timing else None,
         {name: func.time_share for name, func in funcs if func.time_share is not None},
         [figure.text(run.counts) for figure in _DETAILS],
     )

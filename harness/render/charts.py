@@ -20,7 +20,7 @@ from harness.scene.theme import THEMES, Colour, Theme
 
 _WIDTH, _USUAL_HEIGHT, _MARGIN = 1280, 720, 28
 _MOST_COLOURED = 5
-_KEY = ", with its spread as a line, and the fastest named in orange"
+_KEY = ", with the middle half of the runs as a line, and the fastest named in orange"
 
 
 @dataclass
@@ -30,15 +30,15 @@ class Bar:
     status: Literal["", "fastest", "wrong", "failed"] = ""
     label: str = ""
     """Its value in words, or why it has none."""
-    spread: float = 0
+    quartiles: tuple[float, float] | None = None
     shares: dict[str, float] = field(default_factory=dict)
     """Of the time, by Func."""
     details: Sequence[str] = ()
 
     @property
-    def noise(self) -> float:
-        """How far its whisker reaches each way."""
-        return min(self.spread / 2, self.value or 0)
+    def reach(self) -> float:
+        """Where it ends, with its whisker."""
+        return self.quartiles[1] if self.quartiles else self.value or 0
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Chart:
     @property
     def marks(self) -> list[float]:
         """Round values from 0 to past the longest bar."""
-        most = max(((bar.value or 0) + bar.noise for bar in self.bars), default=0) or 1
+        most = max((bar.reach for bar in self.bars), default=0) or 1
         power = 10.0 ** math.floor(math.log10(most / 5))
         step = next(power * factor for factor in (1, 2, 5, 10) if most / (power * factor) <= 5)
         return [step * number for number in range(math.ceil(most / step) + 1)]
@@ -110,7 +110,7 @@ def draw_chart(chart: Chart, style: Style) -> Array:
         draw.fill(image, Rect(x, plot.y, 1, plot.height + 6), theme.card if mark else theme.line)
         text = chart.spell(mark) if mark else "0"
         pen.text(image, text, (x, plot.bottom + 26), 16, theme.muted, align="centre")
-    axis = chart.axis + (_KEY if any(bar.spread for bar in chart.bars) else "")
+    axis = chart.axis + (_KEY if any(bar.quartiles for bar in chart.bars) else "")
     pen.text(image, axis, (left, plot.bottom + 54), 16, theme.muted)
     colours, x = dict(zip(chart.funcs, func_colours(theme), strict=False)), left
     for name, colour in [*colours.items(), ("other", theme.line)] if colours else ():
@@ -140,7 +140,7 @@ def draw_chart(chart: Chart, style: Style) -> Array:
         end = left
         if bar.value is not None:
             box = Rect(left, middle - thickness // 2, max(round(bar.value * scale), 2), thickness)
-            end = _draw_bar(image, bar, box, round(bar.noise * scale), colours, theme)
+            end = _draw_bar(image, bar, box, scale, colours, theme)
         room = (right if bar.details else _WIDTH - _MARGIN) - end - 10
         pen.text(image, bar.label, (end + 10, line), size, ink, room=room)
         for x, detail in zip(columns, bar.details, strict=False):
@@ -149,7 +149,7 @@ def draw_chart(chart: Chart, style: Style) -> Array:
 
 
 def _draw_bar(
-    image: Array, bar: Bar, box: Rect, noise: int, colours: dict[str, Colour], theme: Theme
+    image: Array, bar: Bar, box: Rect, scale: float, colours: dict[str, Colour], theme: Theme
 ) -> int:
     """Returns where it ends, with its whisker."""
     draw.fill(image, box, theme.invalid if bar.status == "wrong" else theme.line)
@@ -159,8 +159,9 @@ def _draw_bar(
         draw.fill(
             image, Rect(box.x + start, box.y, round(done * box.width) - start, box.height), colour
         )
-    draw.fill(image, Rect(box.right - noise, box.y + box.height // 2 - 1, 2 * noise, 2), theme.text)
-    return box.right + noise
+    low, high = (box.x + round(each * scale) for each in bar.quartiles or (0, 0))
+    draw.fill(image, Rect(low, box.y + box.height // 2 - 1, high - low, 2), theme.text)
+    return max(box.right, high)
 
 
 def draw_difference(

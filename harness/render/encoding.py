@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import subprocess
 import tempfile
 from collections import deque
@@ -11,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 
-import imageio_ffmpeg
+from imageio_ffmpeg import get_ffmpeg_exe as find_ffmpeg
 
 from harness.errors import BadInput
 from harness.files import replacing
@@ -22,6 +23,7 @@ from harness.scene.style import HOLD_SECONDS, Pace
 _FRAMES_IN_FLIGHT = 4
 # Cells change in place and nothing moves, so looking ahead or for motion only takes time.
 H264 = "-c:v libx264 -preset ultrafast -coder cabac -qp 22 -pix_fmt yuv420p"
+H264 += f" -threads {min(max((os.cpu_count() or 1) - 1, 1), 8)}"  # One core is the painter's.
 # OpenCV converts with the BT.601 matrix. Untagged, players would assume BT.709 at this size.
 _COLOUR_TAGS = (
     "-colorspace smpte170m -color_primaries bt709 -color_trc iec61966-2-1 -color_range tv"
@@ -74,7 +76,7 @@ def _encode(
 ) -> Array:
     frames = iter(frames)
     frame = next(frames)
-    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-y", "-v", "error", "-f", "rawvideo"]
+    command = [find_ffmpeg(), "-y", "-v", "error", "-f", "rawvideo"]
     command += ["-pix_fmt", pixel_format, "-video_size", f"{frame.shape[1]}x{frame.shape[0]}"]
     if pixel_format == "yuv420p":
         command += _COLOUR_TAGS.split()  # A recent ffmpeg tags its output as its input is.

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
 from harness.cpp.declaring import CppGenerator
@@ -36,8 +37,15 @@ def locate(pipeline: PipelineLike) -> Origin:
     return Origin(pickled=pickle.dumps(pack_as_it_stands(pipeline)))
 
 
-def list_pipelines(workers: Workers, origin: Origin, request: Request) -> list[PipelineInfo]:
+def list_pipelines(
+    workers: Workers,
+    origin: Origin,
+    request: Request,
+    on_files_read: Callable[[list[Path]], None] | None = None,
+) -> list[PipelineInfo]:
     outcome = workers.run(Job("list", origin, request=replace(request, inputs={})))
+    if on_files_read:
+        on_files_read(outcome.files_read)
     if outcome.error:
         workers.relay(outcome.log)
         if outcome.died and origin.path and origin.path.suffix == ".hlpipe":

@@ -136,10 +136,16 @@ def inline_gif(save: Callable[[Path], object]) -> str:
 
 
 def prepare_to_draw(formats: Sequence[str]) -> None:
-    """Import what these formats need now, while a worker compiles or a trace is read."""
-    importlib.import_module("harness.analysis.measuring")
+    """Load what these formats need now, while a worker compiles or a trace is read."""
+    from harness.preloading import preload_kernels
+
+    for module in ("trace.runs", "analysis.measuring"):
+        importlib.import_module(f"harness.{module}")
     for format in formats:
         importlib.import_module(f"harness.render.{'player' if format == 'html' else 'films'}")
+    preload_kernels()
+    if {"gif", "mp4"}.intersection(formats):
+        importlib.import_module("harness.render.encoding").find_ffmpeg()
     if "png" in formats:
         importlib.import_module("imageio.v3")
         importlib.import_module("PIL.Image").init()

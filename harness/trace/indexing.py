@@ -362,21 +362,13 @@ def _add_access(
     point = Point(coordinates, start, lanes, dimensions)
     lane_values = values[event["values"] :]
     count = _add_lanes(point, lane_values, label, kind, stage, func, cells, rows, count)
-    if count == first:
-        return count
-    rows[first]["lanes"] = count - first
+    if count > first:
+        rows[first]["lanes"] = count - first
     if start == UNPLACED:
         func["unplaced"] += count - first
     if kind == LOAD:
         func["loads"] += count - first
-        # A load of a point that was never stored may hold any garbage.
-        if not func["stores"] and not func["realized"] and cells.counts[1] > known_cells:
-            for at in range(first, count):
-                if rows[at]["cell"] >= known_cells:
-                    _widen_range(func, rows[at], label["kept_as"])
-        elif func["stores"] and label["kept_as"] == FLOAT and start != UNPLACED:
-            for at in range(first, count):
-                run["infinities"] |= _infinity(rows[at])
+        _note_loads(rows[first:count], known_cells, label["kept_as"], func, run)
         return count
 
     at = first
@@ -386,7 +378,7 @@ def _add_access(
             continue
         row = rows[at]
         cell = row["cell"]
-        # So may a tail outside the box.
+        # A tail outside the box may hold any garbage.
         inside = not staged or holds(produce, Point(coordinates, start + lane, lanes, dimensions))
         if guessing and kind == STORE and is_update(cell, value, inside, produce, func, state):
             kind, stage, produce["updating"] = UPDATE, 1, True
@@ -418,8 +410,22 @@ def _add_access(
     else:
         func["stores"] += count - first
         func["stage_stores"][stage] += count - first
-        func["stage_statements"][stage] += not element
+        func["stage_statements"][stage] += count > first and not element
+        run["suspect"] = -1
+        run["infinities"] *= element + 1 < func["elements"]
     return count
+
+
+@inline
+def _note_loads(rows: Array, known_cells: int, code: int, func: Record, run: Record) -> None:
+    """Only an input's loads give its range. A point that was never stored may hold any garbage."""
+    if not func["stores"] and not func["realized"]:
+        for row in rows:
+            if row["cell"] >= known_cells:
+                _widen_range(func, row, code)
+    elif func["stores"] and code == FLOAT:
+        for row in rows:
+            run["infinities"] |= _infinity(row) * (row["cell"] != UNPLACED)
 
 
 @inline
@@ -452,10 +458,8 @@ def _add_lanes(
             _convert(row, label, func)
         if point.start == UNPLACED:
             continue
-        own, known_cells = (
-            Point(point.coordinates, point.start + lane, lanes, point.dimensions),
-            cells.counts[1],
-        )
+        own = Point(point.coordinates, point.start + lane, lanes, point.dimensions)
+        known_cells = cells.counts[1]
         page = find_page(cells, owner_of(number, element), own, page)
         cell = row["cell"] = find_cell(cells, page, own)
         if cell == known_cells:

@@ -75,21 +75,21 @@ def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) 
                 mask_loads(table[first_load:at], masks[:lanes], labels, coordinates, values)
             # Probes move loads out of their predicate, and those are masked all the same.
             for load in table[first_load:at]:
-                loaded = labels[load["label"]]
-                if loaded["kind"] != KEPT and not loaded["embedded"]:
-                    mask_lanes(load, masks[:lanes], values)
+                if not labels[load["label"]]["embedded"]:
+                    mask_lanes(load, masks[:lanes], labels, values)
             for following in range(at + 1, len(table)):
                 store, stored = table[following], labels[table[following]["label"]]
                 if stored["kind"] != STORE or stored["func"] != label["func"]:
                     break
-                mask_lanes(store, masks[lanes:], values)
+                mask_lanes(store, masks[lanes:], labels, values)
                 store["lanes"] *= following == at + 1
         first_load = at + 1
 
 
 @inline
-def mask_lanes(event: Record, mask: Array, values: Array) -> None:
-    for lane in range(len(mask) if event["lanes"] == len(mask) else 0):
+def mask_lanes(event: Record, mask: Array, labels: Array, values: Array) -> None:
+    has_values = labels[event["label"]]["kind"] <= STORE
+    for lane in range(len(mask) if has_values and event["lanes"] == len(mask) else 0):
         if not mask[lane]:
             values[event["values"] + lane] = MASKED_VALUE
 
@@ -119,4 +119,4 @@ def mask_loads(loads: Array, mask: Array, labels: Array, coordinates: Array, val
             if repeats and same_access(load, other, label["dimensions"], coordinates):
                 other["lanes"] = 0
                 repeats -= 1
-        mask_lanes(load, mask, values)
+        mask_lanes(load, mask, labels, values)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from harness.errors import HarnessError
 from harness.render.player import player_page
-from harness.runs.choosing import select
+from harness.runs.choosing import list_pipelines, select
 from harness.runs.real_size import measure_real
 from harness.runs.timing import Stopwatch, Timing
 from harness.runs.tracing import trace_variant
@@ -19,7 +19,6 @@ from harness.spec.origin import Origin, VariantRef, find_origin
 from harness.spec.request import Request
 from harness.watching.board import Board, Results
 from harness.watching.saves import Saves
-from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
 _log = logging.getLogger(__name__)
@@ -99,13 +98,9 @@ class Session:
     def _choose(self, workers: Workers) -> VariantRef:
         """The schedule that is shown. If that is gone, it was most likely renamed to a new one."""
         find_origin(str(self._origin.path))
-        listing = Job("list", self._origin, request=replace(self._request, inputs={}))
-        outcome = workers.run(listing)
-        self.saves.follow(outcome.files_read)
-        if outcome.error:
-            raise outcome.error
-        variants = select(outcome.listings, self._request.schedules)
-        named = {each.title if len(outcome.listings) > 1 else each.name: each for each in variants}
+        listings = list_pipelines(workers, self._origin, self._request, self.saves.follow)
+        variants = select(listings, self._request.schedules)
+        named = {each.title if len(listings) > 1 else each.name: each for each in variants}
         with self._editing(workers) as board:
             if board.shown not in named:
                 board.shown = min(named, key=lambda name: name in board.schedules)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import site
 import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,14 +11,18 @@ from pathlib import Path
 from harness.spec.declare import Code
 
 _PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
+LIBRARIES: list[str] = [
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+]
 
 
-def _is_users(file: str) -> bool:
+def is_users(file: str) -> bool:
     path = Path(file)
     if path.is_relative_to(_PACKAGE / "_gallery"):
         return True
-    ours = any(map(path.is_relative_to, [_PACKAGE, *_LIBRARIES]))
+    ours = any(path.is_relative_to(folder) for folder in (str(_PACKAGE), *LIBRARIES))
     return not ours and not file.startswith(("<frozen", "<string>"))
 
 
@@ -31,7 +36,7 @@ def quote_line(file: str, line: int, text: str | None = None) -> str:
 
 def quote_innermost(frames: Iterable[tuple[str, int]]) -> str:
     """The first of these files and lines that is the user's."""
-    return next((quote_line(file, line) for file, line in frames if _is_users(file)), "")
+    return next((quote_line(file, line) for file, line in frames if is_users(file)), "")
 
 
 def quote_header(code: Code) -> str:

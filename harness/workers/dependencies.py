@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import site
 import sys
-import sysconfig
 from pathlib import Path
 from typing import Any
 
 from harness.files import cache_folder
+from harness.workers.blame import LIBRARIES
 
 
 class FilesRead:
@@ -18,9 +17,8 @@ class FilesRead:
     def __init__(self, scratch: Path) -> None:
         self._opened: set[str] = set()
         self._written: set[str] = set()
-        installed = [sysconfig.get_path("stdlib"), *site.getsitepackages()]
         self._not_users = [
-            *installed,
+            *LIBRARIES,
             str(Path(__file__).parents[1]),
             str(scratch),
             str(cache_folder("cpp") or scratch),

@@ -9,6 +9,7 @@ import io
 import pickle
 import shlex
 import sys
+from collections.abc import Iterable
 from contextlib import redirect_stdout
 from contextvars import Context
 from pathlib import Path
@@ -24,6 +25,7 @@ from harness.spec.declare import Algorithm, Code, Variant
 from harness.spec.origin import Origin, PipelineInfo
 from harness.spec.request import Sweeps
 from harness.subject.hlpipe import read_hlpipe
+from harness.workers.blame import is_users
 from harness.workers.hooks import reset_random_counters
 from harness.workers.sweeping import swept
 
@@ -33,11 +35,9 @@ def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
     earlier_modules = set(sys.modules)
 
     def load_again() -> Algorithm:
-        """The file runs again, and so do the neighbours that it imports."""
-        for name in sys.modules.keys() - earlier_modules:
-            file = Path(getattr(sys.modules[name], "__dict__", {}).get("__file__") or "")
-            if origin.path and file.suffix == ".py" and file.parent == origin.path.parent:
-                del sys.modules[name]
+        """The file runs again, and so do the user's modules that it imports."""
+        if origin.path:
+            _forget_users_modules(sys.modules.keys() - earlier_modules, origin.path.parent)
         hl._generator_helpers._python_generators.clear()
         reset_random_counters()
         with redirect_stdout(io.StringIO()):  # It has printed all this before.
@@ -46,6 +46,21 @@ def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
     algorithms, module_doc = _load(origin)
     algorithms[0].load_again = load_again
     return algorithms, module_doc
+
+
+def _forget_users_modules(names: Iterable[str], folder: Path) -> None:
+    """A package with compiled parts stays, since those cannot be loaded twice."""
+    files = {name: getattr(sys.modules[name], "__dict__", {}).get("__file__") for name in names}
+    paths = {name: Path(file) for name, file in files.items() if file}
+    compiled = {name.partition(".")[0] for name, path in paths.items() if path.suffix != ".py"}
+    for name, path in paths.items():
+        movable = is_users(str(path)) and name.partition(".")[0] not in compiled
+        if movable or (path.parent == folder and path.suffix == ".py"):
+            del sys.modules[name]
+    # A package would still hand out the old module as its attribute.
+    for name in paths.keys() - sys.modules.keys():
+        package, _, module = name.rpartition(".")
+        getattr(sys.modules.get(package), "__dict__", {}).pop(module, None)
 
 
 def unbuilt(algorithm: Algorithm, variant: Variant, sweeps: Sweeps) -> tuple[Algorithm, Variant]:

@@ -8,14 +8,13 @@ import os
 import signal
 import socket
 import subprocess
-import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
 from harness.errors import InternalError
-from harness.interpreters import start_python
+from harness.interpreters import Python
 
 _WINDOWS_CRASHES = {
     0xC0000005: "an access violation",
@@ -32,28 +31,31 @@ class _Server:
 
     def __init__(self, portable: bool) -> None:
         self.control, theirs = socket.socketpair()
-        self.log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
-            self.process = start_python(
-                "harness.workers.server",
-                "main",
-                "portable" if portable else "host",
-                stdin=theirs,
-                stdout=self.log,
-                stderr=self.log,
-            )
+            target = "portable" if portable else "host"
+            self.process = Python("harness.workers.server", "main", target, stdin=theirs)
 
 
 _servers: dict[bool, _Server] = {}
 _servers_lock = threading.Lock()
 
 
+def _server_for(portable: bool) -> _Server:
+    with _servers_lock:
+        if portable not in _servers or _servers[portable].process.poll() is not None:
+            _servers[portable] = _Server(portable)
+        return _servers[portable]
+
+
+def expect_workers() -> None:
+    """Have Halide load now, while this process is still busy with its own imports."""
+    if hasattr(os, "fork"):
+        _server_for(portable=False)
+
+
 class ForkedWorker:
     def __init__(self, folder: Path, portable: bool) -> None:
-        with _servers_lock:
-            if portable not in _servers or _servers[portable].process.poll() is not None:
-                _servers[portable] = _Server(portable)
-            self._server = _servers[portable]
+        self._server = _server_for(portable)
         self._line, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self.stdout = open(reading, "rb")  # noqa: PTH123, SIM115
@@ -70,8 +72,7 @@ class ForkedWorker:
         with contextlib.suppress(ConnectionError):
             if status := self._line.recv(32):
                 return int(status)
-        self._server.log.seek(0)
-        reason = self._server.log.read().decode(errors="replace").strip()
+        reason = self._server.process.last_words()
         raise InternalError(f"The process that starts workers has ended. {reason}")
 
     def kill(self) -> None:
@@ -89,12 +90,13 @@ class SpawnedWorker:
     """Where there is no fork. The worker ends when its standard input does."""
 
     def __init__(self, folder: Path, portable: bool) -> None:
-        self._process = start_python(
+        self._process = Python(
             "harness.workers.worker",
             "spawned",
             folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            stderr=None,
         )
         self.stdout = cast(io.BufferedReader, self._process.stdout)
         self.wait, self.kill = self._process.wait, self._process.kill
