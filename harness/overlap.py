@@ -9,7 +9,7 @@ from typing import TypeVar
 
 _Item = TypeVar("_Item")
 # With a lead of one, the two threads take turns and the system leaves them on one core.
-_LEAD = 6
+_LEAD = 4
 
 
 def ahead(items: Iterable[_Item]) -> Iterator[_Item]:

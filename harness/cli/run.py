@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import argparse
-from functools import partial
-from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.terminal import ProgressDisplay, complain, prepare_tables, tell
-from harness.errors import BadInput
+from harness.cli.drawing import draw
+from harness.cli.terminal import ProgressDisplay, prepare_tables
 from harness.files import file_name
 from harness.runs.choosing import find_variants
 from harness.runs.out_folder import pipeline_folder
-from harness.runs.run import Run, prepare_to_draw
+from harness.runs.run import prepare_to_draw
 from harness.runs.tracing import trace_variants
-from harness.scene.style import Style
 from harness.workers.pool import Workers
 
 EXAMPLE = "blur -s tiled --size 32x32"
@@ -59,15 +56,3 @@ def execute(options: argparse.Namespace) -> int:
                 for outdated in failed:
                     outdated.unlink(missing_ok=True)
     return reports.report(runs, options.json)
-
-
-def draw(run: Run, paths: list[Path], style: Style, progress: ProgressDisplay, show: bool) -> None:
-    """Write a run's animation, and play it if asked. A failure becomes the run's error."""
-    try:
-        run.save(*paths, style=style, on_frame=partial(progress, f"Drawing {run.title}"))
-        run.files = paths
-        if show and not run.show(style):
-            tell(f"There is no display, so {run.title} cannot be shown in a window.")
-    except BadInput as error:
-        complain(f"{run.title}: {error}")
-        run.error = run.error or error
