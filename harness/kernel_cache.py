@@ -32,6 +32,7 @@ from harness.native import Kernel
 _KEPT_KERNELS = 1024  # One version needs about fifty.
 _engines: list[llvm.ExecutionEngine] = []  # They own the code.
 _idle: list[Python] = []
+_spell_dtype = cache(str)  # numpy takes long over a record's.
 _starting = threading.Lock()
 
 
@@ -119,6 +120,8 @@ def _ingredients(value: Any, seen: set[int] | None = None) -> Iterator[object]:
             yield from _ingredients(part, seen)
     elif isinstance(value, np.ndarray):
         yield str(value.dtype), value.shape, value.tobytes()
+    elif isinstance(value, np.dtype):
+        yield _spell_dtype(value)
     elif isinstance(value, EnumMeta):
         yield [*value]
     elif isinstance(value, ModuleType | type):

@@ -12,7 +12,7 @@ from pathlib import Path
 from harness.cli import options as shared
 from harness.cli import reports, saved
 from harness.cli.drawing import draw
-from harness.cli.terminal import ProgressDisplay, prepare_tables
+from harness.cli.terminal import ProgressDisplay
 from harness.errors import BadInput
 from harness.runs.run import prepare_to_draw, with_styles
 from harness.scene.style import format_of
@@ -54,7 +54,6 @@ def execute(options: argparse.Namespace) -> int:
         prepared = thread.submit(prepare_to_draw, [format])
         runs = saved.read_saved(source, options.run, shared.request_of(options), progress)
         prepared.result()
-        thread.submit(prepare_tables)
         styled = with_styles(runs, style)
         for run, narrowed in styled:
             path = output.with_stem(f"{output.stem}-{run.number}") if len(runs) > 1 else output

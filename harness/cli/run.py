@@ -7,7 +7,7 @@ import argparse
 from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.drawing import draw
-from harness.cli.terminal import ProgressDisplay, prepare_tables
+from harness.cli.terminal import ProgressDisplay
 from harness.files import file_name
 from harness.runs.choosing import find_variants
 from harness.runs.out_folder import pipeline_folder
@@ -40,7 +40,6 @@ def execute(options: argparse.Namespace) -> int:
         variants = find_variants(workers, options.pipeline, request)
         traced = trace_variants(workers, variants, request, progress)
         prepare_to_draw(options.format)
-        prepare_tables()
         for run in traced:
             runs.append(run)
             reports.mention_error(run)

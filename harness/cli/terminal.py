@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 import logging
 import shutil
 import sys
 import textwrap
 import time
 from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from harness import wording
@@ -66,23 +66,18 @@ class MessageHandler(logging.Handler):
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
     """The first `text_columns` are set to the left, and the figures after them to the right."""
-    from rich.table import Table
+    from rich.cells import cell_len
 
-    grid = Table(box=None, pad_edge=False, header_style="dim", show_header=bool(header))
-    for at, name in enumerate(header):
-        grid.add_column(name, justify="left" if at < text_columns else "right")
-    for row in rows:
-        grid.add_row(*(wording.printable(cell).replace("\n", " ") for cell in row))
-    console = _console()
-    with console.capture() as captured:
-        console.print(grid)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
-def prepare_tables() -> None:
-    """Import what `table` needs now, while the command waits for something else."""
-    importlib.import_module("rich.table")
-    _console()
+    lines = [header] if header else []
+    lines += ([wording.printable(cell).replace("\n", " ") for cell in row] for row in rows)
+    widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
+    for number, line in enumerate(lines):
+        gaps = [" " * (width - cell_len(cell)) for width, cell in zip(widths, line, strict=False)]
+        cells = (
+            cell + gap if at < text_columns or not header else gap + cell
+            for at, (cell, gap) in enumerate(zip(line, gaps, strict=True))
+        )
+        say("  ".join(cells).rstrip(), "dim" if header and not number else None)
 
 
 def print_json(document: object) -> None:

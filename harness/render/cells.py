@@ -76,7 +76,9 @@ class CellPainter:
     def __init__(self, scene: Scene, theme: Theme, view: View) -> None:
         self._changes = scene.changes
         self._starts = np.searchsorted(scene.changes["step"], np.arange(len(scene.steps) + 1))
-        tiles = np.concatenate([*map(_tiles, scene.panels)] or [np.zeros(0, _TILE)])
+        # As bytes, which numpy copies far faster than records.
+        parts = [_tiles(panel).view(np.uint8) for panel in scene.panels]
+        tiles = np.concatenate([np.zeros(0, np.uint8), *parts]).view(_TILE)
         spots = np.zeros(len(scene.spots), _SPOT)
         spots["tile"] = np.repeat(np.arange(len(tiles)), tiles["channels"])
         spots["cells"] = scene.cells_per_spot if view.name == "loads" else scene.spots["cells"]

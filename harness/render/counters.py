@@ -36,19 +36,31 @@ class CounterPainter:
             self._bar = Rect(margin, height - 2 * thickness, width - 2 * margin, thickness)
             line = "".join(f"{each.final_text} {each.label}  " for each in self._counters)
             self._size = min(round(15 * self._unit), int(self._bar.width / len(line) / 0.52))
-        self.areas = [self._bar, Rect(0, 0, width, round(66 * self._unit))]
-        """All that `draw` touches."""
+        left, split = self.left - round(28 * self._unit), round(35 * self._unit)
+        self._labels, self._labelled = (
+            Rect(left, self._bar.bottom, width - left, split - self._bar.bottom),
+            False,
+        )
+        self.areas = [
+            self._bar,
+            Rect(left if self._full else 0, split, width, round(66 * self._unit) - split),
+        ]
+        """All that `draw` touches in every frame."""
 
     def draw(self, image: Array, step: int, share: float) -> None:
         theme, unit, text, size = self._theme, self._unit, self._pen.text, self._size
         x = self.left - round(28 * unit) if self._full else round(16 * unit)
         upper, lower, final = round(28 * unit), round(55 * unit), step == self._last_step
+        relabel, self._labelled = self._full and (final or not self._labelled), True
+        if relabel:
+            draw.fill(image, self._labels, theme.background)
         for counter, room, ink in zip(self._counters, self._widths, self._inks, strict=True):
             label = counter.final_label if final else counter.label
             value = counter.final_text if final else counter.text(step)
             if self._full:
                 x += room
-                text(image, label, (x, upper), self._small, theme.muted, align="right")
+                if relabel:
+                    text(image, label, (x, upper), self._small, theme.muted, align="right")
                 text(image, value, (x, lower), size, ink, mono=True, bold=True, align="right")
             else:
                 label = "peak" if final and counter.in_bytes else label
