@@ -6,7 +6,7 @@ import contextlib
 import subprocess
 import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
@@ -16,7 +16,10 @@ from imageio_ffmpeg import get_ffmpeg_exe as find_ffmpeg
 from harness.errors import BadInput
 from harness.files import replacing
 from harness.native import Array
+from harness.overlap import ahead
+from harness.render.gif import gif_parts
 from harness.render.opencv import cv2
+from harness.render.palette import Quantizer
 from harness.scene.style import HOLD_SECONDS, Pace
 
 _FRAMES_IN_FLIGHT = 4
@@ -35,19 +38,22 @@ def write_png(path: Path, image: Array) -> None:
         imageio.imwrite(draft, image, extension=".png", plugin="pillow", compress_level=3)
 
 
-def write_gif(
-    path: Path, frames: Iterable[Array], pace: Pace, quantize: Callable[[Array], Array]
-) -> Array:
+def write_gif(path: Path, frames: Iterable[Array], pace: Pace, quantizer: Quantizer) -> Array:
     """Returns the last frame."""
-    options = ["-final_delay", str(100 * HOLD_SECONDS), "-loop", "0", "-f", "gif"]
-    return _encode(path, frames, pace, quantize, "pal8", options)
+    frames = iter(frames)
+    frame = next(frames)
 
+    def timed() -> Iterator[tuple[Array, int]]:
+        nonlocal frame
+        indices = quantizer(frame)
+        for frame in frames:
+            yield indices, pace.hundredths
+            indices = quantizer(frame)
+        yield indices, 100 * HOLD_SECONDS
 
-def write_mp4(path: Path, frames: Iterable[Array], pace: Pace) -> Array:
-    """Returns the last frame."""
-    hold = f"-vf tpad=stop_mode=clone:stop={pace.repeats}"
-    options = f"{hold} {H264} {_COLOUR_TAGS} -movflags +faststart -f mp4"
-    return _encode(path, map(_even, frames), pace, _to_yuv, "yuv420p", options.split())
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.writelines(gif_parts(ahead(timed()), quantizer.colours))
+    return frame
 
 
 def _even(frame: Array) -> Array:
@@ -60,25 +66,18 @@ def _even(frame: Array) -> Array:
     )
 
 
-def _to_yuv(frame: Array) -> Array:
-    return cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)
-
-
-def _encode(
-    path: Path,
-    frames: Iterable[Array],
-    pace: Pace,
-    convert: Callable[[Array], Array],
-    pixel_format: str,
-    options: list[str],
-) -> Array:
-    frames = iter(frames)
+def write_mp4(path: Path, frames: Iterable[Array], pace: Pace) -> Array:
+    """Returns the last frame."""
+    frames = map(_even, frames)
     frame = next(frames)
-    command = [find_ffmpeg(), "-y", "-v", "error", "-f", "rawvideo"]
-    command += ["-pix_fmt", pixel_format, "-video_size", f"{frame.shape[1]}x{frame.shape[0]}"]
-    if pixel_format == "yuv420p":
-        command += _COLOUR_TAGS.split()  # A recent ffmpeg tags its output as its input is.
-    command += ["-framerate", f"100/{pace.hundredths}", "-i", "-", *options]
+    # A recent ffmpeg tags its output as its input is.
+    options = (
+        f"-y -v error -f rawvideo -pix_fmt yuv420p -video_size {frame.shape[1]}x{frame.shape[0]} "
+        f"{_COLOUR_TAGS} -framerate 100/{pace.hundredths} -i - "
+        f"-vf tpad=stop_mode=clone:stop={pace.repeats} {H264} {_COLOUR_TAGS} "
+        "-movflags +faststart -f mp4"
+    )
+    command = [find_ffmpeg(), *options.split()]
     with replacing(path) as draft, tempfile.TemporaryFile() as log:
         ffmpeg = subprocess.Popen(
             [*command, f"file:{draft}"], 0, stdin=subprocess.PIPE, stderr=log, pipesize=1 << 20
@@ -97,7 +96,7 @@ def _encode(
             sent: deque[Future[None]] = deque()
             with contextlib.suppress(BrokenPipeError):  # ffmpeg's log says why.
                 for frame in chain([frame], frames):  # noqa: B020
-                    sent.append(thread.submit(send, convert(frame)))
+                    sent.append(thread.submit(send, cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)))
                     if len(sent) > _FRAMES_IN_FLIGHT:
                         sent.popleft().result()
                 for each in sent:

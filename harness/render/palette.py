@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from harness.native import Array, kernel, widen
+from harness.render.gif import CLEAR
 from harness.scene.look import MEASURES
 from harness.scene.theme import Colour, Theme, mix
 
@@ -55,29 +56,25 @@ def _colours(theme: Theme, view: str, colourful: bool, parallel: bool) -> list[C
             colours += [
                 mix(grey, accent, share) for grey in (theme.empty, *ramp(theme.low, theme.high, 7))
             ]
-    return list(dict.fromkeys(colours))[:255]
+    return list(dict.fromkeys(colours))[:CLEAR]
 
 
 class Quantizer:
     def __init__(self, theme: Theme, view: str, colourful: bool, parallel: bool) -> None:
-        self._colours = np.array(_colours(theme, view, colourful, parallel), np.int64)
-        # ffmpeg wants 256 ARGB words, and a clear entry to mark what a frame leaves unchanged.
-        words = np.zeros(256, np.uint32)
-        words[: len(self._colours)] = 0xFF000000 + self._colours @ (1 << 16, 1 << 8, 1)
-        self._table = words.view(np.uint8)
+        self.colours = np.array(_colours(theme, view, colourful, parallel), np.int64)
         self._known = np.full(_SLOTS, -1, np.int64)
         self._previous = self._indices = np.zeros(0, np.uint8)
 
     def __call__(self, frame: Array) -> Array:
-        """A frame in ffmpeg's pal8 layout: an index for each pixel, and then the palette."""
+        """An index into `colours` for each pixel."""
         pixels = frame.reshape(-1)
         if not len(self._previous):
             self._previous = ~pixels
-            self._indices = np.concatenate([np.zeros(len(pixels) // 3, np.uint8), self._table])
+            self._indices = np.zeros(len(pixels) // 3, np.uint8)
         whole = len(pixels) // 24 * 24
         words, old_words = pixels[:whole].view(np.int64), self._previous[:whole].view(np.int64)
-        _quantize(pixels, words, old_words, self._colours, self._known, self._indices)
-        return self._indices.copy()
+        _quantize(pixels, words, old_words, self.colours, self._known, self._indices)
+        return self._indices.reshape(frame.shape[:2]).copy()
 
 
 @kernel

@@ -144,7 +144,7 @@ def prepare_to_draw(formats: Sequence[str]) -> None:
     for format in formats:
         importlib.import_module(f"harness.render.{'player' if format == 'html' else 'films'}")
     preload_kernels()
-    if {"gif", "mp4"}.intersection(formats):
+    if "mp4" in formats:
         importlib.import_module("harness.render.encoding").find_ffmpeg()
     if "png" in formats:
         importlib.import_module("imageio.v3")

@@ -1,0 +1,128 @@
+"""Writes a GIF whose frames hold only what changed.
+
+A frame changes a few pixels, far apart. Other encoders spend nearly all their time on the clear
+pixels between those, one by one. This one takes a clear stretch in a single step.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from harness.native import Array, Record, inline, kernel, widen
+
+CLEAR = 255
+"""The palette's last entry, which lets the frame before show."""
+_RESET, _END, _FIRST_CODE, _CODES = 256, 257, 258, 4096
+_SLOTS = 4 * _CODES
+_LOOP_FOR_EVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
+_OUTPUT = np.dtype([(name, "i8") for name in ("bytes", "bits", "pending", "width")])
+
+
+def gif_parts(frames: Iterable[tuple[Array, int]], palette: Array) -> Iterator[bytes]:
+    """Each frame is a palette index for each pixel, with its time in hundredths of a second."""
+    earlier = None
+    for indices, hundredths in frames:
+        if earlier is None:
+            # 0xF7: a palette of 256 colours follows.
+            yield b"GIF89a" + struct.pack("<HHBxx", *indices.shape[::-1], 0xF7)
+            yield palette.astype(np.uint8).tobytes().ljust(3 * 256, b"\0") + _LOOP_FOR_EVER
+            earlier = np.full_like(indices, CLEAR)
+        changed = indices != earlier
+        rows = _span(changed.any(axis=1))
+        columns = _span(changed[rows].any(axis=0))
+        # Less one, a pixel that has not changed wraps around to CLEAR.
+        pixels = indices[rows, columns] | changed[rows, columns].view(np.uint8) - 1
+        earlier = indices
+        # 5: the frame stays for the next to be drawn over, and has a clear colour.
+        yield b"!\xf9\x04" + struct.pack("<BHBx", 5, hundredths, CLEAR)
+        yield b"," + struct.pack("<HHHHxB", columns.start, rows.start, *pixels.shape[::-1], 8)
+        codes = _compressed(pixels.ravel())
+        blocks = (codes[at : at + 255] for at in range(0, len(codes), 255))
+        yield b"".join(bytes([len(block)]) + block for block in blocks) + b"\0"
+    yield b";"
+
+
+def _span(flags: Array) -> slice:
+    """From the first flag to the last. Even a frame with no change has one pixel."""
+    places = np.flatnonzero(flags)
+    return slice(places[0], places[-1] + 1) if len(places) else slice(0, 1)
+
+
+def _compressed(pixels: Array) -> bytes:
+    words = pixels[: len(pixels) & ~7].view(np.int64)
+    strings, stretches = np.empty(_SLOTS, np.int64), np.empty(_CODES, np.int64)
+    data = np.empty(2 * len(pixels) + 8, np.uint8)
+    return data[: _lzw(pixels, words, strings, stretches, np.zeros(1, _OUTPUT), data)].tobytes()
+
+
+@kernel
+def _lzw(
+    pixels: Array, words: Array, strings: Array, stretches: Array, outputs: Array, data: Array
+) -> int:
+    """Returns the bytes written. `words` is `pixels`, eight at a time.
+
+    `strings` is a hash table from a code and a pixel to the code for both. `stretches` has the
+    code for each length of clear pixels, up to the longest.
+    """
+    output = outputs[0]
+    output["width"], stretches[1] = 9, CLEAR
+    at = clear_until = longest = 0
+    free = _CODES
+    while at < len(pixels):
+        if free == _CODES:
+            _put(_RESET, output, data)
+            for slot in range(_SLOTS):
+                strings[slot] = 0
+            output["width"], free, longest = 9, _FIRST_CODE, 1
+        clear_until = _end_of_clear(pixels, words, max(at, clear_until))
+        start, length = at, min(clear_until - at, longest)
+        code, at = (stretches[length], at + length) if length else (widen(pixels[at]), at + 1)
+        slot = key = 0
+        while at < len(pixels):
+            key = code << 8 | pixels[at]
+            slot = _find(strings, key)
+            if not strings[slot]:
+                break
+            code, at = strings[slot] & (_CODES - 1), at + 1
+        _put(code, output, data)
+        output["width"] += free == 1 << output["width"]
+        if at < len(pixels):
+            strings[slot] = key << 12 | free
+            if at < clear_until:
+                longest = at + 1 - start
+                stretches[longest] = free
+            free += 1
+    _put(_END, output, data)
+    data[output["bytes"]] = output["pending"]
+    return int(output["bytes"] + (output["bits"] > 0))
+
+
+@inline
+def _end_of_clear(pixels: Array, words: Array, at: int) -> int:
+    while at < len(pixels) and pixels[at] == CLEAR:
+        at += 1
+        while not at & 7 and at >> 3 < len(words) and words[at >> 3] == -1:
+            at += 8
+    return at
+
+
+@inline
+def _find(strings: Array, key: int) -> int:
+    """The key's slot, or the empty one where it belongs."""
+    slot = (key * 0x9E37_79B1 >> 16) & (_SLOTS - 1)
+    while strings[slot] and strings[slot] >> 12 != key:
+        slot = (slot + 1) & (_SLOTS - 1)
+    return slot
+
+
+@inline
+def _put(code: int, output: Record, data: Array) -> None:
+    output["pending"] |= code << output["bits"]
+    output["bits"] += output["width"]
+    while output["bits"] >= 8:
+        data[output["bytes"]] = output["pending"]
+        output["bytes"], output["bits"] = output["bytes"] + 1, output["bits"] - 8
+        output["pending"] >>= 8
