@@ -15,6 +15,7 @@ from harness.native import Array, Record, inline, kernel, widen, with_room
 
 _PAGE_BITS = 4
 _PAGE = 1 << _PAGE_BITS
+_PROBE_STEP = 17  # Past the rest of a patch, and odd so that it reaches every slot.
 _MIXER = 0x2545_F491_4F6C_DD1D
 
 
@@ -86,29 +87,6 @@ class CellTable(NamedTuple):
         return owners
 
 
-@inline
-def _slot(digest: int, slots: Array) -> int:
-    return ((digest * _MIXER) >> 32) & (len(slots) - 1)
-
-
-@inline
-def _term(coordinate: int, dimension: int) -> int:
-    """A coordinate's share of a page's digest. Unused dimensions are 0 and add nothing."""
-    return coordinate * ((_MIXER >> (2 * dimension + 1)) | 1)
-
-
-@kernel
-def _rehash(keys: Array, slots: Array) -> None:
-    for page in range(len(keys)):
-        digest = widen(keys[page, 0])
-        for dimension in range(keys.shape[1] - 1):
-            digest ^= _term(keys[page, 1 + dimension], dimension)
-        slot = _slot(digest, slots)
-        while slots[slot]:
-            slot = (slot + 1) & (len(slots) - 1)
-        slots[slot] = page + 1
-
-
 class Point(NamedTuple):
     """One lane's coordinates, where they lie among a vector's."""
 
@@ -121,6 +99,35 @@ class Point(NamedTuple):
 @inline
 def along(point: Point, dimension: int) -> int:
     return widen(point.coordinates[point.start + dimension * point.stride])
+
+
+@inline
+def _home(owner: int, first: int, point: Point, slots: Array) -> int:
+    """Where the search for a page begins. `first` stands for the point's first coordinate.
+
+    Pages of one patch, 2 across and 8 down, get slots side by side, which spares cache misses.
+    """
+    second = along(point, 1) if point.dimensions > 1 else 0
+    digest = owner ^ _term(first >> 1, 0) ^ _term(second >> 3, 1)
+    for dimension in range(2, point.dimensions):
+        digest ^= _term(along(point, dimension), dimension)
+    return (((digest * _MIXER) >> 32) + (first & 1) + 2 * (second & 7)) & (len(slots) - 1)
+
+
+@inline
+def _term(coordinate: int, dimension: int) -> int:
+    """A coordinate's share of a page's digest. Unused dimensions are 0 and add nothing."""
+    return coordinate * ((_MIXER >> (2 * dimension + 1)) | 1)
+
+
+@kernel
+def _rehash(keys: Array, slots: Array) -> None:
+    for page in range(len(keys)):
+        key = keys[page]
+        slot = _home(widen(key[0]), widen(key[1]), Point(key, 1, 1, len(key) - 1), slots)
+        while slots[slot]:
+            slot = (slot + _PROBE_STEP) & (len(slots) - 1)
+        slots[slot] = page + 1
 
 
 @inline
@@ -147,15 +154,12 @@ def find_page(table: CellTable, owner: int, point: Point, likely: int) -> int:
     first = along(point, 0) >> _PAGE_BITS if point.dimensions else 0
     if likely >= 0 and _is_on(table, likely, first, point):
         return likely
-    digest = owner ^ _term(first, 0)
-    for dimension in range(1, point.dimensions):
-        digest ^= _term(along(point, dimension), dimension)
-    slot = _slot(digest, table.slots)
+    slot = _home(owner, first, point, table.slots)
     while table.slots[slot]:
         page = widen(table.slots[slot] - 1)
         if table.keys[page, 0] == owner and _is_on(table, page, first, point):
             return page
-        slot = (slot + 1) & (len(table.slots) - 1)
+        slot = (slot + _PROBE_STEP) & (len(table.slots) - 1)
     page = widen(table.counts[0])
     table.counts[0] = table.slots[slot] = page + 1
     table.keys[page, 0], table.keys[page, 1] = owner, first
