@@ -1,6 +1,6 @@
 """Measures whole processes against Halide, ffmpeg and HalideTraceViz, and prints the ratios.
 
-It needs a Unix, Chromium for `watch`, and about 7 GB in the temporary folder.
+It needs a Unix, Chromium for `watch` and the player, and about 7 GB in the temporary folder.
 `docs/performance.md` has the results.
 """
 
@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 import imageio_ffmpeg
 import psutil
-from saves import timed_saves
+from pages import timed_player, timed_saves
 
 from harness.render.encoding import H264
 
@@ -205,6 +205,17 @@ def comparing_table(folder: Path) -> None:
     print(f"| `compare edges.py` | {cost(edges).mebibytes} MiB | {total_mebibytes(edges)} MiB |")
 
 
+def player_table(folder: Path, chromium: str) -> None:
+    print("\n| size | file | opens in | frame |\n| --- | ---: | ---: | ---: |")
+    page = folder / "players/blur/tiled.html"
+    for side in (16, 354, 1024):
+        options = f"run blur -s tiled --format html --size {side}x{side} --out"
+        cost([VIZ, *options.split(), page.parents[1]])
+        opening, frame = timed_player(chromium, page)
+        kilobytes = page.stat().st_size / 1e3
+        print(f"| {side}×{side} | {kilobytes:,.0f} kB | {opening:.1f} s | {frame * 1e3:.0f} ms |")
+
+
 def total_mebibytes(command: Command) -> int:
     """Workers share pages, so each process counts with its part of them where the system says."""
     process, peak = psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL), 0
@@ -226,6 +237,8 @@ def main() -> None:
         waiting_table(Path(folder))
         shapes_table(Path(folder), main_table(Path(folder), peer and peer.resolve()))
         comparing_table(Path(folder))
+        if chromium := shutil.which("chromium"):
+            player_table(Path(folder), chromium)
 
 
 if __name__ == "__main__":

@@ -24,10 +24,25 @@ class Python(subprocess.Popen[bytes]):
             [sys.executable, "-c", code, str(argument), *sys.path, Path(__file__).parents[1]],
             env=os.environ | {"PYTHONIOENCODING": "utf-8", "OPENBLAS_NUM_THREADS": "1"},
             start_new_session=True,
+            creationflags=getattr(
+                subprocess, "CREATE_NEW_PROCESS_GROUP", 0
+            ),  # The same, on Windows.
             **streams,
         )
 
     def last_words(self) -> str:
-        """What it printed to the streams that it was not given."""
+        """Waits for its end. Returns what it printed to the streams that it was not given."""
+        self.wait()
         self._log.seek(0)
         return self._log.read().decode(errors="replace").strip()
+
+
+def take_stream(number: int, replacement: int) -> int:
+    """A standard stream's descriptor, out of reach of libraries, which get the replacement."""
+    taken = os.dup(number)
+    os.dup2(replacement, number)
+    return taken
+
+
+def take_standard_input() -> int:
+    return take_stream(0, os.open(os.devnull, os.O_RDONLY))

@@ -29,11 +29,14 @@ from harness.files import cache_folder, mark_used, prune_cache, write_file
 from harness.interpreters import Python
 from harness.native import Kernel
 
+_IDLE_SECONDS = 30
 _KEPT_KERNELS = 1024  # One version needs about fifty.
 _engines: list[llvm.ExecutionEngine] = []  # They own the code.
 _idle: list[Python] = []
 _spell_dtype = cache(str)  # numpy takes long over a record's.
 _starting = threading.Lock()
+if hasattr(os, "register_at_fork"):  # Children would take each other's answers.
+    os.register_at_fork(after_in_child=_idle.clear)
 
 
 def address_of(kernel: Kernel, signature: tuple[object, ...]) -> int:
@@ -48,19 +51,23 @@ def address_of(kernel: Kernel, signature: tuple[object, ...]) -> int:
 def _object_file(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     folder = Path(chosen, "halide-viz") if chosen else cache_folder("kernels")
-    parts = [_toolchain(), *_ingredients(signature), *_ingredients(kernel)]
-    digest = hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+    digest = digest_of(kernel, signature)
     if not folder:
-        return _compile(kernel, signature)
+        return _compile(kernel, signature, digest)
     path = folder / f"{kernel.function.__name__}-{digest}.kernel"
     with suppress(OSError, zlib.error):  # Its checksum keeps a damaged file from being run.
         mark_used(path)
         return zlib.decompress(path.read_bytes())
-    code = _compile(kernel, signature)
+    code = _compile(kernel, signature, digest)
     with suppress(BadInput):  # A full disk only costs the next command some time.
         mark_used(write_file(path, zlib.compress(code)))
     prune_cache(folder, path.suffix, _KEPT_KERNELS)
     return code
+
+
+def digest_of(kernel: Kernel, signature: tuple[object, ...]) -> str:
+    parts = [_toolchain(), *_ingredients(signature), *_ingredients(kernel)]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 @cache
@@ -73,7 +80,7 @@ def _toolchain() -> tuple[object, ...]:
     return sys.version, compiler, llvm.get_process_triple(), processor, checked
 
 
-def _compile(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
+def _compile(kernel: Kernel, signature: tuple[object, ...], digest: str) -> bytes:
     """In a `kernel_compiler.py`. There is one for each thread that needs one at the same time."""
     with _starting:
         _announce()
@@ -84,14 +91,27 @@ def _compile(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
         )
     assert compiler.stdin and compiler.stdout
     try:
-        pickle.dump(pickle.dumps((kernel, signature)), compiler.stdin)
+        pickle.dump(pickle.dumps((kernel, signature, digest)), compiler.stdin)
         compiler.stdin.flush()
         code = bytes(pickle.load(compiler.stdout))
-    except (BrokenPipeError, EOFError):
+    except (BrokenPipeError, EOFError, pickle.UnpicklingError):
         name = kernel.function.__name__
         raise InternalError(f"Cannot compile {name}. {compiler.last_words()}") from None
     _idle.append(compiler)
+    timer = threading.Timer(_IDLE_SECONDS, _dismiss, [compiler])
+    timer.daemon = True
+    timer.start()
     return code
+
+
+def _dismiss(compiler: Python) -> None:
+    """It holds much memory, which `watch` or a notebook would keep for hours."""
+    with _starting:
+        if compiler not in _idle:
+            return
+        _idle.remove(compiler)
+    with compiler:
+        compiler.kill()
 
 
 @cache

@@ -12,6 +12,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from queue import SimpleQueue
 from typing import Any
@@ -24,6 +25,8 @@ from numba import types
 from numba.core import cgutils, codegen
 from numba.np import arrayobj
 
+from harness.interpreters import take_standard_input, take_stream
+from harness.kernel_cache import digest_of
 from harness.native import Kernel
 
 _WORD, _STATUS = ir.IntType(64), ir.IntType(32)
@@ -42,17 +45,21 @@ def main() -> None:
         builder, index, kind, types.intp if kind.signed else types.uintp
     )
     questions: SimpleQueue[bytes] = SimpleQueue()
-    threading.Thread(target=_listen, args=[questions], daemon=True).start()
-    while True:
-        pickle.dump(object_file(*pickle.loads(questions.get())), sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+    threading.Thread(target=_listen, args=[take_standard_input(), questions], daemon=True).start()
+    with os.fdopen(take_stream(1, 2), "wb") as answers:
+        while True:
+            kernel, signature, digest = pickle.loads(questions.get())
+            # The kernel came by name, and its code would be kept under the parent's digest.
+            if digest != digest_of(kernel, signature):
+                sys.exit("Its source has changed since it was imported. Restart Python.")
+            pickle.dump(object_file(kernel, signature), answers)
+            answers.flush()
 
 
-def _listen(questions: SimpleQueue[bytes]) -> None:
+def _listen(descriptor: int, questions: SimpleQueue[bytes]) -> None:
     """Once the parent has gone, even the kernel in hand is of no use."""
-    # Not sys.stdin, whose lock Python takes as it exits after an error.
-    with open(0, "rb") as stream:
-        while stream.peek():
+    with os.fdopen(descriptor, "rb") as stream, suppress(EOFError, pickle.UnpicklingError):
+        while True:
             questions.put(pickle.load(stream))
     os._exit(0)
 

@@ -43,7 +43,7 @@ def call(tmp_path):
         (tmp_path / name).mkdir()
     (tmp_path / "code/tiny.py").write_text(KERNEL)
 
-    def call(step=2, operator="+", extra=0, home="home", temporary="temporary"):
+    def call(step=2, operator="+", extra=0, home="home", temporary="temporary", first="pass"):
         (tmp_path / "code/helpers.py").write_text(
             HELPERS.format(step=step, operator=operator, extra=extra)
         )
@@ -53,7 +53,9 @@ def call(tmp_path):
         }
         for name in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):
             environment.pop(name, None)
-        script = "import sys, tiny; print(tiny.tiny(10)); assert 'numba' not in sys.modules"
+        script = (
+            f"import sys, tiny\n{first}\nprint(tiny.tiny(10)); assert 'numba' not in sys.modules"
+        )
         done = subprocess.run(
             [sys.executable, "-B", "-c", script],
             cwd=tmp_path / "code",
@@ -75,6 +77,25 @@ def test_a_changed_constant_helper_or_default_is_compiled_afresh(call, tmp_path)
     ]
     assert len(list((tmp_path / "home").rglob("tiny-*"))) == 4
     assert sorted(os.listdir(tmp_path / "code")) == ["helpers.py", "tiny.py"]  # noqa: PTH208
+
+
+def test_a_source_that_changes_after_its_import_does_not_spoil_the_cache(call):
+    edit = "text = open('helpers.py').read(); open('helpers.py', 'w').write(text + 'STEP = 9')"
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        call(first=edit)
+    assert b"changed since it was imported" in failure.value.stderr
+    assert call() == (12, False)
+
+
+def test_a_forked_child_leaves_its_parents_compilers_alone(call):
+    fork = """
+import os, psutil
+tiny.tiny(1)
+if not os.fork():
+    os._exit(tiny.tiny(True) + 10 * len(psutil.Process().children()))
+assert os.waitstatus_to_exitcode(os.wait()[1]) == 13
+"""
+    assert call(first=fork) == (12, False)
 
 
 def test_a_damaged_file_is_compiled_afresh(call, tmp_path):

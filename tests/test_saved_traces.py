@@ -157,6 +157,17 @@ def test_lines_that_halide_cut_keep_their_coordinates(read):
     np.testing.assert_allclose(stores.values[known], stores.coordinates[known, 0] * 1e8, 1e-6)
 
 
+@pytest.mark.parametrize("before", ["", "Produce f.0(0, 4)\n" * 3])
+@pytest.mark.parametrize("kind", ["Produce", "Consume"])
+def test_a_cut_line_with_a_box_has_no_box(read, before, kind):
+    lanes = f"<{', '.join(['1000000'] * 256)}>"
+    cut = f"{kind} f.0({lanes}, {lanes})"[:4094]
+    stores = "".join(f"Store f.0({at}) = 1\n" for at in range(30_000))
+    (run,) = read(f"{before}{cut}\n{stores}".encode())
+    assert (run.figures.stores, run.figures.points) == (30_000, 30_000)
+    assert max(chunk.rows["lanes"].max() for chunk in run.trace.rows) == 1
+
+
 def test_several_threads_give_exact_counts(read):
     script = """
         r = hl.RDom([(0, 3)])

@@ -140,6 +140,37 @@ def test_each_save_redraws_and_shows_what_it_did(watch, tab, tmp_path):
     assert tab.inner_text("#error") == ""
 
 
+def test_files_that_the_pipeline_writes_do_not_keep_it_redrawing(watch, tab, tmp_path):
+    file, loads = tmp_path / "mine.py", tmp_path / "loads.log"
+    writes = """import subprocess
+open("loads.log", "a").write(".")
+subprocess.run("echo 1 > draft; mv draft table.txt; echo 1 > draft; mv draft made.h", shell=True)
+open("table.txt").read()
+open("wanted.txt").read()
+"""
+    file.write_text(writes + file.read_text())
+    tab.goto(watch("mine.py", "--no-open").url)
+    tab.wait_for_selector("#error:has-text('wanted.txt')")
+    time.sleep(3)
+    assert len(loads.read_text()) <= 3
+    (tmp_path / "wanted.txt").touch()
+    player(tab, 1)
+
+
+def test_mending_a_module_that_hangs_redraws_at_once(watch, tab, tmp_path):
+    knobs = tmp_path / "knobs.py"
+    knobs.write_text("import time; open('began', 'w'); time.sleep(600)")
+    tab.goto(watch("mine.py", "--no-open", "--timeout", "600").url)
+    while not (tmp_path / "began").exists():
+        time.sleep(0.1)
+    for tile in range(4, 400):  # The folder may not be watched yet.
+        if tab.query_selector("iframe"):
+            break
+        knobs.write_text(f"TILE = {min(tile, 12)}")
+        time.sleep(0.25)
+    assert tab.query_selector("iframe")
+
+
 def test_counts_are_compared_only_at_one_size(watch, tab, tmp_path):
     file = tmp_path / "mine.py"
     file.write_text(file.read_text().replace("size=(16, 16), ", ""))

@@ -37,9 +37,13 @@ def execute(options: argparse.Namespace) -> int:
 
     request, style = shared.request_of(options), shared.style_of(options)
     session = Session(locate(options.pipeline), request, style, tell)
-    with closing(session), Server(session, options.port) as server, suppress(KeyboardInterrupt):
+    with (
+        closing(session),
+        Server(session, options.port) as server,
+        server.serving(),
+        suppress(KeyboardInterrupt),
+    ):
         session.redraw()
-        threading.Thread(target=server.serve_forever, daemon=True).start()
         say(f"Watching {session.board.title} at {server.url} (Ctrl-C stops)")
         sys.stdout.flush()
         if not options.no_open:

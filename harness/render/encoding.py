@@ -24,7 +24,7 @@ from harness.scene.style import HOLD_SECONDS, Pace
 
 _FRAMES_IN_FLIGHT = 4
 # Cells change in place and nothing moves, so looking ahead or for motion only takes time.
-H264 = "-c:v libx264 -preset ultrafast -coder cabac -qp 22 -pix_fmt yuv420p"
+H264 = "-c:v libx264 -preset ultrafast -qp 22 -pix_fmt yuv420p"
 # OpenCV converts with the BT.601 matrix. Untagged, players would assume BT.709 at this size.
 _COLOUR_TAGS = (
     "-colorspace smpte170m -color_primaries bt709 -color_trc iec61966-2-1 -color_range tv"

@@ -170,10 +170,11 @@ def index_events(
             continue
 
         numbers = coordinates[max(event["coordinates"], 0) :]
+        dimensions = max(label["dimensions"], 0)  # A line that was cut does not say.
         if kind == KEPT:
             func = state.funcs[label["func"]]
             func["selected"] = True
-            for keeps in numbers[: min(label["dimensions"], 1) * event["lanes"]]:
+            for keeps in numbers[: min(dimensions, 1) * event["lanes"]]:
                 func["kept"] += keeps != 0
             continue
         if kind == STAGE:
@@ -187,17 +188,17 @@ def index_events(
             skipped = _skipped_produce(label["func"], event["parent"], state)
             if skipped >= 0:
                 _begin_row(rows[count], END_PRODUCE, label["func"])
-                rows[count]["cell"], rows[count]["lanes"] = box_count, label["dimensions"] // 2
-                for at in range(label["dimensions"]):
+                rows[count]["cell"], rows[count]["lanes"] = box_count, dimensions // 2
+                for at in range(dimensions):
                     boxes[box_count + at] = state.produces[skipped]["box"][at]
-                count, box_count = count + 1, box_count + max(label["dimensions"], 0)
+                count, box_count = count + 1, box_count + dimensions
                 _close_produce(skipped, state)
 
         row = rows[count]
         count += 1
         _begin_row(row, kind, label["func"])
         if kind <= END_CONSUME:
-            box = boxes[box_count : box_count + label["dimensions"]]
+            box = boxes[box_count : box_count + dimensions]
             points = -1.0
             if event["coordinates"] != UNPLACED:
                 points = _bounding_box(numbers, event["lanes"], box)

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import json
-from contextlib import suppress
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from harness.errors import BadInput
@@ -16,14 +21,27 @@ _ADDRESS = "127.0.0.1"
 _POLICY = "default-src 'self' 'unsafe-inline' data:; frame-ancestors 'self'"
 
 
-class Server(ThreadingHTTPServer):
+class Server(ThreadingTCPServer):
+    """Not an HTTPServer, which asks the network for this machine's name and may wait long."""
+
+    daemon_threads = True
+    allow_reuse_address = os.name != "nt"  # There it would share a port that is in use.
+
     def __init__(self, session: Session, port: int) -> None:
         try:
             super().__init__((_ADDRESS, port), _Handler)
         except (OSError, OverflowError) as error:
             raise BadInput(f"Cannot listen on port {port}: {error}.") from error
-        self.session = session
-        self.url = f"http://{_ADDRESS}:{self.server_port}/"
+        self.session, self.began = session, time.time()
+        self.url = f"http://{_ADDRESS}:{self.server_address[1]}/"
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        threading.Thread(target=self.serve_forever, args=[0.1], daemon=True).start()
+        try:
+            yield
+        finally:
+            self.shutdown()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -56,7 +74,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._send("text/event-stream", b"")
             for board in session.changes():
                 html = pages.get_template("board.html").render(board=board)
-                event = {"html": html, "picture": board.picture, "error": board.error}
+                event = {
+                    "html": html,
+                    "began": self.server.began,
+                    "picture": board.picture,
+                    "error": board.error,
+                }
                 self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
         else:
             self.send_error(HTTPStatus.NOT_FOUND)

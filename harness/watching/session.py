@@ -18,7 +18,7 @@ from harness.scene.style import Style
 from harness.spec.origin import Origin, VariantRef, find_origin
 from harness.spec.request import Request
 from harness.watching.board import Board, Results
-from harness.watching.saves import Saves
+from harness.watching.saves import MODULES, SOURCES, Saves
 from harness.workers.pool import Workers
 
 _log = logging.getLogger(__name__)
@@ -49,7 +49,8 @@ class Session:
             self._workers.stop()
             workers = self._workers = Workers()
             with self._editing(workers) as board:
-                board.doing = "Tracing"
+                # Until a worker has answered, any module might be the one that it hangs in.
+                board.doing, self.saves.suspects = "Tracing", MODULES
             self._threads = [each for each in self._threads if each.is_alive()]
             self._threads.append(threading.Thread(target=self._work, args=[workers]))
             self._threads[-1].start()
@@ -92,7 +93,7 @@ class Session:
                 problem = f"Internal error: {type(error).__name__}: {error}"
             with self._editing(workers) as board:
                 board.doing, board.error = "", problem
-                self.saves.any_source = bool(problem)
+                self.saves.suspects = SOURCES if problem else ()
                 self._tell(problem)
 
     def _choose(self, workers: Workers) -> VariantRef:
@@ -114,7 +115,7 @@ class Session:
             raise run.error
         player = player_page([(run.trace, run.figures)], self._style)
         with self._editing(workers) as board:
-            self.player, self.saves.any_source = player, False
+            self.player, self.saves.suspects = player, ()
             board.picture, board.error = board.picture + 1, ""
             board.doing = "Timing at the real size"
             board.before = self._results.get(board.shown, Results())

@@ -31,8 +31,11 @@ class FilesRead:
             path, _, flags = arguments
             writes = flags & (os.O_WRONLY | os.O_RDWR)
             (self._written if writes else self._opened).add(os.fsdecode(path))
+        elif event == "os.rename":
+            self._written.add(os.fsdecode(arguments[1]))
 
-    def paths(self) -> list[Path]:
+    def paths(self, missing: bool) -> list[Path]:
+        """`missing` adds those that it looked for in vain."""
         # A module with fresh bytecode is imported without opening its source.
         modules = [
             getattr(each, "__dict__", {}).get("__file__") for each in [*sys.modules.values()]
@@ -41,4 +44,5 @@ class FilesRead:
         read = {os.path.realpath(name) for name in [*self._opened, *filter(None, modules)]}
         read -= {*map(os.path.realpath, self._written)}  # What it writes first is no input.
         own = (Path(name) for name in read if not name.startswith(others))
-        return sorted(path for path in own if path.suffix != ".pyc" and path.is_file())
+        wanted = (path for path in own if path.is_file() or (missing and not path.exists()))
+        return sorted(path for path in wanted if path.suffix != ".pyc")

@@ -15,12 +15,12 @@ import threading
 from pathlib import Path
 from typing import NoReturn
 
+from harness.interpreters import take_standard_input
 from harness.workers import worker
 
 
 def main() -> None:
-    control = socket.socket(fileno=os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    control = socket.socket(fileno=take_standard_input())
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Leave no zombies.
     while descriptors := socket.recv_fds(control, 1, 2)[1]:
         if not os.fork():

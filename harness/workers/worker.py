@@ -17,6 +17,7 @@ from typing import NoReturn
 import halide as hl
 
 from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
+from harness.interpreters import take_standard_input, take_stream
 from harness.limits import PHASE_SECONDS
 from harness.spec.declare import Code
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
@@ -58,17 +59,15 @@ def spawned() -> NoReturn:
         os.read(lifeline, 1)
         os._exit(1)
 
-    lifeline = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    lifeline = take_standard_input()
     threading.Thread(target=end_with_parent, daemon=True).start()
     main(Path(sys.argv[1]))
 
 
 def main(folder: Path) -> NoReturn:
     # The trace keeps the pipe to itself: whatever is printed goes to the log.
-    trace_descriptor = os.dup(1)
     log = os.open(folder / jobs.LOG_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    os.dup2(log, 1)
+    trace_descriptor = take_stream(1, log)
     os.dup2(log, 2)
     sys.stdout = sys.stderr
     with (folder / jobs.JOB_FILE).open("rb") as stream:
@@ -238,7 +237,7 @@ class _Worker:
     def finish(self) -> None:
         faulthandler.cancel_dump_traceback_later()
         if self._files_read:
-            self.outcome.files_read = self._files_read.paths()
+            self.outcome.files_read = self._files_read.paths(missing=bool(self.outcome.error))
         if self._spilled_trace.exists():  # Where there is no /dev/fd, as on Windows.
             with (
                 self._spilled_trace.open("rb") as spilled,

@@ -1,8 +1,9 @@
-"""Times `halide-viz watch` as its user does: from saving the file until the browser has drawn."""
+"""Times `watch` and the player as their user does: until the browser has drawn."""
 
 from __future__ import annotations
 
 import re
+import statistics
 import subprocess
 import time
 from collections.abc import Iterator
@@ -11,6 +12,31 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from harness.spec.origin import gallery_folder
+
+_SCRUB = """async () => {
+  const times = [];
+  for (let frame = 0; frame < 100; frame++) {
+    const start = performance.now();
+    player.goTo(Math.round((player.lastStep * frame) / 100));
+    await new Promise(requestAnimationFrame);
+    times.push((performance.now() - start) / 1000);
+  }
+  return times;
+}"""
+
+
+def timed_player(chromium: str, file: Path) -> tuple[float, float]:
+    """The median seconds to open a page, and to draw a frame while the scrubber moves."""
+    with sync_playwright() as playwright:
+        browser, openings = playwright.chromium.launch(executable_path=chromium), []
+        for _ in range(3):
+            page = browser.new_page(bypass_csp=True)
+            start = time.perf_counter()
+            page.goto(file.as_uri())
+            page.wait_for_function("window.player?.transport")
+            openings.append(time.perf_counter() - start)
+            page.evaluate("player.transport.playing && player.transport.toggle()")
+        return statistics.median(openings), statistics.median(page.evaluate(_SCRUB))
 
 
 def timed_saves(viz: Path, chromium: str, folder: Path, saves: int) -> Iterator[float]:
