@@ -77,6 +77,7 @@ def write_trace(path: Path, name: str, side: int, repeats: int = 1) -> float:
                 command, env=environment, stdout=file, stderr=subprocess.PIPE, check=True
             )
         times.append(float(done.stderr))
+        os.sync()  # Or the disk would still be busy with it during the next measurement.
     return statistics.median(times)
 
 
@@ -96,6 +97,7 @@ def encoder_alone(trace: Path) -> Command:
     film, raw = trace.with_suffix(".mp4"), trace.with_name("frames.yuv")
     cost(render(trace))
     cost([FFMPEG, "-y", "-i", film, raw])
+    os.sync()
     frames: Command = ["-f", "rawvideo", "-pix_fmt", "yuv420p", "-s", "1280x720", "-i", raw]
     return [FFMPEG, "-y", *frames, *H264.split(), film]
 

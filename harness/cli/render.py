@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 from harness.cli import options as shared
@@ -51,9 +52,9 @@ def execute(options: argparse.Namespace) -> int:
         raise BadInput(f"{output} is the trace itself. Give the animation another name.")
 
     with ProgressDisplay() as progress, ThreadPoolExecutor(1) as thread:
-        prepared = thread.submit(prepare_to_draw, [format])
-        runs = saved.read_saved(source, options.run, shared.request_of(options), progress)
-        prepared.result()
+        prepare = cache(partial(thread.submit, prepare_to_draw, [format]))
+        runs = saved.read_saved(source, options.run, shared.request_of(options), progress, prepare)
+        prepare().result()
         styled = with_styles(runs, style)
         for run, narrowed in styled:
             path = output.with_stem(f"{output.stem}-{run.number}") if len(runs) > 1 else output

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from harness import wording
@@ -14,6 +15,8 @@ from harness.errors import BadInput
 from harness.runs.run import Run
 from harness.runs.saved import read_file
 from harness.spec.request import Request
+
+_UNDER_WAY_BYTES = 8 << 20
 
 
 def add_run_choice(parser: argparse.ArgumentParser) -> None:
@@ -26,14 +29,25 @@ def add_run_choice(parser: argparse.ArgumentParser) -> None:
 
 
 def read_saved(
-    path: str, only: int | None, request: Request, progress: ProgressDisplay
+    path: str,
+    only: int | None,
+    request: Request,
+    progress: ProgressDisplay,
+    meanwhile: Callable[[], object] = lambda: None,
 ) -> list[Run]:
-    """The trace's runs, or only the one of this number. They are numbered if it has several."""
+    """The trace's runs, or only the one of this number. They are numbered if it has several.
+
+    `meanwhile` is called once or more, but not while Python is busy setting a long read going.
+    """
     if path == "-" and sys.stdin.isatty():
         raise BadInput("'-' reads a trace from standard input, and nothing is piped in.")
     size = Path(path).stat().st_size if Path(path).is_file() else 0
+    if size <= _UNDER_WAY_BYTES:
+        meanwhile()
 
     def on_read(done: int) -> None:
+        if done > _UNDER_WAY_BYTES:
+            meanwhile()
         progress(
             f"Reading the trace, at {wording.byte_size(done)}", done, size if done <= size else None
         )

@@ -8,7 +8,6 @@ import tempfile
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain
 from pathlib import Path
 
 from imageio_ffmpeg import get_ffmpeg_exe as find_ffmpeg
@@ -66,13 +65,12 @@ def _even(frame: Array) -> Array:
     )
 
 
-def write_mp4(path: Path, frames: Iterable[Array], pace: Pace) -> Array:
-    """Returns the last frame."""
-    frames = map(_even, frames)
-    frame = next(frames)
+def write_mp4(path: Path, frames: Iterable[Array], size: tuple[int, int], pace: Pace) -> Array:
+    """Returns the last frame. ffmpeg starts while the first is being painted."""
+    width, height = (side + side % 2 for side in size)
     # A recent ffmpeg tags its output as its input is.
     options = (
-        f"-y -v error -f rawvideo -pix_fmt yuv420p -video_size {frame.shape[1]}x{frame.shape[0]} "
+        f"-y -v error -f rawvideo -pix_fmt yuv420p -video_size {width}x{height} "
         f"{_COLOUR_TAGS} -framerate 100/{pace.hundredths} -i - "
         f"-vf tpad=stop_mode=clone:stop={pace.repeats} {H264} {_COLOUR_TAGS} "
         "-movflags +faststart -f mp4"
@@ -95,7 +93,7 @@ def write_mp4(path: Path, frames: Iterable[Array], pace: Pace) -> Array:
             cleanup.callback(ffmpeg.kill)
             sent: deque[Future[None]] = deque()
             with contextlib.suppress(BrokenPipeError):  # ffmpeg's log says why.
-                for frame in chain([frame], frames):  # noqa: B020
+                for frame in map(_even, frames):
                     sent.append(thread.submit(send, cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)))
                     if len(sent) > _FRAMES_IN_FLIGHT:
                         sent.popleft().result()

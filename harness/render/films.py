@@ -28,6 +28,7 @@ class Film:
     scenes: Sequence[Scene]
     style: Style
     pace: Pace
+    size: tuple[int, int]
     frames: Iterable[Array]
     """Drawn as they are asked for, and only once. Each is painted over by the next."""
 
@@ -35,7 +36,7 @@ class Film:
         """Write a GIF or MP4, by the path's ending. Returns the last frame."""
         frames = self._counted(on_frame)
         if format_of(path) == "mp4":
-            return encoding.write_mp4(path, frames, self.pace)
+            return encoding.write_mp4(path, frames, self.size, self.pace)
         colourful = any(panel.grid.channels > 1 for scene in self.scenes for panel in scene.panels)
         parallel = any(scene.parallel for scene in self.scenes)
         quantizer = Quantizer(THEMES[self.style.theme], self.style.view, colourful, parallel)
@@ -62,8 +63,12 @@ def film_of(trace: Trace, figures: Figures, style: Style, format: str) -> Film:
     scene = build_scene(
         trace, figures, layout.panels, timing.over(pace.steps), style.view == "reuse"
     )
-    painter = FramePainter(scene, layout, style, view_of([scene], style.view))
-    return Film([scene], style, pace, map(painter.frame, steps_shown(pace)))
+
+    def paint() -> Iterator[Array]:
+        painter = FramePainter(scene, layout, style, view_of([scene], style.view))
+        yield from map(painter.frame, steps_shown(pace))
+
+    return Film([scene], style, pace, layout.size, paint())
 
 
 def save_films(

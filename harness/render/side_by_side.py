@@ -48,9 +48,8 @@ def side_by_side(
         for (trace, figures, _), layout, timing in zip(entrants, layouts, fitted, strict=True)
     ]
     clock = _MEASURED_CLOCK if seconds else _CLOCK
-    return Film(
-        scenes, style, pace, _frames(scenes, layouts, tiles, shares, clock, size, style, pace)
-    )
+    frames = _frames(scenes, layouts, tiles, shares, clock, size, style, pace)
+    return Film(scenes, style, pace, size, frames)
 
 
 def _lay_out(entrant: _Entrant, size: tuple[int, int]) -> Layout:

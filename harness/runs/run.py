@@ -139,7 +139,7 @@ def prepare_to_draw(formats: Sequence[str]) -> None:
     """Load what these formats need now, while a worker compiles or a trace is read."""
     from harness.preloading import preload_kernels
 
-    for module in ("trace.runs", "kernel_cache", "analysis.measuring"):
+    for module in ("trace.runs", "analysis.measuring"):
         importlib.import_module(f"harness.{module}")
     for format in formats:
         importlib.import_module(f"harness.render.{'player' if format == 'html' else 'films'}")

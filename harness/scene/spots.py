@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -36,13 +37,17 @@ def spots_of_cells(trace: Trace, panels: Sequence[Panel]) -> Array:
         mapping["lows"][:count] = [low for low, _ in panel.func.bounds or []]
         mapping["steps"][:count], mapping["strides"][:count] = grid.steps, grid.strides
     spots = np.empty(trace.cells.size, np.int32)
-    _map(trace.cells, mappings, spots)
+    half = len(spots) // 2
+    with ThreadPoolExecutor(1) as thread:
+        other = thread.submit(_map, trace.cells, mappings, 0, half, spots)
+        _map(trace.cells, mappings, half, len(spots), spots)
+        other.result()
     return spots
 
 
 @kernel
-def _map(cells: CellTable, mappings: Array, spots: Array) -> None:
-    for cell in range(len(spots)):
+def _map(cells: CellTable, mappings: Array, start: int, stop: int, spots: Array) -> None:
+    for cell in range(start, stop):
         func, element = func_and_element(cells, cell)
         mapping = mappings[func]
         spot = mapping["first"]
