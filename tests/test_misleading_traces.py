@@ -104,6 +104,19 @@ def test_async_is_counted_and_its_order_is_not_guessed(run):
 
 
 @BOTH
+def test_an_async_producer_does_not_part_a_vector_from_its_mask(run, encoding):
+    body = """
+        f[x, y] = x + y
+        g[x, y] = f[x, y] + f[x, y + 1]
+        g.vectorize(x, 4, hl.TailStrategy.PredicateStores)
+        f.store_root().compute_at(g, y).fold_storage(y, 8).async_()
+        return g
+    """
+    own = run((202, 200), body, encoding=encoding).figures.funcs["g"]
+    assert (own.stores, own.points, own.recomputed) == (202 * 200, 202 * 200, 0)
+
+
+@BOTH
 def test_compute_with_keeps_each_funcs_updates_apart(run, encoding):
     body = """
         r = hl.RDom([(0, 2)])

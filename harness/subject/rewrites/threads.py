@@ -1,7 +1,7 @@
-"""Makes parallel loops serial, for a pipeline with `async_()`.
+"""Puts a pipeline with `async_()` on one thread, where it computes the same points.
 
-Halide runs such loops on threads that no hook controls. Serial, they keep each Func's events in
-one order, which its stage markers rely on.
+Halide runs it on threads that no hook controls. Their events would cut into each other's
+statements, and so part a vector from its mask.
 """
 
 from __future__ import annotations
@@ -10,8 +10,11 @@ from harness.subject import nodes
 from harness.subject.serialized import Node
 
 
-def without_parallel_loops(pipeline: Node) -> Node:
+def on_one_thread(pipeline: Node) -> Node:
+    def in_turn(func: Node) -> Node:
+        return func.replace(schedule=func.schedule.replace(asynchronous=False))
+
     def serial(loop: Node) -> Node:
         return loop.replace(for_type=nodes.SERIAL) if loop.for_type == nodes.PARALLEL else loop
 
-    return nodes.map_loops(pipeline, serial)
+    return nodes.map_loops(nodes.map_funcs(pipeline, in_turn), serial)
