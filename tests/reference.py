@@ -73,6 +73,8 @@ def unmasked(events, stages):
             loads += [event] * copies
             continue
         if " stage " in event.tag or event.tag.endswith(" kept"):
+            if " stage " in event.tag and all(point[-1:] == (0,) for point in event.points):
+                kept, loads = kept + loads, []
             kept.append(event)
             continue
         if event.kind == "Produce":
@@ -169,6 +171,7 @@ class Reading:
             self._copies[event.func] = len(event.points)
         elif event.tag.startswith("halide-viz/2 stage "):
             self._stages[event.func] = int(event.tag.split()[2])
+            self._settle(event.func)  # No store follows where every lane is masked.
         elif event.tag.startswith("inlined"):
             for point in event.points:
                 self.evaluated[event.func][event.element, point] += 1
@@ -215,7 +218,10 @@ class Reading:
             self._pure.add(cell)
         self.stored[event.func].add(point)
         self.memory[event.func][event.element, point, self._lane] = value, self._clock, False
-        self.edges.update((producer, event.func) for producer in self._pending)
+        self._settle(event.func)
+
+    def _settle(self, consumer):
+        self.edges.update((producer, consumer) for producer in self._pending)
         self._pending = []
 
     def _touch_cache(self, event, point):
