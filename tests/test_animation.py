@@ -268,6 +268,21 @@ def test_a_stage_with_little_work_gets_a_share_of_the_film(read):
     assert (scene.steps["funcs"] == run.trace.func("table").index).sum() >= 10
 
 
+def test_a_scalar_table_does_not_take_over_the_film_of_wide_vectors(run):
+    body = """
+        f[x] = x * x
+        g[x, y] = f[(x + y) % 2048]
+        f.compute_root()
+        g.vectorize(x, 64)
+        return g
+    """
+    traced = run((1024, 128), body)
+    table = traced.trace.func("f")
+    assert traced.figures.funcs["f"].statements > traced.figures.statements / 3
+    (scene,) = film_of(traced.trace, traced.figures, harness.Style(), "gif").scenes
+    assert 0.1 < (scene.steps["funcs"] == table.index).any(axis=1).mean() < 0.25
+
+
 def test_a_batch_with_channels_first_is_drawn_as_pictures_unless_axes_say_otherwise():
     @harness.pipeline(size=(3, 6, 5, 2))
     def batch(channels, width, height, count):

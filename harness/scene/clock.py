@@ -47,15 +47,31 @@ def work_timing(trace: Trace) -> Timing:
 
 
 def store_timing(trace: Trace, most_steps: int = sys.maxsize) -> Timing:
-    """A tick for each store. Where steps must hold many, a stage that has few is slowed down."""
+    """A tick for each store. Where steps must hold many, a vector lasts as long as its lanes,
+    and a stage that has few values is slowed down. No store gets more than a step.
+    """
     ones = np.ones((len(trace.funcs), _STAGES), np.int64)
     # All of a block's threads take one tick, which leaves time to see each load of a warp.
     reads = int(not trace.statements or trace.note.gpu is not None)
     timing, spent = _measured(trace, ones, reads)
-    weights = np.rint(fair_weights(spent, max(timing.ticks // most_steps, 1))).astype(np.int64)
+    weights = np.minimum(_relative_widths(trace), max(timing.ticks // most_steps, 1))
+    a_step = max(max(timing.ticks, int((spent * weights).sum())) // most_steps, 1)
+    weights = np.minimum(weights * fair_weights(spent * weights, a_step), a_step)
+    weights = np.rint(weights).astype(np.int64)
     if (weights > 1).any():
         timing = _measured(trace, weights, reads)[0]
     return timing.over(min(timing.ticks, most_steps))
+
+
+def _relative_widths(trace: Trace) -> Array:
+    """By Func and stage: the values of a store, as a multiple of those of the narrowest."""
+    widths = np.zeros((len(trace.funcs), _STAGES))
+    for func in trace.funcs:
+        stores = func.stage_stores[:_STAGES]
+        statements = trace.stage_statements[func.index, : len(stores)]
+        widths[func.index, : len(stores)] = stores / np.maximum(statements, 1)
+    narrowest = widths.min(where=widths > 0, initial=np.inf)
+    return np.where(widths > 0, widths / narrowest, 1)
 
 
 def fair_weights(lengths: Array, most: float) -> Array:
