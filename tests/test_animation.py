@@ -173,7 +173,7 @@ def test_any_shape_fits_with_no_overlap(shape, size, read, tmp_path):
         min(each[:2]) >= 0 and each.right <= size[0] and each.bottom <= size[1] for each in boxes
     )
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
-    assert len(boxes) + layout.diagram.folded == len(run.trace.funcs)
+    assert len(boxes) + layout.diagram.hidden == len(run.trace.funcs)
     frame = animate(run, tmp_path / "a.png", frame_size=size)
     for panel in layout.panels:
         body = panel.box.body

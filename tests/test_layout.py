@@ -78,7 +78,7 @@ def test_no_label_touches_another_or_an_arrow(seed, read):
         assert min(bounds[:2]) >= 0 and bounds.right <= size[0] and bounds.bottom <= size[1]
         assert not any(bounds.overlaps(card.box) for card in layout.cards)
         assert costliest in [panel.func.index for panel in layout.panels]
-        assert len(layout.panels) + layout.diagram.folded == len(run.trace.funcs)
+        assert len(layout.panels) + layout.diagram.hidden == len(run.trace.funcs)
 
     player = diagrams_of(graph, graph.ranked, 100_000)
     assert len(player.whole.boxes) == len(run.trace.funcs)

@@ -5,7 +5,7 @@ import pytest
 
 import harness
 from harness.scene.clock import store_timing
-from harness.scene.code import code_blocks, loop_lines
+from harness.scene.code import code_blocks, in_view, loop_lines
 from harness.scene.loops import NO_VALUE
 from harness.scene.scene import build_scene
 
@@ -110,3 +110,26 @@ def test_an_undefined_pure_stage_has_no_line(run):
     lines = [line for line in loop_lines(run((4,), body).trace) if line.stages]
     found = [(min(line.stages)[1], [loop.name for loop in line.loops]) for line in lines]
     assert found == [(1, []), (2, ["r.x"])]
+
+
+def test_a_long_nest_keeps_the_loops_around_the_running_line_in_view(run):
+    body = """
+        f[x, y] = x + y
+        g[x, y] = f[x, y] * 2
+        h[x, y] = g[x, y] + 1
+        h.split(y, yo, yi, 2).parallel(yo).vectorize(x, 4)
+        f.compute_at(h, yo)
+        g.compute_at(h, yo)
+        return h
+    """
+    lines = loop_lines(run((8, 4), body).trace)
+    texts = [line.text.strip() for line in lines]
+    assert [texts[at] for at in in_view(lines, texts.index("h(...) = ..."), 6)] == [
+        "parallel y.yo:",
+        "consume g:",
+        "for y.yi in [0, 1]:",
+        "for x.x:",
+        "vectorized x.inner in [0, 3]:",
+        "h(...) = ...",
+    ]
+    assert in_view(lines, 0, 100) == [*range(len(lines))]

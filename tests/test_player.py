@@ -545,7 +545,7 @@ def test_a_diagnosis_stands_under_its_func_and_leads_to_its_first_repeat(viewer)
     assert re.match(r"blur_x\(0, [12]\) = .* computed 2×", viewer.text("#cell"))
 
 
-def test_folded_funcs_are_found_by_name_and_opened(viewer):
+def test_hidden_funcs_are_found_by_name_and_opened(viewer):
     lines = []
     for number in range(40):
         for x in range(50 if number == 23 else 2 + number % 7):

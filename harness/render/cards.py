@@ -7,15 +7,16 @@ import re
 from harness.native import Array
 from harness.render import pen as draw
 from harness.render.pen import Pen
-from harness.scene.code import Stage
+from harness.scene.code import Stage, in_view
 from harness.scene.geometry import Rect
 from harness.scene.layout import CodeCard
 from harness.scene.theme import Theme
 from harness.spec.excerpts import is_scheduling
 
 _QUIET = re.compile(
-    r"(#.*|//.*|^\s*(?:produce|consume|store|for|unrolled) | in \[.*\]:|[(),:.=\[\]]+)"
+    r"(#.*|//.*|^\s*(?:produce|consume|store|for|unrolled) | in \[.*\]:| ×\d+:|[(),:.=\[\]]+)"
 )
+_FROM_ZERO = re.compile(r" in \[0, (\d+)\]:$")
 _KEPT_PICTURES = 64
 _LEAST_NAME = 12
 
@@ -24,10 +25,11 @@ class CardPainter:
     def __init__(self, card: CodeCard, theme: Theme, pen: Pen) -> None:
         self._card, self._theme, self._pen = card, theme, pen
         self._margin = round(0.9 * card.font_size)
-        self._columns, self._rows = card.columns, card.rows
+        self._columns = card.columns
         self._lines = card.block.wrapped(card.columns)
-        directives = (at for at, line in enumerate(self._lines) if is_scheduling(line.text))
-        self._last_directive = max(directives, default=0) if card.block.wraps else 0
+        # With nothing running, the last directive or the output's loops stay in view.
+        notable = (is_scheduling(e.text) if card.block.wraps else e.stages for e in self._lines)
+        self._resting = max((at for at, each in enumerate(notable) if each), default=0)
         self._pictures: dict[tuple[int, ...], Array] = {}
         self._marked: tuple[int, ...] | None = None
 
@@ -45,44 +47,48 @@ class CardPainter:
             self._pictures[marked] = area.copy()
 
     def _draw(self, area: Array, marked: tuple[int, ...]) -> None:
-        card, theme, size, height = (
-            self._card,
-            self._theme,
-            self._card.font_size,
-            self._card.line_height,
-        )
-        image = area.copy()
-        draw.rounded(image, Rect(0, 0, card.box.width, card.box.height), theme.card, size // 2)
-        # A long block scrolls to the marked line, and drops the indent that all in view share.
-        first = (marked[-1] if marked else self._last_directive) + 2 - self._rows
-        first = max(min(first, len(self._lines) - self._rows), 0)
-        shown = self._lines[first : first + self._rows]
-        indent = min(len(line.text) - len(line.text.lstrip()) for line in shown)
-        # A deep nest that is too wide is indented by one space a level.
-        narrow = not card.block.wraps and any(
-            len(each.text) - indent > self._columns for each in shown
-        )
+        card, theme, image = self._card, self._theme, area.copy()
+        size, height, width = card.font_size, card.line_height, card.box.width
+        draw.rounded(image, Rect(0, 0, width, card.box.height), theme.card, size // 2)
+        shown = in_view(self._lines, marked[-1] if marked else self._resting, card.rows)
         title = card.block.title.capitalize()
         if len(shown) < len(self._lines):
-            title += f", lines {first + 1}–{first + len(shown)} of {len(self._lines)}"
+            title += f", {len(shown)} of {len(self._lines)} lines"
         self._pen.text(
             image, title, (self._margin, round(1.05 * height)), round(0.85 * size), theme.muted
         )
-        for row, line in enumerate(shown):
-            top = row * height + round(1.5 * height)
-            if first + row in marked:
-                draw.fill(image, Rect(0, top, card.box.width, height), theme.marked)
+        for row, (number, text) in enumerate(zip(shown, self._fitted(shown), strict=True)):
+            x, top = self._margin, row * height + round(1.5 * height)
+            if number in marked:
+                draw.fill(image, Rect(0, top, width, height), theme.marked)
                 draw.fill(image, Rect(0, top, max(size // 4, 2), height), theme.store)
-            text = line.text[indent:]
-            text = text[(len(text) - len(text.lstrip())) // 2 * narrow :]
-            text = text if len(text) <= self._columns else self._squeeze(text)
-            x = self._margin
+            if row and shown[row - 1] + 1 < number:  # Lines are left out here.
+                image[top, x : width - x : 3] = theme.line
             for index, piece in enumerate(_QUIET.split(text)):
                 colour = theme.muted if index % 2 else theme.text
                 x = self._pen.text(
                     image, piece, (x, top + round(0.77 * height)), size, colour, mono=True
                 )
         area[...] = image
+
+    def _fitted(self, shown: list[int]) -> list[str]:
+        """Only the levels of indent in view count. A nest that is too wide has one space for each,
+        and gives a loop from 0 by its extent.
+        """
+        texts = [self._lines[number].text for number in shown]
+        words = [text.lstrip() for text in texts]
+        indents = [len(text) - len(text.lstrip()) for text in texts]
+        if self._card.block.wraps:
+            indents = [indent - min(indents) for indent in indents]
+        else:
+            levels = [sorted(set(indents)).index(indent) for indent in indents]
+            widest = max(2 * level + len(each) for level, each in zip(levels, words, strict=True))
+            indents = [2 * level for level in levels]
+            if widest > self._columns:
+                indents = levels
+                words = [_FROM_ZERO.sub(lambda last: f" ×{int(last[1]) + 1}:", w) for w in words]
+        texts = [" " * indent + each for indent, each in zip(indents, words, strict=True)]
+        return [text if len(text) <= self._columns else self._squeeze(text) for text in texts]
 
     def _squeeze(self, text: str) -> str:
         """Give up the middle of its longest word, and then indent, before the end of a line."""

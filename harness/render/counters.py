@@ -37,10 +37,8 @@ class CounterPainter:
             line = "".join(f"{each.final_text} {each.label}  " for each in self._counters)
             self._size = min(round(15 * self._unit), int(self._bar.width / len(line) / 0.52))
         left, split = self.left - round(28 * self._unit), round(35 * self._unit)
-        self._labels, self._labelled = (
-            Rect(left, self._bar.bottom, width - left, split - self._bar.bottom),
-            False,
-        )
+        self._labels = Rect(left, self._bar.bottom, width - left, split - self._bar.bottom)
+        self._labelled = False
         self.areas = [
             self._bar,
             Rect(left if self._full else 0, split, width, round(66 * self._unit) - split),
@@ -51,7 +49,8 @@ class CounterPainter:
         theme, unit, text, size = self._theme, self._unit, self._pen.text, self._size
         x = self.left - round(28 * unit) if self._full else round(16 * unit)
         upper, lower, final = round(28 * unit), round(55 * unit), step == self._last_step
-        relabel, self._labelled = self._full and (final or not self._labelled), True
+        relabel = self._full and (final or not self._labelled)
+        self._labelled = True
         if relabel:
             draw.fill(image, self._labels, theme.background)
         for counter, room, ink in zip(self._counters, self._widths, self._inks, strict=True):

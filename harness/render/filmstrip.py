@@ -33,7 +33,7 @@ def write_filmstrip(path: Path, trace: Trace, figures: Figures, style: Style) ->
     """Six moments of the run on one 16:9 sheet."""
     layout, tiles = max(
         (_arrangement(trace, figures, style, columns) for columns in (2, 3)),
-        key=lambda option: (-option[0].diagram.folded, option[0].diagram.scale),
+        key=lambda option: (-option[0].diagram.hidden, option[0].diagram.scale),
     )
     scene = _scene(trace, figures, style, layout)
     theme, pen, view = THEMES[style.theme], Pen(style.font), view_of([scene], style.view)

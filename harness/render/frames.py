@@ -82,7 +82,7 @@ class FramePainter:
         shown = outlines[(outlines["first"] <= step) & (step < outlines["end"])]
         self._draw_regions(shown[-_MOST_OUTLINES:], self._theme.text, self._thickness)
         self._draw_markers(step)
-        self._light_folded({func for func, _ in stages})
+        self._light_hidden({func for func, _ in stages})
         if self._layout.chrome != "bare":
             self._cover(*self._counters.areas)
             self._counters.draw(image, step, step / self.last_step if share is None else share)
@@ -131,9 +131,9 @@ class FramePainter:
                 label = str(worker + 1)
                 draw.badge(self._canvas, self._pen, label, centre, radius, colour, theme.background)
 
-    def _light_folded(self, running: set[int]) -> None:
+    def _light_hidden(self, running: set[int]) -> None:
         for box in self._layout.diagram.boxes:
-            if not running.isdisjoint(box.node.folded):
+            if not running.isdisjoint(box.node.hidden):
                 label = box.footnote
                 self._cover(label.rect.grown(3))
                 draw.fill(self._canvas, label.rect.grown(2), self._theme.store)

@@ -39,9 +39,9 @@ def draw_legend(
         _draw_swatch(image, box, entry.swatch, theme, pen)
         pen.text(image, entry.label, (box.right + size // 2, baseline), size, theme.muted)
         x += width(entry)
-    if folded := max(layout.diagram.folded for layout in layouts):
-        which = wording.plural(folded, "Func") if len(layouts) == 1 else "Some Funcs"
-        aside, size = f"{which} folded; pick with --func", max(round(13 * unit), 6)
+    if hidden := max(layout.diagram.hidden for layout in layouts):
+        which = wording.plural(hidden, "Func") if len(layouts) == 1 else "Some Funcs"
+        aside, size = f"{which} hidden; pick with --func", max(round(13 * unit), 6)
         baseline -= round(22 * unit) * (x + pen.width(aside, size) > right)
         pen.text(image, aside, (right, baseline), size, theme.muted, align="right")
 

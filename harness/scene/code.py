@@ -8,17 +8,19 @@ from collections import Counter
 from dataclasses import dataclass
 
 from harness import wording
+from harness.trace import schedule
 from harness.trace.model import Trace, TracedFunc
-from harness.trace.schedule import Loop
 
 _UNIQUE = re.compile(r"\$[^.]*")
 _REDUCTION_AXIS = re.compile(r"(?:(r)\d+|([^.$]+))[$\d]*\$([xyzw])$")  # An unnamed RDom is `r`.
+_UNNAMED_VAR = re.compile(r"v\d+")
 _LOOP = re.compile(
     r"\s*(?!produce |consume |store )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:"
 )
 _SCOPE = re.compile(r"\s*(produce|consume|store) (.+):")
 _DEFINITION = re.compile(r"\s*(.+)\(\.\.\.\) = \.\.\.")
 _LONG_SOURCE = 30  # Lines. A longer source is shown without its comments.
+_LEAST_SCROLLING = 3  # Lines that are never given up to pinned loops.
 
 Stage = tuple[int, int]
 """A Func's number, and 0 for its pure definition or n for its nth update."""
@@ -35,7 +37,7 @@ class NestLoop:
     sliding: bool
     """A window may slide along it, and then Halide starts it early to fill the window."""
     stage: Stage | None = None
-    scheduled: Loop | None = None
+    scheduled: schedule.Loop | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,18 @@ class CodeBlock:
             if self.wraps
             else self.lines
         )
+
+
+def in_view(lines: list[Line], focus: int, rows: int) -> list[int]:
+    """The numbers of the lines to show: those up to the one after `focus`, and above them any
+    loops around it that would have scrolled out.
+    """
+    end = min(max(focus + 2, rows), len(lines))
+    loops = [loop.line for loop in lines[focus].loops][: max(rows - _LEAST_SCROLLING, 0)]
+    first = max(end - rows, 0)
+    while len(pinned := [at for at in loops if at < first]) + end - first > rows:
+        first += 1
+    return [*pinned, *range(first, end)]
 
 
 def _wrap(line: Line, columns: int) -> list[Line]:
@@ -167,13 +181,22 @@ def loop_lines(trace: Trace) -> list[Line]:
 
 def _claim(printed: list[NestLoop], func: TracedFunc, stage: Stage, lines: list[Line]) -> None:
     """Halide leaves out loops of one iteration, and what follows a `$`, even in `r$x` and `r$y`."""
-    remaining = reversed(func.stages[stage[1]].loops if func.stages else [])
+    scheduled = func.stages[stage[1]] if func.stages else schedule.Stage()
+    remaining = reversed(scheduled.loops)
     for each in printed:
         each.stage = stage
         each.scheduled = next((e for e in remaining if _UNIQUE.sub("", e.var) == each.name), None)
-        if each.scheduled and (axis := _REDUCTION_AXIS.search(each.scheduled.var)):
-            name = f"{axis[1] or axis[2]}.{axis[3]}"
-            text = lines[each.line].text
+        if each.scheduled:
+            each.name, text = _shown_name(each.scheduled, scheduled), lines[each.line].text
             if found := _LOOP.fullmatch(text):
-                text = text[: found.start(1)] + wording.printable(name) + text[found.end(1) :]
-            each.name, lines[each.line] = name, Line(text, frozenset())
+                text = text[: found.start(1)] + wording.printable(each.name) + text[found.end(1) :]
+            lines[each.line] = Line(text, frozenset())
+
+
+def _shown_name(loop: schedule.Loop, stage: schedule.Stage) -> str:
+    """Halide numbers an unnamed RDom, and the inner Var that `vectorize(x, 8)` makes."""
+    if axis := _REDUCTION_AXIS.search(loop.var):
+        return f"{axis[1] or axis[2]}.{axis[3]}"
+    inners = {split.inner.rpartition(".")[2] for split in stage.splits if split.kind == "split"}
+    parts = _UNIQUE.sub("", loop.var).split(".")
+    return ".".join("inner" if p in inners and _UNNAMED_VAR.fullmatch(p) else p for p in parts)

@@ -34,15 +34,15 @@ class FuncNode:
     """The least that it spans, as a share of the largest node. Costly Funcs have more."""
     to_scale: bool
     """Its cells are no smaller than any other node's. Otherwise only its cost sets its size."""
-    folded: list[int]
-    """The Funcs that are folded into it. Its footnote lights up while one of them runs."""
+    hidden: list[int]
+    """The hidden Funcs that feed it. Its footnote lights up while one of them runs."""
 
 
 class Arrow(NamedTuple):
     producer: int
     consumer: int
     indirect: bool
-    """It leads through Funcs that are folded away."""
+    """It leads through hidden Funcs."""
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Graph:
     nodes: list[FuncNode]
     """Producers come first, and arrows hold places in this list."""
     arrows: list[Arrow]
-    folded: int
+    hidden: int
     """How many Funcs had to go without a node."""
 
 
@@ -135,8 +135,8 @@ class FuncGraph:
                     waiting.insert(0, (producer, True))
         return found, between
 
-    def cut(self, funcs: Sequence[int], folded: int = 0) -> Graph:
-        """The graph of some Funcs. Each of `folded` more counts towards its first consumer."""
+    def cut(self, funcs: Sequence[int], hidden: int = 0) -> Graph:
+        """The graph of some Funcs. Each of `hidden` more counts towards its first consumer."""
         upstream = {func: self._upstream(func, set(funcs)) for func in funcs}
         ancestors: dict[int, set[int]] = {}
         places: dict[int, int] = {}
@@ -162,10 +162,10 @@ class FuncGraph:
                 visit(func)
         hosts = {each: func for func in reversed(places) for each in upstream[func][1]}
         guests = {
-            func: [each for each in hosts if hosts[each] == func and folded] for func in places
+            func: [each for each in hosts if hosts[each] == func and hidden] for func in places
         }
-        nodes = [self._node(func, len(funcs), guests[func], bool(folded)) for func in places]
-        return Graph(nodes, arrows, folded)
+        nodes = [self._node(func, len(funcs), guests[func], bool(hidden)) for func in places]
+        return Graph(nodes, arrows, hidden)
 
     def _node(self, number: int, nodes: int, guests: list[int], sized_by_cost: bool) -> FuncNode:
         func, share, roomy = self._trace.funcs[number], self.shares[number], nodes <= _ROOMY_UP_TO
@@ -180,7 +180,7 @@ class FuncGraph:
             detail = "not traced" if calls is None else wording.plural(calls, "call")
         else:
             detail = "coordinates lost" if func.unplaced else "never touched"
-        notes = [self._held(func), f"+{len(guests)} folded" if guests else ""]
+        notes = [self._held(func), f"+{wording.plural(len(guests), 'Func')}" if guests else ""]
         cost = math.sqrt(share / (max(self.shares) or 1))
         prominence = max(0.35, 0 if roomy else 0.8 * cost)
         if sized_by_cost:

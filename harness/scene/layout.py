@@ -14,7 +14,7 @@ from harness.scene.code import CodeBlock, code_blocks
 from harness.scene.geometry import Rect, advance
 from harness.scene.graph import FuncGraph, Graph
 from harness.scene.grids import grid_of
-from harness.scene.packing import MOST_TANGLE, MOST_UNFOLDED, Packing, pack, pack_folding
+from harness.scene.packing import MOST_PANELS, MOST_TANGLE, Packing, pack, pack_costliest
 from harness.scene.panels import Panel, panels_of
 from harness.scene.placing import Diagram, place
 from harness.trace.model import Trace, TracedFunc
@@ -90,15 +90,15 @@ def lay_out(
     blocks, ranking = code_blocks(trace), None
 
     packing, cards = None, list[CodeCard]()
-    if full and (funcs or len(wanted) <= MOST_UNFOLDED):
+    if full and (funcs or len(wanted) <= MOST_PANELS):
         whole = graph.cut(wanted[:_MOST_ASKED], max(len(wanted) - _MOST_ASKED, 0))
-        packing, cards = _unfolded(whole, blocks, body, unit, insist=bool(funcs))
+        packing, cards = _all_drawn(whole, blocks, body, unit, insist=bool(funcs))
     if full and not packing:
         area, ranking, cards = _ranked(trace, graph, blocks, body, unit)
-        packing = pack_folding(graph, wanted, area, unit, least_text)
+        packing = pack_costliest(graph, wanted, area, unit, least_text)
     elif not packing:
         text_unit = 0.8 * unit if chrome == "compact" else unit
-        packing = pack_folding(graph, wanted, body, text_unit, least_text)
+        packing = pack_costliest(graph, wanted, body, text_unit, least_text)
     if not packing:
         raise BadInput(f"A frame of {wording.shape(size)} is too small for any panel.")
 
@@ -111,7 +111,7 @@ def lay_out(
     return Layout(size, chrome, unit, diagram, panels_of(diagram, grids), cards, ranking, threads)
 
 
-def _unfolded(
+def _all_drawn(
     graph: Graph, blocks: list[CodeBlock], body: Rect, unit: float, insist: bool
 ) -> tuple[Packing | None, list[CodeCard]]:
     """Code beside or below the panels, whichever leaves them larger. Many panels crowd it out."""
@@ -126,8 +126,8 @@ def _unfolded(
     for weight, area, cards in options:
         packing = pack(graph, area, unit, 8)
         if packing and (insist or packing.layers.tangle <= MOST_TANGLE):
-            hidden = any(len(card.block.wrapped(card.columns)) > card.rows for card in cards)
-            legible = packing.metrics.name * (0.85 if hidden else 1)
+            scrolls = any(len(card.block.wrapped(card.columns)) > card.rows for card in cards)
+            legible = packing.metrics.name * (0.85 if scrolls else 1)
             found.append((weight * packing.merit * legible, packing, cards))
     return max(found, key=lambda option: option[0])[1:] if found else (None, [])
 
@@ -135,7 +135,7 @@ def _unfolded(
 def _ranked(
     trace: Trace, graph: FuncGraph, blocks: list[CodeBlock], body: Rect, unit: float
 ) -> tuple[Rect, Ranking, list[CodeCard]]:
-    """A narrow column for the ranking, and under it the loop nest, which has folded Funcs too."""
+    """A narrow column for the ranking, and under it the loop nest, which has hidden Funcs too."""
     working = [
         (func, share) for func, share in zip(trace.funcs, graph.shares, strict=True) if share
     ]

@@ -16,9 +16,9 @@ from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph, Graph
 from harness.scene.layers import Layers, Slot, layers_of
 
-MOST_UNFOLDED = 24
+MOST_PANELS = 24
 MOST_TANGLE = 14
-_FOLDED_COUNTS = (12, 10, 8, 6, 5, 4, 3, 2, 1)
+_FEWER_PANELS = (12, 10, 8, 6, 5, 4, 3, 2, 1)
 _ENOUGH_PANELS = 8
 _PRECISION = 0.015
 
@@ -98,19 +98,19 @@ class Packing:
         return width <= self.area.width and height <= self.area.height
 
 
-def pack_folding(
+def pack_costliest(
     funcs: FuncGraph, wanted: Sequence[int], area: Rect, unit: float, least_text: int
 ) -> Packing | None:
     """As many of the first Funcs as have legible panels and arrows that can be followed.
 
-    Where some are folded anyway, a few more go if that makes much better use of the area.
+    Where some are hidden anyway, a few more go if that makes much better use of the area.
     """
-    counts = (len(wanted), *(each for each in _FOLDED_COUNTS if each < len(wanted)))
-    cuts = (funcs.cut(wanted[:n], len(wanted) - n) for n in counts if n <= MOST_UNFOLDED)
+    counts = (len(wanted), *(each for each in _FEWER_PANELS if each < len(wanted)))
+    cuts = (funcs.cut(wanted[:n], len(wanted) - n) for n in counts if n <= MOST_PANELS)
     packings = (pack(graph, area, unit, least_text) for graph in cuts)
     legible = (each for each in packings if each and each.layers.tangle <= MOST_TANGLE)
     most = next(legible, None)
-    if most and most.graph.folded and len(most.boxes) > _ENOUGH_PANELS:
+    if most and most.graph.hidden and len(most.boxes) > _ENOUGH_PANELS:
         fewer = next(legible, most)
         return fewer if fewer.panel_area > 1.25 * most.panel_area else most
     return most
@@ -147,7 +147,7 @@ def _largest(
     longest = max((span_of(node.shape) for node in graph.nodes if node.shape), default=1)
     high = math.log(min(scales[1], 2 * max(area.width, area.height) / longest))
     # Where size goes by cost, the costliest must stand out.
-    least = metrics.least_span * (2 if graph.folded and len(graph.nodes) > 3 else 1)
+    least = metrics.least_span * (2 if graph.hidden and len(graph.nodes) > 3 else 1)
     low, best = min(math.log(max(least / longest, scales[0])), high), None
     while not best or high - low > _PRECISION:
         middle = (low + high) / 2 if best else low

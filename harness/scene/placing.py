@@ -33,7 +33,7 @@ class Diagram:
     metrics: Metrics
     scale: float
     """Pixels per point."""
-    folded: int
+    hidden: int
     """How many Funcs had to go without a box."""
 
     @property
@@ -52,7 +52,7 @@ def place(packing: Packing) -> Diagram:
         Route(funcs[arrow.producer], funcs[arrow.consumer], placer.corners(path), arrow.indirect)
         for arrow, path in zip(graph.arrows, packing.layers.paths, strict=True)
     ]
-    return Diagram(packing.boxes, routes, packing.metrics, packing.scale, graph.folded)
+    return Diagram(packing.boxes, routes, packing.metrics, packing.scale, graph.hidden)
 
 
 def _spread(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph
 from harness.scene.grids import Grid, Shape, grid_of
-from harness.scene.packing import pack, pack_folding
+from harness.scene.packing import pack, pack_costliest
 from harness.scene.panels import Panel, panels_of
 from harness.scene.placing import Diagram, place
 
@@ -34,7 +34,7 @@ class Diagrams:
 def diagrams_of(graph: FuncGraph, funcs: Sequence[int], most_spots: int) -> Diagrams:
     overviews = _for_screens(graph, funcs, [_DESKTOP, _PHONE, _TILE, _LOW_TILE, _PHONE_TILE])
     whole = overviews[0]
-    if whole.folded:
+    if whole.hidden:
         # What does not fit gets more room, and the reader zooms in.
         everything, (area, unit) = graph.cut(funcs), _DESKTOP
         while not (packing := pack(everything, area, unit, _LEAST_TEXT)):
@@ -51,7 +51,7 @@ def diagrams_of(graph: FuncGraph, funcs: Sequence[int], most_spots: int) -> Diag
 def _for_screens(
     graph: FuncGraph, funcs: Sequence[int], screens: list[tuple[Rect, float]]
 ) -> list[Diagram]:
-    packings = (pack_folding(graph, funcs, area, unit, _LEAST_TEXT) for area, unit in screens)
+    packings = (pack_costliest(graph, funcs, area, unit, _LEAST_TEXT) for area, unit in screens)
     return [place(packing) for packing in packings if packing]
 
 

@@ -43,14 +43,14 @@ class BoxData(_Data):
     dashed: Rect | None
     labels: list[Label]
     footnote: str
-    folded: list[int]
+    hidden: list[int]
 
 
 class DiagramData(_Data):
     bounds: Rect
     cell: float
     name_size: int
-    folded: int
+    hidden: int
     boxes: list[BoxData]
     routes: list[Route]
 
@@ -280,7 +280,7 @@ def _diagram(diagram: Diagram) -> DiagramData:
             dashed=box.dashed,
             labels=box.labels,
             footnote=box.footnote.text,
-            folded=box.node.folded,
+            hidden=box.node.hidden,
         )
         for box in diagram.boxes
     ]
@@ -288,7 +288,7 @@ def _diagram(diagram: Diagram) -> DiagramData:
         bounds=diagram.bounds,
         cell=diagram.scale,
         name_size=diagram.metrics.name,
-        folded=diagram.folded,
+        hidden=diagram.hidden,
         boxes=boxes,
         routes=diagram.routes,
     )

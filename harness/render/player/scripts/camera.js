@@ -17,7 +17,7 @@ class Camera {
       const most = clamp(Math.min((width - margin) / bounds[2], (height - margin) / bounds[3]), 0.01, MOST_ENLARGED * ratio);
       // Cells of a whole number of pixels make an even grid.
       const cell = diagram.cell * most;
-      const fit = cell >= look.shapes_from && !diagram.folded ? Math.floor(cell) / diagram.cell : most;
+      const fit = cell >= look.shapes_from && !diagram.hidden ? Math.floor(cell) / diagram.cell : most;
       const area = boxes.reduce((sum, { body }) => sum + body[2] * body[3], 0) * fit ** 2;
       // More Funcs are worth smaller panels, but not labels that cannot be read.
       return { diagram, fit, score: area * boxes.length ** 3 * Math.min((nameSize * fit) / ratio / LEGIBLE, 1) ** 12 };

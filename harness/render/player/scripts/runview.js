@@ -44,7 +44,7 @@ class RunView {
     this.player.redraw();
   }
 
-  /** Unfold a Func if it is not on the stage. */
+  /** Show a Func if it is not on the stage. */
   open(func) {
     this.arrange();
     if (!this.stage.camera.boxes.has(func)) this.player.setScope(this.run.funcs[func].name);
@@ -73,7 +73,7 @@ class RunView {
       this.readings[at].reading.textContent = text;
       this.readings[at].label.textContent = label;
     });
-    scopeButton.hidden = scope === OVERVIEW && !camera.diagram?.folded;
+    scopeButton.hidden = scope === OVERVIEW && !camera.diagram?.hidden;
     scopeButton.textContent = scope === OVERVIEW ? `All ${whole.boxes.length} Funcs` : "Overview";
   }
 

@@ -56,7 +56,7 @@ class Stage {
   }
 
   /** While a zoom shows part of a panel, its name stays in view. */
-  drawLabels({ body, dashed, labels, footnote, folded }) {
+  drawLabels({ body, dashed, labels, footnote, hidden }) {
     const { camera, canvas, pen, look, unit, textScale } = this, [x, y, width, height] = camera.rect(body);
     if (x > canvas.width || y > canvas.height || x + width < 0 || y + height < 0) return;
     if (dashed) {
@@ -64,7 +64,7 @@ class Stage {
       const gap = Math.round(3 * textScale), below = Math.round((dashed[3] - body[3] - 3) * textScale);
       pen.frame([x - gap + unit, y - gap + unit, width + 2 * (gap - unit), height + gap + below - 2 * unit], look.muted, unit, [gap + unit, gap + unit]);
     }
-    const busy = this.run.cursors().some(({ func }) => folded.includes(func));
+    const busy = this.run.cursors().some(({ func }) => hidden.includes(func));
     const [, , [, rise], nameSize] = labels[0], top = (1.2 * nameSize - rise) * textScale;
     const pinned = camera.zoom > 1 ? [Math.max(x, 6 * unit), Math.max(y, top)] : [x, y];
     for (const [text, anchor, [across, down], size, ink] of labels) {

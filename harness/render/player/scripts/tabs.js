@@ -4,7 +4,7 @@ class Tabs {
   constructor(player) {
     this.player = player;
     this.pane = byId("pane");
-    this.tab = player.runViews[0].run.overviews[0].folded ? "funcs" : "schedule";
+    this.tab = player.runViews[0].run.overviews[0].hidden ? "funcs" : "schedule";
     const chooser = byId("code-run");
     chooser.append(...player.runViews.map(({ run }) => element("option", {}, run.name)));
     chooser.onchange = () => player.focusOn(player.runViews[chooser.selectedIndex]);
