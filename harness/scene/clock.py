@@ -47,37 +47,40 @@ def work_timing(trace: Trace) -> Timing:
 
 
 def store_timing(trace: Trace, most_steps: int = sys.maxsize) -> Timing:
-    """A tick for each store. Where steps must hold many, a vector lasts as long as its lanes,
-    and a stage that has few values is slowed down. No store gets more than a step.
-    """
+    """A tick for each store, unless steps must hold many. Then the stages are `paced`."""
     ones = np.ones((len(trace.funcs), _STAGES), np.int64)
     # All of a block's threads take one tick, which leaves time to see each load of a warp.
     reads = int(not trace.statements or trace.note.gpu is not None)
     timing, spent = _measured(trace, ones, reads)
-    weights = np.minimum(_relative_widths(trace), max(timing.ticks // most_steps, 1))
-    a_step = max(max(timing.ticks, int((spent * weights).sum())) // most_steps, 1)
-    weights = np.minimum(weights * fair_weights(spent * weights, a_step), a_step)
-    weights = np.rint(weights).astype(np.int64)
+    weights = paced(spent, _store_widths(trace), timing.ticks, most_steps)
     if (weights > 1).any():
         timing = _measured(trace, weights, reads)[0]
     return timing.over(min(timing.ticks, most_steps))
 
 
-def _relative_widths(trace: Trace) -> Array:
-    """By Func and stage: the values of a store, as a multiple of those of the narrowest."""
+def _store_widths(trace: Trace) -> Array:
+    """By Func and stage: the values that a statement stores."""
     widths = np.zeros((len(trace.funcs), _STAGES))
     for func in trace.funcs:
         stores = func.stage_stores[:_STAGES]
         statements = trace.stage_statements[func.index, : len(stores)]
         widths[func.index, : len(stores)] = stores / np.maximum(statements, 1)
+    return widths
+
+
+def paced(lengths: Array, widths: Array, ticks: int, frames: int) -> Array:
+    """How many times to stretch each stage, given its ticks and the values stored in each.
+
+    It lasts in proportion to its values, or longer if it would pass too quickly to be seen.
+    No tick is stretched to more than a frame.
+    """
     narrowest = widths.min(where=widths > 0, initial=np.inf)
-    return np.where(widths > 0, widths / narrowest, 1)
-
-
-def fair_weights(lengths: Array, most: float) -> Array:
-    """How much to stretch each stage, up to `most`, so that none passes too quickly to be seen."""
-    least = _SHARED_EVENLY * lengths.sum() / max(np.count_nonzero(lengths), 1)
-    return np.where(lengths > 0, np.clip(least / np.maximum(lengths, 1), 1, most), 1)
+    weights = np.clip(widths / narrowest, 1, max(ticks // frames, 1))
+    total = (lengths * weights).sum()
+    least = _SHARED_EVENLY * total / max(np.count_nonzero(lengths), 1)
+    weights = np.where(lengths > 0, np.maximum(weights, least / np.maximum(lengths, 1)), 1)
+    stretches: Array = np.rint(weights.clip(1, max(max(ticks, total) // frames, 1)))
+    return stretches.astype(np.int64)
 
 
 def _measured(trace: Trace, store_ticks: Array, read_ticks: int) -> tuple[Timing, Array]:

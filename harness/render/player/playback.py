@@ -12,7 +12,7 @@ from harness.analysis.figures import Figures
 from harness.native import Array
 from harness.render.player.diagrams import Diagrams, diagrams_of
 from harness.render.player.history import History, brief_history, full_history
-from harness.scene.clock import Timing, fair_weights, store_timing, work_timing
+from harness.scene.clock import Timing, paced, store_timing, work_timing
 from harness.scene.graph import FuncGraph
 from harness.scene.scene import MAX_STEPS, Scene, build_scene
 from harness.scene.style import DEFAULT_STEPS, Style
@@ -96,12 +96,13 @@ def _scenes(
 
 
 def step_times(scenes: Sequence[Scene]) -> Array:
-    """When each step is shown while the page plays. One run dwells on its brief stages."""
+    """When each step is shown while the page plays. One run keeps the pace of its film."""
     steps = scenes[0].steps
     running = (steps["funcs"] * 256 + steps["stages"]).max(axis=1)
     _, stage, lengths = np.unique(running, return_inverse=True, return_counts=True)
-    dwell = fair_weights(lengths, max(len(steps) / DEFAULT_STEPS, 1))[stage]
-    dwell = np.where((running < 0) | (len(scenes) > 1), 1, np.rint(dwell))
+    widths = np.bincount(stage, np.diff(steps["stores"], prepend=0)) / lengths
+    dwell = paced(lengths, widths, len(steps), DEFAULT_STEPS)[stage]
+    dwell = np.where((running < 0) | (len(scenes) > 1), 1, dwell)
     times: Array = np.cumsum(dwell) - dwell
     return times
 
