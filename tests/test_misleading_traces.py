@@ -103,6 +103,21 @@ def test_async_is_counted_and_its_order_is_not_guessed(run):
     assert (figures.cache_misses, figures.distance, figures.complete) == (None, None, True)
 
 
+@pytest.mark.parametrize("more", ["", ".hoist_storage(g, y).ring_buffer(2)"])
+def test_the_tasks_around_an_async_producer_are_counted(run, more):
+    body = f"""
+        f[x, y] = x + y
+        g[x, y] = f[x, y] + f[x, y + 1]
+        g.split(y, y, yi, 2).parallel(y)
+        f.compute_at(g, yi).async_(){more}
+        return g
+    """
+    figures = run((8, 8), body).figures
+    assert (figures.parallel_tasks, figures.task_balance, figures.serial_share) == (4, 1, 0)
+    assert figures.work_per_task == 2 * (16 + 16 + 8)
+    assert (figures.cache_misses, figures.distance, figures.unused) == (None, None, None)
+
+
 @BOTH
 def test_an_async_producer_does_not_part_a_vector_from_its_mask(run, encoding):
     body = """

@@ -57,7 +57,8 @@ class Measurement:
         self._warps = Warps(trace, gpu) if gpu and sees_warps else None
         ordered_addresses = self._addresses and in_order and not extern and not gpu
         self._caches = Caches(trace, cache_bytes) if ordered_addresses else None
-        sees_tasks = tasks_are_known(trace) and (in_order or not trace.tasks)
+        # The hooks run tasks in turn.
+        sees_tasks = tasks_are_known(trace) and (in_order or trace.note.hooked or not trace.tasks)
         self._tasks = Parallelism.of(trace) if sees_tasks else None
         self._thread = ThreadPoolExecutor(1)
 

@@ -23,7 +23,6 @@ _FUNC = np.dtype([(name, "i8") for name in ("loops", "tasks", "work", "serial_st
 
 
 def tasks_are_known(trace: Trace) -> bool:
-    """Halide runs a parallel loop that meets `async_()` through a path that has no hook."""
     if trace.note.gpu:  # Its tasks stand for blocks and threads.
         return False
     notes = [func.note for func in trace.funcs if func.note and not func.inlined]
@@ -31,7 +30,9 @@ def tasks_are_known(trace: Trace) -> bool:
         return trace.tasks > 0
     if not any(note.parallel for note in notes):
         return True
-    return trace.note.hooked and not any(note.asynchronous for note in notes)
+    # Format 1 was traced with `async_()` on, and no hook sees the parallel loops that meet it.
+    unseen = trace.version == 1 and any(note.asynchronous for note in notes)
+    return trace.note.hooked and not unseen
 
 
 class Parallelism(NamedTuple):

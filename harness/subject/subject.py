@@ -14,7 +14,7 @@ from harness.subject.rewrites.atomics import without_atomics
 from harness.subject.rewrites.gpu import gpu_loops, with_gpu_loops_as_tasks, with_serial_gpu_loops
 from harness.subject.rewrites.prefetches import without_prefetches
 from harness.subject.rewrites.probes import Probes, with_probes
-from harness.subject.rewrites.threads import on_one_thread
+from harness.subject.rewrites.threads import without_async
 from harness.subject.rewrites.tracing import with_tags, without_own_tracing
 from harness.subject.serialized import Node, decode, encode
 from harness.subject.statement import Lowered
@@ -68,11 +68,9 @@ class Subject:
 
     def traced(self, probes: Probes, tags: Iterable[str] = ()) -> hl.Pipeline:
         """The pipeline to run with tracing on. It writes `tags` as it begins."""
-        pipeline = without_atomics(self.pipeline)
+        pipeline = without_async(without_atomics(self.pipeline))
         if self.for_gpu:
             pipeline = with_gpu_loops_as_tasks(pipeline)
-        if any(func.asynchronous for func in self.funcs):
-            pipeline = on_one_thread(pipeline)
         return self.load(with_tags(with_probes(pipeline, probes), tags))
 
     def lowered(self, target: hl.Target) -> Lowered:
