@@ -156,6 +156,35 @@ def test_a_target_picks_the_branch_that_runs_and_is_shown(target, width, source)
     assert (run.figures.vector_width, run.trace.code.source) == (width, source)
 
 
+@pytest.mark.skipif(not shutil.which("clang++"), reason="needs Clang")
+def test_clang_shows_the_statements_between_branches(tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", "clang++")
+    monkeypatch.setenv("CXXFLAGS", "-Werror")
+    (tmp_path / "my.cpp").write_text("""#include "Halide.h"
+        struct Ramp : Halide::Generator<Ramp> {
+            GeneratorParam<int> lanes{"lanes", 1};
+            Output<Buffer<int, 1>> out{"out"};
+            Halide::Var x{"x"};
+            Halide::Func f{"f"};
+            void generate() {
+                f(x) = x;
+                out(x) = f(x) + 1;
+                if (lanes == 2) {
+                    out.vectorize(x, 2);
+                }
+                f.compute_root();
+                if (lanes == 3) {
+                    out.vectorize(Halide::Var("missing"), 3);
+                }
+            }
+        };
+        HALIDE_REGISTER_GENERATOR(Ramp, ramp)
+    """)
+    assert harness.run(tmp_path / "my.cpp").trace.code.source == "f.compute_root();"
+    with pytest.raises(harness.PipelineFailed, match=r"my\.cpp:15\n"):
+        harness.run(tmp_path / "my.cpp", params={"lanes": 3})
+
+
 def test_a_gpu_target_reaches_the_gpu_schedule():
     run = harness.run(f"{FILE}:rows", params=OPEN_TYPES, target="host-cuda")
     assert [kernel.threads for kernel in run.figures.kernels] == [[8, 8, 1]]

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import halide as hl
 
-from harness.cpp.compiling import shared_library, words_of
+from harness.cpp.compiling import is_clang, shared_library, words_of
 from harness.cpp.declaring import CppGenerator
 from harness.cpp.reading import Call
 from harness.errors import BadInput, unknown_name
@@ -28,6 +28,8 @@ def _bridge() -> Path:
 def _library(source: Path) -> str:
     # Which lines ran tells the schedule for this target from the others in the file.
     marking = ["-g1", "-fsanitize-coverage=trace-pc", str(_bridge())]
+    if is_clang():  # It leaves a block unmarked if others imply that it ran.
+        marking.append("-fsanitize-coverage=no-prune")
     return str(shared_library(source, [*words_of("CXXFLAGS"), *marking]))
 
 

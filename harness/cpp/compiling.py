@@ -57,7 +57,8 @@ def shared_library(source: Path, flags: Sequence[str]) -> Path:
                 return library
         record.unlink(missing_ok=True)
         # Before compiling, so that a file which is saved meanwhile counts as changed.
-        read = _digests([*_prerequisites(_run([*command, "-M"], source)), *_linked(flags)])
+        rules = _run([*command, "-M", "-w"], source)  # It would warn of each flag for the linker.
+        read = _digests([*_prerequisites(rules), *_linked(flags)])
         linking = ["-shared", f"-L{libraries}", "-lHalide", f"-Wl,-rpath,{libraries}"]
         linking += ["-Wl,--no-undefined", "-ldl"] if sys.platform == "linux" else []
         with replacing(library) as draft:
@@ -66,6 +67,10 @@ def shared_library(source: Path, flags: Sequence[str]) -> Path:
     if cache:
         prune_cache(cache, record.suffix, _KEPT_BUILDS)
     return library
+
+
+def is_clang() -> bool:
+    return b"clang" in subprocess.run([*_compiler(), "--version"], capture_output=True).stdout
 
 
 def _compiler() -> list[str]:
