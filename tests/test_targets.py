@@ -41,6 +41,21 @@ def test_a_pipeline_function_can_ask_for_the_target(viz, pipeline_file):
     assert run["vector_width"] == 32
 
 
+def test_a_generator_may_demand_a_target_with_no_bounds_query(pipeline_file):
+    path = pipeline_file("""
+        @hl.generator(name="shifted")
+        class Shifted:
+            src = hl.InputBuffer(hl.Int(32), 1)
+            out = hl.OutputBuffer(hl.Int(32), 1)
+
+            def generate(self):
+                assert self.target().has_feature(hl.TargetFeature.NoBoundsQuery)
+                self.out[x] = self.src[x + 2]
+    """)
+    run = harness.run(path, size=(8,), target="host-no_bounds_query")
+    assert run.figures.funcs["src"].bounds == [(2, 9)]
+
+
 def test_a_gpu_target_is_never_dropped_in_silence(viz, monkeypatch):
     for api in ("metal", "opencl", "vulkan"):
         (run,) = viz.runs("stats", "dilate", "-s", "native", "--target", f"host-{api}")

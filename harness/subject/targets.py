@@ -15,8 +15,8 @@ _INSTRUCTION_SETS = (
     *("sse", "avx", "f16c", "fma", "arm", "no_neon", "sve", "hvx", "hexagon", "vsx", "power_arch"),
     *("rvv", "wasm", "vector_bits", "tune_", "soft_float", "simulator"),
 )
-# Tracing is ours to turn on, and the others would keep the JIT from running the pipeline.
-_NOT_FOR_THE_JIT = ("trace_", "no_runtime", "no_bounds_query")
+# Tracing is ours to turn on, and the other would keep the JIT from running the pipeline.
+_NOT_FOR_THE_JIT = ("trace_", "no_runtime")
 
 
 class Targets(NamedTuple):
@@ -41,8 +41,10 @@ def choose(named: str | None, host: hl.Target) -> Targets:
     if given.arch == hl.TargetArch.ArchUnknown:  # Features alone, as in "cuda".
         given = hl.Target(f"{host.to_string()}-{text}")
     written_for = _without(given, _NOT_FOR_THE_JIT)
-    # Tracing fails to compile for a GPU target, even where the schedule is the CPU's.
-    words, ours = _words(_without(written_for, _GPU_FEATURES)), _words(host)
+    # Tracing fails to compile for a GPU target, even where the schedule is the CPU's. And only a
+    # bounds query tells what Buffers to make.
+    words = _words(_without(written_for, (*_GPU_FEATURES, "no_bounds_query")))
+    ours = _words(host)
     lacking = [
         word for word in words[3:] if word.startswith(_INSTRUCTION_SETS) and word not in ours
     ]
