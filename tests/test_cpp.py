@@ -130,7 +130,8 @@ def test_an_hlpipe_file_keeps_the_prefetch_of_an_input(pipeline_file, tmp_path):
         ("brighten --param lanes=many", 2, "The parameter lanes cannot be 'many'"),
         ("brighten --param offset=70000", 2, "takes int16 values"),
         ("brighten --param gain=11", 3, "gain is 1.100000e+01 but must be at most 1.0"),
-        ("rows", 3, "src.type"),
+        ("rows", 3, "--param src.type=uint8"),
+        ("rows --param src.type=uint8", 3, "--param src.dim=2"),
         ("noise --param broken=true", 3, "out.vectorize(c, 4);"),
     ],
 )

@@ -47,6 +47,12 @@ def test_params_and_inputs_are_made_for_a_generator(viz, pipeline_file):
     assert "Did you mean 'brighten'" in viz("stats", f"{path}:brighter", status=2).err
 
 
+def test_a_type_that_is_left_open_is_asked_for(viz, pipeline_file):
+    path = pipeline_file(GENERATOR.replace("InputBuffer(hl.Int(32)", "InputBuffer(None"))
+    assert "--param src.type=uint8" in viz("stats", f"{path}:clamped", status=3).err
+    viz("stats", f"{path}:clamped", "--param", "src.type=int32")
+
+
 def test_a_given_input_and_scalar_reach_the_generator(pipeline_file):
     picture = np.full((3, 4, 8), 10, np.uint8)
     run = harness.run(

@@ -12,6 +12,8 @@ from harness.trace.schedule import Call, ScheduledFunc, SourceLine
 _OUT_OF_BOUNDS = re.compile(
     r"Input buffer (.+) is accessed at -?\d+, which is (before|beyond) .* in dimension (\d+)"
 )
+_OPEN_INPUT = re.compile(r"(?:specify|setting) '(\w+)\.(type|dim|size)'")
+_OPEN_OUTPUT = re.compile(r'Func "(\w+)" because it is undefined or has no (type|dim)')
 _Step = tuple[ScheduledFunc, Call]
 
 
@@ -84,6 +86,15 @@ def illegal_directive(message: str, funcs: Sequence[ScheduledFunc]) -> str:
     )
     lines = (func.line(rf"\.{stem}", required=True) for stem in stems)
     return quoted(next(filter(None, lines), func.line()))
+
+
+def open_parameter(message: str) -> str:
+    """For a Generator that needs a type, a number of dimensions or an array's size."""
+    if not (found := _OPEN_INPUT.search(message) or _OPEN_OUTPUT.search(message)):
+        return ""
+    name, part = found.groups()
+    example = "uint8" if part == "type" else "2"
+    return f"\nIf the Generator leaves that open, set it, as in: --param {name}.{part}={example}"
 
 
 def with_plain_names(message: str, funcs: Sequence[ScheduledFunc]) -> str:

@@ -20,6 +20,7 @@ from harness.spec.params import read_param
 from harness.subject.nodes import blank_pipeline
 from harness.subject.serialized import encode
 from harness.workers.blame import quote_line
+from harness.workers.causes import open_parameter
 from harness.workers.defined import Defined, all_funcs
 from harness.workers.estimates import borrow_estimates
 
@@ -35,7 +36,8 @@ def generate_in_cpp(
     except Exception as error:
         lines = [call.line for call in instance.lines_run() if _is_main(call.file, generator)]
         place = quote_line(str(generator.path), lines[-1]) if lines else ""
-        raise PipelineFailed(str(error).removeprefix("Error: ").strip() + place) from error
+        message = str(error).removeprefix("Error: ").strip()
+        raise PipelineFailed(message + place + open_parameter(message)) from error
     source, ran = _read_what_ran(instance, generator)
     defined = Defined(
         pipeline,

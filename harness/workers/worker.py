@@ -94,6 +94,7 @@ class _Worker:
         self._spilled_trace = folder / "trace"
         self._phase = ""
         self._code = Code()
+        self._is_generator = False
         self._built: Built | None = None
         self._files_read = FilesRead(folder) if job.request.note_files else None
 
@@ -121,6 +122,7 @@ class _Worker:
         autoscheduler = job.variant.removeprefix(AUTO_PREFIX)
         variant = variants.get(job.variant) or automatic_variant(autoscheduler)
         self._code = variant.code if variant.code.source else algorithm.code
+        self._is_generator = algorithm.is_generator
         printed = os.lseek(2, 0, os.SEEK_END)
 
         def build_at(size: tuple[int, ...] | None) -> Built:
@@ -230,6 +232,8 @@ class _Worker:
             message = causes.with_plain_names(message, built.subject.funcs)
         if not place and self._phase != "running":
             place = blame.quote_header(self._code)
+        if self._is_generator:
+            place += causes.open_parameter(message)
         if "autosched" in (message + place).lower() and AUTO_PREFIX not in self._job.variant:
             place += f"\nTo give it an autoscheduler, add: -s {AUTO_PREFIX}Mullapudi2016"
         return PipelineFailed(message + place)
