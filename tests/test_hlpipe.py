@@ -31,6 +31,11 @@ def test_it_runs_and_says_what_it_lacks(data, tmp_path):
     assert "does not keep its inputs' strides" in run.figures.remarks[0]
 
 
+def test_list_gives_its_scalar_inputs(data, viz, tmp_path):
+    (tmp_path / "mine.hlpipe").write_bytes(data)
+    assert "[stored_gain]" in viz("list", "mine.hlpipe").out
+
+
 def test_it_is_gated_and_its_estimates_set_the_real_size(data, viz, tmp_path):
     (tmp_path / "mine.hlpipe").write_bytes(data)
     (run,) = viz.runs("stats", "mine.hlpipe", "--real")

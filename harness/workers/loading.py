@@ -25,6 +25,7 @@ from harness.spec.declare import Algorithm, Code, Variant
 from harness.spec.origin import Origin, PipelineInfo
 from harness.spec.request import Sweeps
 from harness.subject.hlpipe import read_hlpipe
+from harness.subject.unpacking import unpack
 from harness.workers.blame import is_users
 from harness.workers.hooks import reset_random_counters
 from harness.workers.sweeping import swept
@@ -160,6 +161,8 @@ def variants_of(algorithm: Algorithm, sweeps: Sweeps) -> list[Variant]:
 
 def default_params(algorithm: Algorithm) -> dict[str, object]:
     """A function's keyword-only parameters, or a Generator's GeneratorParams and scalar inputs."""
+    if algorithm.packed:
+        return dict.fromkeys(sorted(unpack(algorithm.packed)[1]))
     if isinstance(algorithm.function, CppGenerator):
         instance = bridge.Instance(algorithm.function, hl.get_host_target())
         return {**instance.params, **dict.fromkeys(instance.scalar_names())}
