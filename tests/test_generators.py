@@ -83,3 +83,25 @@ def test_autoschedulers_are_schedules_like_any_other(name, pipeline_file):
 def test_a_generator_that_is_declared_with_no_schedule_keeps_its_size(pipeline_file):
     path = pipeline_file(GENERATOR + "    sized = harness.pipeline(Clamped, size=(5, 7))")
     assert harness.run(f"{path}:clamped").figures.size == [5, 7]
+
+
+def test_where_the_output_is_one_value_the_size_is_the_inputs(viz, pipeline_file):
+    path = pipeline_file("""
+        @hl.generator(name="total")
+        class Total:
+            src = hl.InputBuffer(hl.Int(32), 2)
+            out = hl.OutputBuffer(hl.Int(32), 0)
+
+            def generate(self):
+                self.src.set_estimates([(0, 64), (0, 48)])
+                r = hl.RDom([(0, self.src.width()), (0, self.src.height())])
+                self.out[()] = hl.sum(self.src[r.x, r.y])
+    """)
+    (run,) = viz.runs("stats", path, "--real")
+    assert (run["size"], run["funcs"]["src"]["loads"]) == ([32, 32], 32 * 32)
+    assert (run["real"]["size"], run["real"]["funcs"]["src"]["loads"]) == ([64, 48], 64 * 48)
+    values = np.arange(20, dtype=np.int32).reshape(4, 5)
+    assert harness.run(path, size=(5, 4), inputs={"src": values}).outputs["out"] == 190
+    assert "input of total has 2 dimensions" in viz("stats", path, "--size", "8", status=2).err
+    viz("accept", path)
+    viz("check")

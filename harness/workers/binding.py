@@ -32,8 +32,15 @@ def output_shape(built: Built, output: hl.Func) -> list[int]:
 
 
 def output_estimates(built: Built) -> list[int]:
-    """For each dimension of the size: the output's estimate, or 0."""
+    """For each dimension of the size: the output's estimate, or 0. For an output of a single
+    value, the largest input's stands in.
+    """
     estimates = [0] * len(built.size)
+    if not (built.output_size or built.takes_size):
+        for parameter in built.subject.inputs.values():
+            for axis in range(min(parameter.dimensions(), len(estimates))):
+                own = number_of(parameter.extent_constraint_estimate(axis)) or 0
+                estimates[axis] = max(estimates[axis], own)
     for output in built.subject.untraced.outputs() if built.size == built.output_size else ():
         parameter = output.output_buffers()[0].parameter()
         for axis in range(output.dimensions()):

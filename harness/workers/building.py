@@ -92,7 +92,7 @@ def build(
         name: read_param(name, asked.get(name), None) for name in defined.scalars
     }
     named_size = size or _evaluate(algorithm.size, params)
-    size, output_size = _sizes(algorithm, pipeline, named_size, params)
+    size, output_size = _sizes(algorithm, pipeline, named_size, params, request.as_format_1)
     supply.check_size("The size", output_size)
 
     variables = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
@@ -178,9 +178,13 @@ def _sizes(
     pipeline: hl.Pipeline,
     size: tuple[int, ...] | None,
     params: dict[str, Any],
+    as_format_1: bool,
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """The size, and the output's."""
+    """The size, and the output's. Where that is a single value, the size is the input's."""
     dimensions = max(output.dimensions() for output in pipeline.outputs())
+    of_input = dimensions == 0 and size != () and size_arguments(algorithm) == 0 and not as_format_1
+    if of_input:
+        dimensions = _unbound_dimensions(pipeline)
     if size is None:
         extent = _GENERATOR_EXTENT if algorithm.is_generator else _FUNCTION_EXTENT
         size = _default_size(dimensions, extent)
@@ -189,11 +193,19 @@ def _sizes(
     if (len(size), dimensions) == (2, 3) and not size_arguments(algorithm):
         size = (*size, 3)  # The channels of a colour picture go without saying.
     if len(size) != dimensions:
+        measured = "input" if of_input and dimensions else "output"
         raise BadInput(
-            f"The output of {algorithm.name} has {wording.plural(dimensions, 'dimension')}, "
+            f"The {measured} of {algorithm.name} has {wording.plural(dimensions, 'dimension')}, "
             f"and the size {wording.shape(size)} has {len(size)}."
         )
-    return size, size
+    return size, () if of_input else size
+
+
+def _unbound_dimensions(pipeline: hl.Pipeline) -> int:
+    """The most that an input has, of those that we make."""
+    parameters = hl.serialize_pipeline(pipeline, get_params=True)[1].values()
+    unbound = (each for each in parameters if each.is_buffer() and not each.buffer().defined())
+    return max((each.dimensions() for each in unbound), default=0)
 
 
 def _default_caption(subject: Subject) -> str:
