@@ -105,3 +105,25 @@ def test_where_the_output_is_one_value_the_size_is_the_inputs(viz, pipeline_file
     assert "input of total has 2 dimensions" in viz("stats", path, "--size", "8", status=2).err
     viz("accept", path)
     viz("check")
+
+
+def test_an_input_may_be_constrained_to_another_or_to_a_scalar(pipeline_file):
+    path = pipeline_file("""
+        @hl.generator(name="product")
+        class Product:
+            column = hl.InputBuffer(hl.Int(32), 1)
+            matrix = hl.InputBuffer(hl.Int(32), 2)
+            taps = hl.InputBuffer(hl.Int(32), 1)
+            count = hl.InputScalar(hl.Int(32))
+            out = hl.OutputBuffer(hl.Int(32), 1)
+
+            def generate(self):
+                self.column.dim(0).set_bounds(0, self.matrix.height())
+                self.taps.dim(0).set_bounds(0, self.count)
+                r = hl.RDom([(0, self.matrix.height())])
+                self.out[x] = hl.sum(self.matrix[x, r] * self.column[r]) + self.taps[self.count - 2]
+    """)
+    matrix, column = np.arange(24).reshape(3, 8), np.array([1, 2, 3])
+    inputs = {"matrix": matrix, "column": column, "taps": np.array([5, 6])}
+    run = harness.run(path, size=(8,), params={"count": 2}, inputs=inputs)
+    assert (run.outputs["out"] == column @ matrix + 5).all()

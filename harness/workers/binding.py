@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import re
+from collections.abc import Collection
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,7 +15,7 @@ import numpy as np
 from harness import wording
 from harness.errors import PipelineFailed
 from harness.spec.buffers import numbers_of
-from harness.subject.expressions import Scope, number_of
+from harness.subject.expressions import Scope, number_of, text_of
 from harness.subject.portable import laid_out, unpack_buffer
 from harness.subject.subject import Subject, as_exprs
 from harness.trace.names import plain_names
@@ -97,24 +99,44 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
     ]
     pipeline.realize([query for _, query in queries], target)
 
+    buffers, waiting = {}, dict(unbound)
+    while waiting:
+        # An input may be constrained to the size of another, which must then be made first.
+        name = min(waiting, key=lambda name: _follows(waiting[name], waiting.keys() - {name}))
+        made = [each for each in layouts_of(built.subject, queries) if each.name not in waiting]
+        buffers[name] = _input(built, waiting.pop(name), values_of(built.subject, made))
+        unbound[name].set_buffer(buffers[name])
     for name, parameter in unbound.items():
-        buffer, guess = parameter.buffer(), input_shape(built, parameter)
-        regions = zip(_mins(buffer), _extents(buffer), guess, strict=True)
-        # Under a boundary condition, an input's size is part of the result: keep it as offered.
-        if all(0 <= low <= most - extent for low, extent, most in regions):
-            buffer = _as_offered(buffer, guess, parameter)
-        else:
-            built.supply.check_size(f"The region needed of {name}", _extents(buffer))
-            buffer = _allocated(buffer, parameter)
-        built.supply.fill(plain_names([name])[name], buffer, guess)
-        parameter.set_buffer(buffer)
+        built.supply.fill(plain_names([name])[name], buffers[name], input_shape(built, parameter))
     built.supply.check_all_used()
     return [(output, _allocate(built, output, query)) for output, query in queries]
 
 
-def _as_offered(query: hl.Buffer, shape: list[int], parameter: Any) -> hl.Buffer:
+def _follows(parameter: Any, others: Collection[str]) -> bool:
+    """Whether an input's constraints name one of these Buffers."""
+    constraints = [
+        getattr(parameter, f"{part}_constraint")(axis)
+        for part in ("min", "extent", "stride")
+        for axis in range(parameter.dimensions())
+    ]
+    text = " ".join(text_of(each) for each in constraints if each.defined())
+    return any(name in others for name in re.findall(r"([\w$]+)\.(?:min|extent|stride)\.", text))
+
+
+def _input(built: Built, parameter: Any, values: Scope) -> hl.Buffer:
+    """What takes the place of the bounds query that an input is bound to."""
+    query, guess = parameter.buffer(), input_shape(built, parameter)
+    regions = zip(_mins(query), _extents(query), guess, strict=True)
+    # Under a boundary condition, an input's size is part of the result: keep it as offered.
+    if all(0 <= low <= most - extent for low, extent, most in regions):
+        return _as_offered(query, guess, parameter, values)
+    built.supply.check_size(f"The region needed of {parameter.name()}", _extents(query))
+    return _allocated(query, parameter)
+
+
+def _as_offered(query: hl.Buffer, shape: list[int], parameter: Any, values: Scope) -> hl.Buffer:
     """A Buffer of this shape and the query's order, but for what the input's constraints fix."""
-    name, known = parameter.name(), dict[str, Any]()
+    name, known = parameter.name(), dict(values)
 
     def settle(part: str, axis: int, otherwise: int) -> int:
         fixed = number_of(getattr(parameter, f"{part}_constraint")(axis), known)
