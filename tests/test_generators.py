@@ -99,6 +99,7 @@ def test_where_the_output_is_one_value_the_size_is_the_inputs(viz, pipeline_file
     """)
     (run,) = viz.runs("stats", path, "--real")
     assert (run["size"], run["funcs"]["src"]["loads"]) == ([32, 32], 32 * 32)
+    assert any("is held whole, 4 B on the stack" in each for each in run["findings"])
     assert (run["real"]["size"], run["real"]["funcs"]["src"]["loads"]) == ([64, 48], 64 * 48)
     values = np.arange(20, dtype=np.int32).reshape(4, 5)
     assert harness.run(path, size=(5, 4), inputs={"src": values}).outputs["out"] == 190

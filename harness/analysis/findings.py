@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-
-import numpy as np
 
 from harness import wording
 from harness.analysis.figures import Figures, FuncFigures
@@ -92,7 +91,7 @@ def _memory(figures: Figures, _: Trace) -> Iterator[str]:
     for name, own in _largest(figures, "peak_bytes"):
         where = "heap" if own.peak_heap_bytes else "stack"
         place = f"{wording.byte_size(own.peak_bytes)} on the {where}"
-        held = wording.shape(own.storage or [])
+        held = wording.shape(own.storage) if own.storage else "one point"
         wait = ""
         if own.distance:
             wait = f" A value typically waits {own.distance.median:,} loads and stores to be used."
@@ -101,7 +100,7 @@ def _memory(figures: Figures, _: Trace) -> Iterator[str]:
             yield f"{name} is folded into a sliding window of {held}, {place}.{wait}"
         elif own.lanes and own.lanes > 1:
             yield f"{name} is held {held} at a time for each of {own.lanes} lanes, {place}.{wait}"
-        elif own.storage and own.points and np.prod(own.storage, dtype=float) >= own.points:
+        elif own.storage is not None and own.points and math.prod(own.storage) >= own.points:
             yield f"{name} is held whole, {place}.{wait}"
         else:
             yield f"{name} is held {held} at a time, {place}.{wait}"
