@@ -93,9 +93,10 @@ def _memory(figures: Figures, _: Trace) -> Iterator[str]:
         place = f"{wording.byte_size(own.peak_bytes)} on the {where}"
         held = wording.shape(own.storage) if own.storage else "one point"
         wait = ""
-        if own.distance:
+        if own.distance and own.distance.median > 1:
             wait = f" A value typically waits {own.distance.median:,} loads and stores to be used."
-            wait = wait if own.distance.median > 1 else " A value is typically used at once."
+        elif own.distance:
+            wait = " A value is typically used at once."
         if own.folded:
             yield f"{name} is folded into a sliding window of {held}, {place}.{wait}"
         elif own.lanes and own.lanes > 1:
@@ -108,11 +109,8 @@ def _memory(figures: Figures, _: Trace) -> Iterator[str]:
 
 def _vectors(figures: Figures, _: Trace) -> Iterator[str]:
     if figures.vector_share:
-        share = (
-            "All"
-            if figures.vector_share == 1
-            else f"{wording.percent(figures.vector_share)} of the"
-        )
+        percent = wording.percent(figures.vector_share)
+        share = "All" if figures.vector_share == 1 else f"{percent} of the"
         yield f"{share} values are stored as vectors, up to {figures.vector_width} lanes wide."
 
 

@@ -27,7 +27,7 @@ from harness.spec.request import Request
 from harness.subject.nodes import blank_pipeline
 from harness.subject.serialized import encode
 from harness.trace.model import Trace
-from harness.trace.names import plain_names
+from harness.trace.names import plain_name
 from harness.trace.runs import Runs, read_runs
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
@@ -61,7 +61,7 @@ def _trace(
     """Run a Python script's pipeline again, in a worker. What it prints there is a repeat."""
     run, traces = distinct.run, list[Trace]()
     journal.load_inputs(run)
-    (title,) = plain_names([run.name]).values()
+    title = plain_name(run.name)
     origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, run.packed)))
     job = Job(
         "trace", origin, "default", Request(tuple(run.size), target=run.gpu_target, limits=limits)

@@ -9,10 +9,9 @@ import halide as hl
 
 from harness.errors import BadInput
 from harness.spec.declare import Algorithm
-from harness.subject.nodes import blank_pipeline
 from harness.subject.portable import PortablePipeline
-from harness.subject.serialized import decode, encode
-from harness.subject.subject import Subject
+from harness.subject.serialized import decode
+from harness.subject.subject import Subject, carrier
 from harness.subject.unpacking import unpack
 
 _REMARK = (
@@ -24,7 +23,7 @@ _REMARK = (
 def read_hlpipe(path: Path) -> Algorithm:
     """Halide does not verify the bytes, and may crash on them. Only a worker calls this."""
     data = path.read_bytes()
-    ours = decode(hl.serialize_pipeline(hl.deserialize_pipeline(encode(blank_pipeline()))))
+    ours = decode(hl.serialize_pipeline(carrier()))
     try:
         written = decode(data)
         version, installed = written.halide_version, ours.halide_version

@@ -95,12 +95,12 @@ class Subject:
 def deserialize(pipeline: Node, parameters: dict[str, hl.Parameter]) -> hl.Pipeline:
     """Halide 21 writes the estimates of an output's extents, and forgets to read them."""
     loaded = hl.deserialize_pipeline(encode(pipeline), parameters)
-    buffers = {each.name(): each for output in loaded.outputs() for each in output.output_buffers()}
+    buffers = output_parameters(loaded)
     for stored in (each for each in pipeline.parameters if each.name in buffers):
         for axis, constraint in enumerate(stored.constraints):
             if constraint.extent_estimate.kind != "UndefinedExpr":
                 (estimate,) = as_exprs([constraint.extent_estimate], parameters)
-                buffers[stored.name].parameter().set_extent_constraint_estimate(axis, estimate)
+                buffers[stored.name].set_extent_constraint_estimate(axis, estimate)
     return loaded
 
 
@@ -111,3 +111,18 @@ def as_exprs(nodes: Sequence[Node], parameters: dict[str, hl.Parameter]) -> list
     return [
         *hl.deserialize_pipeline(encode(blank_pipeline(nodes)), parameters).outputs()[0].values()
     ]
+
+
+def carrier() -> hl.Pipeline:
+    """A blank pipeline, whose requirements can carry Exprs and parameters."""
+    return hl.deserialize_pipeline(encode(blank_pipeline()))
+
+
+def parameters_of(pipeline: hl.Pipeline) -> dict[str, hl.Parameter]:
+    return dict(hl.serialize_pipeline(pipeline, get_params=True)[1])
+
+
+def output_parameters(pipeline: hl.Pipeline) -> dict[str, hl.Parameter]:
+    """One for each element of each output, by the name of its Buffer."""
+    buffers = (each for output in pipeline.outputs() for each in output.output_buffers())
+    return {each.name(): each.parameter() for each in buffers}

@@ -11,8 +11,8 @@ from harness.subject.portable import VALUE, PortablePipeline, pack, unpack_buffe
 from harness.subject.rewrites.prefetches import with_prefetched_inputs_inside
 from harness.subject.rewrites.tracing import without_own_tracing
 from harness.subject.serialized import decode, encode
-from harness.subject.subject import as_exprs, deserialize
-from harness.trace.names import plain_names
+from harness.subject.subject import as_exprs, deserialize, parameters_of
+from harness.trace.names import plain_name
 
 
 def pack_as_it_stands(given: object) -> Algorithm:
@@ -22,7 +22,7 @@ def pack_as_it_stands(given: object) -> Algorithm:
         given = hl.Pipeline(outputs)
     if not isinstance(given, hl.Pipeline) or not given.defined():
         raise BadInput(f"{given!r} is not a pipeline, a defined Func or the name of either.")
-    (name,) = plain_names([given.outputs()[0].name()]).values()
+    name = plain_name(given.outputs()[0].name())
     return Algorithm.of_built(name, pack(given, encode(blank_pipeline())))
 
 
@@ -45,7 +45,7 @@ def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
     inside = {each.name for each in loadable.parameters}
     given = {name: each for name, each in parameters.items() if name not in inside}
     pipeline = deserialize(loadable, given)
-    parameters |= hl.serialize_pipeline(pipeline, get_params=True)[1]
+    parameters |= parameters_of(pipeline)
     for name, alignment in packed.alignments.items():
         parameters[name].set_host_alignment(alignment)
         if parameters[name].dimensions():  # A stride that was set free has no fact.

@@ -18,7 +18,7 @@ from harness.spec.buffers import numbers_of
 from harness.subject.expressions import Scope, number_of, text_of
 from harness.subject.portable import laid_out, unpack_buffer
 from harness.subject.subject import Subject, as_exprs
-from harness.trace.names import plain_names
+from harness.trace.names import plain_name, plain_names
 from harness.trace.notes import BufferNote
 from harness.workers.building import Built
 from harness.workers.jobs import FloatReduction
@@ -26,7 +26,7 @@ from harness.workers.naming import shown_names
 
 Outputs = list[tuple[hl.Func, hl.Buffer]]
 """A Buffer for each element of each output."""
-_LARGEST_CHANNELS = 4
+LARGEST_CHANNELS = 4
 
 
 def output_shape(built: Built, output: hl.Func) -> list[int]:
@@ -38,15 +38,16 @@ def output_estimates(built: Built) -> list[int]:
     value, the largest input's stands in.
     """
     estimates = [0] * len(built.size)
-    if not (built.output_size or built.takes_size):
+    if built.size == built.output_size:
+        for output in built.subject.untraced.outputs():
+            parameter = output.output_buffers()[0].parameter()
+            for axis in range(output.dimensions()):
+                estimates[axis] = number_of(parameter.extent_constraint_estimate(axis)) or 0
+    elif not (built.output_size or built.takes_size):
         for parameter in built.subject.inputs.values():
             for axis in range(min(parameter.dimensions(), len(estimates))):
                 own = number_of(parameter.extent_constraint_estimate(axis)) or 0
                 estimates[axis] = max(estimates[axis], own)
-    for output in built.subject.untraced.outputs() if built.size == built.output_size else ():
-        parameter = output.output_buffers()[0].parameter()
-        for axis in range(output.dimensions()):
-            estimates[axis] = number_of(parameter.extent_constraint_estimate(axis)) or 0
     return estimates
 
 
@@ -61,7 +62,7 @@ def input_shape(built: Built, parameter: Any) -> list[int]:
         own = number_of(parameter.extent_constraint_estimate(axis))
         outputs = estimates[axis] if axis < len(estimates) else None
         if own and outputs != 0:
-            follows = outputs and 2 * own >= outputs and own > _LARGEST_CHANNELS
+            follows = outputs and 2 * own >= outputs and own > LARGEST_CHANNELS
             shape[axis] = max(round(extent * own / outputs), 1) if follows else own
     return shape
 
@@ -99,15 +100,15 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
     ]
     pipeline.realize([query for _, query in queries], target)
 
-    buffers, waiting = {}, dict(unbound)
+    waiting = dict(unbound)
     while waiting:
         # An input may be constrained to the size of another, which must then be made first.
         name = min(waiting, key=lambda name: _follows(waiting[name], waiting.keys() - {name}))
         made = [each for each in layouts_of(built.subject, queries) if each.name not in waiting]
-        buffers[name] = _input(built, waiting.pop(name), values_of(built.subject, made))
-        unbound[name].set_buffer(buffers[name])
+        parameter = waiting.pop(name)
+        parameter.set_buffer(_input(built, parameter, values_of(built.subject, made)))
     for name, parameter in unbound.items():
-        built.supply.fill(plain_names([name])[name], buffers[name], input_shape(built, parameter))
+        built.supply.fill(plain_name(name), parameter.buffer(), input_shape(built, parameter))
     built.supply.check_all_used()
     return [(output, _allocate(built, output, query)) for output, query in queries]
 
@@ -159,7 +160,7 @@ def _innermost_first(query: hl.Buffer, parameter: Any, axis: int) -> tuple[bool,
 
 
 def _allocate(built: Built, output: hl.Func, query: hl.Buffer) -> hl.Buffer:
-    name = plain_names([output.name()])[output.name()]
+    name = plain_name(output.name())
     built.supply.check_size(f"The output {name}", _extents(query))
     asked = output_shape(built, output)
     if any(extent < wanted for extent, wanted in zip(_extents(query), asked, strict=True)):

@@ -21,7 +21,7 @@ from harness.spec.request import Request
 from harness.subject.nodes import blank_pipeline, definitions
 from harness.subject.portable import PackedBuffer, pack
 from harness.subject.serialized import encode
-from harness.subject.subject import Subject
+from harness.subject.subject import Subject, parameters_of
 from harness.subject.unpacking import unpack
 from harness.trace.names import plain_names
 from harness.workers.calling import call, size_arguments
@@ -203,7 +203,7 @@ def _sizes(
 
 def _unbound_dimensions(pipeline: hl.Pipeline) -> int:
     """The most that an input has, of those that we make."""
-    parameters = hl.serialize_pipeline(pipeline, get_params=True)[1].values()
+    parameters = parameters_of(pipeline).values()
     unbound = (each for each in parameters if each.is_buffer() and not each.buffer().defined())
     return max((each.dimensions() for each in unbound), default=0)
 

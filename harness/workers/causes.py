@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from harness.trace.names import plain_names
+from harness.trace.names import plain_name, plain_names
 from harness.trace.schedule import Call, ScheduledFunc, SourceLine
 
 _OUT_OF_BOUNDS = re.compile(
@@ -40,7 +40,7 @@ def reach(message: str, funcs: Sequence[ScheduledFunc]) -> str:
     _, steps = furthest(found[1], int(found[3]))
     if not steps:
         return ""
-    names = {func.name: func.variable or re.sub(r"\$\d+", "", func.name) for func in funcs}
+    names = {func.name: func.variable or plain_name(func.name) for func in funcs}
     chain = ", which reads ".join(
         f"{names[call.func]}[{_spell(call, caller)}]" for caller, call in steps
     )

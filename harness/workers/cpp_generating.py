@@ -17,8 +17,7 @@ from harness.errors import PipelineFailed
 from harness.spec.excerpts import is_scheduling, scheduling_statements
 from harness.spec.origin import AUTOSCHEDULERS
 from harness.spec.params import read_param
-from harness.subject.nodes import blank_pipeline
-from harness.subject.serialized import encode
+from harness.subject.subject import carrier
 from harness.workers.blame import quote_line
 from harness.workers.causes import open_parameter
 from harness.workers.defined import Defined, all_funcs
@@ -43,7 +42,7 @@ def generate_in_cpp(
         pipeline,
         source,
         {name: read_param(name, each, None) for name, each in (instance.params | given).items()},
-        instance.scalars(hl.deserialize_pipeline(encode(blank_pipeline()))),
+        instance.scalars(carrier()),
         _variables(instance, pipeline),
         ran,
     )

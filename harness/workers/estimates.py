@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import halide as hl
 
+from harness.subject.subject import output_parameters, parameters_of
 from harness.workers.scalars import exact_value
 
 _Estimates = dict[str, list[float | None]]
@@ -17,7 +18,7 @@ _Estimates = dict[str, list[float | None]]
 
 def borrow_estimates(pipeline: hl.Pipeline, for_autoscheduler: Callable[[], hl.Pipeline]) -> None:
     """Does nothing if an output has estimates already."""
-    if any(any(_estimates(output)) for output in _outputs(pipeline)):
+    if any(any(_estimates(output)) for output in output_parameters(pipeline).values()):
         return
     own = _parameters(pipeline)
     for name, estimates in _ask_apart(for_autoscheduler).items():
@@ -48,14 +49,10 @@ def _ask_apart(generate: Callable[[], hl.Pipeline]) -> _Estimates:
     return estimates
 
 
-def _outputs(pipeline: hl.Pipeline) -> list[hl.Parameter]:
-    return [each.parameter() for output in pipeline.outputs() for each in output.output_buffers()]
-
-
 def _parameters(pipeline: hl.Pipeline) -> dict[str, hl.Parameter]:
     """Outputs go by number, since each new one gets another name."""
-    inputs: dict[str, hl.Parameter] = hl.serialize_pipeline(pipeline, get_params=True)[1]
-    return inputs | {str(number): each for number, each in enumerate(_outputs(pipeline))}
+    outputs = enumerate(output_parameters(pipeline).values())
+    return parameters_of(pipeline) | {str(number): each for number, each in outputs}
 
 
 def _estimates(parameter: hl.Parameter) -> list[float | None]:

@@ -12,8 +12,8 @@ import numpy as np
 from harness.errors import BadInput
 from harness.spec.params import read_param
 from harness.subject.expressions import number_of
-from harness.subject.nodes import blank_pipeline
-from harness.subject.serialized import decode, encode
+from harness.subject.serialized import decode
+from harness.subject.subject import carrier
 
 
 def set_scalar(name: str, scalar: hl.Param, value: object) -> None:
@@ -55,7 +55,7 @@ def exact_value(expression: hl.Expr) -> Any:
     """Halide prints a float to six decimals, and serializes all of it."""
     if not expression.defined():
         return None
-    carrier = hl.deserialize_pipeline(encode(blank_pipeline()))
-    carrier.add_requirement(expression == expression)
-    stored = decode(hl.serialize_pipeline(carrier)).requirements[0].condition.a
+    pipeline = carrier()
+    pipeline.add_requirement(expression == expression)
+    stored = decode(hl.serialize_pipeline(pipeline)).requirements[0].condition.a
     return stored.value if stored.kind.endswith("Imm") else number_of(expression)

@@ -15,11 +15,17 @@ from harness.spec.request import Request
 from harness.subject.expressions import number_of
 from harness.subject.rewrites.bounds import with_outputs_bounded_to
 from harness.subject.rewrites.tiles import with_tiles_cut_to
-from harness.subject.subject import Subject, as_exprs
+from harness.subject.subject import Subject, as_exprs, output_parameters
 from harness.subject.workload import Workload
 from harness.trace.notes import BufferNote
 from harness.workers.autoscheduling import autoschedule
-from harness.workers.binding import input_shape, layouts_of, output_estimates, values_of
+from harness.workers.binding import (
+    LARGEST_CHANNELS,
+    input_shape,
+    layouts_of,
+    output_estimates,
+    values_of,
+)
 from harness.workers.building import Built
 
 Size = tuple[int, ...]
@@ -29,7 +35,6 @@ Purpose = Literal["picture", "real", "counted"]
 
 _REAL_POINTS = 1 << 20
 _ROOMY_POINTS = 1 << 17  # Up to here a picture shows three of each tile, and then two.
-_LARGEST_CHANNELS = 4
 _SMALL_TILE = 64
 _MOST_BUDGETS = 8  # One tile may cost this many, before tiles are cut.
 
@@ -73,8 +78,10 @@ def _periods(built: Built, outputs_only: bool = False) -> list[int]:
 def _fixed_extents(built: Built) -> list[int]:
     """For each dimension of the size: the extent that the output must have, or 0."""
     fixed = [0] * len(built.size)
+    if built.size != built.output_size:
+        return fixed
     bounds = {func.name: func.schedule.bounds for func in built.subject.pipeline.funcs}
-    for output in built.subject.untraced.outputs() if built.size == built.output_size else ():
+    for output in built.subject.untraced.outputs():
         bounded = {each.var: each.extent.constant for each in bounds[output.name()]}
         constraints = output.output_buffers()[0].parameter()
         for axis, arg in enumerate(output.args()):
@@ -96,11 +103,10 @@ def _legal(built: Built, wanted: Sequence[int]) -> Size:
 
 def _as_bounded(built: Built, size: Sequence[int]) -> Size:
     """A bound may round the output's own extent down, as to whole strips."""
+    if built.size != built.output_size:
+        return tuple(size)
     subject, rounded = built.subject, [*size]
-    outputs = [
-        each for each in subject.pipeline.funcs if each.name in subject.pipeline.output_names
-    ]
-    for func in outputs if built.size == built.output_size else ():
+    for func in (f for f in subject.pipeline.funcs if f.name in subject.pipeline.output_names):
         scope = {
             f"{buffer}.extent.{axis}": partial(int, extent)
             for buffer in func.output_buffers
@@ -108,15 +114,11 @@ def _as_bounded(built: Built, size: Sequence[int]) -> Size:
         }
         for bound in func.schedule.bounds:
             if bound.extent.kind != "UndefinedExpr" and bound.extent.constant is None:
-                (extent,) = as_exprs([bound.extent], subject.parameters | _output_buffers(subject))
+                parameters = subject.parameters | output_parameters(subject.untraced)
+                (extent,) = as_exprs([bound.extent], parameters)
                 axis = func.args.index(bound.var)
                 rounded[axis] = min(size[axis], number_of(extent, scope) or size[axis])
     return tuple(rounded)
-
-
-def _output_buffers(subject: Subject) -> dict[str, hl.Parameter]:
-    outputs = subject.untraced.outputs()
-    return {each.name(): each.parameter() for output in outputs for each in output.output_buffers()}
 
 
 def _picture_size(built: Built) -> Size:
@@ -129,13 +131,13 @@ def _picture_size(built: Built) -> Size:
         if math.prod(size) <= _ROOMY_POINTS:
             break
     # A few channels stay few, however they are split.
-    few = [0 < each <= _LARGEST_CHANNELS for each in estimates]
+    few = [0 < each <= LARGEST_CHANNELS for each in estimates]
     return tuple(e if is_few else s for s, e, is_few in zip(size, estimates, few, strict=True))
 
 
 def _real_size(built: Built) -> Size:
     size = built.size if built.size_is_named else _picture_size(built)
-    grows = [axis < 2 or extent > _LARGEST_CHANNELS for axis, extent in enumerate(size)]
+    grows = [axis < 2 or extent > LARGEST_CHANNELS for axis, extent in enumerate(size)]
     side = 1 << (_REAL_POINTS.bit_length() - 1) // max(sum(grows), 1)
     # An estimate that only repeats the size that the function was given says nothing.
     estimates = output_estimates(built)
@@ -147,7 +149,7 @@ def _real_size(built: Built) -> Size:
 def least_size(built: Built) -> Size:
     """The smallest that keeps the schedule's shape: two of each tile, strip and vector."""
     pairs = zip(built.size, _periods(built), strict=True)
-    return tuple(min(extent, max(2 * period, _LARGEST_CHANNELS)) for extent, period in pairs)
+    return tuple(min(extent, max(2 * period, LARGEST_CHANNELS)) for extent, period in pairs)
 
 
 def _within(purpose: Purpose, built: Built, build: Build, target: hl.Target) -> Built:
@@ -189,8 +191,7 @@ def _values(built: Built, target: hl.Target) -> int:
     """About how many values a run loads, stores and evaluates."""
     subject = built.subject
     shapes = {name: input_shape(built, p) for name, p in subject.inputs.items() if p.is_buffer()}
-    for output in subject.untraced.outputs():
-        shapes |= {each.name(): [*built.output_size] for each in output.output_buffers()}
+    shapes |= {name: [*built.output_size] for name in output_parameters(subject.untraced)}
     guesses = [BufferNote(name, [0] * len(s), s, [1] * len(s)) for name, s in shapes.items()]
     scope = values_of(subject, [*guesses, *layouts_of(subject, [])])
     values = Workload(subject.lowered(target), scope).values
@@ -258,12 +259,9 @@ def _one_tile(built: Built) -> list[str]:
 
 def too_small(built: Built) -> str:
     """What to add to a run's error, if the size is less than one tile or vector."""
-    short = any(e < period for e, period in zip(built.size, _periods(built), strict=True))
-    return (
-        f"\n{wording.shape(built.size)} is smaller than the schedule's splits. {_advice(built)}"
-        if short
-        else ""
-    )
+    if all(e >= period for e, period in zip(built.size, _periods(built), strict=True)):
+        return ""
+    return f"\n{wording.shape(built.size)} is smaller than the schedule's splits. {_advice(built)}"
 
 
 def _advice(built: Built) -> str:

@@ -22,8 +22,7 @@ from harness.limits import PHASE_SECONDS
 from harness.spec.declare import Code
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
 from harness.subject import targets
-from harness.subject.nodes import blank_pipeline
-from harness.subject.serialized import encode
+from harness.subject.subject import carrier
 from harness.trace.notes import RunNote
 from harness.workers import blame, causes, hooks, jobs, sizing
 from harness.workers.autoscheduling import autoschedule
@@ -48,7 +47,7 @@ def warm_up(portable: bool) -> None:
     the alignment of heap blocks.
     """
     target = targets.portable() if portable else hl.get_host_target()
-    hl.deserialize_pipeline(encode(blank_pipeline())).compile_jit(target)
+    carrier().compile_jit(target)
     hooks.find_hooks()
 
 
