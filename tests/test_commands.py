@@ -242,6 +242,12 @@ def test_an_interrupt_leaves_no_process_and_no_file(cli, pipeline_file, tmp_path
     assert files_in(tmp_path) == ["mine.py", "pid"]
 
 
+def test_a_command_that_fails_still_delivers_its_output(cli, pipeline_file):
+    path, buffered = pipeline_file(TROUBLE), {"PYTHONUNBUFFERED": ""}
+    traced = cli("trace", path, "-s", "good", "--param", "limit=3", status=3, env=buffered)
+    assert traced.out.count("Store g.0") == 16 and traced.out.endswith("End pipeline g.0()\n")
+
+
 def test_a_closed_pipe_ends_the_trace_quietly(cli):
     command = [*cli.command, "trace", "blur", "-s", "tiled", "--size", "512x512"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:

@@ -11,6 +11,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from harness.cli.terminal import MessageHandler, complain
@@ -96,6 +97,8 @@ def _explain(error: BaseException) -> int:
         _discard_output()
     match error:
         case HarnessError():
+            with suppress(OSError):  # What it wrote until then is still wanted.
+                sys.stdout.flush()
             complain(str(error))
             return error.exit_code
         case KeyboardInterrupt():
