@@ -187,6 +187,24 @@ def test_two_versions_of_a_file(viz, pipeline_file):
     assert "named twice" in viz("compare", "old.py", "old.py", status=2).err
 
 
+def test_a_version_that_lacks_the_named_schedule_is_not_left_out(viz, pipeline_file):
+    version = """
+        @harness.pipeline(size=(4,), time_size=(8,))
+        def mine():
+            f = hl.Func("f")
+            f[x] = x * {step}
+            return f
+
+        @mine.schedule
+        def {schedule}(): pass
+    """
+    pipeline_file(version.format(step=1, schedule="plain"), "old.py")
+    pipeline_file(version.format(step=2, schedule="renamed"), "new.py")
+    command = "compare", "old.py", "new.py", "--no-time", "--format=html", "-s", "plain"
+    assert "new.py has none of the schedules" in viz(*command, status=2).err
+    assert "new:renamed gave another result" in viz(*command, "-s", "renamed", status=1).out
+
+
 def test_sweeping_from_the_command_line(viz, pipeline_file):
     path = pipeline_file(f"""{DOUBLE}
 @double.schedule(lanes=[2, 4])

@@ -98,13 +98,22 @@ def compare_schedules(
 def _variants_of(
     workers: Workers, pipelines: Sequence[PipelineLike], request: Request
 ) -> list[VariantRef]:
+    if not pipelines:
+        raise BadInput("Give at least one pipeline to compare.")
     listed = [list_pipelines(workers, locate(each), request) for each in pipelines]
-    for in_file in listed if len(listed) > 1 else ():
-        require_one_pipeline(select(in_file, ()))
     variants = select([pipeline for in_file in listed for pipeline in in_file], request.schedules)
     if len(listed) == 1:
         require_one_pipeline(variants)
-    elif len(set(variants)) < len(variants):
+        return variants
+    for given, in_file in zip(pipelines, listed, strict=True):
+        own = select(in_file, ())
+        require_one_pipeline(own)
+        if all(variant.origin != own[0].origin for variant in variants):
+            raise BadInput(
+                f"{given} has none of the schedules that you named, so it would not be compared. "
+                f"Add one of its own: {', '.join(variant.name for variant in own)}."
+            )
+    if len(set(variants)) < len(variants):
         raise BadInput("The same pipeline is named twice. Name it once, or name two versions.")
     return variants
 
