@@ -57,6 +57,15 @@ def test_a_baseline_whose_file_is_gone_or_damaged_fails(viz, ramp, tmp_path):
     assert "is not a baseline" in viz("check", status=2).err
 
 
+def test_another_tools_json_is_never_replaced(viz, ramp, tmp_path):
+    theirs = tmp_path / "baselines/a/default.json"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text('{"score": 0.9}')
+    for command in ("check", "accept"):
+        assert "Move it away" in viz(command, ramp("a.py", "a"), status=2).err
+    assert theirs.read_text() == '{"score": 0.9}'
+
+
 def test_a_renamed_file_takes_its_baselines_along(viz, ramp, tmp_path):
     viz("accept", ramp("a.py", "a"))
     (tmp_path / "a.py").rename(tmp_path / "b.py")

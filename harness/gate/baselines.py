@@ -148,7 +148,10 @@ def read_baseline(path: Path) -> Baseline:
     try:
         document = json.loads(path.read_bytes())
         if not isinstance(document, dict) or "halide" not in document:
-            raise OtherJson(f"{path} is not a baseline: it names no version of Halide.")
+            raise OtherJson(
+                f"{path} is not a baseline: it names no version of Halide. "
+                "Move it away, or give other --baselines."
+            )
         if document.get("format", FORMAT) not in (1, FORMAT):
             raise BadInput(
                 f"{path} has format {document['format']}, and this halide-viz reads up to "
@@ -166,5 +169,5 @@ class DamagedBaseline(BadInput):
     """A file that `accept` may write afresh, unlike one from a later release."""
 
 
-class OtherJson(DamagedBaseline):
+class OtherJson(BadInput):
     """Sound JSON that is not ours. Other tools have folders named `baselines` too."""

@@ -141,7 +141,7 @@ class Gate:
         variant, folder = self._scope.claimed[path]
         old, file = folder.baselines.get(path), variant.origin.path
         result = BaselineResult(variant.title, path, "same" if old else "missing", old=old)
-        if error := folder.unreadable.get(path):
+        if error := folder.unreadable.get(path) or folder.foreign.get(path):
             result.fail(error)
             if not isinstance(error, DamagedBaseline):
                 return result

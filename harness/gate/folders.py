@@ -53,11 +53,13 @@ class BaselineFolder:
         self._was_given, self._named_files = was_given, named_files
         self.baselines: dict[Path, Baseline] = {}
         self.unreadable: dict[Path, BadInput] = {}
+        self.foreign: dict[Path, OtherJson] = {}
+        """These matter only where a baseline needs the same path."""
         for file in sorted(path.glob("*/*.json")):
             try:
                 self.baselines[file] = read_baseline(file)
-            except OtherJson:
-                continue
+            except OtherJson as error:
+                self.foreign[file] = error
             except BadInput as error:
                 self.unreadable[file] = error
 
