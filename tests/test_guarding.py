@@ -140,6 +140,27 @@ def test_a_baseline_keeps_its_input_and_its_sweep(viz, pipeline_file, tmp_path):
     assert "mean 999" in viz("check", "-s", "default,step=2", status=1).out
 
 
+def test_each_schedule_keeps_the_sweep_that_it_was_accepted_with(viz, pipeline_file):
+    pipeline_file("""
+        @harness.pipeline(size=(4,), time_size=(8,))
+        def mine():
+            f = hl.Func("f")
+            f[x] = x
+            return f
+
+        @mine.schedule
+        def unrolled(f, n=2): f.unroll(x, n)
+
+        @mine.schedule
+        def vectors(f, n=2): f.vectorize(x, n)
+    """)
+    viz("accept", "mine.py", "-s", "vectors")
+    viz("accept", "mine.py", "-s", "unrolled", "--sweep", "n=2")
+    viz("accept", "mine.py", "-s", "unrolled", "--sweep", "n=4")
+    assert "3 baselines: 3 same." in viz("check").out
+    assert "1 same, 1 written, 2 removed" in viz("accept", "--sweep", "n=4").out
+
+
 def test_what_cannot_be_guarded_is_said(pipeline_file):
     path = pipeline_file("""
         @harness.pipeline(size=(8,))

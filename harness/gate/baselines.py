@@ -65,6 +65,11 @@ class Baseline:
     """The way from the folder to each file."""
     given_target: str | None = None
 
+    @property
+    def unswept_schedule(self) -> str:
+        """`tiled`, for the variant `tiled,width=8`."""
+        return self.schedule.partition(",")[0]
+
 
 def baseline_of(run: Run) -> Baseline:
     """As much of one as a trace at the picture's size gives."""

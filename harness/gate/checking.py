@@ -154,7 +154,7 @@ class Gate:
                 )
             )
         try:
-            sweeps = self._scope.sweeps[variant.origin, folder]
+            sweeps = self._scope.sweeps.get(path, self._request.sweeps)
             request, given = self._options.for_baseline(variant, folder, sweeps)
             # Format 1 is compared as it was traced, and `accept` then measures it as today.
             if old and old.format == 1:
@@ -181,7 +181,7 @@ class Gate:
             return []
         results = list(self._scope.unclaimed(removing))
         if names and self._scope.claimed:
-            return [each for each in results if each.old and _is_named(each.old.schedule, names)]
+            return [each for each in results if each.old and _is_named(each.old, names)]
         return results
 
     def _accept_command(self) -> str:
@@ -198,5 +198,5 @@ def _but_results(baseline: Baseline) -> Baseline:
     return replace(baseline, outputs={}, real=baseline.real and replace(baseline.real, outputs={}))
 
 
-def _is_named(variant: str, names: Sequence[str]) -> bool:
-    return variant in names or variant.partition(",")[0] in names
+def _is_named(baseline: Baseline, names: Sequence[str]) -> bool:
+    return baseline.schedule in names or baseline.unswept_schedule in names

@@ -44,7 +44,8 @@ class Scope:
         }
         self.claimed: dict[Path, tuple[VariantRef, BaselineFolder]] = {}
         """Each variant to trace and its folder, by the path of its baseline."""
-        self.sweeps: dict[tuple[Origin, BaselineFolder], Sweeps] = {}
+        self.sweeps: dict[Path, Sweeps] = {}
+        """Those that a variant has from an earlier `accept`, by the same paths."""
         for root in roots if pipelines else [Path()]:
             self._search(root)
 
@@ -88,22 +89,32 @@ class Scope:
     def _list(
         self, workers: Workers, origin: Origin, folder: BaselineFolder, request: Request
     ) -> list[PipelineInfo]:
-        """Each pipeline with the sweeps that it was accepted with, unless others are given."""
-        pipelines = []
-        for pipeline in list_pipelines(workers, origin, request):
-            kept = (
-                old.given_sweeps
-                for old in folder.baselines.values()
-                if old.pipeline == pipeline.name
-            )
-            sweeps = request.sweeps or next(filter(None, kept), {})
-            if sweeps != request.sweeps:
-                (pipeline,) = list_pipelines(
-                    workers, pipeline.origin, replace(request, sweeps=sweeps)
-                )
-            self.sweeps[pipeline.origin, folder] = sweeps
-            pipelines.append(pipeline)
-        return pipelines
+        pipelines = list_pipelines(workers, origin, request)
+        if request.sweeps:
+            return pipelines
+        return [self._as_accepted(workers, each, folder, request) for each in pipelines]
+
+    def _as_accepted(
+        self, workers: Workers, pipeline: PipelineInfo, folder: BaselineFolder, request: Request
+    ) -> PipelineInfo:
+        """Each schedule with the sweeps of its baselines. A new one is swept as the others are."""
+        olds = [old for old in folder.baselines.values() if old.pipeline == pipeline.name]
+        swept = [old.given_sweeps for old in olds if old.given_sweeps]
+        if not swept:
+            return pipeline
+        listings: list[tuple[Sweeps, PipelineInfo]] = [({}, pipeline)]
+        for at, sweeps in enumerate(swept):
+            if sweeps not in swept[:at]:
+                asked = replace(request, sweeps=sweeps)
+                listings.append((sweeps, list_pipelines(workers, pipeline.origin, asked)[0]))
+        variants = {}
+        for sweeps, listed in listings:
+            for variant in listed.variants:
+                own = [old.given_sweeps for old in olds if old.unswept_schedule == variant.schedule]
+                if sweeps in (own or swept[:1]):
+                    variants[variant.name] = variant
+                    self.sweeps[folder.path_of(VariantRef(pipeline.origin, variant.name))] = sweeps
+        return replace(pipeline, variants=[*variants.values()])
 
     def _claim(self, variant: VariantRef, folder: BaselineFolder) -> None:
         path = folder.path_of(variant)
