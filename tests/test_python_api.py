@@ -96,3 +96,22 @@ def test_an_object_that_cannot_travel_is_explained():
     outside = hl.RDom([(0, 2)])
     with pytest.raises(harness.BadInput, match="inside the pipeline function"):
         harness.run(harness.pipeline(size=(2,))(lambda: outside))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"size": 4}, "4 is not a size"),
+        ({"size": "4x4"}, "is not a size"),
+        ({"size": (2.5, 2)}, "is not a size"),
+        ({"time_size": (4, -4)}, "is not a size"),
+        ({"sweeps": {"n": []}}, "The sweep of n needs a list"),
+        ({"sweeps": {"n": "48"}}, "The sweep of n needs a list"),
+        ({"schedules": "column"}, "named 'column'"),
+        ({"schedules": [4]}, "4 is not a schedule"),
+        ({"pipeline": []}, "at least one pipeline"),
+    ],
+)
+def test_a_bad_argument_is_named(options, message):
+    with pytest.raises(harness.BadInput, match=message):
+        harness.compare(**{"pipeline": ramp} | options)

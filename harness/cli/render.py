@@ -44,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    source, style = options.trace or options.Halide, shared.style_of(options)
+    source = options.Halide if options.trace is None else options.trace
+    style = shared.style_of(options)
     stem = "trace" if source == "-" else Path(source).name.partition(".")[0] or "trace"
     output: Path = options.output or Path("out", f"{stem}.gif")
     format = format_of(output)

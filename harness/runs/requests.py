@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,21 +34,49 @@ def build_request(
     tolerance: float | None = None,
 ) -> Request:
     """The public functions' arguments as one object. An input is an array or a file's path."""
-    names = [each if isinstance(each, str) else each.__name__ for each in schedules or ()]
     return Request(
-        schedules=tuple(names),
-        size=None if size is None else tuple(size),
+        schedules=_names(schedules or ()),
+        size=_size(size),
         params=dict(params or {}),
         inputs={name: _read_input(each) for name, each in (inputs or {}).items()},
         limits=limits or Limits(),
-        sweeps={name: [*map(str, values)] for name, values in (sweeps or {}).items()},
+        sweeps={name: _sweep(name, values) for name, values in (sweeps or {}).items()},
         target=target,
         encoding=encoding,
         cache=cache,
         timed=timed,
-        time_size=None if time_size is None else tuple(time_size),
+        time_size=_size(time_size),
         tolerance=tolerance,
     )
+
+
+def _names(schedules: Sequence[ScheduleLike]) -> tuple[str, ...]:
+    if isinstance(schedules, str) or callable(schedules):
+        schedules = [schedules]
+    names = []
+    for schedule in schedules:
+        name = getattr(schedule, "__name__", schedule)
+        if not isinstance(name, str):
+            raise BadInput(f"{schedule!r} is not a schedule or the name of one.")
+        names.append(name)
+    return tuple(names)
+
+
+def _size(size: Sequence[int] | None) -> tuple[int, ...] | None:
+    if size is None:
+        return None
+    with suppress(TypeError):
+        extents = tuple(map(operator.index, size))
+        if all(0 < extent < 2**31 for extent in extents):
+            return extents
+    raise BadInput(f"{size!r} is not a size. Give positive whole numbers, as in (32, 32).")
+
+
+def _sweep(name: str, values: Iterable[object]) -> list[str]:
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    if is_list and (texts := [str(value) for value in values]):
+        return texts
+    raise BadInput(f"The sweep of {name} needs a list of one or more values, as in [4, 8].")
 
 
 def _read_input(given: Any) -> Any:
