@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -59,6 +60,30 @@ def file_name(name: str) -> str:
     if re.fullmatch(r"auto:\w+|\w+(,\w+=\w+)+", name) and len(name) <= 60:
         return plain  # An autoscheduler or a sweep variant: its punctuation carries nothing.
     return f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:6]}".lstrip("-")
+
+
+def numbered(name: str) -> Iterator[str]:
+    """`name`, `name-2`, `name-3`, and so on."""
+    yield name
+    for number in itertools.count(2):
+        yield f"{name}-{number}"
+
+
+def digest(*parts: str | bytes) -> str:
+    """Output folders record these to know their own files by, so the form must not change."""
+    whole = hashlib.sha256()
+    for part in parts:
+        data = part.encode(errors="replace") if isinstance(part, str) else part
+        whole.update(hashlib.sha256(data).digest())
+    return whole.hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    """Empty for a file that is missing or cannot be read."""
+    try:
+        return digest(path.read_bytes())
+    except OSError:
+        return ""
 
 
 def relative_path(path: Path, start: Path) -> str:

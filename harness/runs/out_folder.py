@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import itertools
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from harness.files import file_name, relative_path, write_file
+from harness.files import file_digest, file_name, numbered, relative_path, write_file
 from harness.spec.origin import SUFFIXES, VariantRef, gallery_folder, gallery_name
 
 RECORD_FILE = ".halide-viz.json"
@@ -50,11 +48,11 @@ class OutFolder:
 
     def free_path(self, stem: str, ending: str) -> Path:
         """Where to write `stem.ending`: there, or at `stem-2.ending` if that is the user's file."""
-        paths = (self.path / f"{name}.{ending}" for name in _numbered(stem))
+        paths = (self.path / f"{name}.{ending}" for name in numbered(stem))
         return next(path for path in paths if not path.exists() or self._is_ours(path))
 
     def note_written(self, paths: Iterable[Path]) -> None:
-        self._record.written |= {path.name: _digest(path) for path in paths if path.is_file()}
+        self._record.written |= {path.name: file_digest(path) for path in paths if path.is_file()}
         self._save()
 
     def remove_all_but(self, paths: Iterable[Path]) -> None:
@@ -65,7 +63,7 @@ class OutFolder:
 
     def _is_ours(self, path: Path) -> bool:
         known = self._record.written.get(path.name)
-        return known is not None and path.is_file() and known == _digest(path)
+        return bool(known) and known == file_digest(path)
 
     def _save(self) -> None:
         write_file(self.path / RECORD_FILE, msgspec.json.encode(self._record))
@@ -74,13 +72,5 @@ class OutFolder:
 def pipeline_folder(out: Path, variant: VariantRef) -> Path:
     """`out/blur`, or `out/blur-2` where another file's pipeline of that name has it."""
     file = variant.origin.path
-    paths = (out / name for name in _numbered(file_name(variant.pipeline)))
+    paths = (out / name for name in numbered(file_name(variant.pipeline)))
     return next(path for path in paths if file is None or OutFolder(path).claim(file))
-
-
-def _numbered(name: str) -> Iterable[str]:
-    return itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-
-
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:24]

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 from harness.errors import HarnessError, InternalError, PipelineFailed
-from harness.files import PathLike, file_name
+from harness.files import PathLike, file_name, numbered
 from harness.limits import Limits
 from harness.runs.choosing import PipelineLike, locate
 from harness.runs.tracing import OnProgress
@@ -105,7 +104,6 @@ def _plan(files: Iterable[tuple[Origin, bool, list[PipelineSource]]]) -> list[Le
 
 def _unused(name: str, taken: set[str]) -> str:
     """Also on a file system that ignores case."""
-    numbered = (f"{name}-{number}" if number > 1 else name for number in count(1))
-    chosen = next(each for each in numbered if each.casefold() not in taken)
+    chosen = next(each for each in numbered(name) if each.casefold() not in taken)
     taken.add(chosen.casefold())
     return chosen

@@ -15,9 +15,8 @@ import msgspec
 
 from harness import wording
 from harness.errors import BadInput
-from harness.files import relative_path, write_file
+from harness.files import digest, file_digest, relative_path, write_file
 from harness.runs.tracing import OnProgress
-from harness.tutorial.sources import digest
 
 _FILE = ".halide-viz-tutorial.json"
 _LOCK_FILE = ".halide-viz-tutorial.lock"
@@ -32,13 +31,6 @@ class _Entry:
     """The digest of each of the user's files that it came from."""
     written: dict[str, str] = field(default_factory=dict)
     """And of each that it made. Both are relative to the site, which may be published."""
-
-
-def _file_digest(path: Path) -> str:
-    try:
-        return digest(path.read_bytes())
-    except OSError:
-        return ""
 
 
 def _tool_digest() -> str:
@@ -91,7 +83,7 @@ class Manifest:
         if entry is None or entry.key != digest(self._tool, key):
             return None
         files = [*entry.read.items(), *entry.written.items()]
-        if any(_file_digest(self._place(path)) != known for path, known in files):
+        if any(file_digest(self._place(path)) != known for path, known in files):
             return None
         self._claimed.add(name)
         return msgspec.convert(entry.value, kind)
@@ -108,14 +100,14 @@ class Manifest:
         self._entries[name] = _Entry(
             digest(self._tool, key),
             msgspec.to_builtins(value),
-            {relative_path(path, self.folder): _file_digest(path) for path in read},
-            {path: _file_digest(self.folder / path) for path in written},
+            {relative_path(path, self.folder): file_digest(path) for path in read},
+            {path: file_digest(self.folder / path) for path in written},
         )
 
     def write(self, pages: dict[str, str]) -> None:
         """Write those that differ, or none if one would replace somebody's own words."""
         contents = {path: text.encode(errors="replace") for path, text in pages.items()}
-        found = {path: _file_digest(self.folder / path) for path in pages}
+        found = {path: file_digest(self.folder / path) for path in pages}
         stale = [path for path in pages if found[path] != digest(contents[path])]
         if theirs := [p for p in stale if found[p] and (p, found[p]) not in self._earlier]:
             raise BadInput(
@@ -134,7 +126,7 @@ class Manifest:
         for name, known in self._earlier:
             path = self._place(name)
             ours = path.is_relative_to(self.folder.resolve()) and name not in current
-            if ours and known and _file_digest(path) == known:
+            if ours and known and file_digest(path) == known:
                 path.unlink()
                 with suppress(OSError):
                     path.parent.rmdir()

@@ -11,7 +11,7 @@ from harness.analysis.figures import Figures
 from harness.comparison.animation import write_side_by_side
 from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
-from harness.files import file_name, relative_path
+from harness.files import digest, file_digest, file_name, relative_path
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, trace_variant
@@ -22,7 +22,7 @@ from harness.spec.origin import Origin, VariantRef
 from harness.spec.request import Request
 from harness.tutorial.lessons import Lesson
 from harness.tutorial.manifest import Manifest
-from harness.tutorial.sources import PipelineSource, digest, source_of
+from harness.tutorial.sources import PipelineSource, source_of
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
@@ -176,7 +176,7 @@ class MediaBuilder:
             replace(figures, first_nonfinite=None),  # JSON has no NaN. A finding tells of it.
             run.trace.code.source,
             "\n".join(line.text for each in loops for line in each.lines),
-            digest(*map(Path.read_bytes, read)),
+            digest(*map(file_digest, read)),
         )
         self._runs[example], self.facts[example] = run, facts
         self.drawn.add(example)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import hashlib
 import tokenize
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness.cpp import declaring
+from harness.files import digest
 from harness.spec.declare import Code
 from harness.spec.origin import PipelineInfo
 
@@ -34,14 +34,6 @@ class PipelineSource:
     fingerprint: str
     """Of the whole file, for the autoschedulers."""
     schedules: dict[str, ScheduleSource]
-
-
-def digest(*parts: str | bytes) -> str:
-    hashes = (
-        hashlib.sha256(part.encode(errors="replace") if isinstance(part, str) else part).digest()
-        for part in parts
-    )
-    return hashlib.sha256(b"".join(hashes)).hexdigest()[:24]
 
 
 def source_of(info: PipelineInfo) -> PipelineSource:

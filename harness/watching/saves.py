@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import watchfiles
+
+from harness.files import file_digest
 
 MODULES = (".py",)
 SOURCES = (*MODULES, ".cpp", ".cc", ".cxx", ".h", ".hpp")
@@ -31,7 +32,7 @@ class Saves:
         """Also wake for unknown files with these endings, such as a missing one that is created."""
         self._first = first
         self._stamps = {first: _stamp(first)}
-        self._digests: dict[Path, bytes | None] = {}
+        self._digests: dict[Path, str] = {}
         self._last_save = time.time_ns()
         self._lock = threading.Lock()
 
@@ -39,7 +40,7 @@ class Saves:
         """A file that was saved since the last redraw began may have been read before that."""
         with self._lock:
             for file in {*files} - self._stamps.keys():
-                digest, stamp = _digest(file), _stamp(file)
+                digest, stamp = file_digest(file), _stamp(file)
                 if stamp and stamp[0] < self._last_save:
                     self._stamps[file], self._digests[file] = stamp, digest
                 else:
@@ -63,8 +64,8 @@ class Saves:
         with self._lock:
             before, self._stamps = self._stamps, {file: _stamp(file) for file in self._stamps}
             touched = [file for file, stamp in before.items() if stamp != self._stamps[file]]
-            digests = {file: _digest(file) for file in (*touched, *suspects)}
-            changed = any(self._digests.get(file) != digest for file, digest in digests.items())
+            digests = {file: file_digest(file) for file in (*touched, *suspects)}
+            changed = any(self._digests.get(file, "") != now for file, now in digests.items())
             self._digests |= digests
             return changed or self._first in touched
 
@@ -90,10 +91,4 @@ def _stamp(file: Path) -> _Stamp:
     with suppress(OSError):
         status = file.stat()
         return status.st_mtime_ns, status.st_size, status.st_ino
-    return None
-
-
-def _digest(file: Path) -> bytes | None:
-    with suppress(OSError):
-        return hashlib.sha256(file.read_bytes()).digest()
     return None
