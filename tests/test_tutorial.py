@@ -240,8 +240,13 @@ def test_a_rebuild_redoes_only_what_changed(pipeline_file, tmp_path):
 def test_a_build_destroys_no_page_and_a_failure_no_picture(pipeline_file, tmp_path):
     source, out = pipeline_file(SMALL), tmp_path / "site"
     (tmp_path / "weights.py").write_text("SCALE = 2")
-    out.mkdir()
-    (out / "index.md").write_text("Mine.")
+    (out / "lessons").mkdir(parents=True)
+    (out / "lessons/pair.html").write_text("Mine.")
+    with pytest.raises(harness.BadInput, match=r"would replace lessons/pair\.html"):
+        harness.build_tutorial(source, out=out)
+    assert (out / "lessons/pair.html").read_text() == "Mine."
+
+    (out / "lessons/pair.html").rename(out / "index.md")
     with pytest.raises(harness.BadInput, match=r"would replace index\.md"):
         harness.build_tutorial(source, out=out)
     assert (out / "index.md").read_text() == "Mine."

@@ -104,16 +104,19 @@ class Manifest:
             {path: file_digest(self.folder / path) for path in written},
         )
 
+    def require_ours(self, pages: dict[str, str]) -> None:
+        """Refuse to draw over a page that exists, if no build has remembered the name given."""
+        unknown = [path for name, path in pages.items() if name not in self._entries]
+        if theirs := [path for path in unknown if (self.folder / path).exists()]:
+            raise self._refusal(theirs)
+
     def write(self, pages: dict[str, str]) -> None:
         """Write those that differ, or none if one would replace somebody's own words."""
         contents = {path: text.encode(errors="replace") for path, text in pages.items()}
         found = {path: file_digest(self.folder / path) for path in pages}
         stale = [path for path in pages if found[path] != digest(contents[path])]
         if theirs := [p for p in stale if found[p] and (p, found[p]) not in self._earlier]:
-            raise BadInput(
-                f"The tutorial would replace {wording.listing(theirs)} in {self.folder}, which it "
-                "did not write, or someone has edited. Move them away, or give another --out."
-            )
+            raise self._refusal(theirs)
         for path in pages:
             if path in stale:
                 write_file(self.folder / path, contents[path])
@@ -134,6 +137,12 @@ class Manifest:
     def save(self) -> None:
         if self._entries:
             write_file(self.folder / _FILE, msgspec.json.encode(self._entries))
+
+    def _refusal(self, pages: Sequence[str]) -> BadInput:
+        return BadInput(
+            f"The tutorial would replace {wording.listing(pages)} in {self.folder}, which it "
+            "did not write, or someone has edited. Move them away, or give another --out."
+        )
 
     def _place(self, name: str) -> Path:
         return Path(os.path.normpath(self.folder.resolve() / name))

@@ -125,6 +125,8 @@ class MediaBuilder:
             if len(self._working(plan)) > 1:
                 endings |= {"player": "html", "gif": "gif"}
             plan.files = {kind: f"lessons/{plan.slug}.{each}" for kind, each in endings.items()}
+        players = {plan.slug: plan.files["player"] for plan in shown if "player" in plan.files}
+        self._manifest.require_ours(players)
         stale = [p for p in shown if not self._manifest.recall(p.slug, self._joint_key(p), bool)]
         kept = [
             example
