@@ -1,11 +1,13 @@
 """`halide-viz watch`, as a process, seen from Chromium."""
 
 import http.client
+import json
 import os
 import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -38,7 +40,7 @@ PATIENCE = 120_000
 class Watch:
     def __init__(self, folder, *arguments):
         self.temporary = folder / "temporary"
-        self.temporary.mkdir()
+        self.temporary.mkdir(exist_ok=True)
         self.process = subprocess.Popen(
             [*Cli.command, "watch", *arguments],
             cwd=folder,
@@ -215,6 +217,87 @@ def test_a_save_cancels_the_real_size_and_ctrl_c_leaves_nothing(watch, tab, tmp_
     assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
     assert list(watching.temporary.iterdir()) == []
     tab.wait_for_selector("text=has stopped")
+
+
+def test_a_stopped_server_frees_its_port_and_the_page_joins_the_next(watch, tab):
+    first = watch("mine.py", "-s", "root", "--no-open")
+    tab.goto(first.url)
+    player(tab, 1)
+    first.process.terminate()
+    first.process.wait(60)
+    assert list(first.temporary.iterdir()) == []
+    tab.wait_for_selector("text=has stopped")
+
+    watch("mine.py", "-s", "strips", "--no-open", "--port", first.port)
+    tab.wait_for_function("() => frames[0]?.player?.runView.run.name === 'strips'")
+
+
+def test_hidden_tabs_leave_connections_for_a_new_one(watch, browser, tmp_path):
+    """Playwright keeps every tab visible, so this Chromium runs without it."""
+    url = watch("mine.py", "--no-open").url
+    command = [
+        shutil.which("chromium") or shutil.which("chromium-browser"),
+        "--headless",
+        "--no-sandbox",
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "--remote-debugging-port=0",
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as chromium:
+        try:
+            listening = next(line for line in chromium.stderr if "ws://" in line)
+            devtools = http.client.HTTPConnection(re.search("ws://(.*?)/", listening)[1])
+
+            def ask(method, path):
+                devtools.request(method, path)
+                return json.load(devtools.getresponse())
+
+            deadline = time.monotonic() + PATIENCE / 1000
+            for tabs in range(1, 9):  # Chromium allows six connections to one address.
+                ask("PUT", f"/json/new?{url}")
+                while sum("mine.py" in each["title"] for each in ask("GET", "/json")) < tabs:
+                    assert time.monotonic() < deadline, f"Tab {tabs} never loaded."
+                    time.sleep(0.1)
+        finally:
+            chromium.terminate()
+
+
+def test_saves_are_noticed_where_no_watcher_can_be_made(tmp_path):
+    """With no descriptor left, inotify fails just as it does at the system's limit."""
+    script = """
+import resource
+from pathlib import Path
+from harness.watching.saves import Saves
+
+file = Path("mine.py").absolute()
+saves = Saves(file)
+file.write_text("With a watcher.")
+next(iter(saves))
+file.write_text("Without.")
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+next(iter(saves))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=120)
+
+
+def test_an_idle_kernel_compiler_ends_and_a_new_one_takes_over(tmp_path):
+    (tmp_path / "tiny.py").write_text(
+        "from harness.native import kernel\n@kernel\ndef double(number): return 2 * number"
+    )
+    script = """
+import time, psutil, tiny
+from harness import kernel_cache
+
+kernel_cache._IDLE_SECONDS = 0
+assert tiny.double(4) == 8
+while psutil.Process().children():
+    time.sleep(0.05)
+assert tiny.double(True) == 2
+"""
+    cold = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=cold, check=True, timeout=120)
+    assert len(list(tmp_path.rglob("double-*"))) == 2
 
 
 def test_it_serves_only_its_own_pages_to_this_machine(watch):

@@ -73,7 +73,8 @@ class Saves:
 def _events(folders: set[Path]) -> Iterator[list[str]]:
     """The paths that changed, or none when it is time to look anyway."""
     # A checkout may take a folder away for a moment, and a system may have no watches left.
-    with suppress(OSError):
+    # Where it has no inotify instance left, watchfiles raises a RuntimeError.
+    with suppress(OSError, RuntimeError):
         for changes in watchfiles.watch(
             *folders,
             recursive=False,
