@@ -10,6 +10,8 @@ import weakref
 from pathlib import Path
 from typing import Any
 
+_OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Windows has no sessions.
+
 
 class Python(subprocess.Popen[bytes]):
     """Calls a function of a module. Ctrl-C does not reach it. `argument` is its `sys.argv[1]`."""
@@ -24,9 +26,7 @@ class Python(subprocess.Popen[bytes]):
             [sys.executable, "-c", code, str(argument), *sys.path, Path(__file__).parents[1]],
             env=os.environ | {"PYTHONIOENCODING": "utf-8", "OPENBLAS_NUM_THREADS": "1"},
             start_new_session=True,
-            creationflags=getattr(
-                subprocess, "CREATE_NEW_PROCESS_GROUP", 0
-            ),  # The same, on Windows.
+            creationflags=_OWN_GROUP,
             **streams,
         )
 

@@ -46,9 +46,8 @@ def print_verdicts(verdicts: Verdicts) -> int:
         for sentence in finding.sentences:
             say(f"  {sentence}")
         if finding.changes:
-            rows = [CHANGE_HEADER, *(change.cells for change in finding.changes)]
-            header, *indented = ([f"  {first}", *rest] for first, *rest in rows)
-            table(header, indented, text_columns=2)
+            rows = [change.cells for change in finding.changes]
+            table(CHANGE_HEADER, rows, text_columns=2, indent="  ")
             say()
     for line in verdicts.conclusion:
         say(line)

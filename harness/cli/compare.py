@@ -57,6 +57,7 @@ def _print_table(figures: Table) -> None:
         table(header, body)
         say()
         columns, widths = columns[fitting:], widths[fitting:]
+    sentence(f"* marks the best, in each column where less is surely better.{figures.note}")
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -79,10 +80,7 @@ def execute(options: argparse.Namespace) -> int:
         sentence(comparison.verdict)
         say()
         _print_table(comparison.table)
-        for line in [
-            f"* marks the best, in each column where less is surely better.{comparison.table.note}",
-            *comparison.summary,
-        ]:
+        for line in comparison.summary:
             sentence(line)
         say("".join(f"\n{path}" for path in files))
     return reports.exit_code(comparison.runs) or int(not comparison.matches)

@@ -41,11 +41,12 @@ def execute(options: argparse.Namespace) -> int:
         print_json({"pipelines": listed})
         return 0
     for pipeline in pipelines:
-        params = " ".join(
-            f"{name}={default}".rstrip("=") for name, default in pipeline.params.items()
-        )
-        say(f"{pipeline.name}  {pipeline.code.summary}{f'  [{params}]' if params else ''}", "bold")
-        table([], ([f"  {variant.name}", variant.code.summary] for variant in pipeline.variants))
+        heading = f"{pipeline.name}  {pipeline.code.summary}"
+        if pipeline.params:
+            params = (f"{name}={default}".rstrip("=") for name, default in pipeline.params.items())
+            heading += f"  [{' '.join(params)}]"
+        say(heading, "bold")
+        table([], ([each.name, each.code.summary] for each in pipeline.variants), indent="  ")
         say()
     say(f"Every pipeline also has {', '.join(AUTO_PREFIX + name for name in AUTOSCHEDULERS)}.")
     return 0

@@ -123,7 +123,7 @@ def advise(figures: Figures, title: str = "") -> None:
     """Print the costliest diagnoses."""
     if shown := figures.diagnoses[:_DIAGNOSES_SHOWN]:
         say()
-        say(f"What to try{title and f' for {title}'}:", "bold")
+        say(f"What to try for {title}:" if title else "What to try:", "bold")
     for number, each in enumerate(shown, 1):
         sentence(f"{number}. {each.text}")
         say(f"   {each.suggestion}" + (f"    # {each.line}" if each.line else ""))

@@ -66,10 +66,11 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
     with Workers() as workers:
         variants = find_variants(workers, options.source, request)
         runs = list(trace_variants(workers, variants, request, progress))
-        for run in runs if options.real or options.time_size else ():
-            add_real_figures(workers, [run], request, progress)
-            add_time_shares(workers, run, request, progress)
-        return runs
+        if options.real or options.time_size:
+            for run in runs:
+                add_real_figures(workers, run, request, progress)
+                add_time_shares(workers, run, request, progress)
+    return runs
 
 
 def _of_trace(options: argparse.Namespace, progress: ProgressDisplay) -> list[Run]:

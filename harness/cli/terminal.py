@@ -64,7 +64,9 @@ class MessageHandler(logging.Handler):
         complain(self.format(record))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1, indent: str = ""
+) -> None:
     """The first `text_columns` are set to the left, and the figures after them to the right."""
     from rich.cells import cell_len
 
@@ -77,7 +79,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: in
             cell + gap if at < text_columns or not header else gap + cell
             for at, (cell, gap) in enumerate(zip(line, gaps, strict=True))
         )
-        say("  ".join(cells).rstrip(), "dim" if header and not number else None)
+        say(indent + "  ".join(cells).rstrip(), "dim" if header and not number else None)
 
 
 def print_json(document: object) -> None:

@@ -120,10 +120,7 @@ def _variants_of(
 
 def awkward_sizes(size: Sequence[int]) -> list[tuple[int, ...]]:
     """The nearest size of distinct primes above this one, then below, as no tile divides them."""
-    channels = [
-        e <= 4 and (axis > 1 or (axis == 0 and len(size) > 2 and size[-1] > 4))
-        for axis, e in enumerate(size)
-    ]
+    channels = [_holds_channels(size, axis) for axis in range(len(size))]
     found = []
     for step in (1, -1):
         taken: list[int] = []
@@ -133,6 +130,12 @@ def awkward_sizes(size: Sequence[int]) -> list[tuple[int, ...]]:
             taken.append(extent if fixed else next(primes, extent))
         found.append(tuple(taken))
     return [each for each in found if each != tuple(size)]
+
+
+def _holds_channels(size: Sequence[int], axis: int) -> bool:
+    """A short axis after x and y does, and so does one before them."""
+    interleaved = axis == 0 and len(size) > 2 and size[-1] > 4
+    return size[axis] <= 4 and (axis > 1 or interleaved)
 
 
 def _is_prime(number: int) -> bool:

@@ -140,7 +140,8 @@ class Comparison:
             if run.mismatch and not run.error
         ]
         advice = [f"{run.name}: {each}" for run in self.fastest[:1] for each in run.diagnoses[:2]]
-        return [*self.notes[:1], *differences, *self.notes[1:], *advice]
+        notes = self.notes
+        return [*notes[:1], *differences, *notes[1:], *advice]
 
     @property
     def notes(self) -> list[str]:
@@ -159,11 +160,10 @@ class Comparison:
         return [*lines, *self.remarks]
 
     def as_json(self) -> dict[str, Any]:
-        runs = [run.as_json() for run in self.runs]
         return {
             "verdict": self.verdict,
             "fastest": [run.name for run in self.fastest],
-            "runs": runs,
+            "runs": [run.as_json() for run in self.runs],
             "compared_at": self.sizes,
             "remarks": self.remarks,
         }

@@ -60,7 +60,8 @@ def _speed(runs: Sequence[ComparedRun]) -> str:
     order, winners = ranked(runs), fastest(runs)
     if not order:
         return "No schedule was timed, so none is named the fastest."
-    (best, timing), time = order[0], wording.duration(order[0][1].median)
+    best, timing = order[0]
+    time = wording.duration(timing.median)
     names = wording.listing([run.name for run in winners])
     if len(order) == 1:
         return f"{best.name} takes {time}."
@@ -102,4 +103,6 @@ def advantages(own: Figures, other: Figures) -> Iterator[str]:
 
 
 def _times(factor: float) -> str:
-    return f"{factor:,.{0 if factor >= 10 else 1 if factor >= 1.2 else 2}f}"
+    if factor >= 10:
+        return f"{factor:,.0f}"
+    return f"{factor:.1f}" if factor >= 1.2 else f"{factor:.2f}"

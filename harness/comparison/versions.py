@@ -17,11 +17,9 @@ def names_of(variants: Sequence[VariantRef]) -> list[str]:
     origins = [*dict.fromkeys(variant.origin for variant in variants)]
     if len(origins) == 1:
         return [variant.name for variant in variants]
-    prefixes = next(
-        dict(zip(origins, choice, strict=True))
-        for choice in zip(*map(_prefixes, origins, range(1, len(origins) + 1)), strict=True)
-        if len(set(choice)) == len(origins)
-    )
+    candidates = [_prefixes(origin, number) for number, origin in enumerate(origins, 1)]
+    distinct = next(each for each in zip(*candidates, strict=True) if len(set(each)) == len(each))
+    prefixes = dict(zip(origins, distinct, strict=True))
     return [
         prefixes[each.origin] + ("" if each.name == "default" else f":{each.name}")
         for each in variants

@@ -107,7 +107,9 @@ class Gate:
         results = self._measure(accepting=True)
         for result in results:
             old, new = result.old, result.new
-            if not new or (old and not result.differs and _but_results(old) == _but_results(new)):
+            if not new:
+                continue
+            if old and not result.differs and _but_results(old) == _but_results(new):
                 continue
             _, folder = self._scope.claimed[result.path]
             if old and result.differs and len(folder.owners(old)) > 1:

@@ -65,11 +65,14 @@ class Options:
         """The command's own, as they are typed."""
         request, words = self._request, []
         for flag, size in (("--size", request.size), ("--time-size", request.time_size)):
-            words += [flag, "x".join(map(str, size))] if size else []
+            if size:
+                words += [flag, "x".join(map(str, size))]
         for name, value in request.params.items():
             words += ["--param", f"{name}={value}"]
         for name, values in request.sweeps.items():
             words += ["--sweep", f"{name}={','.join(values)}"]
         for name, file in self._files.items():
             words += ["--input", f"{name}={file}" if name else str(file)]
-        return words + (["--target", request.target] if request.target else [])
+        if request.target:
+            words += ["--target", request.target]
+        return words

@@ -22,17 +22,15 @@ if TYPE_CHECKING:
     from harness.analysis.figures import Figures
 
 
-def add_real_figures(
-    workers: Workers, runs: Sequence[Run], request: Request, on_progress: OnProgress
-) -> None:
-    """Set each run's `real`, or its `error` if it fails at that size."""
-    sound = [run for run in runs if not run.error]
-    results = measure_real(workers, [run.variant for run in sound], request, on_progress)
-    for run, result in zip(sound, results, strict=True):
-        if isinstance(result, HarnessError):
-            run.error = type(result)(f"At the real size: {result}")
-        else:
-            run.real = result
+def add_real_figures(workers: Workers, run: Run, request: Request, on_progress: OnProgress) -> None:
+    """Set the run's `real`, or its `error` if it fails at that size."""
+    if run.error:
+        return
+    (result,) = measure_real(workers, [run.variant], request, on_progress)
+    if isinstance(result, HarnessError):
+        run.error = type(result)(f"At the real size: {result}")
+    else:
+        run.real = result
 
 
 def measure_real(

@@ -68,7 +68,7 @@ class Stopwatch:
             with ExitStack() as stack:
                 heat = self._start(variants[done:], stack)
                 for number in range(rounds):
-                    for job in heat[:: -1 if number % 2 else 1]:
+                    for job in reversed(heat) if number % 2 else heat:
                         _give("time", [job])
                 if profile:
                     _give("compile for the profiler", heat)
@@ -85,13 +85,12 @@ class Stopwatch:
         heat: list[StartedJob] = []
         held, most = 0, min(len(variants), _MOST_AT_ONCE)
         while len(heat) < most:
-            wave = [
-                stack.enter_context(
-                    self._workers.start(Job("time", v.origin, v.name, self._request))
-                )
-                for v in variants[len(heat) : most][: os.cpu_count() if heat else 2]
-            ]
-            held += sum(int(job.stdout.readline() or 0) for job in wave)
+            at_once = os.cpu_count() if heat else 2  # The first two show how much each holds.
+            wave = []
+            for variant in variants[len(heat) : most][:at_once]:
+                job = Job("time", variant.origin, variant.name, self._request)
+                wave.append(stack.enter_context(self._workers.start(job)))
+            held += sum(int(each.stdout.readline() or 0) for each in wave)
             heat += wave
             most = min(most, _MOST_BYTES_AT_ONCE * len(heat) // max(held, 1))
         return heat

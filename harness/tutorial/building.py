@@ -78,7 +78,9 @@ def _as_failure(error: HarnessError) -> HarnessError:
 
 def _plan(files: Iterable[tuple[Origin, bool, list[PipelineSource]]]) -> list[LessonPlan]:
     """A gallery name gets the course's lessons on it, and a file a lesson from its docstrings."""
-    plans, slugs, folders = list[LessonPlan](), {"index", "glossary"}, set[str]()
+    plans = []
+    slugs = {"index", "glossary"}
+    folders: set[str] = set()
     planned: list[Origin] = []
     for file, in_gallery, sources in files:
         for pipeline in sources:
@@ -88,15 +90,17 @@ def _plan(files: Iterable[tuple[Origin, bool, list[PipelineSource]]]) -> list[Le
             first_in_file = all(each.path != file.path for each in planned)
             planned.append(origin)
             folder = _unused(file_name(pipeline.name), folders)
-            argument = f"{file.path.name}:{pipeline.name}" if file.path else ""
-            argument = file.path.stem if file.path and in_gallery else argument
+            argument = ""
+            if file.path:
+                argument = file.path.stem if in_gallery else f"{file.path.name}:{pipeline.name}"
             written = [each for each in course() if in_gallery and each.pipeline == pipeline.name]
             for lesson in written or [from_docstrings(pipeline, first_in_file)]:
-                examples = [
-                    Example(origin, name, folder, source.fingerprint, lesson.real)
-                    for name in (step.schedule for step in lesson.steps)
-                    for source in [pipeline.schedules.get(name, pipeline)]
-                ]
+                examples = []
+                for step in lesson.steps:
+                    fingerprint = pipeline.schedules.get(step.schedule, pipeline).fingerprint
+                    examples.append(
+                        Example(origin, step.schedule, folder, fingerprint, lesson.real)
+                    )
                 slug = _unused(file_name(lesson.name), slugs)
                 plans.append(LessonPlan(slug, lesson, pipeline, argument, examples))
     return plans

@@ -96,8 +96,8 @@ class MediaBuilder:
             if outcome.error:
                 raise outcome.error
             pipelines = [source_of(info) for info in outcome.listings]
-            read = [*outcome.files_read, *filter(None, [origin.path and origin.path.resolve()])]
-            self._manifest.remember(name, "", pipelines, read)
+            own = [origin.path] if origin.path else []
+            self._manifest.remember(name, "", pipelines, [*outcome.files_read, *own])
         return pipelines
 
     def produce(self, plans: Sequence[LessonPlan], on_progress: OnProgress) -> None:

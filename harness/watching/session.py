@@ -104,7 +104,8 @@ class Session:
         named = {each.title if len(listings) > 1 else each.name: each for each in variants}
         with self._editing(workers) as board:
             if board.shown not in named:
-                board.shown = min(named, key=lambda name: name in board.schedules)
+                new = [name for name in named if name not in board.schedules]
+                board.shown = next(iter(new or named))
             board.schedules = [*named]
             return named[board.shown]
 
