@@ -66,6 +66,21 @@ def test_another_tools_json_is_never_replaced(viz, ramp, tmp_path):
     assert theirs.read_text() == '{"score": 0.9}'
 
 
+def test_a_remembered_parameter_that_is_gone_is_traced_to_its_baseline(viz, ramp):
+    path = ramp("a.py", "a", step="step")
+    path.write_text(path.read_text().replace("a()", "a(*, step=1)"))
+    viz("accept", "a.py", "--param", "step=2")
+    ramp("a.py", "a", step=2)
+    assert "default.json remembers --param" in viz("check", status=2).err
+
+
+def test_a_figure_that_is_no_number_is_a_change(viz, ramp, tmp_path):
+    viz("accept", ramp("a.py", "a"))
+    path = tmp_path / "baselines/a/default.json"
+    path.write_text(path.read_text().replace('"parallel_tasks": 0', '"parallel_tasks": "0"'))
+    assert "parallel_tasks" in viz("check", "--margin", "5%", status=1).out
+
+
 def test_a_renamed_file_takes_its_baselines_along(viz, ramp, tmp_path):
     viz("accept", ramp("a.py", "a"))
     (tmp_path / "a.py").rename(tmp_path / "b.py")

@@ -53,8 +53,12 @@ class Change:
         return self.verdict != "changed" or self.figure == "parallel_tasks"
 
     def is_within(self, margin: float) -> bool:
-        known = None not in (self.old, self.new)
-        return known and abs(self.new - self.old) <= margin * abs(self.old)
+        old, new = self.old, self.new
+        return _are_numbers(old, new) and abs(new - old) <= margin * abs(old)
+
+
+def _are_numbers(old: Any, new: Any) -> bool:
+    return isinstance(old, int | float) and isinstance(new, int | float)
 
 
 def _spell(value: Any) -> str:
@@ -124,7 +128,7 @@ def _figure_changes(subject: str, old: dict[str, Any], new: dict[str, Any]) -> I
 
 def _verdict(key: str, before: Any, after: Any) -> Verdict:
     better = FIGURES[key].surely_better if key in FIGURES else None
-    if better is None or not all(isinstance(each, int | float) for each in (before, after)):
+    if better is None or not _are_numbers(before, after):
         return "changed"
     moved = "lower" if after < before else "higher"
     return "better" if moved == better else "worse"

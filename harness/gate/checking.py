@@ -168,6 +168,8 @@ class Gate:
             new, remarks = measure(workers, variant, request)
         except HarnessError as error:
             result.new = None
+            if isinstance(error, BadInput) and old and (kept := self._options.kept_by(old)):
+                result.remark = f"{path} remembers {kept}. Give other values, or delete it."
             return result.fail(error)
         result.new = replace(new, source=folder.source_of(file), **given)
         result.remark = " ".join(remarks)

@@ -61,6 +61,15 @@ class Options:
             "given_target": request.target,
         }
 
+    def kept_by(self, old: Baseline) -> str:
+        """The options that can go out of date, and that only the baseline gives."""
+        flags = []
+        if old.given_params and not self._request.params:
+            flags.append("--param")
+        if old.given_inputs and not self._request.inputs:
+            flags.append("--input")
+        return " and ".join(flags)
+
     def arguments(self) -> list[str]:
         """The command's own, as they are typed."""
         request, words = self._request, []
