@@ -12,6 +12,7 @@ import pytest
 
 from harness import wording
 from harness.cli.main import build_parser
+from harness.cli.options import request_of
 from harness.files import file_name
 from harness.runs.out_folder import RECORD_FILE
 
@@ -398,3 +399,15 @@ def test_a_repeated_format_adds_up():
         for words in ("", "--format png", "--format png --format html,png")
     )
     assert [*formats] == [["gif", "png", "html"], ["png"], ["png", "html"]]
+
+
+def test_a_repeated_sweep_adds_up():
+    options = build_parser().parse_args(["run", "blur", "--sweep", "n=1,2", "--sweep", "n=4"])
+    assert request_of(options).sweeps == {"n": ["1", "2", "4"]}
+
+
+def test_a_closed_standard_input_is_no_trace(cli):
+    result = subprocess.run(
+        [*cli.command, "stats", "-"], capture_output=True, preexec_fn=lambda: os.close(0)
+    )
+    assert (result.returncode, b"nothing is piped in" in result.stderr) == (2, True)

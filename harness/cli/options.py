@@ -210,6 +210,9 @@ def request_of(options: argparse.Namespace) -> Request:
         raise BadInput(
             "Say which input each file is for, as in --input a=first.png --input b=second.png."
         )
+    sweeps: dict[str, list[str]] = {}
+    for name, values in given.get("sweep") or ():
+        sweeps.setdefault(name, []).extend(values)
     limits = Limits(
         options.max_bytes, options.max_points, options.max_runs, options.max_values, options.timeout
     )
@@ -219,7 +222,7 @@ def request_of(options: argparse.Namespace) -> Request:
         dict(given.get("param") or ()),
         dict(inputs),
         limits,
-        sweeps=dict(given.get("sweep") or ()),
+        sweeps=sweeps,
         target=given.get("target"),
         encoding=given.get("encoding", "binary"),
         cache=given.get("cache"),

@@ -39,7 +39,7 @@ def read_saved(
 
     `meanwhile` is called once or more, but not while Python is busy setting a long read going.
     """
-    if path == "-" and sys.stdin.isatty():
+    if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
         raise BadInput("'-' reads a trace from standard input, and nothing is piped in.")
     size = Path(path).stat().st_size if Path(path).is_file() else 0
     if size <= _UNDER_WAY_BYTES:
