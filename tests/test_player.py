@@ -512,6 +512,7 @@ def test_a_large_cell_spells_as_many_digits_as_it_has_room_for(viewer):
     first, second = viewer.ask("return texts")[:2]
     assert first == "315317"
     assert re.fullmatch(r"1\.23\d*e12|1234567890123", second)
+    assert viewer.ask("return abbreviate('0.00000304', 9)") == "3.04e-6"
 
 
 def test_a_finding_and_the_scrubber_lead_to_a_nan_that_shares_its_cell(viewer):

@@ -21,7 +21,7 @@ from harness.scene.clock import NO_WORKER
 from harness.scene.geometry import Pixel, Rect
 from harness.scene.layout import Layout
 from harness.scene.legend import Phase, View
-from harness.scene.look import NUMBERS_FROM, SHAPES_FROM
+from harness.scene.look import NUMBERS_FROM, SHAPES_FROM, ink_on
 from harness.scene.panels import Panel
 from harness.scene.scene import Scene
 from harness.scene.spots import NOT_DRAWN
@@ -29,7 +29,6 @@ from harness.scene.style import Style
 from harness.scene.theme import THEMES, Colour, mix
 
 _MOST_OUTLINES = 200
-_DARK_INK, _LIGHT_INK = (16, 20, 26), (240, 244, 248)
 
 
 class FramePainter:
@@ -134,12 +133,10 @@ class FramePainter:
     def _light_hidden(self, running: set[int]) -> None:
         for box in self._layout.diagram.boxes:
             if not running.isdisjoint(box.node.hidden):
-                label = box.footnote
+                label, ink = box.footnote, ink_on(self._theme.store)
                 self._cover(label.rect.grown(3))
                 draw.fill(self._canvas, label.rect.grown(2), self._theme.store)
-                self._pen.text(
-                    self._canvas, label.text, label.baseline, label.size, _DARK_INK, mono=True
-                )
+                self._pen.text(self._canvas, label.text, label.baseline, label.size, ink, mono=True)
 
     def _numbers(self) -> list[tuple[str, Pixel, int, Colour]]:
         """Large cells spell out their values, in an ink that shows on them."""
@@ -152,8 +149,7 @@ class FramePainter:
             for spot, value in self._cells.values(panel):
                 cell = panel.cell_of(spot)
                 x, y = cell.x + cell.width // 2 - 1, cell.bottom - round(0.16 * cell.height) - 1
-                bright = int(self._canvas[y - size // 2, x].astype(int) @ (3, 6, 1)) > 1350
-                ink = _DARK_INK if bright else _LIGHT_INK
+                ink = ink_on(self._canvas[y - size // 2, x].tolist())
                 numbers.append((_spell(value, int(cell.width / (0.68 * size))), (x, y), size, ink))
         return numbers
 

@@ -64,12 +64,23 @@ class Look(NamedTuple):
     """Cells of this size have grid lines, and shapes as well as colours."""
     numbers_from: int = 40
     strokes_from: int = 10
+    dark_ink: int = 0x10141A
+    light_ink: int = 0xF0F4F8
+    bright_from: int = 1350
+    """Text gets the dark ink on a colour whose 3 red + 6 green + blue is more than this."""
 
 
 MEASURES = Look._field_defaults
 SHAPES_FROM: int = MEASURES["shapes_from"]
 NUMBERS_FROM: int = MEASURES["numbers_from"]
 STROKES_FROM: int = MEASURES["strokes_from"]
+
+
+def ink_on(colour: Colour) -> Colour:
+    """For text on a cell or a lit label."""
+    bright = 3 * colour[0] + 6 * colour[1] + colour[2] > MEASURES["bright_from"]
+    red, green, blue = MEASURES["dark_ink" if bright else "light_ink"].to_bytes(3, "big")
+    return red, green, blue
 
 
 def look_of(theme: Theme) -> Look:

@@ -145,7 +145,7 @@ class CellPainter {
     const value = roomy && panel.exact && panel.channels === 1 ? this.run.valueOf(cell) : null;
     if (value === null) return;
     const quiet = (this.freed || this.marks) && !mark;
-    const ink = quiet ? look.muted : isBright(inner) ? DARK_INK : LIGHT_INK;
+    const ink = quiet ? look.muted : inkOn(inner, look);
     const size = Math.min(side * 0.24, 17 * devicePixelRatio);
     pen.text(abbreviate(value, Math.floor((0.94 * width) / (0.61 * size))), x + width / 2, y + height * 0.82, size, ink, { align: "center" });
   }

@@ -3,8 +3,6 @@
 /** The last shades of a look are not values. */
 const SHADES = 253, INVALID_SHADE = 254, EMPTY_SHADE = 255;
 
-const DARK_INK = 0x10141a, LIGHT_INK = 0xf0f4f8;
-
 /** `share` is in 256ths. */
 function mix(first, second, share) {
   const outer = (first & 0xff00ff) * (256 - share) + (second & 0xff00ff) * share;
@@ -13,4 +11,9 @@ function mix(first, second, share) {
 }
 
 const css = (colour) => `#${(colour | 0x1000000).toString(16).slice(1)}`;
-const isBright = (colour) => 3 * (colour >> 16) + 6 * ((colour >> 8) & 255) + (colour & 255) > 1350;
+
+/** For text on a cell or a lit label. */
+function inkOn(colour, look) {
+  const brightness = 3 * (colour >> 16) + 6 * ((colour >> 8) & 255) + (colour & 255);
+  return brightness > look.bright_from ? look.dark_ink : look.light_ink;
+}

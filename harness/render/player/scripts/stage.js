@@ -76,7 +76,7 @@ class Stage {
       if (lit || (down < 0 && (left > x || baseline > y))) {
         pen.fill(place[0] - margin, place[1] - 1.05 * pixels, 0.61 * pixels * text.length + 2 * margin, 1.4 * pixels, lit ? look.store : look.background);
       }
-      pen.text(text, ...place, pixels, lit ? DARK_INK : look[ink], { bold: ink !== "muted" });
+      pen.text(text, ...place, pixels, lit ? inkOn(look.store, look) : look[ink], { bold: ink !== "muted" });
     }
   }
 

@@ -22,8 +22,8 @@ function abbreviate(text, room) {
   const value = Number(text.replace("≈", ""));
   if (text.length <= room || !Number.isFinite(value)) return text;
   for (let digits = Math.min(room, 17); ; digits--) {
-    const plain = String(Number(value.toPrecision(digits)));
-    const short = plain.length <= room ? plain : value.toExponential(digits - 1).replace("+", "");
+    const rounded = Number(value.toPrecision(digits)), plain = String(rounded);
+    const short = plain.length <= room ? plain : rounded.toExponential().replace("+", "");
     if (short.length <= room || digits <= 1) return short;
   }
 }
