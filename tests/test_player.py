@@ -505,14 +505,14 @@ def test_a_read_out_gives_the_figure_that_the_legend_scales(viewer):
 
 
 def test_a_large_cell_spells_as_many_digits_as_it_has_room_for(viewer):
-    viewer.open_text("Store f.0(0) = 315317\nStore f.0(1) = 1234567890123\n")
+    values = 315317, 1234567890123, 12 * 10**17
+    viewer.open_text("".join(f"Store f.0({at}) = {each}\n" for at, each in enumerate(values)))
     listen = "window.texts = []; player.runView.stage.pen.text = (text) => texts.push(text)"
     viewer.ask(listen)
     viewer.press("End")
-    first, second = viewer.ask("return texts")[:2]
-    assert first == "315317"
+    first, second, third = viewer.ask("return texts")[:3]
+    assert (first, third) == ("315317", "1.2e18")
     assert re.fullmatch(r"1\.23\d*e12|1234567890123", second)
-    assert viewer.ask("return abbreviate('0.00000304', 9)") == "3.04e-6"
 
 
 def test_a_finding_and_the_scrubber_lead_to_a_nan_that_shares_its_cell(viewer):

@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.errors import BadInput
 from harness.files import relative_path
+from harness.gate.baselines import Baseline
 from harness.gate.folders import BaselineFolder
 from harness.runs.requests import build_request
 from harness.spec.origin import VariantRef
