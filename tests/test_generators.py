@@ -128,3 +128,28 @@ def test_an_input_may_be_constrained_to_another_or_to_a_scalar(pipeline_file):
     inputs = {"matrix": matrix, "column": column, "taps": np.array([5, 6])}
     run = harness.run(path, size=(8,), params={"count": 2}, inputs=inputs)
     assert (run.outputs["out"] == column @ matrix + 5).all()
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        "dim(2).set_stride(1).set_bounds(0, 1)",
+        "dim(1).set_stride(each.dim(1).stride() // 64 * 64)",
+        "dim(2).set_stride(each.dim(1).stride() * each.dim(1).extent())",
+        "set_host_alignment(4096)",
+    ],
+)
+@pytest.mark.parametrize("reach", [0, 1])
+def test_inputs_and_outputs_are_laid_out_as_demanded(pipeline_file, constraint, reach):
+    path = pipeline_file(f"""
+        @harness.pipeline(size=(5, 4, 1))
+        def copied():
+            src, out = hl.ImageParam(hl.Int(32), 3, "src"), hl.Func("out")
+            out[x, y, c] = src[x, y, c] + src[x + {reach}, y, c]
+            for each in (src, out.output_buffer()):
+                each.{constraint}
+            return out
+    """)
+    values = np.arange(4 * (5 + reach)).reshape(1, 4, -1)
+    run = harness.run(path, inputs={"src": values})
+    np.testing.assert_array_equal(run.outputs["out"], values[..., :5] + values[..., reach:])

@@ -119,29 +119,37 @@ def pack_buffer(buffer: hl.Buffer) -> PackedBuffer:
         )
 
 
-def unpack_buffer(packed: PackedBuffer) -> hl.Buffer:
+def unpack_buffer(packed: PackedBuffer, alignment: int = 1) -> hl.Buffer:
     value_type = hl.Type(hl.TypeCode(packed.type[0]), packed.type[1], 1)
-    buffer = laid_out(value_type, packed.mins, packed.extents, packed.strides)
+    buffer = laid_out(value_type, packed.mins, packed.extents, packed.strides, alignment)
     with numbers_of(buffer) as numbers:
         numbers[...] = np.frombuffer(packed.values, numbers.dtype).reshape(numbers.shape)
     return buffer
 
 
 def laid_out(
-    value_type: hl.Type, mins: list[int], extents: list[int], strides: list[int]
+    value_type: hl.Type, mins: list[int], extents: list[int], strides: list[int], alignment: int = 1
 ) -> hl.Buffer:
     if value_type.is_bfloat():  # numpy cannot lay these out.
         order = sorted(range(len(extents)), key=lambda axis: abs(strides[axis]))
         buffer = hl.Buffer(value_type, extents, order)
     else:
-        buffer = _strided(value_type, extents[::-1], strides[::-1])
+        buffer = _strided(value_type, extents[::-1], strides[::-1], alignment)
     buffer.set_min(mins)
     return buffer
 
 
-def _strided(value_type: hl.Type, shape: Sequence[int], strides: Sequence[int]) -> hl.Buffer:
+def _strided(
+    value_type: hl.Type, shape: Sequence[int], strides: Sequence[int], alignment: int
+) -> hl.Buffer:
     reaches = [stride * max(extent - 1, 0) for stride, extent in zip(strides, shape, strict=True)]
-    memory = np.asarray(hl.Buffer(value_type, [sum(map(abs, reaches)) + 1]))
-    first = -sum(reach for reach in reaches if reach < 0)
+    memory = np.asarray(hl.Buffer(value_type, [sum(map(abs, reaches)) + alignment]))
+    origin = memory[-sum(reach for reach in reaches if reach < 0) :]
+    aligned = origin[-origin.ctypes.data % alignment // memory.itemsize :]
     steps = [stride * memory.itemsize for stride in strides]
-    return hl.Buffer(np.lib.stride_tricks.as_strided(memory[first:], shape, steps))
+    # numpy makes up the stride of an axis of length 1, so such a one is cropped from a longer one.
+    longer = [2 if extent == 1 else extent for extent in shape]
+    buffer = hl.Buffer(np.lib.stride_tricks.as_strided(aligned, longer, steps))
+    for axis, extent in enumerate(reversed(shape)):
+        buffer.crop(axis, 0, extent)
+    return buffer

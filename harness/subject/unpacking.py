@@ -56,5 +56,5 @@ def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
         if what != VALUE:
             getattr(parameters[name], f"set_{what}")(*([] if axis is None else [axis]), expression)
     for name, buffer in packed.inputs.items():
-        parameters[name].set_buffer(unpack_buffer(buffer))
+        parameters[name].set_buffer(unpack_buffer(buffer, packed.alignments[name]))
     return pipeline, unset

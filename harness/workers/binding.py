@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Collection
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,18 +13,20 @@ import numpy as np
 from harness import wording
 from harness.errors import PipelineFailed
 from harness.spec.buffers import numbers_of
-from harness.subject.expressions import Scope, number_of, text_of
-from harness.subject.portable import laid_out, unpack_buffer
+from harness.subject.expressions import Scope, number_of
+from harness.subject.portable import unpack_buffer
 from harness.subject.subject import Subject, as_exprs
 from harness.trace.names import plain_name, plain_names
 from harness.trace.notes import BufferNote
 from harness.workers.building import Built
+from harness.workers.constraints import constrained, follows
 from harness.workers.jobs import FloatReduction
 from harness.workers.naming import shown_names
 
 Outputs = list[tuple[hl.Func, hl.Buffer]]
 """A Buffer for each element of each output."""
 LARGEST_CHANNELS = 4
+_BUFFER_ALIGNMENT = 128  # Of those that Halide allocates.
 
 
 def output_shape(built: Built, output: hl.Func) -> list[int]:
@@ -103,25 +103,15 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
     waiting = dict(unbound)
     while waiting:
         # An input may be constrained to the size of another, which must then be made first.
-        name = min(waiting, key=lambda name: _follows(waiting[name], waiting.keys() - {name}))
+        name = min(waiting, key=lambda name: follows(waiting[name], waiting.keys() - {name}))
         made = [each for each in layouts_of(built.subject, queries) if each.name not in waiting]
         parameter = waiting.pop(name)
         parameter.set_buffer(_input(built, parameter, values_of(built.subject, made)))
     for name, parameter in unbound.items():
         built.supply.fill(plain_name(name), parameter.buffer(), input_shape(built, parameter))
     built.supply.check_all_used()
-    return [(output, _allocate(built, output, query)) for output, query in queries]
-
-
-def _follows(parameter: Any, others: Collection[str]) -> bool:
-    """Whether an input's constraints name one of these Buffers."""
-    constraints = [
-        getattr(parameter, f"{part}_constraint")(axis)
-        for part in ("min", "extent", "stride")
-        for axis in range(parameter.dimensions())
-    ]
-    text = " ".join(text_of(each) for each in constraints if each.defined())
-    return any(name in others for name in re.findall(r"([\w$]+)\.(?:min|extent|stride)\.", text))
+    values = values_of(built.subject, layouts_of(built.subject, []))
+    return [(output, _allocate(built, output, query, values)) for output, query in queries]
 
 
 def _input(built: Built, parameter: Any, values: Scope) -> hl.Buffer:
@@ -130,36 +120,12 @@ def _input(built: Built, parameter: Any, values: Scope) -> hl.Buffer:
     regions = zip(_mins(query), _extents(query), guess, strict=True)
     # Under a boundary condition, an input's size is part of the result: keep it as offered.
     if all(0 <= low <= most - extent for low, extent, most in regions):
-        return _as_offered(query, guess, parameter, values)
+        return constrained(parameter, query.type(), [0] * len(guess), guess, values)
     built.supply.check_size(f"The region needed of {parameter.name()}", _extents(query))
-    return _allocated(query, parameter)
+    return _allocated(query, parameter, values)
 
 
-def _as_offered(query: hl.Buffer, shape: list[int], parameter: Any, values: Scope) -> hl.Buffer:
-    """A Buffer of this shape and the query's order, but for what the input's constraints fix."""
-    name, known = parameter.name(), dict(values)
-
-    def settle(part: str, axis: int, otherwise: int) -> int:
-        fixed = number_of(getattr(parameter, f"{part}_constraint")(axis), known)
-        value: int = otherwise if fixed is None else fixed
-        known[f"{name}.{part}.{axis}"] = partial(int, value)
-        return value
-
-    axes = range(len(shape))
-    mins = [settle("min", axis, 0) for axis in axes]
-    extents = [settle("extent", axis, shape[axis]) for axis in axes]
-    strides, dense = [0] * len(shape), 1
-    for axis in sorted(axes, key=lambda axis: _innermost_first(query, parameter, axis)):
-        strides[axis] = settle("stride", axis, dense)
-        dense = max(dense, strides[axis] * extents[axis])
-    return laid_out(parameter.type(), mins, extents, strides)
-
-
-def _innermost_first(query: hl.Buffer, parameter: Any, axis: int) -> tuple[bool, int]:
-    return not parameter.stride_constraint(axis).defined(), query.dim(axis).stride()
-
-
-def _allocate(built: Built, output: hl.Func, query: hl.Buffer) -> hl.Buffer:
+def _allocate(built: Built, output: hl.Func, query: hl.Buffer, values: Scope) -> hl.Buffer:
     name = plain_name(output.name())
     built.supply.check_size(f"The output {name}", _extents(query))
     asked = output_shape(built, output)
@@ -168,7 +134,7 @@ def _allocate(built: Built, output: hl.Func, query: hl.Buffer) -> hl.Buffer:
             f"The schedule bounds {name} to {wording.shape(_extents(query))}, so it cannot give "
             f"{wording.shape(asked)}. --size sets the size."
         )
-    buffer = _allocated(query, output.output_buffers()[0].parameter())
+    buffer = _allocated(query, output.output_buffers()[0].parameter(), values)
     with numbers_of(buffer) as numbers:
         numbers[...] = 0  # A pure definition of `undef` starts from what is there.
     remark = _enlargement(name, asked, buffer)
@@ -190,18 +156,16 @@ def _enlargement(name: str, asked: list[int], buffer: hl.Buffer) -> str | None:
     )
 
 
-def _allocated(query: hl.Buffer, parameter: Any) -> hl.Buffer:
-    """A query leaves free strides as if planar, so with interleaved channels its rows overlap."""
+def _allocated(query: hl.Buffer, parameter: Any, values: Scope) -> hl.Buffer:
+    """A query's rows may overlap: it leaves free strides as if planar, and rounds others down."""
     extents = _extents(query)
     strides = [query.dim(axis).stride() for axis in range(len(extents))]
     spans = sorted(pair for pair in zip(strides, extents, strict=True) if pair[1] > 1)
-    if all(stride * extent <= outer for (stride, extent), (outer, _) in pairwise(spans)):
+    apart = all(stride * extent <= outer for (stride, extent), (outer, _) in pairwise(spans))
+    if apart and all(strides) and parameter.host_alignment() <= _BUFFER_ALIGNMENT:
         query.allocate()
         return query
-    order = sorted(range(len(extents)), key=lambda axis: _innermost_first(query, parameter, axis))
-    buffer = hl.Buffer(query.type(), extents, order)
-    buffer.set_min(_mins(query))
-    return buffer
+    return constrained(parameter, query.type(), _mins(query), extents, values)
 
 
 def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
