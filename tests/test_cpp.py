@@ -49,7 +49,8 @@ def test_a_suggestion_is_spelled_in_cpp():
 
 def test_list_gives_each_generator_and_its_parameters(viz):
     brighten, *others = json.loads(viz("list", FILE, "--json").out)["pipelines"]
-    assert [each["name"] for each in others] == ["rows", "noise", "pyramid"]
+    assert [each["name"] for each in others] == ["rows", "noise", "pyramid", "wide"]
+    assert others[-1]["params"]["lanes"] == "8"
     assert brighten["summary"] == "Brighten RGBRGB storage."
     assert brighten["params"] == {"lanes": "4", "gain": "", "tiny": "", "offset": "", "unused": ""}
 

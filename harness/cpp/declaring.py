@@ -33,6 +33,10 @@ def registered_classes(text: str) -> dict[str, str]:
     return {name: written for written, name in re.findall(pattern, without_comments(text))}
 
 
+def registered_aliases(text: str) -> list[str]:
+    return re.findall(r"\bHALIDE_REGISTER_GENERATOR_ALIAS\s*\(\s*(\w+)", without_comments(text))
+
+
 def cpp_generator(path: PathLike, name: str | None = None) -> CppGenerator:
     """A C++ Generator, for `harness.pipeline` to take in place of a Generator class.
 

@@ -128,7 +128,9 @@ def _cpp_generators(path: Path, name: str | None) -> list[Algorithm]:
     if name and name not in names:
         raise unknown_name(f"Generator in {path.name} named", name, names)
     # Those of the further sources in $CXXFLAGS are not its own.
-    own = [each for each in declaring.registered_classes(read_source(path)) if each in names]
+    text = read_source(path)
+    registered = [*declaring.registered_classes(text), *declaring.registered_aliases(text)]
+    own = [each for each in registered if each in names]
     return [Algorithm(CppGenerator(path, each)) for each in ([name] if name else own or names)]
 
 
