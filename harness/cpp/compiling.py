@@ -60,7 +60,8 @@ def shared_library(source: Path, flags: Sequence[str]) -> Path:
         rules = _run([*command, "-M", "-w"], source)  # It would warn of each flag for the linker.
         read = _digests([*_prerequisites(rules), *_linked(flags)])
         linking = ["-shared", f"-L{libraries}", "-lHalide", f"-Wl,-rpath,{libraries}"]
-        linking += ["-Wl,--no-undefined", "-ldl"] if sys.platform == "linux" else []
+        if sys.platform == "linux":
+            linking += ["-Wl,--no-undefined", "-ldl"]
         with replacing(library) as draft:
             _run([*command, *linking, "-o", str(draft)], source)
         mark_used(write_file(record, json.dumps(read)))

@@ -40,7 +40,8 @@ def declarators(lines: Sequence[str]) -> list[tuple[str, bool]]:
         return _declared("".join(lines[:1]))
     members, depth = [], 0
     for line in lines:
-        members += _declared(line) if depth == 1 and _DECLARATION.match(line) else []
+        if depth == 1 and _DECLARATION.match(line):
+            members += _declared(line)
         depth += line.count("{") - line.count("}")
         if depth <= 0 and "}" in line:
             break

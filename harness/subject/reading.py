@@ -154,7 +154,8 @@ def _read_calls(definition: Node) -> list[Call]:
             if part.kind == "Select" and id(part) not in narrowed:
                 sides = {id(each) for each in part.walk()} - {*map(id, part.condition.walk())}
                 in_select |= sides
-                narrowed |= sides if _can_narrow(part.condition, lets) else set()
+                if _can_narrow(part.condition, lets):
+                    narrowed |= sides
             if part.kind == "Let":
                 lets[part.name] = _as_sum(part.value, lets)
             elif nodes.is_load(part):

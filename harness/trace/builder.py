@@ -171,8 +171,10 @@ class TraceBuilder:
         )
         # An event may also close a Produce that Halide skipped.
         rows, boxes = np.empty(count + len(table), ROW), np.empty(4 * widest * len(table), np.int32)
-        count, box_count = indexing.index_events(*columns, self._cells, self._state, rows, boxes)
-        if count < 0:
+        row_count, box_count = indexing.index_events(
+            *columns, self._cells, self._state, rows, boxes
+        )
+        if row_count < 0:
             raise LimitPassed(
                 f"More than the limit of {MAX_NESTING:,} Produce events are open at once. "
                 "The trace may have lost its 'End produce' events."
@@ -183,8 +185,8 @@ class TraceBuilder:
                 f"The run touches more than the limit of {self._limits.points:,} points. "
                 "Trace a smaller size, or raise the limit with --max-points."
             )
-        if count:
-            self._keep(Chunk(rows[:count], boxes[:box_count], self._rows.length))
+        if row_count:
+            self._keep(Chunk(rows[:row_count], boxes[:box_count], self._rows.length))
 
     def _keep(self, chunk: Chunk) -> None:
         if self._observe:

@@ -112,7 +112,8 @@ class _Splitter:
     def _close(self, gap: str | None = None) -> None:
         run = self._open.pop()
         if run.builder:
-            run.builder.gaps += [gap] if gap else []
+            if gap:
+                run.builder.gaps.append(gap)
             trace = run.builder.finish()
             trace.number = run.number
             self._runs.traces.append(trace)

@@ -38,15 +38,18 @@ class MemoizedMemory:
     def _allocated(self, address: int, size: int, realizing: str) -> None:
         owner = realizing if realizing in self._funcs else ""
         self._blocks[address] = size, owner
-        self._sizes[owner] += [size] if owner else []
+        if owner:
+            self._sizes[owner].append(size)
         for key in {owner, ""}:
             self._held[key] += size
             self._count[key] += 1
             self._peaks[key] = max(self._peaks[key], (self._held[key], self._count[key]))
 
     def _freed(self, address: int) -> None:
-        size, owner = self._blocks.pop(address, (0, None))
-        for key in {owner, ""} if owner is not None else ():
+        if address not in self._blocks:
+            return
+        size, owner = self._blocks.pop(address)
+        for key in {owner, ""}:
             self._held[key] -= size
             self._count[key] -= 1
 

@@ -29,9 +29,8 @@ def note_places(
     statements = [pair for code in codes for pair in _statements(code)]
     for func in funcs:
         plain = plain_name(func.name)
-        about = [line for name, line in statements if name in (plain, names.get(func.name))]
-        func.lines = about
-        func.variable = names.get(func.name) or (plain if about else "")
+        func.lines = [line for name, line in statements if name in (plain, names.get(func.name))]
+        func.variable = names.get(func.name) or (plain if func.lines else "")
 
 
 def _statements(code: Code) -> Iterator[tuple[str, SourceLine]]:

@@ -114,7 +114,8 @@ class Evidence:
                 continue
             if not callee.inlined:
                 found.append((callee, index))
-            for inner in callee.stages[0].calls if callee.inlined else ():
+                continue
+            for inner in callee.stages[0].calls:
                 waiting.append((inner, [*_composed(inner.index, index, not callee.computes)]))
         return found
 

@@ -107,7 +107,8 @@ def split_directive(stage: Stage, split: Split, factor: int, tail: str = "") -> 
             names = [getattr(each, part) for part in ("old", "outer", "inner") for each in pair]
             factors = [factor if each is split else each.factor for each in pair]
             words = [*(name.rpartition(".")[2] for name in names), *map(str, factors), tail]
-            words[2:4] = [] if words[2:4] == words[:2] else words[2:4]
+            if words[2:4] == words[:2]:  # The outer loops keep the old names.
+                del words[2:4]
             return f"tile({', '.join(filter(None, words))})"
     return f"split({old}, {outer}, {inner}, {rest})"
 
