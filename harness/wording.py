@@ -17,7 +17,12 @@ def ratio(number: float | None) -> str:
 
 
 def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.0%}"
+    """Only none and all are 0% and 100%."""
+    if share is None:
+        return UNKNOWN
+    if 0 < share <= 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def byte_size(size: int | None) -> str:

@@ -15,6 +15,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ.pop("PYTHONUNBUFFERED", None)  # It would hide output that a command fails to flush.
+
 PRELUDE = """\
 import halide as hl
 import numpy as np

@@ -111,14 +111,14 @@ def assert_figures_match_the_reference(run, case, events):
         expected = reading.figures(names[name], ordered)
         measured = vars(own) | {key: getattr(own.distance, key, None) for key in ("median", "p95")}
         assert {key: measured[key] for key in expected} == expected, name
+    assert figures.parallel_tasks == reading.tasks
+    assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
     if not ordered:
         return
     assert reading.stale == []
     edges = {(names[e.producer], names[e.consumer]): e.loads for e in figures.dataflow if e.loads}
     assert edges.items() <= reading.edges.items()
-    assert figures.parallel_tasks == reading.tasks
     assert figures.serial_share == reading.serial / (figures.stores + figures.loads)
-    assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
 
 
 def assert_memory_matches_the_profiler(run, case, profile):

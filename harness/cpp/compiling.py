@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
@@ -19,7 +18,15 @@ import filelock
 import halide as hl
 
 from harness.errors import BadInput
-from harness.files import cache_folder, mark_used, prune_cache, replacing, write_file
+from harness.files import (
+    cache_folder,
+    digest,
+    file_digest,
+    mark_used,
+    prune_cache,
+    replacing,
+    write_file,
+)
 
 _SEARCH_PATHS = ("CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _MOST_ERROR_LINES = 40
@@ -45,7 +52,7 @@ def shared_library(source: Path, flags: Sequence[str]) -> Path:
     # Flags may hold relative paths, and an upgrade changes the compiler in place.
     places = [os.path.realpath(word.removeprefix("-I")) for word in flags if _is_path(word)]
     settings = [command, places, Path(command[0]).stat().st_mtime_ns]
-    key = _digest(json.dumps([*settings, *map(os.environ.get, _SEARCH_PATHS)]).encode())
+    key = digest(json.dumps([*settings, *map(os.environ.get, _SEARCH_PATHS)]))
     cache = cache_folder("cpp")
     library = (cache or Path(tempfile.gettempdir())) / f"{key}.so"
     record = library.with_suffix(".json")
@@ -115,8 +122,4 @@ def _linked(flags: Sequence[str]) -> list[str]:
 
 
 def _digests(names: Iterable[str]) -> dict[str, str]:
-    return {name: _digest(Path(name).read_bytes()) for name in names}
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:24]
+    return {name: file_digest(Path(name)) for name in names}
