@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from xml.etree import ElementTree
 
 import pytest
 
@@ -57,6 +58,39 @@ def test_a_baseline_whose_file_is_gone_or_damaged_fails(viz, ramp, tmp_path):
     assert "is not a baseline" in viz("check", status=2).err
 
 
+def junit_cases(path):
+    cases = ElementTree.parse(path).iter("testcase")
+    return [(case.get("classname"), case.get("name"), *(e.tag for e in case)) for case in cases]
+
+
+@pytest.mark.parametrize(("source", "status"), [("import nowhere", 3), ("", 2)])
+def test_a_file_that_cannot_be_loaded_stops_no_other(viz, ramp, tmp_path, source, status):
+    path = ramp("a.py", "a")
+    path.write_text(f"{path.read_text()}@a.schedule\ndef own(): pass")
+    viz("accept", path, ramp("b.py", "b"))
+    path.write_text(source)
+    ramp("b.py", "b", step=2)
+    printed = viz("check", "--junit", "r.xml", status=status)
+    assert "a.py failed: " in printed.err and "b / default differs" in printed.out
+    assert junit_cases("r.xml") == [("b", "default", "failure"), ("a.py", "a.py", "error")]
+    assert viz("check", "-s", "own", status=status).out == "1 baseline: 1 failed.\n"
+    assert "1 written, 1 failed." in viz("accept", status=status).out
+    assert (tmp_path / "baselines/a/own.json").exists()
+
+
+def test_a_check_that_cannot_start_replaces_its_reports(viz, tmp_path):
+    (tmp_path / "r.md").write_text("## halide-viz check passed")
+    viz("check", "--junit", "r.xml", "--markdown", "r.md", status=2)
+    assert junit_cases("r.xml") == [("halide-viz check", "halide-viz check", "error")]
+    assert "There are no baselines" in (tmp_path / "r.md").read_text()
+
+
+def test_pipelines_of_one_name_are_distinct_cases_in_junit(viz, ramp):
+    viz("accept", ramp("one/a.py", "a"), ramp("two/a.py", "a"))
+    viz("check", "--junit", "r.xml")
+    assert junit_cases("r.xml") == [("one/baselines/a", "default"), ("two/baselines/a", "default")]
+
+
 def test_another_tools_json_is_never_replaced(viz, ramp, tmp_path):
     theirs = tmp_path / "baselines/a/default.json"
     theirs.parent.mkdir(parents=True)
@@ -84,7 +118,7 @@ def test_a_figure_that_is_no_number_is_a_change(viz, ramp, tmp_path):
 def test_a_renamed_file_takes_its_baselines_along(viz, ramp, tmp_path):
     viz("accept", ramp("a.py", "a"))
     (tmp_path / "a.py").rename(tmp_path / "b.py")
-    viz("check", status=1)
+    assert "first accept it by its new name" in viz("check", status=1).out
     viz("accept", "b.py")
     assert "1 baseline: 1 same." in viz("check").out
 

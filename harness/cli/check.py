@@ -7,11 +7,16 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from harness.cli import accept
 from harness.cli import options as shared
 from harness.cli.terminal import ProgressDisplay
+from harness.errors import HarnessError
 from harness.files import write_file
+
+if TYPE_CHECKING:
+    from harness.gate.verdicts import Verdicts
 
 EXAMPLE = "blur --margin 5% --junit report.xml"
 
@@ -44,12 +49,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    with ProgressDisplay() as progress:
-        gate = accept.gate_of(options, progress)
-        verdicts = gate.check(options.allow_improvements, options.margin)
+    from harness.gate.verdicts import BaselineResult, Verdicts
+
+    try:
+        with ProgressDisplay() as progress:
+            gate = accept.gate_of(options, progress)
+            verdicts = gate.check(options.allow_improvements, options.margin)
+    except HarnessError as error:  # CI would show no report, or that of an earlier check.
+        stopped = BaselineResult("halide-viz check", Path(), "failed", error=error)
+        _write_reports(options, Verdicts([stopped], ""))
+        raise
     exit_code = accept.print_verdicts(verdicts)
+    _write_reports(options, verdicts)
+    return exit_code
+
+
+def _write_reports(options: argparse.Namespace, verdicts: Verdicts) -> None:
     if options.junit:
         write_file(options.junit, verdicts.junit())
     if options.markdown:
         write_file(options.markdown, verdicts.markdown())
-    return exit_code

@@ -137,7 +137,7 @@ class Gate:
             for result in threads.map(lambda path: self._trace(workers, path, accepting), paths):
                 results.append(result)
                 self._on_progress("Measuring", len(results), len(paths))
-        return results
+        return [*results, *self._scope.unloadable()]
 
     def _trace(self, workers: Workers, path: Path, accepting: bool) -> BaselineResult:
         variant, folder = self._scope.claimed[path]
@@ -184,7 +184,7 @@ class Gate:
         if names and removing:
             return []
         results = list(self._scope.unclaimed(removing))
-        if names and self._scope.claimed:
+        if names and (self._scope.claimed or any(self._scope.unloadable())):
             return [each for each in results if each.old and _is_named(each.old, names)]
         return results
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.errors import BadInput
+from harness.errors import BadInput, HarnessError
+from harness.files import relative_path
 from harness.gate.baselines import Baseline
 from harness.gate.folders import BaselineFolder, find_folders, folder_beside
 from harness.gate.verdicts import BaselineResult
@@ -46,6 +47,7 @@ class Scope:
         """Each variant to trace and its folder, by the path of its baseline."""
         self.sweeps: dict[Path, Sweeps] = {}
         """Those that a variant has from an earlier `accept`, by the same paths."""
+        self._unloadable: dict[tuple[Origin, BaselineFolder], HarnessError] = {}
         for root in roots if pipelines else [Path()]:
             self._search(root)
 
@@ -76,7 +78,14 @@ class Scope:
         """List the pipelines, and give each variant to trace the path of its baseline."""
         homes = [(origin, folder) for (_, folder), origin in self._origins.items()]
         listed = list(workers.each(lambda home: self._list(workers, *home, request), homes))
-        chosen = select([pipeline for in_file in listed for pipeline in in_file], request.schedules)
+        pipelines, names = [each for in_file in listed for each in in_file], request.schedules
+        if self._unloadable:  # Any other name may be of a schedule in those files.
+            names = tuple(
+                name
+                for name in names
+                if name.startswith(AUTO_PREFIX) or any(each.has(name) for each in pipelines)
+            )
+        chosen = select(pipelines, names) if names or not request.schedules else []
         for (_, folder), in_file in zip(self._origins, listed, strict=True):
             for origin in (pipeline.origin for pipeline in in_file):
                 variants = [variant for variant in chosen if variant.origin == origin]
@@ -89,10 +98,24 @@ class Scope:
     def _list(
         self, workers: Workers, origin: Origin, folder: BaselineFolder, request: Request
     ) -> list[PipelineInfo]:
-        pipelines = list_pipelines(workers, origin, request)
-        if request.sweeps:
-            return pipelines
-        return [self._as_accepted(workers, each, folder, request) for each in pipelines]
+        """A file that cannot be loaded has no pipelines, and stops no other file."""
+        try:
+            pipelines = list_pipelines(workers, origin, request)
+            if request.sweeps:
+                return pipelines
+            return [self._as_accepted(workers, each, folder, request) for each in pipelines]
+        except HarnessError as error:
+            if isinstance(error, BadInput) and (request.sweeps or len(self._origins) == 1):
+                raise  # The command itself is wrong.
+            self._unloadable[_resolved(origin), folder] = error
+            return []
+
+    def unloadable(self) -> Iterator[BaselineResult]:
+        """One failure for each file that could not be loaded."""
+        for (origin, folder), given in self._origins.items():
+            if error := self._unloadable.get((origin, folder)):
+                title = relative_path(given.path, Path()) if given.path else given.name or ""
+                yield BaselineResult(title, folder.path, "failed", error=error)
 
     def _as_accepted(
         self, workers: Workers, pipeline: PipelineInfo, folder: BaselineFolder, request: Request
@@ -124,6 +147,7 @@ class Scope:
 
     def unclaimed(self, removing: bool) -> Iterator[BaselineResult]:
         """The baselines in scope that no schedule was held to."""
+        unloaded = {origin.path for origin, _ in self._unloadable}
         for folder in self._folders.values():
             searched = folder in self._searched
             for path, error in folder.unreadable.items():
@@ -131,16 +155,18 @@ class Scope:
                     yield BaselineResult(str(path), path, "failed", error=error)
             for path, old in folder.baselines.items():
                 in_scope = (searched and old.file) or self._is_of_named_pipeline(old, folder)
-                if path in self.claimed or not in_scope:
+                owners = folder.owners(old)
+                if path in self.claimed or not in_scope or unloaded.intersection(owners):
                     continue
                 result = BaselineResult(
                     f"{old.pipeline} / {old.schedule}", path, "orphaned", old=old
                 )
-                owners = folder.owners(old)
                 if len(owners) > 1 or (removing and not owners and not folder.is_surely_gone(old)):
                     result.fail(folder.unclear_owner(path))
                 elif old.file and not owners:
                     result.remark = f"Its file, {old.file}, is gone."
+                    if not removing:  # A bare `accept` would leave a renamed file unguarded.
+                        result.remark += " If it has moved, first accept it by its new name."
                 yield result
 
     def _is_of_named_pipeline(self, old: Baseline, folder: BaselineFolder) -> bool:

@@ -134,9 +134,13 @@ class Verdicts:
         }
         root = ElementTree.Element("testsuites", counts)
         suite = ElementTree.SubElement(root, "testsuite", counts, name="halide-viz check")
+        titles = Counter(finding.title for finding in self.findings)
         for finding in self.findings:
             pipeline, _, schedule = wording.printable(finding.title).partition(" / ")
-            case = ElementTree.SubElement(suite, "testcase", classname=pipeline, name=schedule)
+            if titles[finding.title] > 1:  # A CI service may show only one case of each name.
+                pipeline = wording.printable(finding.path.parent.as_posix())
+            name = schedule or pipeline
+            case = ElementTree.SubElement(suite, "testcase", classname=pipeline, name=name)
             if not finding.passed:
                 tag = "error" if finding.status == "failed" else "failure"
                 element = ElementTree.SubElement(
