@@ -1,6 +1,7 @@
 """How a comparison decides, and what its chart, film and page then show."""
 
 import json
+import re
 from dataclasses import replace
 
 import imageio.v3 as imageio
@@ -203,6 +204,23 @@ def test_a_version_that_lacks_the_named_schedule_is_not_left_out(viz, pipeline_f
     command = "compare", "old.py", "new.py", "--no-time", "--format=html", "-s", "plain"
     assert "new.py has none of the schedules" in viz(*command, status=2).err
     assert "new:renamed gave another result" in viz(*command, "-s", "renamed", status=1).out
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--func=uot", "There is no Func 'uot'."),
+        ("--axes=x,q", "There is no dimension 'q'."),
+        ("--out=mine.py", "Cannot write mine.py"),
+    ],
+)
+def test_a_picture_that_cannot_be_drawn_is_refused_before_the_long_runs(
+    viz, pipeline_file, option, message
+):
+    log = viz("compare", pipeline_file(DOUBLE), "-s", "along", option, "-v", status=2).err
+    assert message in log
+    assert {*re.findall(r"Started: (\w+)", log)} == {"list", "trace"}
+    assert log.count("Started: trace") == 1
 
 
 def test_sweeping_from_the_command_line(viz, pipeline_file):

@@ -65,7 +65,12 @@ def execute(options: argparse.Namespace) -> int:
 
     request, style = shared.request_of(options), shared.style_of(options)
     with ProgressDisplay() as progress:
-        comparison = compare_schedules([options.pipeline, *options.others], request, progress)
+        comparison = compare_schedules(
+            [options.pipeline, *options.others],
+            request,
+            progress,
+            on_traced=lambda traced: traced.check_saving(options.out, style),
+        )
         for run in comparison.runs:
             reports.mention_error(run)
         files = comparison.save(options.out, options.format, style, partial(progress, "Drawing"))

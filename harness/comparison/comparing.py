@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -70,7 +70,10 @@ def compare(
 
 
 def compare_schedules(
-    pipelines: Sequence[PipelineLike], request: Request, on_progress: OnProgress
+    pipelines: Sequence[PipelineLike],
+    request: Request,
+    on_progress: OnProgress,
+    on_traced: Callable[[Comparison], object] = lambda _: None,
 ) -> Comparison:
     with Workers() as workers:
         variants = _variants_of(workers, pipelines, request)
@@ -83,6 +86,7 @@ def compare_schedules(
         for run in runs:
             run.figures.schedule = run.name
         comparison, running = Comparison(runs), [run for run in runs if not run.error]
+        on_traced(comparison)
         if running and share_input_names(running):
             request = replace(request, samples="by_name")
         untraced = _UntracedRuns(workers, comparison, request, on_progress)

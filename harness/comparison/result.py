@@ -20,7 +20,7 @@ from harness.comparison.verdict import fastest, verdict
 from harness.errors import unknown_name
 from harness.files import PathLike, file_name, json_text, write_file
 from harness.runs.out_folder import OutFolder, pipeline_folder
-from harness.runs.run import Run, inline_gif
+from harness.runs.run import Run, inline_gif, with_styles
 from harness.runs.timing import Timing
 from harness.scene.style import FORMATS, Style, format_of
 
@@ -199,6 +199,16 @@ class Comparison:
         return [
             run for run in self.runs if run.drawable and (run.figures.complete or not run.error)
         ]
+
+    def check_saving(self, out: PathLike, style: Style) -> None:
+        """Refuse a folder, Func or axis that `save` would, before the long runs that precede it."""
+        from harness.scene.graph import FuncGraph
+
+        if runs := self._drawable():
+            for run, _ in with_styles(runs, style):
+                if style.axes:
+                    FuncGraph(run.trace, run.figures, style.axes)
+            pipeline_folder(Path(out), self.runs[0].variant)
 
     def save(
         self,
