@@ -70,7 +70,8 @@ def test_a_file_that_cannot_be_loaded_stops_no_other(viz, ramp, tmp_path, source
     viz("accept", path, ramp("b.py", "b"))
     path.write_text(source)
     ramp("b.py", "b", step=2)
-    printed = viz("check", "--junit", "r.xml", status=status)
+    printed = viz("check", "--junit", "r.xml", "--markdown", "r.md", status=status)
+    assert ("import nowhere\n" in (tmp_path / "r.md").read_text()) == bool(source)
     assert "a.py failed: " in printed.err and "b / default differs" in printed.out
     assert junit_cases("r.xml") == [("b", "default", "failure"), ("a.py", "a.py", "error")]
     assert viz("check", "-s", "own", status=status).out == "1 baseline: 1 failed.\n"

@@ -60,6 +60,7 @@ def test_an_overflow_shows_on_noise_alone(edited):
         "changed",
         ["result on noise"],
     )
+    assert result.sentences == ["out has another result on noise. An overflow can cause that."]
 
 
 def test_a_branch_that_neither_size_takes_is_guarded(edited):
@@ -112,6 +113,35 @@ def test_harmless_edits_pass(edited):
     unused = f"spare = hl.Func(); spare[x] = hl.sum(hl.RDom([(0, 2)]).x + x); hl.Var(); {first}"
     verdicts = check(first, "@@", second, unused, "@@", second, '"inner"', '"a_lane"')
     assert [each.status for each in verdicts.findings] == ["same"], str(verdicts)
+
+
+def test_a_renamed_func_passes_and_hides_nothing(edited):
+    check = edited(SMOOTH.replace("rows", "by"))
+    renames = "by", "rows", 'Func("out")', 'Func("total_of")'
+    (result,) = check(*renames).findings
+    assert (result.status, result.changes) == ("allowed", [])
+    assert result.sentences == ["by is now called rows.", "out is now called total_of."]
+    for edit, cause in [
+        ((".unroll(xi)", ""), "total_of is no longer unrolled over xi by 2."),
+        (("/ 4", "/ 5"), "total_of has another result."),
+    ]:
+        (result,) = check(*renames, *edit).findings
+        assert (result.status, result.sentences[2:]) == ("changed", [cause])
+
+
+def test_a_change_outside_the_schedule_has_a_sentence(edited):
+    check = edited(SMOOTH)
+    assert check('"src"', '"photo"').findings[0].sentences == [
+        "The input src is now called photo, which gives it other sample values.",
+        "out has another result.",
+    ]
+    (result,) = check("src[x, y]) + src[x + 1, y]", "src[x + 1, y]) + src[x, y]").findings
+    assert (result.status, result.sentences) == (
+        "changed",
+        ["The schedule is the same, so look for a changed definition or parameter."],
+    )
+    (result,) = check("/ 4)", '/ 4) + harness.image("bias", hl.UInt(16), (1,))[0]').findings
+    assert result.sentences == ["bias is now part of the pipeline.", "out has another result."]
 
 
 def test_a_named_target_is_guarded(edited, pipeline_file):

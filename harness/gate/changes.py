@@ -138,6 +138,17 @@ def _describe(output: Fingerprint | None) -> str | None:
     return f"{output.sha256[:8]}, mean {_spell(output.mean)}" if output else None
 
 
+def result_sentences(changes: list[Change]) -> Iterator[str]:
+    """Which outputs hold other values than they did."""
+    moved = [each for each in changes if each.old and each.new]
+    pictured = [each.subject for each in moved if each.figure == RESULT]
+    for name in pictured:
+        yield f"{name} has another result."
+    for each in moved:
+        if each.figure == NOISE_RESULT and each.subject not in pictured:
+            yield f"{each.subject} has another result on noise. An overflow can cause that."
+
+
 def acceptable(
     changes: list[Change], reshapings: list[Reshaping], improvements: bool, margin: float
 ) -> bool:
@@ -146,6 +157,8 @@ def acceptable(
     What has no direction, such as the order of stores or a compute level, may change only along
     with a figure whose move is allowed.
     """
+    if not changes and not reshapings:
+        return True
     costs = [change for change in changes if change.is_a_cost]
     if not costs or any(change.is_inexcusable for change in changes):
         return False

@@ -17,6 +17,7 @@ from harness.gate.baselines import Baseline, DamagedBaseline, write_baseline
 from harness.gate.changes import acceptable, changes_between
 from harness.gate.measuring import measure, measure_as_format_1
 from harness.gate.options import Options
+from harness.gate.renaming import renamed, renames
 from harness.gate.reshaping import reshapings
 from harness.gate.scope import Scope
 from harness.gate.verdicts import BaselineResult, Verdicts
@@ -173,6 +174,9 @@ class Gate:
             return result.fail(error)
         result.new = replace(new, source=folder.source_of(file), **given)
         result.remark = " ".join(remarks)
+        if old and old.shape:
+            result.renames = renames(old, new)
+            old = renamed(old, new, result.renames)
         if old and old.shape and new.shape:
             result.changes = changes_between(old, result.new)
             result.reshapings = reshapings(old.shape, new.shape)

@@ -34,6 +34,9 @@ def _directives(old: CodeShape, new: CodeShape) -> Iterator[Reshaping]:
         before, after = old.schedule.get(stage, {}), new.schedule.get(stage, {})
         if ".specialize(" in stage and not (before and after):
             continue  # Its parent is no longer specialized, or is now.
+        if not (before or after) and (stage in old.schedule) != (stage in new.schedule):
+            used = "now" if stage in new.schedule else "no longer"
+            yield Reshaping(f"{stage} is {used} part of the pipeline.", not branches)
         for fact in sorted(before | after):
             was, now = before.get(fact), after.get(fact)
             if was == now or (fact == "looped" and None in (was, now)):

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from harness import wording
 from harness.errors import HarnessError
 from harness.gate.baselines import Baseline
-from harness.gate.changes import Change
+from harness.gate.changes import Change, result_sentences
 from harness.gate.reshaping import Reshaping
 
 BaselineStatus = Literal[
@@ -44,15 +44,27 @@ class BaselineResult:
     old: Baseline | None = field(default=None, repr=False)
     new: Baseline | None = field(default=None, repr=False)
     reshapings: list[Reshaping] = field(default_factory=list)
+    renames: dict[str, str] = field(default_factory=dict)
+    """The new name of each Func or input. The changes are told in the new names."""
 
     @property
     def differs(self) -> bool:
-        return bool(self.changes or self.reshapings)
+        return bool(self.changes or self.reshapings or self.renames)
 
     @property
     def sentences(self) -> list[str]:
-        """How the code changed, in the schedule's terms."""
-        return [each.sentence for each in self.reshapings]
+        """How the code changed, in the schedule's terms, and which results did."""
+        causes = [*(each.sentence for each in self.reshapings), *result_sentences(self.changes)]
+        only_figures = self.changes and not any(each.is_inexcusable for each in self.changes)
+        if only_figures and not causes and self.old and self.old.shape:
+            causes = ["The schedule is the same, so look for a changed definition or parameter."]
+        return [*(self._renaming(was, now) for was, now in self.renames.items()), *causes]
+
+    def _renaming(self, was: str, now: str) -> str:
+        facts = self.new.shape.schedule.get(now, {}) if self.new and self.new.shape else {}
+        if "computed" not in facts and any(result_sentences(self.changes)):
+            return f"The input {was} is now called {now}, which gives it other sample values."
+        return f"{was} is now called {now}."
 
     def fail(self, error: HarnessError) -> BaselineResult:
         self.status, self.error = "failed", error
@@ -115,7 +127,10 @@ class Verdicts:
             *map(text, self.conclusion),
         ]
         for finding in self.notable:
-            parts += [f"### {text(finding.title)}", text(finding.headline)]
+            headline, *details = wording.printable(finding.headline).split("\n")
+            parts += [f"### {text(finding.title)}", text(headline)]
+            if details:  # Such as a compiler's, whose marks point into the line above.
+                parts.append("\n".join(f"    {line}" for line in details))
             if finding.sentences:
                 parts.append("\n".join(f"- {text(each)}" for each in finding.sentences))
             if finding.changes:
