@@ -99,7 +99,8 @@ def test_the_command_reports_for_ci_and_writes_no_baseline(project, viz, tmp_pat
     )
     assert "| f | recomputed | 71 | 111 | worse |" in (tmp_path / "r.md").read_text()
     assert baseline.read_text() == before
-    viz("check", "mine.py", "--margin", "20%", status=1)
+    printed = viz("check", "mine.py", "--margin", "20%", status=1).out
+    assert "not excused, because f's recomputed moved by more than 20%." in printed
     assert "- g is now split in y by 4" in (tmp_path / "r.md").read_text()
     viz("check", "mine.py", "--margin", "110%")
 

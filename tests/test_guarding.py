@@ -121,12 +121,13 @@ def test_a_renamed_func_passes_and_hides_nothing(edited):
     (result,) = check(*renames).findings
     assert (result.status, result.changes) == ("allowed", [])
     assert result.sentences == ["by is now called rows.", "out is now called total_of."]
-    for edit, cause in [
-        ((".unroll(xi)", ""), "total_of is no longer unrolled over xi by 2."),
-        (("/ 4", "/ 5"), "total_of has another result."),
+    for edit, cause, objection in [
+        ((".unroll(xi)", ""), "total_of is no longer unrolled over xi by 2.", "no figure shows"),
+        (("/ 4", "/ 5"), "total_of has another result.", "a change in total_of's result."),
     ]:
         (result,) = check(*renames, *edit).findings
         assert (result.status, result.sentences[2:]) == ("changed", [cause])
+        assert objection in result.remark
 
 
 def test_a_change_outside_the_schedule_has_a_sentence(edited):

@@ -40,6 +40,11 @@ class Change:
         return [self.subject, figure, old, new, self.verdict]
 
     @property
+    def label(self) -> str:
+        subject, figure, *_ = self.cells
+        return f"the {figure}" if subject == TOTAL else f"{subject}'s {figure}"
+
+    @property
     def is_inexcusable(self) -> bool:
         """No gain elsewhere makes up for another result, a new race or a lost measurement."""
         if self.figure == "races":
@@ -149,19 +154,25 @@ def result_sentences(changes: list[Change]) -> Iterator[str]:
             yield f"{each.subject} has another result on noise. An overflow can cause that."
 
 
-def acceptable(
+def objection(
     changes: list[Change], reshapings: list[Reshaping], improvements: bool, margin: float
-) -> bool:
-    """Whether the options excuse all these changes.
+) -> str | None:
+    """Why the options do not excuse these changes, or None if they do.
 
     What has no direction, such as the order of stores or a compute level, may change only along
     with a figure whose move is allowed.
     """
-    if not changes and not reshapings:
-        return True
     costs = [change for change in changes if change.is_a_cost]
-    if not costs or any(change.is_inexcusable for change in changes):
-        return False
-    return all(each.is_measured for each in reshapings) and all(
-        (improvements and each.verdict == "better") or each.is_within(margin) for each in costs
-    )
+    for change in changes:
+        if change.is_inexcusable:
+            return f"No option excuses a change in {change.label}."
+    for each in reshapings:
+        if not each.is_measured:
+            return f"No option excuses this, as no figure shows all its effects: {each.sentence}"
+    for cost in costs:
+        if not (improvements and cost.verdict == "better") and not cost.is_within(margin):
+            reason = f"moved by more than {100 * margin:g}%" if margin else "is no sure improvement"
+            return f"It is not excused, because {cost.label} {reason}."
+    if not costs and (changes or reshapings):
+        return "It is not excused, because no cost moved to judge it by."
+    return None

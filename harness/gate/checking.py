@@ -14,7 +14,7 @@ from typing import Any
 from harness.errors import BadInput, HarnessError
 from harness.files import PathLike, relative_path
 from harness.gate.baselines import Baseline, DamagedBaseline, write_baseline
-from harness.gate.changes import acceptable, changes_between
+from harness.gate.changes import changes_between, objection
 from harness.gate.measuring import measure, measure_as_format_1
 from harness.gate.options import Options
 from harness.gate.renaming import renamed, renames
@@ -95,8 +95,10 @@ class Gate:
         results = self._measure(accepting=False)
         for result in results:
             if result.old and result.new and result.differs:
-                allowed = acceptable(result.changes, result.reshapings, allow_improvements, margin)
-                result.status = "allowed" if allowed else "changed"
+                reason = objection(result.changes, result.reshapings, allow_improvements, margin)
+                result.status = "changed" if reason else "allowed"
+                if reason and (allow_improvements or margin):
+                    result.remark = f"{reason} {result.remark}"
                 if result.old.halide != result.new.halide:
                     result.remark = (
                         f"The baseline is from Halide {result.old.halide}, "
