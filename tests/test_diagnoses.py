@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import harness
-from harness.analysis.diagnoses import rank_by_time
+from harness.analysis.diagnoses import diagnose, rank_by_time
 
 COLUMN = "f[x, y] = x * 7 + y \n h[x, y] = f[x, y - 1] + f[x, y] + f[x, y + 1]"
 DIAGONAL = "f[x, y] = x * y \n h[x, y] = f[x, y] + f[x + 1, y + 1]"
@@ -216,6 +216,68 @@ def test_a_func_in_a_list_is_named_as_the_code_reaches_it(run):
     body = COLUMN.replace("f[", "levels[0][")
     run = run((16, 16), f"levels = [hl.Func()] \n {body} \n levels[0].compute_at(h, y) \n return h")
     assert [each.suggestion for each in run.figures.diagnoses] == ["levels[0].store_root()"]
+
+
+@pytest.mark.parametrize(
+    ("staged", "advice"),
+    [
+        ("src.in_()", ["src.in_().vectorize(hl._0, 8)", "src.in_().store_root()"]),
+        ("f.in_(h)", ["f.in_(h).vectorize(x, 8)", "f.in_(h).store_root()"]),
+        ("f.clone_in(h)", ["f.clone_in(h).vectorize(x, 8)", "f.clone_in(h).store_root()"]),
+    ],
+)
+def test_a_wrapper_is_named_as_the_code_reaches_it(run, staged, advice):
+    body = f"""
+        src = harness.image("src", hl.Int(32), (128, 66))
+        f[x, y] = src[x, y]
+        h[x, y] = f[x, y] + f[x, y + 1] + f[x, y + 2]
+        {staged}.compute_at(h, y)
+        h.vectorize(x, 8)
+    """
+    found = run((128, 64), f"{body} return h").figures.diagnoses
+    assert [each.suggestion for each in found] == advice
+    assert found[0].line or "clone" in staged  # The Func that was cloned is no longer there.
+    assert run((128, 64), "\n".join([body, *advice, "return h"])).figures.diagnoses == []
+
+
+def test_a_pipeline_with_no_source_may_still_be_told_in_cpp(run):
+    schedule = "src.in_().compute_root() \n return h.vectorize(x, 8)"
+    found = run((64, 64), f"SIZE = 64, 64 \n {COPY} \n {schedule}")
+    found.trace.note.from_cpp = True
+    (scalar,) = diagnose(found.figures, found.trace)
+    assert scalar.suggestion == "src.in().vectorize(Halide::_0, 8)"
+
+
+def test_an_rvar_is_named_as_the_code_reaches_it(run):
+    body = """
+        taps = hl.RDom([(0, 3)])
+        g[x] = x
+        f[x] = hl.sin(g[x])
+        h[x] = 0.0
+        h[x] += f[x] * f[x + 1] * f[x + 2] * taps.x
+        h.update().reorder(x, taps.x)
+        g.compute_at(h, taps.x)
+        return h
+    """
+    assert run((32,), body).figures.diagnoses[0].suggestion == "f.compute_at(h, taps.x)"
+
+
+def test_a_loop_that_halide_named_is_not_suggested(run):
+    body = "h[x, y] = x + y \n return h.vectorize(x, 8).parallel(y, 128)"
+    (few_tasks,) = run((1024, 256), body).figures.diagnoses
+    assert few_tasks.suggestion == "h.parallel(y, 16)"
+
+
+def test_weights_at_constant_coordinates_cost_nothing(run):
+    body = f"{COPY} * f[0] + src[x, y] * f[1] \n return h"
+    figures = run((16, 16), f"SIZE = 16, 16 \n f[x] = hl.exp(-x * x / 2.0) \n {body}").figures
+    assert figures.diagnoses == [] and "its repeats cost nothing" in figures.findings[0]
+
+
+def test_a_scan_down_the_columns_is_told_to_use_vectors(run):
+    body = "r = hl.RDom([(1, 63)]) \n h[x, y] = x \n h[x, r.x] += h[x, r.x - 1]"
+    (scalar,) = run((128, 64), f"{body} \n return h.vectorize(x, 8)").figures.diagnoses
+    assert scalar.suggestion == f"h.update(0).vectorize(x, 8, {GUARD})"
 
 
 def test_a_scatter_is_not_told_to_use_vectors(run):

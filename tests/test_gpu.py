@@ -13,6 +13,10 @@ from harness.render.films import film_of
 
 COPY = "src = harness.image('src', hl.Float(32), (64, 64))\nf[x, y] = src[x, y] * 2\n"
 BLUR = COPY + "g[x, y] = f[x, y] + f[x + 2, y + 2]\n"
+SOURCE = "src = harness.image('src', hl.Float(32), (128, 128))\n"
+TILES = "g.gpu_tile(x, y, xi, yi, {}, {})"
+STAGED = "f.compute_at(g, x).gpu_threads(x, y)"
+IN_STEPS = "tile(x, y, xi, yi, {}, {}, hl.TailStrategy.GuardWithIf).gpu_threads(xi, yi)"
 
 
 def causes(run):
@@ -22,7 +26,7 @@ def causes(run):
 @pytest.mark.parametrize(
     ("schedule", "sectors", "ways", "advice"),
     [
-        ("direct", 32, None, "src.in_(flipped).compute_at(flipped, x).gpu_threads(hl._0, hl._1)"),
+        ("direct", 32, None, "src.in_().compute_at(flipped, x).gpu_threads(hl._0, hl._1)"),
         ("staged", 4, 32, "tile.align_storage(x, 33)"),
         ("padded", 4, 1, None),
     ],
@@ -73,7 +77,80 @@ def test_a_block_that_no_gpu_can_launch(run):
     """
     found = causes(run((64, 32), body))
     assert found.keys() == {"too_many_threads", "too_much_shared", "idle_threads"}
-    assert found["idle_threads"].suggestion == "f.gpu_threads(x, y)"
+    assert found["idle_threads"].suggestion == f"f.{IN_STEPS.format(64, 32)}"
+
+
+def halo(width):
+    return f"f[x, y] = src[x, y] * 2 \n g[x, y] = f[x, y] + f[x + {width}, y + {width}] \n"
+
+
+@pytest.mark.parametrize(
+    ("cause", "kept", "replaced"),
+    [
+        ("partial_warp", "g[x, y] = x", "g.gpu_blocks(x, y)"),
+        ("partial_warp", halo(2) + STAGED, TILES.format(16, 16)),
+        ("uncoalesced", "g[x, y] = src[x, y]", TILES.format(2, 32)),
+        ("uncoalesced", "g[x, y] = src[x, y] \n" + TILES.format(64, 8), "g.unroll(xi, 2)"),
+        ("uncoalesced", "g[x, y] = src[y, x] \n" + TILES.format(64, 4), ""),
+        (
+            "uncoalesced",
+            "g[x, y] = hl.BoundaryConditions.repeat_edge(src)[y, x] \n" + TILES.format(32, 8),
+            "",
+        ),
+        (
+            "uncoalesced",
+            "r = hl.RDom([(0, 4)]) \n f[x, y] = 0.0 \n f[x, y] += src[x, r.x] * src[r.x, y] \n"
+            "g[x, y] = f[x, y] \n g.gpu_tile(y, x, yi, xi, 16, 16) \n f.compute_at(g, yi)",
+            "",
+        ),
+        (
+            "uncoalesced",
+            "edged = hl.BoundaryConditions.repeat_edge(src) \n f[x, y] = edged[x, y] + 1 \n"
+            "g[x, y] = edged[y, x] + f[x, y] \n f.compute_root().gpu_tile(x, y, xi, yi, 32, 8) \n"
+            + TILES.format(32, 8),
+            "",
+        ),
+        ("idle_threads", halo(8) + TILES.format(8, 8) + "\n f.compute_at(g, x)", STAGED),
+        (
+            "idle_threads",
+            halo(1) + TILES.format(31, 8) + "\n f.compute_at(g, x).split(x, xo, xi, 2).unroll(xi)",
+            "",
+        ),
+        ("too_many_threads", halo(32) + TILES.format(32, 8) + "\n f.compute_at(g, x)", STAGED),
+        ("left_on_cpu", halo(1) + TILES.format(32, 8) + "\n f.compute_root()", ""),
+    ],
+)
+def test_a_suggestion_is_legal_and_removes_its_cause(run, cause, kept, replaced):
+    before = run((64, 32), f"{SOURCE} {kept} \n {replaced} \n return g")
+    advice = causes(before)[cause].suggestion
+    after = run((64, 32), f"{SOURCE} {kept} \n {advice} \n return g")
+    np.testing.assert_array_equal(after.outputs["g"], before.outputs["g"])
+    assert causes(after).keys().isdisjoint([cause, "too_many_threads"])
+
+
+def test_stages_that_are_smaller_than_their_block_are_let_be(run):
+    schedule = "f.compute_at(g, x).tile(x, y, xi, yi, 2, 2).gpu_threads(x, y) \n return g"
+    found = run((32, 32), f"{SOURCE} {halo(0)} {TILES.format(32, 32)} \n {schedule}")
+    assert found.figures.kernels[0].idle_share == (1024 - 256) / 2048
+    assert "idle_threads" not in causes(found)
+
+
+def test_a_tiny_kernel_may_waste_threads(run):
+    body = "f[x] = x \n g[x, y] = f[x] * y \n f.compute_root().gpu_tile(x, xi, 16)"
+    assert not causes(run((64, 64), f"{body} \n return {TILES.format(32, 8)}"))
+
+
+def test_a_histogram_is_not_told_to_coalesce(run):
+    body = """
+        src = harness.image("src", hl.UInt(8), (64, 64))
+        r = hl.RDom(src)
+        h[x] = 0
+        h[hl.i32(src[r.x, r.y])] += 1
+        h.gpu_tile(x, xi, 32).update().atomic().gpu_blocks(r.y).gpu_threads(r.x)
+        return h
+    """
+    figures = run((256,), body).figures
+    assert figures.funcs["h"].gpu.sectors_per_load > 4 and figures.diagnoses == []
 
 
 def test_a_func_between_two_kernels_and_a_partial_warp(run):

@@ -54,8 +54,11 @@ def _nonfinite(figures: Figures, _: Trace) -> Iterator[str]:
         yield f"The first value that is not finite is {where} = {first.value}{source}."
 
 
-def _recomputation(figures: Figures, _: Trace) -> Iterator[str]:
+def _recomputation(figures: Figures, trace: Trace) -> Iterator[str]:
     for name, own in _largest(figures, "recomputed"):
+        if trace.is_constant(trace.func(name)):
+            yield f"{name} is called only at constant coordinates, so its repeats cost nothing."
+            continue
         parts = sorted((own.recomputed_by or {}).items(), key=lambda part: -part[1])
         causes = wording.listing([f"{part:,} {_CAUSES[cause]}" for cause, part in parts])
         ratio = format(own.recompute_ratio, ".3g" if (own.recompute_ratio or 0) < 100 else ",.0f")

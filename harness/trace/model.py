@@ -188,6 +188,14 @@ class Trace:
     def statements(self) -> int:
         return int(self.stage_statements.sum())
 
+    def is_constant(self, func: TracedFunc) -> bool:
+        """Whether it is inlined, and called only at constant coordinates. The compiler then works
+        it out once, however often the trace has it.
+        """
+        stages = (stage for each in self.funcs for stage in each.stages)
+        calls = [call for stage in stages for call in stage.calls if call.func == func.halide_name]
+        return func.inlined and all(i and i.axis < 0 for call in calls for i in call.index)
+
     def func(self, name: str) -> TracedFunc:
         for func in self.funcs:
             if name == func.name:

@@ -80,6 +80,8 @@ class RunNote(Model):
     identical_runs: int = 1
     times: ScriptTimes | None = None
     gpu: GpuNote | None = None
+    from_cpp: bool = False
+    """It was written in C++, though it has no lines of source to show that."""
 
 
 class BufferNote(Model):

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from functools import cache
-from pathlib import Path
 from statistics import fmean
 
 from harness.analysis.diagnoses import gpu, machine, repeats, slips
 from harness.analysis.diagnoses.evidence import Evidence
+from harness.analysis.diagnoses.spelling import in_the_users_language
 from harness.analysis.figures import Diagnosis, Figures
 from harness.analysis.warps import Warps
-from harness.cpp.declaring import SUFFIXES
 from harness.trace.model import Trace
 
 _RULES = (*repeats.RULES, *machine.RULES, slips.discarded)
@@ -21,27 +19,21 @@ def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list
     """The costliest first. It takes a whole run, and the schedule that today's notes carry."""
     found = [*slips.of_the_run(trace)]
     if trace.note.gpu and figures.complete:
-        found += gpu.diagnose(Evidence(figures, trace), trace, warps)
+        found += gpu.diagnose(Evidence(figures, trace), warps)
     elif trace.version >= 2 and figures.complete:
         evidence = Evidence(figures, trace)
         for func in evidence.computed:
             figures.funcs[func.name].cost_share = evidence.share_with_guests(func)
             found += [each for rule in _RULES for each in rule(func, evidence)]
-    lines = (line for func in trace.funcs if func.note for line in func.note.lines)
-    in_cpp = any(Path(line.place.rpartition(":")[0]).suffix in SUFFIXES for line in lines)
     # Where one directive mends two things, the earlier rule names the deeper cause.
     distinct: dict[str, Diagnosis] = {}
     for each in found:
-        if in_cpp:
-            each.suggestion = _in_cpp(each.suggestion)
+        each.suggestion = in_the_users_language(each.suggestion, trace)
         first = distinct.setdefault(each.suggestion, each)
-        first.share = max(first.share, each.share)
+        if first is not each:
+            together = min(first.share + each.share, 1)
+            first.share = together if first.cause == each.cause else max(first.share, each.share)
     return sorted(distinct.values(), key=lambda diagnosis: -diagnosis.share)
-
-
-def _in_cpp(suggestion: str) -> str:
-    scoped = re.sub(r"\bhl\.(\w+)\.", r"\1::", suggestion)
-    return re.sub(r"\bhl\.", "", scoped).replace(".in_(", ".in(")
 
 
 def rank_by_time(figures: Figures) -> None:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cache
 
+from harness.analysis.diagnoses.spelling import with_wrappers_named
 from harness.analysis.figures import Diagnosis, Figures, FuncFigures
 from harness.trace.model import Trace, TracedFunc
 from harness.trace.schedule import Index, Level, Loop, ScheduledFunc, Stage
 
 WORKERS = 4
 GUARD = "hl.TailStrategy.GuardWithIf"
+GUARDING_TAILS = ("Guard", "Predicate")
 _MOST_READS = 2000
 Read = tuple[TracedFunc, list[Index | None]]
 """A stored Func or input, and where a stage reads it, in terms of that stage's arguments."""
@@ -25,7 +28,8 @@ def model(func: TracedFunc) -> ScheduledFunc:
 class Evidence:
     def __init__(self, figures: Figures, trace: Trace) -> None:
         self.figures = figures
-        self.named = {func.halide_name: func for func in trace.funcs if func.note}
+        self.funcs = with_wrappers_named(trace.funcs)
+        self.named = {func.halide_name: func for func in self.funcs if func.note}
         self.computed = [f for f in self.named.values() if f.computes and (f.stores or f.calls)]
         counted, full = figures.size or [], figures.full_size or figures.size or []
         self.scale = math.prod(full) / math.prod(counted)
@@ -39,7 +43,7 @@ class Evidence:
             for name in self.named
         }
         self.hosts = cache(self._hosts)
-        self._costs = {func.index: self._cost(func) for func in self.computed}
+        self._costs = {f.index: self._cost(f) for f in self.computed if not trace.is_constant(f)}
         self._total = sum(self._costs.values()) or 1
         self._values = sum(func.stores or func.calls or 0 for func in self.computed) or 1
 
@@ -196,6 +200,16 @@ def variable(func: TracedFunc) -> str:
 def root_of(var: str) -> str:
     """The argument or RVar that a loop's variable was split from."""
     return var.partition(".")[0]
+
+
+def is_unnamed(var: str) -> bool:
+    """Whether Halide made it up, as it does for the inner loop of `unroll(x, 2)`."""
+    return bool(re.search(r"\.[vr]\d+$", var))
+
+
+def loop_name(loop: Loop) -> str:
+    """A loop that has no name goes by that of the loop which it was split from."""
+    return loop.var.split(".")[-2] if is_unnamed(loop.var) else loop.name
 
 
 def stage_name(func: TracedFunc, number: int) -> str:

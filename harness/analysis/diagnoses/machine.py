@@ -14,6 +14,8 @@ from harness.analysis.diagnoses.evidence import (
     Evidence,
     diagnosis,
     has_level,
+    is_unnamed,
+    loop_name,
     model,
     root_of,
     stage_name,
@@ -45,7 +47,7 @@ def axis_of(func: TracedFunc, loop: Loop) -> int | None:
     return args.index(root) if root in args and not loop.reduces else None
 
 
-def _extent(func: TracedFunc, stage: Stage, loop: Loop) -> int:
+def extent_of(func: TracedFunc, stage: Stage, loop: Loop) -> int:
     axis = axis_of(func, loop)
     if loop.extent or axis is None or axis >= len(func.largest_box):
         return loop.extent
@@ -82,14 +84,25 @@ def _best_vector_loop(
     ranked = [
         (scattered(func, stage, axis, evidence), axis, loop)
         for axis, loop in innermost.items()
-        if axis is not None and loop.kind == "serial" and _extent(func, stage, loop) >= lanes
+        if axis is not None and loop.kind == "serial" and extent_of(func, stage, loop) >= lanes
     ]
     return min(ranked, key=lambda each: each[:2])[2] if ranked else None
 
 
 def _vectorize(func: TracedFunc, number: int, loop: Loop, lanes: int) -> str:
     guard = f", {GUARD}" if number else ""
-    return f"{stage_name(func, number)}.vectorize({loop.name}, {lanes}{guard})"
+    return f"{stage_name(func, number)}.vectorize({loop_name(loop)}, {lanes}{guard})"
+
+
+def scatters(func: TracedFunc, stage: Stage) -> bool:
+    """Whether the data picks the point that an update changes, as in a histogram.
+
+    The load that picks it is then listed twice, once for each side. A scan has no such load.
+    """
+    others = [call for call in stage.calls if call.func != func.halide_name]
+    return any(others.count(call) > 1 for call in others) and any(
+        call.func == func.halide_name and None in call.index for call in stage.calls
+    )
 
 
 def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
@@ -98,12 +111,10 @@ def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     (number, stage), share = main_stage(func, evidence), evidence.share_with_guests(func)
     stores = func.stage_stores[number]
     has_vectors = any(loop.kind == "vectorized" for each in stage.variants() for loop in each.loops)
-    # Where the data picks the point, as in a histogram, each lane would go its own way.
-    scatters = any(call.func == func.halide_name and None in call.index for call in stage.calls)
     if (
         has_vectors
-        or scatters
-        or (evidence.of(func).vector_share or 0) > 0.5
+        or scatters(func, stage)
+        or (evidence.of(func).vector_share or 0) * func.stores > func.stores - stores / 2
         or stores < _VECTORS_FROM
         or share < _COSTLY_SHARE
     ):
@@ -169,16 +180,17 @@ def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
     if any(each.slides and not evidence.loops_around(each.store_at) for each in inside):
         return None
     for loop in reversed(stage.loops):
-        extent = _extent(func, stage, loop) * (1 if loop.extent else _growth(func, loop, evidence))
+        growth = 1 if loop.extent else _growth(func, loop, evidence)
+        extent = extent_of(func, stage, loop) * growth
         if loop.kind == "serial" and axis_of(func, loop) is not None and extent >= 2 * WORKERS:
             most = 1 << (int(extent) // (2 * WORKERS)).bit_length() - 1
             # A row may be a task, but a single vector or a small tile may not.
             each = _stores_within(func, evidence) * evidence.scale / extent
             least = 1 << int(_AMPLE_TASK / each).bit_length()
-            in_strips = "." not in loop.var and not number
+            in_strips = ("." not in loop.var or is_unnamed(loop.var)) and not number
             steps = min(max(_STRIP if in_strips else 1, least), most)
             guard = "" if in_strips else f", {GUARD}"
-            arguments = f"{loop.name}, {steps}{guard}" if steps > 1 else loop.name
+            arguments = loop_name(loop) + (f", {steps}{guard}" if steps > 1 else "")
             return f"{stage_name(func, number)}.parallel({arguments})"
     return None
 

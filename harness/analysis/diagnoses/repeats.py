@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from harness.analysis.cache import SECOND_LEVEL_BYTES
 from harness.analysis.diagnoses.evidence import (
     GUARD,
+    GUARDING_TAILS,
     Evidence,
     diagnosis,
     has_level,
+    is_unnamed,
+    loop_name,
     model,
     root_of,
     variable,
@@ -28,7 +30,6 @@ _SMALLEST_SAVING = 0.15
 """Operations are a rough measure of time, and a smaller saving may be none."""
 _OPERATIONS_PER_BYTE = 0.75
 """What a core could do while a byte goes to main memory and comes back."""
-_GUARDING_TAILS = ("Guard", "Predicate")
 
 
 def recomputed_by(func: TracedFunc, recomputed: int) -> dict[str, int]:
@@ -99,7 +100,7 @@ def split_directive(stage: Stage, split: Split, factor: int, tail: str = "") -> 
     old, outer, inner = (each.rpartition(".")[2] for each in (split.old, split.outer, split.inner))
     rest = ", ".join(filter(None, [str(factor), tail]))
     kinds = [loop.kind if (loop := stage.loop(var)) else "" for var in (split.inner, split.outer)]
-    if re.fullmatch(r"[vr]\d+", inner):  # Halide named it, for one of these.
+    if is_unnamed(split.inner):
         verb = {"vectorized": "vectorize", "unrolled": "unroll"}.get(kinds[0], "parallel")
         return f"{verb}({old}, {rest})"
     for pair in pairwise(stage.splits):
@@ -127,7 +128,7 @@ def _worst_split(func: TracedFunc) -> tuple[Split, int] | None:
     for split in func.stages[0].splits:
         if split.kind == "split" and split.factor and (extent := extents.get(split.old)):
             extents[split.inner], extents[split.outer] = split.factor, -(-extent // split.factor)
-            if not split.tail.startswith(_GUARDING_TAILS):
+            if not split.tail.startswith(GUARDING_TAILS):
                 found.append((extents[split.outer] * split.factor / extent, split, extent))
     return max(found, key=lambda each: (each[0], each[1].factor))[1:] if found else None
 
@@ -186,14 +187,22 @@ def _loop_that_repeats(func: TracedFunc, loops: list[tuple[TracedFunc, Stage, Lo
     return 0
 
 
+def _shared_along(func: TracedFunc, host: TracedFunc, evidence: Evidence) -> set[str]:
+    """The host's arguments along which neighbours need some of the same points of a Func."""
+    names = [*model(func).args]
+    for callee, index in (each for stage in host.stages for each in evidence.reads(stage)):
+        for at, each in enumerate(index if callee is func else ()):
+            if each and each.axis >= 0:
+                names[at] = model(host).args[each.axis]
+    return {name for name, spread in zip(names, _spreads(func, evidence), strict=False) if spread}
+
+
 def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if not (waste := _waste(func, evidence, "overlap")):
         return
     note = model(func)
     loops = evidence.loops_around(note.store_at or note.compute_at)
-    shared = {
-        arg for arg, spread in zip(note.args, _spreads(func, evidence), strict=False) if spread
-    }
+    shared = _shared_along(func, loops[0][0], evidence) if loops else set()
     position = next(
         (at for at, (*_, loop) in enumerate(loops) if root_of(loop.var) in shared), None
     )
@@ -202,14 +211,14 @@ def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if outer := _loop_that_repeats(func, loops):
         host, _, loop = loops[outer]
         text = f"{waste[0]}: the same values are made for each {loop.name} of {host.name}."
-        order = ", ".join(each.name for *_, each in (loops[outer], *loops[:outer]))
+        names = (loop_name(each) for *_, each in (loops[outer], *loops[:outer]))
+        order = ", ".join(dict.fromkeys(names))
         suggestion = f"{variable(host)}.reorder({order})"
     elif position is not None:
         host, stage, loop = loops[position]
-        text = (
-            f"{waste[0]}: the regions for neighbouring steps of {host.name}'s {loop.name} overlap."
-        )
-        outside = [Level(host.halide_name, each.name) for *_, each in loops[position + 1 :]]
+        steps = f"neighbouring steps of {host.name}'s {loop_name(loop)}"
+        text = f"{waste[0]}: the regions for {steps} overlap."
+        outside = [Level(host.halide_name, loop_name(each)) for *_, each in loops[position + 1 :]]
         split = next((s for s in stage.splits if s.kind == "split" and s.outer == loop.var), None)
         if split and split.factor and len(host.stages) == 1:
             suggestion = f"{variable(host)}.{split_directive(stage, split, 2 * split.factor)}"
@@ -227,7 +236,7 @@ def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
     for host, stage, loop in evidence.loops_around(note.compute_at):
         if note.store_at and note.store_at.func == host.halide_name and loop in outside:
             break
-        where = f" {host.name}'s loop over {loop.name}"
+        where = f" {host.name}'s loop over {loop_name(loop)}"
         splits = [
             each for each in stage.splits if loop.var.startswith(each.old) or each.old == loop.var
         ]
@@ -235,7 +244,7 @@ def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
             return f",{where} being {loop.kind}"
         if any(each.kind == "fuse" for each in splits):
             return f", because{where} is fused"
-        if tails := [each.tail for each in splits if each.tail.startswith(_GUARDING_TAILS)]:
+        if tails := [each.tail for each in splits if each.tail.startswith(GUARDING_TAILS)]:
             return f", because{where} is split with {tails[0]}"
         if splits:
             return f", because{where} comes from a split"

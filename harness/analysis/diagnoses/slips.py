@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from harness.analysis.diagnoses.evidence import Evidence, diagnosis, variable
+from harness.analysis.diagnoses.evidence import Evidence, diagnosis, is_unnamed, variable
 from harness.analysis.figures import Diagnosis
 from harness.trace.model import Trace, TracedFunc
 from harness.wording import count, duration, plural
@@ -23,6 +23,7 @@ def discarded(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     )
     wasted = 1 - func.kept * reads / max(computed, 1)
     loops = [loop for loop in hosts[0].stages[-1].loops if loop.kind != "vectorized"]
+    loops = [loop for loop in loops if not is_unnamed(loop.var)]
     if wasted > 0.5 and loops and evidence.share(func) > 0.1:
         text = (
             f"{func.name} is computed at {plural(computed, 'point')}, and a select keeps only "
