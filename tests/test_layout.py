@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+import harness
 from harness.render.player.diagrams import diagrams_of
 from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph
@@ -110,6 +111,17 @@ def test_small_planes_line_up_by_their_dimension_and_share_a_label(read):
     (grid,) = layout_of(read, ("grid", 4, 30, 14, 2)).panels
     assert len({plane.x for plane in grid.planes}) in (7, 14)
     assert "d2=0..13 d3=0..1" in [label.text for label in grid.box.labels]
+
+
+def test_a_short_loop_nest_gets_a_short_card_and_leaves_the_width_to_the_panels():
+    for name, schedule, wide in (("vector_add", "vectorized", True), ("blur", "tiled", False)):
+        run = harness.run(name, schedule)
+        layout = lay_out(run.trace, run.figures, (1280, 720))
+        (source, nest), bounds = layout.cards, layout.diagram.bounds
+        assert nest.rows == len(nest.block.lines) and not source.scrolls
+        boxes = source.box, nest.box, bounds
+        assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+        assert (bounds.width > 1100) == wide
 
 
 def test_a_tensor_is_drawn_with_its_many_channels_across():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Literal, NamedTuple
 
 from harness import wording
@@ -42,6 +43,10 @@ class CodeCard(NamedTuple):
     @property
     def rows(self) -> int:
         return max(self.box.height // self.line_height - 2, 1)
+
+    @property
+    def scrolls(self) -> bool:
+        return len(self.block.wrapped(self.columns)) > self.rows
 
 
 class Ranking(NamedTuple):
@@ -118,6 +123,10 @@ def _all_drawn(
     options: list[tuple[float, Rect, list[CodeCard]]] = []
     if blocks:
         options += [(1, *_beside(blocks, body, unit)), (1.12, *_around(blocks, body, unit))]
+    if len(blocks) > 1:
+        area, cards = _below(blocks, body, unit)
+        if cards[0].font_size >= round(15 * unit) and not any(card.scrolls for card in cards):
+            options.append((1.12, area, cards))
     if blocks and len(graph.nodes) > 5:
         options.append((0.9, *_beside(blocks, body, unit, widest=340)))
     if insist or not blocks or len(graph.nodes) > 12:
@@ -126,8 +135,7 @@ def _all_drawn(
     for weight, area, cards in options:
         packing = pack(graph, area, unit, 8)
         if packing and (insist or packing.layers.tangle <= MOST_TANGLE):
-            scrolls = any(len(card.block.wrapped(card.columns)) > card.rows for card in cards)
-            legible = packing.metrics.name * (0.85 if scrolls else 1)
+            legible = packing.metrics.name * (0.85 if any(card.scrolls for card in cards) else 1)
             found.append((weight * packing.merit * legible, packing, cards))
     return max(found, key=lambda option: option[0])[1:] if found else (None, [])
 
@@ -190,13 +198,31 @@ def _beside(
     return Rect(body.x, body.y, body.width - width - 2 * gap, body.height), cards
 
 
+def _below(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, list[CodeCard]]:
+    """Side by side, with widths in proportion to their longest lines."""
+    gap, tallest = round(14 * unit), round(190 * unit)
+    lengths = [max(len(line.text) for line in block.lines) + 3 for block in blocks]
+    ends = [(body.width + gap) * end // sum(lengths) for end in accumulate(lengths, initial=0)]
+    spans = [
+        (block, x, end - gap - x) for block, (x, end) in zip(blocks, pairwise(ends), strict=True)
+    ]
+    size = min(_font_size(block, width, tallest, unit) for block, _, width in spans)
+    height = min(max(_card_height(block, size, width) for block, _, width in spans), tallest)
+    cards = [
+        CodeCard(block, Rect(body.x + x, body.bottom - height, width, height), size)
+        for block, x, width in spans
+    ]
+    return body._replace(height=body.height - height - round(22 * unit)), cards
+
+
 def _around(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, list[CodeCard]]:
     """The source, which is wide and short, goes below. The loop nest, tall and narrow, beside."""
-    source, *others = blocks
-    area, cards = _beside(others, body, unit) if others else (body, [])
-    size = _font_size(source, area.width, round(180 * unit), unit)
-    height = min(_card_height(source, size, area.width), round(190 * unit))
-    width = area.width + round(14 * unit) * bool(others)
-    below = CodeCard(source, Rect(area.x, area.bottom - height, width, height), size)
-    tall = [card._replace(box=card.box._replace(y=body.y, height=body.height)) for card in cards]
-    return area._replace(height=area.height - height - round(22 * unit)), [below, *tall]
+    area, below = _below(blocks[:1], body, unit)
+    if len(blocks) == 1:
+        return area, below
+    area, (nest,) = _beside(blocks[1:], area, unit)
+    left, (tall,) = _beside(blocks[1:], body, unit)
+    if nest.scrolls or nest.font_size < tall.font_size:  # It needs the frame's whole height.
+        area, below = _below(blocks[:1], left, unit)
+        nest = tall._replace(box=tall.box._replace(y=body.y, height=body.height))
+    return area, [*below, nest]
