@@ -68,6 +68,19 @@ def test_fused_and_vectorized_loops():
     assert shown(schedule) == [(at,) for at in range(9)]
 
 
+def test_funcs_that_are_computed_together_each_have_their_own_loops(run):
+    body = """
+        f[x, y] = x
+        g[x, y] = y
+        h[x, y] = f[x, y] + g[x, y]
+        f.compute_root().unroll(x, 2)
+        g.compute_root().vectorize(x, 4).compute_with(f, y)
+        return h
+    """
+    nests = [line.loops for line in loop_lines(run((4, 2), body).trace) if line.stages]
+    assert [loops[-1].name for loops in nests] == ["x.inner", "x.inner", "x"]
+
+
 def test_a_where_leaves_its_loops_unknown():
     def schedule(f, g):
         r = hl.RDom([(0, 6)])
@@ -97,6 +110,61 @@ def test_the_code_has_the_users_names_and_marks(pipeline_file):
     assert [loop.name for loop in nest["out(...) = ..."].loops] == ["b", "a", "r.y", "r.x"]
     assert "for r.y in [0, 2]:" in nest
     assert names in trace.func("rows").note.lines[0].place
+
+
+def marks(trace, block):
+    return [
+        {f"{trace.funcs[func].name}:{stage}" for func, stage in line.stages}
+        for line in code_blocks(trace)[block].lines
+    ]
+
+
+def test_a_line_is_marked_for_the_func_that_it_schedules_under_any_name(pipeline_file):
+    source = """
+        x, y, u = hl.vars("x y u")
+        r = hl.RDom([(0, 2), (0, 2)], "r")
+
+        @harness.pipeline(size=(4, 4))
+        def mine():
+            a, b, total = hl.Func("a"), hl.Func("b"), hl.Func("total")
+            a[x, y] = x + y
+            b[x, y] = a[x, y] * 2
+            total[x, y] += b[x + r.x, y + r.y]
+            return total
+
+        @mine.schedule
+        def named(a, b, total):
+            for each in (a, b):
+                each.compute_root()
+            a.in_(b).compute_at(b, y)
+            a.compute_at(a.in_(b), x)
+            update = total.update()
+            update.unroll(x, 2)
+            partial = update.rfactor(r.y, u)
+            (partial.reorder(y, x)
+                .update().reorder(y, x))
+    """
+    trace = harness.run(pipeline_file(source), "named").trace
+    assert marks(trace, 0) == [
+        set(), {"a:0", "b:0"}, {"a_in_b:0"}, {"a:0"}, {"total:1"}, {"total:1"},
+        {"total_intm:0", "total_intm:1"}, {"total_intm:0"}, {"total_intm:1"},
+    ]  # fmt: skip
+
+
+UNROLL, FAIL = ".unroll(x, 2)", "; f.specialize_fail('narrow')"
+
+
+@pytest.mark.parametrize(("change", "stages"), [(UNROLL, [0, 0, 1]), (FAIL, [0, 1])])
+def test_a_specialization_is_not_taken_for_an_update(run, change, stages):
+    body = f"""
+        f[x] = x
+        f[x] += 1
+        f.specialize(f.output_buffer().width() > 2){change}
+        return f
+    """
+    lines = [line for line in loop_lines(run((4,), body).trace) if line.stages]
+    assert [min(line.stages)[1] for line in lines] == stages
+    assert lines[0].loops[-1].name == ("x.inner" if change == UNROLL else "x")
 
 
 def test_an_undefined_pure_stage_has_no_line(run):
