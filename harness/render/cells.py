@@ -117,6 +117,7 @@ def _tiles(panel: Panel) -> Array:
     ys = planes[:, 1:2] + np.arange(grid.rows + 1) * planes[0, 3] // grid.rows
     tiles["left"], tiles["right"] = xs[:, None, :-1], xs[:, None, 1:]
     tiles["top"], tiles["bottom"] = ys[:, :-1, None], ys[:, 1:, None]
+    tiles.reshape(len(planes), -1)["bottom"][:, grid.real_cells :] = 0  # Never painted.
     tiles = tiles.ravel()
     tiles["spot"] = panel.first_spot + grid.channels * np.arange(len(tiles))
     tiles["channels"], tiles["worker"] = grid.channels, NO_WORKER

@@ -34,7 +34,7 @@ class CounterPainter:
         if not self._full:
             margin, thickness = round(16 * self._unit), self._bar.height
             self._bar = Rect(margin, height - 2 * thickness, width - 2 * margin, thickness)
-            line = "".join(f"{each.final_text} {each.label}  " for each in self._counters)
+            line = "".join(f"{each.final_text} {each.short_label}  " for each in self._counters)
             self._size = min(round(15 * self._unit), int(self._bar.width / len(line) / 0.52))
         left, split = self.left - round(28 * self._unit), round(35 * self._unit)
         self._labels = Rect(left, self._bar.bottom, width - left, split - self._bar.bottom)
@@ -62,7 +62,7 @@ class CounterPainter:
                     text(image, label, (x, upper), self._small, theme.muted, align="right")
                 text(image, value, (x, lower), size, ink, mono=True, bold=True, align="right")
             else:
-                label = "peak" if final and counter.in_bytes else label
+                label = counter.short_label if final else label
                 x = text(image, value, (x, lower), size, ink, mono=True, bold=True)
                 x = text(image, f" {label}", (x, lower), size, theme.muted) + size * 3 // 4
         draw.fill(image, self._bar, theme.card)

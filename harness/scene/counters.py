@@ -16,6 +16,8 @@ class Counter(NamedTuple):
     """One for each step, or None where the trace cannot give the figure."""
     final_label: str
     final_text: str
+    short_label: str
+    """The final one, where there is little room."""
     in_bytes: bool = False
 
     def text(self, step: int) -> str:
@@ -30,17 +32,22 @@ def counters_of(scene: Scene) -> list[Counter]:
         # Where the total is unknown, a count of 0 would claim too much.
         total, known = int(steps[field][-1]), getattr(figures, field) is not None
         if not known and not total:
-            return Counter(ink, field, None, field, wording.UNKNOWN)
+            return Counter(ink, field, None, field, wording.UNKNOWN, field)
         label = field if known else label
-        return Counter(ink, label, steps[field], label, wording.count(total))
+        return Counter(ink, label, steps[field], label, wording.count(total), label)
 
     peak = figures.peak_bytes
     held = None if peak is None else steps["bytes"]
     peak_label = "peak on one thread" if scene.parallel else "peak memory"
-    last = Counter("text", "memory", held, peak_label, wording.byte_size(peak), in_bytes=True)
+    # The running count adds up all the workers, so it can pass the peak.
+    short = "a thread" if peak is not None and steps["bytes"].max() > peak else "at peak"
+    last = Counter("text", "memory", held, peak_label, wording.byte_size(peak), short, True)
     if scene.blocks:
         launches = scene.blocks.launches
-        last = Counter("text", "launches", launches, "launches", wording.count(int(launches[-1])))
+        short = "launch" if launches[-1] == 1 else "launches"
+        last = Counter(
+            "text", "launches", launches, "launches", wording.count(int(launches[-1])), short
+        )
     return [
         running("store", "stores", "traced stores"),
         running("load", "loads", "traced loads"),

@@ -157,6 +157,13 @@ class Grid:
         return self.element_stride * len(self.shape.func.types)
 
     @property
+    def real_cells(self) -> int:
+        """A vector that wraps may end before its last row does."""
+        if len(self.steps) == 1:
+            return -(-self.shape.func.extents[0] // self.steps[0])
+        return self.rows * self.columns
+
+    @property
     def exact(self) -> bool:
         return all(step == 1 for step in self.steps)
 

@@ -71,6 +71,8 @@ class PanelData(_Data):
     columns: int
     rows: int
     planes: int
+    real_cells: int
+    """Of each plane. The rest lie past the end of a vector that wraps."""
     channels: int
     element_stride: int
     exact: bool
@@ -221,16 +223,12 @@ def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
 def _memory_label(scene: Scene) -> str:
     """The figure is the peak on one thread, and the chart is of all the workers together."""
     peak, together = scene.figures.peak_bytes, int(scene.steps["bytes"].max())
-    if scene.figures.kernels is not None:
+    if scene.figures.kernels is not None or peak == together == 0:
         return ""
     if peak is None:
-        return f"live memory: {wording.UNKNOWN} (not in this trace)"
+        return f"memory: {wording.UNKNOWN} (not in this trace)"
     one, total = wording.byte_size(peak), wording.byte_size(max(together, peak))
-    return (
-        f"peak memory {one} a thread, {total} in all"
-        if total != one
-        else f"live memory, peak {one}"
-    )
+    return f"peak memory {one}" + (f" a thread, {total} in all" if total != one else "")
 
 
 def _counter(counter: Counter, arrays: ArrayPacker) -> CounterData:
@@ -239,7 +237,7 @@ def _counter(counter: Counter, arrays: ArrayPacker) -> CounterData:
     return CounterData(
         ink=counter.ink,
         label=counter.label,
-        final_label="at peak" if counter.in_bytes else counter.final_label,
+        final_label=counter.short_label,
         final_text=counter.final_text,
         values=None if values is None else arrays.add(values, "f8", delta=True),
         texts={size: wording.byte_size(size) for size in sizes},
@@ -258,6 +256,7 @@ def _panel(panel: Panel) -> PanelData:
         columns=grid.columns,
         rows=grid.rows,
         planes=shape.planes,
+        real_cells=grid.real_cells,
         channels=grid.channels,
         element_stride=grid.element_stride,
         exact=grid.exact,

@@ -93,12 +93,14 @@ class CellPainter {
   planesOf(panel) {
     if (!this.pictures.has(panel)) this.pictures.set(panel, newPicture(panel));
     const picture = this.pictures.get(panel), { pixels } = picture, { run } = this;
-    const { firstSpot, endSpot, channels } = panel, spots = run.changes.spot;
+    const { firstSpot, endSpot, channels, planeCells, realCells } = panel, spots = run.changes.spot;
     // Only the cells that changed since the last time, or glowed then, or glow now, can differ.
     const from = Math.min(picture.from, run.glowsFrom.at(-1)), to = Math.max(picture.to, run.replay.applied);
     let touched = picture.stale || to - from > 2 * run.panelNumbers.length;
     if (touched) {
-      for (let at = 0; at < pixels.length; at++) pixels[at] = this.pixel(firstSpot + at * channels, channels);
+      for (let first = 0; first < pixels.length; first += planeCells) {
+        for (let at = first; at < first + realCells; at++) pixels[at] = this.pixel(firstSpot + at * channels, channels);
+      }
     } else {
       const due = picture.due;
       for (let change = from; change < to; change++) {

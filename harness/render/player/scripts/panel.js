@@ -56,7 +56,7 @@ class Panel {
 
   /** False for the padding after the end of a vector that wraps. */
   holds(cell) {
-    return this.cellAt(this.pointOf(cell), this.elementOf(cell)) === cell;
+    return Math.floor((cell - this.firstSpot) / this.channels) % this.planeCells < this.realCells;
   }
 
   /** As in `f(3, 4)`, `f(0..3, 4)` where points share the cell, or `f(3, 4)[1]` in a Tuple. */

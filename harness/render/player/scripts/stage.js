@@ -93,6 +93,7 @@ class Stage {
       const columns = visibleSpans(x, width, panel.columns, canvas.width);
       for (const [row, top, tall] of visibleSpans(y, height, panel.rows, canvas.height)) {
         for (const [column, left, wide] of columns) {
+          if (row * panel.columns + column >= panel.realCells) break;
           this.cells.drawShape(pen, panel, panel.spotAt(plane, column, row), left, top, wide - gap, tall - gap);
         }
       }
