@@ -515,6 +515,39 @@ def test_a_large_cell_spells_as_many_digits_as_it_has_room_for(viewer):
     assert re.fullmatch(r"1\.23\d*e12|1234567890123", second)
 
 
+def test_an_update_is_told_from_its_neighbours_and_its_loops_from_each_other(viewer):
+    viewer.open(harness.run("matmul", "tiled"), address="#step=900&cell=product(3,2)")
+    lineage = viewer.text("#lineage")
+    assert "computed from its earlier value, 16 cells of b, 16 of a" in lineage
+    assert "of product" not in lineage
+    values = "[...document.querySelectorAll('[data-value]')].map((each) => each.dataset.value)"
+    assert viewer.ask(f"return {values}")[:3] == ["y.y = 0", "x.x = 1", "k.x = 4"]
+    assert viewer.text(".strip") == ""  # It holds nothing.
+
+
+def test_no_figure_is_called_the_peak_after_a_larger_one(viewer):
+    viewer.open(harness.run("summed_area", "parallel"), address="#step=50")
+    assert viewer.counters()[3] == "256 B"
+    viewer.press("End")
+    assert viewer.text("#cell").endswith("64 B a thread")
+    assert viewer.text(".strip") == "peak memory 64 B a thread, 256 B in all"
+
+
+@pytest.mark.parametrize("length", [40, 4200])
+def test_no_cell_is_drawn_past_the_end_of_a_vector_that_wraps(viewer, length):
+    run = harness.run("vector_add", "vectorized", size=(length,))
+    film = film_of(run.trace, run.figures, harness.Style(frames=3, theme="light"), "gif")
+    (*_, frame), panel = film.frames, film.scenes[0].panels[0]
+    last, past = panel.cell_of(panel.grid.real_cells - 1), panel.cell_of(panel.spots.stop - 1)
+    assert tuple(frame[past.y, past.x]) == LIGHT.background != tuple(frame[last.y, last.x])
+    viewer.open(run)
+    script = """const { run, stage: { canvas, camera } } = player.runView;
+        const [x, y, width, height] = camera.cellRect(run.panels[0].endSpot - 1);
+        const corner = [x + width - 1, y + height - 1];
+        return [...canvas.getContext("2d").getImageData(...corner, 1, 1).data]"""
+    assert tuple(viewer.ask(script)[:3]) == LIGHT.background
+
+
 def test_a_finding_and_the_scrubber_lead_to_a_nan_that_shares_its_cell(viewer):
     @harness.pipeline(size=(600, 450))
     def inverse(width, height):

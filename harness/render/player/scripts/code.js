@@ -3,6 +3,7 @@
 const QUIET_CODE = /(#.*|\/\/.*|^\s*(?:produce|consume|store|for|unrolled) | in \[.*\]:|[(),:.=[\]]+)/;
 
 const NO_VALUE = -(2 ** 31);
+const CHARACTER = 9; // At most, in pixels.
 
 class Code {
   constructor(run) {
@@ -36,17 +37,18 @@ class Code {
     const values = (last?.loops ?? []).flatMap(([number, name], depth) => {
       const value = this.run.loopValues[depth][first.step], line = last.line.parentNode.children[number];
       if (value === NO_VALUE) return [];
-      line.dataset.value = `${name.split(".").at(-1)} = ${value}`;
+      line.dataset.value = `${name.split(".").slice(-2).join(".")} = ${value}`;
       this.valued.push(line);
       return `${name}=${value}`;
     });
     byId("running").textContent = last ? `${last.text.trim()}  ${values.join(" ")}` : "";
     if (pane && last && last !== this.marked) {
-      const { offsetTop: top, offsetHeight: height, lastChild } = last.line;
+      const { offsetTop: top, offsetHeight: height } = last.line;
       pane.scrollTop = clamp(pane.scrollTop, top + 2 * height - pane.clientHeight, top - height);
-      // A deep nest is indented out of sight.
-      const { scrollWidth, clientWidth } = pane, right = lastChild.offsetLeft + lastChild.offsetWidth;
-      if (scrollWidth > clientWidth) pane.scrollLeft = right + height - clientWidth;
+      // A deep nest is indented out of sight. A loop's value stands after the end of its text.
+      const end = ({ lastChild, dataset }) => lastChild.offsetLeft + lastChild.offsetWidth + CHARACTER * (dataset.value?.length ?? 0);
+      const { scrollWidth, clientWidth } = pane;
+      if (scrollWidth > clientWidth) pane.scrollLeft = Math.max(...[last.line, ...this.valued].map(end)) + height - clientWidth;
     }
     this.marked = last;
   }

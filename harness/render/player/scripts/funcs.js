@@ -13,6 +13,7 @@ class FuncTable {
     this.headings = [["Func", "Its name"], ...player.funcColumns].map(([label, title], at) =>
       element("th", { scope: "col" }, element("button", { title, onclick: () => this.sortBy(at - 1) }, label)));
     this.root.querySelector("tr").append(...this.headings);
+    this.mostWork = Math.max(...view.run.funcs.map(({ readings }) => readings[0][1])) || 1;
     this.rows = view.run.funcs.map((func) => ({ ...func, body: this.bodyOf(func) }));
     this.arrange();
   }
@@ -25,8 +26,8 @@ class FuncTable {
     const zoom = Object.assign(fromTemplate("zoom-to"), { disabled, onclick: () => view.zoomTo(func) });
     zoom.title = zoom.ariaLabel = `Zoom to ${name}`;
     const cells = readings.map(([text]) => element("td", {}, text));
-    cells[0].style.setProperty("--share", `${100 * readings[0][1]}%`);
     const heading = element("th", { scope: "row" }, element("div", {}, zoom, open));
+    heading.style.setProperty("--share", `${(100 * readings[0][1]) / this.mostWork}%`);
     const notes = diagnoses.map((finding) =>
       element("tr", { className: "diagnosis" }, element("td", { colSpan: cells.length + 1 }, element("p", {}, ...wordsOf(finding)))));
     return element("tbody", {}, element("tr", {}, heading, ...cells), ...notes);

@@ -125,7 +125,7 @@ function describeReads(run) {
 }
 
 function describeLineage(run) {
-  const { noSources, caveat } = run.history, { cell, sources, users, hidden, storeSteps } = run.selection;
+  const { noSources, caveat } = run.history, { cell, sources, users, own, hidden, storeSteps } = run.selection;
   if (noSources) return [`What it came from is unknown. ${noSources}`];
   const part = (kind, lead, counts, mark, otherwise) => {
     const reached = run.panels.flatMap(({ name }, at) => (counts[at] ? { name, count: counts[at] } : []));
@@ -133,6 +133,7 @@ function describeLineage(run) {
     const found = reached.map(({ name, count }, at) => `${at ? spellCount(count) : plural(count, "cell")} of ${name}`);
     const others = found.splice(MOST_FUNCS_LISTED).length;
     if (others) found.push(plural(others, "more Func"));
+    if (own & mark) found.unshift(mark === SOURCE ? "its earlier value" : "its own update");
     if (hidden & mark) found.push("cells that are not drawn");
     const words = found.length ? [swatchOf(kind), `${lead} ${found.join(", ")}`] : [otherwise];
     return element("span", { className: "part" }, ...words, " ");

@@ -92,13 +92,14 @@ class Run {
       const spot = history.spot[entry], mark = lineage[entry];
       if (spot === NONE) hidden |= mark;
       if (!mark || spot < 0) continue;
-      const marked = this.panelOf(spot).cellOf(spot), fresh = mark & ~marks[marked];
+      const marked = this.panelOf(spot).cellOf(spot), fresh = marked === cell ? 0 : mark & ~marks[marked];
       if (fresh & SOURCE) sources[this.panelNumbers[spot]]++;
       if (fresh & USER) users[this.panelNumbers[spot]]++;
       marks[marked] |= mark;
     }
+    const own = marks[cell];
     marks[cell] = CHOSEN;
     const storeSteps = stored[0].map((entry) => history.step[entry]);
-    this.selection = { cell, store, storeSteps, marks, sources, users, hidden };
+    this.selection = { cell, store, storeSteps, marks, sources, users, own, hidden };
   }
 }
