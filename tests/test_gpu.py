@@ -140,6 +140,18 @@ def test_a_tiny_kernel_may_waste_threads(run):
     assert not causes(run((64, 64), f"{body} \n return {TILES.format(32, 8)}"))
 
 
+def test_a_total_down_a_column_is_uncoalesced(run):
+    body = """
+        r = hl.RDom([(0, 128)])
+        f[()] = 0.0
+        f[()] += src[3, r.x]
+        g[x] = f[()]
+        f.compute_root().gpu_single_thread().update().atomic().gpu_tile(r.x, hl.RVar("ri"), 32)
+        return g
+    """
+    assert "touches 32 sectors" in causes(run((1,), SOURCE + body))["uncoalesced"].text
+
+
 def test_a_histogram_is_not_told_to_coalesce(run):
     body = """
         src = harness.image("src", hl.UInt(8), (64, 64))

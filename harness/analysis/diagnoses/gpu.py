@@ -33,7 +33,7 @@ from harness.analysis.diagnoses.machine import (
 from harness.analysis.figures import Diagnosis, Kernel
 from harness.analysis.warps import BANKS, WARP, WORD_BYTES, Route, Traffic, Warps, ways
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Loop, Stage
+from harness.trace.schedule import Index, Loop, Stage
 from harness.wording import byte_size, count, percent, plural, shape
 
 _MOST_THREADS, _MOST_SHARED_BYTES = 1024, 48 << 10
@@ -312,9 +312,8 @@ def _wrapper(
         if each.computes or each.halide_name not in func.callees or not model(each).variable:
             continue
         index = each.stages[0].calls[0].index
-        if len(index) == len(_vars(each)) and all(
-            not i or i.axis == at for at, i in enumerate(index)
-        ):
+        in_order = all(not i or i.axis == at for at, i in enumerate(index))
+        if in_order and len(each.callees) == 1 and len(index) == len(_vars(each)):
             return f"{variable(each)}.in_({variable(func)})", _vars(each)
     return None
 
@@ -330,12 +329,15 @@ def _threads_of_a_copy(
     inner, args, block = innermost_of(touched), model(func).args, kernel.threads or []
     order = sorted(range(len(own)), key=lambda at: at != inner)[:2]
     names = [own[at] for at in order]
+
     # How much of it a block reads is known only where each index follows a tile.
-    extents = [
-        [abs(i.scale) * stage.period(args[i.axis]) if (i := index[at]) else 0 for at in order]
-        for callee, index in evidence.reads(stage)
-        if callee is touched and index
-    ]
+    def extent(index: Index | None) -> int:
+        if index and index.axis < 0:
+            return 1
+        return abs(index.scale) * stage.period(args[index.axis]) if index else 0
+
+    reads = [index for callee, index in evidence.reads(stage) if callee is touched and index]
+    extents = [[extent(index[at]) for at in order] for index in reads]
     if kernel.func == func.name and all(_fits(each, block) for each in extents):
         return _call("gpu_threads", *names)
     return _in_steps(names, block)
