@@ -124,6 +124,13 @@ def test_a_short_loop_nest_gets_a_short_card_and_leaves_the_width_to_the_panels(
         assert (bounds.width > 1100) == wide
 
 
+@pytest.mark.parametrize("size", [(1280, 720), (1920, 1080)])
+def test_a_card_is_wide_enough_for_a_short_line_of_source(size):
+    run = harness.run("gradient", "tiled")
+    source, _ = lay_out(run.trace, run.figures, size).cards
+    assert source.block.wrapped(source.columns) == source.block.lines
+
+
 def test_a_tensor_is_drawn_with_its_many_channels_across():
     func = TracedFunc(
         0, "conv", types=[UNTYPED], bounds=[(0, 63), (0, 4), (0, 3), (0, 1)], cells=2560

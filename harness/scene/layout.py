@@ -181,7 +181,7 @@ def _beside(
 ) -> tuple[Rect, list[CodeCard]]:
     gap = round(14 * unit)
     longest = max(len(line.text) for block in blocks for line in block.lines) + 3
-    width = round(min(max(longest * advance(round(16 * unit)), 300 * unit), widest * unit))
+    width = round(min(max(longest * advance(round(17 * unit)), 300 * unit), widest * unit))
     # Each card gets what it needs, or else a fair share.
     needs = [_card_height(block, round(17 * unit), width) for block in blocks]
     room = body.height - gap * (len(blocks) - 1)
