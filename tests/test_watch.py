@@ -142,6 +142,29 @@ def test_each_save_redraws_and_shows_what_it_did(watch, tab, tmp_path):
     assert tab.inner_text("#error") == ""
 
 
+def test_a_broken_schedule_does_not_pass_for_the_last_good_one(watch, tab, tmp_path):
+    (tmp_path / "knobs.py").write_text("TILE = 'four'\n")
+    tab.goto(watch("mine.py", "--no-open").url)
+    player(tab, 1)
+    assert cell(tab, "picture", "stores")[0] == "528"
+    tab.click("button:text('strips')")
+    error = tab.wait_for_selector("#error:not(:empty)").bounding_box()
+    assert cell(tab, "picture", "stores")[0] == ""
+    # The picture is still that of root, so its title must stay in sight.
+    assert error["y"] + error["height"] <= tab.locator("iframe").bounding_box()["y"]
+
+
+def test_the_figures_fit_half_a_screen(watch, tab, tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(file.read_text().replace("64, 64", "1024, 1024"))
+    tab.set_viewport_size({"width": 900, "height": 900})
+    tab.goto(watch("mine.py", "-s", "strips", "--no-open").url)
+    tab.wait_for_selector("text=Waiting for a save")
+    (tmp_path / "knobs.py").write_text("TILE = 1\n")
+    tab.wait_for_selector("#real-row .worse:has-text(',')")
+    assert tab.locator(".figures").evaluate("box => box.scrollWidth - box.clientWidth") == 0
+
+
 def test_files_that_the_pipeline_writes_do_not_keep_it_redrawing(watch, tab, tmp_path):
     file, loads = tmp_path / "mine.py", tmp_path / "loads.log"
     writes = """import subprocess

@@ -46,6 +46,9 @@ class Session:
         with self._changed:
             if schedule is not None:
                 self.board.shown = self.board.schedules[schedule]
+                # If it fails, another schedule's figures must not stand under its name.
+                self.board.now = self._results.get(self.board.shown, Results())
+                self.board.before = Results()
             self._workers.stop()
             workers = self._workers = Workers()
             with self._editing(workers) as board:
