@@ -16,7 +16,7 @@ from harness.analysis.figures import Diagnosis, Figures, FuncFigures
 from harness.spec.origin import gallery_names
 from harness.tutorial.lessons import course, glossary
 from harness.tutorial.placeholders import filled
-from harness.tutorial.prose import as_html, tamed
+from harness.tutorial.prose import as_html, highlighted, tamed
 
 HOSTILE = "</script><img src=x onerror=alert(1)> *a*|[b](c)"
 SMALL = """
@@ -68,6 +68,12 @@ def assert_links_work(page, folder):
 def totals(section):
     names, values = (section.locator(f".totals {tag}").all_inner_texts() for tag in ("dt", "dd"))
     return dict(zip(names, values, strict=True))
+
+
+def overflowing(page, selector):
+    return page.locator(selector).evaluate_all(
+        "all => all.filter(box => box.scrollWidth > box.clientWidth).map(box => box.innerText)"
+    )
 
 
 def words_of(text):
@@ -210,6 +216,9 @@ def test_a_rebuild_redoes_only_what_changed(pipeline_file, tmp_path):
     # Inlined: 6 stores, and 12 calls for 8 points, with no prize for stores.
     assert "| 6 | 12 | 0 | 4 |" in lesson and "| inlined | 6 | 12 | **0** |" in lesson
     assert "Least repeated work: root (0)." in lesson
+    blocks = as_html(lesson)
+    assert "<li>No value is computed twice.</li>" in blocks
+    assert blocks.count('<p><a href="runs/pair/') == 2
     assert str(tmp_path) not in (out / ".halide-viz-tutorial.json").read_text()
 
     before = ages(out)
@@ -293,11 +302,51 @@ def test_the_glossary_leads_to_the_lesson_that_explains_a_term(site, page):
     assert page.locator(".prose strong", has_text="wrapper").count() == 1
 
 
-def test_the_last_lesson_counts_at_the_real_size(tmp_path):
+def test_the_last_lesson_counts_at_the_real_size(tmp_path, page):
     assert course()[-1].pipeline == "edges"
     assert not harness.build_tutorial("edges", out=tmp_path).failures
     lesson = (tmp_path / "tuning.md").read_text()
     assert f"none of the {640 * 480:,} stores" in lesson and "has no parallel loop" in lesson
+
+    # It has the longest numbers and the most columns.
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto((tmp_path / "tuning.html").as_uri())
+    assert overflowing(page, ".totals dd, #comparison .table") == []
+    assert page.locator("#schedule-plain .totals dd").evaluate_all("""cells => cells.every(
+        (cell, at) => !at || cell.offsetTop > cells[at - 1].offsetTop
+            || cell.offsetLeft - cells[at - 1].offsetLeft - cells[at - 1].offsetWidth >= 16
+    )""")
+
+
+def test_a_lone_generator_shows_its_decorator_its_size_and_all_of_a_wide_loop_nest(
+    pipeline_file, tmp_path, page
+):
+    source = pipeline_file("""
+        @hl.generator(name="wide")
+        class Wide:
+            out = hl.OutputBuffer(hl.Int(32), 2)
+
+            def generate(self):
+                self.out[x, y] = x + y
+                self.out.split(x, xo, hl.Var("a_long_name_" * 4), 2)
+    """)
+    harness.build_tutorial(source, out=tmp_path / "site")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto((tmp_path / "site/wide.html").as_uri())
+    assert overflowing(page, ".run pre") == []
+    for text in (page.inner_text("main"), (tmp_path / "site/wide.md").read_text()):
+        assert '@hl.generator(name="wide")\nclass Wide:' in text
+        assert text.count("Counted at a size of") == 1
+
+
+def test_the_markdown_has_the_listing_that_the_site_folds_away(tmp_path):
+    harness.build_tutorial("broadcast_add", out=tmp_path)
+    assert "def stretched(" in (tmp_path / "broadcasting.md").read_text()
+
+
+def test_gpu_loops_are_marked_as_parallel_ones_are():
+    for kind in ("parallel", "gpu_block", "gpu_thread"):
+        assert f'<span class="nd">{kind}</span>' in highlighted(f"  {kind} y:", "halide-loops")
 
 
 def test_each_step_is_held_to_the_diagnosis_before_it():

@@ -25,7 +25,7 @@ class _LoopNestLexer(RegexLexer):
         "root": [
             (r"^( *)(produce|consume|store)( .*)", bygroups(Text, Keyword, Name.Function)),
             (r"^( *)(for)\b", bygroups(Text, Keyword)),
-            (r"^( *)(parallel|vectorized|unrolled)\b", bygroups(Text, Name.Decorator)),
+            (r"^( *)(parallel|vectorized|unrolled|gpu_\w+)\b", bygroups(Text, Name.Decorator)),
             (r"\(\.\.\.\) = \.\.\.", Comment),
             (r"-?\b\d+\b", Number),
             (r"\w+|.|\n", Text),

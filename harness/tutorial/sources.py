@@ -109,9 +109,10 @@ class _File:
         return f"{text.strip()}\n\n{self._bare(algorithm)}".lstrip()
 
     def _bare(self, node: _Definition) -> str:
-        """Without the decorator and the docstring, which the lesson has as prose."""
+        """Without the docstring, which the lesson has as prose, or a function's decorator."""
         doc = _span(node.body[0]) if ast.get_docstring(node) and len(node.body) > 1 else range(0)
-        lines = (at for at in _span(node) if at >= node.lineno - 1)
+        is_generator = isinstance(node, ast.ClassDef)  # Only its decorator makes it one.
+        lines = (at for at in _span(node) if is_generator or at >= node.lineno - 1)
         return "\n".join(self._lines[at] for at in lines if at not in doc or at < node.lineno)
 
 
