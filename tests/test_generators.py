@@ -153,3 +153,30 @@ def test_inputs_and_outputs_are_laid_out_as_demanded(pipeline_file, constraint, 
     values = np.arange(4 * (5 + reach)).reshape(1, 4, -1)
     run = harness.run(path, inputs={"src": values})
     np.testing.assert_array_equal(run.outputs["out"], values[..., :5] + values[..., reach:])
+
+
+def test_the_schedule_shown_is_the_statements_that_ran(pipeline_file):
+    assert harness.run("dilate", "parallel").trace.code.source.splitlines() == [
+        "vectorize = True",
+        "strip = 4",
+        "dilated.split(y, y, yi, self.strip).parallel(y)",
+        "tallest.compute_at(dilated, row)",
+        "tallest.vectorize(x, lanes)",
+        "dilated.vectorize(x, lanes)",
+    ]
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,))
+        def mine(*, wide=False):
+            f = hl.Func("f")
+            f[x] = x
+            if wide:
+                f.vectorize(
+                    x, 4
+                )
+            else:
+                f.unroll(x, 2)
+            return f
+    """)
+    narrow, wide = (harness.run(path, params={"wide": each}) for each in (False, True))
+    assert narrow.trace.code.source == "f.unroll(x, 2)"
+    assert wide.trace.code.source.split() == ["f.vectorize(", "x,", "4", ")"]

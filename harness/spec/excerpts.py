@@ -29,14 +29,14 @@ def scheduling_statements(lines: Iterable[str]) -> str:
 
 
 def function_body(source: str) -> str:
-    """A function's statements without its signature and docstring. Of a class, `generate`'s."""
+    """A function's statements without its signature and docstring."""
     try:
         nodes = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
     except SyntaxError:
         return source
     if not nodes:
         return source
-    function = next((node for node in nodes if node.name == "generate"), nodes[0])
+    function = nodes[0]
     body = function.body[1:] if ast.get_docstring(function) else function.body
     if not body or isinstance(body[0], ast.Pass):
         return ""

@@ -10,7 +10,6 @@ from typing import Any
 import halide as hl
 
 from harness import wording
-from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, unknown_name
 from harness.spec.declare import Algorithm, Code, Size, Variant
 from harness.spec.excerpts import function_body
@@ -109,8 +108,8 @@ def build(
     caption = (
         variant.code.summary if schedule or algorithm.is_generator else _default_caption(subject)
     )
-    # Of a C++ Generator, the source is just the branch that the variant's parameters chose.
-    shown = isinstance(algorithm.function, CppGenerator) or not variant.code.source
+    # A Generator holds its own schedule, of which the variant's parameters chose a branch.
+    shown = algorithm.is_generator or not variant.code.source
     source = _source(variant, defined.source if shown else "")
     built = Built(subject, size, output_size, supply, remarks, caption, source, target)
     built.codes = [

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import sys
-from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import halide as hl
@@ -13,8 +10,8 @@ import halide as hl
 from harness import wording
 from harness.errors import BadInput, PipelineFailed
 from harness.spec.declare import Algorithm
-from harness.spec.excerpts import scheduling_statements
 from harness.workers.defined import Defined
+from harness.workers.observing import observing
 
 
 def size_arguments(algorithm: Algorithm) -> int | None:
@@ -34,9 +31,8 @@ def call(algorithm: Algorithm, size: tuple[int, ...], params: dict[str, Any]) ->
             f"{algorithm.name} takes {wording.plural(count, 'size')}, "
             f"and {wording.shape(size)} has {len(size)}."
         )
-    returned, variables = _call_keeping_locals(
-        algorithm.function, () if count == 0 else size, params
-    )
+    with observing(algorithm.code, algorithm.function) as seen:
+        returned = algorithm.function(*(() if count == 0 else size), **params)
     outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
     if isinstance(returned, hl.Pipeline):
         pipeline = returned
@@ -46,23 +42,4 @@ def call(algorithm: Algorithm, size: tuple[int, ...], params: dict[str, Any]) ->
         raise PipelineFailed(
             f"{algorithm.name} must return a defined Func or a tuple of them, not {returned!r}."
         )
-    source = scheduling_statements(algorithm.code.source.splitlines())
-    return Defined(pipeline, source, params, variables=variables)
-
-
-def _call_keeping_locals(
-    function: Callable[..., Any], arguments: tuple[int, ...], keywords: dict[str, Any]
-) -> tuple[Any, dict[str, Any]]:
-    """Also returns the function's variables, since Halide has no way to look up an RDom or Var."""
-    variables: dict[str, Any] = {}
-    code = inspect.unwrap(function).__code__
-
-    def watch(frame: FrameType, event: str, _: object) -> None:
-        if event == "return" and frame.f_code is code:
-            variables.update(frame.f_locals)
-
-    sys.setprofile(watch)
-    try:
-        return function(*arguments, **keywords), variables
-    finally:
-        sys.setprofile(None)
+    return Defined(pipeline, seen.schedule, params, variables=seen.variables, ran=seen.ran)

@@ -22,7 +22,7 @@ class Defined:
     variables: dict[str, Any] = field(default_factory=dict)
     """For a schedule function to ask for."""
     ran: str | None = None
-    """Its file with blanks for the lines that did not run, where that is known."""
+    """Its code with blanks for the lines that did not run, where that is known."""
 
 
 def all_funcs(pipeline: hl.Pipeline) -> list[hl.Func]:

@@ -9,11 +9,11 @@ import halide as hl
 
 from harness.cpp.declaring import CppGenerator
 from harness.spec.declare import Algorithm
-from harness.spec.excerpts import function_body
 from harness.spec.params import read_param
 from harness.workers.cpp_generating import generate_in_cpp
 from harness.workers.defined import Defined
 from harness.workers.loading import default_params
+from harness.workers.observing import observing
 
 
 def generate(
@@ -32,11 +32,13 @@ def generate(
     }
     with hl.GeneratorContext(target, hl.AutoschedulerParams(autoscheduler)):
         generator = algorithm.function(generator_params=given)
-        pipeline = generator._build_pipeline()
+        with observing(algorithm.code, generator.generate) as seen:
+            pipeline = generator._build_pipeline()
     return Defined(
         pipeline,
-        function_body(algorithm.code.source),
+        seen.schedule,
         defaults | given,
         {name: getattr(generator, name) for name in scalars},
-        vars(generator),
+        vars(generator) | seen.variables,
+        seen.ran,
     )
