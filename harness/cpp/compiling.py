@@ -97,8 +97,8 @@ def _run(command: list[str], source: Path) -> str:
         lines = done.stderr.splitlines()
         if len(lines) > _MOST_ERROR_LINES:
             lines[_MOST_ERROR_LINES:] = [f"... and {len(lines) - _MOST_ERROR_LINES} more lines."]
-        hint = "$CXXFLAGS can give include folders and further sources."
-        raise BadInput("\n".join([f"{source.name} does not compile. {hint}", *lines]))
+        hint = "If a header or a symbol is missing, give its folder or source in $CXXFLAGS."
+        raise BadInput("\n".join([f"{source.name} does not compile.", *lines, hint]))
     return done.stdout
 
 

@@ -10,7 +10,6 @@ from harness.render import pen as draw
 from harness.render.pen import Pen
 from harness.scene.boxes import Box
 from harness.scene.geometry import Rect
-from harness.scene.graph import spell_share
 from harness.scene.layout import Layout, Ranking
 from harness.scene.scene import Scene
 from harness.scene.theme import Theme, mix
@@ -95,7 +94,7 @@ class Backdrop:
             ink = self._inks["work" if named else "muted"]
             text(
                 image,
-                spell_share(share),
+                wording.percent(share),
                 (right, y),
                 size,
                 ink,

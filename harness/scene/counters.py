@@ -44,10 +44,8 @@ def counters_of(scene: Scene) -> list[Counter]:
     last = Counter("text", "memory", held, peak_label, wording.byte_size(peak), short, True)
     if scene.blocks:
         launches = scene.blocks.launches
-        short = "launch" if launches[-1] == 1 else "launches"
-        last = Counter(
-            "text", "launches", launches, "launches", wording.count(int(launches[-1])), short
-        )
+        label = "launch" if launches[-1] == 1 else "launches"
+        last = Counter("text", label, launches, label, wording.count(int(launches[-1])), label)
     return [
         running("store", "stores", "traced stores"),
         running("load", "loads", "traced loads"),

@@ -190,7 +190,7 @@ class FuncGraph:
             self.shapes.get(number),
             detail,
             ", ".join(filter(None, notes)),
-            spell_share(share) if share and len(self.ranked) > _ROOMY_UP_TO else "",
+            wording.percent(share) if share and len(self.ranked) > _ROOMY_UP_TO else "",
             prominence,
             not sized_by_cost,
             guests,
@@ -230,10 +230,6 @@ def work_shares(trace: Trace, figures: Figures) -> list[float]:
             work[edge.consumer] += edge.loads or 0
     total = sum(work.values()) or 1
     return [work[func.name] / total for func in trace.funcs]
-
-
-def spell_share(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else wording.percent(share)
 
 
 def _shapes(trace: Trace, axes: Sequence[str]) -> dict[int, Shape]:

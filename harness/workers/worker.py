@@ -152,6 +152,7 @@ class _Worker:
                 pipe = Path(f"/dev/fd/{self._descriptor}")
                 os.environ["HL_TRACE_FILE"] = str(pipe if pipe.exists() else self._spilled_trace)
             run = RunNote(algorithm.name, variant.name, [*built.size], cache_bytes=algorithm.cache)
+            run.from_cpp = bool(job.origin.path and job.origin.path.suffix == ".hlpipe")
             trace(
                 built,
                 target,

@@ -13,7 +13,6 @@ import numpy as np
 from harness import wording
 from harness.analysis.figures import Diagnosis, FuncFigures
 from harness.native import Array
-from harness.scene.graph import spell_share
 from harness.scene.look import INVALID_SHADE
 from harness.scene.panels import Panel
 from harness.scene.scene import Scene
@@ -72,7 +71,7 @@ def _readings(figures: FuncFigures, share: float) -> list[Reading]:
 
     kind = "inlined" if figures.inlined else figures.role  # Only a "func" has memory of its own.
     return [
-        reading(share or None, spell_share),
+        reading(share or None, wording.percent),
         reading(figures.recompute_ratio, lambda ratio: f"{wording.ratio(ratio)}×"),
         Reading(kind, None) if kind != "func" else reading(figures.peak_bytes, wording.byte_size),
         reading(figures.calls if figures.inlined else figures.stores, wording.count),
