@@ -5,8 +5,10 @@ import pytest
 
 import harness
 from harness.scene.clock import store_timing
-from harness.scene.code import code_blocks, in_view, loop_lines
+from harness.scene.code import code_blocks
+from harness.scene.lines import in_view
 from harness.scene.loops import NO_VALUE
+from harness.scene.nest import loop_lines
 from harness.scene.scene import build_scene
 
 x, y, xo, yo, xi, yi = hl.vars("x y xo yo xi yi")

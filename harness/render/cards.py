@@ -7,9 +7,9 @@ import re
 from harness.native import Array
 from harness.render import pen as draw
 from harness.render.pen import Pen
-from harness.scene.code import Stage, in_view
 from harness.scene.geometry import Rect
 from harness.scene.layout import CodeCard
+from harness.scene.lines import Stage, in_view
 from harness.scene.theme import Theme
 from harness.spec.excerpts import is_scheduling
 

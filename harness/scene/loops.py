@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.native import Array, kernel
-from harness.scene.code import NestLoop, loop_lines
+from harness.scene.lines import NestLoop
+from harness.scene.nest import loop_lines
 from harness.scene.progress import SERIAL
 from harness.trace.events import PRODUCE
 from harness.trace.model import Trace, TracedFunc

@@ -1,0 +1,195 @@
+"""Whether the threads of a warp use memory well."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.analysis.diagnoses.evidence import (
+    Evidence,
+    diagnosis,
+    has_level,
+    is_unnamed,
+    loop_name,
+    model,
+    stage_name,
+    variable,
+)
+from harness.analysis.diagnoses.gpu_tiles import (
+    directive,
+    fits,
+    gpu_tile,
+    in_steps,
+    margin_of,
+    thread_loops,
+)
+from harness.analysis.diagnoses.machine import (
+    axis_of,
+    innermost_of,
+    main_stage,
+    scattered,
+    scatters,
+)
+from harness.analysis.figures import Diagnosis, Kernel
+from harness.analysis.warps import BANKS, WARP, WORD_BYTES, Route, Traffic, Warps, ways
+from harness.trace.model import TracedFunc
+from harness.trace.schedule import Index, Loop, Stage
+
+_WASTEFUL_GATHER = 3
+"""Where an index is not plain, a copy may hold far more than is read, so it must save more."""
+
+
+def _vars(func: TracedFunc) -> list[str]:
+    """An input and its wrappers have only Halide's implicit ones."""
+    return model(func).args or [f"_{at}" for at in range(func.dimensions or 1)]
+
+
+def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[Diagnosis]:
+    func, touched = evidence.funcs[route.producing], evidence.funcs[route.func]
+    if not func.stores:
+        return
+    kernel = (evidence.figures.kernels or [])[route.kernel]
+    number = kernel.stage if kernel.func == func.name else main_stage(func, evidence)[0]
+    stage = func.stages[number]
+    if touched is func and scatters(func, stage):
+        return  # No order of threads changes where the data sends a value.
+    text = (
+        f"A warp of {func.name} touches {traffic.cost / traffic.accesses:.3g} sectors in each "
+        f"{'store' if route.stores else 'load'} of {touched.name}, where "
+        f"{traffic.least / traffic.accesses:.3g} would hold the values."
+    )
+    share = (traffic.cost - traffic.least) / (evidence.figures.sectors or traffic.cost)
+    inner, args = innermost_of(touched), model(func).args
+    reads = [index for callee, index in evidence.reads(stage) if callee is touched]
+    indices = [index[inner] for index in reads if index[inner:]]
+    along = inner if touched is func else next((i.axis for i in indices if i), -1)
+    # A Func that each thread computes for itself has the threads of the Func that it is in.
+    nest = [(func, stage, loop) for loop in stage.loops] + _outside(func, evidence)
+    owner, owned = next(((f, s) for f, s, loop in nest if loop in thread_loops(s)), (func, stage))
+    loops, name = thread_loops(owned), stage_name(owner, owner.stages.index(owned))
+    axis = axis_of(func, loops[0]) if loops else None
+    if along == axis and (touched is func or all(i and i.scale == 1 for i in indices)):
+        within = owned.loops[: owned.loops.index(loops[0])]
+        own = next((loop for loop in within if axis_of(func, loop) == axis), None)
+        if own and own.kind != "vectorized":
+            text += f" Each thread takes several neighbours along {args[along]}, one at a time."
+            advice = f"Split {name} so that the points of one thread lie a block's width apart."
+            if own.extent in (2, 4):
+                lanes = [own.extent] if is_unnamed(own.var) else []
+                advice = f"{name}.{directive('vectorize', loop_name(own), *lanes)}"
+        else:
+            text += f" Too few of its threads are neighbours along {args[along]}."
+            advice = f"Give {name} {WARP} threads along {args[along]}."
+            if owner.name == kernel.func and loops[0].extent < WARP:
+                advice = gpu_tile(owner, kernel.stage, margin_of(kernel, owned))
+    elif (
+        axis is not None
+        and along not in (-1, axis)
+        and scattered(func, stage, along, evidence) < scattered(func, stage, axis, evidence)
+    ):
+        text += f" With its threads along {args[along]} they would coalesce."
+        better = next((loop for loop in loops if axis_of(func, loop) == along), None)
+        advice = (
+            f"{name}.reorder({better.name}, {loops[0].name})"
+            if better
+            else f"Make {args[along]} the first of {name}'s gpu_threads."
+        )
+    elif traffic.cost < _WASTEFUL_GATHER * traffic.least and any(None in i for i in reads):
+        return
+    else:
+        block = next(((f, loop) for f, _, loop in nest if loop.kind == "gpu_block"), None)
+        wrapper = _wrapper(touched, func, evidence)
+        if block and wrapper and touched is not func:
+            text += " A copy into shared memory could read them in order."
+            threads = _threads_of_a_copy(touched, wrapper[1], func, stage, kernel, evidence)
+            advice = f"{wrapper[0]}.compute_at({variable(block[0])}, {block[1].name}).{threads}"
+        else:
+            text += f" They would coalesce along dimension {inner} of {touched.name}."
+            advice = f"Put the threads that use {variable(touched)} along its dimension {inner}."
+    yield diagnosis(func, "uncoalesced", text, advice, share, "gpu_")
+
+
+def _outside(func: TracedFunc, evidence: Evidence) -> list[tuple[TracedFunc, Stage, Loop]]:
+    """Every loop that a Func is computed in, from the inside out."""
+    loops = evidence.loops_around(model(func).compute_at)
+    if loops:
+        return loops + _outside(loops[0][0], evidence)
+    hosts = [] if has_level(func) else evidence.hosts(func.halide_name)[:1]
+    stages = [(host, main_stage(host, evidence)[1]) for host in hosts]
+    own = [(host, stage, loop) for host, stage in stages for loop in stage.loops]
+    return own + (_outside(hosts[0], evidence) if hosts else [])
+
+
+def _wrapper(
+    touched: TracedFunc, func: TracedFunc, evidence: Evidence
+) -> tuple[str, list[str]] | None:
+    """A wrapper that copies what one Func reads of another, and the wrapper's Vars.
+
+    Halide wraps a Func only in those that call it directly, or else in all of them.
+    """
+    if not model(touched).embedded:
+        if touched.halide_name in func.callees and model(func).variable:
+            return f"{variable(touched)}.in_({variable(func)})", _vars(touched)
+        if len(evidence.hosts(touched.halide_name)) == 1:
+            return f"{variable(touched)}.in_()", _vars(touched)
+    for each in evidence.callers(touched):  # A boundary condition stands for what it clamps.
+        if each.computes or each.halide_name not in func.callees or not model(each).variable:
+            continue
+        index = each.stages[0].calls[0].index
+        in_order = all(not i or i.axis == at for at, i in enumerate(index))
+        if in_order and len(each.callees) == 1 and len(index) == len(_vars(each)):
+            return f"{variable(each)}.in_({variable(func)})", _vars(each)
+    return None
+
+
+def _threads_of_a_copy(
+    touched: TracedFunc,
+    own: list[str],
+    func: TracedFunc,
+    stage: Stage,
+    kernel: Kernel,
+    evidence: Evidence,
+) -> str:
+    inner, args, block = innermost_of(touched), model(func).args, kernel.threads or []
+    order = sorted(range(len(own)), key=lambda at: at != inner)[:2]
+    names = [own[at] for at in order]
+
+    # How much of it a block reads is known only where each index follows a tile.
+    def extent(index: Index | None) -> int:
+        if index and index.axis < 0:
+            return 1
+        return abs(index.scale) * stage.period(args[index.axis]) if index else 0
+
+    reads = [index for callee, index in evidence.reads(stage) if callee is touched and index]
+    extents = [[extent(index[at]) for at in order] for index in reads]
+    if kernel.func == func.name and all(fits(each, block) for each in extents):
+        return directive("gpu_threads", *names)
+    return in_steps(names, block)
+
+
+def bank_conflicts(func: TracedFunc, warps: Warps, evidence: Evidence) -> Iterator[Diagnosis]:
+    """Try each padding of its rows on the worst access of each kind."""
+    traffic = [each for route, each in warps.traffic.items() if route.func == func.index]
+    cost, least = sum(t.cost for t in traffic), sum(t.least for t in traffic)
+    storage, inner = evidence.of(func).storage, innermost_of(func)
+    if cost < 1.25 * least or not traffic or not storage or not storage[inner]:
+        return
+    row, size, var = storage[inner], func.types[0].bytes, _vars(func)[inner]
+
+    def worst_with(padding: int) -> int:
+        moved = (np.array(t.worst_offsets) for t in traffic)
+        return max(int(ways(0 * at, (at + at // row * padding) * size)[0]) for at in moved)
+
+    padding = min(range(BANKS * WORD_BYTES // size), key=worst_with)
+    text = f"A warp asks one bank for up to {max(t.worst for t in traffic)} words of {func.name}."
+    if padding:
+        left = worst_with(padding)
+        outcome = "removes the conflict" if left == 1 else f"leaves {left}"
+        text += f" Padding its rows from {row} to {row + padding} {outcome}."
+        advice = f"{variable(func)}.align_storage({var}, {row + padding})"
+    else:
+        text += " No padding of its rows helps."
+        advice = f"Have neighbouring threads use neighbouring {var} of {variable(func)}."
+    every = sum(each.cost for each in warps.traffic.values())
+    yield diagnosis(func, "bank_conflicts", text, advice, (cost - least) / every, "compute_")
