@@ -8,8 +8,9 @@ import pytest
 
 import harness
 from harness.render.player.diagrams import diagrams_of
+from harness.render.side_by_side import side_by_side
 from harness.scene.geometry import Rect
-from harness.scene.graph import FuncGraph
+from harness.scene.graph import FuncGraph, ranked_alike
 from harness.scene.grids import shape_of
 from harness.scene.layout import lay_out
 from harness.trace.model import UNTYPED, TracedFunc
@@ -153,3 +154,14 @@ def test_a_root_func_ranks_for_all_that_is_computed_inside_it(run):
     traced = run((8,), body)
     graph = FuncGraph(traced.trace, traced.figures)
     assert [traced.trace.funcs[at].name for at in graph.ranked[:3]] == ["step_1", "g", "f"]
+
+
+def test_schedules_side_by_side_hide_funcs_in_one_order():
+    runs = [harness.run("unsharp", name) for name in ("breadth_first", "prefetched")]
+    graphs = [FuncGraph(run.trace, run.figures) for run in runs]
+    assert graphs[0].ranked_names != graphs[1].ranked_names
+    assert ranked_alike(graphs) == [["sharp", "src", "gray", "detail", "blur_y"]] * 2
+    style = harness.Style(frame_size=(700, 260))  # Too low for one above the other.
+    film = side_by_side([(run.trace, run.figures, style) for run in runs], style, "png")
+    first, second = ({panel.func.name for panel in scene.panels} for scene in film.scenes)
+    assert first == second < {*graphs[0].ranked_names}

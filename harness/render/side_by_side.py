@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from harness.analysis.figures import Figures
+from harness.errors import BadInput
 from harness.native import Array
 from harness.render import pen as draw
 from harness.render.films import Film, steps_shown
@@ -15,6 +18,7 @@ from harness.render.legend import draw_legend
 from harness.render.pen import Pen
 from harness.scene.clock import work_timing
 from harness.scene.geometry import Rect
+from harness.scene.graph import FuncGraph, ranked_alike
 from harness.scene.layout import Layout, lay_out
 from harness.scene.legend import view_of
 from harness.scene.scene import Scene, build_scene
@@ -32,6 +36,11 @@ def side_by_side(
     entrants: Sequence[_Entrant], style: Style, format: str, seconds: Sequence[float] | None = None
 ) -> Film:
     """With `seconds`, each plays at the pace that makes it finish in its measured time."""
+    rankings = ranked_alike([FuncGraph(trace, figures) for trace, figures, _ in entrants])
+    entrants = [
+        (trace, figures, replace(own, funcs=own.funcs or ranked))
+        for (trace, figures, own), ranked in zip(entrants, rankings, strict=True)
+    ]
     size, tiles = _arrange(entrants, style)
     timings = [work_timing(trace) for trace, _, _ in entrants]
     longest = max(timing.ticks for timing in timings)
@@ -68,8 +77,10 @@ def _arrange(entrants: Sequence[_Entrant], style: Style) -> tuple[tuple[int, int
         if style.frame_size == Style().frame_size:
             height = max(height, header + footer + rows * _LEAST_TILE_HEIGHT)
         tile = (width - 2 * margin) // columns, (height - header - footer) // rows
-        panels = _lay_out(largest, tile).panels
-        drawn = len(panels) * sum(panel.box.body.width * panel.box.body.height for panel in panels)
+        drawn = 0
+        with suppress(BadInput):  # Tiles of another shape may still have room.
+            bodies = [panel.box.body for panel in _lay_out(largest, tile).panels]
+            drawn = len(bodies) * sum(body.width * body.height for body in bodies)
         tiles = [
             Rect(margin + at % columns * tile[0], header + at // columns * tile[1], *tile)
             for at in range(len(entrants))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from harness import wording
@@ -70,6 +71,7 @@ class FuncGraph:
             self._producers[numbers[edge.consumer]].append(numbers[edge.producer])
         self.ranked = self._rank()
         """The Funcs that deserve a panel, the most deserving first."""
+        self.ranked_names = [trace.funcs[func].name for func in self.ranked]
 
     def _rank(self) -> list[int]:
         """What goes in and out, what went wrong and what costs most come before all others."""
@@ -206,6 +208,13 @@ class FuncGraph:
         if memory:
             return memory if held == "all" else f"{held} in {memory.split()[0]}"
         return f"holds {held}"
+
+
+def ranked_alike(graphs: Sequence[FuncGraph]) -> list[list[str]]:
+    """Each run's ranking in one order for all, so that runs side by side show the same Funcs first."""
+    by_place = zip_longest(*(graph.ranked_names for graph in graphs))
+    order = dict.fromkeys(chain.from_iterable(by_place))
+    return [[name for name in order if name in graph.ranked_names] for graph in graphs]
 
 
 def held_extents(func: TracedFunc, figures: Figures) -> list[int] | None:

@@ -13,7 +13,7 @@ from harness.native import Array
 from harness.render.player.diagrams import Diagrams, diagrams_of
 from harness.render.player.history import History, brief_history, full_history
 from harness.scene.clock import Timing, paced, store_timing, work_timing
-from harness.scene.graph import FuncGraph
+from harness.scene.graph import FuncGraph, ranked_alike
 from harness.scene.scene import MAX_STEPS, Scene, build_scene
 from harness.scene.style import DEFAULT_STEPS, Style
 from harness.trace.model import Trace
@@ -47,8 +47,8 @@ def playbacks_of(runs: Sequence[tuple[Trace, Figures]], style: Style) -> list[Pl
     graphs = [FuncGraph(trace, figures, style.axes) for trace, figures in runs]
     # A schedule may add Funcs, such as wrappers, that the others lack.
     wanted = [
-        graph.chosen([name for name in style.funcs if name in figures.funcs or not compared])
-        for graph, (_, figures) in zip(graphs, runs, strict=True)
+        graph.chosen([n for n in style.funcs if n in figures.funcs or not compared] or ranked)
+        for graph, ranked, (_, figures) in zip(graphs, ranked_alike(graphs), runs, strict=True)
     ]
     diagrams = [
         diagrams_of(graph, funcs[:most], MAX_SPOTS // len(runs))
