@@ -227,6 +227,60 @@ def test_a_loop_over_a_film_does_not_hold_all_its_frames(viz, tmp_path):
     assert "held: 3" in record(viz, tmp_path, script)[1]
 
 
+def test_a_call_that_fails_in_the_script_is_never_shown_as_a_success(viz, tmp_path):
+    script = """
+        import traceback
+
+        src, f = hl.ImageParam(hl.Int(32), 1, "src"), hl.Func("f")
+        f[x] = src[x]
+        for func, bound in ((hl.Func("undefined"), 0), (f, 0), (f, 2), (f, 3)):
+            if bound:
+                src.set(hl.Buffer(np.ones(bound, np.int32)))
+            try:
+                func.realize([3])
+            except hl.HalideError:
+                print(traceback.format_exc(), flush=True)
+    """
+    alone, recorded, (short, whole) = record(viz, tmp_path, script)
+    assert alone in recorded and alone.count("Traceback") == 3
+    assert "cannot trace f: The script's own call failed: Buffer argument src is null" in recorded
+    assert "beyond the max" in short["incomplete_because"][0] and whole["complete"]
+
+
+def test_each_way_to_name_an_output_is_traced_or_explained(viz, tmp_path):
+    script = """
+        f, scalar, kept = hl.funcs("f scalar kept")
+        f[x, y], scalar[()], kept[x] = x + y, 7, hl.undef(hl.Int(32))
+        kept[x] += 1
+        f.realize(np.array([4, 3]))
+        f.realize([0, 3])
+        f.realize(map(int, "43"))
+        scalar.compile_to_callable([])(np.zeros((), np.int32))
+        for func, shape in ((f, (2, 2)), (kept, 2)):
+            out = hl.Buffer(np.full(shape, 9, np.int32))
+            for _ in range(2):
+                func.realize(out)
+    """
+    _, recorded, runs = record(viz, tmp_path, script)
+    found = [(run["pipeline"], run["points"], run["identical_runs"]) for run in runs]
+    assert found == [("f", 12, 1), ("scalar", 1, 1), ("f", 4, 2), ("kept", 2, 1), ("kept", 2, 1)]
+    assert "has no points" in recorded and "cannot copy the pipeline" in recorded
+    assert "--max-runs" not in recorded
+
+
+def test_a_run_that_crashes_the_script_is_named(viz, tmp_path):
+    script = """
+        f, table = hl.Func("f"), hl.Buffer(np.zeros(2, np.int32))
+        f[x] = table[hl.unsafe_promise_clamped(x << 24, 0, 1)]
+        f.realize([127])
+    """
+    (tmp_path / "script.py").write_text(PRELUDE + textwrap.dedent(script))
+    result = viz("record", "--format", "png", "--", sys.executable, "script.py", status=139)
+    assert "script crashed with SIGSEGV" in result.err
+    assert "The pipeline crashed with SIGSEGV" in result.err + result.out
+    assert "no trace events" not in result.err
+
+
 def test_a_signal_waits_until_the_program_is_known():
     steps, earlier = [], signal.signal(signal.SIGTERM, lambda *_: steps.append("signal"))
     with signals_deferred():

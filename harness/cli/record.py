@@ -43,7 +43,8 @@ def execute(options: argparse.Namespace) -> int:
     out = options.out or Path("out", program_name(command).strip(".") or "program")
     recorded, exit_status = record(command, request.limits, quiet=options.json)
     if not recorded.traces:
-        complain(silence_explained(command, exit_status))
+        if not recorded.count:  # Otherwise each run has had its own reason.
+            complain(silence_explained(command, exit_status))
         reports.report([], options.json)
         return exit_status or BadInput.exit_code
     reports.mention_unread(recorded)

@@ -10,9 +10,11 @@ import functools
 import linecache
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import halide as hl
@@ -44,7 +46,11 @@ def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
 
     @functools.wraps(original)
     def method(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
+        try:
+            return wrapper(original, *args, **kwargs)
+        except (hl.HalideError, TypeError) as error:
+            error.__traceback__ = None  # It ends at the script's line, as it does alone.
+            raise
 
     setattr(owner, name, method)
 
@@ -80,7 +86,8 @@ class _Recorder:
                 return hl.Pipeline.realize.__wrapped__(stand_in.pipeline, outputs, stand_in.target)
         # `realize` would do this first. Done apart, it can be timed.
         start, busy = time.perf_counter(), time.thread_time()
-        subject.compile_jit(target)
+        if subject.defined():
+            subject.compile_jit(target)
         compiled = time.thread_time() - busy > _LEAST_COMPILE_SECONDS
         with self._recording(subject, outputs, {}, (time.perf_counter() - start) * compiled):
             return original(subject, *args, **kwargs)
@@ -123,28 +130,40 @@ class _Recorder:
         compile_seconds: float,
         stand_in: StandIn | None = None,
     ) -> Iterator[None]:
-        """A bounds query has no values to pack. Any other fault is the call's own to raise."""
-        name = None
-        with suppress(BufferError, TypeError, ValueError, hl.HalideError):
-            name = self._pack(subject, outputs, arguments, stand_in)
-        start = time.perf_counter()
+        """The run is noted before it starts, in case it ends the process."""
+        try:
+            entry = Entry(self._pack(subject, outputs, arguments, stand_in), compile_seconds)
+        except BufferError:  # A bounds query has no values, and is no run.
+            entry = None
+        except Exception as error:  # The script must go on all the same.
+            reason = f"{_place(_script_frame())}: cannot copy the pipeline: {_first_line(error)}"
+            entry = Entry("", compile_seconds, error=reason)
+        if entry is None:
+            yield
+            return
+        key, start = self._journal.add(entry), time.perf_counter()
         try:
             yield
+        except Exception as error:
+            entry = entry._replace(error=_first_line(error)) if entry.name else entry
+            raise
         finally:
-            if name is not None:
-                self._journal.add(Entry(name, compile_seconds, time.perf_counter() - start))
+            self._journal.add(entry._replace(run_seconds=time.perf_counter() - start), key)
 
     def _pack(
         self, subject: Any, outputs: Any, arguments: Mapping[str, Any], stand_in: StandIn | None
     ) -> str:
         if not self._journal.has_room():
             return ""
-        outputs = outputs if isinstance(outputs, list | tuple) else [outputs]
-        sized = all(hasattr(each, "__index__") and not getattr(each, "ndim", 0) for each in outputs)
+        outputs = [*outputs] if isinstance(outputs, Collection) else [outputs]
+        sized = all(isinstance(each, Integral) for each in outputs)
         buffers = [] if sized else [pack_buffer(hl.Buffer(each)) for each in outputs]
         size = [*map(int, outputs)] if sized else max((each.extents for each in buffers), key=len)
         pipeline = _whole(subject)
         packed = pack(pipeline, self._blank, arguments)
+        # Only `undef` shows what an output held before. Otherwise that must not set runs apart.
+        if b"undef" not in packed.pipeline:
+            buffers = [each._replace(values=bytes(len(each.values))) for each in buffers]
         packed.outputs = buffers
         _quote_script(packed)
         target = stand_in.written_for.to_string() if stand_in else None
@@ -155,16 +174,29 @@ def _whole(subject: Any) -> hl.Pipeline:
     return hl.Pipeline(subject) if isinstance(subject, hl.Func) else subject
 
 
-def _quote_script(packed: PortablePipeline) -> None:
-    """Where the script runs the pipeline, and the lines before that which schedule it."""
+def _first_line(error: Exception) -> str:
+    return str(error).removeprefix("Error: ").strip().partition("\n")[0] or repr(error)
+
+
+def _script_frame() -> FrameType:
     frame = sys._getframe()
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_SCRIPT):
         frame = frame.f_back
+    return frame
+
+
+def _place(frame: FrameType) -> str:
+    return f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
+
+
+def _quote_script(packed: PortablePipeline) -> None:
+    """Where the script runs the pipeline, and the lines before that which schedule it."""
+    frame = _script_frame()
     file, line = frame.f_code.co_filename, frame.f_lineno
     before = linecache.getlines(file)[frame.f_code.co_firstlineno - 1 : line]
     earlier_runs = [
         at for at, text in enumerate(before[:-1]) if ".realize(" in text.partition("#")[0]
     ]
     recent = before[earlier_runs[-1] + 1 :] if earlier_runs else before
-    packed.caption, packed.source = f"{Path(file).name}, line {line}", scheduling_statements(recent)
+    packed.caption, packed.source = _place(frame), scheduling_statements(recent)
     packed.script = "".join(before), file, frame.f_code.co_firstlineno

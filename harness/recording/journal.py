@@ -6,6 +6,7 @@ import hashlib
 import json
 import pickle
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +28,10 @@ class Entry(NamedTuple):
     """Of the file that holds the run, or empty for one that is only counted."""
     compile_seconds: float
     """0 if it was compiled already."""
-    run_seconds: float
+    run_seconds: float | None = None
+    """None if the call never returned."""
+    error: str = ""
+    """What the call raised. With no name, it is why the run could not be packed."""
 
 
 class Journal:
@@ -60,10 +64,14 @@ class Journal:
         self._kept.add(name)
         return name
 
-    def add(self, entry: Entry) -> None:
-        self._count += 1
-        with self._lines.open("ab", buffering=0) as lines:  # One write, so it lands whole.
-            lines.write(f"{json.dumps(entry)}\n".encode())
+    def add(self, entry: Entry, replacing: str = "") -> str:
+        """Returns a key by which to replace the entry."""
+        key = replacing or uuid.uuid4().hex
+        self._count += not replacing
+        # One write, so it lands whole. A process that outlives the recording finds no folder.
+        with suppress(FileNotFoundError), self._lines.open("ab", buffering=0) as lines:
+            lines.write(f"{json.dumps([key, entry])}\n".encode())
+        return key
 
     def _keep(self, content: bytes) -> str:
         name = hashlib.sha256(content).hexdigest()[:32]
@@ -74,7 +82,8 @@ class Journal:
         return name
 
     def entries(self) -> list[Entry]:
-        return [Entry(*json.loads(line)) for line in self._lines.read_text().splitlines()]
+        latest = dict(map(json.loads, self._lines.read_text().splitlines()))
+        return [Entry(*each) for each in latest.values()]
 
     def read(self, name: str) -> RecordedRun:
         """Its inputs hold only the names of their values until `load_inputs`."""

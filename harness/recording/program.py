@@ -7,10 +7,12 @@ import json
 import os
 import pickle
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -31,7 +33,7 @@ from harness.trace.names import plain_name
 from harness.trace.runs import Runs, read_runs
 from harness.workers.jobs import Job
 from harness.workers.pool import Workers
-from harness.workers.processes import kill_tree, signals_deferred
+from harness.workers.processes import describe_exit, kill_tree, signals_deferred
 
 
 def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, int]:
@@ -42,7 +44,13 @@ def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, i
         journal = Journal(Path(folder))
         journal.begin(encode(blank_pipeline()), limits.runs)
         runs, status = _run_program(command, Path(folder, "trace"), limits, quiet)
+        if status < 0 and -status != signal.SIGINT:  # As the shell would have said.
+            _say(f"{program_name(command)} {describe_exit(status)}.")
         entries = journal.entries()
+        unpacked = Counter(each.error for each in entries if each.error and not each.name)
+        for reason in unpacked:
+            _say(reason)
+        runs.accounted_for += unpacked.total()
         wanted = distinct_runs(journal, entries)[: limits.runs - len(runs.traces)]
         with Workers() as workers:
             traces = workers.each(lambda each: _trace(workers, journal, each, limits), wanted)
@@ -60,20 +68,35 @@ def _trace(
 ) -> Trace | None:
     """Run a Python script's pipeline again, in a worker. What it prints there is a repeat."""
     run, traces = distinct.run, list[Trace]()
+    title, failure = plain_name(run.name), distinct.first.error
+    refusal = f"{run.packed.caption}: cannot trace {title}:"
+    if 0 in run.size and not failure:
+        _say(f"{refusal} Its output has no points.")
+        return None
     journal.load_inputs(run)
-    title = plain_name(run.name)
     origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, run.packed)))
     job = Job(
         "trace", origin, "default", Request(tuple(run.size), target=run.gpu_target, limits=limits)
     )
     outcome = workers.run(job, lambda stream: traces.extend(read_runs(stream, limits).traces))
-    if not traces:
-        reason = wording.printable(str(outcome.error))
-        print(f"halide-viz: {run.packed.caption}: cannot trace {title}: {reason}", file=sys.stderr)
+    # A worker makes up an input that is missing, so its copy may run where the script's did not.
+    if failure and not (traces and traces[0].failure and 0 not in run.size):
+        _say(f"{refusal} The script's own call failed: {failure}")
         return None
+    if not traces:
+        _say(f"{refusal} {outcome.error}")
+        return None
+    if outcome.died:
+        traces[0].gaps.append(str(outcome.error))
+    if distinct.first.run_seconds is None:
+        traces[0].remarks.append("The script ended during this run. The figures are of a copy.")
     note = traces[0].note
     note.schedule, note.identical_runs, note.times = None, distinct.count, distinct.times
     return traces[0]
+
+
+def _say(text: str) -> None:
+    sys.stderr.write(f"halide-viz: {wording.printable(text)}\n")
 
 
 def _run_program(

@@ -23,6 +23,7 @@ class DistinctRun:
     run: RecordedRun
     number: int
     """Of its first occurrence, from 1."""
+    first: Entry
     count: int = 0
     times: ScriptTimes | None = None
     """On the first run of each pipeline at each line."""
@@ -37,20 +38,21 @@ def distinct_runs(journal: Journal, entries: Sequence[Entry]) -> list[DistinctRu
         given = [run.size, [*packed.inputs.values()], packed.outputs, _in_order(pipeline.buffers)]
         return run, code, _digest([code, given, decode(packed.expressions).requirements])
 
-    runs: dict[str, DistinctRun] = {}
+    runs: dict[tuple[str, str, bool], DistinctRun] = {}
     times: dict[str, ScriptTimes] = {}
     for number, entry in enumerate(entries, 1):
         if not entry.name:
             continue
         run, code, identity = read(entry.name)
-        distinct = runs.setdefault(identity, DistinctRun(run, number))
+        key = identity, entry.error, entry.run_seconds is None
+        distinct = runs.setdefault(key, DistinctRun(run, number, entry))
         distinct.count += 1
         if code not in times:
             place = run.packed.caption.replace(", line ", ":")
             distinct.times = times[code] = ScriptTimes(place, 0, 0.0, 0.0)
         times[code].compiles += entry.compile_seconds > 0
         times[code].compile_seconds += entry.compile_seconds
-        times[code].run_seconds += entry.run_seconds
+        times[code].run_seconds += entry.run_seconds or 0
     return [*runs.values()]
 
 
