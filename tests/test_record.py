@@ -1,6 +1,7 @@
 """Programs that know nothing of the harness."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -125,6 +126,33 @@ def test_being_terminated_ends_the_programs_children_too(cli, tmp_path):
         recorder.terminate()
         assert recorder.communicate(timeout=30)[0] == b""  # The child held this pipe open.
     assert not child.is_running() or child.status() == psutil.STATUS_ZOMBIE
+
+
+def test_ctrl_c_ends_the_program_in_its_own_way_and_keeps_its_runs(cli, tmp_path):
+    script = """
+        import time
+
+        hl.evaluate(hl.Expr(1))
+        try:
+            print("ready", flush=True)
+            time.sleep(100)
+        finally:
+            time.sleep(0.2)
+            print("tidied")
+    """
+    (tmp_path / "film.py").write_text(PRELUDE + textwrap.dedent(script))
+    command = [*cli.command, "record", "--format", "png", "--", sys.executable, "-m", "film"]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as recorder:
+        assert recorder.stdout.readline() == b"ready\n"
+        os.killpg(recorder.pid, signal.SIGINT)
+        assert recorder.communicate(timeout=120)[0].startswith(b"tidied\n")
+    assert recorder.returncode == 130 and (tmp_path / "out/film/index.html").exists()
 
 
 def record(viz, tmp_path, script, *options):

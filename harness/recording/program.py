@@ -169,10 +169,16 @@ def _program(command: Sequence[str], trace: Path, quiet: bool) -> Iterator[subpr
                 else ""
             )
             raise BadInput(f"Cannot run {command[0]}: {error.strerror}.{hint}") from error
+        if callable(usual := signal.getsignal(signal.SIGINT)):
+            # Ctrl-C reaches the program too, which must end in its own way. A second one is ours.
+            signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, usual))
+            cleanup.callback(signal.signal, signal.SIGINT, usual)
         yield program
 
 
 def program_name(command: Sequence[str]) -> str:
+    if Path(command[0]).name.startswith("python") and "-m" in command[1:2] and command[2:]:
+        command = [command[2].replace(".", "-"), *command[3:]]
     return Path(next((word for word in command if word.endswith(".py")), command[0])).stem
 
 
