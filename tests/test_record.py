@@ -296,6 +296,34 @@ def test_each_way_to_name_an_output_is_traced_or_explained(viz, tmp_path):
     assert "--max-runs" not in recorded
 
 
+def test_a_schedule_that_halide_did_not_compile_is_pointed_out(viz, tmp_path):
+    script = """
+        f, g = hl.funcs("f g")
+        g[x] = hl.print(x, "computed")
+        f[x] = g[x] + g[x + 1]
+        f.realize([4])
+        f.realize([4])
+        g.compute_root()
+        f.realize([4])
+        hl.Pipeline(f).realize([4])
+        f.unroll(x, 2).compile_jit()
+        f.realize([4])
+    """
+    alone, _, runs = record(viz, tmp_path, script)
+    assert alone.count("computed") == 8 + 8 + 8 + 5 + 5
+    stale = ["earlier code" in " ".join(run["remarks"]) for run in runs]
+    assert stale == [False, False, True, False, False]
+
+
+def test_a_callable_may_read_a_read_only_array(viz, tmp_path):
+    script = """
+        src, f = hl.ImageParam(hl.UInt(8), 1, "src"), hl.Func("f")
+        f[x] = src[x]
+        f.compile_to_callable([src])(np.frombuffer(b"abc", np.uint8), np.zeros(3, np.uint8))
+    """
+    assert [run["loads"] for run in record(viz, tmp_path, script)[2]] == [3]
+
+
 def test_a_run_that_crashes_the_script_is_named(viz, tmp_path):
     script = """
         f, table = hl.Func("f"), hl.Buffer(np.zeros(2, np.int32))

@@ -10,6 +10,7 @@ import functools
 import linecache
 import sys
 import time
+import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
@@ -18,6 +19,7 @@ from types import FrameType
 from typing import Any
 
 import halide as hl
+import numpy as np
 
 from harness.recording.hosting import StandIn, StandIns
 from harness.recording.journal import Entry, Journal, RecordedRun
@@ -34,6 +36,7 @@ def intercept(folder: Path) -> None:
     recorder = _Recorder(Journal(folder))
     for kind in (hl.Func, hl.Pipeline):
         _wrap(kind, "compile_jit", recorder.compile_jit)
+        _wrap(kind, "infer_input_bounds", recorder.infer_input_bounds)
         _wrap(kind, "realize", recorder.realize)
         _wrap(kind, "compile_to_callable", recorder.compile_to_callable)
     _wrap(hl.Callable, "__call__", recorder.call)
@@ -71,11 +74,17 @@ class _Recorder:
         # By id, each with the Callable itself so that the id stays taken.
         self._callables: dict[int, tuple[object, hl.Pipeline, list[str], StandIn | None]] = {}
         self._compile_seconds: dict[int, float] = {}
+        self._builds: dict[tuple[int, str], str] = {}
         self._stand_ins = StandIns()
 
     def compile_jit(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> None:
+        self._builds.clear()  # It may replace one, which `realize` would not see.
         if not self._stand_ins.of(subject, (*args, *kwargs.values())):
             original(subject, *args, **kwargs)
+
+    def infer_input_bounds(self, original: Any, *args: Any, **kwargs: Any) -> None:
+        self._builds.clear()  # It compiles too.
+        original(*args, **kwargs)
 
     def realize(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
         given = (*args, *kwargs.values())
@@ -84,12 +93,16 @@ class _Recorder:
         if stand_in := self._stand_ins.of(subject, given):
             with self._recording(subject, outputs, {}, 0, stand_in):
                 return hl.Pipeline.realize.__wrapped__(stand_in.pipeline, outputs, stand_in.target)
+        if not subject.defined():
+            return original(subject, *args, **kwargs)
         # `realize` would do this first. Done apart, it can be timed.
         start, busy = time.perf_counter(), time.thread_time()
-        if subject.defined():
-            subject.compile_jit(target)
+        subject.compile_jit.__wrapped__(subject, target)
         compiled = time.thread_time() - busy > _LEAST_COMPILE_SECONDS
-        with self._recording(subject, outputs, {}, (time.perf_counter() - start) * compiled):
+        seconds = (time.perf_counter() - start) * compiled
+        key = id(subject), _whole(subject).outputs()[0].name()  # An id alone may be used again.
+        build = self._builds[key] = (not compiled and self._builds.get(key)) or uuid.uuid4().hex
+        with self._recording(subject, outputs, {}, seconds, build=build):
             return original(subject, *args, **kwargs)
 
     def compile_to_callable(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
@@ -129,10 +142,11 @@ class _Recorder:
         arguments: Mapping[str, Any],
         compile_seconds: float,
         stand_in: StandIn | None = None,
+        build: str = "",
     ) -> Iterator[None]:
         """The run is noted before it starts, in case it ends the process."""
         try:
-            entry = Entry(self._pack(subject, outputs, arguments, stand_in), compile_seconds)
+            entry = Entry(self._pack(subject, outputs, arguments, stand_in), compile_seconds, build)
         except BufferError:  # A bounds query has no values, and is no run.
             entry = None
         except Exception as error:  # The script must go on all the same.
@@ -145,7 +159,9 @@ class _Recorder:
         try:
             yield
         except Exception as error:
-            entry = entry._replace(error=_first_line(error)) if entry.name else entry
+            if entry.name or entry.error:  # Halide says better than we can what was wrong.
+                place = "" if entry.name else f"{_place(_script_frame())}: the call failed: "
+                entry = entry._replace(error=place + _first_line(error))
             raise
         finally:
             self._journal.add(entry._replace(run_seconds=time.perf_counter() - start), key)
@@ -160,7 +176,7 @@ class _Recorder:
         buffers = [] if sized else [pack_buffer(hl.Buffer(each)) for each in outputs]
         size = [*map(int, outputs)] if sized else max((each.extents for each in buffers), key=len)
         pipeline = _whole(subject)
-        packed = pack(pipeline, self._blank, arguments)
+        packed = pack(pipeline, self._blank, {k: _writable(v) for k, v in arguments.items()})
         # Only `undef` shows what an output held before. Otherwise that must not set runs apart.
         if b"undef" not in packed.pipeline:
             buffers = [each._replace(values=bytes(len(each.values))) for each in buffers]
@@ -172,6 +188,12 @@ class _Recorder:
 
 def _whole(subject: Any) -> hl.Pipeline:
     return hl.Pipeline(subject) if isinstance(subject, hl.Func) else subject
+
+
+def _writable(argument: Any) -> Any:
+    """A Callable takes a read-only array, but a Buffer does not."""
+    read_only = isinstance(argument, np.ndarray) and not argument.flags.writeable
+    return argument.copy("K") if read_only else argument
 
 
 def _first_line(error: Exception) -> str:

@@ -28,6 +28,8 @@ class Entry(NamedTuple):
     """Of the file that holds the run, or empty for one that is only counted."""
     compile_seconds: float
     """0 if it was compiled already."""
+    build: str = ""
+    """Shared by runs that are known to have used the same compiled code."""
     run_seconds: float | None = None
     """None if the call never returned."""
     error: str = ""

@@ -90,6 +90,11 @@ def _trace(
         traces[0].gaps.append(str(outcome.error))
     if distinct.first.run_seconds is None:
         traces[0].remarks.append("The script ended during this run. The figures are of a copy.")
+    if distinct.stale:
+        traces[0].remarks.append(
+            "The script changed this pipeline after compiling it, and Halide ran the earlier code. "
+            "These are the figures of the new code, which a new hl.Pipeline would run."
+        )
     note = traces[0].note
     note.schedule, note.identical_runs, note.times = None, distinct.count, distinct.times
     return traces[0]

@@ -24,6 +24,8 @@ class DistinctRun:
     number: int
     """Of its first occurrence, from 1."""
     first: Entry
+    stale: bool
+    """Its Funcs changed after they were compiled, and Halide ran the earlier code."""
     count: int = 0
     times: ScriptTimes | None = None
     """On the first run of each pipeline at each line."""
@@ -34,18 +36,21 @@ def distinct_runs(journal: Journal, entries: Sequence[Entry]) -> list[DistinctRu
     def read(name: str) -> tuple[RecordedRun, str, str]:
         run = journal.read(name)
         packed, pipeline = run.packed, decode(run.packed.pipeline)
-        code = _digest([packed.caption, _in_order(pipeline.funcs)])
         given = [run.size, [*packed.inputs.values()], packed.outputs, _in_order(pipeline.buffers)]
-        return run, code, _digest([code, given, decode(packed.expressions).requirements])
+        values = _digest([given, decode(packed.expressions).requirements])
+        return run, _digest(_in_order(pipeline.funcs)), values
 
-    runs: dict[tuple[str, str, bool], DistinctRun] = {}
+    runs: dict[tuple[object, ...], DistinctRun] = {}
     times: dict[str, ScriptTimes] = {}
+    compiled: dict[str, str] = {}
     for number, entry in enumerate(entries, 1):
         if not entry.name:
             continue
-        run, code, identity = read(entry.name)
-        key = identity, entry.error, entry.run_seconds is None
-        distinct = runs.setdefault(key, DistinctRun(run, number, entry))
+        run, funcs, values = read(entry.name)
+        code = f"{run.packed.caption} {funcs}"
+        stale = bool(entry.build) and compiled.setdefault(entry.build, funcs) != funcs
+        key = code, values, entry.error, entry.run_seconds is None, stale
+        distinct = runs.setdefault(key, DistinctRun(run, number, entry, stale))
         distinct.count += 1
         if code not in times:
             place = run.packed.caption.replace(", line ", ":")
