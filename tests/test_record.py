@@ -344,3 +344,9 @@ def test_a_signal_waits_until_the_program_is_known():
         steps.append("started")
     signal.signal(signal.SIGTERM, earlier)
     assert steps == ["started", "signal"]
+
+
+def test_the_program_keeps_its_threads_for_numpy(cli, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    script = "import os; print(os.environ.get('OPENBLAS_NUM_THREADS'))"
+    assert cli("record", "--", sys.executable, "-c", script, status=2).out == "None\n"

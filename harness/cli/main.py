@@ -129,7 +129,8 @@ def _exit_cleanly(number: int, _: object) -> NoReturn:
 
 def main() -> NoReturn:
     # numpy would start a thread per core, for linear algebra that nothing here does.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if "record" not in sys.argv[1:3]:  # A recorded program keeps the user's environment.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)  # Imports make many objects, and little garbage.
     bytes(8 << 20)  # Once glibc has freed this much at once, it reuses blocks of such a size.
     sys.setswitchinterval(0.0002)  # A thread that is back from a kernel soon starts the next.

@@ -211,7 +211,7 @@ class FuncGraph:
 
 
 def ranked_alike(graphs: Sequence[FuncGraph]) -> list[list[str]]:
-    """Each run's ranking in one order for all, so that runs side by side show the same Funcs first."""
+    """Each run's ranking in one order, so that runs side by side show the same Funcs first."""
     by_place = zip_longest(*(graph.ranked_names for graph in graphs))
     order = dict.fromkeys(chain.from_iterable(by_place))
     return [[name for name in order if name in graph.ranked_names] for graph in graphs]
