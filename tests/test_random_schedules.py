@@ -52,9 +52,9 @@ def traced(workers, job, path):
 
 
 CASES = os.environ.get("CASES")
-# A skipped stage behind an inlined Func, a masked Tuple, a select in a masked vector, and
-# hoisted storage of a skipped stage.
-RARE = [78, 100, 2050, 3038]
+# A skipped stage behind an inlined Func, a masked Tuple, a select in a masked vector, hoisted
+# storage of a skipped stage, and storage that is too large for the stack that it asks for.
+RARE = [78, 100, 2050, 3038, 8751]
 SEEDS = range(*map(int, CASES.split("-"))) if CASES else [*range(20), *RARE]
 
 
@@ -147,6 +147,8 @@ def assert_memory_matches_the_profiler(run, case, profile):
         heap, stack = (int(each[1]) if each else 0 for each in (heap, stack))
         if func.note.memoized:
             assert own.peak_heap_bytes >= max(heap, stack) or not own.stores
+        elif func.note.memory_type == "Stack" and heap > 16 << 10:  # The runtime calls malloc.
+            assert 0 <= own.peak_heap_bytes - heap <= paddings[name], name
         elif func.note.memory_type == "Stack":
             assert (own.peak_heap_bytes, own.peak_stack_bytes >= heap) == (0, True), name
         else:
