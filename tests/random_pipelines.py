@@ -24,10 +24,14 @@ class Stage:
     tile_width: int = 0
     """The constant extent that its masked vectors divide."""
     inlined: bool = False
-    tells_stage: bool = True
-    """Not where a tail blends in what was there, or an rfactor rewrites the update."""
+    blends: bool = False
+    """A tail blends in what was there."""
     summed: bool = False
     """Its first update is a plain sum, which can be factored."""
+
+    @property
+    def tells_stage(self):
+        return not self.blends and not self.summed
 
 
 @dataclass
@@ -103,7 +107,7 @@ def _define(dice, stage, earlier, args):
     lines = [f'{stage.name} = hl.Func("{stage.name}")', f"{own} = {', '.join(pure)}"]
     last = earlier[-1] if earlier else None
     if stage.updates == 1 and stage.elements == 1 and dice.random() < 0.3:
-        stage.summed, stage.tells_stage = True, False
+        stage.summed = True
         return [*lines, f"{own} += {tap(last, 'r.x')} & 60"]
     for number in range(1, stage.updates + 1):
         previous = [f"{own}[{at}]" for at in range(2)] if stage.elements > 1 else [own]
@@ -146,7 +150,7 @@ def _schedule(dice, stage, consumers, args):
 
     def tail():
         if not stage.masked and dice.random() < 0.05:
-            stage.tells_stage = False
+            stage.blends = True
             return f"hl.TailStrategy.{dice.choice(BLENDS)}"
         return f"hl.TailStrategy.{'GuardWithIf' if stage.masked else dice.choice(TAILS)}"
 

@@ -145,7 +145,7 @@ class Reading:
         self.touched, self.stored = defaultdict(set), defaultdict(set)
         self.distances = defaultdict(list)
         self.memory, self.evaluated = defaultdict(dict), defaultdict(Counter)
-        self.edges, self.stale = Counter(), []
+        self.edges, self.stale, self.lanes_unknown = Counter(), [], set()
         self.tasks = self.serial = self.shared = self.room = 0
         self._layouts, self._buffers = notes(events, "func"), notes(events, "buffer")
         self._storage = notes(events, "memory")[None].get("funcs", {})
@@ -187,6 +187,8 @@ class Reading:
                 sizes.clear()
         elif event.kind in ("Load", "Store"):
             private = self._storage.get(event.func, {}).get("lanes", 1) > 1
+            if private and len(event.points) % self._copies[event.func]:
+                self.lanes_unknown.add(event.func)
             for lane, (point, value) in enumerate(zip(event.points, event.values, strict=True)):
                 self._lane = private * lane * self._copies[event.func] // len(event.points)
                 self._clock += 1
@@ -275,6 +277,8 @@ class Reading:
             "median": quantile(self.distances[func], 50),
             "p95": quantile(self.distances[func], 95),
         }
+        if self.lanes_unknown:
+            in_order |= dict.fromkeys(in_order if func in self.lanes_unknown else ["cache_misses"])
         return figures | in_order if ordered else figures
 
 

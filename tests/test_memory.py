@@ -45,6 +45,23 @@ def test_each_lane_has_storage_of_its_own(run):
     assert (own.unused, own.folded) == (0, False)
 
 
+def test_reuse_is_unknown_where_halide_does_not_say_which_lane_runs(run):
+    body = """
+        f[x, y] = x * y
+        f[x, y] += 1
+        g[x, y] = f[x, y] + f[x + 1, y]
+        h[x, y] = g[x, y]
+        g.compute_root().split(x, x, xi, 4).vectorize(xi)
+        f.compute_at(g, xi).update().vectorize(x, 3, hl.TailStrategy.GuardWithIf)
+        return h
+    """
+    figures = run((8, 2), body).figures
+    own = figures.funcs["f"]
+    assert (own.stores, own.lanes, own.unused, own.distance) == (64, 4, None, None)
+    assert (figures.distance, figures.cache_misses, figures.funcs["g"].unused) == (None, None, 0)
+    assert any("one vector lane at a time" in remark for remark in figures.remarks)
+
+
 def test_a_memoized_func_holds_its_own_bytes_in_any_number_of_blocks(run):
     body = """
         table = hl.Func("table")

@@ -53,8 +53,9 @@ def traced(workers, job, path):
 
 CASES = os.environ.get("CASES")
 # A skipped stage behind an inlined Func, a masked Tuple, a select in a masked vector, hoisted
-# storage of a skipped stage, and storage that is too large for the stack that it asks for.
-RARE = [78, 100, 2050, 3038, 8751]
+# storage of a skipped stage, storage that is too large for the stack that it asks for, and a
+# statement that runs for one lane at a time.
+RARE = [78, 100, 2050, 3038, 8751, 7742]
 SEEDS = range(*map(int, CASES.split("-"))) if CASES else [*range(20), *RARE]
 
 
@@ -115,7 +116,10 @@ def assert_figures_match_the_reference(run, case, events):
     assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
     if not ordered:
         return
-    assert reading.stale == []
+    # A blend reads back a place that a fold may have given to another point.
+    blended = {each.name for each in case.stages if each.blends}
+    folded = {names[name] for name in blended if figures.funcs[name].folded}
+    assert {func for func, _ in reading.stale} <= folded | reading.lanes_unknown
     edges = {(names[e.producer], names[e.consumer]): e.loads for e in figures.dataflow if e.loads}
     assert edges.items() <= reading.edges.items()
     assert figures.serial_share == reading.serial / (figures.stores + figures.loads)

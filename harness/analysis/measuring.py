@@ -92,6 +92,8 @@ class Measurement:
     def figures(self, trace: Trace, full_size: list[int] | None = None) -> Figures:
         """Once all the rows are in."""
         self._thread.shutdown()
+        lanes_known = not any(func.lanes_unknown for func in trace.funcs)
+        self._caches = self._caches if lanes_known else None
         note, points = trace.note, self._work.points(trace)
         figures = Figures(trace.name, note.schedule, note.size, not trace.gaps, trace.gaps)
         for func in trace.funcs:
@@ -101,7 +103,7 @@ class Measurement:
                 continue
             _add_work(own, func, self._work, points[func.index])
             self._add_locality(own, func.index)
-            if self._reuse and func.stores and func.loads is not None:
+            if self._reuse and func.stores and func.loads is not None and not func.lanes_unknown:
                 _add_reuse(own, func, self._reuse, whole=not trace.gaps)
             if self._memory and func.storage:
                 _add_memory(own, func, func.storage, self._memory)
@@ -110,7 +112,7 @@ class Measurement:
 
         _add_totals(figures, trace, self._work)
         self._add_locality(figures, slice(None))
-        if self._reuse:
+        if self._reuse and lanes_known:
             figures.distance = summarize(self._reuse.distances.sum(axis=0))
         if trace.memory:
             _add_total_memory(figures, trace, trace.memory)

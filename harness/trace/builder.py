@@ -237,6 +237,11 @@ class TraceBuilder:
                 f"{wording.listing(unknown)}: Halide prints no bfloat16, and cuts a line at "
                 "4,094 bytes. The binary encoding has them."
             )
+        if unknown := [func.name for func in funcs if func.lanes_unknown]:
+            remarks.append(
+                f"Halide computed {wording.listing(unknown)} for one vector lane at a time, and "
+                "does not say which. So waits, unused values and cache misses are unknown there."
+            )
         asynchronous = any(func.note and func.note.asynchronous for func in funcs)
         outputs = [func.name for func in funcs if func.role == "output"]
         return Trace(
@@ -273,7 +278,7 @@ class TraceBuilder:
     def _summarize(func: TracedFunc, state: np.void) -> None:
         func.cells, func.unplaced = int(state["cells"]), int(state["unplaced"])
         func.staged = bool(state["produced"]) or func.note is not None
-        func.realized = bool(state["realized"])
+        func.realized, func.lanes_unknown = bool(state["realized"]), bool(state["lanes_unknown"])
         func.kept = int(state["kept"]) if state["selected"] else None
         func.largest_box = state["largest_box"][: func.dimensions or 0].tolist()
         if state["stores"]:

@@ -62,6 +62,7 @@ FUNC_STATE = np.dtype(
         ("overshoots", "?"),
         ("per_lane", "?"),
         ("copies", "i4"),  # If so: the lanes of its last Produce. Its own vectors are within them.
+        ("lanes_unknown", "?"),
         ("infinities", "u1"),  # The signs of those that it spells out.
         ("produced", "?"),
         ("realized", "?"),
@@ -367,6 +368,7 @@ def _add_access(
         rows[first]["lanes"] = count - first
     if start == UNPLACED:
         func["unplaced"] += count - first
+    func["lanes_unknown"] |= func["copies"] > 1 and lanes % func["copies"] != 0
     if kind == LOAD:
         func["loads"] += count - first
         _note_loads(rows[first:count], known_cells, label["kept_as"], func, run)

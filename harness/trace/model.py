@@ -100,6 +100,8 @@ class TracedFunc:
     """If only one side of a select reads it: how many times that side was taken."""
     unplaced: int = 0
     """Loads and stores whose coordinates were lost."""
+    lanes_unknown: bool = False
+    """It has storage for each lane, and Halide ran a statement for one lane at a time."""
     staged: bool = False
     """Produce events tell recomputation from updates."""
     realized: bool = False
