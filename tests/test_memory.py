@@ -2,6 +2,10 @@
 
 import pytest
 
+from harness.scene.clock import store_timing
+from harness.scene.legend import view_of
+from harness.scene.scene import build_scene
+
 
 def memory(figures, name=None):
     own = figures.funcs[name] if name else figures
@@ -55,11 +59,13 @@ def test_reuse_is_unknown_where_halide_does_not_say_which_lane_runs(run):
         f.compute_at(g, xi).update().vectorize(x, 3, hl.TailStrategy.GuardWithIf)
         return h
     """
-    figures = run((8, 2), body).figures
-    own = figures.funcs["f"]
+    traced = run((8, 2), body)
+    figures, own = traced.figures, traced.figures.funcs["f"]
     assert (own.stores, own.lanes, own.unused, own.distance) == (64, 4, None, None)
     assert (figures.distance, figures.cache_misses, figures.funcs["g"].unused) == (None, None, 0)
     assert any("one vector lane at a time" in remark for remark in figures.remarks)
+    scene = build_scene(traced.trace, figures, [], store_timing(traced.trace), reuse=True)
+    assert "which vector lane" in view_of([scene], "reuse").legend[0].label
 
 
 def test_a_memoized_func_holds_its_own_bytes_in_any_number_of_blocks(run):

@@ -92,8 +92,7 @@ class Measurement:
     def figures(self, trace: Trace, full_size: list[int] | None = None) -> Figures:
         """Once all the rows are in."""
         self._thread.shutdown()
-        lanes_known = not any(func.lanes_unknown for func in trace.funcs)
-        self._caches = self._caches if lanes_known else None
+        self._caches = self._caches if trace.lanes_known else None
         note, points = trace.note, self._work.points(trace)
         figures = Figures(trace.name, note.schedule, note.size, not trace.gaps, trace.gaps)
         for func in trace.funcs:
@@ -112,7 +111,7 @@ class Measurement:
 
         _add_totals(figures, trace, self._work)
         self._add_locality(figures, slice(None))
-        if self._reuse and lanes_known:
+        if self._reuse and trace.lanes_known:
             figures.distance = summarize(self._reuse.distances.sum(axis=0))
         if trace.memory:
             _add_total_memory(figures, trace, trace.memory)

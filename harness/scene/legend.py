@@ -72,6 +72,8 @@ def _why_unknown(scenes: Sequence[Scene], view: str) -> str:
         return "Unknown: several threads wrote this trace at once."
     if view == "reuse" and all(scene.trace.note.gpu for scene in scenes):
         return "Unknown: a GPU's threads go at once."
+    if view == "reuse" and not any(scene.trace.lanes_known for scene in scenes):
+        return "Unknown: the trace does not say which vector lane runs."
     if view == "tasks" and not any(scene.parallel for scene in scenes):
         return "No parallel tasks were traced."
     return ""

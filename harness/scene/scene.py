@@ -96,7 +96,8 @@ def build_scene(
     """`reuse` also measures how long values wait to be loaded, and `loops` follows the loops."""
     spot_of_cell, spot_count = spots_of_cells(trace, panels), sum(p.grid.spots for p in panels)
     clock, memory = Clock.of(trace, timing), Memory.of(trace)
-    changes = ChangeRecorder(trace, spot_of_cell, spot_count, reuse and not trace.interleaved)
+    reuse = reuse and trace.lanes_known and not trace.interleaved
+    changes = ChangeRecorder(trace, spot_of_cell, spot_count, reuse)
     progress = ProgressRecorder(trace, timing.steps)
     nest = LoopRecorder(trace, timing.steps) if loops else None
     gpu = BlockRecorder(trace, figures) if threads_are_known(trace) else None

@@ -190,6 +190,10 @@ class Trace:
     def statements(self) -> int:
         return int(self.stage_statements.sum())
 
+    @property
+    def lanes_known(self) -> bool:
+        return not any(func.lanes_unknown for func in self.funcs)
+
     def is_constant(self, func: TracedFunc) -> bool:
         """Whether it is inlined, and called only at constant coordinates. The compiler then works
         it out once, however often the trace has it.
