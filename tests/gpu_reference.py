@@ -9,8 +9,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from harness.subject.expressions import Undecidable, evaluate
-from harness.subject.statement import split_outside_brackets
+from harness.compiler.expressions import Undecidable, evaluate
+from harness.compiler.lowered import split_outside_brackets
 
 BYTES = {"uint8": 1, "uint16": 2, "int32": 4, "float32": 4, "int64": 8}
 

@@ -13,7 +13,7 @@ import pytest
 import harness
 from harness import native
 from harness.errors import InternalError
-from harness.preloading import USUAL_KERNELS
+from harness.native.preloading import USUAL_KERNELS
 
 HELPERS = """
 from harness.native import inline

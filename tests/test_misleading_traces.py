@@ -321,8 +321,8 @@ def test_a_long_wait_keeps_twelve_binary_digits(run):
 
 def test_without_the_hooks_their_figures_are_unknown(pipeline_file):
     path = pipeline_file("""
-        import harness.workers.hooks
-        harness.workers.hooks.find_hooks = lambda: None
+        import harness.compiler.hooks
+        harness.compiler.hooks.find_hooks = lambda: None
 
         @harness.pipeline(size=(4, 4))
         def mine():

@@ -14,10 +14,10 @@ import reference
 from random_pipelines import CACHE_BYTES, draw_case
 
 import harness
+from harness.jobs.kinds import Job
 from harness.spec.origin import Origin
 from harness.spec.request import Request
 from harness.trace.events import LOAD, RECOMPUTE, STORE, UPDATE
-from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
 # Halide alone runs the pipeline, as the file is listed, with its profiler.

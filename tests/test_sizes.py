@@ -3,8 +3,8 @@
 import pytest
 
 import harness
-from harness.runs.choosing import find_variants
 from harness.runs.sizes import common_size
+from harness.runs.variants import find_variants
 from harness.scene.code import lowered_text
 from harness.spec.request import Request
 from harness.workers.pool import Workers

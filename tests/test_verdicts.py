@@ -11,12 +11,12 @@ from conftest import PRELUDE
 
 import harness
 from harness.comparison.report import chart_of
+from harness.jobs.kinds import Outcome
 from harness.render.charts import Bar, Chart, draw_chart, draw_difference, func_colours
 from harness.runs import timing
 from harness.runs.timing import Timing
 from harness.scene.style import Style
 from harness.scene.theme import THEMES
-from harness.workers.jobs import Outcome
 
 DARK = THEMES["dark"]
 DOUBLE = """

@@ -310,7 +310,7 @@ def test_an_idle_kernel_compiler_ends_and_a_new_one_takes_over(tmp_path):
     )
     script = """
 import time, psutil, tiny
-from harness import kernel_cache
+from harness.native import kernel_cache
 
 kernel_cache._IDLE_SECONDS = 0
 assert tiny.double(4) == 8

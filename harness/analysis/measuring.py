@@ -23,11 +23,11 @@ from harness.analysis.work import Work
 from harness.errors import BadInput
 from harness.limits import MAX_CACHE_BYTES
 from harness.overlap import ahead
+from harness.schedule.model import Storage
 from harness.trace.cells import CellTable
 from harness.trace.model import Trace, TracedFunc
 from harness.trace.notes import MemoryNote
 from harness.trace.rows import Chunk
-from harness.trace.schedule import Storage
 
 
 def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 
 from harness.cli.terminal import print_json, say, table
-from harness.runs.choosing import list_pipelines, locate
+from harness.runs.variants import list_pipelines, locate
 from harness.spec.origin import AUTO_PREFIX, AUTOSCHEDULERS, gallery_names
 from harness.spec.request import Request
 from harness.workers.pool import Workers

@@ -9,10 +9,10 @@ from harness.cli import reports
 from harness.cli.drawing import draw
 from harness.cli.terminal import ProgressDisplay
 from harness.files import file_name
-from harness.runs.choosing import find_variants
 from harness.runs.out_folder import pipeline_folder
 from harness.runs.run import prepare_to_draw
 from harness.runs.tracing import trace_variants
+from harness.runs.variants import find_variants
 from harness.workers.pool import Workers
 
 EXAMPLE = "blur -s tiled --size 32x32"

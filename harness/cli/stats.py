@@ -9,11 +9,11 @@ from harness.cli import options as shared
 from harness.cli import reports, saved
 from harness.cli.terminal import ProgressDisplay, say
 from harness.errors import BadInput, unknown_name
-from harness.runs.choosing import find_variants
 from harness.runs.real_size import add_real_figures
 from harness.runs.run import Run
 from harness.runs.timing import add_time_shares
 from harness.runs.tracing import trace_variants
+from harness.runs.variants import find_variants
 from harness.spec.origin import gallery_names, names_pipeline
 from harness.workers.pool import Workers
 

@@ -8,8 +8,8 @@ import sys
 from harness.cli import options as shared
 from harness.cli.terminal import tell
 from harness.errors import BadInput
-from harness.runs.choosing import find_variants, require_one_pipeline
 from harness.runs.tracing import copy_trace
+from harness.runs.variants import find_variants, require_one_pipeline
 from harness.workers.pool import Workers
 
 EXAMPLE = "blur -s tiled --size 8x8"

@@ -13,8 +13,8 @@ from contextlib import closing, suppress
 
 from harness.cli import options as shared
 from harness.cli.terminal import say, tell
-from harness.runs.choosing import locate
 from harness.runs.run import prepare_to_draw
+from harness.runs.variants import locate
 
 EXAMPLE = "mine.py -s tiled"
 

@@ -14,17 +14,17 @@ from harness.comparison.rounding import adds_the_same_terms, regrouping_toleranc
 from harness.comparison.verdict import ranked
 from harness.comparison.versions import names_of, share_input_names
 from harness.errors import BadInput, HarnessError, InternalError
+from harness.jobs.kinds import Job, Outcome
 from harness.limits import Limits
-from harness.runs.choosing import PipelineLike, list_pipelines, locate, require_one_pipeline, select
 from harness.runs.real_size import measure_real
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run
 from harness.runs.sizes import common_size
 from harness.runs.timing import Stopwatch, Timing, set_time_shares
 from harness.runs.tracing import OnProgress, trace_variants
+from harness.runs.variants import PipelineLike, list_pipelines, locate, require_one_pipeline, select
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request
-from harness.workers.jobs import Job, Outcome
 from harness.workers.pool import Workers
 
 _Refusals = list[tuple[ComparedRun, HarnessError]]

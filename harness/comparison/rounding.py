@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from harness.jobs.kinds import Outcome
 from harness.runs.run import Run
-from harness.workers.jobs import Outcome
 
 _SIGNIFICAND_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 LEAST_TOLERANCE = {"bfloat16": 1e-2, "float16": 1e-2, "float32": 1e-5, "float64": 1e-10}

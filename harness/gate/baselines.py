@@ -19,9 +19,9 @@ from harness.errors import BadInput
 from harness.files import json_text, write_file
 from harness.gate.fingerprints import Fingerprint, fingerprint_of
 from harness.runs.run import Run
+from harness.schedule.model import CodeShape, ScheduledFunc
 from harness.trace.events import LOAD
 from harness.trace.model import STORE_KINDS, Trace, TracedFunc
-from harness.trace.schedule import CodeShape, ScheduledFunc
 
 FORMAT = 2
 

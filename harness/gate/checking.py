@@ -22,9 +22,9 @@ from harness.gate.reshaping import reshapings
 from harness.gate.scope import Scope
 from harness.gate.verdicts import BaselineResult, Verdicts
 from harness.limits import Limits
-from harness.runs.choosing import PipelineLike
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.tracing import OnProgress
+from harness.runs.variants import PipelineLike
 from harness.spec.request import Request
 from harness.workers.pool import Workers
 

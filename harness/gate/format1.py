@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from harness.gate.baselines import Baseline
+from harness.schedule.model import Storage
 from harness.trace.model import Trace
-from harness.trace.schedule import Storage
 
 # Format 1 estimated these from the definitions. A run with no probes does not have them.
 _ESTIMATED = ("calls", "inlined_calls")

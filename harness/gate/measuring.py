@@ -9,14 +9,14 @@ from harness.errors import HarnessError
 from harness.gate.baselines import Baseline, RealSize, baseline_of, gated_figures
 from harness.gate.fingerprints import fingerprint_of
 from harness.gate.format1 import without_wrong_figures
+from harness.jobs.kinds import Job
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.tracing import trace_variant
+from harness.schedule.model import CodeShape
 from harness.spec.origin import VariantRef
 from harness.spec.params import Picture
 from harness.spec.request import Request
-from harness.trace.schedule import CodeShape
-from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
 

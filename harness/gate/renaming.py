@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from harness.gate.baselines import Baseline
-from harness.trace.schedule import CodeShape
+from harness.schedule.model import CodeShape
 
 _Value = TypeVar("_Value")
 _NAME = re.compile(r"[\w$]+")

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.trace.schedule import CodeShape
+from harness.schedule.model import CodeShape
 
 # The figures show all that these do. They do not show what unrolling, say, does to registers.
 _MEASURED = ("computed", "stored", "hoisted", "looped", "split", "laid out")

@@ -12,7 +12,7 @@ from harness.files import relative_path
 from harness.gate.baselines import Baseline
 from harness.gate.folders import BaselineFolder, find_folders, folder_beside
 from harness.gate.verdicts import BaselineResult
-from harness.runs.choosing import PipelineLike, list_pipelines, locate, select
+from harness.runs.variants import PipelineLike, list_pipelines, locate, select
 from harness.spec.origin import (
     AUTO_PREFIX,
     AUTOSCHEDULERS,

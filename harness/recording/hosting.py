@@ -8,7 +8,7 @@ from typing import NamedTuple
 import halide as hl
 
 try:
-    from harness.subject import targets
+    from harness.compiler import targets
     from harness.subject.subject import Subject
 
     _CAN_REWRITE = True

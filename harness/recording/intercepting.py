@@ -23,9 +23,9 @@ import numpy as np
 
 from harness.recording.hosting import StandIn, StandIns
 from harness.recording.journal import Entry, Journal, RecordedRun
+from harness.sources.lifetimes import keep_arrays_alive
 from harness.spec.excerpts import scheduling_statements
 from harness.subject.portable import PortablePipeline, pack, pack_buffer
-from harness.workers.lifetimes import keep_arrays_alive
 
 _LEAST_COMPILE_SECONDS = 1e-3  # Of the processor's time. Finding compiled code takes far less.
 _MOST_BYTES_KEPT = 256 << 20  # Or a loop over a film would hold all of its frames.

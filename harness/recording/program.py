@@ -19,19 +19,19 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness import wording
+from harness.compiler.nodes import blank_pipeline
+from harness.compiler.schema import encode
 from harness.errors import BadInput
+from harness.jobs.kinds import Job
 from harness.limits import Limits
 from harness.recording.journal import Journal
 from harness.recording.repeats import DistinctRun, distinct_runs
+from harness.schedule.names import plain_name
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin
 from harness.spec.request import Request
-from harness.subject.nodes import blank_pipeline
-from harness.subject.serialized import encode
 from harness.trace.model import Trace
-from harness.trace.names import plain_name
 from harness.trace.runs import Runs, read_runs
-from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 from harness.workers.processes import describe_exit, kill_tree, signals_deferred
 

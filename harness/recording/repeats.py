@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from harness.compiler.schema import Node, decode
 from harness.recording.journal import Entry, Journal, RecordedRun
-from harness.subject.serialized import Node, decode
 from harness.trace.notes import ScriptTimes
 
 # What Halide adds to a name, or makes up, differs each time that the same code runs.

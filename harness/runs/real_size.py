@@ -10,12 +10,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness.errors import BadInput, HarnessError, PipelineFailed
+from harness.jobs.kinds import Job
 from harness.runs.run import Run
 from harness.runs.sizes import real_sizes
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request
-from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:

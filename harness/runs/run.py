@@ -137,7 +137,7 @@ def inline_gif(save: Callable[[Path], object]) -> str:
 
 def prepare_to_draw(formats: Sequence[str]) -> None:
     """Load what these formats need now, while a worker compiles or a trace is read."""
-    from harness.preloading import preload_kernels
+    from harness.native.preloading import preload_kernels
 
     for module in ("trace.runs", "analysis.measuring"):
         importlib.import_module(f"harness.{module}")

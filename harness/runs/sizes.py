@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from harness.jobs.kinds import Job, Outcome, Task
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request
-from harness.workers.jobs import Job, Outcome, Task
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:

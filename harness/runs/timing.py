@@ -9,12 +9,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from harness.files import write_file
+from harness.jobs import kinds as jobs
+from harness.jobs.kinds import Job, Outcome, Turn
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request
-from harness.workers import jobs
-from harness.workers.jobs import Job, Outcome, Turn
 from harness.workers.pool import StartedJob, Workers
 
 _ROUNDS = 7

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from harness.errors import BadInput, PipelineFailed
+from harness.jobs.kinds import Job, Outcome
 from harness.limits import Limits
-from harness.runs.choosing import PipelineLike, find_variants, require_one_pipeline
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run
+from harness.runs.variants import PipelineLike, find_variants, require_one_pipeline
 from harness.spec.origin import VariantRef
 from harness.spec.request import Encoding, Request
-from harness.workers.jobs import Job, Outcome
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ from harness import wording
 from harness.analysis.figures import Figures
 from harness.errors import BadInput, unknown_name
 from harness.scene.grids import Shape, shape_of
+from harness.schedule.model import Level
 from harness.trace.model import Trace, TracedFunc
-from harness.trace.schedule import Level
 
 LONGEST_DETAIL = 30
 _ROOMY_UP_TO = 4  # Panels. With more, the labels are shorter, and give each Func's share of work.

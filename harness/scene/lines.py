@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from harness import wording
-from harness.trace import schedule
+from harness.schedule import model as schedule
 
 _LEAST_SCROLLING = 3  # Lines that are never given up to pinned loops.
 Stage = tuple[int, int]

@@ -10,7 +10,7 @@ from operator import is_not
 
 from harness import wording
 from harness.scene.lines import Line, NestLoop, Stage, shown_lines
-from harness.trace import schedule
+from harness.schedule import model as schedule
 from harness.trace.model import Trace, TracedFunc
 
 _UNIQUE = re.compile(r"\$[^.]*")

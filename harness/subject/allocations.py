@@ -17,8 +17,8 @@ from typing import Any
 
 import numpy as np
 
-from harness.subject.expressions import Scope, Undecidable, evaluate
-from harness.subject.statement import (
+from harness.compiler.expressions import Scope, Undecidable, evaluate
+from harness.compiler.lowered import (
     Allocate,
     For,
     Lowered,
@@ -26,8 +26,8 @@ from harness.subject.statement import (
     Variables,
     split_outside_brackets,
 )
+from harness.schedule.model import STACK_LIMIT, ScheduledFunc, Storage
 from harness.trace.notes import MemoryNote
-from harness.trace.schedule import STACK_LIMIT, ScheduledFunc, Storage
 
 _HEAP, _STACK, _BOTH = "the heap", "the stack", "both"  # No Func in the tree has such a name.
 

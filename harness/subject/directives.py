@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import halide as hl
 
-from harness.subject import nodes
-from harness.subject.expressions import text_of
+from harness.compiler import nodes
+from harness.compiler.expressions import text_of
+from harness.compiler.schema import Node
 from harness.subject.loop_names import loop_names
-from harness.subject.serialized import Node
 from harness.subject.subject import Subject, as_exprs
 
 Facts = dict[str, str]

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from harness.subject.expressions import Scope, value_of
-from harness.subject.statement import Allocate, For, Lowered, Statement, Variables
+from harness.compiler.expressions import Scope, value_of
+from harness.compiler.lowered import Allocate, For, Lowered, Statement, Variables
+from harness.schedule.model import ScheduledFunc
 from harness.trace.notes import GpuNote, Grid, KernelNote
-from harness.trace.schedule import ScheduledFunc
 
 _AXIS = re.compile(r"(block|thread)_id_([xyz])[$\d]*$")
 _STAGE = re.compile(r"\(([^.]+)\.s(\d+)\.")

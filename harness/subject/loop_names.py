@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from harness.subject import nodes
-from harness.subject.serialized import Node
+from harness.compiler import nodes
+from harness.compiler.schema import Node
 
 _NUMBERED = re.compile(r"[vr]\d+")
 _AXES = "xyzw"

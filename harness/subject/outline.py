@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
-from harness.subject.statement import Lowered, Statement, split_outside_brackets
+from harness.compiler.lowered import Lowered, Statement, split_outside_brackets
 
 _LOOP_NAME = re.compile(r"(\S+?)\.s(\d+)\.(\S+)")
 _STORE = re.compile(r"([^\s.\[]+)(?:\.\d+)?\[(.*?)\] = .*")

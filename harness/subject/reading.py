@@ -6,9 +6,9 @@ import math
 import re
 from collections import Counter
 
-from harness.subject import nodes
-from harness.subject.serialized import Node
-from harness.trace.schedule import Call, Index, Level, Loop, ScheduledFunc, Split, Stage
+from harness.compiler import nodes
+from harness.compiler.schema import Node
+from harness.schedule.model import Call, Index, Level, Loop, ScheduledFunc, Split, Stage
 
 _FUNC_ARGUMENT = 1
 _LIBRARY_CALL = 20

@@ -8,7 +8,10 @@ from functools import cached_property
 
 import halide as hl
 
-from harness.subject.nodes import blank_pipeline
+from harness.compiler.lowered import Lowered
+from harness.compiler.nodes import blank_pipeline
+from harness.compiler.schema import Node, decode, encode
+from harness.schedule.model import ScheduledFunc
 from harness.subject.reading import read_funcs
 from harness.subject.rewrites.atomics import without_atomics
 from harness.subject.rewrites.gpu import gpu_loops, with_gpu_loops_as_tasks, with_serial_gpu_loops
@@ -16,9 +19,6 @@ from harness.subject.rewrites.prefetches import without_prefetches
 from harness.subject.rewrites.probes import Probes, with_probes
 from harness.subject.rewrites.threads import without_async
 from harness.subject.rewrites.tracing import with_tags, without_own_tracing
-from harness.subject.serialized import Node, decode, encode
-from harness.subject.statement import Lowered
-from harness.trace.schedule import ScheduledFunc
 
 
 @dataclass

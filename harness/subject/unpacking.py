@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import halide as hl
 
+from harness.compiler.nodes import blank_pipeline
+from harness.compiler.schema import decode, encode
 from harness.errors import BadInput
+from harness.schedule.names import plain_name
 from harness.spec.declare import Algorithm
-from harness.subject.nodes import blank_pipeline
 from harness.subject.portable import VALUE, PortablePipeline, pack, unpack_buffer
 from harness.subject.rewrites.prefetches import with_prefetched_inputs_inside
 from harness.subject.rewrites.tracing import without_own_tracing
-from harness.subject.serialized import decode, encode
 from harness.subject.subject import as_exprs, deserialize, parameters_of
-from harness.trace.names import plain_name
 
 
 def pack_as_it_stands(given: object) -> Algorithm:

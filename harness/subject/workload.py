@@ -6,8 +6,8 @@ import re
 from collections import Counter
 from functools import partial
 
-from harness.subject.expressions import Scope, value_of
-from harness.subject.statement import Lowered, Statement, Variables, split_outside_brackets
+from harness.compiler.expressions import Scope, value_of
+from harness.compiler.lowered import Lowered, Statement, Variables, split_outside_brackets
 
 _ACCESS = re.compile(r"[\w$]\[")
 _STORE = re.compile(r"(?:predicate \(.*\) )?([\w$]+)(?:\.0)?\[.*\] = ")

@@ -13,6 +13,7 @@ from harness import wording
 from harness.errors import BadInput, LimitPassed
 from harness.limits import MAX_DIMENSIONS, MAX_NESTING, Limits
 from harness.native import Array, with_room
+from harness.schedule.names import plain_names
 from harness.trace import events as kinds
 from harness.trace import indexing, lanes, notes
 from harness.trace.adapter import format1, masks, stages
@@ -20,7 +21,6 @@ from harness.trace.catalog import Catalog
 from harness.trace.cells import CellTable
 from harness.trace.events import Events, Label
 from harness.trace.model import Repeats, Trace, TracedFunc
-from harness.trace.names import plain_names
 from harness.trace.rows import ROW, Chunk
 from harness.trace.spool import RowSpool
 

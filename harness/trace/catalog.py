@@ -6,11 +6,11 @@ import msgspec
 
 from harness.errors import BadInput, LimitPassed
 from harness.limits import MAX_DIMENSIONS, MAX_FUNCS, MAX_TUPLE_ELEMENTS
+from harness.schedule.model import ScheduledFunc
 from harness.trace import notes
 from harness.trace.adapter import format1
 from harness.trace.events import STORE, UNPLACED, Label
 from harness.trace.model import UNTYPED, TracedFunc, ValueType
-from harness.trace.schedule import ScheduledFunc
 
 _TYPE_TAG = "func_type_and_dim:"
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from harness.errors import unknown_name
 from harness.native import Array
+from harness.schedule.model import ScheduledFunc, Stage, Storage
 from harness.trace.cells import CellTable
 from harness.trace.events import (
     BFLOAT,
@@ -25,7 +26,6 @@ from harness.trace.events import (
     UPDATE,
 )
 from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RunNote
-from harness.trace.schedule import ScheduledFunc, Stage, Storage
 from harness.trace.spool import RowSpool
 
 STORE_KINDS = (STORE, RECOMPUTE, UPDATE)

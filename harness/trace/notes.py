@@ -12,7 +12,7 @@ from typing import Annotated
 
 import msgspec
 
-from harness.trace.schedule import Model, ScheduledFunc, Storage
+from harness.schedule.model import Model, ScheduledFunc, Storage
 
 PREFIX = "halide-viz/"
 VERSION = 2

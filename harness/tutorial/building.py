@@ -9,8 +9,8 @@ from pathlib import Path
 from harness.errors import HarnessError, InternalError, PipelineFailed
 from harness.files import PathLike, file_name, numbered
 from harness.limits import Limits
-from harness.runs.choosing import PipelineLike, locate
 from harness.runs.tracing import OnProgress
+from harness.runs.variants import PipelineLike, locate
 from harness.spec.origin import Origin, gallery_names
 from harness.spec.request import Request
 from harness.tutorial.lessons import course, from_docstrings

@@ -12,6 +12,7 @@ from harness.comparison.animation import write_side_by_side
 from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import digest, file_digest, file_name, relative_path
+from harness.jobs.kinds import Job
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, trace_variant
@@ -23,7 +24,6 @@ from harness.spec.request import Request
 from harness.tutorial.lessons import Lesson
 from harness.tutorial.manifest import Manifest
 from harness.tutorial.sources import PipelineSource, source_of
-from harness.workers.jobs import Job
 from harness.workers.pool import Workers
 
 _BLOG, _PRINT = Style(frame_size=(960, 540)), Style(theme="light")

@@ -10,10 +10,10 @@ from dataclasses import replace
 
 from harness.errors import HarnessError
 from harness.render.player import player_page
-from harness.runs.choosing import list_pipelines, select
 from harness.runs.real_size import measure_real
 from harness.runs.timing import Stopwatch, Timing
 from harness.runs.tracing import trace_variant
+from harness.runs.variants import list_pipelines, select
 from harness.scene.style import Style
 from harness.spec.origin import Origin, VariantRef, find_origin
 from harness.spec.request import Request

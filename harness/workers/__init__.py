@@ -1,1 +1,1 @@
-"""Runs user code and Halide in worker processes, and captures their traces."""
+"""The processes that run user code and Halide."""

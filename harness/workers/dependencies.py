@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.files import cache_folder
-from harness.workers.blame import LIBRARIES
+from harness.sources.blame import LIBRARIES
 
 
 class FilesRead:

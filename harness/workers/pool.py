@@ -19,9 +19,10 @@ from typing import TypeVar
 
 from harness import wording
 from harness.errors import PipelineFailed
+from harness.jobs import kinds as jobs
+from harness.jobs.kinds import Job, Outcome, Surroundings
 from harness.limits import PHASE_SECONDS
-from harness.workers import blame, jobs
-from harness.workers.jobs import Job, Outcome, Surroundings
+from harness.sources import blame
 from harness.workers.processes import ForkedWorker, SpawnedWorker, describe_exit, start_worker
 
 _Item = TypeVar("_Item")

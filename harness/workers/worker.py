@@ -16,27 +16,29 @@ from typing import NoReturn
 
 import halide as hl
 
+from harness.compiler import hooks, targets
 from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
 from harness.interpreters import take_standard_input, take_stream
+from harness.jobs import kinds as jobs
+from harness.jobs.kinds import Job, Outcome, Surroundings, Turn
+from harness.jobs.realize import float_reductions, float_types
+from harness.jobs.shape import shape_of
+from harness.jobs.timing import take_turns, wait_for_turns
+from harness.jobs.trace import trace
 from harness.limits import PHASE_SECONDS
+from harness.sources import blame, causes, sizes
+from harness.sources.autoschedulers import autoschedule
+from harness.sources.buffers import bind_buffers, output_arrays
+from harness.sources.building import Built, build
+from harness.sources.lifetimes import keep_arrays_alive
+from harness.sources.loading import list_pipelines, load_algorithms, variants_of
+from harness.sources.other_machines import bring_to_the_host
+from harness.sources.places import note_places
 from harness.spec.declare import Code
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
-from harness.subject import targets
 from harness.subject.subject import carrier
 from harness.trace.notes import RunNote
-from harness.workers import blame, causes, hooks, jobs, sizing
-from harness.workers.autoscheduling import autoschedule
-from harness.workers.binding import bind_buffers, float_reductions, float_types, output_arrays
-from harness.workers.building import Built, build
 from harness.workers.dependencies import FilesRead
-from harness.workers.hosting import bring_to_the_host
-from harness.workers.jobs import Job, Outcome, Surroundings, Turn
-from harness.workers.lifetimes import keep_arrays_alive
-from harness.workers.loading import list_pipelines, load_algorithms, variants_of
-from harness.workers.places import note_places
-from harness.workers.shapes import shape_of
-from harness.workers.timing import take_turns, wait_for_turns
-from harness.workers.tracing import trace
 
 _OUT_OF_BOUNDS = re.compile(r"is accessed at|constraints on|do not cover")
 
@@ -133,14 +135,14 @@ class _Worker:
             self._enter("compiling")
             return built
 
-        purpose: sizing.Purpose = "picture"
+        purpose: sizes.Purpose = "picture"
         if job.task == "counted_size":
             purpose = "counted"
         elif job.task == "time" and not job.request.size:
             purpose = "real"
-        built = self._built = sizing.build_for(purpose, build_at, job.request, target)
+        built = self._built = sizes.build_for(purpose, build_at, job.request, target)
         self.outcome.size, self.outcome.full_size = built.size, built.full_size
-        self.outcome.least_size = sizing.least_size(built)
+        self.outcome.least_size = sizes.least_size(built)
         if job.task.endswith("_size"):
             return
         autoschedule(built)
@@ -226,7 +228,7 @@ class _Worker:
         if built := self._built:
             note_places(built.subject.funcs, built.variables, built.codes)
             if _OUT_OF_BOUNDS.search(message):
-                place += sizing.too_small(built) or causes.reach(message, built.subject.funcs)
+                place += sizes.too_small(built) or causes.reach(message, built.subject.funcs)
             elif not place and self._phase != "running":
                 place = causes.illegal_directive(message, built.subject.funcs)
             message = causes.with_plain_names(message, built.subject.funcs)

@@ -9,8 +9,8 @@ from functools import cache
 
 from harness.analysis.diagnoses.spelling import with_wrappers_named
 from harness.analysis.figures import Diagnosis, Figures, FuncFigures
+from harness.schedule.model import Index, Level, Loop, ScheduledFunc, Stage
 from harness.trace.model import Trace, TracedFunc
-from harness.trace.schedule import Index, Level, Loop, ScheduledFunc, Stage
 
 WORKERS = 4
 GUARD = "hl.TailStrategy.GuardWithIf"

@@ -32,8 +32,8 @@ from harness.analysis.diagnoses.machine import (
 )
 from harness.analysis.figures import Diagnosis, Kernel
 from harness.analysis.warps import WARP, Warps
+from harness.schedule.model import Stage
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Stage
 from harness.wording import byte_size, count, percent, plural, shape
 
 _MOST_SHARED_BYTES = 48 << 10

@@ -33,8 +33,8 @@ from harness.analysis.diagnoses.machine import (
 )
 from harness.analysis.figures import Diagnosis, Kernel
 from harness.analysis.warps import BANKS, WARP, WORD_BYTES, Route, Traffic, Warps, ways
+from harness.schedule.model import Index, Loop, Stage
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Index, Loop, Stage
 
 _WASTEFUL_GATHER = 3
 """Where an index is not plain, a copy may hold far more than is read, so it must save more."""

@@ -14,8 +14,8 @@ from harness.analysis.diagnoses.evidence import (
 )
 from harness.analysis.figures import Kernel
 from harness.analysis.warps import WARP
+from harness.schedule.model import Loop, Stage
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Loop, Stage
 from harness.wording import shape
 
 MOST_THREADS = 1024

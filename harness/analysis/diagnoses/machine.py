@@ -22,8 +22,8 @@ from harness.analysis.diagnoses.evidence import (
     variable,
 )
 from harness.analysis.figures import Diagnosis
+from harness.schedule.model import Index, Loop, Stage
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Index, Loop, Stage
 from harness.wording import count, plural
 
 _COSTLY_SHARE = 0.1

@@ -19,8 +19,8 @@ from harness.analysis.diagnoses.evidence import (
     variable,
 )
 from harness.analysis.figures import Diagnosis
+from harness.schedule.model import Level, Loop, Split, Stage
 from harness.trace.model import TracedFunc
-from harness.trace.schedule import Level, Loop, Split, Stage
 from harness.wording import byte_size, count, percent, plural, shape
 
 _SMALLEST_WASTE = 0.2

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from harness.cpp.declaring import SUFFIXES
+from harness.schedule.names import plain_name
 from harness.trace.model import Trace, TracedFunc
-from harness.trace.names import plain_name
 
 _WRAPPER = re.compile(r"(.+?)(?:_im)?(?:_global_wrapper|_(clone_in|in)_(.+))")
 

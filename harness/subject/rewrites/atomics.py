@@ -4,8 +4,8 @@ any traced atomic vector. On one thread the same loops make the same stores with
 
 from __future__ import annotations
 
-from harness.subject import nodes
-from harness.subject.serialized import Node
+from harness.compiler import nodes
+from harness.compiler.schema import Node
 
 
 def without_atomics(pipeline: Node) -> Node:

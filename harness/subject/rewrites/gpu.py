@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from harness.subject import nodes
-from harness.subject.nodes import GPU_BLOCK, GPU_LANE, GPU_THREAD, HOST, NO_DEVICE, PARALLEL, SERIAL
+from harness.compiler import nodes
+from harness.compiler.nodes import (
+    GPU_BLOCK,
+    GPU_LANE,
+    GPU_THREAD,
+    HOST,
+    NO_DEVICE,
+    PARALLEL,
+    SERIAL,
+)
+from harness.compiler.schema import Node
 from harness.subject.rewrites.heap import on_the_heap
-from harness.subject.serialized import Node
 from harness.trace.notes import GRID_DIMENSIONS
 
 _NEVER_PARTITIONED = 1

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from harness.subject import nodes
+from harness.compiler import nodes
+from harness.compiler.schema import Node
 from harness.subject.rewrites.heap import on_the_heap
-from harness.subject.serialized import Node
 
 _HEXAGON_APIS = (6, 7)  # Hexagon and HexagonDma.
 

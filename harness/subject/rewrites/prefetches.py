@@ -5,8 +5,8 @@ Halide 21 looks for a prefetched input only among the file's own parameters, whe
 
 from __future__ import annotations
 
-from harness.subject import nodes
-from harness.subject.serialized import Node
+from harness.compiler import nodes
+from harness.compiler.schema import Node
 
 
 def without_prefetches(pipeline: Node) -> Node:

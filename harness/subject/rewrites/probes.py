@@ -12,11 +12,11 @@ from functools import partial, reduce
 from itertools import count
 from typing import NamedTuple
 
-from harness.subject import nodes
-from harness.subject.nodes import BOOL, INT32, POINTER, call, integer, string, variable
-from harness.subject.serialized import Node
+from harness.compiler import nodes
+from harness.compiler.nodes import BOOL, INT32, POINTER, call, integer, string, variable
+from harness.compiler.schema import Node
+from harness.schedule.model import ScheduledFunc
 from harness.trace import notes
-from harness.trace.schedule import ScheduledFunc
 
 _STORE, _TAG = 1, 10
 _NO_VALUE = Node("Type", code=3, bits=0, lanes=0)

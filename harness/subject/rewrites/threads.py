@@ -6,8 +6,8 @@ other's statements, and so part a vector from its mask.
 
 from __future__ import annotations
 
-from harness.subject import nodes
-from harness.subject.serialized import Node
+from harness.compiler import nodes
+from harness.compiler.schema import Node
 
 
 def without_async(pipeline: Node) -> Node:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from harness.subject import nodes
-from harness.subject.serialized import Node
+from harness.compiler import nodes
+from harness.compiler.schema import Node
 
 
 def with_tiles_cut_to(pipeline: Node, side: int) -> Node:

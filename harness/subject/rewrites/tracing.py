@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from harness.subject import nodes
-from harness.subject.serialized import Node
+from harness.compiler import nodes
+from harness.compiler.schema import Node
 
 
 def without_own_tracing(pipeline: Node) -> Node:

@@ -10,9 +10,7 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from harness.trace.events import ALLOCATE, BEGIN_REALIZATION, END_PRODUCE, END_REALIZATION, FREE
-from harness.trace.notes import MemoryNote
-from harness.trace.schedule import (
+from harness.schedule.model import (
     STACK_LIMIT,
     Call,
     Level,
@@ -21,6 +19,8 @@ from harness.trace.schedule import (
     Stage,
     Storage,
 )
+from harness.trace.events import ALLOCATE, BEGIN_REALIZATION, END_PRODUCE, END_REALIZATION, FREE
+from harness.trace.notes import MemoryNote
 from harness.trace.spool import RowSpool
 
 

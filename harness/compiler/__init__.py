@@ -1,0 +1,1 @@
+"""All that depends on Halide's version. Only a worker runs Halide through it."""

@@ -1,0 +1,33 @@
+"""Runs a built pipeline untraced, for its outputs."""
+
+from __future__ import annotations
+
+import math
+
+import halide as hl
+
+from harness.compiler.expressions import number_of
+from harness.jobs.kinds import FloatReduction
+from harness.sources.buffers import Outputs, layouts_of, values_of
+from harness.subject.subject import Subject, as_exprs
+
+
+def float_types(subject: Subject) -> list[str]:
+    return sorted({name for func in subject.funcs for name in _floats(func.types)})
+
+
+def float_reductions(subject: Subject, outputs: Outputs) -> list[FloatReduction]:
+    values, found = values_of(subject, layouts_of(subject, outputs)), []
+    for func in subject.pipeline.funcs:
+        terms = 0
+        for update in func.updates:
+            extents = as_exprs([each.extent for each in update.schedule.rvars], subject.parameters)
+            terms += math.prod(number_of(extent, values) or 1 for extent in extents)
+        types = _floats([(each.code, each.bits) for each in func.output_types]) if terms else []
+        found += [FloatReduction(func.name, name, terms) for name in dict.fromkeys(types)]
+    return found
+
+
+def _floats(types: list[tuple[int, int]]) -> list[str]:
+    names = {int(hl.TypeCode.Float): "float", int(hl.BFloat(16).code()): "bfloat"}
+    return [f"{names[code]}{bits}" for code, bits in types if code in names]

@@ -1,0 +1,26 @@
+"""Describes the untraced code of a built pipeline, without compiling or running it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+
+from harness.schedule.model import CodeShape
+from harness.sources.building import Built
+from harness.sources.names import shown_names
+from harness.sources.other_machines import lowered_for_gpu
+from harness.subject.directives import Directives
+from harness.subject.outline import Outline
+
+
+def shape_of(built: Built) -> CodeShape:
+    subject = built.subject
+    lowered = lowered_for_gpu(built) or subject.lowered(built.target)
+    names = shown_names(subject.funcs, built.variables)
+
+    def described(anonymous: bool) -> tuple[dict[str, dict[str, str]], list[str]]:
+        directives = Directives(subject, names, anonymous)
+        return directives.by_stage(), Outline(lowered, names, directives.loops).lines
+
+    digest = hashlib.sha256(json.dumps(described(anonymous=True), sort_keys=True).encode())
+    return CodeShape(*described(anonymous=False), digest.hexdigest()[:16])

@@ -1,0 +1,93 @@
+"""The worker's side of timing: it runs its pipeline only when the parent gives it a turn."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import halide as hl
+import psutil
+
+from harness.jobs import kinds as jobs
+from harness.jobs.kinds import Outcome, Turn
+from harness.sources.building import Built
+from harness.sources.names import shown_names
+
+_TURN_SECONDS, _MOST_RUNS_IN_A_TURN = 0.02, 28
+_ENOUGH_SAMPLES, _FEWEST_SAMPLES, _MOST_PROFILE_SECONDS = 200, 30, 2.0
+_ALLOCATOR = ("halide_malloc", "halide_free")
+_PAUSE = 0.005
+
+
+def take_turns(
+    built: Built,
+    buffers: Sequence[hl.Buffer],
+    target: hl.Target,
+    turns: Iterator[Turn],
+    outcome: Outcome,
+) -> None:
+    pipeline, profiled = built.subject.untraced, target.with_feature(hl.TargetFeature.Profile)
+    names = shown_names(built.subject.funcs, built.variables)
+    stored = [f.name for f in built.subject.funcs if f.role != "input" and not f.inlined]
+    for turn in turns:
+        if turn == "time":
+            outcome.seconds += _time(lambda: pipeline.realize(buffers, target))
+        elif len(stored) == 1:  # There is nothing to share out.
+            outcome.time_shares = {names[stored[0]]: 1.0}
+        elif turn == "compile for the profiler":
+            pipeline.compile_jit(profiled)
+        else:
+            samples = _profile(lambda: pipeline.realize(buffers, profiled))
+            total = sum(samples[name] for name in (*stored, *_ALLOCATOR))
+            if total >= _FEWEST_SAMPLES:
+                outcome.time_shares = {names[name]: samples[name] / total for name in stored}
+
+
+def wait_for_turns(
+    folder: Path, descriptor: int, on_turn: Callable[[Turn | None], None]
+) -> Iterator[Turn]:
+    """Say that this worker is idle, and how much memory it holds, before each turn."""
+    held, file = psutil.Process().memory_full_info().uss, folder / jobs.TURN_FILE
+    while True:
+        on_turn(None)
+        os.write(descriptor, b"%d\n" % held)
+        while not file.exists():
+            time.sleep(_PAUSE)
+        turn: Turn = file.read_text()  # type: ignore[assignment]
+        file.unlink()
+        if turn == "finish":
+            return
+        on_turn(turn)
+        yield turn
+
+
+def _time(run: Callable[[], None]) -> list[float]:
+    seconds: list[float] = []
+    while sum(seconds) < _TURN_SECONDS and len(seconds) <= _MOST_RUNS_IN_A_TURN:
+        start = time.perf_counter()
+        run()
+        seconds.append(time.perf_counter() - start)
+    return seconds[1:] or seconds  # The first finds the caches full of another's data.
+
+
+def _profile(run: Callable[[], None]) -> defaultdict[str, float]:
+    """The samples of each Func. Halide takes one a millisecond, and reports after every run."""
+    samples: defaultdict[str, float] = defaultdict(float)
+    taken, end = 0, time.monotonic() + _MOST_PROFILE_SECONDS
+    while taken < _ENOUGH_SAMPLES and time.monotonic() < end:
+        with contextlib.redirect_stdout(io.StringIO()) as report:
+            run()
+        head = re.search(r"total time: .* samples: (\d+)", report.getvalue())
+        if count := int(head[1]) if head else 0:
+            taken += count
+            for name, share in re.findall(
+                r"(?m)^ +(.+): +[\d.]+ms +\( *([\d.]+)%", report.getvalue()
+            ):
+                samples[name] += count * float(share) / 100
+    return samples

@@ -1,0 +1,148 @@
+"""Runs a built pipeline with tracing on, and writes its notes into the trace."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+
+import halide as hl
+
+from harness import wording
+from harness.compiler import hooks
+from harness.compiler.expressions import Scope
+from harness.compiler.lowered import Lowered, loop_nest
+from harness.compiler.targets import gpu_api, with_tracing
+from harness.jobs.memoized import MemoizedMemory
+from harness.schedule.model import Model, ScheduledFunc
+from harness.schedule.names import plain_names
+from harness.sources.buffers import bind_buffers, layouts_of, values_of
+from harness.sources.building import Built
+from harness.sources.names import label_funcs, with_vars_named
+from harness.sources.other_machines import gpu_target, lowered_for_gpu
+from harness.sources.places import note_places, strays
+from harness.subject.allocations import plan_memory
+from harness.subject.kernels import read_kernels
+from harness.subject.rewrites.heap import on_the_heap
+from harness.subject.rewrites.probes import choose_probes
+from harness.subject.subject import Subject
+from harness.subject.workload import Workload
+from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, RunNote, as_tags
+
+_LONGEST_STATEMENT = 400_000
+
+
+def trace(
+    built: Built,
+    target: hl.Target,
+    run: RunNote,
+    descriptor: int,
+    as_format_1: bool,
+    on_compiled: Callable[[], None],
+) -> None:
+    """Text events go to `descriptor`. Binary ones go where HL_TRACE_FILE says."""
+    subject, traced_target = built.subject, with_tracing(target)
+    on_gpu, lowered = lowered_for_gpu(built), subject.lowered(target)
+    guarded = lowered.guarded()
+    skippable = {func.name for func in subject.funcs if lowered.plain(func.name) in guarded}
+    probes = choose_probes(subject.funcs, skippable, in_inlined=not as_format_1)
+    pipeline = subject.traced(probes)
+    outputs = bind_buffers(built, pipeline, traced_target)
+    layouts = layouts_of(subject, outputs)
+    values = values_of(subject, layouts)
+    memory, workload = _memory(subject, lowered, target, values), Workload(lowered, values)
+    if on_gpu:
+        run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(gpu_target(built)))
+    for func in subject.funcs:
+        func.unrolled = workload.copies(lowered.plain(func.name))
+    if not as_format_1:
+        _note_reduced_lanes(subject.funcs, lowered)
+        label_funcs(subject.funcs, built.variables)
+
+    note_places(subject.funcs, built.variables, built.codes)
+    run.strays = strays(subject.pipeline.func_names, built.variables, built.codes)
+
+    skipped = [f for f in subject.funcs if lowered.plain(f.name) in workload.skipped_by_data]
+
+    found = hooks.find_hooks()
+    run.hooked = found is not None
+    memoized = MemoizedMemory(subject.funcs, memory, found)
+    text = (on_gpu or lowered).text
+    if len(text) > _LONGEST_STATEMENT:
+        text = f"{text[:_LONGEST_STATEMENT]}\n... (cut)"
+    nest = loop_nest(subject.written).replace("<Default_GPU>", "")
+    funcs, nest = with_vars_named(subject.funcs, nest, built.variables)
+    notes: list[Model] = [
+        *(run, *funcs, *_named_as_funcs(subject, layouts), memory),
+        CodeNote(built.caption, built.source, nest, text),
+        *map(RemarkNote, [*built.remarks, *_races(subject.funcs), *_unskipped(skipped)]),
+    ]
+    buffers = [buffer for _, buffer in outputs]
+    on_compiled()
+    if found:
+        with found.run(subject.pipeline.output_names[0], notes, descriptor) as closing:
+            pipeline.realize(buffers, traced_target)
+            closing += memoized.notes()
+        return
+    # Without hooks, Halide prints text events through sys.stdout, along with hl.print.
+    in_text = "HL_TRACE_FILE" not in os.environ
+    with contextlib.redirect_stdout(
+        os.fdopen(descriptor, "w", 1, "utf-8", closefd=False) if in_text else sys.stdout
+    ):
+        tags = [tag for note in notes for tag in as_tags(note)]
+        subject.traced(probes, tags).realize(buffers, traced_target)
+
+
+def _named_as_funcs(subject: Subject, layouts: Sequence[BufferNote]) -> list[BufferNote]:
+    """A Tuple has a Buffer for each element, all of one layout."""
+    names = {func.name for func in subject.funcs}
+    renamed = (
+        BufferNote(each.name.removesuffix(".0"), each.mins, each.extents, each.strides)
+        for each in layouts
+    )
+    return [each for each in renamed if each.name in names]
+
+
+def _memory(subject: Subject, lowered: Lowered, target: hl.Target, values: Scope) -> MemoryNote:
+    memory = plan_memory(lowered, subject.funcs, values)
+    # Halide multiplies out the extents of a small stack allocation. On the heap they stay apart.
+    stacked = {name: each for name, each in memory.funcs.items() if each.stack_bytes}
+    if hidden := {name for name, each in stacked.items() if len(each.extents) <= 1}:
+        moved = subject.lower(subject.runnable(on_the_heap(subject.pipeline, hidden)), target)
+        for name, apart in plan_memory(moved, subject.funcs, values).funcs.items():
+            if name in hidden and (apart.lanes > 1 or not stacked[name].extents):
+                stacked[name].extents, stacked[name].lanes = apart.extents, apart.lanes
+    return memory
+
+
+def _note_reduced_lanes(funcs: Sequence[ScheduledFunc], lowered: Lowered) -> None:
+    for func in funcs:
+        name = re.escape(lowered.plain(func.name))
+        for stage in (stage for stage in func.stages if stage.atomic):
+            vectors = [loop for loop in stage.loops if loop.kind == "vectorized"]
+            reduction = rf"(?m)^ *(let \S+|{name}(\.\d+)?\[.*\]) = .*vector_reduce"
+            if any(loop.reduces for loop in vectors) and re.search(
+                reduction, lowered.plain(lowered.text)
+            ):
+                stage.reduced_lanes = math.prod(loop.extent for loop in vectors)
+
+
+def _races(funcs: Sequence[ScheduledFunc]) -> list[str]:
+    racing = [*plain_names(func.name for func in funcs if func.races).values()]
+    remark = (
+        f"{wording.listing(racing)} allows race conditions. "
+        "A trace has one thread, and a race that it hides may strike on any other run."
+    )
+    return [remark] if racing else []
+
+
+def _unskipped(funcs: Sequence[ScheduledFunc]) -> list[str]:
+    names = [*plain_names(func.name for func in funcs if not func.memoized).values()]
+    remark = (
+        f"Halide skips {wording.listing(names)} where a loaded value says that it is not wanted. "
+        "Tracing that load stops the skipping, so these counts are the most that it can take."
+    )
+    return [remark] if names else []

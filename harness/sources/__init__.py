@@ -1,0 +1,1 @@
+"""Makes a scheduled pipeline from any source, with its sizes and Buffers. Workers run this."""

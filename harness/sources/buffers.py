@@ -1,0 +1,222 @@
+"""Makes the Buffers that a built pipeline runs on."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import halide as hl
+import numpy as np
+
+from harness import wording
+from harness.compiler.expressions import Scope, number_of
+from harness.errors import PipelineFailed
+from harness.schedule.names import plain_name, plain_names
+from harness.sources.building import Built
+from harness.sources.constraints import constrained, follows
+from harness.sources.names import shown_names
+from harness.spec.buffers import numbers_of
+from harness.subject.portable import unpack_buffer
+from harness.subject.subject import Subject
+from harness.trace.notes import BufferNote
+
+Outputs = list[tuple[hl.Func, hl.Buffer]]
+"""A Buffer for each element of each output."""
+LARGEST_CHANNELS = 4
+_BUFFER_ALIGNMENT = 128  # Of those that Halide allocates.
+
+
+def output_shape(built: Built, output: hl.Func) -> list[int]:
+    return list(built.output_size[: output.dimensions()])
+
+
+def output_estimates(built: Built) -> list[int]:
+    """For each dimension of the size: the output's estimate, or 0. For an output of a single
+    value, the largest input's stands in.
+    """
+    estimates = [0] * len(built.size)
+    if built.size == built.output_size:
+        for output in built.subject.untraced.outputs():
+            parameter = output.output_buffers()[0].parameter()
+            for axis in range(output.dimensions()):
+                estimates[axis] = number_of(parameter.extent_constraint_estimate(axis)) or 0
+    elif not (built.output_size or built.takes_size):
+        for parameter in built.subject.inputs.values():
+            for axis in range(min(parameter.dimensions(), len(estimates))):
+                own = number_of(parameter.extent_constraint_estimate(axis)) or 0
+                estimates[axis] = max(estimates[axis], own)
+    return estimates
+
+
+def input_shape(built: Built, parameter: Any) -> list[int]:
+    """A first guess for an input that nothing is bound to: like the output, and in colour.
+
+    Estimates tell a picture, which follows the output's size, from a filter, which does not.
+    """
+    shape = [*built.size, *[3] * parameter.dimensions()][: parameter.dimensions()]
+    estimates = output_estimates(built)
+    for axis, extent in enumerate(shape):
+        own = number_of(parameter.extent_constraint_estimate(axis))
+        outputs = estimates[axis] if axis < len(estimates) else None
+        if own and outputs != 0:
+            follows = outputs and 2 * own >= outputs and own > LARGEST_CHANNELS
+            shape[axis] = max(round(extent * own / outputs), 1) if follows else own
+    return shape
+
+
+def _extents(buffer: hl.Buffer) -> list[int]:
+    return [buffer.dim(axis).extent() for axis in range(buffer.dimensions())]
+
+
+def _mins(buffer: hl.Buffer) -> list[int]:
+    return [buffer.dim(axis).min() for axis in range(buffer.dimensions())]
+
+
+def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outputs:
+    """Fill the unbound inputs, and make the outputs' Buffers.
+
+    Halide's bounds query says what the schedule needs: it may enlarge an output, and it knows
+    the strides that the pipeline demands.
+    """
+    elements = [(output, each) for output in pipeline.outputs() for each in output.types()]
+    if built.given_outputs:
+        pipeline.compile_jit(target)
+        buffers = map(unpack_buffer, built.given_outputs)
+        return [(output, buffer) for (output, _), buffer in zip(elements, buffers, strict=False)]
+    unbound = {
+        name: parameter
+        for name, parameter in built.subject.inputs.items()
+        if parameter.is_buffer() and not parameter.buffer().defined()
+    }
+    for parameter in unbound.values():
+        shape = input_shape(built, parameter)
+        parameter.set_buffer(hl.Buffer.make_bounds_query(parameter.type(), shape))
+    queries = [
+        (output, hl.Buffer.make_bounds_query(value_type, output_shape(built, output)))
+        for output, value_type in elements
+    ]
+    pipeline.realize([query for _, query in queries], target)
+
+    waiting = dict(unbound)
+    while waiting:
+        # An input may be constrained to the size of another, which must then be made first.
+        name = min(waiting, key=lambda name: follows(waiting[name], waiting.keys() - {name}))
+        made = [each for each in layouts_of(built.subject, queries) if each.name not in waiting]
+        parameter = waiting.pop(name)
+        parameter.set_buffer(_input(built, parameter, values_of(built.subject, made)))
+    for name, parameter in unbound.items():
+        built.supply.fill(plain_name(name), parameter.buffer(), input_shape(built, parameter))
+    built.supply.check_all_used()
+    values = values_of(built.subject, layouts_of(built.subject, []))
+    return [(output, _allocate(built, output, query, values)) for output, query in queries]
+
+
+def _input(built: Built, parameter: Any, values: Scope) -> hl.Buffer:
+    """What takes the place of the bounds query that an input is bound to."""
+    query, guess = parameter.buffer(), input_shape(built, parameter)
+    regions = zip(_mins(query), _extents(query), guess, strict=True)
+    # Under a boundary condition, an input's size is part of the result: keep it as offered.
+    if all(0 <= low <= most - extent for low, extent, most in regions):
+        return constrained(parameter, query.type(), [0] * len(guess), guess, values)
+    built.supply.check_size(f"The region needed of {parameter.name()}", _extents(query))
+    return _allocated(query, parameter, values)
+
+
+def _allocate(built: Built, output: hl.Func, query: hl.Buffer, values: Scope) -> hl.Buffer:
+    name = plain_name(output.name())
+    built.supply.check_size(f"The output {name}", _extents(query))
+    asked = output_shape(built, output)
+    if any(extent < wanted for extent, wanted in zip(_extents(query), asked, strict=True)):
+        raise PipelineFailed(
+            f"The schedule bounds {name} to {wording.shape(_extents(query))}, so it cannot give "
+            f"{wording.shape(asked)}. --size sets the size."
+        )
+    buffer = _allocated(query, output.output_buffers()[0].parameter(), values)
+    with numbers_of(buffer) as numbers:
+        numbers[...] = 0  # A pure definition of `undef` starts from what is there.
+    remark = _enlargement(name, asked, buffer)
+    if remark and remark not in built.remarks:
+        built.remarks.append(remark)
+    return buffer
+
+
+def _enlargement(name: str, asked: list[int], buffer: hl.Buffer) -> str | None:
+    """A remark, if a bounds query has made an output larger than was asked for."""
+    mins, extents = _mins(buffer), _extents(buffer)
+    if extents == asked and not any(mins):
+        return None
+    start = f" starting at {wording.point('', mins)}" if any(mins) else ""
+    verb = "enlarged" if math.prod(extents) > math.prod(asked) else "changed"
+    return (
+        f"Halide {verb} {name} from {wording.shape(asked)} to {wording.shape(extents)}"
+        f"{start} to fit the schedule. The figures are of all that it computed."
+    )
+
+
+def _allocated(query: hl.Buffer, parameter: Any, values: Scope) -> hl.Buffer:
+    """A query's rows may overlap: it leaves free strides as if planar, and rounds others down."""
+    extents = _extents(query)
+    strides = [query.dim(axis).stride() for axis in range(len(extents))]
+    spans = sorted(pair for pair in zip(strides, extents, strict=True) if pair[1] > 1)
+    apart = all(stride * extent <= outer for (stride, extent), (outer, _) in pairwise(spans))
+    if apart and all(strides) and parameter.host_alignment() <= _BUFFER_ALIGNMENT:
+        query.allocate()
+        return query
+    return constrained(parameter, query.type(), _mins(query), extents, values)
+
+
+def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
+    """The outputs at the size that was asked for, in numpy's order of axes."""
+    names = shown_names(built.subject.funcs, built.variables)
+    if built.as_format_1:
+        names = plain_names(built.subject.pipeline.output_names)
+    arrays = {}
+    for output in built.subject.untraced.outputs():
+        elements = [buffer for owner, buffer in buffers if owner.name() == output.name()]
+        for element, buffer in enumerate(elements):
+            window = [
+                slice(max(-low, 0), max(-low, 0) + extent)
+                for low, extent in zip(_mins(buffer), output_shape(built, output), strict=True)
+            ]
+            name = names[output.name()] + (f".{element}" if len(elements) > 1 else "")
+            with numbers_of(buffer) as numbers:
+                arrays[name] = np.array(numbers[tuple(window[::-1])], order="C")
+    return arrays
+
+
+def layouts_of(subject: Subject, outputs: Outputs) -> list[BufferNote]:
+    """Where each input and output lies in memory, under the name of its Buffer."""
+    funcs = {func.name: func for func in subject.pipeline.funcs}
+    names = [name for each in subject.pipeline.output_names for name in funcs[each].output_buffers]
+    buffers = {name: each.buffer() for name, each in subject.inputs.items() if each.is_buffer()}
+    buffers |= {name: buffer for name, (_, buffer) in zip(names, outputs, strict=False)}
+    dimensions = {
+        name: [(d.min(), d.extent(), d.stride()) for d in map(each.dim, range(each.dimensions()))]
+        for name, each in buffers.items()
+        if each.defined()
+    }
+    for embedded in subject.pipeline.buffers:
+        dimensions[embedded.name] = [(d.min, d.extent, d.stride) for d in embedded.dims]
+    return [
+        BufferNote(name, *([each[part] for each in layout] for part in range(3)))
+        for name, layout in dimensions.items()
+    ]
+
+
+def values_of(subject: Subject, layouts: list[BufferNote]) -> Scope:
+    """The run's scalars and layouts, by the names that Halide's expressions have for them."""
+
+    def scalar(parameter: hl.Parameter) -> Any:
+        return number_of(parameter.scalar_expr())
+
+    values = {name: partial(scalar, p) for name, p in subject.inputs.items() if not p.is_buffer()}
+    for each in layouts:
+        for part, numbers in {
+            "min": each.mins,
+            "extent": each.extents,
+            "stride": each.strides,
+        }.items():
+            values |= {f"{each.name}.{part}.{at}": partial(int, n) for at, n in enumerate(numbers)}
+    return values

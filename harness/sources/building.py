@@ -1,0 +1,259 @@
+"""Makes a pipeline from any source, and applies one schedule to it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import halide as hl
+
+from harness import wording
+from harness.compiler.nodes import blank_pipeline, definitions
+from harness.compiler.schema import encode
+from harness.cpp.declaring import CppGenerator
+from harness.errors import BadInput, unknown_name
+from harness.schedule.names import plain_names
+from harness.sources.cpp import generate_in_cpp
+from harness.sources.defined import Defined, all_funcs
+from harness.sources.lifetimes import on_creation
+from harness.sources.loading import default_params, unbuilt
+from harness.sources.python import call, generate, size_arguments
+from harness.sources.scalars import set_scalar, set_stand_ins
+from harness.spec.declare import Algorithm, Code, Size, Variant
+from harness.spec.excerpts import function_body
+from harness.spec.images import SUPPLY, Supply
+from harness.spec.origin import AUTO_PREFIX
+from harness.spec.params import call_with, read_param
+from harness.spec.request import Request
+from harness.subject.portable import PackedBuffer, pack
+from harness.subject.subject import Subject, parameters_of
+from harness.subject.unpacking import unpack
+
+_NAMED = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var, list, tuple, dict)
+_FUNCTION_EXTENT, _GENERATOR_EXTENT = 16, 32
+
+
+@dataclass
+class Built:
+    """A scheduled pipeline, and what to run it on."""
+
+    subject: Subject
+    size: tuple[int, ...]
+    output_size: tuple[int, ...]
+    supply: Supply
+    remarks: list[str]
+    caption: str
+    source: str
+    """The schedule, as the picture shows it."""
+    target: hl.Target
+    """What the schedule is written for."""
+    given_outputs: list[PackedBuffer] = field(default_factory=list)
+    variables: dict[str, Any] = field(default_factory=dict)
+    """The user's, by name."""
+    codes: list[Code] = field(default_factory=list)
+    """The algorithm's, and then the schedule's."""
+    size_is_named: bool = False
+    takes_size: bool = False
+    """Its definitions and constraints may depend on the size."""
+    time_size: tuple[int, ...] | None = None
+    full_size: tuple[int, ...] | None = None
+    """If we chose the size: what it was before any budget cut it."""
+    autoscheduler: str = ""
+    """One that has yet to run."""
+    as_format_1: bool = False
+    """An unnamed output keeps Halide's name for it."""
+
+
+def build(
+    algorithm: Algorithm,
+    variant: Variant,
+    request: Request,
+    target: hl.Target,
+    size: tuple[int, ...] | None,
+) -> Built:
+    """With no size, it is built for its own or for the default one."""
+    algorithm, variant = unbuilt(algorithm, variant, request.sweeps)
+    schedule = algorithm.schedules.get(variant.schedule)
+    asked = _asked(algorithm, variant, request)
+    supply = Supply(request.inputs, request.limits.points, request.samples)
+    SUPPLY.set(supply)
+    images: list[hl.ImageParam] = []
+    on_creation(hl.ImageParam, lambda image, *_: images.append(image))
+    scalars: dict[str, hl.Param] = {}
+    on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
+    automatic = variant.name.startswith(AUTO_PREFIX)
+    autoscheduler = variant.name.removeprefix(AUTO_PREFIX) if automatic else ""
+    defined = _define(algorithm, asked, target, autoscheduler, size)
+    remarks = _set_scalars(algorithm, defined, scalars, asked)
+    pipeline = defined.pipeline
+    params = defined.params | {
+        name: read_param(name, asked.get(name), None) for name in defined.scalars
+    }
+    named_size = size or _evaluate(algorithm.size, params)
+    size, output_size = _sizes(algorithm, pipeline, named_size, params, request.as_format_1)
+    supply.check_size("The size", output_size)
+
+    variables = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
+    named = {name.replace("$", "_"): each for name, each in variables.items()}
+    by_name = {each.name(): each for each in [*all_funcs(pipeline), *images]}
+    hidden = {f"{image.name()}_im" for image in images}
+    for halide_name, name in plain_names(by_name.keys() - hidden).items():
+        named[name.replace("$", "_")] = by_name[halide_name]
+    if schedule:
+        _apply(schedule, variant, named)
+    subject = Subject.of(pipeline)
+    if subject.written is not pipeline:  # Its own tracing came off, and its prefetches with it.
+        subject = Subject.of(unpack(pack(pipeline, encode(blank_pipeline())))[0])
+    caption = (
+        variant.code.summary if schedule or algorithm.is_generator else _default_caption(subject)
+    )
+    # A Generator holds its own schedule, of which the variant's parameters chose a branch.
+    shown = algorithm.is_generator or not variant.code.source
+    source = _source(variant, defined.source if shown else "")
+    built = Built(subject, size, output_size, supply, remarks, caption, source, target)
+    built.codes = [
+        replace(algorithm.code, source=defined.ran or algorithm.code.source),
+        variant.code,
+    ]
+    built.variables, built.time_size = variables, _evaluate(algorithm.time_size, params)
+    built.size_is_named, built.takes_size = named_size is not None, size_arguments(algorithm) != 0
+    built.autoscheduler, built.as_format_1 = autoscheduler, request.as_format_1
+    if packed := algorithm.packed:
+        built.caption, built.given_outputs = packed.caption or caption, packed.outputs
+        built.remarks += packed.remarks
+        built.codes = [Code("", *packed.script)] if packed.script else built.codes
+    return built
+
+
+def _asked(algorithm: Algorithm, variant: Variant, request: Request) -> dict[str, Any]:
+    """The values for the pipeline's parameters, as opposed to the schedule function's."""
+    schedule = algorithm.schedules.get(variant.schedule)
+    own = inspect.signature(schedule).parameters if schedule else {}
+    if swept := [name for name in request.params if f",{name}=" in variant.name]:
+        raise BadInput(
+            f"{variant.schedule} sweeps {swept[0]}, so --param cannot set it. "
+            f"Pick a variant, as in -s {variant.name}."
+        )
+    return {name: each for name, each in variant.params.items() if name not in own} | request.params
+
+
+def _define(
+    algorithm: Algorithm,
+    asked: dict[str, Any],
+    target: hl.Target,
+    autoscheduler: str,
+    size: tuple[int, ...] | None,
+) -> Defined:
+    if isinstance(algorithm.function, CppGenerator):
+        return generate_in_cpp(algorithm.function, asked, target, autoscheduler)
+    if algorithm.is_generator:
+        return generate(algorithm, asked, target, autoscheduler)
+    if algorithm.packed:
+        pipeline, unset = unpack(algorithm.packed)
+        return Defined(pipeline, algorithm.packed.source, scalars=unset)
+    defaults = default_params(algorithm)
+    params = {n: read_param(n, asked[n], v) if n in asked else v for n, v in defaults.items()}
+    size = size or _evaluate(algorithm.size, params)
+    SUPPLY.get().check_size("The size", size or ())
+    count = size_arguments(algorithm)
+    default = _default_size(2 if count is None else count, _FUNCTION_EXTENT)
+    return call(algorithm, default if size is None else size, params)
+
+
+def _set_scalars(
+    algorithm: Algorithm, defined: Defined, created: dict[str, hl.Param], asked: dict[str, Any]
+) -> list[str]:
+    """What the source did not take for itself must be for a scalar input. Returns remarks."""
+    scalars = created | defined.scalars
+    for name in (name for name in asked if name not in defined.params):
+        if name not in scalars:
+            known = defined.params | scalars
+            raise unknown_name(f"parameter of {algorithm.name} named", name, known)
+        set_scalar(name, scalars[name], asked[name])
+    return set_stand_ins({n: each for n, each in defined.scalars.items() if n not in asked})
+
+
+def _sizes(
+    algorithm: Algorithm,
+    pipeline: hl.Pipeline,
+    size: tuple[int, ...] | None,
+    params: dict[str, Any],
+    as_format_1: bool,
+) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The size, and the output's. Where that is a single value, the size is the input's."""
+    dimensions = max(output.dimensions() for output in pipeline.outputs())
+    of_input = dimensions == 0 and size != () and size_arguments(algorithm) == 0 and not as_format_1
+    if of_input:
+        dimensions = _unbound_dimensions(pipeline)
+    if size is None:
+        extent = _GENERATOR_EXTENT if algorithm.is_generator else _FUNCTION_EXTENT
+        size = _default_size(dimensions, extent)
+    if (output_size := _evaluate(algorithm.output_size, params, *size)) is not None:
+        return size, output_size
+    if (len(size), dimensions) == (2, 3) and not size_arguments(algorithm):
+        size = (*size, 3)  # The channels of a colour picture go without saying.
+    if len(size) != dimensions:
+        measured = "input" if of_input and dimensions else "output"
+        raise BadInput(
+            f"The {measured} of {algorithm.name} has {wording.plural(dimensions, 'dimension')}, "
+            f"and the size {wording.shape(size)} has {len(size)}."
+        )
+    return size, () if of_input else size
+
+
+def _unbound_dimensions(pipeline: hl.Pipeline) -> int:
+    """The most that an input has, of those that we make."""
+    parameters = parameters_of(pipeline).values()
+    unbound = (each for each in parameters if each.is_buffer() and not each.buffer().defined())
+    return max((each.dimensions() for each in unbound), default=0)
+
+
+def _default_caption(subject: Subject) -> str:
+    """For a pipeline with no schedule function, which may still have scheduled itself."""
+    funcs = subject.pipeline.funcs
+    if any(each.schedule.touched for func in funcs for each in definitions(func)) or any(
+        func.compute_at for func in subject.funcs if func.role == "func"
+    ):
+        return "As the pipeline schedules itself."
+    stored = any(func.role == "func" and not func.inlined for func in subject.funcs)
+    return "Halide's default schedule" + ("." if stored else ": everything inlined.")
+
+
+def _evaluate(size: Size | None, params: dict[str, Any], *sizes: int) -> tuple[int, ...] | None:
+    value = call_with(size, params, *sizes) if callable(size) else size
+    if value is None:
+        return None
+    extents = (value,) if isinstance(value, int) else tuple(value)
+    if not all(isinstance(extent, int) and extent > 0 for extent in extents):
+        raise BadInput(f"A size must be positive whole numbers, and {value!r} is not.")
+    return extents
+
+
+def _default_size(dimensions: int, extent: int) -> tuple[int, ...]:
+    return (extent, extent, 3, *[2] * dimensions)[:dimensions]
+
+
+def _apply(schedule: Callable[..., Any], variant: Variant, named: dict[str, Any]) -> None:
+    arguments = {}
+    for name, parameter in inspect.signature(schedule).parameters.items():
+        if name in variant.params:
+            arguments[name] = variant.params[name]
+        elif name in named:
+            arguments[name] = named[name]
+        elif parameter.kind is parameter.VAR_KEYWORD:
+            arguments |= named
+        elif parameter.default is parameter.empty:
+            error = unknown_name("Func or input", name, sorted(named))
+            raise BadInput(
+                f"{variant.code.file}:{variant.code.line}: in {variant.schedule}: {error}"
+            )
+    schedule(**arguments)
+
+
+def _source(variant: Variant, own_schedule: str) -> str:
+    """The schedule's statements, after the values of its parameters."""
+    body = "\n".join(filter(None, [own_schedule, function_body(variant.code.source)]))
+    values = [f"{'' if body else '# '}{name} = {each!r}" for name, each in variant.params.items()]
+    return "\n".join(filter(None, [*values, body]))

@@ -1,0 +1,107 @@
+"""Adds its cause to one of Halide's errors, where the pipeline shows it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from harness.schedule.model import Call, ScheduledFunc, SourceLine
+from harness.schedule.names import plain_name, plain_names
+
+_OUT_OF_BOUNDS = re.compile(
+    r"Input buffer (.+) is accessed at -?\d+, which is (before|beyond) .* in dimension (\d+)"
+)
+_OPEN_INPUT = re.compile(r"(?:specify|setting) '(\w+)\.(type|dim|size)'")
+_OPEN_OUTPUT = re.compile(r'Func "(\w+)" because it is undefined or has no (type|dim)')
+_Step = tuple[ScheduledFunc, Call]
+
+
+def reach(message: str, funcs: Sequence[ScheduledFunc]) -> str:
+    """For an access outside an input: the chain of calls that goes furthest that way."""
+    if not (found := _OUT_OF_BOUNDS.search(message)):
+        return ""
+    sign = -1 if found[2] == "before" else 1
+
+    @cache
+    def furthest(name: str, dimension: int) -> tuple[float, tuple[_Step, ...]]:
+        options: list[tuple[float, tuple[_Step, ...]]] = []
+        for caller in (each for each in funcs if each.name != name):
+            for call in (c for stage in caller.stages for c in stage.calls if c.func == name):
+                index = call.index[dimension] if dimension < len(call.index) else None
+                if index is None:  # It may be a clamp, so any offset that explains it goes first.
+                    options.append((0.5, ((caller, call),)))
+                    continue
+                distance, steps = furthest(caller.name, index.axis) if index.axis >= 0 else (0, ())
+                stretch = abs(index.scale) > 1
+                options.append((distance + sign * index.offset + stretch, (*steps, (caller, call))))
+        return max(options, key=lambda option: option[0], default=(0, ()))
+
+    _, steps = furthest(found[1], int(found[3]))
+    if not steps:
+        return ""
+    names = {func.name: func.variable or plain_name(func.name) for func in funcs}
+    chain = ", which reads ".join(
+        f"{names[call.func]}[{_spell(call, caller)}]" for caller, call in steps
+    )
+    line = steps[-1][0].line(r"\] *[-+*]?=|\) *[-+*]?=")
+    text = f"\n{names[steps[0][0].name]} reads {chain}.{quoted(line)}"
+    if any(call.in_select for _, call in steps):
+        text += (
+            "\nA select guards nothing: Halide reads both of its sides. Clamp the index, or use "
+            "hl.BoundaryConditions."
+        )
+    return text
+
+
+def _spell(call: Call, caller: ScheduledFunc) -> str:
+    parts = []
+    for index in call.index:
+        if index is None or index.axis < 0:
+            parts.append("..." if index is None else str(index.offset))
+            continue
+        scale = "" if index.scale == 1 else f"{index.scale} * "
+        offset = f" {'-' if index.offset < 0 else '+'} {abs(index.offset)}" if index.offset else ""
+        parts.append(scale + caller.args[index.axis] + offset)
+    return ", ".join(parts)
+
+
+def illegal_directive(message: str, funcs: Sequence[ScheduledFunc]) -> str:
+    """Halide checks most of a schedule only when it compiles, long after the line has run.
+
+    Take the first Func that its message names, and that Func's directive that it names first.
+    """
+    named = [
+        (found.start(), func)
+        for func in funcs
+        if func.lines
+        and (found := re.search(rf"(?<![\w$]){re.escape(func.name)}(?![\w$])", message))
+    ]
+    if not named:
+        return ""
+    func = min(named, key=lambda pair: pair[0])[1]
+    stems = re.findall(
+        r"comput|stor|vectoriz|unroll|fold|hoist|parallel|split|bound|memoiz|async|gpu|fuse",
+        message.lower(),
+    )
+    lines = (func.line(rf"\.{stem}", required=True) for stem in stems)
+    return quoted(next(filter(None, lines), func.line()))
+
+
+def open_parameter(message: str) -> str:
+    """For a Generator that needs a type, a number of dimensions or an array's size."""
+    if not (found := _OPEN_INPUT.search(message) or _OPEN_OUTPUT.search(message)):
+        return ""
+    name, part = found.groups()
+    example = "uint8" if part == "type" else "2"
+    return f"\nIf the Generator leaves that open, set it, as in: --param {name}.{part}={example}"
+
+
+def with_plain_names(message: str, funcs: Sequence[ScheduledFunc]) -> str:
+    """Without the `$1` that Halide adds to a name which the process has used before."""
+    names = plain_names(func.name for func in funcs)
+    return re.sub(r"\w+\$\d+", lambda word: names.get(word[0], word[0]), message)
+
+
+def quoted(line: SourceLine | None) -> str:
+    return f"\n  at {line.place}\n    {line.text}" if line else ""

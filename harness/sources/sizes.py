@@ -1,0 +1,268 @@
+"""Chooses the sizes that the user leaves open: the picture's, and the real one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal
+
+import halide as hl
+
+from harness import wording
+from harness.compiler.expressions import number_of
+from harness.limits import COUNTED_VALUES, PICTURE_VALUES
+from harness.sources.autoschedulers import autoschedule
+from harness.sources.buffers import (
+    LARGEST_CHANNELS,
+    input_shape,
+    layouts_of,
+    output_estimates,
+    values_of,
+)
+from harness.sources.building import Built
+from harness.spec.request import Request
+from harness.subject.rewrites.bounds import with_outputs_bounded_to
+from harness.subject.rewrites.tiles import with_tiles_cut_to
+from harness.subject.subject import Subject, as_exprs, output_parameters
+from harness.subject.workload import Workload
+from harness.trace.notes import BufferNote
+
+Size = tuple[int, ...]
+Build = Callable[[Size | None], Built]
+"""Builds the pipeline for a size, or with None, for its own or the default one."""
+Purpose = Literal["picture", "real", "counted"]
+
+_REAL_POINTS = 1 << 20
+_ROOMY_POINTS = 1 << 17  # Up to here a picture shows three of each tile, and then two.
+_SMALL_TILE = 64
+_MOST_BUDGETS = 8  # One tile may cost this many, before tiles are cut.
+
+
+def build_for(purpose: Purpose, build: Build, request: Request, target: hl.Target) -> Built:
+    """The counted size is the real one, or as much of it as the budget allows."""
+    real = purpose != "picture"
+    built = build((real and request.time_size) or request.size)
+    if real and not request.time_size:
+        built = _resized(built, build, built.time_size or _real_size(built))
+    elif not (built.size_is_named or request.as_format_1):
+        built = _resized(built, build, _picture_size(built))
+        built = _within(purpose, built, build, target)
+    elif request.shrunk:
+        built = _shrunk(built)
+    elif not real:
+        built.remarks += _one_tile(built)
+    return _within(purpose, built, build, target) if purpose == "counted" else built
+
+
+def _resized(built: Built, build: Build, wanted: Size) -> Built:
+    """At the legal size nearest to the wanted one."""
+    if built.takes_size and wanted != built.size:
+        built = build(wanted)
+    size = _legal(built, wanted) if len(wanted) == len(built.size) else wanted
+    return built if size == built.size else build(size)
+
+
+def _periods(built: Built, outputs_only: bool = False) -> list[int]:
+    """For each dimension of the size: the largest tile, strip or vector along it."""
+    funcs = [func for func in built.subject.funcs if func.role != "input" and not func.inlined]
+    args = max((func.args for func in funcs if func.role == "output"), key=len)
+    periods = [1] * len(built.size)
+    for func in funcs:
+        for axis, arg in enumerate(args[: len(periods)]):
+            if arg in func.args and (func.role == "output" or not outputs_only):
+                periods[axis] = max(periods[axis], func.period(arg))
+    return periods
+
+
+def _fixed_extents(built: Built) -> list[int]:
+    """For each dimension of the size: the extent that the output must have, or 0."""
+    fixed = [0] * len(built.size)
+    if built.size != built.output_size:
+        return fixed
+    bounds = {func.name: func.schedule.bounds for func in built.subject.pipeline.funcs}
+    for output in built.subject.untraced.outputs():
+        bounded = {each.var: each.extent.constant for each in bounds[output.name()]}
+        constraints = output.output_buffers()[0].parameter()
+        for axis, arg in enumerate(output.args()):
+            extent = bounded.get(arg.name()) or number_of(constraints.extent_constraint(axis))
+            fixed[axis] = extent or fixed[axis]
+    return fixed
+
+
+def _legal(built: Built, wanted: Sequence[int]) -> Size:
+    """An input of a fixed size can feed no more than the output's estimate."""
+    inputs = [each for each in built.subject.inputs.values() if each.is_buffer()]
+    fixed, estimates, size = _fixed_extents(built), output_estimates(built), []
+    for axis, extent in enumerate(wanted):
+        given = (each.extent_constraint(axis) for each in inputs if axis < each.dimensions())
+        most = max(filter(None, map(number_of, given)), default=0)
+        size.append(fixed[axis] or (min(extent, estimates[axis] or most) if most else extent))
+    return _as_bounded(built, size)
+
+
+def _as_bounded(built: Built, size: Sequence[int]) -> Size:
+    """A bound may round the output's own extent down, as to whole strips."""
+    if built.size != built.output_size:
+        return tuple(size)
+    subject, rounded = built.subject, [*size]
+    for func in (f for f in subject.pipeline.funcs if f.name in subject.pipeline.output_names):
+        scope = {
+            f"{buffer}.extent.{axis}": partial(int, extent)
+            for buffer in func.output_buffers
+            for axis, extent in enumerate(size)
+        }
+        for bound in func.schedule.bounds:
+            if bound.extent.kind != "UndefinedExpr" and bound.extent.constant is None:
+                parameters = subject.parameters | output_parameters(subject.untraced)
+                (extent,) = as_exprs([bound.extent], parameters)
+                axis = func.args.index(bound.var)
+                rounded[axis] = min(size[axis], number_of(extent, scope) or size[axis])
+    return tuple(rounded)
+
+
+def _picture_size(built: Built) -> Size:
+    periods, estimates = _periods(built), output_estimates(built)
+    for count in (3, 2):
+        size = [
+            extent if period == 1 or extent >= 2 * period else count * period
+            for extent, period in zip(built.size, periods, strict=True)
+        ]
+        if math.prod(size) <= _ROOMY_POINTS:
+            break
+    # A few channels stay few, however they are split.
+    few = [0 < each <= LARGEST_CHANNELS for each in estimates]
+    return tuple(e if is_few else s for s, e, is_few in zip(size, estimates, few, strict=True))
+
+
+def _real_size(built: Built) -> Size:
+    size = built.size if built.size_is_named else _picture_size(built)
+    grows = [axis < 2 or extent > LARGEST_CHANNELS for axis, extent in enumerate(size)]
+    side = 1 << (_REAL_POINTS.bit_length() - 1) // max(sum(grows), 1)
+    # An estimate that only repeats the size that the function was given says nothing.
+    estimates = output_estimates(built)
+    echoed = built.takes_size and tuple(estimates) == built.size
+    wanted = zip(size, grows, [0] * len(size) if echoed else estimates, strict=True)
+    return tuple(estimate or (max(s, side) if grow else s) for s, grow, estimate in wanted)
+
+
+def least_size(built: Built) -> Size:
+    """The smallest that keeps the schedule's shape: two of each tile, strip and vector."""
+    pairs = zip(built.size, _periods(built), strict=True)
+    return tuple(min(extent, max(2 * period, LARGEST_CHANNELS)) for extent, period in pairs)
+
+
+def _within(purpose: Purpose, built: Built, build: Build, target: hl.Target) -> Built:
+    budget = PICTURE_VALUES if purpose == "picture" else COUNTED_VALUES
+    autoschedule(built)
+    built.full_size = built.size
+    values = _values(built, target)
+    while values > budget and (size := _smaller(purpose, built, values / budget)) != built.size:
+        smaller = _shrunk(build(size))
+        smaller.full_size = built.full_size
+        autoschedule(smaller)
+        fewer = _values(smaller, target)
+        # A pyramid's work is mostly in its margins, and a sliver of output saves too little.
+        if fewer > max(budget, values / 2) and math.prod(size) <= math.prod(built.size) / 4:
+            break
+        built, values = smaller, fewer
+    return built
+
+
+def _smaller(purpose: Purpose, built: Built, excess: float) -> Size:
+    """A picture has its longest side halved. For counting, rows keep their length as long as they
+    can, and so their effect on a cache.
+    """
+    size, least, periods = [*built.size], least_size(built), _periods(built)
+    for floor in (least, tuple(map(min, least, periods))):
+        while excess * math.prod(size) > math.prod(built.size):
+            halves = [max(e // 2 // p * p, f) for e, p, f in zip(size, periods, floor, strict=True)]
+            axes = [axis for axis in reversed(range(len(size))) if halves[axis] < size[axis]]
+            if not axes:
+                break
+            axis = max(axes, key=size.__getitem__) if purpose == "picture" else axes[0]
+            size[axis] = halves[axis]
+    if tuple(size) == built.size and excess > _MOST_BUDGETS:
+        size = [min(e, _SMALL_TILE) if e <= p else e for e, p in zip(size, periods, strict=True)]
+    return _as_bounded(built, size)
+
+
+def _values(built: Built, target: hl.Target) -> int:
+    """About how many values a run loads, stores and evaluates."""
+    subject = built.subject
+    shapes = {name: input_shape(built, p) for name, p in subject.inputs.items() if p.is_buffer()}
+    shapes |= {name: [*built.output_size] for name in output_parameters(subject.untraced)}
+    guesses = [BufferNote(name, [0] * len(s), s, [1] * len(s)) for name, s in shapes.items()]
+    scope = values_of(subject, [*guesses, *layouts_of(subject, [])])
+    values = Workload(subject.lowered(target), scope).values
+    return 2 * values if any(func.inlined for func in subject.funcs) else values
+
+
+def _shrunk(built: Built) -> Built:
+    """Loosen what keeps a pipeline from a size that a budget chose."""
+    fixed, subject = _fixed_extents(built), built.subject
+    if any(extent < most for extent, most in zip(built.size, fixed, strict=True)):
+        _shrink_measured_inputs(built, fixed)
+        for output in subject.untraced.outputs():
+            for buffer in output.output_buffers():
+                for axis in (axis for axis in range(output.dimensions()) if fixed[axis]):
+                    buffer.dim(axis).set_extent(built.size[axis])
+        loosened = subject.load(with_outputs_bounded_to(subject.pipeline, built.size))
+        built.subject = subject = Subject.of(loosened)
+        built.remarks.append(
+            f"The pipeline fixes its output's size, which is too much to trace. It was bounded "
+            f"to {wording.shape(built.size)} instead."
+        )
+    periods = _periods(built)
+    if any(e == _SMALL_TILE < period for e, period in zip(built.size, periods, strict=True)):
+        built.subject = Subject.of(subject.load(with_tiles_cut_to(subject.pipeline, _SMALL_TILE)))
+        built.remarks.append(
+            f"Even one tile of {wording.shape(periods)} is too much to trace. The figures are of "
+            f"the same schedule with tiles of {wording.shape(_periods(built))}."
+        )
+    return built
+
+
+def _shrink_measured_inputs(built: Built, fixed: Sequence[int]) -> None:
+    """An input whose extent the algorithm reads, as a scan does, must shrink with the output."""
+    read = {
+        part.name
+        for func in built.subject.pipeline.funcs
+        for update in func.updates
+        for rvar in update.schedule.rvars
+        for part in rvar.extent.walk()
+        if part.kind == "Variable"
+    }
+    for name, parameter in built.subject.inputs.items():
+        for axis, extent in enumerate(built.size[: parameter.dimensions()]):
+            given = number_of(parameter.extent_constraint(axis)) or 0
+            if f"{name}.extent.{axis}" in read and given >= fixed[axis] > extent:
+                parameter.set_extent_constraint(axis, given - fixed[axis] + extent)
+
+
+def _one_tile(built: Built) -> list[str]:
+    periods = _periods(built, outputs_only=True)
+    tiled = [
+        split
+        for func in built.subject.funcs
+        if func.role == "output"
+        for stage in func.stages
+        for split in stage.splits
+        if any(loop.var == split.outer and loop.kind != "serial" for loop in stage.loops)
+        or not any(loop.var == split.inner and loop.kind != "serial" for loop in stage.loops)
+    ]
+    pairs = [pair for pair in zip(built.output_size, periods, strict=False) if pair[1] > 1]
+    if not (tiled and pairs) or any(extent > period for extent, period in pairs):
+        return []
+    return [f"At {wording.shape(built.size)} the output fits in one tile. {_advice(built)}"]
+
+
+def too_small(built: Built) -> str:
+    """What to add to a run's error, if the size is less than one tile or vector."""
+    if all(e >= period for e, period in zip(built.size, _periods(built), strict=True)):
+        return ""
+    return f"\n{wording.shape(built.size)} is smaller than the schedule's splits. {_advice(built)}"
+
+
+def _advice(built: Built) -> str:
+    return f"--size {'x'.join(map(str, _picture_size(built)))} shows a few of each."
