@@ -13,8 +13,8 @@ import pytest
 
 from harness.errors import HarnessError
 from harness.gate.baselines import read_baseline
-from harness.gate.measuring import shape_of
 from harness.gate.reshaping import reshapings
+from harness.jobs.kinds import ShapeJob
 from harness.runs.tracing import trace_variant
 from harness.spec.origin import Origin, VariantRef, gallery_folder, gallery_names
 from harness.spec.request import Request
@@ -69,7 +69,7 @@ def baselines_of(name):
 def is_reshaped(workers, path, baseline):
     variant = VariantRef(Origin(path, baseline.pipeline), baseline.schedule)
     request = replace(PORTABLE, size=tuple(baseline.real.full_size))
-    return bool(reshapings(baseline.shape, shape_of(workers, variant, request)))
+    return bool(reshapings(baseline.shape, workers.run(ShapeJob(variant, request)).result))
 
 
 def lowered(workers, path, baseline):

@@ -14,8 +14,8 @@ import reference
 from random_pipelines import CACHE_BYTES, draw_case
 
 import harness
-from harness.jobs.kinds import Job
-from harness.spec.origin import Origin
+from harness.jobs.kinds import ListJob, TraceJob
+from harness.spec.origin import Origin, VariantRef
 from harness.spec.request import Request
 from harness.trace.events import LOAD, RECOMPUTE, STORE, UPDATE
 from harness.workers.pool import Workers
@@ -38,7 +38,7 @@ def legal_case(seed, workers, write, monkeypatch):
             case = draw_case(f"{seed}/{attempt}")
             origin = Origin(write(case.source + ORACLE))
             outcome = workers.run(
-                Job("list", origin, request=Request(limits=harness.Limits(timeout=20)))
+                ListJob(VariantRef(origin, ""), Request(limits=harness.Limits(timeout=20)))
             )
             if not outcome.error:
                 return case, origin, outcome.log
@@ -65,14 +65,14 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch)
     with Workers() as workers:
         case, origin, profile = legal_case(seed, workers, pipeline_file, monkeypatch)
         print(case.source, profile)
-        job = Job("trace", origin, "default", Request(encoding=encoding), keep_outputs=True)
+        job = TraceJob(VariantRef(origin, "default"), Request(encoding=encoding), keep_outputs=True)
         outcome, run = traced(workers, job, saved)
         unprobed = None
         if any(stage.inlined for stage in case.stages):
-            plain = replace(job, request=Request(as_format_1=True), keep_outputs=False)
+            plain = replace(job, probe_inlined=False, keep_outputs=False)
             _, unprobed = traced(workers, plain, tmp_path / "plain")
     assert run.figures.complete
-    assert_stores_give_the_output(run, case, outcome.outputs)
+    assert_stores_give_the_output(run, case, outcome.result)
     assert_stages_are_those_of_the_values(run, case)
     read = reference.read_text if encoding == "text" else reference.read_packets
     assert_figures_match_the_reference(run, case, read(saved.read_bytes()))

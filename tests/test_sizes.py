@@ -115,8 +115,8 @@ def test_a_fixed_output_that_is_too_heavy_is_bounded_to_less(pipeline_file):
     """)
     with Workers() as workers:
         (variant,) = find_variants(workers, path, Request())
-        request = common_size(workers, [variant, variant], Request())
-    assert (request.size, request.shrunk) == ((64, 256), True)
+        setup = common_size(workers, [variant, variant], Request())
+    assert (setup.size, setup.shrunk) == ((64, 256), True)
 
 
 def test_unnamed_funcs_keep_their_names_when_definitions_are_swapped(run):

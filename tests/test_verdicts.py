@@ -11,7 +11,7 @@ from conftest import PRELUDE
 
 import harness
 from harness.comparison.report import chart_of
-from harness.jobs.kinds import Outcome
+from harness.jobs.kinds import Timed
 from harness.render.charts import Bar, Chart, draw_chart, draw_difference, func_colours
 from harness.runs import timing
 from harness.runs.timing import Timing
@@ -108,7 +108,7 @@ def test_the_verdict_names_the_fastest_and_ties(double):
 
 def test_a_few_stalled_runs_do_not_make_a_tie():
     fast, stalled = (
-        Timing.of(Outcome(seconds=each)) for each in ([1, 1.1, 1.2, 1], [8, 8, 9, 9, 9, 60, 90])
+        Timing.of(Timed((), None, each, {})) for each in ([1, 1.1, 1.2, 1], [8, 8, 9, 9, 9, 60, 90])
     )
     assert stalled.spread > 2 * stalled.median
     assert not fast.ties_with(stalled) and not stalled.ties_with(fast)

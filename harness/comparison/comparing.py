@@ -14,7 +14,7 @@ from harness.comparison.rounding import adds_the_same_terms, regrouping_toleranc
 from harness.comparison.verdict import ranked
 from harness.comparison.versions import names_of, share_input_names
 from harness.errors import BadInput, HarnessError, InternalError
-from harness.jobs.kinds import Job, Outcome
+from harness.jobs.kinds import Realized, RealizeJob
 from harness.limits import Limits
 from harness.runs.real_size import measure_real
 from harness.runs.requests import ScheduleLike, build_request
@@ -24,7 +24,8 @@ from harness.runs.timing import Stopwatch, Timing, set_time_shares
 from harness.runs.tracing import OnProgress, trace_variants
 from harness.runs.variants import PipelineLike, list_pipelines, locate, require_one_pipeline, select
 from harness.spec.origin import VariantRef
-from harness.spec.request import Request
+from harness.spec.request import Request, Setup
+from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
 
 _Refusals = list[tuple[ComparedRun, HarnessError]]
@@ -78,7 +79,7 @@ def compare_schedules(
     with Workers() as workers:
         variants = _variants_of(workers, pipelines, request)
         pictured = common_size(workers, variants, request)
-        traced = trace_variants(workers, variants, pictured, on_progress)
+        traced = trace_variants(workers, variants, request, on_progress, pictured)
         runs = [
             ComparedRun(**vars(run), name=name)
             for run, name in zip(traced, names_of(variants), strict=True)
@@ -87,9 +88,8 @@ def compare_schedules(
             run.figures.schedule = run.name
         comparison, running = Comparison(runs), [run for run in runs if not run.error]
         on_traced(comparison)
-        if running and share_input_names(running):
-            request = replace(request, samples="by_name")
-        untraced = _UntracedRuns(workers, comparison, request, on_progress)
+        setup = Setup(samples="by_name" if running and share_input_names(running) else "in_order")
+        untraced = _UntracedRuns(workers, comparison, request, setup, on_progress)
         if untraced.running:
             untraced.check_results(pictured.shrunk)
         if untraced.running:
@@ -150,11 +150,17 @@ class _UntracedRuns:
     """Runs the schedules with no tracing, and puts their results and times into a comparison."""
 
     def __init__(
-        self, workers: Workers, comparison: Comparison, request: Request, on_progress: OnProgress
+        self,
+        workers: Workers,
+        comparison: Comparison,
+        request: Request,
+        setup: Setup,
+        on_progress: OnProgress,
     ) -> None:
+        self._setup = setup
         self._workers, self._comparison = workers, comparison
         self._request, self._on_progress = request, on_progress
-        self._expected: tuple[ComparedRun, Outcome]
+        self._expected: tuple[ComparedRun, Realized]
         """The first sound schedule that ran at the latest size, and its result."""
 
     @property
@@ -184,15 +190,19 @@ class _UntracedRuns:
         """One that cannot be counted may still run, so only timing it can make it fail."""
         runs, request = self.running, self._request
         variants = [run.variant for run in runs]
-        results = measure_real(self._workers, variants, request, self._on_progress)
+        results = measure_real(
+            self._workers, variants, request, self._on_progress, setup=self._setup
+        )
         errors = [each for each in results if isinstance(each, HarnessError)]
         if len(errors) == len(runs) and request.time_size is None:
             what = "counted and timed" if request.timed else "counted"
             self._remark(
                 f"Schedules were {what} at the traced size, as a real one fails", errors[0]
             )
-            self._request = replace(request, time_size=tuple(runs[0].figures.size or ()))
-            results = measure_real(self._workers, variants, self._request, self._on_progress)
+            self._setup = replace(self._setup, size=tuple(runs[0].figures.size or ()))
+            results = measure_real(
+                self._workers, variants, request, self._on_progress, setup=self._setup
+            )
         for run, result in zip(runs, results, strict=True):
             if isinstance(result, HarnessError):
                 self._remark(f"{run.name} cannot be counted at the real size", result)
@@ -202,21 +212,21 @@ class _UntracedRuns:
     def time(self) -> None:
         runs, compared = self.running, [*self._comparison.sizes]
         full = next((tuple(run.real.full_size or ()) for run in runs if run.real), None)
-        request = replace(self._request, size=full or self._request.time_size)
-        stopwatch = Stopwatch(self._workers, request, self._on_progress)
+        setup = replace(self._setup, purpose="real", size=full or self._setup.size)
+        stopwatch = Stopwatch(self._workers, self._request, setup, self._on_progress)
         for outcome, run in zip(stopwatch.run([run.variant for run in runs]), runs, strict=True):
             if outcome.error:
                 _fail(run, "At the timed size", outcome.error)
                 continue
-            run.timing = Timing.of(outcome)
-            set_time_shares(run, outcome)
-            if (size := [*(request.size or ())]) not in compared:
-                self._judge(run, outcome, size, strict=False)
+            run.timing = Timing.of(outcome.result)
+            set_time_shares(run, outcome.result.shares)
+            if (size := [*outcome.result.size]) not in compared:
+                self._judge(run, outcome.result.realized, size, strict=False)
         if len(stopwatch.heats) > 1:  # The best of all heats meet in a final.
             best = [run for run, _ in ranked(runs)][: max(stopwatch.heats)]
             final = stopwatch.run([run.variant for run in best], profile=False)
             for outcome, run in zip(final, best, strict=True):
-                run.timing = run.timing if outcome.error else Timing.of(outcome)
+                run.timing = run.timing if outcome.error else Timing.of(outcome.result)
 
     def _check_at(self, size: tuple[int, ...], shrunk: bool = False) -> _Refusals:
         runs, refusals = self.running, []
@@ -225,19 +235,21 @@ class _UntracedRuns:
             self._on_progress(f"Comparing results at {wording.shape(size)}", done, len(runs))
             outcome = next(outcomes)
             if outcome.error is None:
-                self._judge(run, outcome, [*size], strict=True)
+                self._judge(run, outcome.result, [*size], strict=True)
             elif _is_refusal(outcome):
                 refusals.append((run, outcome.error))
             else:
                 _fail(run, f"At {wording.shape(size)}", outcome.error)
         return refusals
 
-    def _realize(self, run: ComparedRun, size: tuple[int, ...], shrunk: bool = False) -> Outcome:
+    def _realize(
+        self, run: ComparedRun, size: tuple[int, ...], shrunk: bool = False
+    ) -> Outcome[Realized]:
         # Otherwise each schedule fuses other multiplies and adds, and rounds in its own way.
-        request = replace(self._request, size=size, shrunk=shrunk, strict=True)
-        return self._workers.run(Job("realize", run.variant.origin, run.variant.name, request))
+        setup = replace(self._setup, size=size, shrunk=shrunk, strict=True)
+        return self._workers.run(RealizeJob(run.variant, self._request, setup))
 
-    def _judge(self, run: ComparedRun, outcome: Outcome, size: list[int], strict: bool) -> None:
+    def _judge(self, run: ComparedRun, outcome: Realized, size: list[int], strict: bool) -> None:
         """Hold a result to that of the first sound schedule that was asked for this size."""
         run.sizes.append(size)
         if run.mismatch:
@@ -250,8 +262,9 @@ class _UntracedRuns:
         if not first_mismatch(size, expected.outputs, outcome.outputs, tolerance):
             return
         if not strict and outcome.float_types:  # Timed code may round as it likes, so ask again.
-            expected, outcome = (self._realize(each, tuple(size)) for each in (reference, run))
-            if error := expected.error or outcome.error:
+            try:
+                expected, outcome = (self._realize(r, tuple(size)).result for r in (reference, run))
+            except HarnessError as error:
                 _fail(run, f"At {wording.shape(size)}", error)
                 return
         run.mismatch = first_mismatch(size, expected.outputs, outcome.outputs, tolerance)
@@ -276,9 +289,12 @@ class _UntracedRuns:
             return
         limits = self._request.limits
         limits = replace(limits, trace_bytes=min(limits.trace_bytes, _MOST_BYTES_FOR_A_CAUSE))
-        request = replace(self._request, size=tuple(mismatch.size), strict=True, limits=limits)
+        request = replace(self._request, limits=limits)
+        setup = replace(self._setup, size=tuple(mismatch.size), strict=True)
         variants = [reference.variant, run.variant]
-        expected, actual = trace_variants(self._workers, variants, request, self._on_progress)
+        expected, actual = trace_variants(
+            self._workers, variants, request, self._on_progress, setup
+        )
         mismatch.traced = not (expected.error or actual.error)
         if mismatch.traced:
             mismatch.first_func = first_divergence(expected.trace, actual.trace, tolerance)
@@ -288,7 +304,7 @@ class _UntracedRuns:
         self._comparison.remarks.append(f"{what}: {reason}.")
 
 
-def _is_refusal(outcome: Outcome) -> bool:
+def _is_refusal(outcome: Outcome[Realized]) -> bool:
     """Whether the pipeline declined to run, as opposed to a crash, a timeout or a fault of ours."""
     return not outcome.died and not isinstance(outcome.error, InternalError)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from harness.jobs.kinds import Outcome
+from harness.jobs.kinds import Realized
 from harness.runs.run import Run
 
 _SIGNIFICAND_BITS = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
@@ -10,7 +10,7 @@ LEAST_TOLERANCE = {"bfloat16": 1e-2, "float16": 1e-2, "float32": 1e-5, "float64"
 _MOST_TOLERANCE = 0.25  # Results that are further apart are different, whatever the cause.
 
 
-def regrouping_tolerance(outcome: Outcome) -> float | None:
+def regrouping_tolerance(outcome: Realized) -> float | None:
     """The tolerance for a pipeline's float sums, or None if it has none.
 
     Each of n additions rounds a partial sum, of half the total on average. So the total may be

@@ -15,7 +15,8 @@ from harness.errors import BadInput, HarnessError
 from harness.files import PathLike, relative_path
 from harness.gate.baselines import Baseline, DamagedBaseline, write_baseline
 from harness.gate.changes import changes_between, objection
-from harness.gate.measuring import measure, measure_as_format_1
+from harness.gate.format1 import measure_as_format_1
+from harness.gate.measuring import measure
 from harness.gate.options import Options
 from harness.gate.renaming import renamed, renames
 from harness.gate.reshaping import reshapings

@@ -5,13 +5,39 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from harness.gate.baselines import Baseline
+from harness.gate.baselines import Baseline, baseline_of
+from harness.gate.measuring import traced
+from harness.jobs.kinds import SizesJob, TraceJob
 from harness.schedule.model import Storage
+from harness.schedule.names import plain_names
+from harness.spec.origin import VariantRef
+from harness.spec.request import Request, Setup
 from harness.trace.model import Trace
+from harness.workers.pool import Workers
 
 # Format 1 estimated these from the definitions. A run with no probes does not have them.
 _ESTIMATED = ("calls", "inlined_calls")
 _ABSENT_BY_DEFAULT = ("races", "storage_order")
+
+
+def measure_as_format_1(
+    workers: Workers, variant: VariantRef, request: Request, old: Baseline
+) -> tuple[Baseline, Baseline]:
+    """What can be trusted of an old baseline, and the variant as that release would see it: at
+    the default size unless it names one, under Halide's own names, and with no probes.
+    """
+    named = workers.run(SizesJob(variant, request)).result.full is None
+    setup = Setup(size=None if named else tuple(old.size))
+    run = traced(workers, TraceJob(variant, request, setup, keep_outputs=True, probe_inlined=False))
+    names = plain_names(func.halide_name for func in run.trace.funcs)
+    for func in run.trace.funcs:
+        for suffix in ("", *(f".{element}" for element in range(len(func.types)))):
+            if func.name + suffix in run.outputs:
+                run.outputs[names[func.halide_name] + suffix] = run.outputs.pop(func.name + suffix)
+        func.name = names[func.halide_name]
+        for stage in func.stages:
+            stage.reduced_lanes = 0
+    return _without_wrong_figures(old, run.trace), baseline_of(run)
 
 
 def comparable(old: Baseline, new: Baseline) -> tuple[Baseline, Baseline]:
@@ -19,7 +45,7 @@ def comparable(old: Baseline, new: Baseline) -> tuple[Baseline, Baseline]:
     return _narrowed(old, old), _narrowed(new, old)
 
 
-def without_wrong_figures(old: Baseline, trace: Trace) -> Baseline:
+def _without_wrong_figures(old: Baseline, trace: Trace) -> Baseline:
     """Leave out what the release that wrote it measured wrongly, or in another order, here."""
     keys = set()
     for func in (each for each in trace.funcs if each.note):

@@ -1,48 +1,82 @@
-"""What a parent asks of a worker, and what it gets back."""
+"""The jobs that a parent can give a worker, each with its own argument and result.
+
+A job names its function as text, so that a parent never imports Halide.
+"""
 
 from __future__ import annotations
 
 import os
-import sys
-import tempfile
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
-from harness.errors import HarnessError
 from harness.schedule.model import CodeShape
-from harness.spec.origin import Origin, PipelineInfo
-from harness.spec.request import Request
+from harness.spec.origin import PipelineInfo, VariantRef
+from harness.spec.request import Request, Setup
 
-Task = Literal["list", "picture_size", "counted_size", "shape", "trace", "realize", "time"]
+Result = TypeVar("Result")
+Arrays = dict[str, Any]
+"""numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
+
 Turn = Literal["time", "compile for the profiler", "profile", "finish"]
-"""What a worker with the task "time" does next."""
+"""What the worker of a `TimeJob` does next."""
+TURN_FILE = "turn"
+
+_RACING_THREADS = 4  # At least, so that races show on a small machine too.
 
 
 @dataclass(frozen=True)
-class Job:
-    task: Task
-    origin: Origin
-    variant: str = ""
-    request: Request = field(default_factory=Request)
+class Job(Generic[Result]):
+    variant: VariantRef
+    request: Request
+    setup: Setup = Setup()  # noqa: RUF009 - immutable
+
+    function: ClassVar[str]
+    """In `harness.jobs`. It takes the job and a `Workbench`, and returns the result."""
+
+    @property
+    def threads(self) -> int | None:
+        """For Halide's thread pool. None leaves that to the user's environment."""
+        return None
+
+
+class ListJob(Job[list[PipelineInfo]]):
+    """Finds the pipelines of the variant's origin, and builds none."""
+
+    function = "listing:list_pipelines"
+
+
+class Sizes(NamedTuple):
+    size: tuple[int, ...]
+    full: tuple[int, ...] | None
+    """If the worker chose the size: what it was before any budget cut it."""
+    least: tuple[int, ...]
+    """The smallest that keeps the schedule's shape."""
+
+
+class SizesJob(Job[Sizes]):
+    function = "listing:choose_sizes"
+
+
+class ShapeJob(Job[CodeShape]):
+    function = "shape:describe"
+
+
+@dataclass(frozen=True)
+class TraceJob(Job[Arrays]):
+    """Writes the trace to the worker's standard output."""
+
     keep_outputs: bool = False
-    """After tracing, also run untraced and return the outputs."""
+    """Also run untraced, and return the outputs."""
+    binary: bool = False
+    """Whatever encoding the request names."""
+    probe_inlined: bool = True
+    """Have inlined Funcs emit events, which reorders the loads within a statement."""
 
+    function = "trace:trace"
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What a new process would inherit, and a forked one may have out of date."""
-
-    environment: dict[str, str]
-    folder: Path
-    import_path: list[str]
-
-    def enter(self) -> None:
-        os.environ.clear()
-        os.environ.update(self.environment)
-        os.chdir(self.folder)
-        sys.path[:] = self.import_path
-        tempfile.tempdir = None
+    @property
+    def threads(self) -> int:
+        return 1
 
 
 class FloatReduction(NamedTuple):
@@ -52,34 +86,36 @@ class FloatReduction(NamedTuple):
     """The most updates that one point can get."""
 
 
-@dataclass
-class Outcome:
-    error: HarnessError | None = None
-    died: bool = False
-    """The error is a crash or a timeout, and not a refusal."""
-    log: str = ""
-    """What the user's code and Halide printed."""
-    listings: list[PipelineInfo] = field(default_factory=list)
-    size: tuple[int, ...] | None = None
-    full_size: tuple[int, ...] | None = None
-    """If the worker chose the size: what it was before any budget cut it."""
-    least_size: tuple[int, ...] | None = None
-    """The smallest that keeps the schedule's shape."""
-    shape: CodeShape | None = None
-    outputs: dict[str, Any] = field(default_factory=dict)
-    """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
-    float_types: list[str] = field(default_factory=list)
+class Realized(NamedTuple):
+    outputs: Arrays
+    float_types: list[str]
     """Those that any Func or input has."""
-    float_reductions: list[FloatReduction] = field(default_factory=list)
-    seconds: list[float] = field(default_factory=list)
-    time_shares: dict[str, float] = field(default_factory=dict)
-    files_read: list[Path] = field(default_factory=list)
+    float_reductions: list[FloatReduction]
 
 
-# The files through which a worker reports, in a folder of its own.
-JOB_FILE = "job"
-OUTCOME_FILE = "outcome"
-PHASE_FILE = "phase"
-STACK_FILE = "stack"
-LOG_FILE = "log"
-TURN_FILE = "turn"  # The one that the parent writes.
+@dataclass(frozen=True)
+class RealizeJob(Job[Realized]):
+    """Runs untraced, by default on enough threads for a race to show."""
+
+    one_thread: bool = False
+
+    function = "realize:realize"
+
+    @property
+    def threads(self) -> int:
+        return 1 if self.one_thread else max(os.cpu_count() or 1, _RACING_THREADS)
+
+
+class Timed(NamedTuple):
+    size: tuple[int, ...]
+    realized: Realized
+    seconds: list[float]
+    """Of each run. A schedule for another kind of machine has none."""
+    shares: dict[str, float]
+    """Of the time, by Func."""
+
+
+class TimeJob(Job[Timed]):
+    """Runs only in the turns that the parent writes to `TURN_FILE`."""
+
+    function = "timing:time_in_turns"

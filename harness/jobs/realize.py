@@ -7,16 +7,37 @@ import math
 import halide as hl
 
 from harness.compiler.expressions import number_of
-from harness.jobs.kinds import FloatReduction
-from harness.sources.buffers import Outputs, layouts_of, values_of
+from harness.jobs.kinds import FloatReduction, Realized, RealizeJob
+from harness.jobs.workbench import Workbench
+from harness.sources.buffers import Outputs, bind_buffers, layouts_of, output_arrays, values_of
+from harness.sources.building import Built
 from harness.subject.subject import Subject, as_exprs
 
 
-def float_types(subject: Subject) -> list[str]:
+def realize(_: RealizeJob, bench: Workbench) -> Realized:
+    built = bench.build()
+    return results_of(built, run_once(built, bench))
+
+
+def run_once(built: Built, bench: Workbench) -> Outputs:
+    pipeline, target = built.subject.untraced, bench.targets.compiled_for
+    bench.enter("compiling")
+    outputs = bind_buffers(built, pipeline, target)
+    bench.enter("running")
+    pipeline.realize([buffer for _, buffer in outputs], target)
+    return outputs
+
+
+def results_of(built: Built, outputs: Outputs) -> Realized:
+    reductions = _float_reductions(built.subject, outputs)
+    return Realized(output_arrays(built, outputs), _float_types(built.subject), reductions)
+
+
+def _float_types(subject: Subject) -> list[str]:
     return sorted({name for func in subject.funcs for name in _floats(func.types)})
 
 
-def float_reductions(subject: Subject, outputs: Outputs) -> list[FloatReduction]:
+def _float_reductions(subject: Subject, outputs: Outputs) -> list[FloatReduction]:
     values, found = values_of(subject, layouts_of(subject, outputs)), []
     for func in subject.pipeline.funcs:
         terms = 0

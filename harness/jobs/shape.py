@@ -5,15 +5,17 @@ from __future__ import annotations
 import hashlib
 import json
 
+from harness.jobs.kinds import ShapeJob
+from harness.jobs.workbench import Workbench
 from harness.schedule.model import CodeShape
-from harness.sources.building import Built
 from harness.sources.names import shown_names
 from harness.sources.other_machines import lowered_for_gpu
 from harness.subject.directives import Directives
 from harness.subject.outline import Outline
 
 
-def shape_of(built: Built) -> CodeShape:
+def describe(_: ShapeJob, bench: Workbench) -> CodeShape:
+    built = bench.build(to_run=False)
     subject = built.subject
     lowered = lowered_for_gpu(built) or subject.lowered(built.target)
     names = shown_names(subject.funcs, built.variables)

@@ -8,15 +8,14 @@ import os
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
 import halide as hl
 import psutil
 
-from harness.jobs import kinds as jobs
-from harness.jobs.kinds import Outcome, Turn
-from harness.sources.building import Built
+from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn
+from harness.jobs.realize import results_of, run_once
+from harness.jobs.workbench import Workbench
 from harness.sources.names import shown_names
 
 _TURN_SECONDS, _MOST_RUNS_IN_A_TURN = 0.02, 28
@@ -25,45 +24,44 @@ _ALLOCATOR = ("halide_malloc", "halide_free")
 _PAUSE = 0.005
 
 
-def take_turns(
-    built: Built,
-    buffers: Sequence[hl.Buffer],
-    target: hl.Target,
-    turns: Iterator[Turn],
-    outcome: Outcome,
-) -> None:
-    pipeline, profiled = built.subject.untraced, target.with_feature(hl.TargetFeature.Profile)
-    names = shown_names(built.subject.funcs, built.variables)
-    stored = [f.name for f in built.subject.funcs if f.role != "input" and not f.inlined]
-    for turn in turns:
+def time_in_turns(_: TimeJob, bench: Workbench) -> Timed:
+    built = bench.build()
+    outputs, subject = run_once(built, bench), built.subject
+    pipeline, buffers = subject.untraced, [buffer for _, buffer in outputs]
+    target = bench.targets.compiled_for
+    profiled = target.with_feature(hl.TargetFeature.Profile)
+    names = shown_names(subject.funcs, built.variables)
+    stored = [f.name for f in subject.funcs if f.role != "input" and not f.inlined]
+    seconds: list[float] = []
+    shares: dict[str, float] = {}
+    for turn in () if bench.targets.foreign or subject.for_gpu else _turns(bench):
         if turn == "time":
-            outcome.seconds += _time(lambda: pipeline.realize(buffers, target))
+            seconds += _time(lambda: pipeline.realize(buffers, target))
         elif len(stored) == 1:  # There is nothing to share out.
-            outcome.time_shares = {names[stored[0]]: 1.0}
+            shares = {names[stored[0]]: 1.0}
         elif turn == "compile for the profiler":
             pipeline.compile_jit(profiled)
         else:
             samples = _profile(lambda: pipeline.realize(buffers, profiled))
             total = sum(samples[name] for name in (*stored, *_ALLOCATOR))
             if total >= _FEWEST_SAMPLES:
-                outcome.time_shares = {names[name]: samples[name] / total for name in stored}
+                shares = {names[name]: samples[name] / total for name in stored}
+    return Timed(built.size, results_of(built, outputs), seconds, shares)
 
 
-def wait_for_turns(
-    folder: Path, descriptor: int, on_turn: Callable[[Turn | None], None]
-) -> Iterator[Turn]:
+def _turns(bench: Workbench) -> Iterator[Turn]:
     """Say that this worker is idle, and how much memory it holds, before each turn."""
-    held, file = psutil.Process().memory_full_info().uss, folder / jobs.TURN_FILE
+    held, file = psutil.Process().memory_full_info().uss, bench.folder / TURN_FILE
     while True:
-        on_turn(None)
-        os.write(descriptor, b"%d\n" % held)
+        bench.enter(None)  # No clock runs while others have their turns.
+        os.write(bench.output, b"%d\n" % held)
         while not file.exists():
             time.sleep(_PAUSE)
         turn: Turn = file.read_text()  # type: ignore[assignment]
         file.unlink()
         if turn == "finish":
             return
-        on_turn(turn)
+        bench.enter("compiling" if turn == "compile for the profiler" else "running")
         yield turn
 
 

@@ -6,8 +6,10 @@ import contextlib
 import math
 import os
 import re
+import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
 import halide as hl
 
@@ -16,10 +18,13 @@ from harness.compiler import hooks
 from harness.compiler.expressions import Scope
 from harness.compiler.lowered import Lowered, loop_nest
 from harness.compiler.targets import gpu_api, with_tracing
+from harness.jobs.kinds import Arrays, TraceJob
 from harness.jobs.memoized import MemoizedMemory
+from harness.jobs.realize import run_once
+from harness.jobs.workbench import Workbench
 from harness.schedule.model import Model, ScheduledFunc
 from harness.schedule.names import plain_names
-from harness.sources.buffers import bind_buffers, layouts_of, values_of
+from harness.sources.buffers import bind_buffers, layouts_of, output_arrays, values_of
 from harness.sources.building import Built
 from harness.sources.names import label_funcs, with_vars_named
 from harness.sources.other_machines import gpu_target, lowered_for_gpu
@@ -35,20 +40,31 @@ from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, Ru
 _LONGEST_STATEMENT = 400_000
 
 
-def trace(
-    built: Built,
-    target: hl.Target,
-    run: RunNote,
-    descriptor: int,
-    as_format_1: bool,
-    on_compiled: Callable[[], None],
-) -> None:
-    """Text events go to `descriptor`. Binary ones go where HL_TRACE_FILE says."""
+def trace(job: TraceJob, bench: Workbench) -> Arrays:
+    built, algorithm, path = bench.build(), bench.algorithm, job.variant.origin.path
+    assert algorithm is not None
+    run = RunNote(algorithm.name, job.variant.name, [*built.size], cache_bytes=algorithm.cache)
+    run.from_cpp = bool(path and path.suffix == ".hlpipe")
+    pipe, spilled = Path(f"/dev/fd/{bench.output}"), bench.folder / "trace"
+    if job.binary or job.request.encoding == "binary":
+        os.environ["HL_TRACE_FILE"] = str(pipe if pipe.exists() else spilled)
+    try:
+        _run_traced(built, bench, run, job.probe_inlined)
+    finally:
+        if spilled.exists():  # Where there is no /dev/fd, as on Windows.
+            with spilled.open("rb") as file, os.fdopen(bench.output, "wb") as output:
+                shutil.copyfileobj(file, output)
+    return output_arrays(built, run_once(built, bench)) if job.keep_outputs else {}
+
+
+def _run_traced(built: Built, bench: Workbench, run: RunNote, probe_inlined: bool) -> None:
+    """Text events go to the bench's output. Binary ones go where HL_TRACE_FILE says."""
+    target, descriptor = bench.targets.compiled_for, bench.output
     subject, traced_target = built.subject, with_tracing(target)
     on_gpu, lowered = lowered_for_gpu(built), subject.lowered(target)
     guarded = lowered.guarded()
     skippable = {func.name for func in subject.funcs if lowered.plain(func.name) in guarded}
-    probes = choose_probes(subject.funcs, skippable, in_inlined=not as_format_1)
+    probes = choose_probes(subject.funcs, skippable, probe_inlined)
     pipeline = subject.traced(probes)
     outputs = bind_buffers(built, pipeline, traced_target)
     layouts = layouts_of(subject, outputs)
@@ -58,9 +74,8 @@ def trace(
         run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(gpu_target(built)))
     for func in subject.funcs:
         func.unrolled = workload.copies(lowered.plain(func.name))
-    if not as_format_1:
-        _note_reduced_lanes(subject.funcs, lowered)
-        label_funcs(subject.funcs, built.variables)
+    _note_reduced_lanes(subject.funcs, lowered)
+    label_funcs(subject.funcs, built.variables)
 
     note_places(subject.funcs, built.variables, built.codes)
     run.strays = strays(subject.pipeline.func_names, built.variables, built.codes)
@@ -81,7 +96,7 @@ def trace(
         *map(RemarkNote, [*built.remarks, *_races(subject.funcs), *_unskipped(skipped)]),
     ]
     buffers = [buffer for _, buffer in outputs]
-    on_compiled()
+    bench.enter("running")
     if found:
         with found.run(subject.pipeline.output_names[0], notes, descriptor) as closing:
             pipeline.realize(buffers, traced_target)

@@ -22,13 +22,13 @@ from harness import wording
 from harness.compiler.nodes import blank_pipeline
 from harness.compiler.schema import encode
 from harness.errors import BadInput
-from harness.jobs.kinds import Job
+from harness.jobs.kinds import TraceJob
 from harness.limits import Limits
 from harness.recording.journal import Journal
 from harness.recording.repeats import DistinctRun, distinct_runs
 from harness.schedule.names import plain_name
 from harness.spec.declare import Algorithm
-from harness.spec.origin import Origin
+from harness.spec.origin import Origin, VariantRef
 from harness.spec.request import Request
 from harness.trace.model import Trace
 from harness.trace.runs import Runs, read_runs
@@ -75,9 +75,8 @@ def _trace(
         return None
     journal.load_inputs(run)
     origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, run.packed)))
-    job = Job(
-        "trace", origin, "default", Request(tuple(run.size), target=run.gpu_target, limits=limits)
-    )
+    request = Request(tuple(run.size), target=run.gpu_target, limits=limits)
+    job = TraceJob(VariantRef(origin, "default"), request)
     outcome = workers.run(job, lambda stream: traces.extend(read_runs(stream, limits).traces))
     # A worker makes up an input that is missing, so its copy may run where the script's did not.
     if failure and not (traces and traces[0].failure and 0 not in run.size):

@@ -10,12 +10,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness.errors import BadInput, HarnessError, PipelineFailed
-from harness.jobs.kinds import Job
+from harness.jobs.kinds import TraceJob
 from harness.runs.run import Run
-from harness.runs.sizes import real_sizes
+from harness.runs.sizes import Size, real_sizes
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import VariantRef
-from harness.spec.request import Request
+from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
@@ -39,15 +39,16 @@ def measure_real(
     request: Request,
     on_progress: OnProgress = lambda *_: None,
     earlier: Figures | None = None,
+    setup: Setup | None = None,
 ) -> list[Figures | HarnessError]:
     """For each variant of one pipeline, its figures or why it failed. All have one size."""
-    full, counted = real_sizes(workers, variants, request, earlier)
-    request = replace(
-        request, size=counted, time_size=full, shrunk=counted != full, encoding="binary"
-    )
+    setup = setup or Setup()
+    full, counted = real_sizes(workers, variants, request, setup.size, earlier)
+    setup = replace(setup, size=counted, shrunk=counted != full)
+    jobs = [TraceJob(variant, request, setup, binary=True) for variant in variants]
     results: list[Figures | HarnessError] = []
     on_progress("Counting at the real size", 0, len(variants))
-    for result in workers.each(lambda variant: _count(workers, variant, request), variants):
+    for result in workers.each(lambda job: _count(workers, job, full), jobs):
         results.append(result)
         _return_freed_memory()
         on_progress("Counting at the real size", len(results), len(variants))
@@ -60,12 +61,13 @@ def _return_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _count(workers: Workers, variant: VariantRef, request: Request) -> Figures | HarnessError:
+def _count(workers: Workers, job: TraceJob, full: Size | None) -> Figures | HarnessError:
     from harness.analysis.cache import DEFAULT_CACHE_BYTES
     from harness.analysis.measuring import Measurement
     from harness.trace.model import Trace
     from harness.trace.runs import read_runs
 
+    request = job.request
     measurements: list[Measurement] = []
     traces: list[Trace] = []
 
@@ -78,9 +80,9 @@ def _count(workers: Workers, variant: VariantRef, request: Request) -> Figures |
         traces.extend(read_runs(stream, request.limits, observe=begin).traces)
 
     try:
-        outcome = workers.run(Job("trace", variant.origin, variant.name, request), read)
+        outcome = workers.run(job, read)
     except BadInput as error:  # Its trace passed a limit.
         return PipelineFailed(str(error))
     if outcome.error or not measurements:
         return outcome.error or PipelineFailed("The pipeline ran, and emitted no trace.")
-    return measurements[-1].figures(traces[-1], list(request.time_size or ()))
+    return measurements[-1].figures(traces[-1], list(full or ()))

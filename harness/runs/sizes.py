@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harness.jobs.kinds import Job, Outcome, Task
+from harness.jobs.kinds import Sizes, SizesJob
 from harness.spec.origin import VariantRef
-from harness.spec.request import Request
+from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
@@ -17,22 +16,23 @@ if TYPE_CHECKING:
 Size = tuple[int, ...]
 
 
-def common_size(workers: Workers, variants: Sequence[VariantRef], request: Request) -> Request:
-    """The request, with one picture's size that suits every variant."""
+def common_size(workers: Workers, variants: Sequence[VariantRef], request: Request) -> Setup:
+    """One picture's size that suits every variant."""
     if request.size or len(variants) < 2:
-        return request
-    sized = _ask(workers, "picture_size", variants, request)
-    named = all(each.full_size is None for each in sized)
+        return Setup()
+    sized = _ask(workers, variants, request, Setup())
+    named = all(each.full is None for each in sized)
     if named and len({variant.origin for variant in variants}) == 1:
-        return request
-    shrunk = any(each.full_size and each.size != each.full_size for each in sized)
-    return replace(request, size=_largest([each.size for each in sized]), shrunk=shrunk)
+        return Setup()
+    shrunk = any(each.full and each.size != each.full for each in sized)
+    return Setup(size=_largest([each.size for each in sized]), shrunk=shrunk)
 
 
 def real_sizes(
     workers: Workers,
     variants: Sequence[VariantRef],
     request: Request,
+    size: Size | None = None,
     earlier: Figures | None = None,
 ) -> tuple[Size | None, Size | None]:
     """The real size, and the part of it that every variant can be counted at within the budget.
@@ -40,30 +40,28 @@ def real_sizes(
     Both are None if no variant can be built. The part is no larger than that of `earlier`
     figures, so that the two can be compared.
     """
-    sized = _ask(workers, "counted_size", variants, request)
-    full = _largest([each.full_size for each in sized])
-    if any(each.full_size != full for each in sized):
-        sized = _ask(workers, "counted_size", variants, replace(request, time_size=full))
+    sized = _ask(workers, variants, request, Setup("counted", size))
+    full = _largest([each.full for each in sized])
+    if any(each.full != full for each in sized):
+        sized = _ask(workers, variants, request, Setup("counted", full))
     if not sized:
         return None, None
-    limits = [each.size or () for each in sized]
+    limits = [each.size for each in sized]
     if earlier and tuple(earlier.full_size or ()) == full:
         limits.append(tuple(earlier.size or ()))
     affordable = [min(extents) for extents in zip(*limits, strict=False)]
     # One heavy variant must not shrink the size below what another's tiles need.
-    needs = [tuple(map(min, each.least_size or (), each.size or ())) for each in sized]
+    needs = [tuple(map(min, each.least, each.size)) for each in sized]
     return full, _largest([tuple(affordable), *needs])
 
 
 def _ask(
-    workers: Workers, task: Task, variants: Sequence[VariantRef], request: Request
-) -> list[Outcome]:
+    workers: Workers, variants: Sequence[VariantRef], request: Request, setup: Setup
+) -> list[Sizes]:
     """A variant that fails is left out here, and reports its error when it is run."""
 
-    def ask(variant: VariantRef) -> Outcome:
-        return workers.run(Job(task, variant.origin, variant.name, request))
-
-    return [outcome for outcome in workers.each(ask, variants) if not outcome.error]
+    outcomes = workers.each(workers.run, [SizesJob(each, request, setup) for each in variants])
+    return [outcome.result for outcome in outcomes if not outcome.error]
 
 
 def _largest(sizes: Sequence[Size | None]) -> Size | None:

@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from harness.errors import BadInput, PipelineFailed
-from harness.jobs.kinds import Job, Outcome
+from harness.jobs.kinds import Arrays, TraceJob
 from harness.limits import Limits
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run
 from harness.runs.variants import PipelineLike, find_variants, require_one_pipeline
 from harness.spec.origin import VariantRef
-from harness.spec.request import Encoding, Request
+from harness.spec.request import Encoding, Request, Setup
+from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
@@ -47,17 +48,22 @@ def run(
         if schedule and len(variants) > 1:
             names = ", ".join(variant.name for variant in variants)
             raise BadInput(f"{request.schedules[0]} is a sweep. Name one of: {names}.")
-        traced = trace_variant(workers, variants[0], request, keep_outputs=True)
+        traced = trace_variant(workers, TraceJob(variants[0], request, keep_outputs=True))
     if traced.error:
         raise traced.error
     return traced
 
 
 def trace_variants(
-    workers: Workers, variants: Sequence[VariantRef], request: Request, on_progress: OnProgress
+    workers: Workers,
+    variants: Sequence[VariantRef],
+    request: Request,
+    on_progress: OnProgress,
+    setup: Setup | None = None,
 ) -> Iterator[Run]:
     """Start tracing on all cores, and give the runs in order. A failure stops no other."""
-    runs = workers.each(lambda variant: trace_variant(workers, variant, request), variants)
+    jobs = [TraceJob(variant, request, setup or Setup()) for variant in variants]
+    runs = workers.each(lambda job: trace_variant(workers, job), jobs)
 
     def wait_for(done: int) -> Run:
         on_progress(f"Tracing {variants[done].title}", done, len(variants))
@@ -66,9 +72,8 @@ def trace_variants(
     return map(wait_for, range(len(variants)))
 
 
-def trace_variant(
-    workers: Workers, variant: VariantRef, request: Request, keep_outputs: bool = False
-) -> Run:
+def trace_variant(workers: Workers, job: TraceJob) -> Run:
+    variant, request = job.variant, job.request
     traces: list[Trace] = []
 
     def read(stream: io.BufferedReader) -> None:
@@ -76,11 +81,10 @@ def trace_variant(
 
         traces.extend(read_runs(stream, request.limits).traces)
 
-    job = Job("trace", variant.origin, variant.name, request, keep_outputs)
     try:
         outcome = workers.run(job, read)
     except BadInput as error:  # Its trace passed a limit.
-        outcome = Outcome(PipelineFailed(str(error)))
+        outcome = Outcome(error=PipelineFailed(str(error)))
     workers.relay(outcome.log)
     # The user's code may run pipelines of its own first, traced by its own wish.
     trace = next((each for each in traces if each.note.schedule == variant.name), None)
@@ -91,12 +95,14 @@ def trace_variant(
         request.cache,
         variant,
         error=outcome.error,
-        outputs=outcome.outputs,
+        outputs=outcome.returned or {},
         files_read=outcome.files_read,
     )
 
 
-def copy_trace(workers: Workers, variant: VariantRef, request: Request, sink: BinaryIO) -> Outcome:
+def copy_trace(
+    workers: Workers, variant: VariantRef, request: Request, sink: BinaryIO
+) -> Outcome[Arrays]:
     """Pass a variant's trace on as Halide writes it."""
 
     def copy(stream: io.BufferedReader) -> None:
@@ -106,4 +112,4 @@ def copy_trace(workers: Workers, variant: VariantRef, request: Request, sink: Bi
             if copied > request.limits.trace_bytes:
                 raise PipelineFailed(str(request.limits.too_many_bytes()))
 
-    return workers.run(Job("trace", variant.origin, variant.name, request), copy)
+    return workers.run(TraceJob(variant, request), copy)

@@ -5,13 +5,12 @@ from __future__ import annotations
 import os
 import pickle
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Union
 
 from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput
-from harness.jobs.kinds import Job
+from harness.jobs.kinds import ListJob
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin, PipelineInfo, VariantRef, find_origin
 from harness.spec.pickling import origin_of
@@ -43,15 +42,14 @@ def list_pipelines(
     request: Request,
     on_files_read: Callable[[list[Path]], None] | None = None,
 ) -> list[PipelineInfo]:
-    outcome = workers.run(Job("list", origin, request=replace(request, inputs={})))
+    outcome = workers.run(ListJob(VariantRef(origin, ""), request))
     if on_files_read:
         on_files_read(outcome.files_read)
     if outcome.error:
         workers.relay(outcome.log)
         if outcome.died and origin.path and origin.path.suffix == ".hlpipe":
             raise BadInput(f"{origin.path.name} is damaged: Halide crashed while reading it.")
-        raise outcome.error
-    return outcome.listings
+    return outcome.result
 
 
 def find_variants(workers: Workers, pipeline: PipelineLike, request: Request) -> list[VariantRef]:

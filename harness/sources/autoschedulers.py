@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 
 import halide as hl
@@ -20,11 +21,10 @@ from harness.subject.subject import Subject
 _CORES = "4"
 
 
-def autoschedule(built: Built) -> None:
+def autoschedule(built: Built) -> Built:
     """Estimates are set to the real sizes: with larger ones it computes far more than asked."""
-    name, built.autoscheduler = built.autoscheduler, ""
-    if not name:
-        return
+    if not (name := built.autoscheduler):
+        return built
     plugins = list(Path(hl.install_dir()).glob(f"*/*autoschedule_{name.lower()}.*"))
     if not plugins:
         raise PipelineFailed(f"This build of Halide has no {name} autoscheduler.")
@@ -47,15 +47,16 @@ def autoschedule(built: Built) -> None:
                 axis, buffer.dim(axis).extent() if bound else extent
             )
 
-    if name == "Anderson2021":  # It schedules for nothing but a GPU.
-        built.target = with_gpu(built.target)
+    # Anderson2021 schedules for nothing but a GPU.
+    target = with_gpu(built.target) if name == "Anderson2021" else built.target
     params = hl.AutoschedulerParams(name, {"parallelism": _CORES})
-    built.source = _schedule_calls(
-        pipeline.apply_autoscheduler(built.target, params).schedule_source
+    source = _schedule_calls(pipeline.apply_autoscheduler(target, params).schedule_source)
+    subject = Subject.of(pipeline)
+    subject.pipeline = with_funcs_restored(subject.pipeline, written.pipeline)
+    caption = automatic_variant(name).code.summary
+    return replace(
+        built, subject=subject, target=target, source=source, caption=caption, autoscheduler=""
     )
-    built.caption = automatic_variant(name).code.summary
-    built.subject = Subject.of(pipeline)
-    built.subject.pipeline = with_funcs_restored(built.subject.pipeline, written.pipeline)
 
 
 def _schedule_calls(source: str) -> str:

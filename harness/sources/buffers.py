@@ -13,7 +13,7 @@ import numpy as np
 from harness import wording
 from harness.compiler.expressions import Scope, number_of
 from harness.errors import PipelineFailed
-from harness.schedule.names import plain_name, plain_names
+from harness.schedule.names import plain_name
 from harness.sources.building import Built
 from harness.sources.constraints import constrained, follows
 from harness.sources.names import shown_names
@@ -170,8 +170,6 @@ def _allocated(query: hl.Buffer, parameter: Any, values: Scope) -> hl.Buffer:
 def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
     """The outputs at the size that was asked for, in numpy's order of axes."""
     names = shown_names(built.subject.funcs, built.variables)
-    if built.as_format_1:
-        names = plain_names(built.subject.pipeline.output_names)
     arrays = {}
     for output in built.subject.untraced.outputs():
         elements = [buffer for owner, buffer in buffers if owner.name() == output.name()]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import halide as hl
@@ -26,8 +26,8 @@ from harness.spec.excerpts import function_body
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
-from harness.spec.request import Request
-from harness.subject.portable import PackedBuffer, pack
+from harness.spec.request import Request, Setup
+from harness.subject.portable import PackedBuffer, PortablePipeline, pack
 from harness.subject.subject import Subject, parameters_of
 from harness.subject.unpacking import unpack
 
@@ -35,7 +35,7 @@ _NAMED = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var,
 _FUNCTION_EXTENT, _GENERATOR_EXTENT = 16, 32
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Built:
     """A scheduled pipeline, and what to run it on."""
 
@@ -49,27 +49,26 @@ class Built:
     """The schedule, as the picture shows it."""
     target: hl.Target
     """What the schedule is written for."""
-    given_outputs: list[PackedBuffer] = field(default_factory=list)
-    variables: dict[str, Any] = field(default_factory=dict)
+    given_outputs: list[PackedBuffer]
+    variables: dict[str, Any]
     """The user's, by name."""
-    codes: list[Code] = field(default_factory=list)
+    codes: list[Code]
     """The algorithm's, and then the schedule's."""
-    size_is_named: bool = False
-    takes_size: bool = False
+    size_is_named: bool
+    takes_size: bool
     """Its definitions and constraints may depend on the size."""
-    time_size: tuple[int, ...] | None = None
+    time_size: tuple[int, ...] | None
+    autoscheduler: str
+    """One that has yet to run."""
     full_size: tuple[int, ...] | None = None
     """If we chose the size: what it was before any budget cut it."""
-    autoscheduler: str = ""
-    """One that has yet to run."""
-    as_format_1: bool = False
-    """An unnamed output keeps Halide's name for it."""
 
 
 def build(
     algorithm: Algorithm,
     variant: Variant,
     request: Request,
+    setup: Setup,
     target: hl.Target,
     size: tuple[int, ...] | None,
 ) -> Built:
@@ -77,7 +76,9 @@ def build(
     algorithm, variant = unbuilt(algorithm, variant, request.sweeps)
     schedule = algorithm.schedules.get(variant.schedule)
     asked = _asked(algorithm, variant, request)
-    supply = Supply(request.inputs, request.limits.points, request.samples)
+    supply = Supply(
+        {} if setup.samples == "noise" else request.inputs, request.limits.points, setup.samples
+    )
     SUPPLY.set(supply)
     images: list[hl.ImageParam] = []
     on_creation(hl.ImageParam, lambda image, *_: images.append(image))
@@ -91,8 +92,8 @@ def build(
     params = defined.params | {
         name: read_param(name, asked.get(name), None) for name in defined.scalars
     }
-    named_size = size or _evaluate(algorithm.size, params)
-    size, output_size = _sizes(algorithm, pipeline, named_size, params, request.as_format_1)
+    named_size = _evaluate(algorithm.size, params) if size is None else size
+    size, output_size = _sizes(algorithm, pipeline, named_size, params)
     supply.check_size("The size", output_size)
 
     variables = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
@@ -111,20 +112,25 @@ def build(
     )
     # A Generator holds its own schedule, of which the variant's parameters chose a branch.
     shown = algorithm.is_generator or not variant.code.source
-    source = _source(variant, defined.source if shown else "")
-    built = Built(subject, size, output_size, supply, remarks, caption, source, target)
-    built.codes = [
-        replace(algorithm.code, source=defined.ran or algorithm.code.source),
-        variant.code,
-    ]
-    built.variables, built.time_size = variables, _evaluate(algorithm.time_size, params)
-    built.size_is_named, built.takes_size = named_size is not None, size_arguments(algorithm) != 0
-    built.autoscheduler, built.as_format_1 = autoscheduler, request.as_format_1
-    if packed := algorithm.packed:
-        built.caption, built.given_outputs = packed.caption or caption, packed.outputs
-        built.remarks += packed.remarks
-        built.codes = [Code("", *packed.script)] if packed.script else built.codes
-    return built
+    codes = [replace(algorithm.code, source=defined.ran or algorithm.code.source), variant.code]
+    packed = algorithm.packed or PortablePipeline(b"")
+    return Built(
+        subject=subject,
+        size=size,
+        output_size=output_size,
+        supply=supply,
+        remarks=[*remarks, *packed.remarks],
+        caption=packed.caption or caption,
+        source=_source(variant, defined.source if shown else ""),
+        target=target,
+        given_outputs=packed.outputs,
+        variables=variables,
+        codes=[Code("", *packed.script)] if packed.script else codes,
+        size_is_named=named_size is not None,
+        takes_size=size_arguments(algorithm) != 0,
+        time_size=_evaluate(algorithm.time_size, params),
+        autoscheduler=autoscheduler,
+    )
 
 
 def _asked(algorithm: Algorithm, variant: Variant, request: Request) -> dict[str, Any]:
@@ -180,11 +186,10 @@ def _sizes(
     pipeline: hl.Pipeline,
     size: tuple[int, ...] | None,
     params: dict[str, Any],
-    as_format_1: bool,
 ) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The size, and the output's. Where that is a single value, the size is the input's."""
     dimensions = max(output.dimensions() for output in pipeline.outputs())
-    of_input = dimensions == 0 and size != () and size_arguments(algorithm) == 0 and not as_format_1
+    of_input = dimensions == 0 and size != () and size_arguments(algorithm) == 0
     if of_input:
         dimensions = _unbound_dimensions(pipeline)
     if size is None:

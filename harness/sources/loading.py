@@ -27,7 +27,7 @@ from harness.limits import MAX_VARIANTS
 from harness.sources.blame import is_users
 from harness.sources.hlpipe import read_hlpipe
 from harness.spec.declare import Algorithm, Code, Variant
-from harness.spec.origin import Origin, PipelineInfo
+from harness.spec.origin import Origin
 from harness.spec.params import read_param
 from harness.spec.request import Sweeps
 from harness.subject.unpacking import unpack
@@ -183,31 +183,6 @@ def default_params(algorithm: Algorithm) -> dict[str, object]:
         for each in parameters
         if each.kind is each.KEYWORD_ONLY
     }
-
-
-def list_pipelines(origin: Origin, sweeps: Sweeps) -> list[PipelineInfo]:
-    algorithms, module_doc = load_algorithms(origin)
-    return [
-        PipelineInfo(
-            algorithm.name,
-            Origin(origin.path, algorithm.name, origin.pickled),
-            algorithm.code,
-            inspect.cleandoc(module_doc),
-            # The values stay in the worker: they may be Halide objects, which do not pickle.
-            [
-                Variant(each.name, each.schedule, each.code)
-                for each in variants_of(algorithm, sweeps)
-            ],
-            {name: _spell(value) for name, value in default_params(algorithm).items()},
-        )
-        for algorithm in algorithms
-    ]
-
-
-def _spell(value: object) -> str:
-    if isinstance(value, tuple):
-        return "x".join(map(str, value))
-    return "" if value is None else str(value)
 
 
 def swept(

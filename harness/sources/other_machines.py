@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import halide as hl
 
 from harness.compiler import targets
@@ -12,15 +14,17 @@ from harness.subject.rewrites.hexagon import without_hexagon
 from harness.subject.subject import Subject
 
 
-def bring_to_the_host(built: Built, foreign: bool) -> None:
+def on_the_host(built: Built, foreign: bool) -> Built:
     if built.target.has_gpu_feature() and not (built.subject.for_gpu or built.autoscheduler):
         built.remarks.append("The target has a GPU, and the schedule does not use it.")
     if foreign:
-        built.subject = Subject.of(built.subject.load(without_hexagon(built.subject.pipeline)))
+        subject = Subject.of(built.subject.load(without_hexagon(built.subject.pipeline)))
+        built = replace(built, subject=subject)
         built.remarks.append(
             f"The schedule is written for {built.target.to_string()}. It ran on another kind of "
             "machine, so it has no time."
         )
+    return built
 
 
 def gpu_target(built: Built) -> hl.Target:

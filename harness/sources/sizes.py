@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 import halide as hl
 
@@ -21,7 +21,7 @@ from harness.sources.buffers import (
     values_of,
 )
 from harness.sources.building import Built
-from harness.spec.request import Request
+from harness.spec.request import Purpose, Request, Setup
 from harness.subject.rewrites.bounds import with_outputs_bounded_to
 from harness.subject.rewrites.tiles import with_tiles_cut_to
 from harness.subject.subject import Subject, as_exprs, output_parameters
@@ -31,7 +31,7 @@ from harness.trace.notes import BufferNote
 Size = tuple[int, ...]
 Build = Callable[[Size | None], Built]
 """Builds the pipeline for a size, or with None, for its own or the default one."""
-Purpose = Literal["picture", "real", "counted"]
+
 
 _REAL_POINTS = 1 << 20
 _ROOMY_POINTS = 1 << 17  # Up to here a picture shows three of each tile, and then two.
@@ -39,19 +39,20 @@ _SMALL_TILE = 64
 _MOST_BUDGETS = 8  # One tile may cost this many, before tiles are cut.
 
 
-def build_for(purpose: Purpose, build: Build, request: Request, target: hl.Target) -> Built:
-    """The counted size is the real one, or as much of it as the budget allows."""
-    real = purpose != "picture"
-    built = build((real and request.time_size) or request.size)
-    if real and not request.time_size:
+def build_for(request: Request, setup: Setup, build: Build, target: hl.Target) -> Built:
+    purpose, real = setup.purpose, setup.purpose != "picture"
+    named = request.time_size if real else request.size
+    given = named if setup.size is None else setup.size
+    built = build(request.size if given is None else given)
+    if real and given is None:
         built = _resized(built, build, built.time_size or _real_size(built))
-    elif not (built.size_is_named or request.as_format_1):
+    elif not built.size_is_named:
         built = _resized(built, build, _picture_size(built))
         built = _within(purpose, built, build, target)
-    elif request.shrunk:
+    elif setup.shrunk:
         built = _shrunk(built)
     elif not real:
-        built.remarks += _one_tile(built)
+        built.remarks.extend(_one_tile(built))
     return _within(purpose, built, build, target) if purpose == "counted" else built
 
 
@@ -154,13 +155,10 @@ def least_size(built: Built) -> Size:
 
 def _within(purpose: Purpose, built: Built, build: Build, target: hl.Target) -> Built:
     budget = PICTURE_VALUES if purpose == "picture" else COUNTED_VALUES
-    autoschedule(built)
-    built.full_size = built.size
+    built = replace(autoschedule(built), full_size=built.size)
     values = _values(built, target)
     while values > budget and (size := _smaller(purpose, built, values / budget)) != built.size:
-        smaller = _shrunk(build(size))
-        smaller.full_size = built.full_size
-        autoschedule(smaller)
+        smaller = replace(autoschedule(_shrunk(build(size))), full_size=built.full_size)
         fewer = _values(smaller, target)
         # A pyramid's work is mostly in its margins, and a sliver of output saves too little.
         if fewer > max(budget, values / 2) and math.prod(size) <= math.prod(built.size) / 4:
@@ -208,14 +206,15 @@ def _shrunk(built: Built) -> Built:
                 for axis in (axis for axis in range(output.dimensions()) if fixed[axis]):
                     buffer.dim(axis).set_extent(built.size[axis])
         loosened = subject.load(with_outputs_bounded_to(subject.pipeline, built.size))
-        built.subject = subject = Subject.of(loosened)
+        built = replace(built, subject=Subject.of(loosened))
         built.remarks.append(
             f"The pipeline fixes its output's size, which is too much to trace. It was bounded "
             f"to {wording.shape(built.size)} instead."
         )
     periods = _periods(built)
     if any(e == _SMALL_TILE < period for e, period in zip(built.size, periods, strict=True)):
-        built.subject = Subject.of(subject.load(with_tiles_cut_to(subject.pipeline, _SMALL_TILE)))
+        cut = with_tiles_cut_to(built.subject.pipeline, _SMALL_TILE)
+        built = replace(built, subject=Subject.of(built.subject.load(cut)))
         built.remarks.append(
             f"Even one tile of {wording.shape(periods)} is too much to trace. The figures are of "
             f"the same schedule with tiles of {wording.shape(_periods(built))}."

@@ -1,4 +1,4 @@
-"""A command's options, on their way down to the workers."""
+"""A command's options, on their way down to the workers, and the ways that a job can build."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from harness.limits import Limits
 
 Encoding = Literal["binary", "text"]
 Samples = Literal["in_order", "by_name", "noise"]
+Purpose = Literal["picture", "real", "counted"]
+"""The counted size is the real one, or as much of it as the budget for a trace allows."""
 Sweeps = dict[str, list[str]]
 
 
@@ -22,17 +24,11 @@ class Request:
     """Each schedule has a variant for each of these values of a parameter."""
     inputs: dict[str, Any] = field(default_factory=dict, repr=False)
     """Arrays by the name of their input. The name "" stands for the first input."""
-    samples: Samples = "in_order"
-    """What the other inputs hold: pictures, dealt in the order of their making or by name."""
-    threads: int | None = None
-    """For an untraced run that is not timed. By default, enough for a race to show."""
     target: str | None = None
     """What the schedule is written for. By default $HL_JIT_TARGET, or else the host."""
     encoding: Encoding = "binary"
     portable: bool = False
     """Compile for 128-bit vectors and strict floats, so that every machine gives the same."""
-    strict: bool = False
-    """Round floats as written, with no fused or reordered operations."""
     limits: Limits = field(default_factory=Limits)
     schedules: tuple[str, ...] = ()
     """By default all."""
@@ -42,11 +38,20 @@ class Request:
     time_size: tuple[int, ...] | None = None
     tolerance: float | None = None
     """For floats in a comparison. By default it follows their type and their reductions."""
-    shrunk: bool = False
-    """`size` was cut to fit a budget, so it holds even against a pipeline that fixes its own."""
-    as_format_1: bool = False
-    """Trace as a baseline of format 1 was: at the default size, and with no probes in inlined
-    Funcs, which reorder the loads within a statement.
-    """
     note_files: bool = False
     """Fill the outcome's `files_read`."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How one job builds its variant. A command builds each in several ways, for one Request."""
+
+    purpose: Purpose = "picture"
+    size: tuple[int, ...] | None = None
+    """In place of the size that the request names for that purpose, or that a worker chooses."""
+    shrunk: bool = False
+    """`size` was cut to fit a budget, so it holds even against a pipeline that fixes its own."""
+    samples: Samples = "in_order"
+    """Inputs that were not given get pictures, dealt in order or by name. Noise fills all."""
+    strict: bool = False
+    """Round floats as written, with no fused or reordered operations."""

@@ -12,7 +12,7 @@ from harness.comparison.animation import write_side_by_side
 from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import digest, file_digest, file_name, relative_path
-from harness.jobs.kinds import Job
+from harness.jobs.kinds import ListJob, TraceJob
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, trace_variant
@@ -92,10 +92,8 @@ class MediaBuilder:
         name = f"pipelines {digest(self._place(origin), origin.name or '', origin.pickled or b'')}"
         pipelines = self._manifest.recall(name, "", list[PipelineSource])
         if pipelines is None:
-            outcome = self._workers.run(Job("list", origin, request=self._request))
-            if outcome.error:
-                raise outcome.error
-            pipelines = [source_of(info) for info in outcome.listings]
+            outcome = self._workers.run(ListJob(VariantRef(origin, ""), self._request))
+            pipelines = [source_of(info) for info in outcome.result]
             own = [origin.path] if origin.path else []
             self._manifest.remember(name, "", pipelines, [*outcome.files_read, *own])
         return pipelines
@@ -150,7 +148,7 @@ class MediaBuilder:
         return digest(*(self._key(s) + self.facts[s].files_read for s in self._working(plan)))
 
     def _trace(self, example: Example) -> Run:
-        run = trace_variant(self._workers, example, self._request)
+        run = trace_variant(self._workers, TraceJob(example, self._request))
         if run.error:
             raise run.error
         if not run.drawable:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from harness.errors import HarnessError
+from harness.jobs.kinds import TraceJob
 from harness.render.player import player_page
 from harness.runs.real_size import measure_real
 from harness.runs.timing import Stopwatch, Timing
@@ -16,7 +17,7 @@ from harness.runs.tracing import trace_variant
 from harness.runs.variants import list_pipelines, select
 from harness.scene.style import Style
 from harness.spec.origin import Origin, VariantRef, find_origin
-from harness.spec.request import Request
+from harness.spec.request import Request, Setup
 from harness.watching.board import Board, Results
 from harness.watching.saves import MODULES, SOURCES, Saves
 from harness.workers.pool import Workers
@@ -113,7 +114,7 @@ class Session:
             return named[board.shown]
 
     def _draw(self, workers: Workers, variant: VariantRef) -> None:
-        run = trace_variant(workers, variant, self._request)
+        run = trace_variant(workers, TraceJob(variant, self._request))
         self.saves.follow(run.files_read)
         if run.error:
             raise run.error
@@ -127,13 +128,13 @@ class Session:
             self._tell(f"Drew {variant.title}.")
 
     def _measure(self, workers: Workers, variant: VariantRef) -> None:
-        stopwatch = Stopwatch(workers, replace(self._request, size=None), lambda *_: None)
+        stopwatch = Stopwatch(workers, self._request, Setup("real"), lambda *_: None)
         (timed,) = stopwatch.run([variant], profile=False)
         if timed.error:
             raise type(timed.error)(f"At the real size: {timed.error}")
         with self._editing(workers) as board:
             board.doing = "Counting at the real size"
-            self._post(replace(board.now, timing=Timing.of(timed)))
+            self._post(replace(board.now, timing=Timing.of(timed.result)))
         (real,) = measure_real(workers, [variant], self._request, earlier=board.before.real)
         if isinstance(real, HarnessError):
             raise type(real)(f"At the real size: {real}")

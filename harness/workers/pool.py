@@ -15,14 +15,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Generic, TypeVar
 
 from harness import wording
 from harness.errors import PipelineFailed
-from harness.jobs import kinds as jobs
-from harness.jobs.kinds import Job, Outcome, Surroundings
+from harness.jobs.kinds import Job
 from harness.limits import PHASE_SECONDS
 from harness.sources import blame
+from harness.workers import messages
+from harness.workers.messages import Outcome, Surroundings
 from harness.workers.processes import ForkedWorker, SpawnedWorker, describe_exit, start_worker
 
 _Item = TypeVar("_Item")
@@ -30,25 +31,27 @@ _Result = TypeVar("_Result")
 
 _log = logging.getLogger(__name__)
 _WARNING = r"Warning\b|.*:\d+: \w*Warning: "  # Halide's own, or through Python.
-_REAL_THREADS = 4  # At least, so that races show on a small machine too.
 
 
-class StartedJob:
-    def __init__(self, job: Job, folder: Path, process: ForkedWorker | SpawnedWorker) -> None:
+class StartedJob(Generic[_Result]):
+    def __init__(
+        self, job: Job[_Result], folder: Path, process: ForkedWorker | SpawnedWorker
+    ) -> None:
         self._job, self._process = job, process
         self.folder, self.stdout = folder, process.stdout
-        self._title = f"{job.task} {job.origin.path or job.origin.name} {job.variant}".rstrip()
+        origin = job.variant.origin
+        self._title = f"{type(job).__name__} {origin.path or origin.name} {job.variant.name}"
         self._start = time.monotonic()
         _log.debug("Started: %s", self._title)
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Outcome[_Result]:
         """Waits for the worker to end."""
-        status, file = self._process.wait(), self.folder / jobs.OUTCOME_FILE
+        status, file = self._process.wait(), self.folder / messages.OUTCOME_FILE
         if status == 0 and file.exists():
-            outcome: Outcome = pickle.loads(file.read_bytes())
+            outcome: Outcome[_Result] = pickle.loads(file.read_bytes())
         else:
-            outcome = Outcome(_explain_death(self._job, self.folder, status), died=True)
-        outcome.log = wording.printable(_read_text(self.folder / jobs.LOG_FILE))
+            outcome = Outcome(error=_explain_death(self._job, self.folder, status), died=True)
+        outcome.log = wording.printable(_read_text(self.folder / messages.LOG_FILE))
         seconds = time.monotonic() - self._start
         if error := outcome.error:
             details = error.worker_traceback or error
@@ -98,7 +101,9 @@ class Workers:
                 if re.match(_WARNING, piece):
                     self._warnings.add(piece)
 
-    def run(self, job: Job, read: Callable[[io.BufferedReader], None] | None = None) -> Outcome:
+    def run(
+        self, job: Job[_Result], read: Callable[[io.BufferedReader], None] | None = None
+    ) -> Outcome[_Result]:
         """Do a job, and give its standard output, which is the trace, to `read`."""
         with self.start(job) as started:
             if read:
@@ -106,18 +111,18 @@ class Workers:
             return started.outcome()
 
     @contextmanager
-    def start(self, job: Job) -> Iterator[StartedJob]:
+    def start(self, job: Job[_Result]) -> Iterator[StartedJob[_Result]]:
         """Leaving the block kills the worker."""
         with tempfile.TemporaryDirectory(prefix="halide-viz-") as name:
             folder = Path(name)
-            (folder / jobs.JOB_FILE).write_bytes(
+            (folder / messages.JOB_FILE).write_bytes(
                 pickle.dumps(_surroundings(job, folder)) + pickle.dumps(job)
             )
             with self._process(job, folder) as process:
                 yield StartedJob(job, folder, process)
 
     @contextmanager
-    def _process(self, job: Job, folder: Path) -> Iterator[ForkedWorker | SpawnedWorker]:
+    def _process(self, job: Job[Any], folder: Path) -> Iterator[ForkedWorker | SpawnedWorker]:
         with self._lock:
             self.raise_if_stopped()
             process = start_worker(folder, job.request.portable)
@@ -130,15 +135,11 @@ class Workers:
             process.close()
 
 
-def _surroundings(job: Job, folder: Path) -> Surroundings:
+def _surroundings(job: Job[Any], folder: Path) -> Surroundings:
     # A worker's temporary files are in its folder, so that a killed one leaves none.
     environment = os.environ | {"TMPDIR": str(folder)}
-    if job.task == "trace":
-        environment["HL_NUM_THREADS"] = "1"
-    elif job.task == "realize":
-        environment["HL_NUM_THREADS"] = str(
-            job.request.threads or max(os.cpu_count() or 1, _REAL_THREADS)
-        )
+    if job.threads:
+        environment["HL_NUM_THREADS"] = str(job.threads)
     return Surroundings(environment, Path.cwd(), [*sys.path, str(Path(__file__).parents[2])])
 
 
@@ -146,9 +147,9 @@ def _read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
 
-def _explain_death(job: Job, folder: Path, status: int) -> PipelineFailed:
-    phase = _read_text(folder / jobs.PHASE_FILE) or "starting"
-    stack = _read_text(folder / jobs.STACK_FILE)
+def _explain_death(job: Job[Any], folder: Path, status: int) -> PipelineFailed:
+    phase = _read_text(folder / messages.PHASE_FILE) or "starting"
+    stack = _read_text(folder / messages.STACK_FILE)
     frames = re.findall(r'File "(.+)", line (\d+)', stack)
     place = blame.quote_innermost((file, int(line)) for file, line in frames)
     if stack.startswith("Timeout"):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import pkgutil
 import signal
 import socket
 import sys
@@ -16,12 +17,16 @@ from pathlib import Path
 from typing import NoReturn
 
 from harness.interpreters import take_standard_input
+from harness.jobs.kinds import Job
+from harness.jobs.workbench import warm_up
 from harness.workers import worker
 
 
 def main() -> None:
     control = socket.socket(fileno=take_standard_input())
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Leave no zombies.
+    for kind in Job.__subclasses__():  # Or else each worker would import its own.
+        pkgutil.resolve_name(f"harness.jobs.{kind.function}")
     while descriptors := socket.recv_fds(control, 1, 2)[1]:
         if not os.fork():
             control.close()
@@ -29,7 +34,7 @@ def main() -> None:
         for descriptor in descriptors:
             os.close(descriptor)
         # The first job only lists the pipelines, and need not wait for this.
-        worker.warm_up(portable=sys.argv[1] == "portable")
+        warm_up(portable=sys.argv[1] == "portable")
 
 
 def _keep(line: socket.socket, output: int) -> NoReturn:

@@ -1,0 +1,147 @@
+"""What every job has at hand in its worker: its targets, its clock, and its variant built."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import halide as hl
+
+from harness.compiler import hooks, targets
+from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
+from harness.jobs.kinds import Job
+from harness.sources import blame, causes, sizes
+from harness.sources.autoschedulers import autoschedule
+from harness.sources.building import Built, build
+from harness.sources.lifetimes import keep_arrays_alive
+from harness.sources.loading import load_algorithms, variants_of
+from harness.sources.other_machines import on_the_host
+from harness.sources.places import note_places
+from harness.spec.declare import Algorithm, Code
+from harness.spec.origin import AUTO_PREFIX, automatic_variant
+from harness.subject.subject import carrier
+
+_OUT_OF_BOUNDS = re.compile(r"is accessed at|constraints on|do not cover")
+
+
+@cache
+def warm_up(portable: bool) -> None:
+    """Have Halide make its runtime, which is most of a first compile. The runtime's target sets
+    the alignment of heap blocks.
+    """
+    target = targets.portable() if portable else hl.get_host_target()
+    carrier().compile_jit(target)
+    hooks.find_hooks()
+
+
+class Workbench:
+    def __init__(
+        self, job: Job[Any], folder: Path, output: int, on_phase: Callable[[str | None], None]
+    ) -> None:
+        self.folder = folder
+        self.output = output
+        """The descriptor of the pipe to the parent."""
+        self.targets: targets.Targets
+        self.algorithm: Algorithm | None = None
+        self._job, self._on_phase = job, on_phase
+        self._phase: str | None = None
+        self._code = Code()
+        self._built: Built | None = None
+
+    def enter(self, phase: str | None) -> None:
+        """Start the clock of building, compiling or running, or with None, stop it."""
+        self._phase = phase
+        self._on_phase(phase)
+
+    def prepare(self) -> None:
+        """Make this process look to the user's code like a script on the chosen target."""
+        self.enter("building")
+        keep_arrays_alive()
+        os.environ.pop("HL_TRACE_FILE", None)
+        sys.argv = [str(self._job.variant.origin.path or "")]
+        request, host = self._job.request, hl.get_host_target()
+        named = request.target or os.environ.get("HL_JIT_TARGET")
+        if request.portable:
+            host, named = targets.portable(), request.target
+            hl.get_host_target = lambda: hl.Target(host.to_string())
+        chosen = self.targets = targets.choose(named, host)
+        if named or request.portable:
+            # A pipeline function asks Halide for its target, and may also run Funcs of its own.
+            written_for = os.environ["HL_TARGET"] = chosen.written_for.to_string()
+            hl.get_jit_target_from_environment = lambda: hl.Target(written_for)
+            os.environ["HL_JIT_TARGET"] = chosen.compiled_for.to_string()
+        if self._job.setup.strict:
+            chosen.compiled_for.set_feature(hl.TargetFeature.StrictFloat)
+
+    def build(self, to_run: bool = True) -> Built:
+        """The job's variant, scheduled and at its size. Unless it is to run, a schedule for
+        another kind of machine stays as it was written.
+        """
+        self._built = autoschedule(self.sized(to_run))
+        return self._built
+
+    def sized(self, to_run: bool = True) -> Built:
+        """The same, but an autoscheduler may not have run yet."""
+        job, (written_for, compiled_for, foreign) = self._job, self.targets
+        self.enter(None)
+        warm_up(portable=job.request.portable)
+        self.enter("building")
+        (algorithm, *_), _ = load_algorithms(job.variant.origin)
+        variants = {each.name: each for each in variants_of(algorithm, job.request.sweeps)}
+        name = job.variant.name
+        variant = variants.get(name) or automatic_variant(name.removeprefix(AUTO_PREFIX))
+        self.algorithm = algorithm
+        self._code = variant.code if variant.code.source else algorithm.code
+        printed = os.lseek(2, 0, os.SEEK_END)
+
+        def build_at(size: tuple[int, ...] | None) -> Built:
+            os.ftruncate(2, printed)  # Keep only what the last build prints.
+            self.enter("building")
+            self._built = build(algorithm, variant, job.request, job.setup, written_for, size)
+            if to_run:
+                self._built = on_the_host(self._built, foreign)
+            self.enter("compiling")
+            return self._built
+
+        self._built = sizes.build_for(job.request, job.setup, build_at, compiled_for)
+        return self._built
+
+    def explain(self, error: BaseException) -> HarnessError:
+        """The user's error with the line that caused it."""
+        frames = traceback.extract_tb(error.__traceback__)
+        place = blame.quote_innermost((frame.filename, frame.lineno or 0) for frame in frames[::-1])
+        if isinstance(error, SyntaxError):
+            place = blame.quote_line(
+                error.filename or str(self._job.variant.origin.path), error.lineno or 1
+            )
+            return BadInput(f"SyntaxError: {error.msg}{place}")
+        if isinstance(error, HarnessError):
+            return type(error)(f"{error}{place}")
+        if isinstance(error, SystemExit):
+            return PipelineFailed(f"The pipeline's code called sys.exit({error.code!r}).{place}")
+        message = str(error).removeprefix("Error: ").strip() or "Halide failed, and gave no reason."
+        if not isinstance(error, hl.HalideError):
+            message = f"{type(error).__name__}: {message}"
+            # Once the pipeline is built, no code of the user's runs.
+            if self._phase != "building" and not isinstance(error, MemoryError | OSError):
+                return InternalError(message)
+        if built := self._built:
+            note_places(built.subject.funcs, built.variables, built.codes)
+            if _OUT_OF_BOUNDS.search(message):
+                place += sizes.too_small(built) or causes.reach(message, built.subject.funcs)
+            elif not place and self._phase != "running":
+                place = causes.illegal_directive(message, built.subject.funcs)
+            message = causes.with_plain_names(message, built.subject.funcs)
+        if not place and self._phase != "running":
+            place = blame.quote_header(self._code)
+        if self.algorithm and self.algorithm.is_generator:
+            place += causes.open_parameter(message)
+        if "autosched" in (message + place).lower() and AUTO_PREFIX not in self._job.variant.name:
+            place += f"\nTo give it an autoscheduler, add: -s {AUTO_PREFIX}Mullapudi2016"
+        return PipelineFailed(message + place)
