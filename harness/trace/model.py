@@ -10,6 +10,7 @@ import numpy as np
 from harness.errors import unknown_name
 from harness.native import Array
 from harness.schedule.model import ScheduledFunc, Stage, Storage
+from harness.schedule.names import Names
 from harness.trace.cells import CellTable
 from harness.trace.events import (
     BFLOAT,
@@ -185,6 +186,10 @@ class Trace:
     failure: str | None
     number: int = 1
     """Its place among the runs of its file or program, from 1."""
+
+    @property
+    def names(self) -> Names:
+        return self.note.names
 
     @property
     def statements(self) -> int:

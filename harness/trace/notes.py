@@ -13,6 +13,7 @@ from typing import Annotated
 import msgspec
 
 from harness.schedule.model import Model, ScheduledFunc, Storage
+from harness.schedule.names import Names
 
 PREFIX = "halide-viz/"
 VERSION = 2
@@ -80,6 +81,7 @@ class RunNote(Model):
     identical_runs: int = 1
     times: ScriptTimes | None = None
     gpu: GpuNote | None = None
+    names: Names = msgspec.field(default_factory=Names)
     from_cpp: bool = False
     """It was written in C++, though it has no lines of source to show that."""
 
