@@ -13,7 +13,8 @@ from playwright.sync_api import expect
 
 import harness
 from harness.render.films import film_of
-from harness.render.player import PlayerTable, write_player
+from harness.render.player import write_player
+from harness.reports.table import Column, Table
 from harness.scene.clock import work_timing
 from harness.scene.theme import THEMES, VIEWS, contrast
 
@@ -321,7 +322,9 @@ def test_embedded_it_fills_its_frame_waits_and_lets_the_page_scroll(viewer, size
 
 def test_a_comparison_shares_one_clock_and_one_selection(viewer):
     runs = blur("tiled"), blur("inlined")
-    table = PlayerTable(["schedule", HOSTILE], [["tiled", "576"], ["inlined", "256"]], {(1, 1)})
+    table = Table(
+        [Column("schedule", ["tiled", "inlined"]), Column(HOSTILE, ["576", "256"], best=[1])]
+    )
     viewer.open(*runs, table=table)
     short, long = (work_timing(run.trace).ticks for run in runs)
     viewer.scrub(short)

@@ -77,7 +77,7 @@ def sweep(tmp_path_factory):
 
 def starred(comparison):
     table = comparison.table
-    return {(table.names[row], table.header[column]) for row, column in table.best}
+    return {(table.names[row], column.label) for column in table.columns for row in column.best}
 
 
 def test_the_table_tells_strided_and_unrolled_schedules_apart(double):

@@ -5,11 +5,12 @@ To add a figure, give `Figures` or `FuncFigures` a field, and give it a row here
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from enum import Flag, auto
 from typing import Any, Literal
 
+from harness.reports.table import Column, Table
 from harness.wording import UNKNOWN, byte_size, count, percent, ratio, shape
 
 
@@ -74,6 +75,19 @@ class Figure:
         """The value for a table: a dash if it is unknown, and blank if these have no such field."""
         applies = hasattr(figures, self.key.partition(".")[0])
         return self.spell(self.value(figures)) if applies else ""
+
+    def column(self, rows: Sequence[object]) -> Column:
+        """Its column in a table of these runs', Funcs' or kernels' figures."""
+        return Column(self.label, [*map(self.text, rows)], [*map(self.value, rows)], self.key)
+
+    def best_of(self, values: Sequence[Any], barred: Set[int] = frozenset()) -> list[int]:
+        """The places of the best value, among those not barred. None wins where all are equal."""
+        known = {row: value for row, value in enumerate(values) if value is not None}
+        eligible = {row: value for row, value in known.items() if row not in barred}
+        if self.better is None or len(set(known.values())) < 2 or not eligible:
+            return []
+        best = (min if self.better == "lower" else max)(eligible.values())
+        return [row for row, value in eligible.items() if value == best]
 
 
 def _ranges(bounds: list[tuple[int, int]]) -> str:
@@ -166,3 +180,9 @@ def columns_for(use: Use, rows: Iterable[object]) -> list[Figure]:
         for figure in figures_for(use)
         if not figure.hidden_if_zero or any(map(figure.value, rows))
     ]
+
+
+def table_of(use: Use, rows: Sequence[object], words: Mapping[str, Sequence[str]]) -> Table:
+    """A row for each of these figures, which starts with the columns of words, by label."""
+    leading = [Column(label, cells) for label, cells in words.items()]
+    return Table([*leading, *(figure.column(rows) for figure in columns_for(use, rows))])

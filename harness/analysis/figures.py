@@ -4,9 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from markupsafe import Markup
+
 from harness.analysis.dataflow import Edge
+from harness.analysis.figure_table import FIGURES
 from harness.analysis.provenance import Nonfinite
 from harness.analysis.reuse import Distance
+from harness.reports.table import Column, Table
+
+_IN_A_NOTEBOOK = (
+    *("stores", "calls", "loads", "points", "recomputed", "storage", "peak_bytes"),
+    *("cache_misses", "vector_share", "parallel_tasks"),
+)
 
 
 @dataclass(frozen=True)
@@ -173,7 +182,15 @@ class Figures(Costs):
     def title(self) -> str:
         return f"{self.pipeline} / {self.schedule}" if self.schedule else self.pipeline
 
-    def _repr_html_(self) -> str:
-        from harness.analysis.notebook import as_html
+    @property
+    def caveats(self) -> list[str]:
+        """Why the figures are incomplete, and what else to know before trusting them."""
+        return [*(f"Incomplete. {gap}" for gap in self.incomplete_because), *self.remarks]
 
-        return as_html(self)
+    def _repr_html_(self) -> str:
+        rows = [*self.funcs.values(), self]
+        columns = [FIGURES[key].column(rows) for key in _IN_A_NOTEBOOK]
+        table = Table([Column("Func", [*self.funcs, "total"]), *columns])
+        heading = Markup("<p><b>{}</b>, {}</p>").format(self.title, FIGURES["size"].text(self))
+        sentences = [*self.caveats, *map(str, self.diagnoses)]
+        return heading + table.html() + Markup().join(map(Markup("<p>{}</p>").format, sentences))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.cli import options as shared
-from harness.cli.terminal import ProgressDisplay, complain, say, table
+from harness.cli.terminal import ProgressDisplay, complain, print_table, say
 
 if TYPE_CHECKING:
     from harness.gate.checking import Gate
@@ -36,8 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def print_verdicts(verdicts: Verdicts) -> int:
-    from harness.gate.verdicts import CHANGE_HEADER
-
     for finding in verdicts.notable:
         if finding.error:
             complain(finding.headline)
@@ -46,8 +44,7 @@ def print_verdicts(verdicts: Verdicts) -> int:
         for sentence in finding.sentences:
             say(f"  {sentence}")
         if finding.changes:
-            rows = [change.cells for change in finding.changes]
-            table(CHANGE_HEADER, rows, text_columns=2, indent="  ")
+            print_table(finding.table, indent="  ")
             say()
     for line in verdicts.conclusion:
         say(line)

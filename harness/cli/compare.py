@@ -8,15 +8,10 @@ from __future__ import annotations
 import argparse
 import shutil
 from functools import partial
-from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.terminal import ProgressDisplay, print_json, say, sentence, table
-
-if TYPE_CHECKING:
-    from harness.comparison.table import Table
+from harness.cli.terminal import ProgressDisplay, print_json, print_table, say, sentence
 
 EXAMPLE = "blur -s breadth_first -s tiled --time-size 2048x2048"
 
@@ -45,21 +40,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_limits(parser)
 
 
-def _print_table(figures: Table) -> None:
-    """In parts, if it is too wide for the terminal."""
-    rows = [figures.header, *figures.marked(lambda cell: f"*{cell}", str)]
-    names, *columns = zip(*rows, strict=True)
-    widths = [max(map(len, column)) + 2 for column in columns]
-    room = shutil.get_terminal_size((120, 24)).columns - max(map(len, names))
-    while columns:
-        fitting = max(sum(total <= room for total in accumulate(widths)), 1)
-        header, *body = zip(names, *columns[:fitting], strict=True)
-        table(header, body)
-        say()
-        columns, widths = columns[fitting:], widths[fitting:]
-    sentence(f"* marks the best, in each column where less is surely better.{figures.note}")
-
-
 def execute(options: argparse.Namespace) -> int:
     from harness.comparison.comparing import compare_schedules
 
@@ -84,7 +64,10 @@ def execute(options: argparse.Namespace) -> int:
     else:
         sentence(comparison.verdict)
         say()
-        _print_table(comparison.table)
+        table = comparison.table
+        print_table(table, width=shutil.get_terminal_size((120, 24)).columns)
+        say()
+        sentence(f"* marks the best, in each column where less is surely better.{table.note}")
         for line in comparison.summary:
             sentence(line)
         say("".join(f"\n{path}" for path in files))

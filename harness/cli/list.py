@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import argparse
 
-from harness.cli.terminal import print_json, say, table
+from harness.cli.terminal import print_json, print_table, say
+from harness.reports.table import Table
 from harness.runs.variants import list_pipelines, locate
 from harness.spec.origin import AUTO_PREFIX, AUTOSCHEDULERS, gallery_names
 from harness.spec.request import Request
@@ -46,7 +47,8 @@ def execute(options: argparse.Namespace) -> int:
             params = (f"{name}={default}".rstrip("=") for name, default in pipeline.params.items())
             heading += f"  [{' '.join(params)}]"
         say(heading, "bold")
-        table([], ([each.name, each.code.summary] for each in pipeline.variants), indent="  ")
+        rows = ([each.name, each.code.summary] for each in pipeline.variants)
+        print_table(Table.of_rows(["", ""], rows, words=2), indent="  ")
         say()
     say(f"Every pipeline also has {', '.join(AUTO_PREFIX + name for name in AUTOSCHEDULERS)}.")
     return 0

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from harness import wording
-from harness.analysis.figure_table import FIGURES, Use, columns_for
-from harness.cli.terminal import complain, print_json, say, sentence, table, tell
+from harness.analysis.figure_table import FIGURES, Use, figures_for, table_of
+from harness.cli.terminal import complain, print_json, print_table, say, sentence, tell
 from harness.runs.run import Run
 from harness.wording import byte_size, percent, ratio
 
@@ -46,11 +46,8 @@ def report(runs: Sequence[Run], as_json: bool) -> int:
 
 
 def _summary(runs: Sequence[Run]) -> None:
-    columns = columns_for(Use.SUMMARY, (run.figures for run in runs))
-    table(
-        ["run", *(figure.label for figure in columns)],
-        ([run.title, *(figure.text(run.figures) for figure in columns)] for run in runs),
-    )
+    titles = [run.title for run in runs]
+    print_table(table_of(Use.SUMMARY, [run.figures for run in runs], {"run": titles}))
     for run in runs:
         gaps = [] if run.error else run.figures.incomplete_because
         for text in [*(f"Incomplete. {gap}" for gap in gaps), *run.figures.remarks]:
@@ -67,14 +64,11 @@ def _func_table(
     figures: Figures, use: Use, heading: str, describe: Callable[[FuncFigures], str]
 ) -> None:
     """A row for each Func, which starts with a description, and one for the total."""
-    columns = columns_for(use, [figures, *figures.funcs.values()])
-    rows = [
-        [name, describe(func), *(figure.text(func) for figure in columns)]
-        for name, func in figures.funcs.items()
-    ]
-    if any(totals := [figure.text(figures) for figure in columns]):
-        rows.append(["total", "", *totals])
-    table(["Func", heading, *(figure.label for figure in columns)], rows, text_columns=2)
+    rows: list[object] = [*figures.funcs.values()]
+    names, descriptions = [*figures.funcs], [*map(describe, figures.funcs.values())]
+    if any(figure.text(figures) for figure in figures_for(use)):
+        rows, names, descriptions = [*rows, figures], [*names, "total"], [*descriptions, ""]
+    print_table(table_of(use, rows, {"Func": names, heading: descriptions}))
 
 
 def details(run: Run) -> None:
@@ -96,11 +90,8 @@ def details(run: Run) -> None:
             f"Work outside parallel loops: {percent(figures.serial_share)}."
         )
     else:
-        columns = columns_for(Use.KERNEL, figures.kernels)
-        table(
-            ["kernel", *(figure.label for figure in columns)],
-            ([each.title, *(figure.text(each) for figure in columns)] for each in figures.kernels),
-        )
+        titles = [each.title for each in figures.kernels]
+        print_table(table_of(Use.KERNEL, figures.kernels, {"kernel": titles}))
     if figures.distance:
         say(
             f"Waits from store to load, by powers of two from 1: "
@@ -110,11 +101,7 @@ def details(run: Run) -> None:
         sizes = wording.listing([byte_size(level.bytes) for level in figures.cache_levels])
         say(f"Cache model: {sizes}, 64-byte lines, fully associative, LRU, cold at the start.")
     say()
-    for text in [
-        *(f"Incomplete. {gap}" for gap in figures.incomplete_because),
-        *figures.findings,
-        *figures.remarks,
-    ]:
+    for text in [*figures.caveats, *figures.findings]:
         sentence(text)
     advise(figures)
 

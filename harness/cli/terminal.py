@@ -7,8 +7,6 @@ import shutil
 import sys
 import textwrap
 import time
-from collections.abc import Iterable, Sequence
-from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from harness import wording
@@ -17,6 +15,8 @@ from harness.files import json_text
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
+
+    from harness.reports.table import Table
 
 _QUIET_SECONDS = 4
 
@@ -64,22 +64,15 @@ class MessageHandler(logging.Handler):
         complain(self.format(record))
 
 
-def table(
-    header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1, indent: str = ""
-) -> None:
-    """The first `text_columns` are set to the left, and the figures after them to the right."""
-    from rich.cells import cell_len
-
-    lines = [header] if header else []
-    lines += ([wording.printable(cell).replace("\n", " ") for cell in row] for row in rows)
-    widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
-    for number, line in enumerate(lines):
-        gaps = [" " * (width - cell_len(cell)) for width, cell in zip(widths, line, strict=False)]
-        cells = (
-            cell + gap if at < text_columns or not header else gap + cell
-            for at, (cell, gap) in enumerate(zip(line, gaps, strict=True))
-        )
-        say(indent + "  ".join(cells).rstrip(), "dim" if header and not number else None)
+def print_table(table: Table, indent: str = "", width: int = sys.maxsize) -> None:
+    """In parts, if it is wider than `width`."""
+    for number, (header, *rows) in enumerate(table.text(width)):
+        if number:
+            say()
+        if header:
+            say(indent + header, "dim")
+        for row in rows:
+            say(indent + row)
 
 
 def print_json(document: object) -> None:

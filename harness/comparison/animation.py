@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from harness.comparison.table import Table
+from harness.reports.table import Table
 from harness.runs.run import Run, with_styles
 from harness.scene.style import Style, format_of
 
@@ -30,7 +30,7 @@ def write_side_by_side(
     If every run has its `seconds`, a film has them finish in that order.
     """
     from harness.render.films import save_films
-    from harness.render.player import PlayerTable, write_player
+    from harness.render.player import write_player
     from harness.render.side_by_side import side_by_side
 
     styled = with_styles(runs[:MOST_ANIMATED], style)
@@ -39,8 +39,5 @@ def write_side_by_side(
     times = [seconds.get(run, 0) if seconds else 0 for run, _ in styled]
     measured = times if all(times) else None
     save_films(films, lambda format: side_by_side(traces, style, format, measured), on_frame)
-    marked = PlayerTable(table.header, table.rows, table.best) if table else None
     for page in (path for path in paths if path not in films):
-        write_player(
-            page, [(trace, figures) for trace, figures, _ in traces], style, marked, report
-        )
+        write_player(page, [(trace, figures) for trace, figures, _ in traces], style, table, report)

@@ -15,6 +15,7 @@ from harness.comparison.sweeps import grids_of
 from harness.native import Array
 from harness.render.charts import Bar, Chart, draw_difference, func_colours
 from harness.render.pages import templates
+from harness.reports.table import Column, Table
 from harness.scene.style import Style
 from harness.scene.theme import THEMES, Colour, contrast
 
@@ -79,6 +80,7 @@ def report_of(comparison: Comparison, style: Style) -> str:
     chart, runs = chart_of(comparison), comparison.runs
     wrong = [run for run in runs if run.mismatch and run.mismatch.arrays][:_MOST_PICTURES]
     pictures = {run.name: difference_of(run, style) for run in wrong}
+    bars = {bar.name: bar for bar in chart.bars}
     return (
         templates()
         .get_template("report.html")
@@ -86,14 +88,37 @@ def report_of(comparison: Comparison, style: Style) -> str:
             comparison=comparison,
             table=comparison.table,
             chart=chart,
-            bars={bar.name: bar for bar in chart.bars},
+            row_classes=[_row_class(run, bars[run.name]) for run in runs],
+            bars=bars,
             colours={name: func_colours(theme) for name, theme in THEMES.items()},
-            funcs=[*dict.fromkeys(name for bar in chart.bars for name in bar.shares)],
+            shares=_time_by_func(chart),
             grids=[*grids_of(run.name for run in runs)],
             heat=_heat(chart),
             pictures={name: _as_png(each) for name, each in pictures.items() if each is not None},
         )
     )
+
+
+def _row_class(run: ComparedRun, bar: Bar) -> str:
+    return f"{bar.status} refuses" if run.refused_size else bar.status
+
+
+def _time_by_func(chart: Chart) -> Table:
+    bars = [bar for bar in chart.bars if bar.shares and bar.value]
+    columns = [Column("schedule", [bar.name for bar in bars])]
+    for name in dict.fromkeys(name for bar in bars for name in bar.shares):
+        shares = [bar.shares.get(name) for bar in bars]
+        seconds = [
+            share and share * (bar.value or 0) for bar, share in zip(bars, shares, strict=True)
+        ]
+        cells = [
+            wording.UNKNOWN
+            if share is None
+            else f"{wording.duration(time)}, {wording.percent(share)}"
+            for time, share in zip(seconds, shares, strict=True)
+        ]
+        columns.append(Column(name, cells, seconds))
+    return Table(columns)
 
 
 def _heat(chart: Chart) -> dict[str, tuple[Colour, Colour]]:

@@ -15,10 +15,11 @@ from harness.analysis.figure_table import Use
 from harness.analysis.figures import Figures
 from harness.comparison.animation import MOST_ANIMATED, write_side_by_side
 from harness.comparison.outputs import Mismatch
-from harness.comparison.table import Table, tradeoff_table
+from harness.comparison.table import tradeoff_table
 from harness.comparison.verdict import fastest, verdict
 from harness.errors import unknown_name
 from harness.files import PathLike, file_name, json_text, write_file
+from harness.reports.table import Table
 from harness.runs.out_folder import OutFolder, pipeline_folder
 from harness.runs.run import Run, inline_gif, with_styles
 from harness.runs.timing import Timing

@@ -13,11 +13,11 @@ from harness.errors import HarnessError
 from harness.gate.baselines import Baseline
 from harness.gate.changes import Change, result_sentences
 from harness.gate.reshaping import Reshaping
+from harness.reports.table import Table
 
 BaselineStatus = Literal[
     "same", "allowed", "changed", "missing", "orphaned", "failed", "written", "removed"
 ]
-CHANGE_HEADER = ["of", "figure", "old", "new", "verdict"]
 
 _MEANINGS = {
     "same": "matches its baseline",
@@ -79,6 +79,11 @@ class BaselineResult:
         detail = f": {self.error}" if self.error else f" ({self.path})."
         return f"{self.title} {_MEANINGS[self.status]}{detail} {self.remark}".rstrip()
 
+    @property
+    def table(self) -> Table:
+        header = ["of", "figure", "old", "new", "verdict"]
+        return Table.of_rows(header, (change.cells for change in self.changes), words=2)
+
     def __str__(self) -> str:
         moves = (
             f"  {of} {what}: {old} -> {new} ({verdict})"
@@ -134,9 +139,7 @@ class Verdicts:
             if finding.sentences:
                 parts.append("\n".join(f"- {text(each)}" for each in finding.sentences))
             if finding.changes:
-                cells = (map(text, each.cells) for each in finding.changes)
-                rows = [CHANGE_HEADER, ["---"] * len(CHANGE_HEADER), *cells]
-                parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+                parts.append(finding.table.markdown().rstrip())
         return "\n\n".join(parts) + "\n"
 
     def junit(self) -> bytes:

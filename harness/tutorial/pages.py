@@ -12,9 +12,9 @@ import jinja2
 
 from harness import wording
 from harness.comparison.animation import MOST_ANIMATED
-from harness.comparison.table import Table
 from harness.errors import PipelineFailed
 from harness.render.pages import templates
+from harness.reports.table import Table
 from harness.scene.theme import THEMES
 from harness.spec.origin import AUTO_PREFIX
 from harness.tutorial import prose, tables
@@ -161,7 +161,7 @@ def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
         introduction,
         algorithm,
         sections,
-        tables.table_of([*runs.values()], only_used=lesson.written and whole),
+        tables.comparison_of([*runs.values()], only_used=lesson.written and whole),
         next(map(tables.conditions, runs.values()), ""),
         fill_in(lesson.takeaway),
     )

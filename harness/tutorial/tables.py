@@ -5,30 +5,32 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from harness import wording
-from harness.analysis.figure_table import Use, columns_for
+from harness.analysis.figure_table import FIGURES, Use, table_of
 from harness.analysis.figures import Figures, FuncFigures
-from harness.comparison.table import Table, tradeoff_table
+from harness.comparison.table import tradeoff_table
+from harness.reports.table import Table
 
 
-def table_of(runs: Sequence[Figures], only_used: bool) -> Table:
+def comparison_of(runs: Sequence[Figures], only_used: bool) -> Table:
     """`only_used` drops a figure that is zero throughout: the course may not have come to it."""
     real = any(each.full_size for each in runs)
     table = tradeoff_table(runs, use=Use.REAL_LESSON | Use.LESSON if real else Use.LESSON)
-    table.columns = [each for each in table.columns if any(each.values) or not only_used]
+    table.columns = [
+        each for each in table.columns if any(each.values or each.cells) or not only_used
+    ]
     return table
 
 
-def totals(figures: Figures, table: Table) -> dict[str, str]:
-    return {column.figure.label: column.figure.text(figures) for column in table.columns}
+def totals(figures: Figures, comparison: Table) -> Table:
+    """One schedule's row of the comparison, without its name."""
+    return Table([FIGURES[each.key].column([figures]) for each in comparison.columns[1:]])
 
 
-def per_func(figures: Figures) -> list[list[str]]:
-    """The header, then a row for each Func and input."""
-    columns = columns_for(Use.LESSON_FUNCS, figures.funcs.values())
-    rows = [["Func", "kept", *(figure.label for figure in columns)]]
-    for name, func in figures.funcs.items():
-        rows.append([name, _kept(func), *(figure.text(func) for figure in columns)])
-    return rows
+def per_func(figures: Figures) -> Table:
+    funcs = [*figures.funcs.values()]
+    return table_of(
+        Use.LESSON_FUNCS, funcs, {"Func": [*figures.funcs], "kept": [*map(_kept, funcs)]}
+    )
 
 
 def _kept(func: FuncFigures) -> str:
@@ -51,9 +53,9 @@ def conditions(figures: Figures) -> str:
 def winners(table: Table) -> list[str]:
     """A sentence on the best schedule for each figure that has a word for it."""
     sentences = []
-    for column in table.columns:
-        figure, rows = column.figure, column.best()
-        if figure.best and rows:
+    for column in table.columns[1:]:
+        figure = FIGURES[column.key]
+        if figure.best and (rows := figure.best_of(column.values or ())):
             names = wording.listing([table.names[row] for row in rows])
-            sentences.append(f"{figure.best}: {names} ({figure.spell(column.values[rows[0]])}).")
+            sentences.append(f"{figure.best}: {names} ({column.cells[rows[0]]}).")
     return sentences

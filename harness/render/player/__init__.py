@@ -1,5 +1,5 @@
 """The interactive player: one HTML file that needs nothing else. `docs/player.md` describes it."""
 
-from harness.render.player.page import PlayerTable, player_page, write_player
+from harness.render.player.page import player_page, write_player
 
-__all__ = ["PlayerTable", "player_page", "write_player"]
+__all__ = ["player_page", "write_player"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.analysis.figures import Figures
@@ -12,27 +11,18 @@ from harness.render.pages import templates, theme_variables
 from harness.render.player.arrays import ArrayPacker
 from harness.render.player.payload import page_data
 from harness.render.player.playback import playbacks_of
+from harness.reports.table import Table
 from harness.scene.style import Style
 from harness.trace.model import Trace
 
 _HERE = Path(__file__).parent
 
 
-@dataclass
-class PlayerTable:
-    """The table under a comparison. The first cell of a row is its heading."""
-
-    header: list[str]
-    rows: list[list[str]]
-    best: set[tuple[int, int]] = field(default_factory=set)
-    """The row and column of each cell to mark."""
-
-
 def write_player(
     path: Path,
     runs: Sequence[tuple[Trace, Figures]],
     style: Style,
-    table: PlayerTable | None = None,
+    table: Table | None = None,
     report: str = "",
 ) -> None:
     write_file(path, player_page(runs, style, table, report))
@@ -41,7 +31,7 @@ def write_player(
 def player_page(
     runs: Sequence[tuple[Trace, Figures]],
     style: Style,
-    table: PlayerTable | None = None,
+    table: Table | None = None,
     report: str = "",
 ) -> bytes:
     """Several runs share a scrubber and a clock, so that the one with more work ends later.

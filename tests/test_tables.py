@@ -1,0 +1,28 @@
+"""One table in each of its forms, with names that each form would otherwise act on."""
+
+from harness.reports.table import Column, Table
+
+TABLE = Table(
+    [
+        Column("schedule", ["=a|b", "<漢>\x1b"]),
+        Column("loads", ["1,200", "–"], [1200, None], "all_loads", best=[0]),
+        Column("tasks", ["4", "16"], [4, 16]),
+    ]
+)
+
+
+def test_text_lines_up_and_goes_on_in_another_part_where_it_is_too_wide():
+    assert TABLE.text(24) == [
+        ["schedule   loads  tasks", "=a|b      *1,200      4", "<漢>\\x1b       –     16"]
+    ]
+    assert [part[0] for part in TABLE.text(22)] == ["schedule   loads", "schedule  tasks"]
+
+
+def test_markdown_html_and_csv_keep_names_as_text():
+    assert TABLE.markdown().splitlines()[1:3] == [
+        "| --- | ---: | ---: |",
+        "| =a\\|b | **1,200** | 4 |",
+    ]
+    assert "&lt;漢&gt;" in TABLE.html()
+    assert '<td data-value="1200.0"><strong title="Best">1,200</strong></td>' in TABLE.html()
+    assert TABLE.csv() == "schedule,all_loads,tasks\n'=a|b,1200,4\n<漢>\\x1b,,16\n"
