@@ -1,5 +1,8 @@
 """Schedules that are written for another machine."""
 
+import re
+import sys
+
 import halide as hl
 import pytest
 from numpy.testing import assert_array_equal
@@ -69,3 +72,21 @@ def test_a_gpu_target_is_never_dropped_in_silence(viz, monkeypatch):
 def test_a_wrong_target_is_refused(viz):
     error = viz("stats", "dilate", "--target", "arm-64-andriod", status=2).err
     assert "'arm-64-andriod' is not a Halide target" in error
+
+
+def test_no_target_looks_for_a_driver(cli, tmp_path):
+    """glibc logs each library that is looked for, so this can fail where there are drivers too."""
+    (tmp_path / "script.py").write_text(
+        "import halide as hl; f, (x, b, t) = hl.Func(), hl.vars('x b t'); f[x] = x\n"
+        "f.gpu_tile(x, b, t, 4).realize([8])"
+    )
+    logged = {
+        "HL_JIT_TARGET": "host-cuda-vulkan-opencl",
+        "LD_DEBUG": "libs",
+        "LD_DEBUG_OUTPUT": str(tmp_path / "looked-for"),
+    }
+    (run,) = cli.runs("record", "--format", "png", "--", sys.executable, "script.py", env=logged)
+    (given,) = cli.runs("stats", "dilate", "-s", "native", env=logged)
+    assert run["kernels"] and given["kernels"]
+    log = "".join(each.read_text() for each in tmp_path.glob("looked-for.*"))
+    assert "libHalide" in log and not re.findall(r"lib(?:vulkan|cuda|OpenCL)\S*", log)

@@ -30,14 +30,15 @@ class Targets(NamedTuple):
 
 def choose(named: str | None, host: hl.Target) -> Targets:
     """`host` is what the word "host" stands for, and what a foreign schedule runs on."""
-    text = named or "host"
+    # Halide would read "host-vulkan" by loading the driver, to ask what the GPU can do.
+    first, *rest = (named or "host").split("-")
+    text = "-".join([host.to_string() if first == "host" else first, *rest])
     if not hl.Target.validate_target_string(text):
         raise BadInput(
-            f"'{text}' is not a Halide target. Some that are: host, host-cuda, "
+            f"'{named}' is not a Halide target. Some that are: host, host-cuda, "
             "x86-64-linux-avx2, arm-64-android, hexagon-32-qurt-hvx."
         )
-    first, *rest = text.split("-")
-    given = hl.Target("-".join([host.to_string(), *rest]) if first == "host" else text)
+    given = hl.Target(text)
     if given.arch == hl.TargetArch.ArchUnknown:  # Features alone, as in "cuda".
         given = hl.Target(f"{host.to_string()}-{text}")
     written_for = _without(given, _NOT_FOR_THE_JIT)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -32,11 +33,17 @@ class StandIns:
         own error if the real target refuses the schedule.
         """
         _, known, stand_in = self._latest.get(id(written), (None, None, None))
+        if not _CAN_REWRITE:
+            return None
         named = (t for t in arguments if isinstance(t, hl.Target) and t.bits)
         # With no target, Halide keeps to the one that it last compiled for.
-        last = stand_in.written_for if stand_in else hl.get_jit_target_from_environment()
+        last = (
+            stand_in.written_for
+            if stand_in
+            else _chosen(os.environ.get("HL_JIT_TARGET")).written_for
+        )
         target = next(named, last)
-        if not (_CAN_REWRITE and target.has_gpu_feature()):
+        if not target.has_gpu_feature():
             self._latest.pop(id(written), None)
             return None
         pipeline = hl.Pipeline(written) if isinstance(written, hl.Func) else written
@@ -47,7 +54,10 @@ class StandIns:
         if not subject.for_gpu:
             return None
         subject.lower(subject.written, target)
-        host = targets.choose(target.to_string(), hl.get_host_target()).compiled_for
-        stand_in = StandIn(subject.untraced, host, target)
+        stand_in = StandIn(subject.untraced, _chosen(target.to_string()).compiled_for, target)
         self._latest[id(written)] = written, identity, stand_in
         return stand_in
+
+
+def _chosen(named: str | None) -> targets.Targets:
+    return targets.choose(named, hl.get_host_target())
