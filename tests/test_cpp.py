@@ -1,8 +1,12 @@
 """C++ Generators, with a real compiler."""
 
+import ctypes
 import json
 import shlex
 import shutil
+import subprocess
+import sys
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import harness
-from harness.cpp.compiling import shared_library
+from harness.cpp.compiling import Recipe, shared_library
 from harness.cpp.reading import Call, variables
 from harness.cpp.text import statements_that_ran
 
@@ -240,38 +244,97 @@ def test_a_generator_is_gated_and_taught(viz, tmp_path):
     assert "```cpp\n// The Generator" in lesson and "```cpp\ntallest.compute_at" in lesson
 
 
-def test_a_build_is_kept_until_a_source_header_or_flag_changes(tmp_path):
-    folder = tmp_path / "my $folder #1"
-    folder.mkdir()
+@pytest.fixture
+def number(tmp_path, monkeypatch):
+    """Builds a file, with a cache of its own, and calls its function `number`."""
+    (tmp_path / "cache").mkdir()
+    monkeypatch.setattr("harness.cpp.compiling.cache_folder", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    return lambda source, *flags: ctypes.CDLL(
+        shared_library(Recipe.of(source, [*map(str, flags)]))
+    ).number()
+
+
+def objects(tmp_path):
+    return {each: each.stat().st_mtime_ns for each in tmp_path.glob("cache/*.o")}
+
+
+@pytest.mark.parametrize("name", ["my $folder #1", 'wide\u3000space \\ "quoted"'])
+def test_a_build_is_kept_until_a_source_header_or_flag_changes(number, tmp_path, name):
+    folder = tmp_path / name
+    (folder / "earlier").mkdir(parents=True)
     files = {
-        "main.cpp": '#include "first.h"\nint more(); int sum() { return more() + FIRST; }',
-        "more.cpp": "#include <second.h>\nint more() { return SECOND; }",
-        "first.h": "#define FIRST 1",
-        "second.h": "#define SECOND 2",
+        "main.cpp": '#include "a.h"\nint m(); extern "C" int number() { return m() + A + 1; }',
+        "more.cpp": "#include <b.h>\nint m() { return B + 1; }",
+        "a.h": "#define A 1",
+        "b.h": "#define B N * 1",
     }
-    for name, text in files.items():
-        (folder / name).write_text(text + "\n")
-    flags = [str(folder / "more.cpp"), "-isystem", str(folder)]
-
-    def build(*more):
-        library = shared_library(folder / "main.cpp", [*flags, *more])
-        return library, library.stat().st_mtime_ns
-
-    builds = [build()]
-    assert build() == builds[0]
-    for name, text in files.items():
-        (folder / name).write_text(text + "\n// Edited.\n")
-        builds.append(build())
-    builds.append(build("-DMORE"))
-    assert len(set(builds)) == 6
+    for file, text in files.items():
+        (folder / file).write_text(text + "\n")
+    words = [folder / "main.cpp", folder / "more.cpp", "-I", folder / "earlier", "-I", folder]
+    assert number(*words, "-DN=1") == 4
+    first = objects(tmp_path)
+    assert number(*words, "-DN=1") == 4 and objects(tmp_path) == first
+    for edits, (file, text) in enumerate(files.items(), 1):
+        (folder / file).write_text(text.replace("1", "2") + "\n")
+        assert number(*words, "-DN=1") == 4 + edits
+    assert number(*words, "-DN=2") == 10
+    (folder / "earlier/b.h").write_text("#define B 100\n")
+    assert number(*words, "-DN=2") == 106
 
 
-def test_the_builds_that_were_used_last_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("harness.cpp.compiling.cache_folder", lambda _: tmp_path)
-    monkeypatch.setattr("harness.cpp.compiling._KEPT_BUILDS", 2)
-    (tmp_path / "my.cpp").write_text("int number = N;")
-    libraries = [shared_library(tmp_path / "my.cpp", [f"-DN={n}"]) for n in (1, 2, 1, 3)]
-    assert [each.exists() for each in libraries] == [True, False, True, True]
+def test_a_library_that_was_built_again_is_linked_again(number, tmp_path):
+    (tmp_path / "my.cpp").write_text('int k(); extern "C" int number() { return k(); }')
+    (tmp_path / "k.cpp").write_text("int k() { return K; }")
+    for value in (1, 2):
+        build = f"c++ -c -fPIC -DK={value} k.cpp && ar rcs libk.a k.o"
+        subprocess.run(build, shell=True, cwd=tmp_path, check=True)
+        assert number(tmp_path / "my.cpp", "-L", tmp_path, "-lk") == value
+
+
+def test_a_damaged_build_is_made_again(number, tmp_path):
+    (tmp_path / "my.cpp").write_text('extern "C" int number() { return 5; }')
+    number(tmp_path / "my.cpp")
+    (kept,) = objects(tmp_path)
+    kept.write_bytes(kept.read_bytes()[:200])
+    assert number(tmp_path / "my.cpp") == 5
+
+
+def test_the_builds_that_were_used_last_are_kept(number, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.cpp.compiling._KEPT_OBJECTS", 2)
+    (tmp_path / "my.cpp").write_text('extern "C" int number() { return N; }')
+    number(tmp_path / "my.cpp", "-DN=1")
+    first = objects(tmp_path)
+    assert [number(tmp_path / "my.cpp", f"-DN={n}") for n in (2, 1, 3)] == [2, 1, 3]
+    assert len(objects(tmp_path)) == 2 and first.items() <= objects(tmp_path).items()
+
+
+def test_extern_code_is_optimized_and_the_generators_is_not(tmp_path, monkeypatch):
+    """Each function says how it was compiled: one in the Generator's file and one in another."""
+    (tmp_path / "how.h").write_text("""
+        #if defined(__OPTIMIZE__)
+        #define HOW 1
+        #else
+        #define HOW 0
+        #endif
+    """)
+    (tmp_path / "far.cpp").write_text('#include "how.h"\nextern "C" int far(int) { return HOW; }')
+    (tmp_path / "my.cpp").write_text("""#include "Halide.h"
+        #include "how.h"
+        extern "C" int near(int) { return HOW; }
+        HalideExtern_1(int, near, int);
+        HalideExtern_1(int, far, int);
+        struct Asks : Halide::Generator<Asks> {
+            Output<Buffer<int, 1>> out{"out"};
+            void generate() {
+                Halide::Var x;
+                out(x) = 100 * HOW + 10 * near(x) + far(x);
+            }
+        };
+        HALIDE_REGISTER_GENERATOR(Asks, asks)
+    """)
+    monkeypatch.setenv("CXXFLAGS", str(tmp_path / "far.cpp"))
+    assert harness.run(tmp_path / "my.cpp", size=(1,)).outputs["out"].tolist() == [11]
 
 
 @pytest.mark.parametrize(
@@ -312,3 +375,14 @@ def test_statements_are_told_apart_by_branch():
     tiled = ["f.tile({x, y}, {xi, yi}, {8, 8});", 'print("};");', "break;"]
     assert [*statements_that_ran(text, {5})] == [*enumerate(tiled, 4)]
     assert [*statements_that_ran(text, {8})] == [(8, "f.parallel(y);")]
+
+
+def test_record_names_a_callable_that_it_cannot_trace(viz, tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    library = shared_library(Recipe.of(GALLERY / "dilate.cpp", []))
+    (tmp_path / "script.py").write_text(f"""import ctypes, halide as hl, numpy as np
+ctypes.CDLL({str(library)!r})
+dilate = hl.create_callable_from_generator(hl.get_host_target(), "dilate_cpp")
+dilate(np.ones((32, 32), np.float32), np.ones((32, 32), np.float32))""")
+    error = viz("record", "--", sys.executable, "script.py", status=2).err
+    assert "script.py, line 4: cannot trace a Callable" in error and "never realized" not in error

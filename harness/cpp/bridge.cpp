@@ -26,10 +26,12 @@ std::map<void *, uint64_t> visited;
 std::vector<std::pair<void *, std::string>> unnamed;
 size_t unnamed_globals = 0;
 
-void open_library(const std::string &path, int scope) {
-    if (!dlopen(path.c_str(), RTLD_NOW | scope)) {
+void *open_library(const std::string &path, int scope) {
+    void *library = dlopen(path.c_str(), RTLD_NOW | scope);
+    if (!library) {
         throw std::runtime_error(dlerror());
     }
+    return library;
 }
 
 // Each library keeps its own Generators, since two may use the same name.
@@ -73,8 +75,7 @@ void name_scalars(std::ostream &reply) {
     }
 }
 
-Pipeline generate(Request &request) {
-    open_library(request["library"], RTLD_GLOBAL);  // So that the JIT finds its extern stages.
+Pipeline generate() {
     visited.clear();
     visiting = &visited;
     std::shared_ptr<void> at_the_end(nullptr, [](void *) {
@@ -82,6 +83,40 @@ Pipeline generate(Request &request) {
         std::fflush(stdout);  // A worker ends without doing so.
     });
     return generator->build_pipeline();
+}
+
+// The extern stages and functions that the JIT will look for in the user's code.
+void name_externs(const Pipeline &pipeline, Request &request, std::ostream &reply) {
+    struct Calls : IRGraphVisitor {
+        using IRGraphVisitor::visit;
+        void *library;
+        std::set<std::string> names;
+        void visit(const Call *call) override {
+            IRGraphVisitor::visit(call);
+            if (call->call_type == Call::ExternCPlusPlus ||
+                (call->is_extern() && dlsym(library, call->name.c_str()))) {
+                names.insert(call->name);
+            }
+        }
+    } calls;
+    calls.library = open_library(request["library"], RTLD_LOCAL);
+    for (const Func &output : pipeline.outputs()) {
+        for (const auto &[_, func] : find_transitive_calls(output.function())) {
+            func.accept(&calls);
+            if (func.has_extern_definition()) {
+                calls.names.insert(func.extern_function_name());
+            }
+        }
+    }
+    for (const std::string &name : calls.names) {
+        reply << name << "\n";
+    }
+}
+
+// Lets the JIT find a library's functions. Its Generators are not wanted.
+void offer(Request &request) {
+    open_library(request["library"], RTLD_GLOBAL);
+    GeneratorRegistry::get_registry().factories.clear();
 }
 
 // The pipeline itself does not name a scalar that is unused, or that only a constraint uses.
@@ -139,7 +174,10 @@ void serve(const Pipeline &given, const Target &target, const AutoschedulerParam
     } else if (verb == "name_scalars") {
         name_scalars(reply);
     } else if (verb == "generate") {
-        pipeline = generate(request);
+        pipeline = generate();
+        name_externs(pipeline, request, reply);
+    } else if (verb == "offer") {
+        offer(request);
     } else if (verb == "require_scalars") {
         require_scalars(pipeline);
     } else if (verb == "set_scalar") {

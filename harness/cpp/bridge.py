@@ -11,7 +11,7 @@ from pathlib import Path
 
 import halide as hl
 
-from harness.cpp.compiling import is_clang, shared_library, words_of
+from harness.cpp.compiling import Recipe, is_clang, own_library, shared_library, words_of
 from harness.cpp.declaring import CppGenerator
 from harness.cpp.reading import Call
 from harness.errors import BadInput, unknown_name
@@ -19,7 +19,7 @@ from harness.errors import BadInput, unknown_name
 
 @cache
 def _bridge() -> Path:
-    library = shared_library(Path(__file__).with_suffix(".cpp"), ["-fno-access-control"])
+    library = own_library(Path(__file__).with_suffix(".cpp"))
     hl.load_plugin(str(library))
     return library
 
@@ -27,10 +27,18 @@ def _bridge() -> Path:
 @cache
 def _library(source: Path) -> str:
     # Which lines ran tells the schedule for this target from the others in the file.
-    marking = ["-g1", "-fsanitize-coverage=trace-pc", str(_bridge())]
+    marking = ["-g1", "-fsanitize-coverage=trace-pc"]
     if is_clang():  # It leaves a block unmarked if others imply that it ran.
         marking.append("-fsanitize-coverage=no-prune")
-    return str(shared_library(source, [*words_of("CXXFLAGS"), *marking]))
+    recipe = Recipe.of(source, words_of("CXXFLAGS"))
+    return str(shared_library(recipe.with_flags(overrides=marking), _bridge()))
+
+
+@cache
+def _offer_extern_stages(source: Path) -> None:
+    """They come from a second build, which is optimized and marks no lines, as they are timed."""
+    recipe = Recipe.of(source, words_of("CXXFLAGS"))
+    _ask("offer", library=str(shared_library(recipe.with_flags(defaults=["-O3"]))))
 
 
 def _ask(
@@ -56,7 +64,7 @@ class Instance:
         path, name = generator.path, generator.name
         if name not in (names := generator_names(path)):
             raise unknown_name(f"Generator in {path.name} named", name, names)
-        self._library = _library(path)
+        self._source, self._library = path, _library(path)
         lines = _ask(
             "create", target=target, library=self._library, name=name, autoscheduler=autoscheduler
         )
@@ -78,7 +86,8 @@ class Instance:
 
     def generate(self) -> hl.Pipeline:
         pipeline = hl.Pipeline()
-        _ask("generate", pipeline, library=self._library)
+        if _ask("generate", pipeline, library=self._library):
+            _offer_extern_stages(self._source)
         return pipeline
 
     def scalars(self, carrier: hl.Pipeline) -> dict[str, Scalar]:

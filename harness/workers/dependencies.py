@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from harness.cpp import compiling
 from harness.files import cache_folder
 from harness.sources.blame import LIBRARIES
 
@@ -41,7 +42,9 @@ class FilesRead:
             getattr(each, "__dict__", {}).get("__file__") for each in [*sys.modules.values()]
         ]
         others = tuple(f"{os.path.realpath(folder)}{os.sep}" for folder in self._not_users)
-        read = {os.path.realpath(name) for name in [*self._opened, *filter(None, modules)]}
+        read = {
+            *map(os.path.realpath, [*self._opened, *compiling.files_read, *filter(None, modules)])
+        }
         read -= {*map(os.path.realpath, self._written)}  # What it writes first is no input.
         own = (Path(name) for name in read if not name.startswith(others))
         wanted = (path for path in own if path.is_file() or (missing and not path.exists()))
