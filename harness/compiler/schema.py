@@ -211,6 +211,7 @@ class _Writer:
 
     def __init__(self) -> None:
         self.builder = flatbuffers.Builder()
+        self.builder.ForceDefaults(True)  # Or -0.0 would be left out, as equal to 0.
         self._copies: dict[int, int] = {}
 
     def table(self, node: Node) -> int:

@@ -19,7 +19,6 @@ from types import FrameType
 from typing import Any
 
 import halide as hl
-import numpy as np
 
 from harness.recording.hosting import StandIn, StandIns
 from harness.recording.journal import Entry, Journal, RecordedRun
@@ -30,6 +29,10 @@ from harness.subject.portable import PortablePipeline, pack, pack_buffer
 _LEAST_COMPILE_SECONDS = 1e-3  # Of the processor's time. Finding compiled code takes far less.
 _MOST_BYTES_KEPT = 256 << 20  # Or a loop over a film would hold all of its frames.
 _NOT_THE_SCRIPT = ("harness.", "halide.", "contextlib")
+_OPAQUE_CALLABLE = (
+    "cannot trace a Callable that C++ made, since Python never sees its pipeline. "
+    "Give its Generator's source instead, as in: halide-viz run FILE.cpp"
+)
 
 
 def intercept(folder: Path) -> None:
@@ -72,7 +75,9 @@ class _Recorder:
         self._journal = journal
         self._blank = journal.blank_pipeline()
         # By id, each with the Callable itself so that the id stays taken.
-        self._callables: dict[int, tuple[object, hl.Pipeline, list[str], StandIn | None]] = {}
+        self._callables: dict[
+            int, tuple[object, hl.Pipeline, bytes, list[str], StandIn | None]
+        ] = {}
         self._compile_seconds: dict[int, float] = {}
         self._builds: dict[tuple[int, str], str] = {}
         self._stand_ins = StandIns()
@@ -114,25 +119,26 @@ class _Recorder:
         else:
             compiled = original(subject, *args, **kwargs)
             self._compile_seconds[id(compiled)] = time.perf_counter() - start
-        # A copy, since the schedule may change while the Callable stays as it is.
-        pipeline = hl.deserialize_pipeline(*hl.serialize_pipeline(_whole(subject), get_params=True))
+        pipeline = _whole(subject)
+        # The Callable keeps the schedule and the plain Buffers' values that it has now.
+        as_compiled = bytes(hl.serialize_pipeline(pipeline))
         names = [each.name if isinstance(each, hl.Argument) else each.name() for each in inputs]
         names += [each.name() for output in pipeline.outputs() for each in output.output_buffers()]
-        self._callables[id(compiled)] = compiled, pipeline, names, stand_in
+        self._callables[id(compiled)] = compiled, pipeline, as_compiled, names, stand_in
         return compiled
 
     def call(self, original: Any, compiled: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(compiled) in self._callables:
-            _, pipeline, names, stand_in = self._callables[id(compiled)]
-            given = dict(zip(names, args, strict=False))
-            given |= {n: kwargs[plain] for n in names if (plain := n.partition("$")[0]) in kwargs}
-            count = sum(len(output.types()) for output in pipeline.outputs())
-            outputs = [given.pop(name, None) for name in names[-count:]]
-            with self._recording(
-                pipeline, outputs, given, self._compile_seconds.pop(id(compiled), 0), stand_in
-            ):
-                return original(compiled, *args, **kwargs)
-        return original(compiled, *args, **kwargs)
+        if id(compiled) not in self._callables:
+            self._journal.add(Entry("", 0, error=f"{_place(_script_frame())}: {_OPAQUE_CALLABLE}"))
+            return original(compiled, *args, **kwargs)
+        _, pipeline, as_compiled, names, stand_in = self._callables[id(compiled)]
+        given = dict(zip(names, args, strict=False))
+        given |= {n: kwargs[plain] for n in names if (plain := n.partition("$")[0]) in kwargs}
+        count = sum(len(output.types()) for output in pipeline.outputs())
+        outputs = [given.pop(name, None) for name in names[-count:]]
+        seconds = self._compile_seconds.pop(id(compiled), 0)
+        with self._recording(pipeline, outputs, given, seconds, stand_in, as_compiled=as_compiled):
+            return original(compiled, *args, **kwargs)
 
     @contextmanager
     def _recording(
@@ -143,10 +149,12 @@ class _Recorder:
         compile_seconds: float,
         stand_in: StandIn | None = None,
         build: str = "",
+        as_compiled: bytes = b"",
     ) -> Iterator[None]:
         """The run is noted before it starts, in case it ends the process."""
         try:
-            entry = Entry(self._pack(subject, outputs, arguments, stand_in), compile_seconds, build)
+            name = self._pack(subject, outputs, arguments, stand_in, as_compiled)
+            entry = Entry(name, compile_seconds, build)
         except BufferError:  # A bounds query has no values, and is no run.
             entry = None
         except Exception as error:  # The script must go on all the same.
@@ -167,16 +175,22 @@ class _Recorder:
             self._journal.add(entry._replace(run_seconds=time.perf_counter() - start), key)
 
     def _pack(
-        self, subject: Any, outputs: Any, arguments: Mapping[str, Any], stand_in: StandIn | None
+        self,
+        subject: Any,
+        outputs: Any,
+        arguments: Mapping[str, Any],
+        stand_in: StandIn | None,
+        as_compiled: bytes,
     ) -> str:
         if not self._journal.has_room():
             return ""
         outputs = [*outputs] if isinstance(outputs, Collection) else [outputs]
         sized = all(isinstance(each, Integral) for each in outputs)
-        buffers = [] if sized else [pack_buffer(hl.Buffer(each)) for each in outputs]
+        buffers = [] if sized else [pack_buffer(each) for each in outputs]
         size = [*map(int, outputs)] if sized else max((each.extents for each in buffers), key=len)
         pipeline = _whole(subject)
-        packed = pack(pipeline, self._blank, {k: _writable(v) for k, v in arguments.items()})
+        packed = pack(pipeline, self._blank, arguments)
+        packed.pipeline = as_compiled or packed.pipeline
         # Only `undef` shows what an output held before. Otherwise that must not set runs apart.
         if b"undef" not in packed.pipeline:
             buffers = [each._replace(values=bytes(len(each.values))) for each in buffers]
@@ -188,12 +202,6 @@ class _Recorder:
 
 def _whole(subject: Any) -> hl.Pipeline:
     return hl.Pipeline(subject) if isinstance(subject, hl.Func) else subject
-
-
-def _writable(argument: Any) -> Any:
-    """A Callable takes a read-only array, but a Buffer does not."""
-    read_only = isinstance(argument, np.ndarray) and not argument.flags.writeable
-    return argument.copy("K") if read_only else argument
 
 
 def _first_line(error: Exception) -> str:

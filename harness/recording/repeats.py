@@ -37,7 +37,8 @@ def distinct_runs(journal: Journal, entries: Sequence[Entry]) -> list[DistinctRu
         run = journal.read(name)
         packed, pipeline = run.packed, decode(run.packed.pipeline)
         given = [run.size, [*packed.inputs.values()], packed.outputs, _in_order(pipeline.buffers)]
-        values = _digest([given, decode(packed.expressions).requirements])
+        signs = [*packed.zero_signs.values(), packed.negative_zeros]
+        values = _digest([given, signs, decode(packed.expressions).requirements])
         return run, _digest(_in_order(pipeline.funcs)), values
 
     runs: dict[tuple[object, ...], DistinctRun] = {}

@@ -16,7 +16,7 @@ from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, unknown_name
 from harness.schedule.names import plain_names
 from harness.sources.cpp import generate_in_cpp
-from harness.sources.defined import Defined, all_funcs
+from harness.sources.defined import Defined
 from harness.sources.lifetimes import on_creation
 from harness.sources.loading import default_params, unbuilt
 from harness.sources.python import call, generate, size_arguments
@@ -27,7 +27,7 @@ from harness.spec.images import SUPPLY, Supply
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
 from harness.spec.request import Request, Setup
-from harness.subject.portable import PackedBuffer, PortablePipeline, pack
+from harness.subject.portable import PackedBuffer, PortablePipeline, all_funcs, pack
 from harness.subject.subject import Subject, parameters_of
 from harness.subject.unpacking import unpack
 

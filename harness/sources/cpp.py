@@ -20,11 +20,12 @@ from harness.cpp.text import read_source
 from harness.errors import PipelineFailed
 from harness.sources.blame import quote_line
 from harness.sources.causes import open_parameter
-from harness.sources.defined import Defined, all_funcs
+from harness.sources.defined import Defined
 from harness.sources.scalars import exact_value
 from harness.spec.excerpts import is_scheduling, scheduling_statements
 from harness.spec.origin import AUTOSCHEDULERS
 from harness.spec.params import read_param
+from harness.subject.portable import all_funcs
 from harness.subject.subject import carrier, output_parameters, parameters_of
 
 

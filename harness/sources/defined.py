@@ -23,13 +23,3 @@ class Defined:
     """For a schedule function to ask for."""
     ran: str | None = None
     """Its code with blanks for the lines that did not run, where that is known."""
-
-
-def all_funcs(pipeline: hl.Pipeline) -> list[hl.Func]:
-    """Inlined Funcs too, but no `in_()` wrappers."""
-    funcs: list[hl.Func] = []
-    while True:
-        try:
-            funcs.append(pipeline.get_func(len(funcs)))
-        except hl.HalideError:
-            return funcs

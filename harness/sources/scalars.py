@@ -13,6 +13,7 @@ from harness.compiler.expressions import number_of
 from harness.compiler.schema import decode
 from harness.errors import BadInput
 from harness.spec.params import read_param
+from harness.subject.portable import signs_in
 from harness.subject.subject import carrier
 
 
@@ -55,6 +56,8 @@ def exact_value(expression: hl.Expr) -> Any:
     """Halide prints a float to six decimals, and serializes all of it."""
     if not expression.defined():
         return None
+    if signs_in([expression]) == "-" and number_of(expression) == 0:
+        return -0.0
     pipeline = carrier()
     pipeline.add_requirement(expression == expression)
     stored = decode(hl.serialize_pipeline(pipeline)).requirements[0].condition.a

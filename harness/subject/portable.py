@@ -5,7 +5,8 @@ A recorded program imports this, so it needs no library but Halide and numpy.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ DIMENSION_FACTS = (
     *("min_constraint_estimate", "extent_constraint_estimate"),
 )
 VALUE = "value"
+_ZERO = re.compile(r'"(?:\\.|[^"\\])*"|(?<![\w.])(-?)(0\.0+)[fh]?(?![\w.])')
 
 
 class Fact(NamedTuple):
@@ -45,6 +47,9 @@ class PortablePipeline:
     """All that serializing a pipeline keeps, and all that it loses."""
 
     pipeline: bytes
+    zero_signs: dict[str, list[str]] = field(default_factory=dict)
+    negative_zeros: list[str] = field(default_factory=list)
+    """The scalars whose value is -0.0."""
     expressions: bytes = b""
     """A blank pipeline with a requirement `e == e` for the Expr of each fact."""
     facts: list[Fact] = field(default_factory=list)
@@ -64,13 +69,16 @@ def pack(
 ) -> PortablePipeline:
     """`blank` is `nodes.blank_pipeline`. `arguments` stand in for what the inputs are bound to."""
     data, parameters = hl.serialize_pipeline(pipeline, get_params=True)
-    packed, carrier = PortablePipeline(data), hl.deserialize_pipeline(blank)
+    packed = PortablePipeline(data, zero_signs=zero_signs(pipeline))
+    carrier = hl.deserialize_pipeline(blank)
     packed.expressions, waiting = blank, [*parameters.values()]
     while waiting:
         for parameter in waiting:
             for fact, expression in _facts(parameter, packed, arguments or {}):
                 if expression.defined():
                     packed.facts.append(fact)
+                    if fact.what == VALUE and signs_in([expression]) == "-":
+                        packed.negative_zeros.append(fact.parameter)
                     carrier.add_requirement(expression == expression)
         # A constraint may name a parameter that nothing else does.
         packed.expressions, named = hl.serialize_pipeline(carrier, get_params=True)
@@ -85,7 +93,7 @@ def _facts(
     name = parameter.name()
     if parameter.is_buffer():
         packed.alignments[name] = parameter.host_alignment()
-        buffer = hl.Buffer(arguments[name]) if name in arguments else parameter.buffer()
+        buffer = _as_buffer(arguments[name]) if name in arguments else parameter.buffer()
         if buffer.defined():
             packed.inputs[name] = pack_buffer(buffer)
         return [
@@ -104,8 +112,43 @@ def _facts(
         return facts
 
 
-def pack_buffer(buffer: hl.Buffer) -> PackedBuffer:
-    """Raises BufferError for a bounds query, which has no values."""
+def all_funcs(pipeline: hl.Pipeline) -> list[hl.Func]:
+    """Inlined Funcs too, but no `in_()` wrappers."""
+    funcs: list[hl.Func] = []
+    while True:
+        try:
+            funcs.append(pipeline.get_func(len(funcs)))
+        except hl.HalideError:
+            return funcs
+
+
+def zero_signs(pipeline: hl.Pipeline) -> dict[str, list[str]]:
+    """For each Func that has a -0.0, which serializing makes 0.0: `signs_in` each definition."""
+    found = {}
+    for func in (each for each in all_funcs(pipeline) if not each.is_extern()):
+        updates = map(func.update_values, range(func.num_update_definitions()))
+        signs = [signs_in(values) for values in (func.values(), *updates)]
+        if "-" in "".join(signs):
+            found[func.name()] = signs
+    return found
+
+
+def signs_in(expressions: Iterable[hl.Expr]) -> str:
+    """A + or - for each constant that is a floating-point zero, from left to right."""
+    printed = " ".join(map(repr, expressions))
+    return "".join(sign or "+" for sign, zero in _ZERO.findall(printed) if zero)
+
+
+def _as_buffer(given: Any) -> hl.Buffer:
+    """`hl.Buffer` of a Buffer would lose its mins, and it refuses an array that is read-only."""
+    if isinstance(given, np.ndarray) and not given.flags.writeable:
+        given = given.copy("K")
+    return given if isinstance(given, hl.Buffer) else hl.Buffer(given)
+
+
+def pack_buffer(given: Any) -> PackedBuffer:
+    """From a Buffer or an array. Raises BufferError for a bounds query, which has no values."""
+    buffer = _as_buffer(given)
     dimensions = [buffer.dim(axis) for axis in range(buffer.dimensions())]
     if not buffer.type().is_bfloat():
         memoryview(buffer)

@@ -12,11 +12,13 @@ from harness.compiler.lowered import Lowered
 from harness.compiler.nodes import blank_pipeline
 from harness.compiler.schema import Node, decode, encode
 from harness.schedule.model import ScheduledFunc
+from harness.subject.portable import zero_signs
 from harness.subject.reading import read_funcs
 from harness.subject.rewrites.atomics import without_atomics
 from harness.subject.rewrites.gpu import gpu_loops, with_gpu_loops_as_tasks, with_serial_gpu_loops
 from harness.subject.rewrites.prefetches import without_prefetches
 from harness.subject.rewrites.probes import Probes, with_probes
+from harness.subject.rewrites.round_trip import with_planar_data, with_signed_zeros
 from harness.subject.rewrites.threads import without_async
 from harness.subject.rewrites.tracing import with_tags, without_own_tracing
 
@@ -36,7 +38,7 @@ class Subject:
     @staticmethod
     def of(pipeline: hl.Pipeline) -> Subject:
         data, parameters = hl.serialize_pipeline(pipeline, get_params=True)
-        written = decode(data)
+        written = with_signed_zeros(decode(data), zero_signs(pipeline))
         subject = Subject(without_own_tracing(written), parameters, pipeline)
         if subject.pipeline is not written:
             subject.written = subject.load(subject.pipeline)
@@ -94,7 +96,7 @@ class Subject:
 
 def deserialize(pipeline: Node, parameters: dict[str, hl.Parameter]) -> hl.Pipeline:
     """Halide 21 writes the estimates of an output's extents, and forgets to read them."""
-    loaded = hl.deserialize_pipeline(encode(pipeline), parameters)
+    loaded = hl.deserialize_pipeline(encode(with_planar_data(pipeline)), parameters)
     buffers = output_parameters(loaded)
     for stored in (each for each in pipeline.parameters if each.name in buffers):
         for axis, constraint in enumerate(stored.constraints):

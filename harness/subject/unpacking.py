@@ -11,6 +11,7 @@ from harness.schedule.names import plain_name
 from harness.spec.declare import Algorithm
 from harness.subject.portable import VALUE, PortablePipeline, pack, unpack_buffer
 from harness.subject.rewrites.prefetches import with_prefetched_inputs_inside
+from harness.subject.rewrites.round_trip import with_signed_zeros
 from harness.subject.rewrites.tracing import without_own_tracing
 from harness.subject.subject import as_exprs, deserialize, parameters_of
 
@@ -30,7 +31,7 @@ def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
     """The pipeline, and those of its scalars that have no value."""
     carrier = decode(packed.expressions) if packed.expressions else blank_pipeline()
     stored = [requirement.condition.a for requirement in carrier.requirements]
-    written = decode(packed.pipeline)
+    written = with_signed_zeros(decode(packed.pipeline), packed.zero_signs)
     parameters = hl.deserialize_parameters(encode(carrier))
     parameters |= hl.deserialize_parameters(packed.pipeline)
     # Only through an hl.Param can Python set a value.
@@ -38,8 +39,8 @@ def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
     parameters |= {name: scalar.parameter() for name, scalar in unset.items()}
     for (name, what, _), expression in zip(packed.facts, stored, strict=True):
         if what == VALUE:
-            is_bool = parameters[name].type().is_bool()
-            unset.pop(name).set(bool(expression.value) if is_bool else expression.value)
+            value = -0.0 if name in packed.negative_zeros else expression.value
+            unset.pop(name).set(bool(value) if parameters[name].type().is_bool() else value)
 
     loadable = with_prefetched_inputs_inside(without_own_tracing(written))
     inside = {each.name for each in loadable.parameters}
