@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,14 @@ _OWN_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Windows has n
 class Python(subprocess.Popen[bytes]):
     """Calls a function of a module. Ctrl-C does not reach it. `argument` is its `sys.argv[1]`."""
 
-    def __init__(self, module: str, entry: str, argument: object = "", **streams: Any) -> None:
+    def __init__(
+        self,
+        module: str,
+        entry: str,
+        argument: object = "",
+        env: Mapping[str, str] = os.environ,
+        **streams: Any,
+    ) -> None:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._log.close)
         streams = {"stdout": self._log, "stderr": self._log, **streams}
@@ -24,7 +32,7 @@ class Python(subprocess.Popen[bytes]):
         code = f"import sys; sys.path[:] = sys.argv[2:]; from {module} import {entry}; {entry}()"
         super().__init__(
             [sys.executable, "-c", code, str(argument), *sys.path, Path(__file__).parents[1]],
-            env=os.environ | {"PYTHONIOENCODING": "utf-8", "OPENBLAS_NUM_THREADS": "1"},
+            env={**env, "PYTHONIOENCODING": "utf-8", "OPENBLAS_NUM_THREADS": "1"},
             start_new_session=True,
             creationflags=_OWN_GROUP,
             **streams,

@@ -98,6 +98,12 @@ assert os.waitstatus_to_exitcode(os.wait()[1]) == 13
     assert call(first=fork) == (12, False)
 
 
+def test_the_users_numba_settings_do_not_reach_the_compiler(call, monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    monkeypatch.setenv("NUMBA_CPU_NAME", "no-such-processor")
+    assert call() == (12, False)
+
+
 def test_a_damaged_file_is_compiled_afresh(call, tmp_path):
     call()
     (file,) = (tmp_path / "home").rglob("tiny-*")

@@ -16,6 +16,7 @@ import numpy as np
 import numpy.typing as npt
 
 from harness.errors import InternalError
+from harness.native.ingredients import Marked
 
 Array = npt.NDArray[Any]
 Record = Any
@@ -30,11 +31,11 @@ _LARGE_BYTES = 16 << 20
 _ROOM_FOR_RESULTS = array("q", [0] * 8)
 
 
-class Kernel:
+class Kernel(Marked):
     """Takes arrays, numbers and tuples of them, and returns an integer, several or none."""
 
     def __init__(self, function: Callable[..., Any], inlined: bool) -> None:
-        self.function, self.inlined, self.__module__ = function, inlined, function.__module__
+        super().__init__(function, inlined)
         self._entries: dict[tuple[object, ...], Callable[[int], int]] = {}
         self._loading = threading.Lock()
 
@@ -57,16 +58,6 @@ class Kernel:
             if signature not in self._entries:
                 self._entries[signature] = _ENTRY(address_of(self, signature))
         return self._entries[signature]
-
-    def __reduce__(self) -> str:
-        return self.function.__name__
-
-    @property
-    def _numba_type_(self) -> Any:
-        """numba asks for this where one kernel calls another."""
-        from harness.native.kernel_compiler import dispatcher_of
-
-        return dispatcher_of(self)._numba_type_
 
 
 def flatten(values: tuple[Any, ...], types: list[object], words: array[int]) -> None:

@@ -12,34 +12,29 @@ import pickle
 import sys
 import threading
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
-from enum import EnumMeta
 from functools import cache
 from pathlib import Path
 from subprocess import PIPE
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
 
 import llvmlite.binding as llvm
-import numpy as np
 
 from harness.errors import BadInput, InternalError
 from harness.files import cache_folder, mark_used, prune_cache, write_file
 from harness.interpreters import Python
-from harness.native import Kernel
+from harness.native.ingredients import Marked, ingredients
 
+_CHECKED = "NUMBA_BOUNDSCHECK"
 _IDLE_SECONDS = 30
 _KEPT_KERNELS = 1024  # One version needs about fifty.
 _engines: list[llvm.ExecutionEngine] = []  # They own the code.
 _idle: list[Python] = []
-_spell_dtype = cache(str)  # numpy takes long over a record's.
 _starting = threading.Lock()
 if hasattr(os, "register_at_fork"):  # Children would take each other's answers.
     os.register_at_fork(after_in_child=_idle.clear)
 
 
-def address_of(kernel: Kernel, signature: tuple[object, ...]) -> int:
+def address_of(kernel: Marked, signature: tuple[object, ...]) -> int:
     code = llvm.ObjectFileRef.from_data(_object_file(kernel, signature))
     machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
     _engines.append(engine := llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine))
@@ -48,7 +43,7 @@ def address_of(kernel: Kernel, signature: tuple[object, ...]) -> int:
     return int(engine.get_function_address("entry"))
 
 
-def _object_file(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
+def _object_file(kernel: Marked, signature: tuple[object, ...]) -> bytes:
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     folder = Path(chosen, "halide-viz") if chosen else cache_folder("kernels")
     digest = digest_of(kernel, signature)
@@ -65,8 +60,8 @@ def _object_file(kernel: Kernel, signature: tuple[object, ...]) -> bytes:
     return code
 
 
-def digest_of(kernel: Kernel, signature: tuple[object, ...]) -> str:
-    parts = [_toolchain(), *_ingredients(signature), *_ingredients(kernel)]
+def digest_of(kernel: Marked, signature: tuple[object, ...]) -> str:
+    parts = [_toolchain(), *ingredients(signature), *ingredients(kernel)]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
@@ -76,19 +71,15 @@ def _toolchain() -> tuple[object, ...]:
     llvm.initialize_native_asmprinter()
     compiler = hashlib.sha256(Path(__file__).with_name("kernel_compiler.py").read_bytes()).digest()
     processor = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    checked = os.environ.get("NUMBA_BOUNDSCHECK")
+    checked = os.environ.get(_CHECKED)
     return sys.version, compiler, llvm.get_process_triple(), processor, checked
 
 
-def _compile(kernel: Kernel, signature: tuple[object, ...], digest: str) -> bytes:
+def _compile(kernel: Marked, signature: tuple[object, ...], digest: str) -> bytes:
     """In a `kernel_compiler.py`. There is one for each thread that needs one at the same time."""
     with _starting:
         _announce()
-        compiler = (
-            _idle.pop()
-            if _idle
-            else Python("harness.native.kernel_compiler", "main", stdin=PIPE, stdout=PIPE)
-        )
+        compiler = _idle.pop() if _idle else _start_compiler()
     assert compiler.stdin and compiler.stdout
     try:
         pickle.dump(pickle.dumps((kernel, signature, digest)), compiler.stdin)
@@ -104,6 +95,13 @@ def _compile(kernel: Kernel, signature: tuple[object, ...], digest: str) -> byte
     return code
 
 
+def _start_compiler() -> Python:
+    """numba's settings are for the user's own code. Only the one in the digest reaches it."""
+    kept = {k: v for k, v in os.environ.items() if k == _CHECKED or not k.startswith("NUMBA_")}
+    kept["NUMBA_DISABLE_JIT"] = "0"  # A .numba_config.yaml may set it too.
+    return Python("harness.native.kernel_compiler", "main", env=kept, stdin=PIPE, stdout=PIPE)
+
+
 def _dismiss(compiler: Python) -> None:
     """It holds much memory, which `watch` or a notebook would keep for hours."""
     with _starting:
@@ -117,53 +115,3 @@ def _dismiss(compiler: Python) -> None:
 @cache
 def _announce() -> None:
     print("Compiling some inner loops for their first use.", file=sys.stderr)
-
-
-def _ingredients(value: Any, seen: set[int] | None = None) -> Iterator[object]:
-    """All about a value that shapes the machine code of a kernel that uses it."""
-    seen = set() if seen is None else seen
-    if isinstance(value, Kernel):
-        yield value.inlined
-        value = value.function
-    if isinstance(value, FunctionType):
-        if id(value) not in seen:
-            seen.add(id(value))
-            yield from _ingredients(value.__code__, seen)
-            for used in _values_used(value):
-                yield from _ingredients(used, seen)
-    elif isinstance(value, CodeType):
-        yield value.co_code, value.co_names
-        yield from _ingredients(value.co_consts, seen)
-    elif isinstance(value, tuple):
-        yield getattr(value, "_fields", len(value))
-        for part in value:
-            yield from _ingredients(part, seen)
-    elif isinstance(value, np.ndarray):
-        yield str(value.dtype), value.shape, value.tobytes()
-    elif isinstance(value, np.dtype):
-        yield _spell_dtype(value)
-    elif isinstance(value, EnumMeta):
-        yield [*value]
-    elif isinstance(value, ModuleType | type):
-        yield value.__name__, getattr(value, "_fields", None)
-    else:
-        yield str(value)
-
-
-def _values_used(function: FunctionType) -> Iterator[Any]:
-    """A function's defaults, closure and globals, and what it takes from a module of ours."""
-    yield function.__defaults__
-    yield from (cell.cell_contents for cell in function.__closure__ or ())
-    names = list(_names(function.__code__))
-    for value in (function.__globals__[name] for name in names if name in function.__globals__):
-        yield value
-        if isinstance(value, ModuleType) and value.__name__.startswith("harness."):
-            yield from (getattr(value, name) for name in names if hasattr(value, name))
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    """The globals and attributes that code names, also in its inner functions."""
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)

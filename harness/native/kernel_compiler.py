@@ -23,10 +23,11 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen
+from numba.extending import typeof_impl
 from numba.np import arrayobj
 
 from harness.interpreters import take_standard_input, take_stream
-from harness.native import Kernel
+from harness.native.ingredients import Marked
 from harness.native.kernel_cache import digest_of
 
 _WORD, _STATUS = ir.IntType(64), ir.IntType(32)
@@ -37,6 +38,7 @@ _DATA, _SHAPE, _STRIDES = (object.__basicsize__ // 8 + at for at in (0, 2, 3))
 def main() -> None:
     """Answers each kernel on the standard input with its object file, until the input ends."""
     gc.set_threshold(1_000_000)
+    typeof_impl.register(Marked)(_type_of)
     for step in ("_optimize_functions", "_optimize_final_module", "_finalize_specific"):
         setattr(codegen.JITCodeLibrary, step, lambda *_: None)
     codegen.JITCPUCodegen.set_env = lambda *_: None
@@ -64,8 +66,13 @@ def _listen(descriptor: int, questions: SimpleQueue[bytes]) -> None:
     os._exit(0)
 
 
+def _type_of(kernel: Marked, _: object) -> Any:
+    """numba asks for this where one kernel calls another."""
+    return types.Dispatcher(dispatcher_of(kernel))
+
+
 @cache
-def dispatcher_of(kernel: Kernel) -> Any:
+def dispatcher_of(kernel: Marked) -> Any:
     # Kernels allocate nothing, so they can do without numba's reference counting.
     options = {"error_model": "numpy", "_nrt": False}
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
@@ -78,7 +85,7 @@ def dispatcher_of(kernel: Kernel) -> Any:
     return dispatcher
 
 
-def object_file(kernel: Kernel, signature: tuple[Any, ...]) -> bytes:
+def object_file(kernel: Marked, signature: tuple[Any, ...]) -> bytes:
     parts = iter(signature)
     arguments = tuple(_numba_type(first, parts) for first in parts)
     dispatcher = dispatcher_of(kernel)
