@@ -7,6 +7,8 @@ import itertools
 import json
 import os
 import re
+import shutil
+import sys
 import tempfile
 import time
 import uuid
@@ -23,18 +25,65 @@ _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)", re.IGNORECASE)
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path beside `path` that takes its place if the block ends without error."""
-    draft = path.parent / f".{uuid.uuid4().hex[:12]}{path.suffix}"
+    """A temporary path whose content goes to `path` if the block ends without error.
+
+    A file is replaced in one step, and keeps its permissions and any symbolic link to it. What
+    others write to as well is added to: a device, a pipe, an open descriptor or a CI's summary.
+    """
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
-        try:
+        with (_adding_to if _is_shared(path) else _drafting)(path) as draft:
             yield draft
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def _drafting(path: Path) -> Iterator[Path]:
+    file = Path(os.path.realpath(path))
+    draft = file.parent / f".{uuid.uuid4().hex[:12]}{path.suffix}"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft.touch()
+    try:
+        yield draft
+        with suppress(OSError):  # It is new, or its file system has no permissions.
+            shutil.copymode(file, draft)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _adding_to(path: Path) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, f"draft{path.suffix}")
+        yield draft
+        sys.stdout.flush()
+        # Opened afresh, our own stream would have a second position, and be written over.
+        own = _standard_stream(path)
+        with open(own or path, "ab", closefd=not own) as stream, draft.open("rb") as content:
+            shutil.copyfileobj(content, stream)
+
+
+def _is_shared(path: Path) -> bool:
+    if not path.is_file():
+        return path.exists() and not path.is_dir()
+    is_descriptor = path.parent.resolve() == Path("/dev/fd").resolve()
+    return is_descriptor or bool(_standard_stream(path)) or is_step_summary(path)
+
+
+def _standard_stream(path: Path) -> int | None:
+    """The descriptor of standard output or error, if that is what the path leads to."""
+    with suppress(OSError):
+        return next(
+            (each for each in (1, 2) if os.path.samestat(os.fstat(each), path.stat())), None
+        )
+    return None
+
+
+def is_step_summary(path: Path) -> bool:
+    """Whether it is the page that all the commands of a GitHub Actions step add to."""
+    summary = os.environ.get("GITHUB_STEP_SUMMARY", "")
+    return bool(summary) and os.path.realpath(summary) == os.path.realpath(path)
 
 
 def write_file(path: Path, content: str | bytes) -> Path:
@@ -79,9 +128,9 @@ def digest(*parts: str | bytes) -> str:
 
 
 def file_digest(path: Path) -> str:
-    """Empty for a file that is missing or cannot be read."""
+    """Empty for a file that is missing or cannot be read, and for a pipe or a device."""
     try:
-        return digest(path.read_bytes())
+        return digest(path.read_bytes()) if path.is_file() else ""
     except OSError:
         return ""
 

@@ -13,7 +13,7 @@ from harness.cli import accept
 from harness.cli import options as shared
 from harness.cli.terminal import ProgressDisplay
 from harness.errors import HarnessError
-from harness.files import write_file
+from harness.files import is_step_summary, write_file
 
 if TYPE_CHECKING:
     from harness.gate.verdicts import Verdicts
@@ -68,4 +68,6 @@ def _write_reports(options: argparse.Namespace, verdicts: Verdicts) -> None:
     if options.junit:
         write_file(options.junit, verdicts.junit())
     if options.markdown:
-        write_file(options.markdown, verdicts.markdown())
+        # What the step has written may end in the middle of a line or a table.
+        gap = "\n\n" if is_step_summary(options.markdown) else ""
+        write_file(options.markdown, gap + verdicts.markdown())
