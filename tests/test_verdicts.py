@@ -219,8 +219,8 @@ def test_a_picture_that_cannot_be_drawn_is_refused_before_the_long_runs(
 ):
     log = viz("compare", pipeline_file(DOUBLE), "-s", "along", option, "-v", status=2).err
     assert message in log
-    assert {*re.findall(r"Started: (\w+)", log)} == {"list", "trace"}
-    assert log.count("Started: trace") == 1
+    assert {*re.findall(r"Started: (\w+)", log)} == {"ListJob", "TraceJob"}
+    assert log.count("Started: TraceJob") == 1
 
 
 def test_sweeping_from_the_command_line(viz, pipeline_file):

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from harness.recording.program import program_name, record, silence_explained
-    from harness.render.contents import files_listed, write_contents
+    from harness.render.contents import write_contents
 
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:
@@ -51,21 +51,18 @@ def execute(options: argparse.Namespace) -> int:
 
     runs = [Run(trace, request.cache, number=trace.number) for trace in recorded.traces]
     styled = with_styles(runs, style)
-    folder = OutFolder(out)
-    if folder.is_new:
-        folder.note_written(files_listed(out / "index.html"))
-    with ProgressDisplay() as progress:
+    shown = [run for run, _ in styled]
+    with OutFolder(out) as folder, ProgressDisplay() as progress:
         for run, narrowed in styled:
             if run.drawable:
                 stem = f"{run.number:02}-{file_name(run.trace.name)}"
                 run.files = [folder.free_path(stem, format) for format in options.format]
                 on_frame = partial(progress, f"Drawing {run.title}")
                 run.save(*run.files, style=narrowed, on_frame=on_frame)
-                folder.note_written(run.files)
-    shown = [run for run, _ in styled]
-    listed = [(run.title, run.trace, run.figures, run.files) for run in shown]
-    index = write_contents(folder.free_path("index", "html"), " ".join(command), listed, style)
-    folder.note_written([index])
+                folder.note_written(path.name for path in run.files)
+        listed = [(run.title, run.trace, run.figures, run.files) for run in shown]
+        index = write_contents(folder.free_path("index", "html"), " ".join(command), listed, style)
+        folder.note_written([index.name])
     if index.name != "index.html":
         tell(f"{out / 'index.html'} is not ours to replace, so the contents are in {index}.")
     if options.json:

@@ -26,9 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out",
         type=Path,
-        default="out/tutorial",
         metavar="DIR",
-        help="gets index.html and index.md (default: out/tutorial)",
+        help="gets index.html and index.md (default: out/tutorial, if no other is there)",
     )
     parser.add_argument("--title", help="the tutorial's heading")
     shared.add_limits(parser)

@@ -23,7 +23,7 @@ from harness.reports.table import Table
 from harness.runs.out_folder import OutFolder, pipeline_folder
 from harness.runs.run import Run, inline_gif, with_styles
 from harness.runs.timing import Timing
-from harness.scene.style import FORMATS, Style, format_of
+from harness.scene.style import Style, format_of
 
 if TYPE_CHECKING:
     from harness.render.films import OnFrame
@@ -236,11 +236,9 @@ class Comparison:
         write_file(folder / "table.md", self.markdown())
         write_file(folder / "table.json", json_text(self.as_json()))
         # An earlier animation or difference would contradict the new table.
-        written = OutFolder(folder)
-        written.note_written(files)
-        written.remove_all_but(files)
-        for format in set(FORMATS) - set(formats):
-            (folder / f"animation.{format}").unlink(missing_ok=True)
+        with OutFolder(folder) as written:
+            written.note_written(path.name for path in files)
+            written.remove_all_but(path.name for path in files)
         return files
 
     def _write_charts(self, folder: Path, style: Style) -> list[Path]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 from harness.analysis.figures import Figures
 from harness.files import write_file
@@ -38,12 +36,3 @@ def write_contents(
         size=style.frame_size,
     )
     return write_file(path, text)
-
-
-def files_listed(page: Path) -> list[Path]:
-    """A contents page and the files that it links to, or nothing if it is any other file."""
-    text = page.read_text(encoding="utf-8", errors="replace") if page.is_file() else ""
-    if "<p>Each pipeline that the program ran, in order.</p>" not in text:
-        return []
-    links = re.findall(r'<a href="(\d+-[^"/]+)">', text)
-    return [page, *(page.parent / unquote(link) for link in links)]

@@ -36,15 +36,19 @@ class Tutorial:
 
 def build_tutorial(
     *pipelines: PipelineLike,
-    out: PathLike = "out/tutorial",
+    out: PathLike | None = None,
     title: str | None = None,
     limits: Limits | None = None,
     on_progress: OnProgress = lambda *_: None,
 ) -> Tutorial:
-    """Write the lessons on these pipelines, or the whole course, as a site and as Markdown."""
+    """Write the lessons on these pipelines, or the whole course, as a site and as Markdown.
+
+    By default they go to `out/tutorial`, or to `out/tutorial-2` if another tutorial is there.
+    """
+    folders = map(Path, numbered("out/tutorial") if out is None else [out])
     request = Request(limits=limits or Limits(), note_files=True)
     origins = {locate(each): each in gallery_names() for each in pipelines or gallery_names()}
-    with open_manifest(Path(out), on_progress) as manifest:
+    with open_manifest(folders, [*origins], on_progress) as manifest:
         with Workers() as workers:
             media = MediaBuilder(workers, manifest, request)
             on_progress("Reading the pipelines", 0, 0)
@@ -55,12 +59,13 @@ def build_tutorial(
                 plans.sort(key=lambda plan: order.get(plan.lesson.name, len(order)))
             media.produce(plans, on_progress)
         write_pages(manifest, plans, media, title, whole_course=not pipelines)
+        manifest.folder.claim(origins)
         if not media.failures:  # A schedule that fails keeps its earlier pictures.
             manifest.sweep()
     examples = examples_of(plans)
     return Tutorial(
-        Path(out, "index.html"),
-        [Path(out, f"{plan.slug}.html") for plan in plans],
+        manifest.folder.path / "index.html",
+        [manifest.folder.path / f"{plan.slug}.html" for plan in plans],
         [example.title for example in examples if example in media.drawn],
         [example.title for example in examples if example in media.facts.keys() - media.drawn],
         {

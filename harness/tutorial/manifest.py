@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import filelock
 import msgspec
@@ -16,21 +15,13 @@ import msgspec
 from harness import wording
 from harness.errors import BadInput
 from harness.files import digest, file_digest, relative_path, write_file
+from harness.runs.out_folder import OutFolder
 from harness.runs.tracing import OnProgress
+from harness.spec.origin import Origin
 
 _FILE = ".halide-viz-tutorial.json"
 _LOCK_FILE = ".halide-viz-tutorial.lock"
 _Value = TypeVar("_Value")
-
-
-@dataclass
-class _Entry:
-    key: str
-    value: Any
-    read: dict[str, str] = field(default_factory=dict)
-    """The digest of each of the user's files that it came from."""
-    written: dict[str, str] = field(default_factory=dict)
-    """And of each that it made. Both are relative to the site, which may be published."""
 
 
 def _tool_digest() -> str:
@@ -48,45 +39,64 @@ def _tool_digest() -> str:
 
 
 @contextmanager
-def open_manifest(folder: Path, on_progress: OnProgress) -> Iterator[Manifest]:
-    """The folder's manifest, for one build at a time. It is saved even if the build is cut off."""
-    if folder.exists() and not folder.is_dir():
-        raise BadInput(f"{folder} is a file. The tutorial needs a folder.")
+def open_manifest(
+    folders: Iterable[Path], origins: Sequence[Origin], on_progress: OnProgress
+) -> Iterator[Manifest]:
+    """That of the first folder which holds no other tutorial, for one build at a time."""
+    for path in folders:
+        if path.exists() and not path.is_dir():
+            raise BadInput(f"{path} is a file. The tutorial needs a folder.")
+        with _locked(path, on_progress), OutFolder(path, _FILE) as folder:
+            if not folder.record.written:
+                _read_entries_alone(folder)
+            if folder.is_free_for(origins):
+                yield Manifest(folder)
+                return
+    raise BadInput(
+        f"{path} holds a tutorial on other pipelines, whose lessons this one would remove. "
+        "Name those too, give another --out, or delete the folder."
+    )
+
+
+def _locked(folder: Path, on_progress: OnProgress) -> AbstractContextManager[object]:
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / _LOCK_FILE)
-    while not lock.is_locked:
+    while True:
         try:
-            lock.acquire(timeout=1)
+            return lock.acquire(timeout=1)
         except filelock.Timeout:
             on_progress(f"Waiting for another build in {folder}", 0, 0)
-    with ExitStack() as cleanup:
-        cleanup.callback(lock.release)
-        manifest = Manifest(folder)
-        cleanup.callback(manifest.save)
-        yield manifest
+
+
+def _read_entries_alone(folder: OutFolder) -> None:
+    """Release 0.2.0 saved only the entries, which listed their files with digests."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        entries = msgspec.json.decode(folder.record_file.read_bytes())
+        folder.record.written = {n: d for e in entries.values() for n, d in e["written"].items()}
+        read = {place for each in entries.values() for place in each["read"]}
+        sources = (place for place in read if f"pipelines {digest(place, '', '')}" in entries)
+        folder.claim(Origin(folder.path / place) for place in sources)
 
 
 class Manifest:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: OutFolder) -> None:
         self.folder = folder
         self._tool = _tool_digest()
-        self._claimed: set[str] = set()
-        self._entries: dict[str, _Entry] = {}
-        with suppress(OSError, msgspec.DecodeError):  # Then everything is built.
-            text = (folder / _FILE).read_bytes()
-            self._entries = msgspec.json.decode(text, type=dict[str, _Entry])
-        self._earlier = [pair for each in self._entries.values() for pair in each.written.items()]
+        self._entries = folder.record.results
+        self._used: dict[str, Sequence[str]] = {}
+        """The entries that this build rests on, with their files."""
 
     def recall(self, name: str, key: str, kind: type[_Value]) -> _Value | None:
         """What was remembered under this name, if all that it rests on is as it was."""
         entry = self._entries.get(name)
-        if entry is None or entry.key != digest(self._tool, key):
+        if entry is None or entry["key"] != digest(self._tool, key):
             return None
-        files = [*entry.read.items(), *entry.written.items()]
-        if any(file_digest(self._place(path)) != known for path, known in files):
+        if any(file_digest(self.folder.path / at) != known for at, known in entry["read"].items()):
             return None
-        self._claimed.add(name)
-        return msgspec.convert(entry.value, kind)
+        if not all(map(self.folder.is_ours, entry["written"])):
+            return None
+        self._used[name] = entry["written"]
+        return msgspec.convert(entry["value"], kind)
 
     def remember(
         self,
@@ -96,53 +106,40 @@ class Manifest:
         read: Iterable[Path] = (),
         written: Sequence[str] = (),
     ) -> None:
-        self._claimed.add(name)
-        self._entries[name] = _Entry(
-            digest(self._tool, key),
-            msgspec.to_builtins(value),
-            {relative_path(path, self.folder): file_digest(path) for path in read},
-            {path: file_digest(self.folder / path) for path in written},
-        )
+        """The value came from the user's files in `read`, and goes with those in `written`."""
+        self._used[name] = written
+        self.folder.note_written(written)
+        self._entries[name] = {
+            "key": digest(self._tool, key),
+            "value": msgspec.to_builtins(value),
+            "read": {relative_path(path, self.folder.path): file_digest(path) for path in read},
+            "written": written,
+        }
 
-    def require_ours(self, pages: dict[str, str]) -> None:
-        """Refuse to draw over a page that exists, if no build has remembered the name given."""
-        unknown = [path for name, path in pages.items() if name not in self._entries]
-        if theirs := [path for path in unknown if (self.folder / path).exists()]:
-            raise self._refusal(theirs)
+    def require_ours(self, pages: Iterable[str]) -> None:
+        """Refuse to draw over a page that exists, if no build has written it."""
+        unknown = (name for name in pages if name not in self.folder.record.written)
+        self._refuse([name for name in unknown if (self.folder.path / name).exists()])
 
     def write(self, pages: dict[str, str]) -> None:
         """Write those that differ, or none if one would replace somebody's own words."""
-        contents = {path: text.encode(errors="replace") for path, text in pages.items()}
-        found = {path: file_digest(self.folder / path) for path in pages}
-        stale = [path for path in pages if found[path] != digest(contents[path])]
-        if theirs := [p for p in stale if found[p] and (p, found[p]) not in self._earlier]:
-            raise self._refusal(theirs)
-        for path in pages:
-            if path in stale:
-                write_file(self.folder / path, contents[path])
-            self.remember(f"page {path}", "", None, written=[path])
+        contents = {name: text.encode(errors="replace") for name, text in pages.items()}
+        found = {name: file_digest(self.folder.path / name) for name in pages}
+        stale = [name for name in pages if found[name] != digest(contents[name])]
+        self._refuse([name for name in stale if found[name] and not self.folder.is_ours(name)])
+        for name in pages:
+            if name in stale:
+                write_file(self.folder.path / name, contents[name])
+            self.remember(f"page {name}", "", None, written=[name])
 
     def sweep(self) -> None:
         """Remove what earlier builds wrote and this one did not, unless someone has changed it."""
-        self._entries = {name: self._entries[name] for name in sorted(self._claimed)}
-        current = {path for each in self._entries.values() for path in each.written}
-        for name, known in self._earlier:
-            path = self._place(name)
-            ours = path.is_relative_to(self.folder.resolve()) and name not in current
-            if ours and known and file_digest(path) == known:
-                path.unlink()
-                with suppress(OSError):
-                    path.parent.rmdir()
+        self.folder.record.results = {name: self._entries[name] for name in sorted(self._used)}
+        self.folder.remove_all_but(name for names in self._used.values() for name in names)
 
-    def save(self) -> None:
-        if self._entries:
-            write_file(self.folder / _FILE, msgspec.json.encode(self._entries))
-
-    def _refusal(self, pages: Sequence[str]) -> BadInput:
-        return BadInput(
-            f"The tutorial would replace {wording.listing(pages)} in {self.folder}, which it "
-            "did not write, or someone has edited. Move them away, or give another --out."
-        )
-
-    def _place(self, name: str) -> Path:
-        return Path(os.path.normpath(self.folder.resolve() / name))
+    def _refuse(self, pages: Sequence[str]) -> None:
+        if pages:
+            raise BadInput(
+                f"The tutorial would replace {wording.listing(pages)} in {self.folder.path}, which "
+                "it did not write, or someone has edited. Move them away, or give another --out."
+            )

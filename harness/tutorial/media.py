@@ -15,12 +15,13 @@ from harness.files import digest, file_digest, file_name, relative_path
 from harness.jobs.kinds import ListJob, TraceJob
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
+from harness.runs.sizes import common_size
 from harness.runs.tracing import OnProgress, trace_variant
 from harness.scene.code import code_blocks
 from harness.scene.style import Style
 from harness.scene.theme import THEMES
 from harness.spec.origin import Origin, VariantRef
-from harness.spec.request import Request
+from harness.spec.request import Request, Setup
 from harness.tutorial.lessons import Lesson
 from harness.tutorial.manifest import Manifest
 from harness.tutorial.sources import PipelineSource, source_of
@@ -53,6 +54,8 @@ class ExampleFacts:
     loop_nest: str
     files_read: str
     """A digest of the other files that the pipeline read."""
+    setup: Setup
+    """How it was built, to have the size of its pipeline's other examples."""
 
 
 @dataclass
@@ -84,6 +87,7 @@ class MediaBuilder:
         self._workers, self._manifest, self._request = workers, manifest, request
         self._runs: dict[Example, Run] = {}
         self._real: dict[Example, Figures | HarnessError] = {}
+        self._setups: dict[Origin, Setup] = {}
         self.facts: dict[Example, ExampleFacts] = {}
         self.failures: dict[Example, HarnessError] = {}
         self.drawn: set[Example] = set()
@@ -110,6 +114,8 @@ class MediaBuilder:
             name, key = example.files["player"], self._key(example)
             if facts := self._manifest.recall(name, key, ExampleFacts):
                 self.facts[example] = facts
+        for origin in dict.fromkeys(example.origin for example in examples):
+            self._choose_size([example for example in examples if example.origin == origin])
         for plan in plans:
             # All of a lesson's are counted together, so that they have one size.
             if plan.lesson.real and self._working(plan) != plan.examples:
@@ -123,8 +129,7 @@ class MediaBuilder:
             if len(self._working(plan)) > 1:
                 endings |= {"player": "html", "gif": "gif"}
             plan.files = {kind: f"lessons/{plan.slug}.{each}" for kind, each in endings.items()}
-        players = {plan.slug: plan.files["player"] for plan in shown if "player" in plan.files}
-        self._manifest.require_ours(players)
+        self._manifest.require_ours(p.files["player"] for p in shown if "player" in p.files)
         stale = [p for p in shown if not self._manifest.recall(p.slug, self._joint_key(p), bool)]
         kept = [
             example
@@ -134,21 +139,35 @@ class MediaBuilder:
         do("Tracing", self._retrace, kept)
         do("Comparing in", self._compare, stale)
 
+    def _choose_size(self, examples: Sequence[Example]) -> None:
+        """One for all of a pipeline's examples. Any that was drawn at another is drawn again."""
+        drawn = {each: self.facts[each].setup for each in examples if each in self.facts}
+        if len(drawn) == len(examples) and len({*drawn.values()}) == 1:
+            setup = drawn[examples[0]]
+        else:
+            setup = common_size(self._workers, examples, self._request)
+        self._setups[examples[0].origin] = setup
+        for example in drawn:
+            if drawn[example] != setup:
+                del self.facts[example]
+
     def _working(self, plan: LessonPlan) -> list[Example]:
         return [example for example in plan.examples if example in self.facts]
 
     def _place(self, origin: Origin) -> str:
-        return relative_path(origin.path, self._manifest.folder) if origin.path else ""
+        return relative_path(origin.path, self._manifest.folder.path) if origin.path else ""
 
     def _key(self, example: Example) -> str:
         counting = f"{self._request.limits.values} {example.real}"
         return digest(self._place(example.origin), example.title, example.fingerprint, counting)
 
     def _joint_key(self, plan: LessonPlan) -> str:
-        return digest(*(self._key(s) + self.facts[s].files_read for s in self._working(plan)))
+        parts = (self._key(each) + self.facts[each].files_read for each in self._working(plan))
+        return digest(repr(self._setups[plan.examples[0].origin]), *parts)
 
     def _trace(self, example: Example) -> Run:
-        run = trace_variant(self._workers, TraceJob(example, self._request))
+        job = TraceJob(example, self._request, self._setups[example.origin])
+        run = trace_variant(self._workers, job)
         if run.error:
             raise run.error
         if not run.drawable:
@@ -166,7 +185,7 @@ class MediaBuilder:
         except HarnessError as error:
             self.failures[example] = error
             return
-        paths = {kind: self._manifest.folder / path for kind, path in example.files.items()}
+        paths = {kind: self._manifest.folder.path / path for kind, path in example.files.items()}
         run.save(paths["player"], paths["gif"], style=_BLOG)
         write_filmstrip(paths["filmstrip"], run.trace, run.figures, _PRINT)
         pipeline_file = example.origin.path and example.origin.path.resolve()
@@ -177,6 +196,7 @@ class MediaBuilder:
             run.trace.code.source,
             "\n".join(line.text for each in loops for line in each.lines),
             digest(*map(file_digest, read)),
+            self._setups[example.origin],
         )
         self._runs[example], self.facts[example] = run, facts
         self.drawn.add(example)
@@ -187,7 +207,7 @@ class MediaBuilder:
         self._runs[example] = self._trace(example)
 
     def _compare(self, plan: LessonPlan) -> None:
-        paths = {kind: self._manifest.folder / path for kind, path in plan.files.items()}
+        paths = {kind: self._manifest.folder.path / path for kind, path in plan.files.items()}
         _draw_together([self._runs[example] for example in self._working(plan)], paths)
         self._manifest.remember(plan.slug, self._joint_key(plan), True, (), [*plan.files.values()])
 
