@@ -43,7 +43,8 @@ def _locate(rows: Array, boxes: Array, cells: CellTable, state: Addresses, offse
             realize(state.layouts[row["func"]], boxes[cell:])
         if kind != LOAD and not is_store(kind):
             continue
-        layout, offset = state.layouts[row["func"]], 0
+        layout = state.layouts[row["func"]]
+        offset = layout["start"]
         for dimension in range(layout["dimensions"] if cell >= 0 else 0):
             coordinate, fold = coordinate_of(cells, cell, dimension), layout["folds"][dimension]
             index = coordinate % fold if fold else coordinate - layout["mins"][dimension]

@@ -14,6 +14,9 @@ LAYOUT = np.dtype(
         ("external", "?"),  # An input or output: its layout is given, not allocated.
         ("points", "i8"),
         ("lanes", "i8"),  # Each has a copy, and they are innermost in memory.
+        ("ring", "i8"),  # The copies of a ring buffer, which realizations take in turn.
+        ("realizations", "i8"),
+        ("start", "i8"),  # Of the current realization's copy.
         ("order", "i8", MAX_DIMENSIONS),
         ("alignments", "i8", MAX_DIMENSIONS),
         ("constants", "i8", MAX_DIMENSIONS),
@@ -43,6 +46,7 @@ def layouts(trace: Trace) -> Array:
         dimensions, note, buffer = func.dimensions or 0, func.note, func.buffer
         layout["dimensions"], layout["lanes"] = dimensions, lanes_with_storage(func)
         layout["order"], layout["alignments"] = range(MAX_DIMENSIONS), 1
+        layout["ring"] = min(max(note.copies, 1), 2**16) if note else 1
         layout["constants"][:dimensions] = allocated_extents(func)
         if buffer and len(buffer.mins) == len(buffer.strides) == dimensions:
             layout["external"] = True
@@ -71,3 +75,5 @@ def realize(layout: Record, box: Array) -> None:
         layout["strides"][dimension], layout["extents"][dimension] = points, extent
         points *= extent
     layout["points"] = points
+    layout["start"] = points * (layout["realizations"] % layout["ring"])
+    layout["realizations"] += 1
