@@ -1,6 +1,7 @@
 """Writes random pipelines with random schedules, as a user's file.
 
 The lowest two bits of each value are the stage that made it, so the trace can be held to that.
+A float holds a quarter of such a number, which is exact under any schedule.
 """
 
 import random
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 TAILS = ["Auto", "GuardWithIf", "RoundUp", "ShiftInwards", "Predicate"]
 BLENDS = ["ShiftInwardsAndBlend", "RoundUpAndBlend"]
 CACHE_BYTES = 256
+BYTES = {"i32": 4, "f32": 4, "f64": 8}
 
 
 @dataclass
@@ -16,7 +18,9 @@ class Stage:
     name: str
     elements: int
     updates: int
+    type: str
     reads: list["Stage"] = field(default_factory=list)
+    reads_input: bool = False
     loops: list[str] = field(default_factory=list)
     """Those that a producer may be computed at, innermost first."""
     masked: str = ""
@@ -28,6 +32,17 @@ class Stage:
     """A tail blends in what was there."""
     summed: bool = False
     """Its first update is a plain sum, which can be factored."""
+    memoized: bool = False
+    storage_order: list[int] | None = None
+    """Innermost first, if it was reordered."""
+    ring: int = 1
+    """The copies of its storage, which its realizations take in turn."""
+
+    def stored(self, number):
+        return f"({number})" if self.type == "i32" else f"(hl.{self.type}({number}) / 4)"
+
+    def loaded(self, call):
+        return call if self.type == "i32" else f"hl.i32({call} * 4)"
 
     @property
     def tells_stage(self):
@@ -36,19 +51,34 @@ class Stage:
 
 @dataclass
 class Case:
-    source: str
+    definition: str
+    """The function `drawn` and its input's Buffer `data`, which need only `hl` and `np`."""
     stages: list[Stage]
     size: tuple[int, ...]
 
+    @property
+    def source(self):
+        declare = f"harness.pipeline(size={self.size}, cache={CACHE_BYTES})"
+        return f"{self.definition}drawn = {declare}(drawn)\n"
+
+
+class Dice(random.Random):
+    """`data` draws types and layouts apart from the rest, so a seed keeps its loops."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.data = random.Random(f"{seed} data")
+
 
 def draw_case(seed):
-    dice = random.Random(seed)
+    dice = Dice(seed)
     size = (dice.randint(5, 19), dice.randint(4, 11), *[3] * (dice.random() < 0.2))
     args = ["x", "y", "c"][: len(size)]
     stages, algorithm = [], []
     for number in range(dice.randint(1, 4)):
         updates = dice.choice([0, 0, 0, 0, 1, 1, 2])
-        stage = Stage(f"f{'abcd'[number]}", dice.choice([1, 1, 1, 2]), updates)
+        value_type = dice.data.choice(["i32", "i32", "f32", "f64"])
+        stage = Stage(f"f{'abcd'[number]}", dice.choice([1, 1, 1, 2]), updates, value_type)
         algorithm += _define(dice, stage, stages, args)
         stages.append(stage)
     schedule = []
@@ -57,19 +87,44 @@ def draw_case(seed):
     for stage in reversed(stages):
         consumers = [each for each in stages if any(stage is read for read in each.reads)]
         schedule += _schedule(dice, stage, consumers, args)
-    names = ", ".join(stage.name for stage in stages)
     lines = [
-        'xy, xv, u = hl.vars("xy xv u")',
-        f"@harness.pipeline(size={size}, cache={CACHE_BYTES})",
+        'x, y, c, xo, yo, xi, yi, xy, xv, u = hl.vars("x y c xo yo xi yi xy xv u")',
+        *_input(dice.data, size),
         "def drawn():",
-        f'    src = hl.BoundaryConditions.repeat_edge(harness.image("src", hl.Int(32), {size}))',
+        *(f"    {line}" for line in _binding(dice.data, size)),
+        "    src = hl.BoundaryConditions.repeat_edge(given)",
         f'    flag = hl.Param(hl.Bool(), "flag", {dice.random() < 0.5})',
         "    r = hl.RDom([(0, 4)], 'r')",
         *(f"    {line}" for line in algorithm),
         *(f"    {line}" for line in schedule),
         f"    return {stages[-1].name}",
     ]
-    return Case("\n".join(lines) + f"\n# {names}\n", stages, size)
+    return Case("\n".join(lines) + "\n", stages, size)
+
+
+def _input(dice, size):
+    """A Buffer that may be transposed, interleaved, flipped or cropped, and may start anywhere."""
+    axes, plain = range(len(size)), dice.random() < 0.3
+    order = [*axes] if plain else dice.sample(axes, len(size))
+    steps = [1 if plain else dice.choice([1, 1, -1, 2]) for _ in axes]
+    mins = [0 if plain else dice.randint(-3, 3) for _ in axes]
+    shape = [size[::-1][axis] * abs(steps[axis]) for axis in order]
+    view = ", ".join(f"::{step}" for step in steps)
+    return [
+        f"pixels = np.random.default_rng(0).integers(0, 256, {shape}, np.int32)",
+        f'data = hl.Buffer(pixels.transpose(np.argsort({order}))[{view}], "src")',
+        f"data.set_min({mins})",
+    ]
+
+
+def _binding(dice, size):
+    if dice.random() < 0.5:
+        return ["given = data"]
+    return [
+        f'given = hl.ImageParam(hl.Int(32), {len(size)}, "src")',
+        "given.dim(0).set_stride(hl.Expr() if data.dim(0).stride() != 1 else 1)",
+        "given.set(data)",
+    ]
 
 
 def _with_twin(dice, algorithm, first, args):
@@ -79,6 +134,7 @@ def _with_twin(dice, algorithm, first, args):
         'fx, fy = hl.Func("fx"), hl.Func("fy")',
         f"fx[{at}], fy[{at}] = src[{at}] & 1020, (x + y) & 1020",
     ]
+    first.reads_input = True
     reading = [line.replace("+ x)", f"+ fx[{at}] + fy[{at}])") for line in algorithm[:2]]
     fusing = f"fy.compute_root().compute_with(fx.compute_root(), {dice.choice('xy')})"
     return [*twins, *reading, *algorithm[2:]], [fusing]
@@ -90,10 +146,11 @@ def _define(dice, stage, earlier, args):
         if dice.random() < 0.07:
             at[0] = f"hl.clamp({tap(dice.choice([None, *earlier]))} / 16, 0, 5)"
         if producer is None:
+            stage.reads_input = True
             return f"src[{', '.join(at)}]"
         stage.reads.append(producer)
         element = f"[{dice.randrange(2)}]" if producer.elements > 1 else ""
-        return f"{producer.name}[{', '.join(at)}]{element}"
+        return producer.loaded(f"{producer.name}[{', '.join(at)}]{element}")
 
     def stencil():
         last = earlier[-1] if earlier else None
@@ -103,21 +160,23 @@ def _define(dice, stage, earlier, args):
         return f"hl.select({condition}, {taps}, y)" if dice.random() < 0.15 else taps
 
     own = f"{stage.name}[{', '.join(args)}]"
-    pure = [f"(({stencil()} + x) & 1020)" for _ in range(stage.elements)]
+    pure = [stage.stored(f"({stencil()} + x) & 1020") for _ in range(stage.elements)]
     lines = [f'{stage.name} = hl.Func("{stage.name}")', f"{own} = {', '.join(pure)}"]
     last = earlier[-1] if earlier else None
     if stage.updates == 1 and stage.elements == 1 and dice.random() < 0.3:
         stage.summed = True
-        return [*lines, f"{own} += {tap(last, 'r.x')} & 60"]
+        return [*lines, f"{own} += " + stage.stored(f"{tap(last, 'r.x')} & 60")]
     for number in range(1, stage.updates + 1):
         previous = [f"{own}[{at}]" for at in range(2)] if stage.elements > 1 else [own]
-        kept = previous if dice.random() < 0.8 else ["y"] * stage.elements
-        updates = [f"((({each} + {tap(last, 'q.x')}) & 1020) | {number})" for each in kept]
+        kept = map(stage.loaded, previous) if dice.random() < 0.8 else ["y"] * stage.elements
+        updates = [
+            stage.stored(f"(({each} + {tap(last, 'q.x')}) & 1020) | {number}") for each in kept
+        ]
         lines += [f"q = hl.RDom([(0, {dice.randint(1, 3)})])", f"{own} = {', '.join(updates)}"]
     return lines
 
 
-def _place(dice, stage, consumers):
+def _place(dice, stage, consumers, args):
     """Where a Func is computed and stored."""
     consumer, name = consumers[-1], stage.name
     kind = dice.choice(["root", "at", "at", "slide", "slide", "hoist", "inline", "inline"])
@@ -131,18 +190,24 @@ def _place(dice, stage, consumers):
         outer = [loop for loop in consumer.loops[level + 1 :] if loop != "xv"]
         at = f"({consumer.name}, {dice.choice(outer)})" if outer else "_root()"
         if kind == "hoist":
+            stage.ring = dice.data.choice([1, 2, 3])
             lines.append(f"{name}.hoist_storage{at}")
+            lines += [f"{name}.ring_buffer({stage.ring})"] * (stage.ring > 1)
         if kind == "slide":
             lines.append(f"{name}.store{'_at' * bool(outer)}{at}")
             lines += [f"{name}.fold_storage(y, {dice.choice([4, 5, 8])})"] * (dice.random() < 0.2)
         if dice.random() < 0.1:
             lines.append(f"{name}.in_({consumer.name}).{lines[0].partition('.')[2]}")
+    if dice.data.random() < 0.3:
+        stage.storage_order = dice.data.sample(range(len(args)), len(args))
+        lines.append(f"{name}.reorder_storage({', '.join(args[at] for at in stage.storage_order)})")
     extra = dice.choice([*[""] * 14, "memoize()", "async_()", "store_in(hl.MemoryType.Stack)"])
+    stage.memoized = extra == "memoize()"
     return [*lines, f"{name}.{extra}"] if extra else lines
 
 
 def _schedule(dice, stage, consumers, args):
-    lines = _place(dice, stage, consumers) if consumers else []
+    lines = _place(dice, stage, consumers, args) if consumers else []
     if stage.inlined:
         return []
     if dice.random() < 0.2 and not stage.updates:
@@ -191,6 +256,8 @@ def _schedule(dice, stage, consumers, args):
         choice = dice.choice([vectors, "parallel(y)", "unscheduled()"])
         if stage.summed and dice.random() < 0.7:
             choice = f"rfactor(r.x, u).{dice.choice(['compute_root()', 'vectorize(u)'])}"
+        if stage.summed and dice.data.random() < 0.5:
+            choice = f"atomic().{dice.data.choice(['parallel(r.x)', 'vectorize(r.x)', vectors])}"
         lines.append(f"{stage.name}.update({number}).{choice}")
     stage.loops = [] if stage.updates else loops
     return lines

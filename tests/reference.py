@@ -1,11 +1,13 @@
-"""A slow, obvious reading of a trace: one Python object per value, and dictionaries."""
+"""A slow, obvious reading of a trace: one Python object per value, and dictionaries.
 
-import json
+What the events do not say comes from the drawn case and from Halide alone, never from our notes.
+"""
+
 import math
 import re
 import struct
 from collections import Counter, OrderedDict, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 
 KINDS = [
@@ -22,7 +24,30 @@ class Event:
     points: tuple
     """A tuple of coordinates for each lane."""
     values: tuple
+    """As text or as bytes."""
     tag: str
+
+
+@dataclass
+class Func:
+    """What is known of a Func or an input without the trace."""
+
+    bytes: int
+    inlined: bool = False
+    is_input: bool = False
+    memoized: bool = False
+    layout: list | None = None
+    """The min and stride of each dimension of an input or output."""
+    order: list = field(default_factory=list)
+    """The dimensions of any other, innermost first."""
+    extents: list = field(default_factory=list)
+    """Of each dimension. One that is not a constant is 0."""
+    lanes: int = 1
+    ring: int = 1
+
+
+def plain(name):
+    return name.partition("$")[0]
 
 
 def _lanes(numbers, lanes):
@@ -34,27 +59,23 @@ def read_text(data):
     for line in data.decode().splitlines():
         kind, func, element, coordinates, values, tag = re.fullmatch(pattern, line).groups("")
         lanes = coordinates.split(">")[0].count(",") + 1 if "<" in coordinates else 1
-        numbers, values = (
-            [*map(int, re.findall(r"-?\d+", each))] for each in (coordinates, values)
-        )
-        yield Event(kind, func, int(element), _lanes(numbers, lanes), tuple(values), tag)
+        points = _lanes([*map(int, re.findall(r"-?\d+", coordinates))], lanes)
+        values = tuple(re.findall(r"[^<>, ]+", values))
+        yield Event(kind, plain(func), int(element), points, values, tag)
 
 
 def read_packets(data):
-    """Of int32 values only."""
     at = 0
     while at < len(data):
         size, _, _, bits, lanes, kind, _, element, count = struct.unpack_from(
             "<IiBBHiiii", data, at
         )
-        stored = lanes if bits else 0
-        numbers = struct.unpack_from(f"<{count + stored}i", data, at + 28)
-        func, tag, *_ = (
-            data[at + 28 + 4 * len(numbers) : at + size].decode(errors="replace").split("\0")
-        )
-        yield Event(
-            KINDS[kind], func, element, _lanes(numbers[:count], lanes or 1), numbers[count:], tag
-        )
+        body = f"<{count}i" + f"{bits // 8}s" * lanes
+        numbers = struct.unpack_from(body, data, at + 28)
+        names = data[at + 28 + struct.calcsize(body) : at + size]
+        func, tag, *_ = names.decode(errors="replace").split("\0")
+        points = _lanes(numbers[:count], lanes or 1)
+        yield Event(KINDS[kind], plain(func), element, points, numbers[count:], tag)
         at += size
 
 
@@ -68,7 +89,7 @@ def unmasked(events, stages):
     """The events with each predicated vector once, and only the lanes that the schedule keeps."""
     kept, loads, boxes = [], [], {}
     for event, repeats in groupby(events):
-        copies, stage = len(list(repeats)), stages.get(event.func.partition("$")[0])
+        copies, stage = len(list(repeats)), stages.get(event.func)
         if event.kind == "Load" or event.tag.startswith("inlined"):
             loads += [event] * copies
             continue
@@ -117,17 +138,6 @@ def _only(event, lanes):
     return Event(event.kind, event.func, event.element, points, values, event.tag)
 
 
-def notes(events, topic):
-    found, text = [], ""
-    for tag in (each.tag for each in events if each.tag.startswith("halide-viz/2 ")):
-        _, kind, piece = [*tag.split(" ", 2), ""][:3]
-        text += piece
-        if kind == topic:
-            found.append(json.loads(text))
-        text = text if kind == "more" else ""
-    return {note.get("name"): note for note in found}
-
-
 def quantile(distances, share):
     """By nearest rank, to twelve binary digits."""
     if not distances:
@@ -140,16 +150,15 @@ def quantile(distances, share):
 class Reading:
     """Replays a run. `stale` lists the loads that did not carry the value stored last."""
 
-    def __init__(self, events, output, cache_bytes):
+    def __init__(self, events, funcs, output, cache_bytes):
         self.counts = defaultdict(Counter)
         self.touched, self.stored = defaultdict(set), defaultdict(set)
         self.distances = defaultdict(list)
         self.memory, self.evaluated = defaultdict(dict), defaultdict(Counter)
         self.edges, self.stale, self.lanes_unknown = Counter(), [], set()
         self.tasks = self.serial = self.shared = self.room = 0
-        self._layouts, self._buffers = notes(events, "func"), notes(events, "buffer")
-        self._storage = notes(events, "memory")[None].get("funcs", {})
-        self._stages, self._copies = Counter(), Counter()
+        self._funcs = funcs
+        self._stages, self._copies, self._realizations = Counter(), Counter(), Counter()
         self._boxes, self._cache, self._lines = {}, OrderedDict(), cache_bytes // 64
         self._clock, self._pure, self._pending, self._open, self._loops = (
             0,
@@ -165,11 +174,12 @@ class Reading:
     def _take(self, event):
         if event.kind == "Begin realization":
             self._boxes[event.func] = event.points[0]
-            if not self._layouts[event.func].get("memoized"):
+            self._realizations[event.func] += 1
+            if not self._funcs[event.func].memoized:
                 self.memory[event.func].clear()
         elif event.kind == "Produce":
             self._copies[event.func] = len(event.points)
-        elif event.tag.startswith("halide-viz/2 stage "):
+        elif re.match(r"halide-viz/\d+ stage ", event.tag):
             self._stages[event.func] = int(event.tag.split()[2])
             self._settle(event.func)  # No store follows where every lane is masked.
         elif event.tag.startswith("inlined"):
@@ -186,7 +196,7 @@ class Reading:
                 self.shared, self.room = self.shared + sum(sizes), self.room + extent * max(sizes)
                 sizes.clear()
         elif event.kind in ("Load", "Store"):
-            private = self._storage.get(event.func, {}).get("lanes", 1) > 1
+            private = self._funcs[event.func].lanes > 1
             if private and len(event.points) % self._copies[event.func]:
                 self.lanes_unknown.add(event.func)
             for lane, (point, value) in enumerate(zip(event.points, event.values, strict=True)):
@@ -227,20 +237,20 @@ class Reading:
         self._pending = []
 
     def _touch_cache(self, event, point):
-        if buffer := self._buffers.get(event.func):
-            parts = zip(point, buffer["mins"], buffer["strides"], strict=True)
-            offset = sum((at - low) * stride for at, low, stride in parts)
+        func = self._funcs[event.func]
+        if func.layout:
+            parts = zip(point, func.layout, strict=True)
+            offset = sum((at - low) * stride for at, (low, stride) in parts)
         else:
-            box, offset = self._boxes[event.func], 0
-            storage = self._storage[event.func]
-            constants = storage.get("extents") or [0] * len(point)
-            for dimension in reversed(range(len(point))):
+            box = self._boxes[event.func]
+            offset = (self._realizations[event.func] - 1) % func.ring
+            for dimension in reversed(func.order):
                 low, needed = box[2 * dimension : 2 * dimension + 2]
-                extent = constants[dimension] or needed
+                extent = func.extents[dimension] or needed
                 index = point[dimension] % extent if extent < needed else point[dimension] - low
                 offset = offset * extent + index
-            offset = offset * storage.get("lanes", 1) + self._lane
-        line = event.func, event.element, 4 * offset // 64
+            offset = offset * func.lanes + self._lane
+        line = event.func, event.element, func.bytes * offset // 64
         self.counts[event.func]["misses"] += line not in self._cache
         self._cache[line] = None
         self._cache.move_to_end(line)
@@ -249,7 +259,7 @@ class Reading:
 
     def figures(self, func, ordered):
         """Without an order, only those that do not depend on one."""
-        if self._layouts[func].get("inlined"):
+        if self._funcs[func].inlined:
             counts = self.evaluated[func]
             points = {point for _, point in counts}
             return {
@@ -262,9 +272,7 @@ class Reading:
         figures = {
             "stores": counts["stores"],
             "loads": counts["loads"],
-            "points": len(
-                points if self._layouts[func].get("role") == "input" else self.stored[func]
-            ),
+            "points": len(points if self._funcs[func].is_input else self.stored[func]),
             "recomputed": counts["recomputed"],
             "updates": counts["updates"],
             "bounds": _bounds(points),

@@ -3,6 +3,7 @@
 For a longer search: CASES=500 .venv/bin/pytest -n auto tests/test_random_schedules.py
 """
 
+import math
 import os
 import re
 from collections import Counter
@@ -11,38 +12,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import reference
-from random_pipelines import CACHE_BYTES, draw_case
+from halide_alone import run_alone
+from random_pipelines import BYTES, CACHE_BYTES, draw_case
 
 import harness
-from harness.jobs.kinds import ListJob, TraceJob
+from harness.jobs.kinds import TraceJob
 from harness.spec.origin import Origin, VariantRef
 from harness.spec.request import Request
 from harness.trace.events import LOAD, RECOMPUTE, STORE, UPDATE
 from harness.workers.pool import Workers
 
-# Halide alone runs the pipeline, as the file is listed, with its profiler.
-ORACLE = """
-import os
-if os.environ.get("ORACLE"):
-    output, host = drawn(), hl.get_host_target()
-    output.realize(drawn.size, host.with_feature(hl.TargetFeature.Profile))
-"""
 
-
-def legal_case(seed, workers, write, monkeypatch):
-    """A case that Halide compiles and runs, and what Halide's profiler says of its memory."""
-    with monkeypatch.context() as patch:
-        patch.setenv("ORACLE", "1")
-        patch.setenv("HL_NUM_THREADS", "1")
-        for attempt in range(40):
-            case = draw_case(f"{seed}/{attempt}")
-            origin = Origin(write(case.source + ORACLE))
-            outcome = workers.run(
-                ListJob(VariantRef(origin, ""), Request(limits=harness.Limits(timeout=20)))
-            )
-            if not outcome.error:
-                return case, origin, outcome.log
-    raise outcome.error
+def legal_case(seed, folder):
+    """A case that Halide alone compiles and runs, so that any failure after this is ours."""
+    for attempt in range(40):
+        case = draw_case(f"{seed}/{attempt}")
+        if facts := run_alone(case, folder):
+            return case, facts
+    raise AssertionError(f"Halide refuses every case of seed {seed}.")
 
 
 def traced(workers, job, path):
@@ -60,11 +47,15 @@ SEEDS = range(*map(int, CASES.split("-"))) if CASES else [*range(20), *RARE]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch):
+def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, request):
     encoding, saved = ("binary", "text")[seed % 2], tmp_path / "trace"
+    case, facts = legal_case(seed, tmp_path)
+    if "given = data" in case.definition and "PredicateLoads" in case.definition:
+        reason = "The masked lanes of a plain Buffer that an inlined Func reads count as loads."
+        request.applymarker(pytest.mark.xfail(reason=reason))
+    print(case.source, facts.profile)
+    origin = Origin(pipeline_file(case.source))
     with Workers() as workers:
-        case, origin, profile = legal_case(seed, workers, pipeline_file, monkeypatch)
-        print(case.source, profile)
         job = TraceJob(VariantRef(origin, "default"), Request(encoding=encoding), keep_outputs=True)
         outcome, run = traced(workers, job, saved)
         unprobed = None
@@ -72,11 +63,12 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, monkeypatch)
             plain = replace(job, probe_inlined=False, keep_outputs=False)
             _, unprobed = traced(workers, plain, tmp_path / "plain")
     assert run.figures.complete
-    assert_stores_give_the_output(run, case, outcome.result)
+    np.testing.assert_array_equal([*outcome.result.values()], facts.outputs)
+    assert_stores_give_the_output(run, case, facts.outputs)
     assert_stages_are_those_of_the_values(run, case)
     read = reference.read_text if encoding == "text" else reference.read_packets
-    assert_figures_match_the_reference(run, case, read(saved.read_bytes()))
-    assert_memory_matches_the_profiler(run, case, profile)
+    assert_figures_match_the_reference(run, case, facts, read(saved.read_bytes()))
+    assert_memory_matches_the_profiler(run, case, facts)
     if unprobed:
         assert_probes_change_no_count(run, case, unprobed)
 
@@ -85,12 +77,11 @@ def assert_stores_give_the_output(run, case, outputs):
     output = case.stages[-1]
     for element in range(output.elements):
         coordinates, values, _ = run.trace.stores(output.name, element)
-        rebuilt = np.full(case.size, -1)
+        rebuilt = np.full(case.size, -1.0)
         for point, value in zip(map(tuple, coordinates.tolist()), values, strict=True):
             if all(0 <= at < extent for at, extent in zip(point, case.size, strict=True)):
                 rebuilt[point] = value
-        untraced = outputs[output.name + f".{element}" * (output.elements > 1)]
-        np.testing.assert_array_equal(rebuilt.T, untraced)
+        np.testing.assert_array_equal(rebuilt.T, outputs[element])
 
 
 def assert_stages_are_those_of_the_values(run, case):
@@ -100,13 +91,45 @@ def assert_stages_are_those_of_the_values(run, case):
         if stage.tells_stage and not stage.inlined:
             elements = (run.trace.stores(stage.name, at) for at in range(stage.elements))
             stores = rows[np.concatenate([each.positions for each in elements])]
-            np.testing.assert_array_equal(stores["stage"], stores["value"] % 4)
+            values = stores["value"] if stage.type == "i32" else 4 * stores["value"].view("f8")
+            np.testing.assert_array_equal(stores["stage"], values % 4)
 
 
-def assert_figures_match_the_reference(run, case, events):
-    figures, names = run.figures, {func.name: func.halide_name for func in run.trace.funcs}
+def known_without_the_trace(case, facts):
+    """Each Func that the case has, as its author and Halide's own lowered code describe it."""
+    axes = [*range(len(case.size))]
+    funcs = {
+        "src": reference.Func(4, is_input=True),
+        "repeat_edge": reference.Func(4, inlined=True),
+        **{twin: reference.Func(4, order=axes) for twin in ("fx", "fy")},
+    }
+    for stage in case.stages:
+        size, order = BYTES[stage.type], stage.storage_order or axes
+        funcs[stage.name] = reference.Func(
+            size, stage.inlined, memoized=stage.memoized, order=order, ring=stage.ring
+        )
+        funcs[f"{stage.name}_intm"] = reference.Func(size, order=[*axes, len(axes)])
+        for consumer in case.stages:
+            funcs[f"{stage.name}_in_{consumer.name}"] = reference.Func(size, order=axes)
+    for name, func in funcs.items():
+        func.layout = facts.layouts.get(name)
+        # A vector's lanes come before the Func's own dimensions, and a ring's copies after.
+        sites = [each[: len(each) - (func.ring > 1)] for each, _ in facts.allocations(name)]
+        # Where extents vary within a bound, Halide allocates that bound as a single number.
+        if not sites or min(map(len, sites)) < len(func.order):
+            sites = [[0] * len(func.order)]
+        own = [site[-len(func.order) :] for site in sites]
+        func.extents = [max(each) if all(each) else 0 for each in zip(*own, strict=True)]
+        func.lanes = max(math.prod(site[: -len(func.order)]) for site in sites) or 1
+    return funcs
+
+
+def assert_figures_match_the_reference(run, case, facts, events):
+    figures = run.figures
+    names = {func.name: reference.plain(func.halide_name) for func in run.trace.funcs}
+    funcs = known_without_the_trace(case, facts)
     events = reference.unmasked(events, {each.name: each for each in case.stages})
-    reading = reference.Reading(events, names[case.stages[-1].name], CACHE_BYTES)
+    reading = reference.Reading(events, funcs, case.stages[-1].name, CACHE_BYTES)
     ordered = "async_" not in case.source
     for name, own in figures.funcs.items():
         expected = reading.figures(names[name], ordered)
@@ -114,37 +137,53 @@ def assert_figures_match_the_reference(run, case, events):
         assert {key: measured[key] for key in expected} == expected, name
     assert figures.parallel_tasks == reading.tasks
     assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
+    edges = {(names[each.producer], names[each.consumer]): each.loads for each in figures.dataflow}
+    assert_edges_are_those_of_the_definitions(edges, case)
     if not ordered:
         return
     # A blend reads back a place that a fold may have given to another point.
     blended = {each.name for each in case.stages if each.blends}
     folded = {names[name] for name in blended if figures.funcs[name].folded}
     assert {func for func, _ in reading.stale} <= folded | reading.lanes_unknown
-    edges = {(names[e.producer], names[e.consumer]): e.loads for e in figures.dataflow if e.loads}
-    assert edges.items() <= reading.edges.items()
+    for edge, loads in edges.items():
+        stored = not any(funcs[name].inlined for name in edge)
+        assert loads == (reading.edges[edge] if stored else None), edge
     assert figures.serial_share == reading.serial / (figures.stores + figures.loads)
 
 
-def assert_memory_matches_the_profiler(run, case, profile):
+def assert_edges_are_those_of_the_definitions(edges, case):
+    """A wrapper or a partial sum counts as a part of the Func that it serves."""
+
+    def served(name):
+        return "src" if name == "repeat_edge" else name.removesuffix("_intm").split("_in_")[-1]
+
+    expected = {(read.name, stage.name) for stage in case.stages for read in stage.reads}
+    expected |= {("src", stage.name) for stage in case.stages if stage.reads_input}
+    if "fx" in case.definition:
+        expected |= {("src", "fx"), ("fx", "fa"), ("fy", "fa")}
+    between = {(served(producer), served(consumer)) for producer, consumer in edges}
+    assert {edge for edge in between if edge[0] != edge[1]} == expected
+
+
+def assert_memory_matches_the_profiler(run, case, facts):
     """The profiler leaves padding out, counts stack allocations in branches that never run, and
     sees a memoized Func one realization at a time.
     """
-    figures, lowered = run.figures, run.trace.code.lowered
+    figures, lowered, profile = run.figures, facts.lowered, facts.profile
     if figures.peak_bytes is None:  # Only a size that depends on loaded values may be unknown.
         assert re.search(r"let \S+ = .*\b(src|f[a-d]\S*)\[.*/16", lowered)
         assert re.search(r"f[a-d]\[hl.clamp", case.source)
         return
-    sites = re.findall(r"allocate ([\w$]+)[^[]*\[(.*)", lowered)
     paddings = Counter()
-    for name, size in sites:
-        paddings[name] += 4 * sum(map(int, re.findall(r"^\w+ \* \(.* \+ (\d+)\)\]", size)))
+    for name, func in known_without_the_trace(case, facts).items():
+        paddings[name] = func.bytes * sum(padding for _, padding in facts.allocations(name))
     dynamic_stack, varies = "MemoryType.Stack" in case.source, "async_" in case.source
     if "memoize" not in case.source and not dynamic_stack and not varies:
         heap = int(re.search(r"peak heap usage: (\d+)", profile)[1])
         assert 0 <= figures.peak_heap_bytes - heap <= paddings.total()
     for func in (each for each in run.trace.funcs if each.storage):
-        own, name = figures.funcs[func.name], func.halide_name
-        line = re.search(rf"(?m)^[\W]*{re.escape(name)}:.*", profile)
+        own, name = figures.funcs[func.name], reference.plain(func.halide_name)
+        line = re.search(rf"(?m)^[\W]*{name}(\$\d+)?:.*", profile)
         heap, stack = (
             re.search(rf"{key}: +(\d+)", line[0] if line else "") for key in ("peak", "stack")
         )
@@ -158,7 +197,7 @@ def assert_memory_matches_the_profiler(run, case, profile):
         else:
             assert 0 <= own.peak_heap_bytes - heap <= paddings[name], name
             assert own.peak_stack_bytes - stack <= paddings[name], name
-            if sum(each == name for each, _ in sites) == len(func.types) and own.stores:
+            if len([*facts.allocations(name)]) == len(func.types) and own.stores:
                 assert own.peak_stack_bytes >= stack, name
 
 
@@ -173,7 +212,7 @@ def assert_probes_change_no_count(run, case, unprobed):
             assert getattr(own, key) == getattr(other, key), (name, key)
         assert own.inlined or own.loads == pytest.approx(other.loads, rel=0.25), name
     # In a tail, an index that a Func gives may be garbage, which differs from run to run.
-    if not run.trace.interleaved and "hl.clamp(f" not in case.source:
+    if not run.trace.interleaved and not re.search(r"hl.clamp\((hl.i32\()?f", case.source):
         assert distinct_loads(run.trace) == distinct_loads(unprobed.trace)
 
 
