@@ -24,6 +24,14 @@ class PipelineFailed(HarnessError):
     exit_code = 3
 
 
+class PipelineStopped(PipelineFailed):
+    """It crashed or passed a limit, where a plain failure is a refusal by Halide or its author."""
+
+
+class TimedOut(PipelineStopped):
+    """It was stopped by the clock, so another run may well finish."""
+
+
 class InternalError(HarnessError):
     """A fault in halide-viz itself."""
 

@@ -205,6 +205,27 @@ def test_what_cannot_be_guarded_is_said(pipeline_file):
     assert harness.check(path)
 
 
+@pytest.mark.parametrize(
+    ("condition", "trouble", "message"),
+    [
+        ("width > 99", "__import__('time').sleep(99)", "At the real size: Timed out"),
+        ("width > 99", "__import__('os').abort()", "At the real size: The pipeline"),
+        ("width > 99", "raise ValueError('too wide')", "At the real size: ValueError"),
+        ("np.max(src.get()) > 255", "__import__('os').abort()", "On an input of noise"),
+    ],
+)
+def test_a_failure_never_drops_a_guard(pipeline_file, condition, trouble, message):
+    (accepted,) = harness.accept(pipeline_file(SMOOTH)).findings
+    kept = accepted.path.read_bytes()
+    path = pipeline_file(SMOOTH.replace("return", f"if {condition}: {trouble}\n        return"))
+    limits = harness.Limits(timeout=3 if "sleep" in trouble else None)
+    checked = harness.check(path, limits=limits)
+    assert (checked.exit_code, "accept" in str(checked)) == (3, False), str(checked)
+    assert message in str(checked)
+    if "abort" in trouble:
+        assert (harness.accept(path).exit_code, accepted.path.read_bytes()) == (3, kept)
+
+
 @pytest.mark.parametrize("kind", [np.uint8, np.int16, np.uint64, np.float16, np.float32])
 def test_noise_spans_its_type(kind):
     values = noise(1, (64, 64), np.dtype(kind))

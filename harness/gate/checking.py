@@ -169,7 +169,7 @@ class Gate:
                 result.changes = changes_between(trusted, result.new)
                 if not accepting:
                     return result
-            new, remarks = measure(workers, variant, request)
+            new, remarks = measure(workers, variant, request, old)
         except HarnessError as error:
             result.new = None
             if isinstance(error, BadInput) and old and (kept := self._options.kept_by(old)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from harness import wording
-from harness.errors import HarnessError
+from harness.errors import HarnessError, PipelineStopped, TimedOut
 from harness.gate.baselines import Baseline, RealSize, baseline_of, gated_figures
 from harness.gate.fingerprints import fingerprint_of
 from harness.jobs.kinds import RealizeJob, ShapeJob, TraceJob
@@ -18,8 +18,13 @@ from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
 
-def measure(workers: Workers, variant: VariantRef, request: Request) -> tuple[Baseline, list[str]]:
-    """A variant's baseline, and remarks on what it cannot guard."""
+def measure(
+    workers: Workers, variant: VariantRef, request: Request, old: Baseline | None
+) -> tuple[Baseline, list[str]]:
+    """A variant's baseline, and remarks on what it cannot guard. A failure is never a reason to
+    guard less than the old baseline does.
+    """
+    guarded = old.real if old and old.real and old.real.full_size != old.size else None
     setup, remarks = Setup(samples="by_name"), []
     baseline = baseline_of(traced(workers, TraceJob(variant, request, setup, keep_outputs=True)))
 
@@ -27,7 +32,9 @@ def measure(workers: Workers, variant: VariantRef, request: Request) -> tuple[Ba
     pictures = {name: each for name, each in request.inputs.items() if isinstance(each, Picture)}
     real = replace(request, inputs=pictures)
     (figures,) = measure_real(workers, [variant], real, setup=setup)
-    if isinstance(figures, HarnessError) and not request.time_size:
+    if isinstance(figures, HarnessError):
+        if guarded or request.time_size or isinstance(figures, PipelineStopped):
+            raise type(figures)(f"At the real size: {figures}")
         remarks.append(
             f"It is guarded at {wording.shape(baseline.size)} only, as it fails at a real size: "
             + _reason(figures)
@@ -45,6 +52,10 @@ def measure(workers: Workers, variant: VariantRef, request: Request) -> tuple[Ba
 
     noisy = replace(setup, samples="noise")
     outcome = workers.run(RealizeJob(variant, real, noisy, one_thread=True))
+    if isinstance(outcome.error, TimedOut) or (
+        outcome.died and old and old.real and old.real.outputs
+    ):
+        raise PipelineStopped(f"On an input of noise: {outcome.error}")
     if outcome.error:
         remarks.append(f"It fails on an input of noise: {_reason(outcome.error)}")
     arrays = outcome.returned.outputs if outcome.returned else {}

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from harness.errors import BadInput, HarnessError, PipelineFailed
+from harness.errors import BadInput, HarnessError, PipelineFailed, PipelineStopped
 from harness.jobs.kinds import TraceJob
 from harness.runs.run import Run
 from harness.runs.sizes import Size, real_sizes
@@ -44,7 +44,9 @@ def measure_real(
     """For each variant of one pipeline, its figures or why it failed. All have one size."""
     setup = setup or Setup()
     full, counted = real_sizes(workers, variants, request, setup.size, earlier)
-    setup = replace(setup, size=counted, shrunk=counted != full)
+    # Where none can be built, each fails again with its own error.
+    purpose = setup.purpose if counted else "counted"
+    setup = replace(setup, purpose=purpose, size=counted or setup.size, shrunk=counted != full)
     jobs = [TraceJob(variant, request, setup, binary=True) for variant in variants]
     results: list[Figures | HarnessError] = []
     on_progress("Counting at the real size", 0, len(variants))
@@ -82,7 +84,7 @@ def _count(workers: Workers, job: TraceJob, full: Size | None) -> Figures | Harn
     try:
         outcome = workers.run(job, read)
     except BadInput as error:  # Its trace passed a limit.
-        return PipelineFailed(str(error))
+        return PipelineStopped(str(error))
     if outcome.error or not measurements:
         return outcome.error or PipelineFailed("The pipeline ran, and emitted no trace.")
     return measurements[-1].figures(traces[-1], list(full or ()))

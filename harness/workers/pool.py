@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from harness import wording
-from harness.errors import PipelineFailed
+from harness.errors import PipelineStopped, TimedOut
 from harness.jobs.kinds import Job
 from harness.limits import PHASE_SECONDS
 from harness.sources import blame
@@ -147,15 +147,15 @@ def _read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
 
-def _explain_death(job: Job[Any], folder: Path, status: int) -> PipelineFailed:
+def _explain_death(job: Job[Any], folder: Path, status: int) -> PipelineStopped:
     phase = _read_text(folder / messages.PHASE_FILE) or "starting"
     stack = _read_text(folder / messages.STACK_FILE)
     frames = re.findall(r'File "(.+)", line (\d+)', stack)
     place = blame.quote_innermost((file, int(line)) for file, line in frames)
     if stack.startswith("Timeout"):
         seconds = job.request.limits.timeout or PHASE_SECONDS[phase]
-        return PipelineFailed(
+        return TimedOut(
             f"Timed out: the pipeline was still {phase} after {seconds:g} seconds. "
             f"--timeout raises the limit.{place}"
         )
-    return PipelineFailed(f"The pipeline {describe_exit(status)} while it was {phase}.{place}")
+    return PipelineStopped(f"The pipeline {describe_exit(status)} while it was {phase}.{place}")
