@@ -1,30 +1,26 @@
-"""Evaluates expressions as Halide prints them, on numbers or on numpy arrays of them."""
+"""Evaluates expressions, on numbers or on numpy arrays of them. A vector's lanes are the last axis
+of its array, which may have length 1 where they are all the same.
+"""
 
 from __future__ import annotations
 
 import operator
-import re
-from collections import ChainMap
-from collections.abc import Callable, Mapping
-from functools import lru_cache, reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import halide as hl
 import numpy as np
 
+from harness.compiler.parsing import Parser
+from harness.compiler.tree import Call, Constant, Expr, LetIn, Load, Type, Variable
+
 Scope = Mapping[str, Callable[[], Any]]
-"""Each value is worked out only if it is asked for."""
-_Expression = Callable[[Scope], Any]
+"""The parameters by name. Each is worked out only if it is asked for."""
 
 
 class Undecidable(Exception):
     """The value depends on more than the sizes and parameters: on data, say."""
-
-
-_TOKEN = re.compile(
-    r"\((?:struct [\w:]+ \*|void \*|u?int\d+|b?float\d+)\)(?=[\w$-])"  # The type of what follows.
-    r"|(-?\d+\.\d+(?:e[-+]\d+)?[fh]?(?![\w$.])|-?\d+(?![\w$.])|[\w$.]+|[<>=!]=|&&|\|\||\S)"
-)
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -46,34 +42,96 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{"strict_div": _divide, "strict_min": np.minimum, "strict_max": np.maximum},
     **{"strict_lt": operator.lt, "strict_le": operator.le, "strict_eq": operator.eq},
     "%": lambda a, b: np.mod(a, np.abs(b)),
-    # A vector is a list of its lanes, or one value where all are the same.
-    "ramp": lambda base, stride, lanes: [base + lane * stride for lane in range(lanes)],
-    **{f"x{lanes}": lambda a: a for lanes in range(2, 257)},
-    "vector_reduce_max": lambda a: a,
-    "uint1": lambda a: np.not_equal(a, 0),
-    "float32": np.float32,
-    "float64": np.float64,
-    **{
-        f"{sign}int{bits}": lambda a, name=f"{sign}int{bits}": (
-            np.asarray(a).astype(name).astype("i8")
-        )
-        for sign in ("", "u")
-        for bits in (8, 16, 32, 64)
-    },
+}
+_REDUCTIONS: dict[str, np.ufunc] = {
+    **{"vector_reduce_max": np.maximum, "vector_reduce_min": np.minimum},
+    **{"vector_reduce_or": np.logical_or, "vector_reduce_and": np.logical_and},
 }
 
 
-def evaluate(text: str, scope: Scope) -> Any:
-    with np.errstate(all="ignore"):
-        return _parse(text)(scope)
+class Values:
+    """What is known of the variables at some point of the code."""
+
+    def __init__(self, given: Scope) -> None:
+        self.given = given
+        self.loops: dict[Expr, tuple[Expr, Callable[[], Any]]] = {}
+        """For each entered loop's variable: its first value, and the steps from there."""
+        self.known: dict[Expr, Any] = {}
+        """The variables that were asked for. None stands for a value that is undecidable."""
+
+    def of(self, expression: Expr) -> Any:
+        """With a stack of its own, since a chain of lets is as long as the pipeline."""
+        waiting, results = [(expression, False)], list[Any]()
+        with np.errstate(all="ignore"):
+            while waiting:
+                part, ready = waiting.pop()
+                if part in self.known:
+                    results.append(self.known[part])
+                elif (operands := self._operands(part)) and not ready:
+                    waiting += [(part, True), *((each, False) for each in reversed(operands))]
+                else:
+                    start = len(results) - len(operands)
+                    results[start:] = [self._apply(part, results[start:])]
+        if results[0] is None:
+            raise Undecidable
+        return results[0]
+
+    def _apply(self, part: Expr, operands: list[Any]) -> Any:
+        match part:
+            case Constant(value=value):
+                return np.float32(value) if part.type == Type("float", 32) else value
+            case Call():
+                return _call(part, operands)
+            case Variable(name=name) | Load(name=name) if not operands:
+                return self.given[name]() if name in self.given else None
+            case Variable() if part in self.loops and operands[0] is not None:
+                self.known[part] = operands[0] + self.loops[part][1]()
+                return self.known[part]
+            case Variable():
+                self.known[part] = operands[0]
+        return operands[0]
+
+    def _operands(self, part: Expr) -> Sequence[Expr]:
+        match part:
+            case Call():
+                return part.args
+            case Variable(value=Expr() as value) | LetIn(args=[_, value]):
+                return [value]
+        return self.loops[part][:1] if part in self.loops else []
 
 
-def value_of(text: str, scope: Scope) -> Any:
-    """As a plain number, or None if the scope does not decide it."""
-    try:
-        return np.asarray(evaluate(text, scope)).item()
-    except Undecidable:
+def _call(call: Call, operands: list[Any]) -> Any:
+    known = [each for each in operands if each is not None]
+    if len(known) < len(operands):
+        if known and call.name in ("&&", "||") and np.all(known[0] == (call.name == "||")):
+            return known[0]  # The other side cannot change it.
         return None
+    if operation := _OPERATIONS.get(call.name):
+        result = operation(*operands)
+        return _cast(result, call.type) if call.type.code == "uint" else result
+    if call.name == "cast":
+        return _cast(operands[0], call.type)
+    if call.name == "broadcast" and call.args[0].type.lanes == 1:
+        return operands[0]
+    if call.name == "ramp" and call.args[0].type.lanes == 1:
+        return operands[0] + operands[1] * np.arange(call.type.lanes)
+    if call.name in _REDUCTIONS and call.type.lanes == 1:
+        return _REDUCTIONS[call.name].reduce(np.atleast_1d(operands[0]), -1, keepdims=True)
+    return None
+
+
+def _cast(value: Any, to: Type) -> Any:
+    if to.bits == 1:
+        return np.not_equal(value, 0)
+    if to.code in ("bfloat", "handle"):
+        return None
+    converted = np.asarray(value).astype(f"{to.code}{to.bits}")
+    return converted if to.code == "float" else converted.astype("i8")
+
+
+def evaluate(text: str, scope: Scope) -> Any:
+    """The value of an expression as Halide prints it."""
+    return Values(scope).of(_parse(text))
 
 
 def text_of(expression: hl.Expr) -> str:
@@ -82,65 +140,17 @@ def text_of(expression: hl.Expr) -> str:
 
 def number_of(expression: hl.Expr, scope: Scope | None = None) -> Any:
     """The value of an Expr, or None if it has none, or none that the scope decides."""
-    return value_of(text_of(expression), scope or {}) if expression.defined() else None
+    if not expression.defined():
+        return None
+    try:
+        return np.asarray(evaluate(text_of(expression), scope or {})).item()
+    except Undecidable:
+        return None
 
 
 @lru_cache(4096)
-def _parse(text: str) -> _Expression:
-    tokens = ["", *filter(None, reversed(_TOKEN.findall(text)))]
-    expression = _binary(tokens)
-    if tokens != [""]:
-        raise Undecidable(text)
-    return expression
-
-
-def _binary(tokens: list[str]) -> _Expression:
-    """Halide brackets every operand, so there is no precedence to mind."""
-    if tokens[-1] == "let":
-        _, name, _ = tokens.pop(), tokens.pop(), tokens.pop()
-        value, _, body = _binary(tokens), tokens.pop(), _binary(tokens)
-        return lambda scope: body(ChainMap({name: lambda: value(scope)}, scope))  # type: ignore[arg-type]
-    left = _operand(tokens)
-    if tokens[-1] in _OPERATIONS and not tokens[-1][0].isalpha():
-        return _applied(tokens.pop(), [left, _operand(tokens)])
-    return left
-
-
-def _operand(tokens: list[str]) -> _Expression:
-    token = tokens.pop()
-    if token == "(":
-        inner, _ = _binary(tokens), tokens.pop()
-        return inner
-    if token == "!":
-        return _applied(token, [_operand(tokens)])
-    if tokens and tokens[-1] in ("(", "[") and token in _OPERATIONS:
-        arguments = []
-        while tokens.pop() != ")":
-            arguments.append(_binary(tokens))
-        return _applied(token, arguments)
-    if not tokens or tokens[-1] in ("(", "[") or token == "reinterpret":
-        raise Undecidable(token)
-    if re.fullmatch(r"-?\d+(\.\d+(e[-+]\d+)?[fh]?)?", token):
-        number = float(token.rstrip("fh")) if "." in token else int(token)
-        return lambda _: np.float32(number) if token.endswith("f") else number
-    return lambda scope: scope[token]() if token in scope else _unknown(token)
-
-
-def _applied(name: str, arguments: list[_Expression]) -> _Expression:
-    def apply(scope: Scope) -> Any:
-        values = [argument(scope) for argument in arguments]
-        vectors = [value for value in values if isinstance(value, list)]
-        if not vectors:
-            return _OPERATIONS[name](*values)
-        if name == "vector_reduce_max":  # Of the sizes that the lanes of a realization need.
-            return reduce(np.maximum, vectors[0])
-        if name == "ramp" or name.startswith("x"):
-            raise Undecidable(name)
-        lanes = (each if isinstance(each, list) else [each] * len(vectors[0]) for each in values)
-        return [*map(_OPERATIONS[name], *lanes)]
-
-    return apply
-
-
-def _unknown(name: str) -> Any:
-    raise Undecidable(name)
+def _parse(text: str) -> Expr:
+    try:
+        return Parser({}).expression(text)
+    except (ValueError, IndexError) as error:  # A parameter's name is no plain word.
+        raise Undecidable(text) from error

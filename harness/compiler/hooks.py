@@ -89,10 +89,6 @@ def find_hooks() -> Hooks | None:
         import llvmlite.binding  # noqa: F401
     except (ImportError, OSError):
         return None
-    # The structures above are Halide 21's, the only release that they were checked against.
-    header = Path(hl.install_dir(), "include", "HalideRuntime.h")
-    if not header.is_file() or b"#define HALIDE_VERSION_MAJOR 21" not in header.read_bytes():
-        return None
     set_handlers, get_handlers = _function(_SET_HANDLERS), _function(_GET_HANDLERS)
     return Hooks(set_handlers, get_handlers) if set_handlers and get_handlers else None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from harness.compiler.schema import Node
+from harness.compiler.tree import Type
 
 IMAGE_CALL, EXTERN_CALL, PURE_EXTERN_CALL, FUNC_CALL, INTRINSIC, PURE_INTRINSIC = 0, 1, 3, 4, 5, 6
 IMPURE_RVAR = 2
@@ -23,11 +24,14 @@ MEMORY_TYPES = (
     *("Auto", "Heap", "Stack", "Register", "GPUShared", "GPUTexture"),
     *("LockedCache", "VTCM", "AMXTile"),
 )
+TYPE_CODES = ("int", "uint", "float", "handle", "bfloat")
 OUTERMOST, ROOT = "__outermost", "__root"
 
 INT32 = Node("Type", code=0, bits=32, lanes=1)
 BOOL = Node("Type", code=1, bits=1, lanes=1)
 POINTER = Node("Type", code=3, bits=64, lanes=1)
+_NO_VALUE = Node("Type", code=3, bits=0, lanes=0)
+_STORE, _TAG = 1, 10
 
 
 def integer(value: int) -> Node:
@@ -48,8 +52,45 @@ def call(name: str, args: Sequence[Node], call_type: int, value_type: Node) -> N
     )
 
 
+def trace_call(
+    func: str,
+    tag: str,
+    coordinates: Sequence[Node],
+    value: Node,
+    serials: Iterator[int],
+    stored_element: int | None = None,
+) -> Node:
+    """A call that emits a Store of a Tuple's element, or with no element, a Tag.
+
+    A Tag does not show the value. It takes it all the same, so as to follow its loads.
+    """
+    kind, value_type = (_TAG, _NO_VALUE) if stored_element is None else (_STORE, value.type)
+    # Halide fails to vectorize a struct that it has merged with another, so make each unique,
+    # among probes and among the places where one is inlined.
+    structs = (
+        call("make_struct", [*fields, integer(next(serials))], INTRINSIC, POINTER)
+        for fields in ([value, *coordinates], [*coordinates, value])
+    )
+    numbers = value_type.code, value_type.bits, value_type.lanes, kind
+    args = [
+        *(string(func), *structs),
+        *map(integer, (*numbers, 0, stored_element or 0, len(coordinates))),
+        string(tag),
+    ]
+    return call("halide_trace_helper", args, EXTERN_CALL, INT32)
+
+
 def is_load(expression: Node) -> bool:
     return expression.kind == "Call" and expression.call_type in (IMAGE_CALL, FUNC_CALL)
+
+
+def buffer_types(pipeline: Node) -> dict[str, Type]:
+    """Those of its inputs and outputs, by the names that the lowered code has for them."""
+    inputs = [*pipeline.external_parameters, *pipeline.parameters, *pipeline.buffers]
+    types = {each.name: each.type for each in inputs}
+    for func in pipeline.funcs:
+        types.update(zip(func.output_buffers, func.output_types, strict=False))
+    return {name: Type(TYPE_CODES[each.code], each.bits) for name, each in types.items()}
 
 
 def definitions(func: Node) -> list[Node]:

@@ -14,6 +14,8 @@ import flatbuffers
 from flatbuffers import number_types
 from flatbuffers.table import Table
 
+from harness.compiler.version import require_known_halide
+
 _BINARY = "Add Sub Mul Div Mod Min Max EQ NE LT LE GT GE And Or".split()  # noqa: SIM905
 _ARITHMETIC = {
     "Add": operator.add,
@@ -156,6 +158,7 @@ class Node:
 
 
 def decode(data: bytes) -> Node:
+    require_known_halide()
     return Node("Pipeline", Table(data, Table(data, 0).Indirect(0)))
 
 
@@ -199,6 +202,7 @@ def _read(table: Table, slot: int, declared: str) -> Any:
 
 
 def encode(pipeline: Node) -> bytes:
+    require_known_halide()
     if pipeline.stored:
         return bytes(pipeline.stored.Bytes)
     writer = _Writer()

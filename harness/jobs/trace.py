@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from pathlib import Path
 import halide as hl
 
 from harness import wording
-from harness.compiler import hooks
+from harness.compiler import hooks, tree
 from harness.compiler.expressions import Scope
 from harness.compiler.lowered import Lowered, loop_nest
 from harness.compiler.targets import gpu_api, with_tracing
@@ -30,11 +29,11 @@ from harness.sources.names import label_funcs, with_vars_named
 from harness.sources.other_machines import gpu_target, lowered_for_gpu
 from harness.sources.places import note_places, strays
 from harness.subject.allocations import plan_memory
+from harness.subject.counts import count
 from harness.subject.kernels import read_kernels
 from harness.subject.rewrites.heap import on_the_heap
 from harness.subject.rewrites.probes import choose_probes
 from harness.subject.subject import Subject
-from harness.subject.workload import Workload
 from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, RunNote, as_tags
 
 _LONGEST_STATEMENT = 400_000
@@ -62,25 +61,23 @@ def _run_traced(built: Built, bench: Workbench, run: RunNote, probe_inlined: boo
     target, descriptor = bench.targets.compiled_for, bench.output
     subject, traced_target = built.subject, with_tracing(target)
     on_gpu, lowered = lowered_for_gpu(built), subject.lowered(target)
-    guarded = lowered.guarded()
-    skippable = {func.name for func in subject.funcs if lowered.plain(func.name) in guarded}
-    probes = choose_probes(subject.funcs, skippable, probe_inlined)
+    probes = choose_probes(subject.funcs, lowered.guarded(), probe_inlined)
     pipeline = subject.traced(probes)
     outputs = bind_buffers(built, pipeline, traced_target)
     layouts = layouts_of(subject, outputs)
     values = values_of(subject, layouts)
-    memory, workload = _memory(subject, lowered, target, values), Workload(lowered, values)
+    memory, counts = _memory(subject, lowered, target, values), count(lowered, values)
     if on_gpu:
         run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(gpu_target(built)))
     for func in subject.funcs:
-        func.unrolled = workload.copies(lowered.plain(func.name))
+        func.unrolled = counts.unrolled.get(func.name, (0, None))[1]
     _note_reduced_lanes(subject.funcs, lowered)
     label_funcs(subject.funcs, built.variables)
 
     note_places(subject.funcs, built.variables, built.codes)
     run.strays = strays(subject.pipeline.func_names, built.variables, built.codes)
 
-    skipped = [f for f in subject.funcs if lowered.plain(f.name) in workload.skipped_by_data]
+    skipped = [f for f in subject.funcs if f.name in counts.skipped_by_data]
 
     found = hooks.find_hooks()
     run.hooked = found is not None
@@ -134,14 +131,12 @@ def _memory(subject: Subject, lowered: Lowered, target: hl.Target, values: Scope
 
 
 def _note_reduced_lanes(funcs: Sequence[ScheduledFunc], lowered: Lowered) -> None:
+    parts = (p for each in lowered.root.walk() for e in each.expressions for p in e.walk())
+    reduces = any(isinstance(p, tree.Call) and p.name.startswith("vector_reduce") for p in parts)
     for func in funcs:
-        name = re.escape(lowered.plain(func.name))
         for stage in (stage for stage in func.stages if stage.atomic):
             vectors = [loop for loop in stage.loops if loop.kind == "vectorized"]
-            reduction = rf"(?m)^ *(let \S+|{name}(\.\d+)?\[.*\]) = .*vector_reduce"
-            if any(loop.reduces for loop in vectors) and re.search(
-                reduction, lowered.plain(lowered.text)
-            ):
+            if reduces and any(loop.reduces for loop in vectors):
                 stage.reduced_lanes = math.prod(loop.extent for loop in vectors)
 
 

@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 import msgspec
 
-STACK_LIMIT = 16 << 10  # Halide puts a larger allocation on the heap, unless it is in Register.
-
 
 class Model(msgspec.Struct, omit_defaults=True):
     """In JSON, a field at its default is left out."""

@@ -22,10 +22,10 @@ from harness.sources.buffers import (
 )
 from harness.sources.building import Built
 from harness.spec.request import Purpose, Request, Setup
+from harness.subject.counts import count
 from harness.subject.rewrites.bounds import with_outputs_bounded_to
 from harness.subject.rewrites.tiles import with_tiles_cut_to
 from harness.subject.subject import Subject, as_exprs, output_parameters
-from harness.subject.workload import Workload
 from harness.trace.notes import BufferNote
 
 Size = tuple[int, ...]
@@ -124,9 +124,9 @@ def _as_bounded(built: Built, size: Sequence[int]) -> Size:
 
 def _picture_size(built: Built) -> Size:
     periods, estimates = _periods(built), output_estimates(built)
-    for count in (3, 2):
+    for tiles in (3, 2):
         size = [
-            extent if period == 1 or extent >= 2 * period else count * period
+            extent if period == 1 or extent >= 2 * period else tiles * period
             for extent, period in zip(built.size, periods, strict=True)
         ]
         if math.prod(size) <= _ROOMY_POINTS:
@@ -192,7 +192,7 @@ def _values(built: Built, target: hl.Target) -> int:
     shapes |= {name: [*built.output_size] for name in output_parameters(subject.untraced)}
     guesses = [BufferNote(name, [0] * len(s), s, [1] * len(s)) for name, s in shapes.items()]
     scope = values_of(subject, [*guesses, *layouts_of(subject, [])])
-    values = Workload(subject.lowered(target), scope).values
+    values = count(subject.lowered(target), scope).values
     return 2 * values if any(func.inlined for func in subject.funcs) else values
 
 

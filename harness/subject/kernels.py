@@ -2,36 +2,44 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from harness.compiler.expressions import Scope, value_of
-from harness.compiler.lowered import Allocate, For, Lowered, Statement, Variables
+from harness.compiler.expressions import Scope, Undecidable
+from harness.compiler.lowered import Lowered
+from harness.compiler.tree import Allocate, Expr, For, Produce, Statement, Store
+from harness.compiler.walker import Place
 from harness.schedule.model import ScheduledFunc
 from harness.trace.notes import GpuNote, Grid, KernelNote
 
 _AXIS = re.compile(r"(block|thread)_id_([xyz])[$\d]*$")
-_STAGE = re.compile(r"\(([^.]+)\.s(\d+)\.")
 # Where blocks differ in the shared memory that they need, the host first finds the most.
-_SIZE_CELL = ".shared_size[0]"
+_SIZE_CELL = ".shared_size"
 
 
 def read_kernels(
     lowered: Lowered, funcs: Sequence[ScheduledFunc], given: Scope, api: str
 ) -> GpuNote:
-    host = _Host({lowered.plain(func.name): func.name for func in funcs})
-    host.run(lowered.root, lowered.scope(given))
-    inside = [each for kernel in host.launched.values() for each in kernel.walk()]
-    allocated = [each.allocate for each in inside if each.allocate]
-    texts = {each.text for each in inside}
-    memory = {
-        func.name: _memory(lowered.plain(func.name), allocated)
-        for func in funcs
-        if f"produce {lowered.plain(func.name)}" in texts
-    }
-    return GpuNote(api, [*host.kernels.values()], memory)
+    known: dict[str, Any] = dict(given)
+    kernels: dict[tuple[str, int], KernelNote] = {}
+    inside: dict[Statement, None] = {}
+    for statement, place in Place.start(known).walk(lowered.root):
+        if isinstance(statement, Store) and statement.name.endswith(_SIZE_CELL):
+            size = _most(place, statement.value)
+            known[statement.name] = partial(lambda size: size, size)
+        elif isinstance(statement, For) and statement.kind == "gpu_block":
+            if statement in inside:
+                continue
+            inside |= dict.fromkeys(statement.walk())
+            new = _launch(statement, place)
+            _widen(kernels.setdefault((new.func, new.stage), new), new)
+    allocated = [each for each in inside if isinstance(each, Allocate)]
+    produced = {each.name for each in inside if isinstance(each, Produce)}
+    memory = {func.name: _memory(func.name, allocated) for func in funcs if func.name in produced}
+    return GpuNote(api, [*kernels.values()], memory)
 
 
 def _memory(func: str, allocated: list[Allocate]) -> str:
@@ -43,93 +51,38 @@ def _memory(func: str, allocated: list[Allocate]) -> str:
     return "shared" if any(re.search(rf"(^|__|\.\d+_){name}\.\d", s) for s in shared) else "global"
 
 
-class _Host:
-    """Runs the host's side of the code, as far as it decides what is launched."""
+def _most(place: Place, size: Expr) -> int | None:
+    try:
+        return place.most(place.values.of(size))
+    except Undecidable:
+        return None
 
-    def __init__(self, names: dict[str, str]) -> None:
-        self._names = names
-        self._sizes: dict[str, Any] = {}
-        self._matters: dict[int, bool] = {}
-        self.kernels: dict[tuple[str, int], KernelNote] = {}
-        self.launched: dict[int, Statement] = {}
 
-    def run(self, block: Statement, scope: Variables) -> None:
-        taken = False
-        for statement in block.body:
-            text = statement.text
-            if _SIZE_CELL in text and not statement.body:
-                scope = self._assign(text.replace(_SIZE_CELL, ".shared_size"), scope)
-            elif text.startswith("gpu_block"):
-                self._launch(statement, scope)
-            elif statement.condition:
-                taken &= statement.is_else
-                # A condition that depends on data may go either way.
-                holds = 0 if taken else value_of(statement.condition, scope)
-                if holds != 0:
-                    self.run(statement, scope)
-                taken |= bool(holds)
-            elif statement.loop:
-                self._loop(statement, statement.loop, scope)
-            else:
-                self.run(statement, scope)
-                scope = statement.scope_after(scope)
+def _launch(kernel: For, place: Place) -> KernelNote:
+    extents: dict[tuple[str, str], int | None] = {}
+    shared: list[int | None] = []
+    for statement in kernel.walk():
+        if isinstance(statement, For) and (axis := _AXIS.search(statement.name)):
+            extents.setdefault((axis[1], axis[2]), _most(place, statement.extent))
+        elif isinstance(statement, Allocate) and statement.memory == "GPUShared":
+            sizes = [_most(place, each) for each in statement.extents]
+            elements = None if None in sizes else math.prod(each or 0 for each in sizes)
+            shared.append(elements and (elements + statement.padding) * statement.type.bytes)
 
-    def _assign(self, text: str, scope: Variables) -> Variables:
-        """A store to such a cell, or a `let` that reads one."""
-        name, _, value = text.removeprefix("let ").partition(" = ")
-        size = value_of(value, scope.new_child(self._sizes))
-        self._sizes.pop(name, None)
-        known: dict[str, Any] = {} if size is None else {name: partial(int, size)}
-        if text.startswith("let "):
-            return scope.new_child(known)
-        self._sizes |= known
-        return scope
+    def shape(of: str) -> Grid | None:
+        x, y, z = (extents.get((of, axis), 1) for axis in "xyz")
+        return None if x is None or y is None or z is None else (x, y, z)
 
-    def _loop(self, block: Statement, loop: For, scope: Variables) -> None:
-        if id(block) not in self._matters:
-            texts = (each.text for each in block.walk())
-            self._matters[id(block)] = any(t.startswith("gpu_") or _SIZE_CELL in t for t in texts)
-        if not self._matters[id(block)]:
-            return
-        first, extent = value_of(loop.first, scope), value_of(loop.extent, scope)
-        if first is None or extent is None:
-            self.run(block, scope)
-            return
-        for index in range(first, first + extent):
-            self.run(block, scope.new_child({loop.name: partial(int, index)}))
+    func, stage, _ = kernel.name.split(".", 2)
+    shared_bytes = None if None in shared else sum(filter(None, shared))
+    return KernelNote(func, int(stage[1:]), shape("block"), shape("thread"), shared_bytes)
 
-    def _launch(self, kernel: Statement, scope: Variables) -> None:
-        extents: dict[tuple[str, str], int | None] = {}
-        shared: list[int | None] = []
 
-        def read(statement: Statement, scope: Variables) -> None:
-            if (loop := statement.loop) and (axis := _AXIS.search(loop.name)):
-                extents.setdefault((axis[1], axis[2]), value_of(loop.extent, scope))
-            elif (allocate := statement.allocate) and allocate.memory == "GPUShared":
-                elements = value_of(allocate.product or "1", scope)
-                shared.append(elements and elements * allocate.value_bytes)
-            for inner in statement.body:
-                read(inner, scope)
-                scope = inner.scope_after(scope)
-
-        def shape(of: str) -> Grid | None:
-            x, y, z = (extents.get((of, axis), 1) for axis in "xyz")
-            return (
-                None if x is None or y is None or z is None else (max(x, 0), max(y, 0), max(z, 0))
-            )
-
-        read(kernel, scope)
-        stage = _STAGE.search(kernel.text)
-        assert stage is not None
-        shared_bytes = None if None in shared else sum(filter(None, shared))
-        new = KernelNote(
-            self._names[stage[1]], int(stage[2]), shape("block"), shape("thread"), shared_bytes
-        )
-        self.launched[id(kernel)] = kernel
-        old = self.kernels.setdefault((new.func, new.stage), new)
-        old.blocks, old.threads = _wider(old.blocks, new.blocks), _wider(old.threads, new.threads)
-        if old.shared_bytes is not None:
-            old.shared_bytes = None if shared_bytes is None else max(old.shared_bytes, shared_bytes)
+def _widen(old: KernelNote, new: KernelNote) -> None:
+    old.blocks, old.threads = _wider(old.blocks, new.blocks), _wider(old.threads, new.threads)
+    if old.shared_bytes is not None:
+        unknown = new.shared_bytes is None
+        old.shared_bytes = None if unknown else max(old.shared_bytes, new.shared_bytes or 0)
 
 
 def _wider(one: Grid | None, other: Grid | None) -> Grid | None:

@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
-from harness.compiler.lowered import Lowered, Statement, split_outside_brackets
+from harness.compiler import tree
+from harness.compiler.lowered import Lowered
+from harness.compiler.tree import Call, Expr, Statement, integer_of
 
-_LOOP_NAME = re.compile(r"(\S+?)\.s(\d+)\.(\S+)")
-_STORE = re.compile(r"([^\s.\[]+)(?:\.\d+)?\[(.*?)\] = .*")
-_BLOCK = re.compile(r"(else if|if|else|fork|acquire|atomic)\b")
+_LOOP_NAME = re.compile(r"(.+?)\.s(\d+)\.(.+)")
+_WORDS = {tree.Task: "fork", tree.Acquire: "acquire", tree.Atomic: "atomic"}
 _Lines = tuple[str, ...]
 
 
@@ -19,12 +20,7 @@ class Outline:
         self, lowered: Lowered, names: Mapping[str, str], loops: Mapping[str, Mapping[str, str]]
     ) -> None:
         """`names` and `loops` have what to call each Func, and each of its variables."""
-        self._names = {lowered.plain(name): shown for name, shown in names.items()}
-        self._loops = {
-            (lowered.plain(func), lowered.plain(var)): shown
-            for func, variables in loops.items()
-            for var, shown in variables.items()
-        }
+        self._names, self._loops = names, loops
         self.lines = [*self._block(lowered.root)]
 
     def _block(self, block: Statement) -> Iterator[str]:
@@ -36,47 +32,61 @@ class Outline:
 
     def _parts(self, block: Statement) -> Iterator[_Lines]:
         for statement in block.body:
-            if not statement.body:
+            if isinstance(statement, tree.Allocate | tree.Store | tree.Let | tree.Evaluate):
                 yield from ((line,) for line in self._line(statement))
-            elif head := self._head(statement):
+            elif head := self._head(statement, block):
                 if body := [f"  {line}" for line in self._block(statement)]:
                     yield head, *body
             else:
                 yield from self._parts(statement)
 
-    def _head(self, statement: Statement) -> str | None:
-        word, _, rest = statement.text.partition(" ")
-        if word == "produce":
-            return f"produce {self._names.get(rest, '?')}"
-        if (loop := statement.loop) and (parts := _LOOP_NAME.fullmatch(loop.name)):
-            func, stage, var = parts.groups()
-            # Lowering marks the loops that it shifts, slides or fuses.
-            var = re.sub(r"\bfused\.|(\.\$n\w*|\.rebased|\.(block|thread)_id_\w)+$", "", var)
-            update = f".update({int(stage) - 1})" if int(stage) else ""
-            name = f"{self._names.get(func, '?')}{update}.{self._loops.get((func, var), '?')}"
-            return f"{loop.kind} {name}" + (f" in {loop.extent}" if loop.extent.isdecimal() else "")
-        block = _BLOCK.match(statement.text)
-        return block[1] if block else None
+    def _head(self, statement: Statement, parent: Statement) -> str | None:
+        match statement:
+            case tree.Produce(name=name):
+                return f"produce {self._names.get(name, '?')}"
+            case tree.For() if parts := _LOOP_NAME.fullmatch(statement.name):
+                func, stage, var = parts.groups()
+                # Lowering marks the loops that it shifts, slides or fuses.
+                var = re.sub(r"\bfused\.|(\.\$n\w*|\.rebased|\.(block|thread)_id_\w)+$", "", var)
+                update = f".update({int(stage) - 1})" if int(stage) else ""
+                shown = self._loops.get(func, {}).get(var, "?")
+                extent = integer_of(statement.extent)
+                name = f"{statement.kind} {self._names.get(func, '?')}{update}.{shown}"
+                return name if extent is None else f"{name} in {extent}"
+            case tree.Branch(condition=condition):
+                return "if" if statement is parent.body[0] else "else if" if condition else "else"
+        return _WORDS.get(type(statement))
 
     def _line(self, statement: Statement) -> Iterator[str]:
-        text, allocate = statement.text, statement.allocate
-        own = re.fullmatch(r"([^.]+)(\.\d+|)", allocate.name) if allocate else None
-        if allocate and own and own[1] in self._names:
-            extents = split_outside_brackets(allocate.product, " * ")
-            size = [each if re.fullmatch(r"[\d (*+)]+", each) else "?" for each in extents if each]
-            name, contents = self._names[own[1]] + own[2], " * ".join([allocate.type, *size])
-            memory = f" in {allocate.memory}" if allocate.memory else ""
-            yield f"allocate {name}[{contents}]{memory}"
-        elif (store := _STORE.fullmatch(text)) and store[1] in self._names:
-            yield f"store {self._names[store[1]]}{_lanes(store[2])}"
-        elif text.startswith("predicate ("):
-            yield "predicate"
-        elif prefetch := re.search(r"\bprefetch\((?:\(void \*\))?([^\s,.]+)", text):
-            yield f"prefetch {self._names.get(prefetch[1], '?')}"
+        func, _ = tree.func_and_element(getattr(statement, "name", "")) or ("", 0)
+        if isinstance(statement, tree.Allocate) and func in self._names:
+            name = self._names[func] + statement.name.removeprefix(func)
+            memory = f" in {statement.memory}" if statement.memory else ""
+            yield f"allocate {name}[{_contents(statement)}]{memory}"
+        elif isinstance(statement, tree.Store):
+            if statement.predicate:
+                yield "predicate"
+            if func in self._names and not isinstance(statement.value, tree.LetIn):
+                yield f"store {self._names[func]}{_lanes(statement.index)}"
+        elif isinstance(statement, tree.Evaluate):
+            for call in _calls(statement.value, "prefetch")[:1]:
+                fetched = getattr(call.args[0], "name", "").partition(".")[0]
+                yield f"prefetch {self._names.get(fetched, '?')}"
 
 
-def _lanes(index: str) -> str:
-    if not (ramp := re.fullmatch(r"ramp\((.*, \d+)\)", index.partition(" aligned(")[0])):
-        return ", a scattered vector" if "ramp(" in index else ""
-    *_, stride, lanes = split_outside_brackets(ramp[1], ", ")
-    return f", {lanes} lanes" + ("" if stride == "1" else ", strided")
+def _calls(expression: Expr, name: str) -> list[Call]:
+    return [part for part in expression.walk() if isinstance(part, Call) and part.name == name]
+
+
+def _contents(allocate: tree.Allocate) -> str:
+    sizes = ["?" if each is None else str(each) for each in map(integer_of, allocate.extents)]
+    if allocate.padding:
+        sizes = ["?" if "?" in sizes else f"({' * '.join(sizes)} + {allocate.padding})"]
+    return " * ".join([str(allocate.type), *sizes])
+
+
+def _lanes(index: Expr) -> str:
+    ramps = _calls(index, "ramp")
+    if index not in ramps:
+        return ", a scattered vector" if ramps else ""
+    return f", {index.type.lanes} lanes" + ("" if integer_of(index.args[1]) == 1 else ", strided")

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import halide as hl
 
-from harness.compiler.lowered import Lowered
-from harness.compiler.nodes import blank_pipeline
+from harness.compiler.lowered import Lowered, lowered_text
+from harness.compiler.nodes import blank_pipeline, buffer_types
 from harness.compiler.schema import Node, decode, encode
 from harness.schedule.model import ScheduledFunc
 from harness.subject.portable import zero_signs
@@ -87,7 +87,7 @@ class Subject:
             *(*self.pipeline.func_names, *self.parameters, *(func.name for func in self.funcs)),
             *(part for loop in loops for part in loop.var.split(".")),
         ]
-        return Lowered(pipeline, target, names)
+        return Lowered(lowered_text(pipeline, target), names, buffer_types(self.pipeline))
 
     def load(self, pipeline: Node) -> hl.Pipeline:
         """A rewritten pipeline, to trace or to lower."""

@@ -13,13 +13,11 @@ from itertools import count
 from typing import NamedTuple
 
 from harness.compiler import nodes
-from harness.compiler.nodes import BOOL, INT32, POINTER, call, integer, string, variable
+from harness.compiler.nodes import BOOL, INT32, call, integer, variable
 from harness.compiler.schema import Node
 from harness.schedule.model import ScheduledFunc
 from harness.trace import notes
 
-_STORE, _TAG = 1, 10
-_NO_VALUE = Node("Type", code=3, bits=0, lanes=0)
 _MASKING_TAILS = [nodes.TAILS.index(tail) for tail in ("PredicateLoads", "PredicateStores")]
 
 
@@ -69,7 +67,7 @@ class _Prober:
         values = []
         for element, value_type in enumerate(self._func.output_types):
             result = self._variable(value_type)
-            event = self._event(notes.EVALUATION_TAG, definition.args, result, _STORE, element)
+            event = self._event(notes.EVALUATION_TAG, definition.args, result, element)
             values.append(_after(definition.values[element], result, event))
         return definition.replace(values=values)
 
@@ -77,7 +75,7 @@ class _Prober:
         values = []
         for element, value_type in enumerate(self._func.output_types):
             zero = Node("Cast", value=integer(0), type=value_type)
-            event = self._event(notes.BLIND_TAG, definition.args, zero, _STORE, element)
+            event = self._event(notes.BLIND_TAG, definition.args, zero, element)
             arguments = [event, definition.values[element]]
             values.append(call("return_second", arguments, nodes.PURE_INTRINSIC, value_type))
         return definition.replace(values=values)
@@ -111,7 +109,8 @@ class _Prober:
             waiting.clear()
             keeps = _disguised(part.condition if sides[0] else Node("Not", a=part.condition))
             result = self._variable(_type_of(part))
-            event = self._event(notes.tag("kept"), [_as_number(keeps)], result, func=callee)
+            coordinates = [_as_number(keeps)]
+            event = nodes.trace_call(callee, notes.tag("kept"), coordinates, result, self._serials)
             return _after(part, result, event)
 
         calls, waiting = sum(map(count_in, definition.values)), [callee]
@@ -140,29 +139,9 @@ class _Prober:
         return variable(f"probe${next(self._serials)}", value_type)
 
     def _event(
-        self,
-        tag: str,
-        coordinates: Sequence[Node],
-        value: Node,
-        kind: int = _TAG,
-        element: int = 0,
-        func: str = "",
+        self, tag: str, coordinates: Sequence[Node], value: Node, element: int | None = None
     ) -> Node:
-        """A Tag does not show the value. It takes it all the same, so as to follow its loads."""
-        value_type = value.type if kind == _STORE else _NO_VALUE
-        # Halide fails to vectorize a struct that it has merged with another, so make each unique,
-        # among probes and among the places where one is inlined.
-        structs = (
-            call("make_struct", [*fields, integer(next(self._serials))], nodes.INTRINSIC, POINTER)
-            for fields in ([value, *coordinates], [*coordinates, value])
-        )
-        numbers = value_type.code, value_type.bits, value_type.lanes, kind
-        args = [
-            *(string(func or self._func.name), *structs),
-            *map(integer, (*numbers, 0, element, len(coordinates))),
-            string(tag),
-        ]
-        return call("halide_trace_helper", args, nodes.EXTERN_CALL, INT32)
+        return nodes.trace_call(self._func.name, tag, coordinates, value, self._serials, element)
 
 
 def _after(value: Node, result: Node, event: Node) -> Node:

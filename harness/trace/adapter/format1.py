@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from harness.schedule.model import (
-    STACK_LIMIT,
     Call,
     Level,
     Loop,
@@ -22,6 +21,8 @@ from harness.schedule.model import (
 from harness.trace.events import ALLOCATE, BEGIN_REALIZATION, END_PRODUCE, END_REALIZATION, FREE
 from harness.trace.notes import MemoryNote
 from harness.trace.spool import RowSpool
+
+_STACK_LIMIT = 16 << 10  # That of Halide 21, which wrote every trace of this format.
 
 
 class FuncNote(ScheduledFunc):
@@ -138,7 +139,7 @@ def _claim(
     if note.hoisted:  # Allocated long before, so these go by size.
         unowned.sort(key=lambda block: (block.size * len(note.types) < needed, block.size))
     claimed = unowned[: len(note.types)]
-    if note.on_stack and (note.stack_bytes or needed <= STACK_LIMIT):
+    if note.on_stack and (note.stack_bytes or needed <= _STACK_LIMIT):
         blocks[note.name] = _Block(note.stack_bytes or needed, note.name, on_stack=True)
         for block in fresh[-len(note.types) :]:  # Only tracing moved these to the heap.
             block.size = 0 if block.size <= note.stack_bytes else block.size
