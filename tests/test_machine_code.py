@@ -1,0 +1,106 @@
+"""What a schedule's machine code executes, on x86-64 and on Arm, whichever machine this is."""
+
+from functools import partial
+
+import halide as hl
+import pytest
+
+from harness.compiler.machine_code import machine_code
+from harness.subject.subject import Subject
+
+AVX2, NEON = "x86-64-linux-avx2-fma", "arm-64-android"
+x, y, c, xi, yi = hl.vars("x y c xi yi")
+
+
+def code_of(output, target, extents=(96, 96), strides=None):
+    """Every Buffer has the same layout."""
+    pipeline, target = hl.Pipeline(output), hl.Target(target)
+    layout = {"min": [0] * len(extents), "extent": extents, "stride": strides or (1, extents[0])}
+    values = {
+        f"{name}.{part}.{axis}": partial(int, number)
+        for name in (output.name(), *(each.name for each in pipeline.infer_arguments()))
+        for part, numbers in layout.items()
+        for axis, number in enumerate(numbers)
+    }
+    return machine_code(pipeline, target, Subject.of(pipeline).lowered(target), values)
+
+
+def product_loop(target, lanes, vectors, rows):
+    a, b = (hl.ImageParam(hl.Float(32), 2) for _ in "ab")
+    k, total, out = hl.RDom([(0, 96)], "k"), hl.Func("total"), hl.Func("out")
+    total[x, y] = 0.0
+    total[x, y] += a[k, y] * b[x, k]
+    out[x, y] = total[x, y]
+    out.tile(x, y, xi, yi, lanes * vectors, rows).vectorize(xi, lanes).unroll(xi).unroll(yi)
+    total.compute_at(out, x).vectorize(x, lanes).unroll(x).unroll(y)
+    total.update().reorder(x, y, k.x).vectorize(x, lanes).unroll(x).unroll(y)
+    return code_of(out, target).funcs[total.name()].hot_loop
+
+
+@pytest.mark.parametrize(("target", "lanes"), [(AVX2, 8), (NEON, 4), ("arm-64-osx", 4)])
+def test_a_tile_that_fits_the_registers_has_no_spills_and_a_larger_one_has(target, lanes):
+    loop = product_loop(target, lanes, 2, 6)
+    assert (loop.multiply_adds, loop.spills, loop.values) == (12, 0, 12 * lanes)
+    assert loop.iterations * loop.values == 96**3
+    assert loop.instructions == len(loop.assembly.splitlines()) - 1
+    assert loop.stores == 0 and 7 <= loop.loads <= 8  # Arm loads two vectors at once.
+    larger = product_loop(target, lanes, 6, 8)
+    assert larger.spills == larger.assembly.count("Spill") + larger.assembly.count("Reload") > 32
+
+
+@pytest.mark.parametrize("target", [AVX2, NEON, "x86-64-windows-sse41"])
+def test_interleaved_channels_move_by_lanes_until_they_are_unrolled(target):
+    def loop(unrolled):
+        source, out = hl.ImageParam(hl.UInt(8), 3), hl.Func("out")
+        out[x, y, c] = source[x, y, c] + 1
+        for each in (source, out.output_buffer()):
+            each.dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
+        out.reorder(c, x, y).vectorize(x, 16)
+        if unrolled:
+            out.unroll(c)
+        return code_of(out, target, (96, 96, 3), (3, 288, 1)).funcs[out.name()].hot_loop
+
+    assert loop(False).values == 16 <= loop(False).lane_moves
+    assert (loop(True).values, loop(True).lane_moves) == (48, 0)
+
+
+@pytest.mark.parametrize("target", [AVX2, NEON])
+def test_tasks_guards_and_odd_names_are_counted_at_a_size_too_large_to_run(target):
+    source, r = hl.ImageParam(hl.Float(32), 2), hl.RDom([(0, 30_000)])
+    total, out = hl.Func('é "sum"; #2'), hl.Func("out")
+    total[x, y] = 0.0
+    total[x, y] += source[r, y] * x
+    out[x, y] = total[x, y]
+    out.split(y, y, yi, 7, hl.TailStrategy.GuardWithIf).parallel(y)
+    total.compute_root().async_().update().parallel(y)
+    code = code_of(out, target, (30_000, 30_000))
+    busiest = code.funcs[total.name()]
+    assert busiest.hot_loop.iterations == 30_000**3
+    assert busiest.instructions == pytest.approx(busiest.hot_loop.instructions * 30_000**3, 1e-3)
+    assert code.funcs[out.name()].hot_loop.iterations == 30_000 * (30_000 // 7 * 7)
+    outside_loops = code.instructions - sum(f.instructions for f in code.funcs.values())
+    assert outside_loops == pytest.approx(4 * 30_000**2 / 16, 1e-3)  # LLVM clears it by memset.
+
+
+def test_a_count_that_the_data_decides_is_unknown_for_that_func_and_the_run():
+    source, r = hl.ImageParam(hl.Float(32), 2), hl.RDom([(0, 96), (0, 96)])
+    some, out = hl.Func("some"), hl.Func("out")
+    r.where(source[r.x, r.y] > 3)
+    some[x, y] = 0.0
+    some[r.x, r.y] = hl.sin(source[r.x, r.y])
+    out[x, y] = some[x, y] + 1
+    some.compute_root()
+    code = code_of(out, AVX2)
+    assert code.instructions is code.funcs[some.name()].instructions is None
+    assert code.funcs[some.name()].hot_loop.calls == ["sinf"]
+    assert code.funcs[out.name()].instructions > 96 * 96
+
+
+def test_an_extern_stage_and_another_architecture_have_no_figures():
+    plain, extern, out = hl.Func("plain"), hl.Func("extern"), hl.Func("out")
+    plain[x, y] = x + y
+    assert code_of(plain, "arm-32-android") is None
+    extern.define_extern("elsewhere", [plain.compute_root()], hl.Int(32), 2)
+    out[x, y] = extern[x, y]
+    extern.compute_root()
+    assert code_of(out, AVX2) is None
