@@ -16,8 +16,8 @@ from numpy.testing import assert_array_equal
 
 import harness
 from harness.cpp.compiling import Recipe, shared_library
-from harness.cpp.reading import Call, variables
-from harness.cpp.text import statements_that_ran
+from harness.cpp.reading import Sighting, declarations
+from harness.scene.code import code_blocks
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 
@@ -86,8 +86,11 @@ def test_the_out_of_several_functions_is_called_after_each(tmp_path):
         "Func turned(Func a) const {\n Func out;\n return out;\n}\n"
         "Func halved(Func a) {\n Func half;\n return half;\n}\n"
     )
-    calls = [Call(f"f{at}", at, path, line) for at, line in enumerate([2, 2, 6, 10])]
-    assert [name for _, name, _ in variables(calls)] == ["mixed", "part", "turned", "half"]
+    made = [
+        Sighting("unnamed", f"f{at}", 0, at, ((str(path), line),))
+        for at, line in enumerate([2, 2, 6, 10])
+    ]
+    assert [each.label for each in declarations(made)] == ["mixed", "part", "turned", "half"]
 
 
 def test_variables_name_what_is_unnamed_and_hidden_estimates_count(viz):
@@ -95,8 +98,8 @@ def test_variables_name_what_is_unnamed_and_hidden_estimates_count(viz):
     names = ["smooth", "half", "levels_0", "half_1", "levels_1", "out"]
     assert [name for name in run["funcs"] if name not in ("src", "taps")] == names
     assert (run["real"]["size"], run["funcs"]["taps"]["bounds"]) == ([40, 24], [[0, 4]])
-    nest = harness.run(f"{FILE}:pyramid", size=(4, 4)).trace.code.loop_nest
-    assert "for row:" in nest and "for across:" in nest
+    *_, nest = code_blocks(harness.run(f"{FILE}:pyramid", size=(4, 4)).trace)
+    assert {"for row:", "for across:"} <= {line.text.strip() for line in nest.lines}
 
 
 def test_a_funcs_own_tracing_comes_off_and_its_prefetch_stays(pipeline_file):
@@ -361,20 +364,71 @@ def test_a_file_that_does_not_build_is_explained(
     assert all(message in error for message in messages), error
 
 
-def test_statements_are_told_apart_by_branch():
-    text = """void schedule() {
-        switch (kind) {
-        case Kind::Tiled:
-            f.tile({x, y}, {xi, yi}, {8, 8});  // Not this; nor {
-            print("};");
+def test_each_call_is_tied_to_its_line_and_each_name_to_its_variable(tmp_path):
+    (tmp_path / "my.cpp").write_text("""#include "Halide.h"
+using namespace Halide;
+struct Steps : Generator<Steps> {
+    Input<Buffer<int, 1>> in_{"in"};
+    Output<Buffer<int, 1>> result_{"result"};
+    Var across{"x"}, xi;
+    Func doubled(Func f) {
+        Func twice("twice");
+        twice(across) = f(across) * 2;
+        return twice;
+    }
+    void generate() {
+        Func steps[3];
+        RDom taps(0, 2);
+        steps[0](across) = doubled(in_)(across);
+        for (int j = 1; j < 3; j++) {
+            steps[j](across) += steps[j - 1](across + taps);
+        }
+        result_(across) = steps[2](across);
+        switch (1) {
+        case 0:
+            result_.parallel(across);
             break;
         default:
-            f.parallel(y);
+            result_.split(across, across, xi, Expr{4});  // Not this; nor {
         }
-    }"""
-    tiled = ["f.tile({x, y}, {xi, yi}, {8, 8});", 'print("};");', "break;"]
-    assert [*statements_that_ran(text, {5})] == [*enumerate(tiled, 4)]
-    assert [*statements_that_ran(text, {8})] == [(8, "f.parallel(y);")]
+        for (int j = 0; j < 3; j++) {
+            steps[j].compute_root();
+            if (j > 1) {
+                steps[j].update()
+                    .unroll(taps);
+            }
+        }
+        in_.in().compute_root();
+    }
+};
+HALIDE_REGISTER_GENERATOR(Steps, steps)
+""")
+    trace = harness.run(tmp_path / "my.cpp", size=(8,)).trace
+    listing = [
+        (line.place, line.text, [f"{trace.funcs[f].name}:{n}" for f, n in sorted(line.stages)])
+        for line in code_blocks(trace)[0].lines
+    ]
+    steps = ["steps_0:0", "steps_1:0", "steps_1:1", "steps_2:0", "steps_2:1"]
+    assert listing == [
+        ("my.cpp:25", "result_.split(across, across, xi, Expr{4});", ["result:0"]),
+        ("my.cpp:27", "for (int j = 0; j < 3; j++)", []),
+        ("my.cpp:28", "    steps[j].compute_root();", steps),
+        ("my.cpp:29", "    if (j > 1)", []),
+        ("my.cpp:30", "        steps[j].update()", ["steps_2:1"]),
+        ("my.cpp:31", "            .unroll(taps);", ["steps_2:1"]),
+        ("my.cpp:34", "in_.in().compute_root();", ["in_im_global_wrapper:0"]),
+    ]
+    names = trace.names
+    code = {f.name: names.func(f.halide_name, at_top=True) for f in trace.funcs}
+    assert code == {
+        "in": "in_",
+        "in_im_global_wrapper": "in_.in()",
+        "twice": "Pipeline(result_).get_func(1)",
+        **{f"steps_{j}": f"steps[{j}]" for j in range(3)},
+        "result": "result_",
+    }
+    assert names.func(trace.func("twice").halide_name) == "twice"
+    assert sorted(map(names.var, names.vars)) == ["Halide::_0", "across", "taps.x", "xi"]
 
 
 def test_record_names_a_callable_that_it_cannot_trace(viz, tmp_path, monkeypatch):

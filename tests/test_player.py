@@ -17,6 +17,7 @@ from harness.render.player import write_player
 from harness.reports.table import Column, Table
 from harness.scene.clock import work_timing
 from harness.scene.theme import THEMES, VIEWS, contrast
+from harness.schedule.model import SourceLine
 
 LIGHT = THEMES["light"]
 SOURCE, USER = 1, 2
@@ -373,6 +374,7 @@ def test_names_docstrings_and_code_stay_text(viewer):
     (run,) = harness.load(viewer.folder / "trace.txt")
     code = run.trace.code
     code.caption = code.source = code.loop_nest = code.lowered = HOSTILE.replace("`", "'")
+    code.lines = [SourceLine(code.source, code.source)]
     run.trace.note.schedule = HOSTILE
     run.trace.gaps.append(HOSTILE)
     viewer.open(run, address="#step=1")
@@ -580,6 +582,32 @@ def test_a_diagnosis_stands_under_its_func_and_leads_to_its_first_repeat(viewer)
     viewer.page.get_by_text(diagnosis.text).click(position={"x": 20, "y": 10})
     assert viewer.step == 17
     assert re.match(r"blur_x\(0, [12]\) = .* computed 2×", viewer.text("#cell"))
+
+
+def test_choosing_a_func_shows_its_schedule_with_file_and_line(viewer, pipeline_file):
+    source = """
+        @harness.pipeline(size=(4,))
+        def mine():
+            steps = [hl.Func() for _ in range(40)]
+            steps[0][x] = x
+            for earlier, later in zip(steps, steps[1:]):
+                later[x] = earlier[x] + 1
+    """
+    source += "".join(f"\n            steps[{at}].compute_root()" for at in range(1, 39))
+    path = pipeline_file(source + "\n            return steps[-1]")
+    viewer.open(harness.run(path), address="#step=9999")
+    lines = [line.strip() for line in path.read_text().splitlines()]
+    place = f"mine.py:{lines.index('steps[38].compute_root()') + 1}"
+    viewer.press("/", *"steps_38", "Enter")
+    assert viewer.text(".own-schedule") == f"{place}steps[38].compute_root()"
+    viewer.page.get_by_role("button", name="schedule", exact=True).click()
+    chosen = viewer.page.locator("#pane .chosen")
+    expect(chosen).to_have_text("steps[38].compute_root()")
+    expect(chosen).to_have_attribute("data-place", place)
+    expect(chosen).to_be_in_viewport()
+    viewer.ask("player.setScope('steps_0')")
+    defined = f"It is defined at mine.py:{lines.index('steps[0][x] = x') + 1}."
+    assert viewer.text(".unscheduled") == f"No line schedules steps_0. {defined}"
 
 
 def test_hidden_funcs_are_found_by_name_and_opened(viewer):

@@ -238,7 +238,7 @@ def test_a_line_that_does_not_parse_is_reported(read, line):
         (b"Store f.99(1) = 1", "limit of 64 Tuple"),
         (b"".join(b"Store f%d.0(1) = 1\n" % n for n in range(2001)), "limit of 2,000 Funcs"),
         (b"Produce f.0(0, 1)\nStore f.0(0) = 1\n" * 5000, "limit of 4,096 Produce"),
-        (b'Tag t.0() tag = "halide-viz/3 run {}"', "Upgrade halide-viz"),
+        (b'Tag t.0() tag = "halide-viz/4 run {}"', "Upgrade halide-viz"),
     ],
     ids=lambda value: str(value)[:20],
 )

@@ -7,6 +7,7 @@
 #include "Halide.h"
 
 #include <dlfcn.h>
+#include <execinfo.h>
 
 using namespace Halide;
 using namespace Halide::Internal;
@@ -22,9 +23,14 @@ std::map<std::string, Parameter> scalars;
 // The blocks of the user's code that ran while generating, each with the time of its last run.
 thread_local std::map<void *, uint64_t> *visiting = nullptr;
 std::map<void *, uint64_t> visited;
-// Where each unnamed Func and Var was made, in order, with the name that it got.
-std::vector<std::pair<void *, std::string>> unnamed;
-size_t unnamed_globals = 0;
+// A call from the user's code, with Halide's name for what it acted on or made.
+struct Sighting {
+    std::string method, name;
+    uint64_t number;  // A Func's stage, or an RVar's dimension.
+    std::vector<void *> stack;
+};
+std::vector<Sighting> seen;
+size_t seen_in_globals = 0;
 
 void *open_library(const std::string &path, int scope) {
     void *library = dlopen(path.c_str(), RTLD_NOW | scope);
@@ -36,9 +42,9 @@ void *open_library(const std::string &path, int scope) {
 
 // Each library keeps its own Generators, since two may use the same name.
 void load(Request &request, std::ostream &reply) {
-    unnamed.resize(unnamed_globals);  // Forget those of an earlier Generator.
+    seen.resize(seen_in_globals);  // Forget those of an earlier Generator.
     open_library(request["library"], RTLD_LOCAL);
-    unnamed_globals = unnamed.size();
+    seen_in_globals = seen.size();
     auto &factories = libraries[request["library"]];
     factories.merge(GeneratorRegistry::get_registry().factories);
     for (const auto &each : factories) {
@@ -149,14 +155,55 @@ void set_scalar(Parameter &scalar, const std::string &text) {
     scalar.set_scalar(type, value);
 }
 
-template<typename Calls>
-void name_calls(const Calls &calls, Request &request, std::ostream &reply) {
-    for (const auto &[address, what] : calls) {
+// With those addresses of its stack that lie in the user's library.
+void describe(const Sighting &call, Request &request, std::ostream &reply) {
+    if (call.name.find_first_of("\t\n") != std::string::npos) {
+        return;
+    }
+    reply << call.method << "\t" << call.name << "\t" << call.number << "\t" << std::hex;
+    for (void *address : call.stack) {
         Dl_info found;
         if (dladdr(address, &found) && found.dli_fname == request["library"]) {
-            reply << what << " " << (char *)address - (char *)found.dli_fbase - 1 << "\n";
+            reply << (char *)address - (char *)found.dli_fbase - 1 << " ";
         }
     }
+    reply << std::dec << "\n";
+}
+
+void note(const char *method, const std::string &name, size_t number) {
+    if (visiting) {
+        std::vector<void *> stack(64);
+        stack.resize(backtrace(stack.data(), stack.size()));
+        seen.push_back({method, name, number, stack});
+    }
+}
+
+void note(const char *method, const Func &func) {
+    note(method, func.name(), 0);
+}
+
+void note(const char *method, const Stage &stage) {
+    note(method, stage.function.name(), stage.stage_index);
+}
+
+void note(const char *method, const RDom &domain) {
+    for (int axis = 0; axis < domain.dimensions(); axis++) {
+        note(method, domain[axis].name(), axis);
+    }
+}
+
+using Word = void *;
+
+// Calls Halide's own method, and notes the Func or Stage that it gives, or else the one it acts on.
+template<typename Result, typename Self, typename... Words>
+Result watched(const char *method, void *original, Self *self, Words... words) {
+    Result result = reinterpret_cast<Result (*)(Self *, Words...)>(original)(self, words...);
+    if constexpr (std::is_same_v<Result, Word>) {
+        note(method, *self);
+    } else {
+        note(method, result);
+    }
+    return result;
 }
 
 void serve(const Pipeline &given, const Target &target, const AutoschedulerParams &params,
@@ -183,9 +230,13 @@ void serve(const Pipeline &given, const Target &target, const AutoschedulerParam
     } else if (verb == "set_scalar") {
         set_scalar(scalars.at(request["name"]), request["value"]);
     } else if (verb == "name_visited") {
-        name_calls(visited, request, reply);
-    } else if (verb == "name_unnamed") {
-        name_calls(unnamed, request, reply);
+        for (const auto &[address, time] : visited) {
+            describe({"ran", "", time, {address}}, request, reply);
+        }
+    } else if (verb == "name_seen") {
+        for (const Sighting &call : seen) {
+            describe(call, request, reply);
+        }
     }
     results->schedule_source = reply.str();
 }
@@ -196,12 +247,23 @@ const bool registered = (Pipeline::add_autoscheduler("halide_viz_bridge", serve)
 
 // These do what Halide's own do. The user's code is linked to them first.
 Func::Func() : func(unique_name('f')) {
-    unnamed.emplace_back(__builtin_return_address(0), name());
+    seen.push_back({"unnamed", name(), 0, {__builtin_return_address(0)}});
 }
 
 Var::Var() : e(Variable::make(Int(32), unique_name('v'))) {
-    unnamed.emplace_back(__builtin_return_address(0), name());
+    seen.push_back({"unnamed", name(), 0, {__builtin_return_address(0)}});
 }
+
+// bridge.py defines WATCHED as a WATCH for each method that defines or schedules. Whatever their
+// types, the arguments of those are integers or pointers, and the longest gpu_tile has fourteen.
+// So one signature passes on those of all, and a method with fewer ignores the rest.
+#define WATCH(Result, Self, method, symbol)                                                        \
+    extern "C" Result symbol(Self *self, Word a, Word b, Word c, Word d, Word e, Word f, Word g,   \
+                             Word h, Word i, Word j, Word k, Word l, Word m, Word n) {             \
+        static void *original = dlsym(RTLD_NEXT, #symbol);                                         \
+        return watched<Result>(#method, original, self, a, b, c, d, e, f, g, h, i, j, k, l, m, n); \
+    }
+WATCHED
 
 // With -fsanitize-coverage=trace-pc, each block of the user's code starts by calling this.
 extern "C" void __sanitizer_cov_trace_pc() {

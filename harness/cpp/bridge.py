@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -13,20 +13,50 @@ import halide as hl
 
 from harness.cpp.compiling import Recipe, is_clang, own_library, shared_library, words_of
 from harness.cpp.declaring import CppGenerator
-from harness.cpp.reading import Call
+from harness.cpp.reading import Sighting
 from harness.errors import BadInput, unknown_name
+from harness.schedule.calls import DEFINE, MAKERS, SCHEDULING, UPDATE, Place
+
+UNNAMED, RVAR = "unnamed", "rvar"
+_METHOD = re.compile(r"_ZN6Halide\d+(Func|Stage|ImageParam|RDom)(\d+)(\w+)")
+_ASSIGNMENT = re.compile(r"_ZN6Halide\d+Func(TupleElement)?Ref(aS|pL|mI|mL|dV)E\w+")
+_RENAMED = {"define_extern": DEFINE, "initialize_from_region": RVAR}
+_GIVING = dict.fromkeys((*MAKERS, "copy_to_device", "copy_to_host"), "Func")
+_GIVING |= dict.fromkeys((UPDATE, "specialize"), "Stage")
 
 
 @cache
 def _bridge() -> Path:
-    library = own_library(Path(__file__).with_suffix(".cpp"))
+    library = own_library(Path(__file__).with_suffix(".cpp"), f"-DWATCHED={' '.join(_watched())}")
     hl.load_plugin(str(library))
     return library
 
 
+def _watched() -> Iterator[str]:
+    """A `WATCH` of bridge.cpp for each overload that defines or schedules in Halide's library."""
+    library = min(Path(hl.install_dir()).glob("lib*/libHalide.*"))
+    for symbol in _binutils("nm", "--dynamic", "--defined-only", str(library)).split():
+        if _ASSIGNMENT.fullmatch(symbol):
+            yield f"WATCH(Stage, void, {DEFINE}, {symbol})"
+        elif found := _METHOD.fullmatch(symbol):
+            name, rest = found[3][: int(found[2])], found[3][int(found[2]) :]
+            if rest.startswith("E") and (name in SCHEDULING or name in _RENAMED):
+                result = _GIVING.get(name, "Word")
+                yield f"WATCH({result}, {found[1]}, {_RENAMED.get(name, name)}, {symbol})"
+
+
+def _binutils(*command: str, given: str = "") -> str:
+    """Nothing where the program is missing."""
+    try:
+        done = subprocess.run(command, input=given.encode(), capture_output=True)
+    except FileNotFoundError:
+        return ""
+    return os.fsdecode(done.stdout)
+
+
 @cache
 def _library(source: Path) -> str:
-    # Which lines ran tells the schedule for this target from the others in the file.
+    # The last line that ran is where an error came from.
     marking = ["-g1", "-fsanitize-coverage=trace-pc"]
     if is_clang():  # It leaves a block unmarked if others imply that it ran.
         marking.append("-fsanitize-coverage=no-prune")
@@ -46,7 +76,7 @@ def _ask(
 ) -> list[str]:
     request = hl.AutoschedulerParams("halide_viz_bridge", {"verb": verb, **given})
     reply = (pipeline or hl.Pipeline()).apply_autoscheduler(target or hl.Target(), request)
-    return str(reply.schedule_source).splitlines()
+    return str(reply.schedule_source).split("\n")[:-1]
 
 
 def generator_names(source: Path) -> list[str]:
@@ -96,29 +126,40 @@ class Instance:
         parameters = hl.serialize_pipeline(carrier, get_params=True)[1]
         return {name: Scalar(each) for name, each in parameters.items() if not each.is_buffer()}
 
-    def lines_run(self) -> list[Call]:
-        """Those that generating ran, the latest last."""
-        return sorted(self._calls("name_visited"), key=lambda call: int(call.what))
+    def last_line_run(self) -> Place | None:
+        visited = self._sightings("name_visited")
+        return max(visited, key=lambda each: each.number).frames[0] if visited else None
 
-    def unnamed(self) -> list[Call]:
-        """Where each unnamed Func and Var was made, in order."""
-        return self._calls("name_unnamed")
+    def sightings(self) -> list[Sighting]:
+        """Each call that defined or scheduled, and the making of each RVar and of each unnamed
+        Func and Var, in order.
+        """
+        return self._sightings("name_seen")
 
-    def _calls(self, verb: str) -> list[Call]:
-        """Empty where there is no addr2line."""
-        pairs = [line.split() for line in _ask(verb, library=self._library)]
-        addresses = "".join(f"{int(address):x}\n" for _, address in pairs).encode()
-        try:
-            command = ["addr2line", "--addresses", "--inlines", "--exe", self._library]
-            printed = subprocess.run(command, input=addresses, capture_output=True).stdout
-        except FileNotFoundError:
-            return []
-        answers = re.split(r"(?m)^0x\w+$", os.fsdecode(printed))[1:]
+    def _sightings(self, verb: str) -> list[Sighting]:
+        rows = [line.split("\t") for line in _ask(verb, library=self._library)]
+        addresses = sorted({address for *_, stack in rows for address in stack.split()})
+        command = "addr2line", "--addresses", "--inlines", "--exe", self._library
+        answers = re.split(r"(?m)^0x\w+$", _binutils(*command, given="\n".join(addresses)))[1:]
+        places = {
+            address: [
+                (file, int(line))
+                for file, line in re.findall(r"(?m)^(/.*):([1-9]\d*)", answer)
+                if _is_users(file)
+            ]
+            for address, answer in zip(addresses, answers, strict=False)
+        }
         return [
-            Call(what, int(address), Path(file), int(line))
-            for (what, address), answer in zip(pairs, answers, strict=False)
-            for file, line in re.findall(r"(?m)^(/.*):(\d+)", answer)
+            Sighting(method, name, int(number), int(stack.split()[0], 16), frames)
+            for method, name, number, stack in rows
+            if (frames := tuple(each for at in stack.split() for each in places.get(at, ())))
         ]
+
+
+@cache
+def _is_users(file: str) -> bool:
+    path, others = Path(file).resolve(), (hl.install_dir(), "/usr/include", "/usr/lib")
+    return path.is_file() and not any(path.is_relative_to(Path(each).resolve()) for each in others)
 
 
 class Scalar:

@@ -69,9 +69,9 @@ def shared_library(recipe: Recipe, *libraries: Path) -> Path:
     return _link([*objects, *libraries], recipe.linking, next(iter(recipe.sources)))
 
 
-def own_library(source: Path) -> Path:
+def own_library(source: Path, *flags: str) -> Path:
     """One of ours, which includes only Halide's header and so need not be preprocessed."""
-    command = _command(source, ["-fno-access-control"])
+    command = _command(source, ["-fno-access-control", *flags])
     header = Path(hl.install_dir(), "include", "Halide.h")
     text = partial(digest, file_digest(source), file_digest(header))
     return _link([_kept_object(command, source, text)], [], source)

@@ -1,71 +1,117 @@
-"""Finds in the user's source what a Generator did: the lines that ran, and its variables."""
+"""Finds in the user's source the variables that hold a Generator's Funcs and Vars."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
-from pathlib import Path
+from itertools import cycle, groupby
 from typing import NamedTuple
 
-import halide as hl
-
-from harness.cpp.text import (
-    declarators,
-    function_returning,
-    read_source,
-    statements_that_ran,
-    without_comments,
-)
+from harness.cpp import text
+from harness.schedule.calls import MAKERS, Place, SeenCall, Variable
+from harness.schedule.names import AXES, is_numbered, plain_name
 
 
-class Call(NamedTuple):
-    """One call from the user's code to the bridge."""
+class Sighting(NamedTuple):
+    """One call from the user's code that the bridge saw."""
 
-    what: str
+    method: str
+    name: str
+    """Halide's, for the Func, Var or RVar."""
+    number: int
+    """The Func's stage, or the RVar's dimension."""
     address: int
-    file: Path
-    line: int
+    frames: tuple[Place, ...]
+    """The user's, innermost first."""
 
 
-def code_that_ran(calls: Sequence[Call]) -> dict[Path, list[tuple[int, str]]]:
-    """Each file's statements, with the number of their first line."""
-    return {
-        file: [*statements_that_ran(read_source(file), {call.line for call in own})]
-        for file, own in _by_file(calls).items()
-    }
+class Declared(NamedTuple):
+    """A Func or Var with no name, as in `Func blur;`, `Func levels[8];` or `Var x, y;`."""
+
+    halide_name: str
+    variable: str
+    element: int | None
+    """Its index, in an array."""
+    label: str
+    """Its variable, or its function's name where several functions each return an `out`."""
+    place: Place
 
 
-def variables(unnamed: Sequence[Call]) -> Iterator[tuple[str, str, bool]]:
-    """Halide's name, the user's, and whether that is an array, for each `Func blur;`,
-    `Func levels[8];` or `Var x, y;`. Where several functions each return an `out`, it is called
-    after its function.
-    """
-    found = [*_declarations(unnamed)]
-    returned = Counter(name for name, _ in {(name, by) for _, name, _, by in found if by})
-    for halide_name, name, is_array, function in found:
-        yield halide_name, function if function and returned[name] > 1 else name, is_array
+def declarations(unnamed: Sequence[Sighting]) -> list[Declared]:
+    found = []
+    by_file = sorted(unnamed, key=lambda each: each.frames[0][0])
+    for (file, line), on_line in groupby(by_file, lambda each: each.frames[0]):
+        # An array's elements are made by one call, in a loop.
+        made = [[*group] for _, group in groupby(on_line, lambda each: each.address)]
+        declared = text.declarators(_lines(file)[line - 1 :])
+        if len({group[0].address for group in made}) != len(declared):
+            continue
+        for group, (name, is_array) in zip(made, cycle(declared)):
+            function = text.function_returning(name, _lines(file), line)
+            for index, each in enumerate(group):
+                at = index if is_array else None
+                found.append(Declared(each.name, name, at, function, (file, line)))
+    returned = Counter(name for name, _ in {(e.variable, e.label) for e in found if e.label})
+    return [
+        each if each.label and returned[each.variable] > 1 else each._replace(label=each.variable)
+        for each in found
+    ]
 
 
-def _declarations(unnamed: Sequence[Call]) -> Iterator[tuple[str, str, bool, str]]:
-    for file, calls in _by_file(unnamed).items():
-        lines = without_comments(read_source(file)).split("\n")
-        for line, on_line in groupby(calls, lambda call: call.line):
-            # An array's elements are made by one call, in a loop.
-            made = [[*group] for _, group in groupby(on_line, lambda call: call.address)]
-            declared = declarators(lines[line - 1 :])
-            if len({group[0].address for group in made}) != len(declared):
-                continue
-            for at, group in enumerate(made):
-                name, is_array = declared[at % len(declared)]
-                function = function_returning(name, lines, line)
-                yield from ((call.what, name, is_array, function) for call in group)
+def variables(
+    calls: Sequence[SeenCall], declared: Sequence[Declared], rvars: Sequence[Sighting]
+) -> tuple[dict[str, Variable], dict[str, Variable]]:
+    """Those of Funcs and inputs, and those of Vars and RVars, by Halide's name."""
+    funcs, loop_vars = [*_receivers(calls)], [*_rvars(rvars)]
+    for name, variable, index, _, place in declared:
+        code = variable if index is None else f"{variable}[{index}]"
+        (loop_vars if is_numbered(name) else funcs).insert(0, (name, code, place))
+    for file in dict.fromkeys(file for call in calls for file, _ in call.frames):
+        for kind, variable, name, line in text.names_given("\n".join(_lines(file))):
+            namesakes = {name} | {call.func for call in calls if plain_name(call.func) == name}
+            if kind in ("Var", "RVar"):
+                loop_vars.append((name, variable, (file, line)))
+            else:
+                funcs += [(each, variable, (file, line)) for each in namesakes]
+    return _best(funcs), _best(loop_vars)
 
 
-def _by_file(calls: Sequence[Call]) -> dict[Path, list[Call]]:
-    files = defaultdict(list)
+def _best(candidates: Sequence[tuple[str, str, Place]]) -> dict[str, Variable]:
+    """For each name, the first variable that is in no helper, or else the first."""
+    found: dict[str, Variable] = {}
+    for name, code, (file, line) in candidates:
+        in_helper = text.is_in_helper(_lines(file), line - 1)
+        if name not in found or (found[name].in_helper and not in_helper):
+            found[name] = Variable(code, in_helper)
+    return found
+
+
+def _receivers(calls: Sequence[SeenCall]) -> Iterator[tuple[str, str, Place]]:
+    """A statement that only ever acted on one Func starts with that Func's variable."""
+    by_statement: dict[tuple[str, range], list[SeenCall]] = defaultdict(list)
     for call in calls:
-        files[call.file].append(call)
-    others = (hl.install_dir(), "/usr/include", "/usr/lib")
-    own = (file for file in sorted(files) if not any(map(file.is_relative_to, others)))
-    return {file: files[file] for file in own if file.is_file()}
+        by_statement[call.frames[0][0], _statement(*call.frames[0])].append(call)
+    for (file, lines), own in by_statement.items():
+        one_func = all(call.func == own[0].func and call.method not in MAKERS for call in own)
+        if one_func and (variable := text.receiver(_lines(file)[lines.start - 1])):
+            yield own[0].func, variable, (file, lines.start)
+
+
+def _rvars(rvars: Sequence[Sighting]) -> Iterator[tuple[str, str, Place]]:
+    by_line = groupby(rvars, lambda each: (each.frames[0][0], _statement(*each.frames[0])))
+    for (file, lines), made in by_line:
+        statement = " ".join(_lines(file)[lines.start - 1 : lines.stop - 1])
+        domains, domain = cycle(text.domains_declared(statement)), ""
+        for each in made:
+            domain = domain if each.number else next(domains, "")
+            axis = f".{AXES[each.number]}" if each.number < len(AXES) else f"[{each.number}]"
+            if domain:
+                yield each.name, domain + axis, (file, lines.start)
+
+
+def _lines(file: str) -> list[str]:
+    return text.read_code(file)[0]
+
+
+def _statement(file: str, line: int) -> range:
+    return next((each for each in text.read_code(file)[1] if line in each), range(line, line + 1))

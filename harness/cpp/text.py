@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import dropwhile
 from pathlib import Path
 
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'"""
@@ -12,6 +15,16 @@ _COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
 _LABEL = r"\b(?:case\b(?:[^:;]|::)*|default\s*):(?!:)"
 _DIRECTIVE = r"^[ \t]*#(?:\\\n|[^\n])*"
 _DECLARATION = re.compile(r"\s*(?:(?:static|const)\s+)*(?:Halide::)?(?:Func|Var)\s([^;]*)")
+_NAMED = re.compile(
+    r"(?m)(?:^|(?<=[;{]))[ \t]*(?:(?:static|const)\s+|Halide::)*(?:Generator)?"
+    r"(Func|Input|Output|ImageParam|Param|R?Var)\b((?:(?!\{\s*\n)[^;])*);"
+)
+_NAME_GIVEN = re.compile(r'(\w+)\s*(?:=\s*[\w:]+\s*)?[({][^;"()]*"([^"]+)"\s*[,)}]')
+_RECEIVER = re.compile(
+    r"\s*(?:[\w:]+[&\s]+\w+\s*=\s*)?\(?((?:this->)?\w+(?:\[\d+\])*)\s*(?:[.(=]|$)"
+)
+_LOOPS = ("for", "while")
+_BRANCHES = ("if", "elif", "else", "switch", "case")
 
 
 def read_source(path: Path) -> str:
@@ -51,10 +64,36 @@ def declarators(lines: Sequence[str]) -> list[tuple[str, bool]]:
 def _declared(line: str) -> list[tuple[str, bool]]:
     found = _DECLARATION.match(line)
     text = found[1] if found else line.partition(";")[0]  # Else it continues a declaration.
+    plain = (re.fullmatch(r"\s*(\w+)\s*(\[.*\])?\s*", each) for each in _between_commas(text))
+    return [(each[1], bool(each[2])) for each in plain if each]
+
+
+def _between_commas(text: str) -> list[str]:
+    """With `=` for whatever stands in brackets."""
     while (flat := re.sub(r"[({][^(){}]*[)}]", "=", text)) != text:
         text = flat
-    plain = (re.fullmatch(r"\s*(\w+)\s*(\[.*\])?\s*", each) for each in text.split(","))
-    return [(each[1], bool(each[2])) for each in plain if each]
+    return text.split(",")
+
+
+def domains_declared(statement: str) -> list[str]:
+    """The variables of `RDom r(0, 3), s(0, 5);` or of `r = RDom(0, 3);`."""
+    if not re.match(r"\s*((const\s+)?(Halide::)?RDom\s|[\w\s]+=\s*(Halide::)?RDom\b)", statement):
+        return []
+    return [found[1] for e in _between_commas(statement) if (found := re.search(r"(\w+)\s*=", e))]
+
+
+def names_given(code: str) -> Iterator[tuple[str, str, str, int]]:
+    """The type, variable, name and line of each declaration such as `Func blur_x("blur_x")`."""
+    for statement in _NAMED.finditer(code):
+        line = code.count("\n", 0, statement.start(1)) + 1
+        for variable, name in _NAME_GIVEN.findall(statement[2]):
+            yield statement[1], variable, name, line
+
+
+def receiver(statement: str) -> str:
+    """The variable that a statement defines or calls a method of, if it starts with one."""
+    found = _RECEIVER.match(statement)
+    return found[1] if found and found[1] not in (*_LOOPS, *_BRANCHES, "return") else ""
 
 
 def function_returning(variable: str, lines: Sequence[str], line: int) -> str:
@@ -64,31 +103,46 @@ def function_returning(variable: str, lines: Sequence[str], line: int) -> str:
     return str(heads[-1]) if heads and returned and returned[1] == variable else ""
 
 
-def statements_that_ran(text: str, lines: Collection[int]) -> Iterator[tuple[int, str]]:
-    """A compiler marks only some lines as run, so each speaks for the statements around it."""
-    for stretch in _stretches(without_comments(text)):
-        if any(line in lines for span, _ in stretch for line in span):
-            yield from ((span.start, statement) for span, statement in stretch)
+@cache
+def read_code(file: str) -> tuple[list[str], list[range]]:
+    """A file's lines without their comments, and the lines of each statement, counted from 1."""
+    code = without_comments(read_source(Path(file)))
+    return code.split("\n"), [*_statements(code)]
 
 
-def _stretches(code: str) -> Iterator[list[tuple[range, str]]]:
-    """The statements from one brace, label or directive to the next, with their lines."""
-    stretch: list[tuple[range, str]] = []
-    start = 0
-    depth = 0
+def _statements(code: str) -> Iterator[range]:
+    start = depth = 0
     for token in re.finditer(rf"(?m){_LITERAL}|({_LABEL}|{_DIRECTIVE})|[(){{}};]", code):
         mark = token[0]
-        if mark == "(":
-            depth += 1
-        elif mark == ")":
-            depth = max(depth - 1, 0)
-        elif depth:
-            continue
-        elif mark == ";":
-            statement = code[start : token.end()].strip()
+        depth = max(depth + (mark == "(") - (mark == ")"), 0)
+        if mark == ";" and not depth:
             last = code.count("\n", 0, token.end()) + 1
-            stretch.append((range(last - statement.count("\n"), last + 1), statement))
+            yield range(last - code[start : token.end()].strip().count("\n"), last + 1)
+        if not depth and (mark in ("{", "}", ";") or token[1]):
             start = token.end()
-        elif mark in ("{", "}") or token[1]:
-            yield stretch
-            stretch, start = [], token.end()
+
+
+def _heads(lines: Sequence[str], at: int) -> list[tuple[int, str]]:
+    """The lines that open the blocks around one, with their first words, outermost first. They go
+    by indentation, so this reads Python too.
+    """
+    heads, indent = [], math.inf
+    for number in range(min(at, len(lines) - 1), -1, -1):
+        line = lines[number].expandtabs()
+        words = re.match(r"( *)(?:\} *)?(\w+)", line)
+        if (words or number == at) and (own := len(line) - len(line.lstrip())) < indent:
+            heads.append((number, words[2] if words else ""))
+            indent = own
+    return heads[:0:-1]
+
+
+def loops_around(lines: Sequence[str], at: int) -> list[int]:
+    """The heads of the loops around a line, and of the branches inside those."""
+    heads = dropwhile(lambda head: head[1] not in _LOOPS, _heads(lines, at))
+    return [number for number, word in heads if word in (*_LOOPS, *_BRANCHES)]
+
+
+def is_in_helper(lines: Sequence[str], at: int) -> bool:
+    """Whether a line is in a function other than a Generator's `generate` or `schedule`."""
+    heads = (lines[n] for n, word in _heads(lines, at) if word not in (*_LOOPS, *_BRANCHES))
+    return any("(" in head and not re.search(r"\b(generate|schedule)\s*\(", head) for head in heads)

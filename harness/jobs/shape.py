@@ -8,7 +8,6 @@ import json
 from harness.jobs.kinds import ShapeJob
 from harness.jobs.workbench import Workbench
 from harness.schedule.model import CodeShape
-from harness.sources.names import shown_names
 from harness.sources.other_machines import lowered_for_gpu
 from harness.subject.directives import Directives
 from harness.subject.outline import Outline
@@ -18,7 +17,7 @@ def describe(_: ShapeJob, bench: Workbench) -> CodeShape:
     built = bench.build(to_run=False)
     subject = built.subject
     lowered = lowered_for_gpu(built) or subject.lowered(built.target)
-    names = shown_names(subject.funcs, built.variables)
+    names = {name: each.shown for name, each in built.names.funcs.items()}
 
     def described(anonymous: bool) -> tuple[dict[str, dict[str, str]], list[str]]:
         directives = Directives(subject, names, anonymous)

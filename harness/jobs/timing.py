@@ -16,7 +16,6 @@ import psutil
 from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn
 from harness.jobs.realize import results_of, run_once
 from harness.jobs.workbench import Workbench
-from harness.sources.names import shown_names
 
 _TURN_SECONDS, _MOST_RUNS_IN_A_TURN = 0.02, 28
 _ENOUGH_SAMPLES, _FEWEST_SAMPLES, _MOST_PROFILE_SECONDS = 200, 30, 2.0
@@ -30,7 +29,7 @@ def time_in_turns(_: TimeJob, bench: Workbench) -> Timed:
     pipeline, buffers = subject.untraced, [buffer for _, buffer in outputs]
     target = bench.targets.compiled_for
     profiled = target.with_feature(hl.TargetFeature.Profile)
-    names = shown_names(subject.funcs, built.variables)
+    names = {name: each.shown for name, each in built.names.funcs.items()}
     stored = [f.name for f in subject.funcs if f.role != "input" and not f.inlined]
     seconds: list[float] = []
     shares: dict[str, float] = {}

@@ -25,9 +25,8 @@ from harness.schedule.model import Model, ScheduledFunc
 from harness.schedule.names import plain_names
 from harness.sources.buffers import bind_buffers, layouts_of, output_arrays, values_of
 from harness.sources.building import Built
-from harness.sources.names import label_funcs, with_vars_named
 from harness.sources.other_machines import gpu_target, lowered_for_gpu
-from harness.sources.places import note_places, strays
+from harness.sources.places import note_lines, strays
 from harness.subject.allocations import plan_memory
 from harness.subject.counts import count
 from harness.subject.kernels import read_kernels
@@ -40,10 +39,9 @@ _LONGEST_STATEMENT = 400_000
 
 
 def trace(job: TraceJob, bench: Workbench) -> Arrays:
-    built, algorithm, path = bench.build(), bench.algorithm, job.variant.origin.path
+    built, algorithm = bench.build(), bench.algorithm
     assert algorithm is not None
     run = RunNote(algorithm.name, job.variant.name, [*built.size], cache_bytes=algorithm.cache)
-    run.from_cpp = bool(path and path.suffix == ".hlpipe")
     pipe, spilled = Path(f"/dev/fd/{bench.output}"), bench.folder / "trace"
     if job.binary or job.request.encoding == "binary":
         os.environ["HL_TRACE_FILE"] = str(pipe if pipe.exists() else spilled)
@@ -72,10 +70,9 @@ def _run_traced(built: Built, bench: Workbench, run: RunNote, probe_inlined: boo
     for func in subject.funcs:
         func.unrolled = counts.unrolled.get(func.name, (0, None))[1]
     _note_reduced_lanes(subject.funcs, lowered)
-    label_funcs(subject.funcs, built.variables)
-
-    note_places(subject.funcs, built.variables, built.codes)
-    run.strays = strays(subject.pipeline.func_names, built.variables, built.codes)
+    note_lines(subject.funcs, built.observed.calls)
+    run.names = built.names
+    run.strays = strays(subject.pipeline.func_names, built.variables, built.observed)
 
     skipped = [f for f in subject.funcs if f.name in counts.skipped_by_data]
 
@@ -86,10 +83,10 @@ def _run_traced(built: Built, bench: Workbench, run: RunNote, probe_inlined: boo
     if len(text) > _LONGEST_STATEMENT:
         text = f"{text[:_LONGEST_STATEMENT]}\n... (cut)"
     nest = loop_nest(subject.written).replace("<Default_GPU>", "")
-    funcs, nest = with_vars_named(subject.funcs, nest, built.variables)
+    source = "\n".join(line.text for line in built.listing)
     notes: list[Model] = [
-        *(run, *funcs, *_named_as_funcs(subject, layouts), memory),
-        CodeNote(built.caption, built.source, nest, text),
+        *(run, *subject.funcs, *_named_as_funcs(subject, layouts), memory),
+        CodeNote(built.caption, source, nest, text, built.listing),
         *map(RemarkNote, [*built.remarks, *_races(subject.funcs), *_unskipped(skipped)]),
     ]
     buffers = [buffer for _, buffer in outputs]

@@ -22,7 +22,7 @@ from harness.sources.building import Built, build
 from harness.sources.lifetimes import keep_arrays_alive
 from harness.sources.loading import load_algorithms, variants_of
 from harness.sources.other_machines import on_the_host
-from harness.sources.places import note_places
+from harness.sources.places import note_lines
 from harness.spec.declare import Algorithm, Code
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
 from harness.subject.subject import carrier
@@ -132,9 +132,11 @@ class Workbench:
             if self._phase != "building" and not isinstance(error, MemoryError | OSError):
                 return InternalError(message)
         if built := self._built:
-            note_places(built.subject.funcs, built.variables, built.codes)
+            note_lines(built.subject.funcs, built.observed.calls)
             if _OUT_OF_BOUNDS.search(message):
-                place += sizes.too_small(built) or causes.reach(message, built.subject.funcs)
+                place += sizes.too_small(built) or causes.reach(
+                    message, built.subject.funcs, built.names
+                )
             elif not place and self._phase != "running":
                 place = causes.illegal_directive(message, built.subject.funcs)
             message = causes.with_plain_names(message, built.subject.funcs)

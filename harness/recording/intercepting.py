@@ -7,11 +7,11 @@ schedule runs on the CPU instead.
 from __future__ import annotations
 
 import functools
-import linecache
+import json
 import sys
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
@@ -22,9 +22,10 @@ import halide as hl
 
 from harness.recording.hosting import StandIn, StandIns
 from harness.recording.journal import Entry, Journal, RecordedRun
+from harness.schedule.calls import Observed, SeenCall
 from harness.sources.lifetimes import keep_arrays_alive
-from harness.spec.excerpts import scheduling_statements
-from harness.subject.portable import PortablePipeline, pack, pack_buffer
+from harness.sources.python_calls import variables_in, watch_calls
+from harness.subject.portable import all_funcs, pack, pack_buffer
 
 _LEAST_COMPILE_SECONDS = 1e-3  # Of the processor's time. Finding compiled code takes far less.
 _MOST_BYTES_KEPT = 256 << 20  # Or a loop over a film would hold all of its frames.
@@ -44,6 +45,7 @@ def intercept(folder: Path) -> None:
         _wrap(kind, "compile_to_callable", recorder.compile_to_callable)
     _wrap(hl.Callable, "__call__", recorder.call)
     _wrap(hl, "evaluate", _evaluate)
+    watch_calls(recorder.see)
     keep_arrays_alive(_MOST_BYTES_KEPT)
 
 
@@ -81,6 +83,10 @@ class _Recorder:
         self._compile_seconds: dict[int, float] = {}
         self._builds: dict[tuple[int, str], str] = {}
         self._stand_ins = StandIns()
+        self._calls: dict[SeenCall, None] = {}
+
+    def see(self, call: SeenCall, _: object) -> None:
+        self._calls[call] = None
 
     def compile_jit(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> None:
         self._builds.clear()  # It may replace one, which `realize` would not see.
@@ -195,7 +201,9 @@ class _Recorder:
         if b"undef" not in packed.pipeline:
             buffers = [each._replace(values=bytes(len(each.values))) for each in buffers]
         packed.outputs = buffers
-        _quote_script(packed)
+        frame = _script_frame()
+        packed.caption = _place(frame)
+        packed.observed = json.dumps(_observed(self._calls, frame, pipeline, packed.inputs))
         target = stand_in.written_for.to_string() if stand_in else None
         return self._journal.keep(RecordedRun(pipeline.outputs()[0].name(), size, packed, target))
 
@@ -219,14 +227,11 @@ def _place(frame: FrameType) -> str:
     return f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
 
 
-def _quote_script(packed: PortablePipeline) -> None:
-    """Where the script runs the pipeline, and the lines before that which schedule it."""
-    frame = _script_frame()
-    file, line = frame.f_code.co_filename, frame.f_lineno
-    before = linecache.getlines(file)[frame.f_code.co_firstlineno - 1 : line]
-    earlier_runs = [
-        at for at, text in enumerate(before[:-1]) if ".realize(" in text.partition("#")[0]
-    ]
-    recent = before[earlier_runs[-1] + 1 :] if earlier_runs else before
-    packed.caption, packed.source = _place(frame), scheduling_statements(recent)
-    packed.script = "".join(before), file, frame.f_code.co_firstlineno
+def _observed(
+    calls: Iterable[SeenCall], frame: FrameType, pipeline: hl.Pipeline, inputs: Iterable[str]
+) -> Observed:
+    """What the script did to one pipeline. A wrapper's name starts with that of its Func."""
+    names = (*inputs, *(func.name() for func in all_funcs(pipeline)))
+    funcs, loop_vars = variables_in([frame.f_locals, frame.f_globals])
+    own = {name: variable for name, variable in funcs.items() if name.startswith(names)}
+    return Observed([call for call in calls if call.func.startswith(names)], own, loop_vars)

@@ -11,7 +11,6 @@ from harness.scene.geometry import Rect
 from harness.scene.layout import CodeCard
 from harness.scene.lines import Stage, in_view
 from harness.scene.theme import Theme
-from harness.spec.excerpts import is_scheduling
 
 _QUIET = re.compile(
     r"(#.*|//.*|^\s*(?:produce|consume|store|for|unrolled) | in \[.*\]:| ×\d+:|[(),:.=\[\]]+)"
@@ -28,8 +27,7 @@ class CardPainter:
         self._columns = card.columns
         self._lines = card.block.wrapped(card.columns)
         # With nothing running, the last directive or the output's loops stay in view.
-        notable = (is_scheduling(e.text) if card.block.wraps else e.stages for e in self._lines)
-        self._resting = max((at for at, each in enumerate(notable) if each), default=0)
+        self._resting = max((at for at, line in enumerate(self._lines) if line.stages), default=0)
         self._pictures: dict[tuple[int, ...], Array] = {}
         self._marked: tuple[int, ...] | None = None
 

@@ -6,10 +6,13 @@ import re
 import textwrap
 from dataclasses import dataclass
 
-from harness.scene.lines import Line
+from harness.scene.lines import Line, shown_lines
 from harness.scene.nest import loop_lines
-from harness.scene.source import source_lines
+from harness.schedule.calls import EVERY_STAGE
+from harness.schedule.names import plain_name
 from harness.trace.model import Trace
+
+_LONG_SOURCE = 30  # Lines. A longer source is shown without its comments.
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,23 @@ def _wrap(line: Line, columns: int) -> list[Line]:
     return [Line(text, line.stages) for texts in wrapped for text in texts]
 
 
+def source_lines(trace: Trace) -> list[Line]:
+    funcs = {func.halide_name: func for func in trace.funcs}
+    lines = []
+    for line in trace.code.lines:
+        stages = frozenset(
+            (funcs[name].index, number)
+            for name, stage in line.stages
+            if name in funcs
+            for number in range(max(len(funcs[name].stages), 1))
+            if stage in (number, EVERY_STAGE)
+        )
+        lines += [Line(text, stages, place=line.place) for text in shown_lines(line.text)]
+    if len(lines) > _LONG_SOURCE:
+        return [line for line in lines if not line.text.lstrip().startswith(("#", "//"))]
+    return lines
+
+
 def code_blocks(trace: Trace) -> list[CodeBlock]:
     both = (
         CodeBlock("schedule", source_lines(trace), True),
@@ -51,5 +71,5 @@ def code_blocks(trace: Trace) -> list[CodeBlock]:
 
 def lowered_text(trace: Trace) -> str:
     """Halide's statement, with the names that its unnamed Funcs are shown under."""
-    names = {func.halide_name: func.name for func in trace.funcs if func.note and func.note.label}
+    names = {f.halide_name: f.name for f in trace.funcs if f.name != plain_name(f.halide_name)}
     return re.sub(r"[\w$]+", lambda word: names.get(word[0], word[0]), trace.code.lowered)

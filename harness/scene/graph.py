@@ -254,9 +254,9 @@ def _shapes(trace: Trace, axes: Sequence[str]) -> dict[int, Shape]:
 def _variables(trace: Trace, func: TracedFunc) -> list[str]:
     """An input names no variables, and nor does `_`. They borrow from the nearest like Func."""
     nearest = sorted(trace.funcs, key=lambda each: abs(each.index - func.index))
-    named = (each.note.args for each in nearest if each.note and each.note.args)
-    fitting = (args for args in named if len(args) == len(func.extents) and all(args))
-    own = func.note.args if func.note and len(func.note.args) == len(func.extents) else []
+    shown = {f.index: [*map(trace.names.shown_var, f.note.args)] for f in nearest if f.note}
+    fitting = (args for args in shown.values() if len(args) == len(func.extents) and all(args))
+    own = shown[func.index] if func.note and len(func.note.args) == len(func.extents) else []
     own = [arg if arg[:1] not in "_" else "" for arg in own] or [""] * len(func.extents)
     for args in fitting:
         if all(mine in ("", arg) and arg[0] != "_" for mine, arg in zip(own, args, strict=True)):

@@ -32,6 +32,8 @@ class Line:
     """The line is marked while one of these is being stored."""
     loops: tuple[NestLoop, ...] = ()
     """Those around a definition in the loop nest, outermost first."""
+    place: str = ""
+    """As in `blur.py:12`, for a line of the user's."""
 
 
 def in_view(lines: list[Line], focus: int, rows: int) -> list[int]:

@@ -11,11 +11,10 @@ from operator import is_not
 from harness import wording
 from harness.scene.lines import Line, NestLoop, Stage, shown_lines
 from harness.schedule import model as schedule
+from harness.schedule.names import Names, last_part
 from harness.trace.model import Trace, TracedFunc
 
 _UNIQUE = re.compile(r"\$[^.]*")
-_REDUCTION_AXIS = re.compile(r"(?:(r)\d+|([^.$]+))[$\d]*\$([xyzw])$")  # An unnamed RDom is `r`.
-_UNNAMED_VAR = re.compile(r"v\d+")
 _LOOP = re.compile(
     r"\s*(?!produce |consume |store )\w+ (\S+?)(?: in \[(-?\d+), (-?\d+)\])?(?:<\w+>)?:"
 )
@@ -82,7 +81,7 @@ def loop_lines(trace: Trace) -> list[Line]:
             # Under `compute_with`, a Func's loops lie within another's Produce too.
             inside = dropwhile(partial(is_not, func), around.values())
             own = [each for each in inside if isinstance(each, NestLoop) and not each.stage]
-            _claim(own, stage, scheduled, lines)
+            _claim(own, stage, scheduled, lines, trace.names)
             text = f"{' ' * indent}{wording.printable(func.name)}(...) = ..."
             line = Line(text, frozenset([stage]), loops)
         lines.append(line)
@@ -90,7 +89,11 @@ def loop_lines(trace: Trace) -> list[Line]:
 
 
 def _claim(
-    printed: list[NestLoop], stage: Stage, scheduled: schedule.Stage, lines: list[Line]
+    printed: list[NestLoop],
+    stage: Stage,
+    scheduled: schedule.Stage,
+    lines: list[Line],
+    names: Names,
 ) -> None:
     """Halide leaves out loops of one iteration, and what follows a `$`, even in `r$x` and `r$y`."""
     remaining = [*scheduled.loops]
@@ -99,16 +102,14 @@ def _claim(
         matching = [at for at, e in enumerate(remaining) if _UNIQUE.sub("", e.var) == each.name]
         if matching:
             each.scheduled, remaining = remaining[matching[-1]], remaining[: matching[-1]]
-            each.name, text = _shown_name(each.scheduled, scheduled), lines[each.line].text
+            each.name, text = _shown_name(each.scheduled, scheduled, names), lines[each.line].text
             if found := _LOOP.fullmatch(text):
                 text = text[: found.start(1)] + wording.printable(each.name) + text[found.end(1) :]
             lines[each.line] = Line(text, frozenset())
 
 
-def _shown_name(loop: schedule.Loop, stage: schedule.Stage) -> str:
-    """Halide numbers an unnamed RDom, and the inner Var that `vectorize(x, 8)` makes."""
-    if axis := _REDUCTION_AXIS.search(loop.var):
-        return f"{axis[1] or axis[2]}.{axis[3]}"
-    inners = {split.inner.rpartition(".")[2] for split in stage.splits if split.kind == "split"}
-    parts = _UNIQUE.sub("", loop.var).split(".")
-    return ".".join("inner" if p in inners and _UNNAMED_VAR.fullmatch(p) else p for p in parts)
+def _shown_name(loop: schedule.Loop, stage: schedule.Stage, names: Names) -> str:
+    """The inner Var that `vectorize(x, 8)` makes has no name of the user's."""
+    inners = {last_part(split.inner) for split in stage.splits if split.kind == "split"}
+    made_up = set(filter(names.is_made_up, inners))
+    return ".".join("inner" if e in made_up else names.shown_var(e) for e in loop.var.split("."))

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -106,6 +105,10 @@ class SourceLine(NamedTuple):
     place: str
     """As in `blur.py:12`."""
     text: str
+    calls: tuple[str, ...] = ()
+    """In a Func's own lines: the methods that were called on it, or `define`."""
+    stages: tuple[tuple[str, int], ...] = ()
+    """In a schedule's listing: each Func that the line schedules, with the stage or EVERY_STAGE."""
 
 
 class ScheduledFunc(Model):
@@ -114,8 +117,6 @@ class ScheduledFunc(Model):
     name: str
     role: str = "func"
     """input, func or output."""
-    label: str = ""
-    """What it is shown as, where that is not its name."""
     variable: str = ""
     """What the user's code calls it."""
     lines: list[SourceLine] = []
@@ -160,12 +161,12 @@ class ScheduledFunc(Model):
         """Whether it is stored outside its compute level, as a sliding window is."""
         return self.store_at is not None and self.store_at != self.compute_at
 
-    def line(self, about: str = "", required: bool = False) -> SourceLine | None:
-        """The last of its lines that match a pattern, or else the last of all."""
-        matching = [line for line in self.lines if re.search(about, line.text)]
+    def line(self, about: str | tuple[str, ...] = "", required: bool = False) -> SourceLine | None:
+        """The last of its lines with a call that starts with `about`, or else the last of all."""
+        matching = [line for line in self.lines if any(e.startswith(about) for e in line.calls)]
         return next(reversed(matching if matching or required else self.lines), None)
 
-    def place(self, about: str = "") -> str | None:
+    def place(self, about: str | tuple[str, ...] = "") -> str | None:
         line = self.line(about)
         return line.place if line else None
 

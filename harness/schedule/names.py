@@ -30,7 +30,7 @@ class Names(Model):
 
     language: Language = "python"
     funcs: dict[str, Name] = {}
-    """Funcs and inputs, by Halide's name."""
+    """Funcs and inputs, scalar ones too, by Halide's name."""
     vars: dict[str, Name] = {}
     """Vars and RVars, by the last part of Halide's name: the `xi` of `x.xi`."""
 
@@ -41,8 +41,9 @@ class Names(Model):
         """Code for a Func or an input, to stand beside its own last line. With `at_top`, it can
         stand at the end of the pipeline's own code, outside any helper.
         """
-        if func in self.funcs and language in (None, self.language):
-            return _code(self.funcs[func], at_top)
+        known = self.funcs.get(func) or self.funcs.get(input_of(func))
+        if known and language in (None, self.language):
+            return _code(known, at_top)
         return func.replace("$", "_")
 
     def shown_var(self, var: str) -> str:
@@ -70,6 +71,11 @@ class Names(Model):
 
 def _code(name: Name, at_top: bool) -> str:
     return name.reached if not name.variable or (at_top and name.in_helper) else name.variable
+
+
+def input_of(func: str) -> str:
+    """Halide calls the input `src` through a Func `src_im`, which has the input's wrappers."""
+    return re.sub(r"_im(\$\d+)?$", "", func)
 
 
 def last_part(var: str) -> str:

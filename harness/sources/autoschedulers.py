@@ -11,6 +11,7 @@ import halide as hl
 
 from harness.compiler.targets import with_gpu
 from harness.errors import PipelineFailed
+from harness.schedule.listing import tied_by_name
 from harness.sources.buffers import input_shape, output_shape
 from harness.sources.building import Built
 from harness.spec.origin import automatic_variant
@@ -53,9 +54,10 @@ def autoschedule(built: Built) -> Built:
     source = _schedule_calls(pipeline.apply_autoscheduler(target, params).schedule_source)
     subject = Subject.of(pipeline)
     subject.pipeline = with_funcs_restored(subject.pipeline, written.pipeline)
+    listing = tied_by_name(source, {f.name.replace("$", "_"): f.name for f in subject.funcs})
     caption = automatic_variant(name).code.summary
     return replace(
-        built, subject=subject, target=target, source=source, caption=caption, autoscheduler=""
+        built, subject=subject, target=target, listing=listing, caption=caption, autoscheduler=""
     )
 
 

@@ -16,7 +16,6 @@ from harness.errors import PipelineFailed
 from harness.schedule.names import plain_name
 from harness.sources.building import Built
 from harness.sources.constraints import constrained, follows
-from harness.sources.names import shown_names
 from harness.spec.buffers import numbers_of
 from harness.subject.portable import unpack_buffer
 from harness.subject.subject import Subject
@@ -169,7 +168,6 @@ def _allocated(query: hl.Buffer, parameter: Any, values: Scope) -> hl.Buffer:
 
 def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
     """The outputs at the size that was asked for, in numpy's order of axes."""
-    names = shown_names(built.subject.funcs, built.variables)
     arrays = {}
     for output in built.subject.untraced.outputs():
         elements = [buffer for owner, buffer in buffers if owner.name() == output.name()]
@@ -178,7 +176,7 @@ def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
                 slice(max(-low, 0), max(-low, 0) + extent)
                 for low, extent in zip(_mins(buffer), output_shape(built, output), strict=True)
             ]
-            name = names[output.name()] + (f".{element}" if len(elements) > 1 else "")
+            name = built.names.shown(output.name()) + (f".{element}" if len(elements) > 1 else "")
             with numbers_of(buffer) as numbers:
                 arrays[name] = np.array(numbers[tuple(window[::-1])], order="C")
     return arrays

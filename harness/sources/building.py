@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import halide as hl
+import msgspec
 
 from harness import wording
 from harness.compiler.nodes import blank_pipeline, definitions
 from harness.compiler.schema import encode
 from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, unknown_name
-from harness.schedule.names import plain_names
+from harness.schedule.calls import Observed
+from harness.schedule.model import SourceLine
+from harness.schedule.names import Names, plain_names
 from harness.sources.cpp import generate_in_cpp
 from harness.sources.defined import Defined
 from harness.sources.lifetimes import on_creation
 from harness.sources.loading import default_params, unbuilt
-from harness.sources.python import call, generate, size_arguments
+from harness.sources.names import name_table
+from harness.sources.places import remember_source, schedule_listing
+from harness.sources.python import Witness, call, generate, keeping_frame, size_arguments
+from harness.sources.python_calls import watch_calls
 from harness.sources.scalars import set_scalar, set_stand_ins
-from harness.spec.declare import Algorithm, Code, Size, Variant
-from harness.spec.excerpts import function_body
+from harness.spec.declare import Algorithm, Size, Variant
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
@@ -45,15 +51,14 @@ class Built:
     supply: Supply
     remarks: list[str]
     caption: str
-    source: str
+    listing: list[SourceLine]
     """The schedule, as the picture shows it."""
     target: hl.Target
     """What the schedule is written for."""
     given_outputs: list[PackedBuffer]
     variables: dict[str, Any]
     """The user's, by name."""
-    codes: list[Code]
-    """The algorithm's, and then the schedule's."""
+    observed: Observed
     size_is_named: bool
     takes_size: bool
     """Its definitions and constraints may depend on the size."""
@@ -62,6 +67,10 @@ class Built:
     """One that has yet to run."""
     full_size: tuple[int, ...] | None = None
     """If we chose the size: what it was before any budget cut it."""
+
+    @cached_property
+    def names(self) -> Names:
+        return name_table(self.subject, self.variables, self.observed)
 
 
 def build(
@@ -86,7 +95,9 @@ def build(
     on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
     automatic = variant.name.startswith(AUTO_PREFIX)
     autoscheduler = variant.name.removeprefix(AUTO_PREFIX) if automatic else ""
-    defined = _define(algorithm, asked, target, autoscheduler, size)
+    witness = Witness()
+    with watch_calls(witness.see):
+        defined = _define(algorithm, asked, target, autoscheduler, size)
     remarks = _set_scalars(algorithm, defined, scalars, asked)
     pipeline = defined.pipeline
     params = defined.params | {
@@ -100,19 +111,26 @@ def build(
     named = {name.replace("$", "_"): each for name, each in variables.items()}
     by_name = {each.name(): each for each in [*all_funcs(pipeline), *images]}
     hidden = {f"{image.name()}_im" for image in images}
-    for halide_name, name in plain_names(by_name.keys() - hidden).items():
-        named[name.replace("$", "_")] = by_name[halide_name]
+    parameters = {n: e.replace("$", "_") for n, e in plain_names(by_name.keys() - hidden).items()}
+    named |= {parameter: by_name[name] for name, parameter in parameters.items()}
     if schedule:
-        _apply(schedule, variant, named)
+        with watch_calls(witness.see), keeping_frame(schedule) as frames:
+            _apply(schedule, variant, named)
+        asked_for = {name: named[name] for name in variables if name in named}
+        observed = witness.observed(defined.observed, frames[0], asked_for)
+        observed = observed._replace(parameters=parameters)
+    else:
+        observed = (
+            witness.observed(defined.observed, defined.frame) if defined.frame else defined.observed
+        )
     subject = Subject.of(pipeline)
     if subject.written is not pipeline:  # Its own tracing came off, and its prefetches with it.
         subject = Subject.of(unpack(pack(pipeline, encode(blank_pipeline())))[0])
     caption = (
         variant.code.summary if schedule or algorithm.is_generator else _default_caption(subject)
     )
-    # A Generator holds its own schedule, of which the variant's parameters chose a branch.
-    shown = algorithm.is_generator or not variant.code.source
-    codes = [replace(algorithm.code, source=defined.ran or algorithm.code.source), variant.code]
+    remember_source(algorithm.code)
+    remember_source(variant.code)
     packed = algorithm.packed or PortablePipeline(b"")
     return Built(
         subject=subject,
@@ -121,11 +139,11 @@ def build(
         supply=supply,
         remarks=[*remarks, *packed.remarks],
         caption=packed.caption or caption,
-        source=_source(variant, defined.source if shown else ""),
+        listing=schedule_listing(observed.calls, subject.pipeline.func_names, variant),
         target=target,
         given_outputs=packed.outputs,
         variables=variables,
-        codes=[Code("", *packed.script)] if packed.script else codes,
+        observed=observed,
         size_is_named=named_size is not None,
         takes_size=size_arguments(algorithm) != 0,
         time_size=_evaluate(algorithm.time_size, params),
@@ -158,7 +176,8 @@ def _define(
         return generate(algorithm, asked, target, autoscheduler)
     if algorithm.packed:
         pipeline, unset = unpack(algorithm.packed)
-        return Defined(pipeline, algorithm.packed.source, scalars=unset)
+        observed = msgspec.json.decode(algorithm.packed.observed, type=Observed)
+        return Defined(pipeline, scalars=unset, observed=observed)
     defaults = default_params(algorithm)
     params = {n: read_param(n, asked[n], v) if n in asked else v for n, v in defaults.items()}
     size = size or _evaluate(algorithm.size, params)
@@ -255,10 +274,3 @@ def _apply(schedule: Callable[..., Any], variant: Variant, named: dict[str, Any]
                 f"{variant.code.file}:{variant.code.line}: in {variant.schedule}: {error}"
             )
     schedule(**arguments)
-
-
-def _source(variant: Variant, own_schedule: str) -> str:
-    """The schedule's statements, after the values of its parameters."""
-    body = "\n".join(filter(None, [own_schedule, function_body(variant.code.source)]))
-    values = [f"{'' if body else '# '}{name} = {each!r}" for name, each in variant.params.items()]
-    return "\n".join(filter(None, [*values, body]))

@@ -6,8 +6,9 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
+from harness.schedule.calls import DEFINE
 from harness.schedule.model import Call, ScheduledFunc, SourceLine
-from harness.schedule.names import plain_name, plain_names
+from harness.schedule.names import Names, plain_names
 
 _OUT_OF_BOUNDS = re.compile(
     r"Input buffer (.+) is accessed at -?\d+, which is (before|beyond) .* in dimension (\d+)"
@@ -17,7 +18,7 @@ _OPEN_OUTPUT = re.compile(r'Func "(\w+)" because it is undefined or has no (type
 _Step = tuple[ScheduledFunc, Call]
 
 
-def reach(message: str, funcs: Sequence[ScheduledFunc]) -> str:
+def reach(message: str, funcs: Sequence[ScheduledFunc], names: Names) -> str:
     """For an access outside an input: the chain of calls that goes furthest that way."""
     if not (found := _OUT_OF_BOUNDS.search(message)):
         return ""
@@ -40,12 +41,12 @@ def reach(message: str, funcs: Sequence[ScheduledFunc]) -> str:
     _, steps = furthest(found[1], int(found[3]))
     if not steps:
         return ""
-    names = {func.name: func.variable or plain_name(func.name) for func in funcs}
+    called = {name: each.variable or each.shown for name, each in names.funcs.items()}
     chain = ", which reads ".join(
-        f"{names[call.func]}[{_spell(call, caller)}]" for caller, call in steps
+        f"{called[call.func]}[{_spell(call, caller, names)}]" for caller, call in steps
     )
-    line = steps[-1][0].line(r"\] *[-+*]?=|\) *[-+*]?=")
-    text = f"\n{names[steps[0][0].name]} reads {chain}.{quoted(line)}"
+    line = steps[-1][0].line(DEFINE)
+    text = f"\n{called[steps[0][0].name]} reads {chain}.{quoted(line)}"
     if any(call.in_select for _, call in steps):
         text += (
             "\nA select guards nothing: Halide reads both of its sides. Clamp the index, or use "
@@ -54,7 +55,7 @@ def reach(message: str, funcs: Sequence[ScheduledFunc]) -> str:
     return text
 
 
-def _spell(call: Call, caller: ScheduledFunc) -> str:
+def _spell(call: Call, caller: ScheduledFunc, names: Names) -> str:
     parts = []
     for index in call.index:
         if index is None or index.axis < 0:
@@ -62,7 +63,7 @@ def _spell(call: Call, caller: ScheduledFunc) -> str:
             continue
         scale = "" if index.scale == 1 else f"{index.scale} * "
         offset = f" {'-' if index.offset < 0 else '+'} {abs(index.offset)}" if index.offset else ""
-        parts.append(scale + caller.args[index.axis] + offset)
+        parts.append(scale + names.shown_var(caller.args[index.axis]) + offset)
     return ", ".join(parts)
 
 
@@ -84,7 +85,7 @@ def illegal_directive(message: str, funcs: Sequence[ScheduledFunc]) -> str:
         r"comput|stor|vectoriz|unroll|fold|hoist|parallel|split|bound|memoiz|async|gpu|fuse",
         message.lower(),
     )
-    lines = (func.line(rf"\.{stem}", required=True) for stem in stems)
+    lines = (func.line(stem, required=True) for stem in stems)
     return quoted(next(filter(None, lines), func.line()))
 
 

@@ -1,28 +1,26 @@
-"""Has a C++ Generator make its pipeline, and reads its schedule and names off its source."""
+"""Has a C++ Generator make its pipeline, and says what its code was seen to do."""
 
 from __future__ import annotations
 
 import faulthandler
 import json
 import os
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import halide as hl
 
 from harness.cpp import reading
-from harness.cpp.bridge import Instance
+from harness.cpp.bridge import RVAR, UNNAMED, Instance
 from harness.cpp.declaring import CppGenerator
-from harness.cpp.text import read_source
 from harness.errors import PipelineFailed
+from harness.schedule.calls import Observed, seen_call
+from harness.schedule.names import is_numbered
 from harness.sources.blame import quote_line
 from harness.sources.causes import open_parameter
 from harness.sources.defined import Defined
 from harness.sources.scalars import exact_value
-from harness.spec.excerpts import is_scheduling, scheduling_statements
 from harness.spec.origin import AUTOSCHEDULERS
 from harness.spec.params import read_param
 from harness.subject.portable import all_funcs
@@ -38,18 +36,24 @@ def generate_in_cpp(
     try:
         pipeline = instance.generate()
     except Exception as error:
-        lines = [call.line for call in instance.lines_run() if _is_main(call.file, generator)]
-        place = quote_line(str(generator.path), lines[-1]) if lines else ""
+        line = instance.last_line_run()
+        place = quote_line(*line) if line else ""
         message = str(error).removeprefix("Error: ").strip()
         raise PipelineFailed(message + place + open_parameter(message)) from error
-    source, ran = _read_what_ran(instance, generator)
+    seen = instance.sightings()
+    declared = reading.declarations([each for each in seen if each.method == UNNAMED])
+    calls = [
+        seen_call(each.method, each.name, each.number, each.frames)
+        for each in seen
+        if each.method not in (UNNAMED, RVAR)
+    ]
+    variables = reading.variables(calls, declared, [each for each in seen if each.method == RVAR])
     defined = Defined(
         pipeline,
-        source,
         {name: read_param(name, each, None) for name, each in (instance.params | given).items()},
         instance.scalars(carrier()),
-        _variables(instance, pipeline),
-        ran,
+        _unnamed(declared, pipeline),
+        observed=Observed(calls, *variables, in_cpp=True),
     )
 
     def for_autoscheduler() -> hl.Pipeline:
@@ -62,36 +66,17 @@ def generate_in_cpp(
     return defined
 
 
-def _is_main(file: Path, generator: CppGenerator) -> bool:
-    return file.resolve() == generator.path.resolve()
-
-
-def _read_what_ran(instance: Instance, generator: CppGenerator) -> tuple[str, str | None]:
-    """A Generator has a branch for each kind of target, and may schedule in its headers too."""
-    files = reading.code_that_ran(instance.lines_run())
-    if not files:
-        return scheduling_statements(read_source(generator.path).splitlines()), None
-    schedule = "\n".join(
-        "\n    ".join(line.strip() for line in statement.splitlines() if line.strip())
-        for statements in files.values()
-        for _, statement in statements
-        if is_scheduling(statement)
-    )
-    ran = ""
-    for line, statement in (s for f in files if _is_main(f, generator) for s in files[f]):
-        ran += "\n" * (line - 1 - ran.count("\n")) + statement
-    return schedule, ran
-
-
-def _variables(instance: Instance, pipeline: hl.Pipeline) -> dict[str, Any]:
+def _unnamed(declared: Sequence[reading.Declared], pipeline: hl.Pipeline) -> dict[str, Any]:
     """A helper that is called twice has the Funcs `rows` and `rows$1`, as Halide would put it."""
     funcs = {func.name(): func for func in all_funcs(pipeline)}
-    used = set(re.findall(rb"v\d+", hl.serialize_pipeline(pipeline)))
+    serialized = hl.serialize_pipeline(pipeline)
     found: dict[str, Any] = {}
-    for halide_name, name, is_array in reading.variables(instance.unnamed()):
-        if is_array and isinstance(found.setdefault(name, []), list):
+    for halide_name, _, index, name, _ in declared:
+        if index is not None and isinstance(found.setdefault(name, []), list):
             found[name].append(funcs.get(halide_name))
-        elif halide_name in funcs or halide_name.encode() in used:
+        elif halide_name in funcs or (
+            is_numbered(halide_name) and f"{halide_name}\0".encode() in serialized
+        ):
             mark = "$" if halide_name in funcs else "_"
             names = (f"{name}{mark}{number}" if number else name for number in count())
             free = next(each for each in names if each not in found)

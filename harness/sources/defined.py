@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
 import halide as hl
+
+from harness.schedule.calls import Observed
 
 
 @dataclass
@@ -13,13 +16,13 @@ class Defined:
     """No schedule function has touched it yet."""
 
     pipeline: hl.Pipeline
-    source: str
-    """The statements that scheduled it."""
     params: dict[str, Any] = field(default_factory=dict)
     """Those that the source took itself, with the values that it used."""
     scalars: dict[str, hl.Param] = field(default_factory=dict)
     """The inputs that it left without a value."""
     variables: dict[str, Any] = field(default_factory=dict)
     """For a schedule function to ask for."""
-    ran: str | None = None
-    """Its code with blanks for the lines that did not run, where that is known."""
+    frame: FrameType | None = None
+    """That of the Python function which made it."""
+    observed: Observed = Observed()  # noqa: RUF009 - immutable
+    """What was seen of any other source."""

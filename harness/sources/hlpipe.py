@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import halide as hl
 
 from harness.compiler.schema import decode
 from harness.errors import BadInput
+from harness.schedule.calls import Observed
 from harness.spec.declare import Algorithm
 from harness.subject.portable import PortablePipeline
 from harness.subject.subject import Subject, carrier
@@ -42,6 +44,6 @@ def read_hlpipe(path: Path) -> Algorithm:
         reason = f" {error}".rstrip() if isinstance(error, hl.HalideError) else ""
         raise BadInput(f"{path.name} is damaged, or is no Halide pipeline.{reason}") from error
     has_inputs = any(each.is_buffer() for each in subject.inputs.values())
-    return Algorithm.of_built(
-        path.stem, PortablePipeline(data, remarks=[_REMARK] if has_inputs else [])
-    )
+    packed = PortablePipeline(data, remarks=[_REMARK] if has_inputs else [])
+    packed.observed = json.dumps(Observed(in_cpp=True))
+    return Algorithm.of_built(path.stem, packed)

@@ -1,35 +1,126 @@
-"""Names the Funcs and Vars that the user did not. Halide numbers them in the order of their
-making, so that any edit renames them.
+"""Fills the table of names. Halide numbers unnamed Funcs and Vars in the order of their making, so
+that any edit renames them. They are shown under names that last.
 """
 
 from __future__ import annotations
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import halide as hl
-import msgspec
 
+from harness.compiler import nodes
+from harness.schedule.calls import Observed, Variable
 from harness.schedule.model import ScheduledFunc
-from harness.schedule.names import plain_name, plain_names
+from harness.schedule.names import (
+    Name,
+    Names,
+    input_of,
+    is_numbered,
+    plain_name,
+    plain_names,
+    written_var,
+)
+from harness.subject.portable import all_funcs
+from harness.subject.subject import Subject
 
 _UNNAMED = re.compile(r"(f\d+|lambda_\d+)(?=$|_intm|_in_|_global_wrapper|_clone)")
 _FEW_NAMESAKES = 2  # Up to here a number tells them apart well enough.
-_UNNAMED_VAR = re.compile(r"\bv\d+\b")
 _HELPERS = re.compile(
     r"sum|product|(arg)?m(ax|in)(imum)?|repeat_(edge|image)|mirror_(image|interior)|constant_exterior"
 )
 
 
-def label_funcs(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> None:
-    """After its variable if it has one, and otherwise after the Func that it serves."""
+def name_table(subject: Subject, variables: Mapping[str, Any], observed: Observed) -> Names:
+    names = Names("cpp" if observed.in_cpp else "python")
+    by_user = {call.func for call in observed.calls}
+    scalars = {name: name for name in subject.parameters}
+    for name, shown in (scalars | _shown_names(subject.funcs, variables)).items():
+        parameter = observed.parameters.get(name, "")
+        is_users = name in by_user or name in subject.parameters
+        variable = observed.funcs.get(name, Variable(parameter if is_users else ""))
+        names.funcs[name] = Name(shown, *variable, reached=parameter)
+    _reach_funcs(names, subject, bool(by_user))
+    _name_vars(names, subject, observed)
+    return names
+
+
+def _reach_funcs(names: Names, subject: Subject, was_seen: bool) -> None:
+    """A wrapper is reached through the Func that it wraps, and any other through the pipeline."""
+    funcs, pipeline = {func.name: func for func in subject.funcs}, subject.pipeline
+    prefix, verb = ("", "in") if names.language == "cpp" else ("hl.", "in_")
+    wrapped = {
+        pipeline.func_names[each.func_index]: (func.name, each.caller)
+        for func in pipeline.funcs
+        for each in func.schedule.wrappers
+    }
+    order = [func.name() for func in all_funcs(subject.written)] if was_seen else []
+
+    def top(name: str) -> str:
+        entry = names.funcs.get(name) or names.funcs.get(input_of(name))
+        if entry and entry.variable and not entry.in_helper:
+            return entry.variable
+        return (entry and entry.reached) or reach(name)
+
+    def reach(name: str) -> str:
+        if name in wrapped:
+            inner, caller = wrapped[name]
+            is_clone = name in funcs and not funcs[name].only_loads
+            return f"{top(inner)}.{'clone_in' if is_clone else verb}({caller and top(caller)})"
+        if name not in order or name in pipeline.output_names:
+            own = names.funcs.get(name, Name(plain_name(name)))
+            return own.variable or own.shown.replace("$", "_")
+        outputs = ", ".join(map(top, pipeline.output_names))
+        if len(pipeline.output_names) > 1:
+            outputs = f"{{{outputs}}}" if names.language == "cpp" else f"[{outputs}]"
+        return f"{prefix}Pipeline({outputs}).get_func({order.index(name)})"
+
+    for name, entry in names.funcs.items():
+        entry.reached = entry.reached or reach(name)
+
+
+def _name_vars(names: Names, subject: Subject, observed: Observed) -> None:
+    """An unnamed one is shown as its variable, unless a Func has another Var of that name."""
+    prefix = "" if names.language == "cpp" else "hl."
+    for func in reversed(subject.pipeline.funcs):  # Any Func that has a Var can reach it.
+        code = names.func(func.name, at_top=True) if func.name in names.funcs else None
+        reached = {arg: f"{code}.args()[{axis}]" for axis, arg in enumerate(func.args)}
+        for number, update in enumerate(func.updates):
+            for axis, rvar in enumerate(update.schedule.rvars):
+                reached[rvar.var] = f"{code}.rvars({number})[{axis}]"
+        dims = [dim for schedule in nodes.stage_schedules(func) for dim in schedule.dims]
+        kinds = {part: dim.dim_type for dim in dims for part in dim.var.split(".")}
+        own = {*reached, *kinds} - {nodes.OUTERMOST}
+        for var in sorted(own) if code else ():
+            variable, in_helper = observed.vars.get(var, Variable(""))
+            unnamed = is_numbered(var.partition("$")[0])
+            if unnamed and not variable and var not in reached:
+                continue  # Halide made it for itself.
+            entry = names.vars.setdefault(var, Name(written_var(var), variable, in_helper))
+            if not observed.calls and not is_numbered(var):
+                entry.reached = entry.shown
+            elif not entry.reached and (unnamed or "$" in var):
+                entry.reached = reached.get(var, "")
+            elif not entry.reached:
+                kind = "RVar" if kinds.get(var) and var not in func.args else "Var"
+                entry.reached = f"{prefix}{kind}({json.dumps(var)})"
+            if unnamed and variable.isascii() and variable and variable not in own:
+                entry.shown = variable
+    for var, unused in observed.vars.items():  # A new schedule may use them, and must not clash.
+        if not unused.in_helper:
+            names.vars.setdefault(var, Name(written_var(var), unused.code))
+
+
+def _shown_names(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> dict[str, str]:
+    """An unnamed Func is called after its variable, or else after the Func that it serves."""
     plain = {func.name: plain_name(func.name) for func in funcs}
     namesakes, labels = Counter(plain.values()), plain_names(plain)
     held = {
         name: variable if key is None else f"{variable}_{key}"
-        for name, variable, key in held_funcs(variables)
+        for name, variable, key in _held_funcs(variables)
         if key is not None or not _UNNAMED.match(variable)
     }
     steps = _repeated_steps(funcs, held)
@@ -52,10 +143,10 @@ def label_funcs(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) ->
             )
             labels[func.name] = next(each for each in choices if each not in taken)
             taken.add(labels[func.name])
-        func.label = labels[func.name] if labels[func.name] != name else ""
         for callee in func.callees:
             has_own_name = func.name in held or func.role == "output" or not (unnamed or is_helper)
             served.setdefault(callee, labels[func.name] if has_own_name else owner)
+    return labels
 
 
 def _repeated_steps(funcs: Sequence[ScheduledFunc], held: Mapping[str, str]) -> dict[str, str]:
@@ -79,39 +170,7 @@ def _repeated_steps(funcs: Sequence[ScheduledFunc], held: Mapping[str, str]) -> 
     return {name: stem for name, stem in stems.items() if served[stem] == counts[stem]}
 
 
-def with_vars_named(
-    funcs: Sequence[ScheduledFunc], loop_nest: str, variables: Mapping[str, Any]
-) -> tuple[list[ScheduledFunc], str]:
-    """Call each unnamed Var after its variable, unless a Func has another Var of that name."""
-    held = ((each.name(), name) for name, each in variables.items() if isinstance(each, hl.Var))
-    names = {var: name for var, name in held if _UNNAMED_VAR.fullmatch(var) and name.isascii()}
-    if not names:
-        return [*funcs], loop_nest
-    for func in funcs:
-        names.pop(func.name, None)
-        loops = (loop.var for stage in func.all_stages for loop in stage.loops)
-        own = {*func.args, *(part for loop in loops for part in loop.split("."))}
-        for var in [var for var in own if names.get(var) in own]:
-            del names[var]
-
-    def named(text: str) -> str:
-        return _UNNAMED_VAR.sub(lambda found: names.get(found[0], found[0]), text)
-
-    encoded = named(msgspec.json.encode(funcs).decode())
-    renamed = msgspec.json.decode(encoded, type=list[ScheduledFunc])
-    for new, old in zip(renamed, funcs, strict=True):  # These are the user's own words.
-        new.label, new.variable, new.lines = old.label, old.variable, old.lines
-    return renamed, named(loop_nest)
-
-
-def shown_names(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> dict[str, str]:
-    """By Halide's name, the one that a trace's figures have."""
-    label_funcs(funcs, variables)
-    names = plain_names(func.name for func in funcs)
-    return names | {func.name: func.label for func in funcs if func.label}
-
-
-def held_funcs(variables: Mapping[str, Any]) -> Iterator[tuple[str, str, object]]:
+def _held_funcs(variables: Mapping[str, Any]) -> Iterator[tuple[str, str, object]]:
     """Halide's name for each Func, its variable, and its key if that is a list or a dict.
 
     The variable that is declared first comes last, and so wins in a dict.

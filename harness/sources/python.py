@@ -1,13 +1,11 @@
-"""Has a pipeline function or a Python Generator make its pipeline, and follows it as it does."""
+"""Has a pipeline function or a Python Generator make its pipeline."""
 
 from __future__ import annotations
 
-import ast
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -15,10 +13,11 @@ import halide as hl
 
 from harness import wording
 from harness.errors import BadInput, PipelineFailed
+from harness.schedule.calls import Observed, SeenCall
 from harness.sources.defined import Defined
 from harness.sources.loading import default_params
-from harness.spec.declare import Algorithm, Code
-from harness.spec.excerpts import scheduling_statements
+from harness.sources.python_calls import Namespace, variables_in
+from harness.spec.declare import Algorithm
 from harness.spec.params import read_param
 
 
@@ -39,7 +38,7 @@ def call(algorithm: Algorithm, size: tuple[int, ...], params: dict[str, Any]) ->
             f"{algorithm.name} takes {wording.plural(count, 'size')}, "
             f"and {wording.shape(size)} has {len(size)}."
         )
-    with observing(algorithm.code, algorithm.function) as seen:
+    with keeping_frame(algorithm.function) as frames:
         returned = algorithm.function(*(() if count == 0 else size), **params)
     outputs = list(returned) if isinstance(returned, tuple | list) else [returned]
     if isinstance(returned, hl.Pipeline):
@@ -50,7 +49,7 @@ def call(algorithm: Algorithm, size: tuple[int, ...], params: dict[str, Any]) ->
         raise PipelineFailed(
             f"{algorithm.name} must return a defined Func or a tuple of them, not {returned!r}."
         )
-    return Defined(pipeline, seen.schedule, params, variables=seen.variables, ran=seen.ran)
+    return Defined(pipeline, params, variables=dict(frames[0].f_locals), frame=frames[0])
 
 
 def generate(
@@ -67,58 +66,52 @@ def generate(
     }
     with hl.GeneratorContext(target, hl.AutoschedulerParams(autoscheduler)):
         generator = algorithm.function(generator_params=given)
-        with observing(algorithm.code, generator.generate) as seen:
+        with keeping_frame(generator.generate) as frames:
             pipeline = generator._build_pipeline()
     return Defined(
         pipeline,
-        seen.schedule,
         defaults | given,
         {name: getattr(generator, name) for name in scalars},
-        vars(generator) | seen.variables,
-        seen.ran,
+        vars(generator) | dict(frames[0].f_locals),
+        frames[0],
     )
 
 
-@dataclass
-class Observed:
-    code: Code
-    variables: dict[str, Any] = field(default_factory=dict)
-    """As the function left them. Halide has no way to look up an RDom or a Var."""
-    lines: set[int] = field(default_factory=set)
-    """Those that ran, counted from 0 at the start of the code."""
-
-    @property
-    def ran(self) -> str:
-        """The code, with blanks for the statements that did not run."""
-        texts = self.code.source.splitlines()
-        with suppress(SyntaxError):  # The lines of a lambda are seldom a whole statement.
-            for node in ast.walk(ast.parse(self.code.source)):
-                if isinstance(node, ast.Expr | ast.Assign | ast.AugAssign | ast.Return):
-                    span = range(node.lineno - 1, node.end_lineno or node.lineno)
-                    if self.lines.isdisjoint(span):
-                        texts[span.start : span.stop] = [""] * len(span)
-        return "\n".join(texts)
-
-    @property
-    def schedule(self) -> str:
-        return scheduling_statements(self.ran.splitlines())
-
-
 @contextmanager
-def observing(code: Code, function: Callable[..., Any]) -> Iterator[Observed]:
-    """`code` is that of the function, or of its class."""
-    seen, own = Observed(code), inspect.unwrap(function).__code__
+def keeping_frame(function: Callable[..., Any]) -> Iterator[list[FrameType]]:
+    """The frames of a function's calls, which keep its variables as it left them. Halide has no
+    way to look up an RDom or a Var.
+    """
+    frames: list[FrameType] = []
+    own = inspect.unwrap(function).__code__
 
-    def follow(frame: FrameType, event: str, _: object) -> Any:
-        if event == "line":
-            seen.lines.add(frame.f_lineno - code.line)
-        elif event == "return" and frame.f_code is own:
-            seen.variables.update(frame.f_locals)
-        return follow if frame.f_code.co_filename == own.co_filename else None
+    def on_entry(frame: FrameType, *_: object) -> None:
+        if frame.f_code is own:
+            frames.append(frame)
 
     before = sys.gettrace()
-    sys.settrace(follow)
+    sys.settrace(on_entry)
     try:
-        yield seen
+        yield frames
     finally:
         sys.settrace(before)
+
+
+class Witness:
+    """Keeps the calls that Python code makes, and the frames that hold its variables."""
+
+    def __init__(self) -> None:
+        self._calls: dict[SeenCall, None] = {}
+        self._frames: dict[FrameType, None] = {}
+
+    def see(self, call: SeenCall, frames: list[FrameType]) -> None:
+        self._calls[call] = None
+        self._frames |= dict.fromkeys(frames)
+
+    def observed(self, before: Observed, top: FrameType, more: Namespace | None = None) -> Observed:
+        """A schedule is written in the function of `top`, which can also ask for `more`."""
+        helpers = (frame.f_locals for frame in self._frames)
+        variables = variables_in([top.f_locals, more or {}, top.f_globals], helpers)
+        used = {name for frame in self._frames for name in frame.f_code.co_names}
+        runs_funcs = any(name.startswith(("realize", "compile_")) for name in used)
+        return Observed([*before.calls, *self._calls], *variables, runs_funcs=runs_funcs)

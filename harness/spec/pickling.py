@@ -5,13 +5,15 @@ from __future__ import annotations
 import copyreg
 import inspect
 import pickle
-import re
 from pathlib import Path
 from typing import Any
 
 from harness.errors import BadInput
+from harness.schedule.names import is_numbered
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin
+
+_MOST_VARS = 10**6  # A larger number is part of a name that the user gave.
 
 
 def origin_of(algorithm: Algorithm) -> Origin:
@@ -44,7 +46,7 @@ def _var(name: str) -> Any:
     """Halide numbers unnamed Vars from v0 in each process, so use up those as far as this one."""
     import halide as hl
 
-    while re.fullmatch(r"v\d{1,6}", name) and int(hl.Var().name()[1:]) < int(name[1:]):
+    while is_numbered(name) and int(hl.Var().name()[1:]) < int(name[1:]) < _MOST_VARS:
         pass
     return hl.Var(name)
 

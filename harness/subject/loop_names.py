@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from harness.compiler import nodes
 from harness.compiler.schema import Node
-
-_NUMBERED = re.compile(r"[vr]\d+")
-_AXES = "xyzw"
+from harness.schedule.names import AXES, is_numbered
 
 
 def loop_names(func: Node, anonymous: bool) -> dict[str, str]:
@@ -20,8 +16,8 @@ def loop_names(func: Node, anonymous: bool) -> dict[str, str]:
 
     def name(var: str, origin: str) -> None:
         own, _, axis = var.rpartition(".")[2].partition("$")
-        written = f"{own}.{axis}" if axis and axis in _AXES else own
-        names.setdefault(var, origin if anonymous or _NUMBERED.fullmatch(own) else written)
+        written = f"{own}.{axis}" if axis in AXES else own
+        names.setdefault(var, origin if anonymous or is_numbered(own) else written)
 
     for axis, var in enumerate(func.args):
         name(var, f"dim{axis}")

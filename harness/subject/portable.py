@@ -58,9 +58,8 @@ class PortablePipeline:
     outputs: list[PackedBuffer] = field(default_factory=list)
     """Those that the caller supplied, as they were before the run."""
     caption: str = ""
-    source: str = ""
-    script: tuple[str, str, int] | None = None
-    """The code that led up to the run, its file and its first line."""
+    observed: str = "[]"
+    """The `Observed` of the code that made it, as JSON."""
     remarks: list[str] = field(default_factory=list)
 
 

@@ -16,7 +16,7 @@ from harness.native import Array, with_room
 from harness.schedule.names import plain_names
 from harness.trace import events as kinds
 from harness.trace import indexing, lanes, notes
-from harness.trace.adapter import format1, masks, stages
+from harness.trace.adapter import format1, format2, masks, stages
 from harness.trace.catalog import Catalog
 from harness.trace.cells import CellTable
 from harness.trace.events import Events, Label
@@ -203,9 +203,12 @@ class TraceBuilder:
         catalog, run = self._catalog, self._state.run[0]
         funcs = list(catalog.funcs.values())
         states = self._state.funcs[: len(funcs)]
+        if old := [func.note for func in funcs if isinstance(func.note, format2.FuncNote)]:
+            format2.upgrade(catalog.run, catalog.code, old)
         names = plain_names(catalog.funcs)
+        names |= {name: each.shown for name, each in catalog.run.names.funcs.items()}
         for func, state in zip(funcs, states, strict=True):
-            func.name = (func.note and func.note.label) or names[func.halide_name]
+            func.name = names[func.halide_name]
             self._summarize(func, state)
         _decide_what_was_traced(funcs, states, self.name)
         if catalog.version == 1:

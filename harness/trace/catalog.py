@@ -8,11 +8,16 @@ from harness.errors import BadInput, LimitPassed
 from harness.limits import MAX_DIMENSIONS, MAX_FUNCS, MAX_TUPLE_ELEMENTS
 from harness.schedule.model import ScheduledFunc
 from harness.trace import notes
-from harness.trace.adapter import format1
+from harness.trace.adapter import format1, format2
 from harness.trace.events import STORE, UNPLACED, Label
 from harness.trace.model import UNTYPED, TracedFunc, ValueType
 
 _TYPE_TAG = "func_type_and_dim:"
+_OLD_NOTES = {
+    ("1", "func"): format1.FuncNote,
+    ("2", "func"): format2.FuncNote,
+    ("2", "run"): format2.OldRunNote,
+}
 
 
 class Catalog:
@@ -66,7 +71,7 @@ class Catalog:
     def _read_note(self, tag: str) -> None:
         version, _, rest = tag.removeprefix(notes.PREFIX).partition(" ")
         topic, _, piece = rest.partition(" ")
-        if version not in ("1", str(notes.VERSION)):
+        if version not in ("1", "2", str(notes.VERSION)):
             raise BadInput(
                 f"The trace's notes have format version {version[:20]}, and this halide-viz "
                 f"reads up to version {notes.VERSION}. Upgrade halide-viz."
@@ -77,7 +82,7 @@ class Catalog:
             return
         text, self._pieces = "".join(self._pieces), []
         try:
-            kind = format1.FuncNote if (version, topic) == ("1", "func") else notes.TOPICS[topic]
+            kind = _OLD_NOTES.get((version, topic)) or notes.TOPICS[topic]
             note = msgspec.json.decode(text, type=kind)
         except (KeyError, msgspec.MsgspecError) as error:
             raise BadInput(f"The trace's '{topic[:20]}' note is damaged: {error}.") from error

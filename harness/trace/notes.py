@@ -12,11 +12,11 @@ from typing import Annotated
 
 import msgspec
 
-from harness.schedule.model import Model, ScheduledFunc, Storage
+from harness.schedule.model import Model, ScheduledFunc, SourceLine, Storage
 from harness.schedule.names import Names
 
 PREFIX = "halide-viz/"
-VERSION = 2
+VERSION = 3
 CONTINUED = "more"
 EVALUATION_TAG = "inlined"
 """On a Store event that stands for an evaluation of an inlined Func."""
@@ -82,8 +82,6 @@ class RunNote(Model):
     times: ScriptTimes | None = None
     gpu: GpuNote | None = None
     names: Names = msgspec.field(default_factory=Names)
-    from_cpp: bool = False
-    """It was written in C++, though it has no lines of source to show that."""
 
 
 class BufferNote(Model):
@@ -111,6 +109,8 @@ class CodeNote(Model):
     source: str = ""
     loop_nest: str = ""
     lowered: str = ""
+    lines: list[SourceLine] = []
+    """Those of `source`, with their places and stages."""
 
 
 class FailureNote(Model):

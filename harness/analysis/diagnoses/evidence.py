@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from harness.analysis.diagnoses.spelling import with_wrappers_named
+from harness.analysis.diagnoses.spelling import with_variables
 from harness.analysis.figures import Diagnosis, Figures, FuncFigures
 from harness.schedule.model import Index, Level, Loop, ScheduledFunc, Stage
 from harness.trace.model import Trace, TracedFunc
@@ -28,7 +28,7 @@ def model(func: TracedFunc) -> ScheduledFunc:
 class Evidence:
     def __init__(self, figures: Figures, trace: Trace) -> None:
         self.figures = figures
-        self.funcs = with_wrappers_named(trace.funcs)
+        self.funcs = with_variables(trace)
         self.named = {func.halide_name: func for func in self.funcs if func.note}
         self.computed = [f for f in self.named.values() if f.computes and (f.stores or f.calls)]
         counted, full = figures.size or [], figures.full_size or figures.size or []
@@ -217,7 +217,12 @@ def stage_name(func: TracedFunc, number: int) -> str:
 
 
 def diagnosis(
-    func: TracedFunc, cause: str, text: str, suggestion: str, share: float, about: str = ""
+    func: TracedFunc,
+    cause: str,
+    text: str,
+    suggestion: str,
+    share: float,
+    about: str | tuple[str, ...] = "",
 ) -> Diagnosis:
-    """`about` is a pattern for the directive whose line to name."""
+    """`about` is the start of the directive whose line to name."""
     return Diagnosis(func.name, cause, text, suggestion, model(func).place(about), min(share, 1))

@@ -142,7 +142,12 @@ def tail(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         )
         guarded = split_directive(func.stages[0], split, split.factor, GUARD)
         yield diagnosis(
-            func, "tail", text, f"{variable(func)}.{guarded}", waste[1], rf"\b{split.factor}\b"
+            func,
+            "tail",
+            text,
+            f"{variable(func)}.{guarded}",
+            waste[1],
+            ("vectorize", "unroll", "split", "tile"),
         )
 
 

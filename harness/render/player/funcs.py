@@ -39,6 +39,8 @@ class FuncRow(msgspec.Struct):
     name: str
     readings: list[Reading]
     diagnoses: list[Finding]
+    place: str
+    """Where it is defined, if that is known."""
 
 
 FUNC_COLUMNS = [
@@ -56,7 +58,8 @@ def func_rows(scene: Scene, shares: list[float]) -> list[FuncRow]:
     for func, share in zip(scene.trace.funcs, shares, strict=True):
         readings = _readings(scene.figures.funcs[func.name], share)
         diagnoses = [_diagnosis(each) for each in scene.figures.diagnoses if each.func == func.name]
-        rows.append(FuncRow(func.index, func.name, readings, diagnoses))
+        place = func.note.lines[0].place if func.note and func.note.lines else ""
+        rows.append(FuncRow(func.index, func.name, readings, diagnoses, place))
     return rows
 
 

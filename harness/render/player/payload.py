@@ -98,8 +98,8 @@ class CounterData(_Data):
 class CodeData(_Data):
     title: str
     wraps: bool
-    lines: list[tuple[str, list[tuple[int, int]], list[tuple[int, str]]]]
-    """Each line's text, the stages that mark it, and the line and name of each loop around it."""
+    lines: list[tuple[str, list[tuple[int, int]], list[tuple[int, str]], str]]
+    """Each line's text and stages, the line and name of each loop around it, and its place."""
 
 
 class HistoryData(_Data):
@@ -189,7 +189,12 @@ def _run(playback: Playback, arrays: ArrayPacker) -> RunData:
                 title=block.title,
                 wraps=block.wraps,
                 lines=[
-                    (line.text, sorted(line.stages), [(at.line, at.name) for at in line.loops])
+                    (
+                        line.text,
+                        sorted(line.stages),
+                        [(at.line, at.name) for at in line.loops],
+                        line.place,
+                    )
                     for line in block.lines
                 ],
             )

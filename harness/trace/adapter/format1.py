@@ -14,10 +14,10 @@ from harness.schedule.model import (
     Call,
     Level,
     Loop,
-    ScheduledFunc,
     Stage,
     Storage,
 )
+from harness.trace.adapter import format2
 from harness.trace.events import ALLOCATE, BEGIN_REALIZATION, END_PRODUCE, END_REALIZATION, FREE
 from harness.trace.notes import MemoryNote
 from harness.trace.spool import RowSpool
@@ -25,7 +25,7 @@ from harness.trace.spool import RowSpool
 _STACK_LIMIT = 16 << 10  # That of Halide 21, which wrote every trace of this format.
 
 
-class FuncNote(ScheduledFunc):
+class FuncNote(format2.FuncNote):
     """The fields that format 1 had besides those that are still in use."""
 
     calls: list[dict[str, int]] = []

@@ -53,7 +53,21 @@ class FuncTable {
       heading.setAttribute("aria-sort", at - 1 !== column ? "none" : descending ? "descending" : "ascending"));
   }
 
-  draw() {
+  /** The chosen Func's schedule stands under its row. */
+  choose(code, func) {
+    this.root.querySelector(".own-schedule")?.remove();
+    this.chosen = func;
+    if (func === null) return;
+    const lines = code.scheduleOf(func).flatMap(({ text, place }) => [place ? element("span", {}, place) : "", element("code", {}, text)]);
+    const words = element("p", {}, ...(lines.length ? lines : [code.whyUnscheduled(func)]));
+    const { body, readings } = this.rows[func];
+    body.append(element("tr", { className: "diagnosis own-schedule" }, element("td", { colSpan: readings.length + 1 }, words)));
+    const pane = this.root.parentNode, below = body.getBoundingClientRect().bottom - pane.getBoundingClientRect().bottom;
+    if (below > 0 || body.offsetTop < pane.scrollTop) pane.scrollTop += below + pane.clientHeight / 4;
+  }
+
+  draw(code, chosen) {
+    if (chosen !== this.chosen) this.choose(code, chosen);
     const running = this.view.run.cursors().map(({ func }) => func);
     for (const { func, name, body } of this.rows) {
       body.classList.toggle("marked", running.includes(func));

@@ -7,6 +7,7 @@ class Player {
     Object.assign(this, shared);
     this.step = this.lastStep = this.stepTimes.length - 1;
     this.scope = OVERVIEW;
+    this.chosen = null; // The name of the Func whose schedule is marked.
     this.hovered = null;
     this.steering = false; // The arrow keys move the selected cell, and not the playhead.
     this.mostBytes = Math.max(...runs.map((run) => run.mostBytes), 1);
@@ -53,6 +54,7 @@ class Player {
   setScope(scope) {
     const named = this.runViews.some(({ run }) => run.funcs.some(({ name }) => name === scope));
     this.scope = named || scope === WHOLE ? scope : OVERVIEW;
+    this.chosen = named ? scope : null;
     this.hovered = null;
     this.redraw();
   }

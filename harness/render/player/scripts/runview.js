@@ -53,6 +53,7 @@ class RunView {
 
   zoomTo(func) {
     this.open(func);
+    this.player.chosen = this.run.funcs[func].name;
     this.stage.camera.zoomTo(func);
     this.stage.canvas.scrollIntoView({ block: "nearest" });
     this.player.redraw();

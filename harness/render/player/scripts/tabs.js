@@ -31,7 +31,7 @@ class Tabs {
     press(byId("tabs").children, this.tabs.indexOf(tab));
     this.pane.replaceChildren(...this.contents[tab]);
     this.pane.scrollTo(0, 0);
-    this.code.marked = null;
+    this.code.marked = this.code.chosen = undefined;
     this.player.redraw();
   }
 
@@ -47,8 +47,9 @@ class Tabs {
 
   draw() {
     if (this.runView !== this.player.runView) this.show(this.player.runView);
-    this.code.draw(this.tab === "schedule" ? this.pane : null);
-    if (this.tab === "funcs") this.funcs.draw();
+    const chosen = this.runView.run.funcs.find(({ name }) => name === this.player.chosen)?.func ?? null;
+    this.code.draw(this.tab === "schedule" ? this.pane : null, chosen);
+    if (this.tab === "funcs") this.funcs.draw(this.code, chosen);
   }
 }
 
