@@ -1,6 +1,7 @@
 """`halide-viz watch`, as a process, seen from Chromium."""
 
 import http.client
+import itertools
 import json
 import os
 import re
@@ -14,6 +15,8 @@ from pathlib import Path
 import psutil
 import pytest
 from conftest import Cli
+
+from harness.watching.saves import SOURCES, Saves
 
 SOURCE = """
 from knobs import TILE
@@ -100,6 +103,14 @@ def cell(tab, row, label):
     return " ".join(found.inner_text().split()), found.get_attribute("class")
 
 
+def wait_until(holds, meanwhile=lambda: None):
+    deadline = time.monotonic() + PATIENCE / 1000
+    while not holds():
+        assert time.monotonic() < deadline, "It never happened."
+        meanwhile()
+        time.sleep(0.25)
+
+
 def save_by_renaming(path, text):
     path.with_suffix(".swap").write_text(text)
     path.with_suffix(".swap").replace(path)
@@ -166,7 +177,8 @@ def test_the_figures_fit_half_a_screen(watch, tab, tmp_path):
 
 
 def test_files_that_the_pipeline_writes_do_not_keep_it_redrawing(watch, tab, tmp_path):
-    file, loads = tmp_path / "mine.py", tmp_path / "loads.log"
+    """A redraw that set off another would be cancelled before it had counted."""
+    file = tmp_path / "mine.py"
     writes = """import subprocess
 open("loads.log", "a").write(".")
 subprocess.run("echo 1 > draft; mv draft table.txt; echo 1 > draft; mv draft made.h", shell=True)
@@ -176,24 +188,41 @@ open("wanted.txt").read()
     file.write_text(writes + file.read_text())
     tab.goto(watch("mine.py", "--no-open").url)
     tab.wait_for_selector("#error:has-text('wanted.txt')")
-    time.sleep(3)
-    assert len(loads.read_text()) <= 3
     (tmp_path / "wanted.txt").touch()
-    player(tab, 1)
+    tab.wait_for_selector("#real-row:has-text('64×64')")
+    assert cell(tab, "real", "stores")[0] == "8,256"
+
+
+def test_a_file_that_is_written_again_as_it_was_is_no_save(tmp_path, monkeypatch):
+    file, table, made = (tmp_path / name for name in ("mine.py", "table.txt", "made.h"))
+    saved_by = []
+
+    def events(_):
+        """Three redraws that write the same, as a failing pipeline would, and then an edit."""
+        for step, text in enumerate("1112"):
+            for each in (table, made):
+                save_by_renaming(each, text)
+            saved_by.append(step)
+            yield [str(table), str(made)]
+
+    file.touch()
+    monkeypatch.setattr("harness.watching.saves._events", events)
+    saves = Saves(file)
+    saves.suspects = SOURCES
+    saves.follow([table])
+    assert [saved_by[-1] for _ in itertools.islice(saves, 2)] == [0, 3]
 
 
 def test_mending_a_module_that_hangs_redraws_at_once(watch, tab, tmp_path):
     knobs = tmp_path / "knobs.py"
     knobs.write_text("import time; open('began', 'w'); time.sleep(600)")
     tab.goto(watch("mine.py", "--no-open", "--timeout", "600").url)
-    while not (tmp_path / "began").exists():
-        time.sleep(0.1)
-    for tile in range(4, 400):  # The folder may not be watched yet.
-        if tab.query_selector("iframe"):
-            break
-        knobs.write_text(f"TILE = {min(tile, 12)}")
-        time.sleep(0.25)
-    assert tab.query_selector("iframe")
+    wait_until((tmp_path / "began").exists)
+    tiles = itertools.count(4)  # The folder may not be watched yet, so it is saved again and again.
+    wait_until(
+        lambda: tab.query_selector("iframe"),
+        lambda: knobs.write_text(f"TILE = {min(next(tiles), 12)}"),
+    )
 
 
 def test_counts_are_compared_only_at_one_size(watch, tab, tmp_path):
@@ -219,9 +248,7 @@ def test_a_save_cancels_the_real_size_and_ctrl_c_leaves_nothing(watch, tab, tmp_
     tab.goto(watching.url)
 
     def stuck_worker():
-        while not (stuck.exists() and stuck.read_text()):
-            assert watching.process.poll() is None
-            time.sleep(0.05)
+        wait_until(lambda: stuck.exists() and stuck.read_text())
         worker = psutil.Process(int(stuck.read_text()))
         stuck.unlink()
         return worker

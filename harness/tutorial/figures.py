@@ -1,0 +1,120 @@
+"""The traced figures of a lesson: in its tables, and in its prose, which is held to them.
+
+`{tiled.stores}` is a figure of a schedule, and `{tiled.blur_x.stores}` one of a Func in it. A line
+such as `::: tiled.stores > sliding.stores` is not shown: it states what the words around it rest
+on, and stops the build if that is no longer so. `::: tuned follows plain` states that `tuned` is
+`plain` and the directive of its first diagnosis, and `::: nothing follows tuned` that it has none.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from harness import wording
+from harness.analysis.figure_table import FIGURES, Figure, Use, table_of
+from harness.analysis.figures import Figures, FuncFigures
+from harness.comparison.table import tradeoff_table
+from harness.errors import PipelineFailed
+from harness.reports.table import Table
+
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+_CLAIM = re.compile(r"^::: (.*)\n?", re.M)
+_RELATIONS = {"<": operator.lt, "==": operator.eq, ">": operator.gt}
+
+
+def filled(text: str, runs: Mapping[str, Figures], sources: Mapping[str, str]) -> str:
+    for claim in _CLAIM.findall(text):
+        terms = claim.split()
+        if terms[1] == "follows":
+            _check_step(terms[2], terms[0], runs, sources)
+            continue
+        values = [int(term) if term.isdigit() else _look_up(term, runs)[1] for term in terms[::2]]
+        for left, relation, right in zip(values, terms[1::2], values[1:], strict=False):
+            if not _RELATIONS[relation](left, right):
+                raise PipelineFailed(f"The lesson says that {claim}, but the trace has {values}.")
+
+    def spell(placeholder: re.Match[str]) -> str:
+        figure, value = _look_up(placeholder[1], runs)
+        return figure.spell(value).replace(" ", "\N{NO-BREAK SPACE}")
+
+    return _PLACEHOLDER.sub(spell, _CLAIM.sub("", text).strip())
+
+
+def _check_step(
+    before: str, after: str, runs: Mapping[str, Figures], sources: Mapping[str, str]
+) -> None:
+    if before not in runs or after not in (*runs, "nothing"):
+        raise PipelineFailed(f"The lesson goes from {before} to {after}, and lacks one of them.")
+    advice = [each.suggestion for each in runs[before].diagnoses[:1]]
+    advised = [*sources[before].splitlines(), *advice]
+    if sources.get(after, sources[before]).splitlines() != advised:
+        raise PipelineFailed(
+            f"The lesson says that {after} follows {before}, "
+            f"but the advice for {before} is {advice[0] if advice else 'nothing'}."
+        )
+
+
+def _look_up(path: str, runs: Mapping[str, Figures]) -> tuple[Figure, Any]:
+    """The figure that `schedule.key` or `schedule.func.key` names, and its value."""
+    schedule, _, key = path.partition(".")
+    func, _, func_key = key.partition(".")
+    figures: object = runs.get(schedule)
+    if func_key and schedule in runs and func in runs[schedule].funcs:
+        figures, key = runs[schedule].funcs[func], func_key
+    value = FIGURES[key].value(figures) if key in FIGURES else None
+    if value is None:
+        raise PipelineFailed(f"The lesson asks for {path}, which the trace does not give.")
+    return FIGURES[key], value
+
+
+def comparison_of(runs: Sequence[Figures], only_used: bool) -> Table:
+    """`only_used` drops a figure that is zero throughout: the course may not have come to it."""
+    real = any(each.full_size for each in runs)
+    table = tradeoff_table(runs, use=Use.REAL_LESSON | Use.LESSON if real else Use.LESSON)
+    table.columns = [
+        each for each in table.columns if any(each.values or each.cells) or not only_used
+    ]
+    return table
+
+
+def totals(figures: Figures, comparison: Table) -> Table:
+    """One schedule's row of the comparison, without its name."""
+    return Table([FIGURES[each.key].column([figures]) for each in comparison.columns[1:]])
+
+
+def per_func(figures: Figures) -> Table:
+    funcs = [*figures.funcs.values()]
+    return table_of(
+        Use.LESSON_FUNCS, funcs, {"Func": [*figures.funcs], "kept": [*map(_kept, funcs)]}
+    )
+
+
+def _kept(func: FuncFigures) -> str:
+    if func.inlined:
+        return "inlined" if func.calls is None else f"inlined: {wording.count(func.calls)} calls"
+    if func.role != "func":
+        return func.role
+    if func.storage is None:
+        return wording.UNKNOWN
+    return f"{wording.shape(func.storage)}, {wording.byte_size(func.peak_bytes)}"
+
+
+def conditions(figures: Figures) -> str:
+    """What the figures were measured under."""
+    cache = f", with a simulated cache of {wording.byte_size(figures.cache_bytes)}"
+    size = wording.shape(figures.size or ())
+    return f"Counted at a size of {size}{cache if figures.cache_bytes else ''}."
+
+
+def winners(table: Table) -> list[str]:
+    """A sentence on the best schedule for each figure that has a word for it."""
+    sentences = []
+    for column in table.columns[1:]:
+        figure = FIGURES[column.key]
+        if figure.best and (rows := figure.best_of(column.values or ())):
+            names = wording.listing([table.names[row] for row in rows])
+            sentences.append(f"{figure.best}: {names} ({column.cells[rows[0]]}).")
+    return sentences
