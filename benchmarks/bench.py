@@ -122,6 +122,9 @@ def waiting_table(folder: Path) -> None:
     measures = "`make viz SCHEDULE=tiled`", "`make viz`, six schedules", "the first command"
     for measure, ours in zip(measures, costs, strict=True):
         row(measure, ours.seconds, "a bare script", script.seconds)
+    blur: Command = ["run", "blur", "--out", folder]
+    own, pillow = median_costs([VIZ, *blur], [sys.executable, HERE / "pillow_gif.py", *blur])
+    row("`run blur`", own.seconds, "with Pillow's GIF encoder", pillow.seconds, faster=True)
 
 
 def main_table(folder: Path, peer: Path | None) -> Cost:

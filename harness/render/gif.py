@@ -39,9 +39,7 @@ def gif_parts(frames: Iterable[tuple[Array, int]], palette: Array) -> Iterator[b
         # 5: the frame stays for the next to be drawn over, and has a clear colour.
         yield b"!\xf9\x04" + struct.pack("<BHBx", 5, hundredths, CLEAR)
         yield b"," + struct.pack("<HHHHxB", columns.start, rows.start, *pixels.shape[::-1], 8)
-        codes = _compressed(pixels.ravel())
-        blocks = (codes[at : at + 255] for at in range(0, len(codes), 255))
-        yield b"".join(bytes([len(block)]) + block for block in blocks) + b"\0"
+        yield _compressed(pixels) + b"\0"
     yield b";"
 
 
@@ -52,10 +50,14 @@ def _span(flags: Array) -> slice:
 
 
 def _compressed(pixels: Array) -> bytes:
+    """A frame's codes, in blocks that each start with their length."""
+    pixels = pixels.ravel()
     words = pixels[: len(pixels) & ~7].view(np.int64)
     strings, stretches = np.empty(_SLOTS, np.int64), np.empty(_CODES, np.int64)
     data = np.empty(2 * len(pixels) + 8, np.uint8)
-    return data[: _lzw(pixels, words, strings, stretches, np.zeros(1, _OUTPUT), data)].tobytes()
+    codes = data[: _lzw(pixels, words, strings, stretches, np.zeros(1, _OUTPUT), data)].tobytes()
+    blocks = (codes[at : at + 255] for at in range(0, len(codes), 255))
+    return b"".join(bytes([len(block)]) + block for block in blocks)
 
 
 @kernel
