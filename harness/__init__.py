@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from harness.scene.style import Style as Style
     from harness.spec.declare import pipeline as pipeline
     from harness.spec.images import image as image
-    from harness.tutorial.building import Tutorial as Tutorial
-    from harness.tutorial.building import build_tutorial as build_tutorial
+    from harness.tutorial.site import Tutorial as Tutorial
+    from harness.tutorial.site import build_tutorial as build_tutorial
 
 # Imported on first use: a worker needs only `pipeline` and `image`, and should start at once.
 _HOMES = {
@@ -38,8 +38,8 @@ _HOMES = {
     "check": "gate.checking",
     "Comparison": "comparison.result",
     "Verdicts": "gate.verdicts",
-    "build_tutorial": "tutorial.building",
-    "Tutorial": "tutorial.building",
+    "build_tutorial": "tutorial.site",
+    "Tutorial": "tutorial.site",
     "BadInput": "errors",
     "HarnessError": "errors",
     "InternalError": "errors",

@@ -13,7 +13,7 @@ import pytest
 import harness
 from harness import native
 from harness.errors import InternalError
-from harness.native.preloading import USUAL_KERNELS
+from harness.native.usual_kernels import USUAL_KERNELS
 
 HELPERS = """
 from harness.native import inline
@@ -137,14 +137,14 @@ def spelled(part):
 
 
 def test_the_kernels_that_are_preloaded_are_those_of_a_usual_picture(tmp_path, monkeypatch):
-    used, call = {}, native.Kernel.__call__
+    used, call = {}, native.Compiled.__call__
 
     def note(kernel, *arguments):
         native.flatten(arguments, signature := [], array("q"))
         used[(f"{kernel.__module__}:{kernel.function.__name__}", *signature)] = None
         return call(kernel, *arguments)
 
-    monkeypatch.setattr(native.Kernel, "__call__", note)
+    monkeypatch.setattr(native.Compiled, "__call__", note)
     run = harness.run("blur", "tiled")
     for format in ("html", "gif"):
         run.save(tmp_path / f"tiled.{format}", style=harness.Style(frames=3))

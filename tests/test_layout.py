@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 
 import harness
-from harness.render.player.diagrams import diagrams_of
+from harness.render.player.playback import diagrams_of
 from harness.render.side_by_side import side_by_side
 from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph, ranked_alike
 from harness.scene.grids import shape_of
 from harness.scene.layout import lay_out
 from harness.trace.model import UNTYPED, TracedFunc
+
+
+def overlap(a, b):
+    return a.x < b.right and b.x < a.right and a.y < b.bottom and b.y < a.bottom
 
 
 def random_trace(seed):
@@ -48,7 +52,7 @@ def inside(points, rect):
 def check(diagram):
     labels = [label.rect for box in diagram.boxes for label in box.labels]
     planes = [plane for box in diagram.boxes for plane in box.planes]
-    assert not any(a.overlaps(b) for a, b in itertools.combinations(labels + planes, 2))
+    assert not any(overlap(a, b) for a, b in itertools.combinations(labels + planes, 2))
     assert min(label.size for box in diagram.boxes for label in box.labels) >= 11
     assert min(min(plane.width, plane.height) for plane in planes) >= 12
 
@@ -65,7 +69,7 @@ def check(diagram):
                 stretch = Rect(min(x0, x1), min(y0, y1), abs(x1 - x0) + 1, abs(y1 - y0) + 1)
                 level[stretch] = route.producer, y0 == y1
     for (a, first), (b, second) in itertools.combinations(level.items(), 2):
-        assert first[0] == second[0] or first[1] != second[1] or not a.overlaps(b)
+        assert first[0] == second[0] or first[1] != second[1] or not overlap(a, b)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -78,7 +82,7 @@ def test_no_label_touches_another_or_an_arrow(seed, read):
         check(layout.diagram)
         bounds = layout.diagram.bounds
         assert min(bounds[:2]) >= 0 and bounds.right <= size[0] and bounds.bottom <= size[1]
-        assert not any(bounds.overlaps(card.box) for card in layout.cards)
+        assert not any(overlap(bounds, card.box) for card in layout.cards)
         assert costliest in [panel.func.index for panel in layout.panels]
         assert len(layout.panels) + layout.diagram.hidden == len(run.trace.funcs)
 
@@ -121,7 +125,7 @@ def test_a_short_loop_nest_gets_a_short_card_and_leaves_the_width_to_the_panels(
         (source, nest), bounds = layout.cards, layout.diagram.bounds
         assert nest.rows == len(nest.block.lines) and not source.scrolls
         boxes = source.box, nest.box, bounds
-        assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+        assert not any(overlap(a, b) for a, b in itertools.combinations(boxes, 2))
         assert (bounds.width > 1100) == wide
 
 

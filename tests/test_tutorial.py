@@ -14,8 +14,8 @@ import harness
 from harness import wording
 from harness.analysis.figures import Diagnosis, Figures, FuncFigures
 from harness.spec.origin import gallery_names
+from harness.tutorial.figures import filled
 from harness.tutorial.lessons import course, glossary
-from harness.tutorial.placeholders import filled
 from harness.tutorial.prose import as_html, highlighted, tamed
 
 HOSTILE = "</script><img src=x onerror=alert(1)> *a*|[b](c)"

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     from harness.recording.program import program_name, record, silence_explained
-    from harness.render.contents import write_contents
+    from harness.render.pages import write_contents
 
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports, saved
-from harness.cli.drawing import draw
+from harness.cli.reports import draw
 from harness.cli.terminal import ProgressDisplay
 from harness.errors import BadInput
 from harness.runs.run import prepare_to_draw, with_styles

@@ -1,15 +1,27 @@
-"""The figures of runs, as tables and as JSON."""
+"""What the commands put out for their runs: animations, and figures as tables or JSON."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness import wording
 from harness.analysis.figure_table import FIGURES, Use, figures_for, table_of
-from harness.cli.terminal import complain, print_json, print_table, say, sentence, tell
+from harness.cli.terminal import (
+    ProgressDisplay,
+    complain,
+    print_json,
+    print_table,
+    say,
+    sentence,
+    tell,
+)
+from harness.errors import BadInput
 from harness.runs.run import Run
+from harness.scene.style import Style
 from harness.wording import byte_size, percent, ratio
 
 if TYPE_CHECKING:
@@ -133,3 +145,15 @@ def _storage(func: FuncFigures) -> str:
 
 def _sparkline(counts: list[int]) -> str:
     return "".join("·▁▂▃▄▅▆▇█"[math.ceil(8 * each / max(counts))] for each in counts)
+
+
+def draw(run: Run, paths: list[Path], style: Style, progress: ProgressDisplay, show: bool) -> None:
+    """Write a run's animation, and play it if asked. A failure becomes the run's error."""
+    try:
+        run.save(*paths, style=style, on_frame=partial(progress, f"Drawing {run.title}"))
+        run.files = paths
+        if show and not run.show(style):
+            tell(f"There is no display, so {run.title} cannot be shown in a window.")
+    except BadInput as error:
+        complain(f"{run.title}: {error}")
+        run.error = run.error or error

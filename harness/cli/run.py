@@ -6,7 +6,7 @@ import argparse
 
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.drawing import draw
+from harness.cli.reports import draw
 from harness.cli.terminal import ProgressDisplay
 from harness.files import file_name
 from harness.runs.out_folder import pipeline_folder

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from harness.tutorial.building import build_tutorial
+    from harness.tutorial.site import build_tutorial
 
     with ProgressDisplay() as progress:
         tutorial = build_tutorial(

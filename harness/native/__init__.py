@@ -31,7 +31,7 @@ _LARGE_BYTES = 16 << 20
 _ROOM_FOR_RESULTS = array("q", [0] * 8)
 
 
-class Kernel(Marked):
+class Compiled(Marked):
     """Takes arrays, numbers and tuples of them, and returns an integer, several or none."""
 
     def __init__(self, function: Callable[..., Any], inlined: bool) -> None:
@@ -82,12 +82,12 @@ def kernel(function: _Function) -> _Function:
 
     A negative index is out of bounds. NUMBA_BOUNDSCHECK=1 makes such an access an error.
     """
-    return cast(_Function, Kernel(function, inlined=False))
+    return cast(_Function, Compiled(function, inlined=False))
 
 
 def inline(function: _Function) -> _Function:
     """Compile a helper into the kernels that call it."""
-    return cast(_Function, Kernel(function, inlined=True))
+    return cast(_Function, Compiled(function, inlined=True))
 
 
 def with_room(array: Array, length: int, used: int | None = None) -> Array:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import subprocess
 import tempfile
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 from imageio_ffmpeg import get_ffmpeg_exe as find_ffmpeg
 
 from harness.errors import BadInput
@@ -21,7 +20,6 @@ from harness.render.opencv import cv2
 from harness.render.palette import Quantizer
 from harness.scene.style import HOLD_SECONDS, Pace
 
-_FRAMES_IN_FLIGHT = 4
 # Cells change in place and nothing moves, so looking ahead or for motion only takes time.
 H264 = "-c:v libx264 -preset ultrafast -qp 22 -pix_fmt yuv420p"
 # OpenCV converts with the BT.601 matrix. Untagged, players would assume BT.709 at this size.
@@ -75,30 +73,27 @@ def write_mp4(path: Path, frames: Iterable[Array], size: tuple[int, int], pace: 
         f"-vf tpad=stop_mode=clone:stop={pace.repeats} {H264} {_COLOUR_TAGS} "
         "-movflags +faststart -f mp4"
     )
+    frame = np.empty(0)
+
+    def converted() -> Iterator[memoryview]:
+        nonlocal frame
+        for frame in frames:
+            yield cv2.cvtColor(_even(frame), cv2.COLOR_RGB2YUV_I420).reshape(-1).data
+
     command = [find_ffmpeg(), *options.split()]
     with replacing(path) as draft, tempfile.TemporaryFile() as log:
         ffmpeg = subprocess.Popen(
-            [*command, f"file:{draft}"], 0, stdin=subprocess.PIPE, stderr=log, pipesize=1 << 20
+            [*command, f"file:{draft}"], stdin=subprocess.PIPE, stderr=log, pipesize=1 << 20
         )
 
-        def send(converted: Array) -> None:
-            assert ffmpeg.stdin is not None
-            data = converted.reshape(-1).data
-            while data:
-                data = data[ffmpeg.stdin.write(data) :]
-
-        # A second thread feeds ffmpeg, so that drawing never waits on the pipe.
-        with ThreadPoolExecutor(1) as thread, contextlib.ExitStack() as cleanup:
+        assert ffmpeg.stdin is not None
+        with contextlib.ExitStack() as cleanup:
             cleanup.push(ffmpeg)
             cleanup.callback(ffmpeg.kill)
-            sent: deque[Future[None]] = deque()
             with contextlib.suppress(BrokenPipeError):  # ffmpeg's log says why.
-                for frame in map(_even, frames):
-                    sent.append(thread.submit(send, cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420)))
-                    if len(sent) > _FRAMES_IN_FLIGHT:
-                        sent.popleft().result()
-                for each in sent:
-                    each.result()
+                for data in ahead(converted()):  # So that drawing never waits on the pipe.
+                    ffmpeg.stdin.write(data)
+                    ffmpeg.stdin.flush()
             ffmpeg.communicate()
         log.seek(0)
         complaint = log.read().decode(errors="replace").strip()

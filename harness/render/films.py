@@ -1,7 +1,11 @@
-"""Makes the animation of one run."""
+"""Makes the animation of one run, and saves it or plays it in a window."""
 
 from __future__ import annotations
 
+import os
+import subprocess
+import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,17 +14,19 @@ from harness.analysis.figures import Figures
 from harness.native import Array
 from harness.render import encoding
 from harness.render.frames import FramePainter
+from harness.render.opencv import cv2
 from harness.render.palette import Quantizer
 from harness.scene.clock import store_timing
 from harness.scene.layout import lay_out
 from harness.scene.legend import view_of
 from harness.scene.scene import Scene, build_scene
-from harness.scene.style import DEFAULT_STEPS, Pace, Style, format_of, pace_of
+from harness.scene.style import DEFAULT_STEPS, HOLD_SECONDS, Pace, Style, format_of, pace_of
 from harness.scene.theme import THEMES
 from harness.trace.model import Trace
 
 OnFrame = Callable[[int, int], None]
 """Told how many frames are done, and of how many."""
+_ESCAPE = 27
 
 
 @dataclass
@@ -83,3 +89,33 @@ def save_films(
         if last_frame is None:
             (last_frame,) = film_for("png").frames
         encoding.write_png(path, last_frame)
+
+
+def has_display() -> bool:
+    """Tried in another process, because OpenCV's Qt aborts if the display is not really there."""
+    if sys.platform == "linux" and not (
+        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    ):
+        return False
+    probe = [sys.executable, "-c", "import cv2; cv2.namedWindow('probe')"]
+    return subprocess.run(probe, capture_output=True, check=False).returncode == 0
+
+
+def play(title: str, film: Film) -> None:
+    """Play once, and hold the last frame. Closing the window, Escape or Q ends it early."""
+    cv2.namedWindow(title, cv2.WINDOW_AUTOSIZE | cv2.WINDOW_GUI_NORMAL)
+    try:
+        due = time.monotonic()
+        for frame in film.frames:
+            cv2.imshow(title, cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
+            due += film.pace.hundredths / 100
+            if _stopped(title, due):
+                return
+        _stopped(title, due + HOLD_SECONDS)
+    finally:
+        cv2.destroyAllWindows()
+
+
+def _stopped(title: str, until: float) -> bool:
+    key = cv2.waitKey(max(round(1000 * (until - time.monotonic())), 1))
+    return key in (_ESCAPE, ord("q")) or cv2.getWindowProperty(title, cv2.WND_PROP_VISIBLE) < 1

@@ -12,11 +12,10 @@ from harness.render import pen as draw
 from harness.render.backdrop import Backdrop
 from harness.render.cards import CardPainter
 from harness.render.cells import CellPainter
-from harness.render.counters import CounterPainter
+from harness.render.gauges import CounterPainter, draw_threads
 from harness.render.legend import draw_legend
 from harness.render.opencv import cv2
 from harness.render.pen import Pen
-from harness.render.threads import draw_threads
 from harness.scene.clock import NO_WORKER
 from harness.scene.geometry import Pixel, Rect
 from harness.scene.layout import Layout

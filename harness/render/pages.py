@@ -1,14 +1,21 @@
-"""The templates of the HTML pages. Whatever goes into one is escaped."""
+"""The templates of the HTML pages, which escape all text, and a recorded program's contents."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from urllib.parse import quote
 
 import jinja2
 
 from harness import wording
+from harness.analysis.figures import Figures
+from harness.files import write_file
+from harness.scene.code import code_blocks
+from harness.scene.style import Style
 from harness.scene.theme import THEMES, Colour, Theme
+from harness.trace.model import Trace
 
 
 @cache
@@ -44,3 +51,28 @@ def _variables(theme: Theme) -> dict[str, Colour]:
     colours = {role: colour for role, colour in vars(theme).items() if isinstance(colour[0], int)}
     inks = {f"{role}-ink": theme.ink(colours[role]) for role in ("store", "load", "waste", "text")}
     return colours | inks | {"marked": theme.marked}
+
+
+def write_contents(
+    path: Path, command: str, runs: Sequence[tuple[str, Trace, Figures, list[Path]]], style: Style
+) -> Path:
+    """The index of a program's runs: each is a title, a trace, figures and the files beside it."""
+    listed = [
+        (
+            title,
+            trace.code.caption,
+            code_blocks(trace),
+            figures,
+            {f.suffix[1:]: f.name for f in files},
+        )
+        for title, trace, figures, files in runs
+    ]
+    page = templates().get_template("contents.html")
+    text = page.render(
+        command=command,
+        runs=listed,
+        themes=theme_variables(),
+        theme=style.theme,
+        size=style.frame_size,
+    )
+    return write_file(path, text)

@@ -14,11 +14,12 @@ import msgspec
 from harness.files import file_digest, file_name, numbered, relative_path, write_file
 from harness.spec.origin import SUFFIXES, Origin, VariantRef, gallery_folder, gallery_name
 
+RECORD_FILE = ".halide-viz.json"
 _NO_FILE = "<no file>"
 
 
 @dataclass
-class Record:
+class FolderRecord:
     """Its paths are relative to the folder, which may be moved or published."""
 
     source: str | list[tuple[str, str]] = field(default_factory=list)
@@ -34,10 +35,10 @@ class Record:
 class OutFolder:
     """The record is saved when its `with` block ends, even if that is cut off."""
 
-    def __init__(self, path: Path, record_name: str = ".halide-viz.json") -> None:
-        self.path, self.record_file, self.record = path, path / record_name, Record()
+    def __init__(self, path: Path, record_name: str = RECORD_FILE) -> None:
+        self.path, self.record_file, self.record = path, path / record_name, FolderRecord()
         with suppress(OSError, msgspec.DecodeError):  # Then nothing in it is known to be ours.
-            self.record = msgspec.json.decode(self.record_file.read_bytes(), type=Record)
+            self.record = msgspec.json.decode(self.record_file.read_bytes(), type=FolderRecord)
         self._saved = msgspec.json.encode(self.record)
 
     def __enter__(self) -> OutFolder:

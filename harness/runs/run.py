@@ -111,13 +111,12 @@ class Run:
 
     def show(self, style: Style | None = None) -> bool:
         """Play the animation in a window. Returns False if there is no display."""
-        from harness.render import window
-        from harness.render.films import film_of
+        from harness.render.films import film_of, has_display, play
 
-        if not window.has_display():
+        if not has_display():
             return False
         film = film_of(self.trace, self.figures, style or Style(), "gif")
-        window.play(f"halide-viz: {file_name(self.trace.name)}", film.frames, film.pace)
+        play(f"halide-viz: {file_name(self.trace.name)}", film)
         return True
 
     def _repr_html_(self) -> str:
@@ -137,7 +136,7 @@ def inline_gif(save: Callable[[Path], object]) -> str:
 
 def prepare_to_draw(formats: Sequence[str]) -> None:
     """Load what these formats need now, while a worker compiles or a trace is read."""
-    from harness.native.preloading import preload_kernels
+    from harness.native.usual_kernels import preload_kernels
 
     for module in ("trace.runs", "analysis.measuring"):
         importlib.import_module(f"harness.{module}")

@@ -13,7 +13,7 @@ from harness.analysis.figures import Figures, Kernel
 from harness.analysis.threads import IN_BLOCK, Threads
 from harness.analysis.warps import WARP
 from harness.native import Array
-from harness.scene.regions import BOX
+from harness.scene.panels import BOX
 from harness.scene.theme import WORKERS
 from harness.trace.events import LOAD, PRODUCE
 from harness.trace.model import STORE_KINDS, Trace

@@ -24,10 +24,6 @@ class Rect(NamedTuple):
     def moved(self, across: int, down: int) -> Rect:
         return Rect(self.x + across, self.y + down, self.width, self.height)
 
-    def overlaps(self, other: Rect) -> bool:
-        across = self.x < other.right and other.x < self.right
-        return across and self.y < other.bottom and other.y < self.bottom
-
     def edges(self, thickness: int) -> list[Rect]:
         """The four sides of a border just inside."""
         return [

@@ -9,12 +9,23 @@ from itertools import accumulate, product
 
 import numpy as np
 
+from harness.limits import MAX_DIMENSIONS
 from harness.native import Array
 from harness.scene.boxes import Box
 from harness.scene.geometry import Rect
 from harness.scene.grids import Grid
 from harness.scene.placing import Diagram
 from harness.trace.model import TracedFunc
+
+_COMMON = [
+    ("func", "i4"),
+    ("worker", "i4"),
+    ("first", "i4"),
+    ("end", "i4"),  # The first step at which it is gone.
+]
+BOX = np.dtype([*_COMMON, ("box", "i4", 2 * MAX_DIMENSIONS)])
+REGION = np.dtype([*_COMMON, ("low", "i4"), ("high", "i4")])
+"""`low` and `high` are the spots at its corners."""
 
 
 @dataclass
@@ -82,3 +93,14 @@ def panels_of(diagram: Diagram, grids: Sequence[Grid]) -> list[Panel]:
     """`grids` has one for each box that has a shape."""
     boxes = [box for box in diagram.boxes if box.node.shape]
     return [*map(Panel, boxes, grids, accumulate((grid.spots for grid in grids), initial=0))]
+
+
+def regions_of(boxes: Array, panels: Sequence[Panel]) -> Array:
+    """Boxes of coordinates as regions of spots. Those that no panel shows are left out."""
+    regions = np.full(len(boxes), -1, REGION)
+    for field, _ in _COMMON:
+        regions[field] = boxes[field]
+    for panel in panels:
+        chosen = boxes["func"] == panel.func.index
+        regions["low"][chosen], regions["high"][chosen] = panel.corners(boxes["box"][chosen])
+    return regions[regions["low"] >= 0]

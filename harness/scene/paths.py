@@ -11,8 +11,7 @@ from harness.native import Array
 from harness.scene.blocks import Blocks
 from harness.scene.clock import NO_WORKER, Clock, Timing
 from harness.scene.look import STROKES_FROM
-from harness.scene.panels import Panel
-from harness.scene.regions import BOX, REGION, regions_of
+from harness.scene.panels import BOX, REGION, Panel, regions_of
 from harness.trace.events import PRODUCE, UPDATE
 from harness.trace.model import STORE_KINDS, Trace
 

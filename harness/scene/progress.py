@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.limits import MAX_NESTING
 from harness.native import Array, Record, inline, kernel, with_room
-from harness.scene.regions import BOX
+from harness.scene.panels import BOX
 from harness.scene.theme import WORKERS
 from harness.trace.events import END_PRODUCE, LOAD, PRODUCE, RE_EVALUATE, RECOMPUTE, UNPLACED
 from harness.trace.model import Trace

@@ -14,16 +14,14 @@ from harness.analysis.threads import threads_are_known
 from harness.native import Array
 from harness.overlap import ahead
 from harness.scene.blocks import BlockRecorder, Blocks
-from harness.scene.changes import ChangeRecorder
+from harness.scene.changes import ChangeRecorder, spare_scales
 from harness.scene.clock import NO_WORKER, Clock, Timing
 from harness.scene.graph import held_extents
 from harness.scene.look import INVALID_SHADE
 from harness.scene.loops import LoopRecorder
-from harness.scene.outliers import spare_scales
-from harness.scene.panels import Panel
+from harness.scene.panels import BOX, Panel, regions_of
 from harness.scene.paths import Paths, paths_of, with_blocks
 from harness.scene.progress import ProgressRecorder
-from harness.scene.regions import BOX, regions_of
 from harness.scene.spots import NOT_DRAWN, spots_of_cells
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk

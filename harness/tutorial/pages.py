@@ -17,11 +17,10 @@ from harness.render.pages import templates
 from harness.reports.table import Table
 from harness.scene.theme import THEMES
 from harness.spec.origin import AUTO_PREFIX
-from harness.tutorial import prose, tables
+from harness.tutorial import figures, prose
 from harness.tutorial.lessons import glossary
 from harness.tutorial.manifest import Manifest
 from harness.tutorial.media import Example, ExampleFacts, LessonPlan, MediaBuilder
-from harness.tutorial.placeholders import filled
 
 
 @dataclass
@@ -114,9 +113,9 @@ def _environment(ending: str) -> jinja2.Environment:
         "highlighted": prose.highlighted,
         "fenced": prose.fenced,
         "text": wording.markdown_text,
-        "totals": tables.totals,
-        "per_func": tables.per_func,
-        "winners": tables.winners,
+        "totals": figures.totals,
+        "per_func": figures.per_func,
+        "winners": figures.winners,
     }
     return environment
 
@@ -129,7 +128,7 @@ def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
 
     def fill_in(text: str) -> str:
         try:
-            return filled(text, runs, sources) if lesson.written else text
+            return figures.filled(text, runs, sources) if lesson.written else text
         except PipelineFailed:
             if whole:
                 raise
@@ -161,7 +160,7 @@ def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
         introduction,
         algorithm,
         sections,
-        tables.comparison_of([*runs.values()], only_used=lesson.written and whole),
-        next(map(tables.conditions, runs.values()), ""),
+        figures.comparison_of([*runs.values()], only_used=lesson.written and whole),
+        next(map(figures.conditions, runs.values()), ""),
         fill_in(lesson.takeaway),
     )
