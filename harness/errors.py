@@ -42,6 +42,10 @@ class LimitPassed(BadInput):
     """The input is larger than a stated limit."""
 
 
+class TooManyPoints(BadInput):
+    points = 0
+
+
 def unknown_name(what: str, name: str, known: Iterable[str]) -> BadInput:
     """An error that lists the right names and suggests the nearest."""
     names = list(known)

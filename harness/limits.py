@@ -41,7 +41,8 @@ class Limits:
         )
 
 
-PHASE_SECONDS = {"building": 60.0, "compiling": 180.0, "running": 300.0}
+ON_NOISE = "running on noise"
+PHASE_SECONDS = {"building": 60.0, "compiling": 180.0, "running": 300.0, ON_NOISE: 30.0}
 RECORD_VALUES = 10_000_000
 PICTURE_VALUES = 20_000_000
 """Loaded, stored or evaluated at a picture's size that we choose."""

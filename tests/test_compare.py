@@ -2,14 +2,15 @@
 
 import csv
 import json
+import re
 
 import imageio.v3 as imageio
 import numpy as np
 import pytest
 
 import harness
-from harness.comparison.comparing import awkward_sizes
 from harness.comparison.outputs import differing
+from harness.comparison.referee import awkward_sizes
 
 HISTOGRAM = """
     @harness.pipeline(size=(16,), output_size=(4,), time_size=(32,))
@@ -69,6 +70,7 @@ def test_a_race_is_caught_and_a_failure_stops_nothing(viz, pipeline_file, tmp_pa
         "actual": "2",
         "reference": "serial",
         "first_func": "bins",
+        "input": "sample",
     }
     assert (tmp_path / "out/counts/compare/difference-racy.png").exists()
     printed = viz(
@@ -252,7 +254,7 @@ def test_a_regrouped_sum_passes_and_a_dropped_or_doubled_term_fails(pipeline_fil
     comparison = harness.compare(path, ["serial", "regrouped", *atomic], timed=False)
     wrong = [run.name for run in comparison.runs if run.mismatch or run.error]
     assert wrong == ["regrouped,extra=-1", "regrouped,extra=1"]
-    assert "regrouped,extra=0 is within" in comparison.remarks[0]
+    assert re.match(r"regrouped,extra=0.*: Some values differ by rounding", comparison.remarks[0])
 
 
 def test_a_version_with_one_more_dimension_gives_another_result(pipeline_file):

@@ -234,3 +234,19 @@ def test_choosing_a_size_leaves_no_mark_on_global_funcs_or_random_numbers(
     given = harness.run(path, "strips,along=v0", size=(16, 48))
     assert chosen.figures == given.figures and printed == capfd.readouterr().err
     assert chosen.outputs["f"].all() and (chosen.outputs["f"] == given.outputs["f"]).all()
+
+
+@pytest.mark.parametrize(
+    "source",
+    ['harness.image("src", hl.UInt(8), (4096, rows))', 'hl.ImageParam(hl.UInt(8), 2, "src")'],
+)
+def test_a_real_size_of_our_own_choosing_keeps_within_the_limit(viz, pipeline_file, source):
+    path = pipeline_file(f"""
+        @harness.pipeline
+        def mine(rows):
+            src, total, r = {source}, hl.Func("total"), hl.RDom([(0, 4096)])
+            total[y] = hl.sum(hl.u32(src[r.x, y]))
+            return total
+    """)
+    (run,) = viz.runs("stats", path, "--real", "--max-points", 1 << 22)
+    assert run["real"]["full_size"] == [128]

@@ -11,7 +11,6 @@ from conftest import PRELUDE
 
 import harness
 from harness.comparison.report import chart_of
-from harness.jobs.kinds import Timed
 from harness.render.charts import Bar, Chart, draw_chart, draw_difference, func_colours
 from harness.runs import timing
 from harness.runs.timing import Timing
@@ -62,7 +61,7 @@ def set_times(comparison, *times):
     """The clock is the one thing that a test cannot choose."""
     for run, (median, spread) in zip(comparison.runs, times, strict=False):
         quartiles = (median - spread / 2) / 1000, (median + spread / 2) / 1000
-        run.timing = Timing([64, 64], median / 1000, spread / 1000, 7, quartiles)
+        run.timing = Timing([64, 64], median / 1000, spread / 1000, 7, quartiles, quartiles)
 
 
 @pytest.fixture(scope="module")
@@ -95,23 +94,70 @@ def test_the_verdict_names_the_fastest_and_ties(double):
         "along is fastest at 1 ms, 3.0 times as fast as across and 12 times as fast as unrolled: "
         "against across, it has fewer strided or gathered vectors."
     )
-    set_times(double, (1, 0.3), (1.2, 0.3), (12, 0.1))
+    set_times(double, (1, 0.3), (1.08, 0.3), (12, 0.1))
     assert double.verdict.startswith("along ties with across for fastest at 1 ms, 12 times")
     assert {name for name, column in starred(double) if column == "time"} == {"along", "across"}
     assert "noisy" not in double.verdict
-    set_times(double, (1, 2), (2, 2), (12, 0.1))
-    assert "too noisy to settle that tie" in double.verdict
+    set_times(double, (13, 2), (30.9, 40), (29.6, 1))
+    assert double.fastest == [] and "time" not in {column for _, column in starred(double)}
+    assert double.verdict == (
+        "The times are too noisy to tell which of along (13 ms), unrolled (29.6 ms) "
+        "and across (30.9 ms) is fastest."
+    )
     set_times(double, (1, 0), (1.01, 0), (1.04, 0))
     assert "along, across and unrolled tie" in double.verdict
     assert "time" not in {column for _, column in starred(double)}
 
 
-def test_a_few_stalled_runs_do_not_make_a_tie():
+def test_a_few_stalled_turns_do_not_make_a_tie():
     fast, stalled = (
-        Timing.of(Timed((), None, each, {})) for each in ([1, 1.1, 1.2, 1], [8, 8, 9, 9, 9, 60, 90])
+        Timing.of((), [[seconds] for seconds in each])
+        for each in ([1, 1.1, 1.2, 1, 1, 1, 70], [8, 8, 9, 9, 9, 60, 90])
     )
     assert stalled.spread > 2 * stalled.median
-    assert not fast.ties_with(stalled) and not stalled.ties_with(fast)
+    assert timing.contenders([stalled, fast]) == [fast]
+
+
+def test_noisy_times_are_measured_until_they_part(monkeypatch):
+    clocks = {"steady": iter([1] * 99), "erratic": iter([0.9, 0.9, *[2] * 99])}
+    turns = {name: [] for name in clocks}
+
+    def give(_, heat):
+        turns[heat[0]].append([next(clocks[heat[0]])])
+        return [timing._Report(0, turns[heat[0]])]
+
+    monkeypatch.setattr(timing, "_give", give)
+    timing._race([*clocks], 7)
+    assert [len(each) for each in turns.values()] == [9, 9]
+
+
+def test_memoize_gains_nothing_and_fused_funcs_share_one_time(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(4, 4), time_size=(128, 128))
+        def mine():
+            heavy, light, out = hl.funcs("heavy light out")
+            value = hl.f32(x + y)
+            for _ in range(20):
+                value = hl.sin(value)
+            heavy[x, y], light[x, y] = value, hl.f32(x - y)
+            out[x, y] = heavy[x, y] + light[x, y]
+            heavy.compute_root()
+            light.compute_root()
+            return out
+
+        @mine.schedule
+        def fused(heavy, light): heavy.compute_with(light, y)
+
+        @mine.schedule
+        def memoized(heavy): heavy.memoize()
+    """)
+    comparison = harness.compare(path)
+    fused, memoized = (run.real for run in comparison.runs)
+    assert memoized.time_shares["heavy"] > 0.5  # A hit in the cache would leave it none.
+    assert "timed on calls that start with an empty cache" in comparison.remarks[0]
+    assert fused.time_shares.keys() == {"heavy + light", "out"}
+    assert fused.funcs["heavy"].time_share > 0.5
+    assert fused.funcs["heavy"].time_shared_with == ["light"]
 
 
 def test_the_film_finishes_in_the_order_of_the_times(double, tmp_path):
@@ -133,7 +179,9 @@ def test_rounds_alternate_between_schedules(pipeline_file, monkeypatch, at_once,
     turns, give = [], timing._give
     monkeypatch.setattr(timing, "_MOST_AT_ONCE", at_once)
     monkeypatch.setattr(
-        timing, "_give", lambda turn, jobs: (turns.append((turn, jobs[0])), give(turn, jobs))
+        timing,
+        "_give",
+        lambda turn, jobs: turns.extend((turn, job) for job in jobs) or give(turn, jobs),
     )
     comparison = harness.compare(pipeline_file(DOUBLE))
     timed = [job for turn, job in turns if turn == "time"]
@@ -183,7 +231,7 @@ def test_two_versions_of_a_file(viz, pipeline_file):
 
     runs = json.loads(compare(0, side=8, first="b", second="a", output="g").out)["runs"]
     assert [(run["schedule"], run["size"]) for run in runs] == [("old", [8, 8]), ("new", [8, 8])]
-    assert "new gave another result: f(0, 0) is" in compare(1, sign="+").out
+    assert "new differs from old: f(0, 0) is" in compare(1, sign="+").out
     assert "new.py takes a 2-dimensional int16" in compare(2, bits=16).err
     assert "named twice" in viz("compare", "old.py", "old.py", status=2).err
 
@@ -203,7 +251,7 @@ def test_a_version_that_lacks_the_named_schedule_is_not_left_out(viz, pipeline_f
     pipeline_file(version.format(step=2, schedule="renamed"), "new.py")
     command = "compare", "old.py", "new.py", "--no-time", "--format=html", "-s", "plain"
     assert "new.py has none of the schedules" in viz(*command, status=2).err
-    assert "new:renamed gave another result" in viz(*command, "-s", "renamed", status=1).out
+    assert "new:renamed differs from old:plain" in viz(*command, "-s", "renamed", status=1).out
 
 
 @pytest.mark.parametrize(
@@ -251,7 +299,7 @@ def widths(image, colour):
 
 def test_the_chart_draws_times_to_scale_and_by_func():
     bars = [
-        Bar("bad", 2.0, "wrong"),
+        Bar("bad", 2.0, "differs"),
         Bar("quick", 1.0, "fastest", shares={"f": 0.5, "g": 0.5}),
         Bar("slow", 4.0, shares={"f": 0.75, "g": 0.25}),
     ]
@@ -264,7 +312,7 @@ def test_the_chart_draws_times_to_scale_and_by_func():
 
 
 def test_a_whisker_runs_from_one_quartile_to_the_other():
-    bars = [Bar("", 2.0, "wrong", quartiles=(1.5, 4.0))]
+    bars = [Bar("", 2.0, "differs", quartiles=(1.5, 4.0))]
     image = draw_chart(Chart("", "", "", "", str, bars), Style())
     middle = np.flatnonzero((image == DARK.invalid).all(axis=2).sum(axis=1) > 30)
     bar = np.flatnonzero((image[middle[0]] == DARK.invalid).all(axis=1))
@@ -280,12 +328,12 @@ def test_a_chart_of_a_hundred_has_a_row_for_each():
 
 
 def test_the_chart_opens_with_what_went_wrong(sweep):
-    chart = chart_of(sweep)
-    assert [bar.status for bar in chart.bars[:2]] == ["wrong", "failed"]
+    chart = chart_of(sweep.runs, sweep.conditions)
+    assert [bar.status for bar in chart.bars[:2]] == ["differs", "failed"]
     assert "too large" in chart.bars[1].label and "refuses 11×13" in "".join(
         b.label for b in chart.bars
     )
-    assert "tiled,tw=4,th=2 gave another result: out(5, 2) is" in chart.verdict
+    assert "tw=4,th=2 gave another result than the 2 that agree: out(5, 2) is" in chart.verdict
     silent = replace(chart, bars=[replace(bar, label="") for bar in chart.bars])
     assert (draw_chart(chart, Style()) != draw_chart(silent, Style())).any()
 
@@ -312,12 +360,12 @@ def test_the_page_is_a_report(sweep, page, tmp_path):
     wrong, failed = page.locator(".problem").all_inner_texts()
     assert "The first is out(5, 2)" in wrong and "<b>too large</b>" in failed
     assert "tiled,tw=2,th=4 cannot run at 11×13: " in page.inner_text("#report ul")
-    assert page.locator(".heat td").all_inner_texts() == ["10 ms", "★ 9 ms", "wrong", "failed"]
+    assert page.locator(".heat td").all_inner_texts() == ["10 ms", "★ 9 ms", "differs", "failed"]
     bars = [each.bounding_box()["width"] for each in page.locator("#chart .bar").all()]
     assert bars == pytest.approx([bars[0] * each for each in (1, 9, 10)], abs=1)
     assert page.eval_on_selector("#report img", "image => image.naturalWidth") == 1280
 
     for order in (["1 ms", "9 ms", "10 ms", "–"], ["10 ms", "9 ms", "1 ms", "–"]):
         page.locator("#figures").get_by_role("button", name="time").click()
-        assert page.locator("#figures td:nth-child(3)").all_inner_texts() == order
+        assert page.locator("#figures td:nth-child(4)").all_inner_texts() == order
     assert page.locator("#runs .run").count() == 3

@@ -147,6 +147,7 @@ _ROWS = (
     Figure("work_per_task", "work per task", lambda work: count(round(work)), None, CODE | REAL,
            hidden_if_zero=True),
     Figure("time_share", "time", percent, None, CODE, hidden_if_zero=True),
+    Figure("time_shared_with", "together with", ", ".join, None, CODE, hidden_if_zero=True),
     Figure("task_balance", "balance", ratio, "higher", GATE),
     Figure("serial_share", "serial share", percent, "lower", GATE),
     Figure("sectors", "sectors", count, "lower", _TOTALS | GATE, best="Fewest sectors",

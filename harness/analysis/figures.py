@@ -132,6 +132,8 @@ class FuncFigures(Costs):
     cost_share: float | None = None
     """Its share of the run's operations, with those of what is inlined into it."""
     time_share: float | None = None
+    time_shared_with: list[str] | None = None
+    """The Funcs that `compute_with` fuses with it. `time_share` is that of them all together."""
     gpu: GpuFigures | None = None
 
     @property
@@ -181,6 +183,15 @@ class Figures(Costs):
     @property
     def title(self) -> str:
         return f"{self.pipeline} / {self.schedule}" if self.schedule else self.pipeline
+
+    @property
+    def time_shares(self) -> dict[str, float]:
+        """Those that are known. Fused Funcs have one between them, as `a + b`."""
+        return {
+            " + ".join(sorted([name, *(func.time_shared_with or ())])): func.time_share
+            for name, func in self.funcs.items()
+            if func.time_share is not None
+        }
 
     @property
     def caveats(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Compare a pipeline's schedules: their results, their costs and their run times.
 
-Exits with 1 if a schedule's output differs from the first one's.
+Exits with 1 if the schedules' outputs differ.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tolerance",
         type=shared.number_from_zero,
-        help="relative, for floats (default: by their type and the length of their sums)",
+        help="relative, for floats (default: as much as their rounding is measured to be)",
     )
     form = parser.add_mutually_exclusive_group()
     shared.add_json(form)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from harness import wording
-from harness.comparison.rounding import LEAST_TOLERANCE
+from harness.jobs.kinds import Arrays
 from harness.native import Array
+from harness.spec.request import NOISES, SAMPLE, Filling
 from harness.trace.model import Trace, TracedFunc
 
 _BLOCK = 1 << 18
+_NEGLIGIBLE = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-10}
+_CONSTANTS = 2.0**-23  # A float32 constant brings its rounding into float64.
+_AS_NEAR = 16  # One correct result may be this many times as far from the exact one as another.
+_NO_DIGITS = 0.01
 
 
 @dataclass
@@ -25,24 +31,31 @@ class Mismatch:
     expected: str
     actual: str
     reference: str = ""
-    """The schedule that gave the expected values: the first that runs at this size."""
+    """The schedule that gave the expected values."""
     first_func: str | None = None
     """The first Func whose traced values differ. None if on one thread none does."""
     arrays: tuple[Array, Array, Array] | None = field(default=None, repr=False)
     """The expected values, the actual ones, and where they differ."""
     traced: bool = True
     """False if tracing at this size failed or was too large, so that `first_func` is unknown."""
+    filling: Filling = SAMPLE
 
     def as_json(self) -> dict[str, object]:
-        return {
-            name: value for name, value in vars(self).items() if name not in ("arrays", "traced")
+        shown = vars(self).items()
+        hidden = ("arrays", "traced", "filling")
+        return {name: each for name, each in shown if name not in hidden} | {
+            "input": self.filling.kind
         }
+
+    @property
+    def _on_noise(self) -> str:
+        return "" if self.filling.kind == "sample" else f" on {NOISES[self.filling.kind]}"
 
     @property
     def first(self) -> str:
         """The first difference, in a few words."""
         where = self.output if self.arrays is None else wording.point(self.output, self.coordinates)
-        return f"{where} is {self.actual}, not {self.expected}"
+        return f"{where} is {self.actual}{self._on_noise}, not {self.expected}"
 
     def __str__(self) -> str:
         cause = f"The first Func whose values diverge is {self.first_func}."
@@ -52,11 +65,12 @@ class Mismatch:
             cause = "Traced on one thread no Func's values diverge, which points to a race."
         if self.arrays is None:
             return f"{self.output} should be {self.expected}, and is {self.actual}."
-        if self.arrays[0].dtype.kind == "f":
-            cause += " Where a schedule regroups a sum, --tolerance allows for more rounding."
+        if self._on_noise:
+            cause += " If your inputs never hold such values, give your own with --input."
         return (
-            f"At {wording.shape(self.size)}, {self.count:,} of {self.total:,} values of "
-            f"{self.output} differ. The first is {wording.point(self.output, self.coordinates)}: "
+            f"At {wording.shape(self.size)}{self._on_noise}, {self.count:,} of {self.total:,} "
+            f"values of {self.output} differ. "
+            f"The first is {wording.point(self.output, self.coordinates)}: "
             f"{self.actual}, not {self.expected}. {cause}"
         )
 
@@ -67,10 +81,10 @@ def differing(expected: Array, actual: Array, tolerance: float | None) -> Array:
     Floats may differ by the tolerance, relative to the expected value plus the median one, so
     that a value which cancels to nearly 0 is not held to its own size.
     """
-    if expected.dtype.kind != "f":
-        unequal: Array = expected != actual
+    unequal = np.asarray(expected != actual)
+    if expected.dtype.kind != "f" or not unequal.any():
         return unequal
-    tolerance = LEAST_TOLERANCE[expected.dtype.name] if tolerance is None else tolerance
+    tolerance = _NEGLIGIBLE[expected.dtype.name] if tolerance is None else tolerance
     finite = np.abs(expected[np.isfinite(expected)])
     typical = (
         float(np.partition(finite, finite.size // 2)[finite.size // 2]) if finite.size else 0.0
@@ -86,20 +100,19 @@ def differing(expected: Array, actual: Array, tolerance: float | None) -> Array:
 
 
 def first_mismatch(
-    size: list[int], expected: dict[str, Array], actual: dict[str, Array], tolerance: float | None
+    size: Sequence[int], filling: Filling, expected: Arrays, actual: Arrays, tolerance: float | None
 ) -> Mismatch | None:
-    if expected.keys() != actual.keys() and len(expected) == len(actual):  # They were renamed.
-        actual = dict(zip(expected, actual.values(), strict=True))
+    actual = _named_as(expected, actual)
     for name in expected | actual:
         kinds = [_kind(outputs.get(name)) for outputs in (expected, actual)]
         if kinds[0] != kinds[1]:
             total = int(np.size(expected.get(name, 0)))
-            return Mismatch(size, name, total, total, [], kinds[0], kinds[1], first_func=name)
+            return Mismatch([*size], name, total, total, [], kinds[0], kinds[1], first_func=name)
         wrong = np.asarray(differing(expected[name], actual[name], tolerance))
         if wrong.any():
             first = np.unravel_index(np.argmax(wrong), wrong.shape)
             return Mismatch(
-                size,
+                [*size],
                 name,
                 int(wrong.sum()),
                 wrong.size,
@@ -107,8 +120,47 @@ def first_mismatch(
                 str(expected[name][first]),
                 str(actual[name][first]),
                 arrays=(expected[name], actual[name], wrong),
+                filling=filling,
             )
     return None
+
+
+def _named_as(expected: Arrays, actual: Arrays) -> Arrays:
+    renamed = expected.keys() != actual.keys() and len(expected) == len(actual)
+    return dict(zip(expected, actual.values(), strict=True)) if renamed else actual
+
+
+def is_rounding(
+    rounded: Sequence[Arrays],
+    exact: Sequence[Arrays],
+    filling: Filling,
+    as_near: bool,
+    tolerance: float | None,
+) -> bool:
+    """Whether two variants' outputs agree once they are computed exactly.
+
+    With `as_near`, the second's own must also be about as near to that as the first's.
+    """
+    outputs = [_named_as(rounded[0], each) for each in (*rounded, *exact)]
+    for name in rounded[0]:
+        plain, other, plain_exact, other_exact = (each[name] for each in outputs)
+        wrong = differing(plain, other, tolerance)
+        apart = wrong & differing(plain_exact, other_exact, tolerance or _CONSTANTS)
+        if apart.any():
+            # The sine of a huge sum has no right digit in either type, so it shows nothing.
+            lost = differing(plain_exact, plain, _NO_DIGITS)[apart]
+            if filling.kind != "floats" or lost.mean() <= 0.5:
+                return False
+        elif as_near and wrong.any():
+            sound = np.isfinite(plain) & np.isfinite(plain_exact)
+            allowed = _AS_NEAR * _error(plain, plain_exact, sound)
+            if not _error(other, other_exact, sound) <= allowed:  # A NaN is not.
+                return False
+    return True
+
+
+def _error(rounded: Array, exact: Array, where: Array) -> float:
+    return float(np.abs(rounded[where].astype(float) - exact[where]).max(initial=0))
 
 
 def _kind(array: Array | None) -> str:

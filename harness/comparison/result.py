@@ -8,83 +8,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from harness import wording
 from harness.analysis.figure_table import Use
-from harness.analysis.figures import Figures
 from harness.comparison.animation import MOST_ANIMATED, write_side_by_side
-from harness.comparison.outputs import Mismatch
 from harness.comparison.table import tradeoff_table
-from harness.comparison.verdict import fastest, verdict
+from harness.comparison.verdict import ComparedRun, fastest, verdict
 from harness.errors import unknown_name
 from harness.files import PathLike, file_name, json_text, write_file
-from harness.reports.table import Table
+from harness.reports.table import Column, Table
 from harness.runs.out_folder import OutFolder, pipeline_folder
-from harness.runs.run import Run, inline_gif, with_styles
-from harness.runs.timing import Timing
+from harness.runs.run import inline_gif, with_styles
 from harness.scene.style import Style, format_of
 
 if TYPE_CHECKING:
     from harness.render.films import OnFrame
 
 
-@dataclass(eq=False, repr=False)
-class ComparedRun(Run):
-    """A run, and how it fared against the others."""
-
-    name: str = ""
-    """The schedule's, after that of its file where several are compared."""
-    mismatch: Mismatch | None = None
-    timing: Timing | None = None
-    sizes: list[list[int]] = field(default_factory=list)
-    """Those at which it ran for its result to be compared."""
-    refused_size: list[int] | None = None
-    """One at which it cannot run, though others can."""
-
-    @property
-    def title(self) -> str:
-        return f"{self.variant.pipeline} / {self.name}"
-
-    @property
-    def result(self) -> str:
-        if not self.matches:
-            return "DIFFERS" if self.mismatch else "failed"
-        return f"refuses {wording.shape(self.refused_size)}" if self.refused_size else "same"
-
-    @property
-    def counts(self) -> Figures:
-        """Its figures at the real size, or blank ones."""
-        return self.real or Figures(self.variant.pipeline, self.name, None, False, [])
-
-    @property
-    def diagnoses(self) -> list[str]:
-        """What slows it at the real size and what to try, the costliest first."""
-        return [str(each) for each in self.counts.diagnoses]
-
-    @property
-    def matches(self) -> bool | None:
-        """Whether its output is the first schedule's. None if it failed before that was known."""
-        if self.mismatch:
-            return False
-        return None if self.error else True
-
-    def as_json(self) -> dict[str, Any]:
-        figures = self.figures
-        return super().as_json() | {
-            "compared_recompute_ratio": figures.recompute_ratio if figures.complete else None,
-            "real": msgspec.to_builtins(self.real),
-            "matches": self.matches,
-            "mismatch": self.mismatch.as_json() if self.mismatch else None,
-            "time": msgspec.to_builtins(self.timing),
-        }
-
-
 @dataclass
 class Comparison:
     runs: list[ComparedRun]
-    sizes: list[list[int]] = field(default_factory=list)
-    """Those at which the results were compared."""
     remarks: list[str] = field(default_factory=list)
 
     def __getitem__(self, schedule: str) -> ComparedRun:
@@ -94,13 +36,18 @@ class Comparison:
         raise unknown_name("schedule", schedule, [run.name for run in self.runs])
 
     @property
+    def sizes(self) -> list[list[int]]:
+        """Those at which the results were compared."""
+        return [[*size] for size in dict.fromkeys(tuple(s) for r in self.runs for s in r.sizes)]
+
+    @property
     def matches(self) -> bool:
-        """Whether every schedule ran, and gave the first one's result."""
+        """Whether every schedule ran, and all gave one result."""
         return all(run.matches for run in self.runs)
 
     @property
     def fastest(self) -> list[ComparedRun]:
-        """Of those with the right result: the fastest, and all that tie with it."""
+        """Of those with the right result: the fastest and all that tie with it, if noise allows."""
         return fastest(self.runs)
 
     @property
@@ -109,7 +56,7 @@ class Comparison:
 
     @property
     def table(self) -> Table:
-        return tradeoff_table(
+        table = tradeoff_table(
             [run.counts for run in self.runs],
             [run.timing for run in self.runs],
             [run.matches for run in self.runs],
@@ -117,6 +64,12 @@ class Comparison:
             [self.runs.index(run) for run in self.fastest],
             Use.COMPARISON | Use.REAL,
         )
+        if any(run.mismatch for run in self.runs) and any(run.agrees_with for run in self.runs):
+            peers = [run.agrees_with for run in self.runs]
+            counts = [each if each is None else len(each) for each in peers]
+            cells = [*map(_few_names, peers)]
+            table.columns.insert(2, Column("agrees with", cells, counts, "agrees_with"))
+        return table
 
     @property
     def conditions(self) -> str:
@@ -149,10 +102,12 @@ class Comparison:
         """The conditions, the sizes at which the results agree, and any remarks."""
         ran = [run for run in self.runs if run.error is None]
         lines = [self.conditions] if ran and self.conditions else []
-        if len(ran) > 1 and not any(run.mismatch for run in ran):
+        if len(ran) > 1 and all(run.matches for run in ran):
             shared = [size for size in self.sizes if all(size in run.sizes for run in ran)]
             sizes = wording.listing([wording.shape(size) for size in shared])
             lines.append(f"Every schedule that ran gives {ran[0].name}'s result, at {sizes}.")
+            if all(run.ran_on_noise for run in ran):
+                lines[-1] += " That holds on the sample and on noise."
         remarks: dict[str, list[str]] = {}
         for run in ran:
             for remark in run.figures.remarks:
@@ -184,11 +139,13 @@ class Comparison:
 
         runs, style = self._animated(), style or Style()
         seconds = {run: run.timing.median for run in runs if run.timing}
-        report = report_of(self, style) if any(format_of(path) == "html" for path in paths) else ""
+        report = ""
+        if any(format_of(path) == "html" for path in paths):
+            report = report_of(self.runs, self.table, self.conditions, self.notes, style)
         write_side_by_side(paths, runs, None, style, on_frame, seconds, report)
 
     def _animated(self) -> list[ComparedRun]:
-        """Of too many, those that are wrong and then the fastest."""
+        """Of too many, those that differ and then the fastest."""
         runs = self._drawable()
         chosen = sorted(
             runs, key=lambda run: (not run.mismatch, run.timing.median if run.timing else math.inf)
@@ -246,7 +203,7 @@ class Comparison:
         from harness.render.charts import draw_chart
         from harness.render.encoding import write_png
 
-        pictures = {folder / "chart.png": draw_chart(chart_of(self), style)}
+        pictures = {folder / "chart.png": draw_chart(chart_of(self.runs, self.conditions), style)}
         for run in self.runs:
             if (picture := difference_of(run, style)) is not None:
                 pictures[folder / f"difference-{file_name(run.name)}.png"] = picture
@@ -259,3 +216,9 @@ class Comparison:
 
         table = MarkdownIt("commonmark", {"html": False}).enable("table").render(self.markdown())
         return str(table) + (inline_gif(self.animate) if self._drawable() else "")
+
+
+def _few_names(names: Sequence[str] | None) -> str:
+    if names is None:
+        return wording.UNKNOWN
+    return f"{len(names)} others" if len(names) > 1 else "".join(names) or "none"

@@ -1,17 +1,19 @@
-"""Says which schedule is fastest, by how much, and what it does differently."""
+"""How each schedule fared: which is fastest, by how much, and what it does differently."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
 
 from harness import wording
 from harness.analysis.figure_table import FIGURES
-
-if TYPE_CHECKING:
-    from harness.analysis.figures import Figures
-    from harness.comparison.result import ComparedRun
-    from harness.runs.timing import Timing
+from harness.analysis.figures import Figures
+from harness.comparison.outputs import Mismatch
+from harness.runs.run import Run
+from harness.runs.timing import Timing, contenders, too_noisy
 
 # Rough cycles for one of each. They only choose which savings are worth a mention.
 _SAVINGS = {
@@ -26,6 +28,63 @@ _SAVINGS = {
 _NOTABLE = 1.25
 
 
+@dataclass(eq=False, repr=False)
+class ComparedRun(Run):
+    """A run, and how it fared against the others."""
+
+    name: str = ""
+    """The schedule's, after that of its file where several are compared."""
+    mismatch: Mismatch | None = None
+    timing: Timing | None = None
+    sizes: list[list[int]] = field(default_factory=list)
+    """Those at which it ran for its result to be compared."""
+    refused_size: list[int] | None = None
+    """One at which it cannot run, though others can."""
+    ran_on_noise: bool = False
+    agrees_with: list[str] | None = None
+    """The other runs that give its output."""
+    blank_output: str | None = None
+    """One that holds no finite number on any input, as with the others that it is held to."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.variant.pipeline} / {self.name}"
+
+    @property
+    def result(self) -> str:
+        if not self.matches:
+            return "DIFFERS" if self.mismatch else "failed" if self.error else "all NaN"
+        return f"refuses {wording.shape(self.refused_size)}" if self.refused_size else "same"
+
+    @property
+    def counts(self) -> Figures:
+        """Its figures at the real size, or blank ones."""
+        return self.real or Figures(self.variant.pipeline, self.name, None, False, [])
+
+    @property
+    def diagnoses(self) -> list[str]:
+        """What slows it at the real size and what to try, the costliest first."""
+        return [str(each) for each in self.counts.diagnoses]
+
+    @property
+    def matches(self) -> bool | None:
+        """Whether its output is the reference's. None if it failed, or if that proves nothing."""
+        if self.mismatch:
+            return False
+        return None if self.error or self.blank_output else True
+
+    def as_json(self) -> dict[str, Any]:
+        figures = self.figures
+        return super().as_json() | {
+            "compared_recompute_ratio": figures.recompute_ratio if figures.complete else None,
+            "real": msgspec.to_builtins(self.real),
+            "matches": self.matches,
+            "agrees_with": self.agrees_with,
+            "mismatch": self.mismatch.as_json() if self.mismatch else None,
+            "time": msgspec.to_builtins(self.timing),
+        }
+
+
 def ranked(runs: Sequence[ComparedRun]) -> list[tuple[ComparedRun, Timing]]:
     """Those that give the right result and have a time, the fastest first."""
     timed = [(run, run.timing) for run in runs if run.matches and run.timing]
@@ -33,22 +92,17 @@ def ranked(runs: Sequence[ComparedRun]) -> list[tuple[ComparedRun, Timing]]:
 
 
 def fastest(runs: Sequence[ComparedRun]) -> list[ComparedRun]:
-    """The fastest, and all that tie with it."""
+    """The fastest, and all that tie with it. None is, if the times are too noisy to tell."""
     order = ranked(runs)
-    return [run for run, timing in order if timing.ties_with(order[0][1])]
+    timings = [timing for _, timing in order]
+    return [] if too_noisy(timings) else [run for run, _ in order[: len(contenders(timings))]]
 
 
 def verdict(runs: Sequence[ComparedRun]) -> str:
-    sentences = [_speed(runs)]
-    tied = [run.timing.median for run in fastest(runs) if run.timing]
-    if tied and tied[-1] > _NOTABLE * tied[0]:
-        sentences.append("The times are too noisy to settle that tie, so try a quieter machine.")
+    sentences = [_speed(runs), *_differences(runs)]
     if on_gpu := [run.name for run in runs if run.figures.kernels is not None]:
         sentences.append(f"Only a GPU could time {wording.listing(on_gpu)}.")
-    if wrong := [(run.name, run.mismatch) for run in runs if run.mismatch]:
-        names = wording.listing([name for name, _ in wrong])
-        sentences.append(f"{names} gave another result: {wrong[0][1].first}.")
-    if failed := [run.name for run in runs if run.matches is None]:
+    if failed := [run.name for run in runs if run.error and not run.mismatch]:
         sentences.append(f"{wording.listing(failed)} failed.")
     if refusals := {run.name: run.refused_size for run in runs if run.refused_size}:
         size = wording.shape(next(iter(refusals.values())))
@@ -56,10 +110,32 @@ def verdict(runs: Sequence[ComparedRun]) -> str:
     return " ".join(sentences)
 
 
+def _differences(runs: Sequence[ComparedRun]) -> Iterator[str]:
+    if odd := [(run, run.mismatch) for run in runs if run.mismatch]:
+        names, mismatch = wording.listing([run.name for run, _ in odd]), odd[0][1]
+        sound = sum(bool(run.matches) for run in runs)
+        if sound > 1 + max(len(run.agrees_with or ()) for run, _ in odd):
+            yield f"{names} gave another result than the {sound} that agree: {mismatch.first}."
+        else:
+            verb = "differs" if len(odd) == 1 else "differ"
+            yield f"{names} {verb} from {mismatch.reference}: {mismatch.first}."
+    if blank := [run for run in runs if run.blank_output and not run.error]:
+        yield (
+            f"{blank[0].blank_output} is all NaN or infinite on every input, so nothing shows that "
+            f"{wording.listing([run.name for run in blank])} agree. Try an --input of your own."
+        )
+
+
 def _speed(runs: Sequence[ComparedRun]) -> str:
     order, winners = ranked(runs), fastest(runs)
     if not order:
+        if any(run.timing for run in runs):
+            return "No schedule is named the fastest."
         return "No schedule was timed, so none is named the fastest."
+    if not winners:
+        unsettled = order[: len(contenders([timing for _, timing in order]))]
+        names = wording.listing([f"{r.name} ({wording.duration(t.median)})" for r, t in unsettled])
+        return f"The times are too noisy to tell which of {names} is fastest."
     best, timing = order[0]
     time = wording.duration(timing.median)
     names = wording.listing([run.name for run in winners])

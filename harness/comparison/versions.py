@@ -1,4 +1,4 @@
-"""What comparing several files adds: a name for each run, and a check that the inputs agree."""
+"""Which variants to compare, from one file or several, what to call them and how inputs pair."""
 
 from __future__ import annotations
 
@@ -9,7 +9,33 @@ from harness import wording
 from harness.errors import BadInput
 from harness.files import relative_path
 from harness.runs.run import Run
+from harness.runs.variants import PipelineLike, list_pipelines, locate, require_one_pipeline, select
 from harness.spec.origin import Origin, VariantRef
+from harness.spec.request import Request
+from harness.workers.pool import Workers
+
+
+def variants_of(
+    workers: Workers, pipelines: Sequence[PipelineLike], request: Request
+) -> list[VariantRef]:
+    if not pipelines:
+        raise BadInput("Give at least one pipeline to compare.")
+    listed = [list_pipelines(workers, locate(each), request) for each in pipelines]
+    variants = select([pipeline for in_file in listed for pipeline in in_file], request.schedules)
+    if len(listed) == 1:
+        require_one_pipeline(variants)
+        return variants
+    for given, in_file in zip(pipelines, listed, strict=True):
+        own = select(in_file, ())
+        require_one_pipeline(own)
+        if all(variant.origin != own[0].origin for variant in variants):
+            raise BadInput(
+                f"{given} has none of the schedules that you named, so it would not be compared. "
+                f"Add one of its own: {', '.join(variant.name for variant in own)}."
+            )
+    if len(set(variants)) < len(variants):
+        raise BadInput("The same pipeline is named twice. Name it once, or name two versions.")
+    return variants
 
 
 def names_of(variants: Sequence[VariantRef]) -> list[str]:

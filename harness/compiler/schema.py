@@ -139,15 +139,16 @@ class Node:
             for operand in reversed(node.operands().values()):
                 waiting += operand[::-1] if isinstance(operand, list) else [operand]
 
-    def rebuilt(self, change: Callable[[Node], Node]) -> Node:
-        """This expression with `change` applied to each part, innermost first."""
+    def with_operands(self, change: Callable[[Node], Node]) -> Node:
         operands = {
-            name: [each.rebuilt(change) for each in operand]
-            if isinstance(operand, list)
-            else operand.rebuilt(change)
+            name: [*map(change, operand)] if isinstance(operand, list) else change(operand)
             for name, operand in self.operands().items()
         }
-        return change(self.replace(**operands) if operands else self)
+        return self.replace(**operands) if operands else self
+
+    def rebuilt(self, change: Callable[[Node], Node]) -> Node:
+        """This expression with `change` applied to each part, innermost first."""
+        return change(self.with_operands(lambda each: each.rebuilt(change)))
 
     @property
     def constant(self) -> int | None:

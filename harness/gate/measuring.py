@@ -51,14 +51,14 @@ def measure(
             baseline.shape.schedule[name].setdefault("folded", "automatically")
 
     noisy = replace(setup, samples="noise")
-    outcome = workers.run(RealizeJob(variant, real, noisy, one_thread=True))
+    outcome = workers.run(RealizeJob(variant, real, noisy))
     if isinstance(outcome.error, TimedOut) or (
         outcome.died and old and old.real and old.real.outputs
     ):
         raise PipelineStopped(f"On an input of noise: {outcome.error}")
     if outcome.error:
         remarks.append(f"It fails on an input of noise: {_reason(outcome.error)}")
-    arrays = outcome.returned.outputs if outcome.returned else {}
+    arrays = outcome.returned or {}
     outputs = {name: fingerprint_of(array) for name, array in arrays.items()}
     baseline.real = RealSize(
         figures.size or [], figures.full_size or [], *gated_figures(figures), outputs

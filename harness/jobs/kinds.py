@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from harness.schedule.model import CodeShape
 from harness.spec.origin import PipelineInfo, VariantRef
-from harness.spec.request import Request, Setup
+from harness.spec.request import SAMPLE, Filling, Request, Setup
 
 Result = TypeVar("Result")
 Arrays = dict[str, Any]
@@ -79,43 +79,67 @@ class TraceJob(Job[Arrays]):
         return 1
 
 
-class FloatReduction(NamedTuple):
-    name: str
-    type: str
-    terms: int
-    """The most updates that one point can get."""
-
-
-class Realized(NamedTuple):
-    outputs: Arrays
-    float_types: list[str]
-    """Those that any Func or input has."""
-    float_reductions: list[FloatReduction]
-
-
-@dataclass(frozen=True)
-class RealizeJob(Job[Realized]):
-    """Runs untraced, by default on enough threads for a race to show."""
-
-    one_thread: bool = False
+class RealizeJob(Job[Arrays]):
+    """Runs untraced, on one thread."""
 
     function = "realize:realize"
 
     @property
     def threads(self) -> int:
-        return 1 if self.one_thread else max(os.cpu_count() or 1, _RACING_THREADS)
+        return 1
+
+
+@dataclass
+class Results:
+    outputs: dict[Filling, Arrays]
+    floats: set[tuple[int, int]]
+    """The code and bits of each float type that the pipeline computes in."""
+    regroups: bool
+    """It takes the terms of a reduction in another order than they were written in."""
+    refusal: str = ""
+    """Why it did not run on all the noise."""
+
+
+@dataclass(frozen=True)
+class CheckJob(Job[Results]):
+    """Runs untraced on several inputs with one compile, on enough threads for a race to show."""
+
+    fillings: tuple[Filling, ...] = (SAMPLE,)
+    find_noise: bool = True
+    """Also run on each kind of noise, as wide as the pipeline accepts."""
+
+    function = "realize:check"
+
+    @property
+    def threads(self) -> int:
+        return max(os.cpu_count() or 1, _RACING_THREADS)
+
+
+@dataclass(frozen=True)
+class ExactJob(Job[dict[Filling, Arrays]]):
+    """Runs in float64, and on noise, with a fixed result for each overflow."""
+
+    fillings: tuple[Filling, ...] = (SAMPLE,)
+
+    function = "realize:run_exactly"
+    threads = CheckJob.threads
 
 
 class Timed(NamedTuple):
     size: tuple[int, ...]
-    realized: Realized
-    seconds: list[float]
-    """Of each run. A schedule for another kind of machine has none."""
-    shares: dict[str, float]
-    """Of the time, by Func."""
+    outputs: dict[Filling, Arrays]
+    turns: list[list[float]]
+    """The seconds of each run in each turn. A schedule for another kind of machine has none."""
+    shares: dict[tuple[str, ...], float]
+    """Of the time, for each Func or each group of fused ones."""
+    memoizes: bool
 
 
+@dataclass(frozen=True)
 class TimeJob(Job[Timed]):
     """Runs only in the turns that the parent writes to `TURN_FILE`."""
+
+    fillings: tuple[Filling, ...] = ()
+    """The inputs for which it then gives its outputs."""
 
     function = "timing:time_in_turns"

@@ -4,87 +4,95 @@ from __future__ import annotations
 
 import contextlib
 import io
+import json
 import os
-import re
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
 
 import halide as hl
 import psutil
 
+from harness.compiler import nodes, profiler
 from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn
-from harness.jobs.realize import results_of, run_once
+from harness.jobs.realize import Runner
 from harness.jobs.workbench import Workbench
+from harness.subject.subject import Subject
 
 _TURN_SECONDS, _MOST_RUNS_IN_A_TURN = 0.02, 28
 _ENOUGH_SAMPLES, _FEWEST_SAMPLES, _MOST_PROFILE_SECONDS = 200, 30, 2.0
-_ALLOCATOR = ("halide_malloc", "halide_free")
 _PAUSE = 0.005
 
 
-def time_in_turns(_: TimeJob, bench: Workbench) -> Timed:
+def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
     built = bench.build()
-    outputs, subject = run_once(built, bench), built.subject
-    pipeline, buffers = subject.untraced, [buffer for _, buffer in outputs]
-    target = bench.targets.compiled_for
-    profiled = target.with_feature(hl.TargetFeature.Profile)
-    names = {name: each.shown for name, each in built.names.funcs.items()}
-    stored = [f.name for f in subject.funcs if f.role != "input" and not f.inlined]
-    seconds: list[float] = []
-    shares: dict[str, float] = {}
-    for turn in () if bench.targets.foreign or subject.for_gpu else _turns(bench):
+    runner, subject = Runner(built, bench), built.subject
+    bench.enter("running")
+    runner.run()
+    names, billed = built.names.funcs, _billed_together(subject)
+    turns: list[list[float]] = []
+    shares: dict[tuple[str, ...], float] = {}
+    for turn in () if bench.targets.foreign or subject.for_gpu else _turns(bench, turns):
         if turn == "time":
-            seconds += _time(lambda: pipeline.realize(buffers, target))
-        elif len(stored) == 1:  # There is nothing to share out.
-            shares = {names[stored[0]]: 1.0}
+            turns.append(_time(runner))
+        elif len(billed) == 1:  # There is nothing to share out.
+            shares = {billed[0]: 1.0}
         elif turn == "compile for the profiler":
-            pipeline.compile_jit(profiled)
+            runner.compile(hl.TargetFeature.Profile)
         else:
-            samples = _profile(lambda: pipeline.realize(buffers, profiled))
-            total = sum(samples[name] for name in (*stored, *_ALLOCATOR))
-            if total >= _FEWEST_SAMPLES:
-                shares = {names[name]: samples[name] / total for name in stored}
-    return Timed(built.size, results_of(built, outputs), seconds, shares)
+            shares = _profile(runner, billed)
+    shares = {tuple(names[name].shown for name in funcs): share for funcs, share in shares.items()}
+    with contextlib.redirect_stdout(io.StringIO()):  # It may now be compiled for the profiler.
+        outputs = runner.outputs_by_filling(job.fillings)
+    return Timed(built.size, outputs, turns, shares, runner.memoizes)
 
 
-def _turns(bench: Workbench) -> Iterator[Turn]:
-    """Say that this worker is idle, and how much memory it holds, before each turn."""
+def _turns(bench: Workbench, timed: list[list[float]]) -> Iterator[Turn]:
+    """Before each turn, say that this worker is idle, what memory it holds, and its times."""
     held, file = psutil.Process().memory_full_info().uss, bench.folder / TURN_FILE
     while True:
         bench.enter(None)  # No clock runs while others have their turns.
-        os.write(bench.output, b"%d\n" % held)
+        os.write(bench.output, f"{json.dumps([held, timed])}\n".encode())
         while not file.exists():
             time.sleep(_PAUSE)
         turn: Turn = file.read_text()  # type: ignore[assignment]
         file.unlink()
         if turn == "finish":
             return
-        bench.enter("compiling" if turn == "compile for the profiler" else "running")
+        bench.enter("running")
         yield turn
 
 
-def _time(run: Callable[[], None]) -> list[float]:
+def _time(runner: Runner) -> list[float]:
     seconds: list[float] = []
     while sum(seconds) < _TURN_SECONDS and len(seconds) <= _MOST_RUNS_IN_A_TURN:
+        runner.forget()
         start = time.perf_counter()
-        run()
+        runner.run()
         seconds.append(time.perf_counter() - start)
     return seconds[1:] or seconds  # The first finds the caches full of another's data.
 
 
-def _profile(run: Callable[[], None]) -> defaultdict[str, float]:
-    """The samples of each Func. Halide takes one a millisecond, and reports after every run."""
-    samples: defaultdict[str, float] = defaultdict(float)
-    taken, end = 0, time.monotonic() + _MOST_PROFILE_SECONDS
-    while taken < _ENOUGH_SAMPLES and time.monotonic() < end:
+def _billed_together(subject: Subject) -> list[tuple[str, ...]]:
+    """The stored Funcs. Halide's profiler bills a loop of `compute_with` to any one of its own."""
+    stored = [func.name for func in subject.funcs if func.role != "input" and not func.inlined]
+    groups = {name: {name} for name in stored}
+    for func in subject.pipeline.funcs:
+        for schedule in nodes.stage_schedules(func):
+            if (host := schedule.fuse_level.level.func) in groups:
+                fused = groups[func.name] | groups[host]
+                groups |= dict.fromkeys(fused, fused)
+    return [*dict.fromkeys(tuple(sorted(each, key=stored.index)) for each in groups.values())]
+
+
+def _profile(runner: Runner, billed: list[tuple[str, ...]]) -> dict[tuple[str, ...], float]:
+    """Each one's share of the time, or none if the profiler took too few samples."""
+    samples, end = Counter[str](), time.monotonic() + _MOST_PROFILE_SECONDS
+    while samples.total() < _ENOUGH_SAMPLES and time.monotonic() < end:
+        runner.forget()
         with contextlib.redirect_stdout(io.StringIO()) as report:
-            run()
-        head = re.search(r"total time: .* samples: (\d+)", report.getvalue())
-        if count := int(head[1]) if head else 0:
-            taken += count
-            for name, share in re.findall(
-                r"(?m)^ +(.+): +[\d.]+ms +\( *([\d.]+)%", report.getvalue()
-            ):
-                samples[name] += count * float(share) / 100
-    return samples
+            runner.run()
+        samples.update(profiler.samples_in(report.getvalue()))
+    taken = {funcs: sum(samples[name] for name in funcs) for funcs in billed}
+    total = sum(taken.values()) + sum(samples[name] for name in profiler.ALLOCATOR)
+    return {funcs: own / total for funcs, own in taken.items() if total >= _FEWEST_SAMPLES}

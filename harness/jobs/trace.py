@@ -19,11 +19,11 @@ from harness.compiler.lowered import Lowered, loop_nest
 from harness.compiler.targets import gpu_api, with_tracing
 from harness.jobs.kinds import Arrays, TraceJob
 from harness.jobs.memoized import MemoizedMemory
-from harness.jobs.realize import run_once
+from harness.jobs.realize import Runner
 from harness.jobs.workbench import Workbench
 from harness.schedule.model import Model, ScheduledFunc
 from harness.schedule.names import plain_names
-from harness.sources.buffers import bind_buffers, layouts_of, output_arrays, values_of
+from harness.sources.buffers import bind_buffers, layouts_of, values_of
 from harness.sources.building import Built
 from harness.sources.other_machines import gpu_target, lowered_for_gpu
 from harness.sources.places import note_lines, strays
@@ -51,7 +51,7 @@ def trace(job: TraceJob, bench: Workbench) -> Arrays:
         if spilled.exists():  # Where there is no /dev/fd, as on Windows.
             with spilled.open("rb") as file, os.fdopen(bench.output, "wb") as output:
                 shutil.copyfileobj(file, output)
-    return output_arrays(built, run_once(built, bench)) if job.keep_outputs else {}
+    return Runner(built, bench).outputs() if job.keep_outputs else {}
 
 
 def _run_traced(built: Built, bench: Workbench, run: RunNote, probe_inlined: bool) -> None:

@@ -27,7 +27,7 @@ _KEY = ", with the middle half of the runs as a line, and the fastest named in o
 class Bar:
     name: str
     value: float | None
-    status: Literal["", "fastest", "wrong", "failed"] = ""
+    status: Literal["", "fastest", "differs", "failed"] = ""
     label: str = ""
     """Its value in words, or why it has none."""
     quartiles: tuple[float, float] | None = None
@@ -152,9 +152,9 @@ def _draw_bar(
     image: Array, bar: Bar, box: Rect, scale: float, colours: dict[str, Colour], theme: Theme
 ) -> int:
     """Returns where it ends, with its whisker."""
-    draw.fill(image, box, theme.invalid if bar.status == "wrong" else theme.line)
+    draw.fill(image, box, theme.invalid if bar.status == "differs" else theme.line)
     done = 0.0
-    for name, colour in colours.items() if bar.status != "wrong" else ():
+    for name, colour in colours.items() if bar.status != "differs" else ():
         start, done = round(done * box.width), done + bar.shares.get(name, 0)
         draw.fill(
             image, Rect(box.x + start, box.y, round(done * box.width) - start, box.height), colour

@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
+import json
+import math
 import os
 import statistics
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from harness.files import write_file
 from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import VariantRef
-from harness.spec.request import Request, Setup
+from harness.spec.request import Filling, Request, Setup
 from harness.workers.messages import Outcome
 from harness.workers.pool import StartedJob, Workers
 
 _ROUNDS = 7
+_MOST_EXTRA_ROUNDS, _MOST_EXTRA_SECONDS = 28, 10
 _MOST_AT_ONCE, _MOST_BYTES_AT_ONCE = 12, 256 << 20
 _LEAST_NOISE = 0.05  # Where a process's Buffers happen to lie moves all of its runs alike.
+_WIDEST_TIE = 0.1
 
 
 @dataclass(frozen=True)
@@ -32,21 +40,36 @@ class Timing:
     """The interquartile range."""
     runs: int
     quartiles: tuple[float, float]
+    bounds: tuple[float, float]
+    """What the true median lies between, about nine times in ten. More rounds narrow them."""
 
     @staticmethod
-    def of(timed: Timed) -> Timing | None:
-        if not timed.seconds:  # A schedule for another kind of machine has none.
+    def of(size: Sequence[int], turns: Sequence[Sequence[float]]) -> Timing | None:
+        if not turns:  # A schedule for another kind of machine has none.
             return None
-        low, median, high = statistics.quantiles(timed.seconds, n=4)
-        return Timing(list(timed.size), median, high - low, len(timed.seconds), (low, high))
+        seconds = [each for turn in turns for each in turn]
+        low, median, high = map(float, np.quantile(seconds, [0.25, 0.5, 0.75]))
+        # The runs of one turn share its luck, so each turn counts once.
+        medians = sorted(map(statistics.median, turns))
+        doubted = max(int(len(turns) - 1.645 * math.sqrt(len(turns))) // 2, 0)
+        bounds = min(medians[doubted], median), max(medians[-1 - doubted], median)
+        return Timing([*size], median, high - low, len(seconds), (low, high), bounds)
 
-    def ties_with(self, other: Timing) -> bool:
-        """Whether the middle halves of their runs overlap. A busy machine only makes runs longer,
-        so a slow one's wide spread does not reach down to a fast one.
-        """
-        fast, slow = sorted((self, other), key=lambda each: each.median)
-        close = slow.median <= (1 + _LEAST_NOISE) * fast.median
-        return close or slow.quartiles[0] <= fast.quartiles[1]
+
+def contenders(timings: Sequence[Timing]) -> list[Timing]:
+    """The fastest, and the next ones up to the last that is not surely slower."""
+    order = sorted(timings, key=lambda each: each.median)
+    near = [
+        each.median <= (1 + _LEAST_NOISE) * order[0].median or each.bounds[0] <= order[0].bounds[1]
+        for each in order
+    ]
+    return order[: len(near) - near[::-1].index(True)] if order else []
+
+
+def too_noisy(timings: Sequence[Timing]) -> bool:
+    """Whether the contenders are too far apart to be called a tie."""
+    medians = [each.median for each in contenders(timings)]
+    return bool(medians) and medians[-1] > (1 + _WIDEST_TIE) * medians[0]
 
 
 class Stopwatch:
@@ -61,56 +84,85 @@ class Stopwatch:
         """How many variants each has had."""
 
     def run(
-        self, variants: Sequence[VariantRef], rounds: int = _ROUNDS, profile: bool = True
+        self,
+        variants: Sequence[VariantRef],
+        rounds: int = _ROUNDS,
+        profile: bool = True,
+        fillings: tuple[Filling, ...] = (),
     ) -> Iterator[Outcome[Timed]]:
-        done = 0
-        while done < len(variants):
-            self._on_progress("Timing", done, len(variants))
+        """Each also gives its outputs for `fillings`."""
+        waiting = [TimeJob(each, self._request, self._setup, fillings) for each in variants]
+        while waiting:
+            self._on_progress("Timing", len(variants) - len(waiting), len(variants))
             with ExitStack() as stack:
-                heat = self._start(variants[done:], stack)
-                for number in range(rounds):
-                    for job in reversed(heat) if number % 2 else heat:
-                        _give("time", [job])
+                heat = self._start(waiting, stack)
+                _race(heat, rounds)
                 if profile:
                     _give("compile for the profiler", heat)
                     for job in heat:
                         _give("profile", [job])
                 self.heats.append(len(heat))
-                done += len(heat)
-                for job in heat:
-                    _give("finish", [job])
-                    yield job.outcome()
+                del waiting[: len(heat)]
+                _give("finish", heat)
+                yield from (job.outcome() for job in heat)
 
-    def _start(self, variants: Sequence[VariantRef], stack: ExitStack) -> list[StartedJob[Timed]]:
+    def _start(self, jobs: Sequence[TimeJob], stack: ExitStack) -> list[StartedJob[Timed]]:
         """As many as fit. They compile on all cores, and are idle when this returns."""
         heat: list[StartedJob[Timed]] = []
-        held, most = 0, min(len(variants), _MOST_AT_ONCE)
+        held, most = 0, min(len(jobs), _MOST_AT_ONCE)
         while len(heat) < most:
             at_once = os.cpu_count() if heat else 2  # The first two show how much each holds.
-            wave = []
-            for variant in variants[len(heat) : most][:at_once]:
-                job = TimeJob(variant, self._request, self._setup)
-                wave.append(stack.enter_context(self._workers.start(job)))
-            held += sum(int(each.stdout.readline() or 0) for each in wave)
+            starting = map(self._workers.start, jobs[len(heat) : most][:at_once])
+            wave = [*map(stack.enter_context, starting)]
+            held += sum(_wait_for(each).held for each in wave)
             heat += wave
             most = min(most, _MOST_BYTES_AT_ONCE * len(heat) // max(held, 1))
         return heat
 
 
-def _give(turn: Turn, heat: Sequence[StartedJob[Timed]]) -> None:
-    """Returns when all have taken it. One that has failed has closed its output."""
+def _race(heat: Sequence[StartedJob[Timed]], rounds: int) -> None:
+    """Extra rounds follow while the times are too noisy to name the fastest."""
+
+    def run_round(number: int) -> list[Timing]:
+        order = reversed(heat) if number % 2 else heat
+        reports = [report for job in order for report in _give("time", [job])]
+        return [timing for report in reports if (timing := Timing.of((), report.turns))]
+
+    timings: list[Timing] = []
+    for number in range(rounds):
+        timings = run_round(number)
+    end = time.monotonic() + _MOST_EXTRA_SECONDS
+    for number in range(rounds, rounds + _MOST_EXTRA_ROUNDS):
+        if too_noisy(timings) and time.monotonic() < end:
+            timings = run_round(number)
+
+
+class _Report(NamedTuple):
+    held: int = 0
+    """Bytes of memory."""
+    turns: Sequence[Sequence[float]] = ()
+
+
+def _give(turn: Turn, heat: Sequence[StartedJob[Timed]]) -> list[_Report]:
+    """Returns when all have taken it."""
     for job in heat:
         write_file(job.folder / TURN_FILE, turn)
-    for job in heat:
-        job.stdout.readline()
+    return [*map(_wait_for, heat)]
 
 
-def set_time_shares(run: Run, shares: Mapping[str, float]) -> None:
+def _wait_for(job: StartedJob[Timed]) -> _Report:
+    """One that has failed or finished has closed its output."""
+    return _Report(*json.loads(job.stdout.readline() or "[]"))
+
+
+def set_time_shares(run: Run, shares: Mapping[tuple[str, ...], float]) -> None:
     from harness.analysis.diagnoses import rank_by_time
 
     if run.real:
-        for name, func in run.real.funcs.items():
-            func.time_share = shares.get(name)
+        for fused, share in shares.items():
+            for name in run.real.funcs.keys() & fused:
+                run.real.funcs[name].time_share = share
+                run.real.funcs[name].time_shared_with = [each for each in fused if each != name]
         rank_by_time(run.real)
 
 

@@ -88,6 +88,7 @@ def build(
     supply = Supply(
         {} if setup.samples == "noise" else request.inputs, request.limits.points, setup.samples
     )
+    supply.refill(setup.filling)
     SUPPLY.set(supply)
     images: list[hl.ImageParam] = []
     on_creation(hl.ImageParam, lambda image, *_: images.append(image))

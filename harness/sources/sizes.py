@@ -10,7 +10,8 @@ from functools import partial
 import halide as hl
 
 from harness import wording
-from harness.compiler.expressions import number_of
+from harness.compiler.expressions import Scope, number_of
+from harness.errors import TooManyPoints
 from harness.limits import COUNTED_VALUES, PICTURE_VALUES
 from harness.sources.autoschedulers import autoschedule
 from harness.sources.buffers import (
@@ -36,6 +37,7 @@ Build = Callable[[Size | None], Built]
 _REAL_POINTS = 1 << 20
 _ROOMY_POINTS = 1 << 17  # Up to here a picture shows three of each tile, and then two.
 _SMALL_TILE = 64
+_HEADROOM = 8
 _MOST_BUDGETS = 8  # One tile may cost this many, before tiles are cut.
 
 
@@ -45,7 +47,8 @@ def build_for(request: Request, setup: Setup, build: Build, target: hl.Target) -
     given = named if setup.size is None else setup.size
     built = build(request.size if given is None else given)
     if real and given is None:
-        built = _resized(built, build, built.time_size or _real_size(built))
+        own = built.time_size
+        built = _resized(built, build, own) if own else _at_real_size(built, build, target)
     elif not built.size_is_named:
         built = _resized(built, build, _picture_size(built))
         built = _within(purpose, built, build, target)
@@ -136,6 +139,26 @@ def _picture_size(built: Built) -> Size:
     return tuple(e if is_few else s for s, e, is_few in zip(size, estimates, few, strict=True))
 
 
+def _at_real_size(built: Built, build: Build, target: hl.Target) -> Built:
+    """Where a Buffer would pass the limit, as a long sum's input may, the size stays far below."""
+    size, least, limit = [*_real_size(built)], least_size(built), built.supply.max_points
+    if tuple(size) == tuple(output_estimates(built)):
+        return _resized(built, build, tuple(size))
+    while True:
+        try:
+            resized = autoschedule(_resized(built, build, tuple(size)))
+            for shape in resized.subject.lowered(target).needed_shapes(_scope(resized)):
+                resized.supply.check_size("A Buffer of the real size", shape)
+            return resized
+        except TooManyPoints as error:
+            before = [*size]
+            for _ in range(math.ceil(math.log2(_HEADROOM * error.points / limit))):
+                longest = max(range(len(size)), key=lambda axis: size[axis] / least[axis])
+                size[longest] = max(size[longest] // 2, least[longest])
+            if size == before:
+                raise
+
+
 def _real_size(built: Built) -> Size:
     size = built.size if built.size_is_named else _picture_size(built)
     grows = [axis < 2 or extent > LARGEST_CHANNELS for axis, extent in enumerate(size)]
@@ -188,12 +211,17 @@ def _smaller(purpose: Purpose, built: Built, excess: float) -> Size:
 def _values(built: Built, target: hl.Target) -> int:
     """About how many values a run loads, stores and evaluates."""
     subject = built.subject
+    values = count(subject.lowered(target), _scope(built)).values
+    return 2 * values if any(func.inlined for func in subject.funcs) else values
+
+
+def _scope(built: Built) -> Scope:
+    """The values of a run, with a guess at each Buffer that is not yet made."""
+    subject = built.subject
     shapes = {name: input_shape(built, p) for name, p in subject.inputs.items() if p.is_buffer()}
     shapes |= {name: [*built.output_size] for name in output_parameters(subject.untraced)}
     guesses = [BufferNote(name, [0] * len(s), s, [1] * len(s)) for name, s in shapes.items()]
-    scope = values_of(subject, [*guesses, *layouts_of(subject, [])])
-    values = count(subject.lowered(target), scope).values
-    return 2 * values if any(func.inlined for func in subject.funcs) else values
+    return values_of(subject, [*guesses, *layouts_of(subject, [])])
 
 
 def _shrunk(built: Built) -> Built:

@@ -7,23 +7,30 @@ import zlib
 from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import halide as hl
 import numpy as np
 import numpy.typing as npt
 
 from harness import wording
-from harness.errors import BadInput, unknown_name
+from harness.errors import BadInput, TooManyPoints, unknown_name
 from harness.limits import Limits
 from harness.spec.buffers import numbers_of
 from harness.spec.params import Picture
-from harness.spec.request import Samples
-from harness.spec.samples import noise, sample_picture
+from harness.spec.request import SAMPLE, Filling, NoiseKind, Samples
+from harness.spec.samples import noise, noise_of, sample_picture
 
 _Array = npt.NDArray[Any]
 _LUMA = np.array([77, 150, 29])  # In 256ths.
 FIRST_INPUT = ""
+
+
+class _Input(NamedTuple):
+    name: str
+    number: int
+    buffer: hl.Buffer
+    frame: Sequence[int]
 
 
 @dataclass
@@ -34,30 +41,59 @@ class Supply:
     """The user's pictures and arrays, by the name of their input."""
     max_points: int = Limits().points
     samples: Samples = "in_order"
-    names: list[str] = field(default_factory=list)
+    _inputs: list[_Input] = field(default_factory=list)
+    _filling: Filling = SAMPLE
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self._inputs]
 
     def fill(self, name: str, buffer: hl.Buffer, frame: Sequence[int]) -> None:
         """Put a picture of the shape `frame` at the origin, and repeat its edges beyond that.
 
         Schedules need different regions of an input, and must all see the same picture.
         """
-        dimensions = [buffer.dim(axis) for axis in range(buffer.dimensions())]
-        with numbers_of(buffer) as target:
-            values = self._values(name, target, frame)
-            framed = values.shape == tuple(frame)[::-1]
+        self._inputs.append(_Input(name, len(self._inputs), buffer, frame))
+        self._write(self._inputs[-1])
+
+    def refill(self, filling: Filling) -> None:
+        """Change what the inputs hold, now and as more are made."""
+        changed = dict(self._filling.bits | filling.bits) if filling != self._filling else {}
+        self._filling = filling
+        for each in self._inputs:
+            if self._seed(each) in changed:
+                self._write(each)
+
+    def bits_for(self, kind: NoiseKind) -> dict[int, int]:
+        """The width of each input that takes such noise, by its seed. A given one takes none."""
+        types = {self._seed(e): e.buffer.type() for e in self._inputs if self._given(e) is None}
+        return {s: t.bits() for s, t in types.items() if t.is_float() != (kind == "integers")}
+
+    def _seed(self, each: _Input) -> int:
+        return each.number if self.samples == "in_order" else zlib.crc32(each.name.encode())
+
+    def _given(self, each: _Input) -> _Array | Picture | None:
+        return self.given.get(each.name, None if each.number else self.given.get(FIRST_INPUT))
+
+    def _write(self, filled: _Input) -> None:
+        dimensions = [filled.buffer.dim(axis) for axis in range(filled.buffer.dimensions())]
+        with numbers_of(filled.buffer) as target:
+            values = self._values(filled, target)
+            framed = values.shape == tuple(filled.frame)[::-1]
             for axis, each in enumerate(reversed(dimensions)):
                 if each.extent() != values.shape[axis] or (each.min() and framed):
                     values = values.take(range(each.min(), each.max() + 1), axis, mode="clip")
             target[...] = values
-        self.names.append(name)
 
-    def _values(self, name: str, target: _Array, frame: Sequence[int]) -> _Array:
-        given = self.given.get(name, None if self.names else self.given.get(FIRST_INPUT))
+    def _values(self, filled: _Input, target: _Array) -> _Array:
+        name, frame, seed = filled.name, filled.frame, self._seed(filled)
+        given = self._given(filled)
         if given is None:
-            seed = zlib.crc32(name.encode())
             if self.samples == "noise":
                 return noise(seed, tuple(frame)[::-1], target.dtype)
-            pixels = _sample(seed if self.samples == "by_name" else len(self.names), frame)
+            if bits := dict(self._filling.bits).get(seed):
+                return noise_of(self._filling.kind, seed, bits, tuple(frame)[::-1], target.dtype)
+            pixels = _sample(seed, frame)
             if self.samples == "by_name":  # There are few pictures, and no two inputs should agree.
                 pixels = np.roll(pixels, seed // 3)
             return _from_pixels(pixels, target.dtype, name)
@@ -75,10 +111,12 @@ class Supply:
 
     def check_size(self, what: str, shape: Sequence[int]) -> None:
         if math.prod(shape) > self.max_points:
-            raise BadInput(
+            error = TooManyPoints(
                 f"{what} is {wording.shape(shape)}, which is past the limit of "
                 f"{self.max_points:,} points. Use a smaller size, or raise it with --max-points."
             )
+            error.points = math.prod(shape)
+            raise error
 
     def check_all_used(self) -> None:
         for name in self.given:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from harness.limits import Limits
 
@@ -12,6 +12,23 @@ Samples = Literal["in_order", "by_name", "noise"]
 Purpose = Literal["picture", "real", "counted"]
 """The counted size is the real one, or as much of it as the budget for a trace allows."""
 Sweeps = dict[str, list[str]]
+NoiseKind = Literal["integers", "unit floats", "floats"]
+NOISES: dict[NoiseKind, str] = {
+    "integers": "noise in its integer inputs",
+    "unit floats": "noise from 0 to 1",
+    "floats": "noise over the floats' whole range",
+}
+
+
+class Filling(NamedTuple):
+    """What a pipeline's inputs hold: the sample, or noise in some and the sample in the rest."""
+
+    kind: NoiseKind | Literal["sample"] = "sample"
+    bits: frozenset[tuple[int, int]] = frozenset()
+    """The seed of each input that holds noise, and how many of its low bits do."""
+
+
+SAMPLE = Filling()
 
 
 @dataclass(frozen=True)
@@ -37,7 +54,7 @@ class Request:
     timed: bool = True
     time_size: tuple[int, ...] | None = None
     tolerance: float | None = None
-    """For floats in a comparison. By default it follows their type and their reductions."""
+    """For floats in a comparison. By default their rounding is measured."""
     note_files: bool = False
     """Fill the outcome's `files_read`."""
 
@@ -53,5 +70,7 @@ class Setup:
     """`size` was cut to fit a budget, so it holds even against a pipeline that fixes its own."""
     samples: Samples = "in_order"
     """Inputs that were not given get pictures, dealt in order or by name. Noise fills all."""
+    filling: Filling = SAMPLE
+    """One of a comparison's noises, in place of some of those pictures."""
     strict: bool = False
     """Round floats as written, with no fused or reordered operations."""

@@ -47,6 +47,15 @@ def noise(seed: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Array:
     return np.asarray(values, dtype)
 
 
+def noise_of(
+    kind: str, seed: int, bits: int, shape: tuple[int, ...], dtype: np.dtype[Any]
+) -> _Array:
+    if kind == "floats":
+        return noise(seed, shape, dtype)
+    raw = noise(seed, shape, np.dtype(np.uint64))
+    return np.asarray(raw & np.uint64(2**bits - 1) if kind == "integers" else raw / 2.0**64, dtype)
+
+
 def _disc(x: _Array, y: _Array, centre_x: float, centre_y: float, radius: float) -> _Array:
     dx, dy = x - centre_x, y - centre_y
     inside: _Array = dx * dx + dy * dy < radius * radius

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from harness import wording
 from harness.analysis.figure_table import Figure, Use, columns_for
 from harness.analysis.figures import Figures
-from harness.runs.timing import Timing
+from harness.runs.timing import Timing, contenders
 
 _NOTABLE = 0.01
 
@@ -83,7 +83,8 @@ class Board:
         if before is None or before.size != now.size:
             return Cell(text)
         way = "better" if now.median < before.median else "worse"
-        return Cell(text, wording.duration(before.median), "" if now.ties_with(before) else way)
+        unsure = len(contenders([now, before])) > 1
+        return Cell(text, wording.duration(before.median), "" if unsure else way)
 
 
 def _size(figures: Figures) -> str:

@@ -134,7 +134,7 @@ class Session:
             raise type(timed.error)(f"At the real size: {timed.error}")
         with self._editing(workers) as board:
             board.doing = "Counting at the real size"
-            self._post(replace(board.now, timing=Timing.of(timed.result)))
+            self._post(replace(board.now, timing=Timing.of(timed.result.size, timed.result.turns)))
         (real,) = measure_real(workers, [variant], self._request, earlier=board.before.real)
         if isinstance(real, HarnessError):
             raise type(real)(f"At the real size: {real}")

@@ -41,8 +41,8 @@ class Outcome(Generic[Result]):
 
     returned: Result | None = None
     error: HarnessError | None = None
-    died: bool = False
-    """The error is a crash or a timeout, and not a refusal."""
+    died: str = ""
+    """Where the error is a crash or a timeout, and not a refusal: the phase that it ended."""
     log: str = ""
     """What the user's code and Halide printed."""
     files_read: list[Path] = field(default_factory=list)

@@ -50,7 +50,9 @@ class StartedJob(Generic[_Result]):
         if status == 0 and file.exists():
             outcome: Outcome[_Result] = pickle.loads(file.read_bytes())
         else:
-            outcome = Outcome(error=_explain_death(self._job, self.folder, status), died=True)
+            phase = _read_text(self.folder / messages.PHASE_FILE) or "starting"
+            outcome = Outcome(died=phase)
+            outcome.error = _explain_death(self._job, self.folder, status, phase)
         outcome.log = wording.printable(_read_text(self.folder / messages.LOG_FILE))
         seconds = time.monotonic() - self._start
         if error := outcome.error:
@@ -147,8 +149,7 @@ def _read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
 
-def _explain_death(job: Job[Any], folder: Path, status: int) -> PipelineStopped:
-    phase = _read_text(folder / messages.PHASE_FILE) or "starting"
+def _explain_death(job: Job[Any], folder: Path, status: int, phase: str) -> PipelineStopped:
     stack = _read_text(folder / messages.STACK_FILE)
     frames = re.findall(r'File "(.+)", line (\d+)', stack)
     place = blame.quote_innermost((file, int(line)) for file, line in frames)

@@ -47,7 +47,8 @@ def rank_by_time(figures: Figures) -> None:
             return fmean(map(correction, consumers)) if consumers else 1
         if func.time_share is None or not func.cost_share:
             return 1
-        return func.time_share / func.cost_share
+        fused = (figures.funcs[each].cost_share or 0 for each in func.time_shared_with or ())
+        return func.time_share / (func.cost_share + sum(fused))
 
     for each in figures.diagnoses:
         if each.func in figures.funcs:

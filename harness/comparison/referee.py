@@ -1,0 +1,255 @@
+"""Decides which variants give the same output: at several sizes, on the sample and on noise."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from harness import wording
+from harness.comparison.outputs import Mismatch, first_mismatch, is_rounding
+from harness.errors import HarnessError, InternalError
+from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results
+from harness.limits import ON_NOISE
+from harness.runs.tracing import OnProgress
+from harness.spec.origin import VariantRef
+from harness.spec.request import SAMPLE, Filling, Request, Setup
+from harness.workers.messages import Outcome
+from harness.workers.pool import Workers
+
+Size = tuple[int, ...]
+
+
+class Referee:
+    """Keeps the outputs of the variants that it has examined, so that each runs only once.
+
+    referee.examine([start, candidate], size)
+    same = candidate not in referee.errors and not referee.difference([start], candidate)
+    """
+
+    def __init__(
+        self,
+        workers: Workers,
+        request: Request,
+        setup: Setup,
+        on_progress: OnProgress = lambda *_: None,
+    ) -> None:
+        self._workers, self._request, self._on_progress = workers, request, on_progress
+        # Unless floats are strict, each schedule fuses other multiplies and adds.
+        self._setup = replace(setup, strict=True)
+        self._shrunk: set[Size] = set()
+        self._results: defaultdict[VariantRef, dict[Size, Results]] = defaultdict(dict)
+        self._timed: set[tuple[VariantRef, Size]] = set()
+        self._exact: dict[tuple[VariantRef, Size], dict[Filling, Arrays]] = {}
+        self._distinct: defaultdict[tuple[Size, Filling], list[Arrays]] = defaultdict(list)
+        self.errors: dict[VariantRef, HarnessError] = {}
+        self.refusals: dict[VariantRef, tuple[Size, HarnessError]] = {}
+        """An awkward size at which a variant cannot run, though another can."""
+        self.remarks: defaultdict[str, list[VariantRef]] = defaultdict(list)
+        """Each is true of all of its variants."""
+
+    def examine(self, variants: Sequence[VariantRef], size: Size, shrunk: bool = False) -> None:
+        """Run them at this size, and at an awkward one near it."""
+        self._shrunk |= {size} if shrunk else set()
+        for variant, error in self._check_at(variants, size).items():
+            self._fail(variant, size, error)
+        # Fixed inputs may be too small for a larger output, so a smaller one is the second try.
+        for awkward in awkward_sizes(size):
+            refusals = self._check_at([v for v in variants if v not in self.errors], awkward)
+            if any(awkward in results for results in self._results.values()):
+                self.refusals |= {variant: (awkward, error) for variant, error in refusals.items()}
+                return
+
+    def timed_fillings(self, size: Size) -> tuple[Filling, ...]:
+        """What timed code should also run on at this size: what every variant has accepted.
+
+        Its floats are not strict, so it owes no particular result once they overflow.
+        """
+        taken = [each.outputs for results in self._results.values() for each in results.values()]
+        if not taken or any(size in results for results in self._results.values()):
+            return ()
+        return tuple(f for f in taken[0] if f.kind != "floats" and all(f in t for t in taken))
+
+    def add_timed(self, variant: VariantRef, size: Size, outputs: dict[Filling, Arrays]) -> None:
+        if outputs:
+            earlier = next(iter(self._results[variant].values()))
+            self._keep(variant, size, replace(earlier, outputs=outputs))
+            self._timed.add((variant, size))
+
+    def sizes(self, variant: VariantRef) -> list[Size]:
+        return [*self._results[variant]]
+
+    def has_noise(self, variant: VariantRef) -> bool:
+        return any(filling != SAMPLE for _, filling in self._cases(variant))
+
+    def blank_output(self, variant: VariantRef) -> str | None:
+        """One that never held a finite number, and so shows nothing by being equal."""
+        runs = [self._outputs(variant, *case) for case in self._cases(variant)]
+        names = runs[0] if runs else ()
+        return next((n for n in names if not any(np.isfinite(r[n]).any() for r in runs)), None)
+
+    def groups(self, variants: Sequence[VariantRef]) -> list[list[VariantRef]]:
+        """Those that agree. The largest comes first, or if none is, the first variant's."""
+        groups: list[list[VariantRef]] = []
+        # One that missed a size may fit several groups, so it waits to join the largest.
+        for variant in sorted(variants, key=lambda each: -len(self._cases(each))):
+            largest_first = sorted(groups, key=len, reverse=True)
+            if group := next((g for g in largest_first if not self.difference(g, variant)), None):
+                group.append(variant)
+            else:
+                groups.append([variant])
+        groups = [sorted(group, key=variants.index) for group in groups]
+        sizes = [len(group) for group in groups]
+        if sizes and sizes.count(max(sizes)) == 1:
+            return sorted(groups, key=len, reverse=True)
+        return sorted(groups, key=lambda group: variants.index(group[0]))
+
+    def difference(
+        self, group: Sequence[VariantRef], variant: VariantRef
+    ) -> tuple[VariantRef, Mismatch] | None:
+        """The first that is found. For each size and input, the variant is held to the first of
+        the group that ran on it, which is returned too.
+        """
+        for size, filling in self._cases(variant):
+            other = next((each for each in group if (size, filling) in self._cases(each)), None)
+            if other and (mismatch := self._judge((other, variant), size, filling)):
+                return other, mismatch
+        return None
+
+    def _judge(self, pair: Sequence[VariantRef], size: Size, filling: Filling) -> Mismatch | None:
+        def compared() -> Mismatch | None:
+            expected, actual = (self._outputs(each, size, filling) for each in pair)
+            return first_mismatch(size, filling, expected, actual, self._request.tolerance)
+
+        mismatch = compared()
+        earlier_first = sorted(pair, key=[*self._results].index) if mismatch else pair
+        plain, other = (self._results[each][size] for each in pair)
+        has_floats = bool(plain.floats or other.floats)
+        if mismatch and has_floats and any((each, size) in self._timed for each in pair):
+            self._repeat_strictly([each for each in pair if (each, size) in self._timed], size)
+            mismatch = compared()
+        if not (mismatch and mismatch.arrays):
+            return mismatch
+        if filling == SAMPLE and (self._request.tolerance is not None or not has_floats):
+            return mismatch
+        exact = [
+            *self._workers.each(lambda v: self._exactly(v, size).get(filling, {}), earlier_first)
+        ]
+        if not all(exact):
+            return mismatch
+        # A sum that is regrouped may be far more accurate, and an overflow has no accuracy at all.
+        regrouped = (plain.regroups or other.regroups) and plain.floats == other.floats
+        as_near = not regrouped and filling.kind in ("sample", "unit floats")
+        rounded = [self._outputs(each, size, filling) for each in earlier_first]
+        if not is_rounding(rounded, exact, filling, as_near, self._request.tolerance):
+            return mismatch
+        cause = "rounding" if has_floats else "an overflow that Halide leaves undefined"
+        proof = "computed in float64" if has_floats else "made to wrap"
+        self._remark(earlier_first[1], f"Some values differ by {cause}, and agree when {proof}.")
+        return None
+
+    def _cases(self, variant: VariantRef) -> list[tuple[Size, Filling]]:
+        """The sample comes first, as a difference on it is the easiest to understand."""
+        cases = [(size, f) for size, each in self._results[variant].items() for f in each.outputs]
+        return sorted(cases, key=lambda case: case[1] != SAMPLE)
+
+    def _outputs(self, variant: VariantRef, size: Size, filling: Filling) -> Arrays:
+        return self._results[variant][size].outputs[filling]
+
+    def _check_at(
+        self, variants: Sequence[VariantRef], size: Size
+    ) -> dict[VariantRef, HarnessError]:
+        """Returns the error of each that declines to run, as opposed to crashing."""
+        refusals = {}
+        outcomes = self._workers.each(lambda variant: self._check(variant, size), variants)
+        for done, variant in enumerate(variants):
+            self._on_progress(f"Comparing results at {wording.shape(size)}", done, len(variants))
+            outcome = next(outcomes)
+            if outcome.error is None:
+                self._keep(variant, size, outcome.result)
+                if reason := outcome.result.refusal.strip():
+                    reason = reason.splitlines()[0].rstrip(". ")
+                    self._remark(variant, f"Some noise is refused, and was left out: {reason}.")
+            elif outcome.died or isinstance(outcome.error, InternalError):
+                self._fail(variant, size, outcome.error)
+            else:
+                refusals[variant] = outcome.error
+        return refusals
+
+    def _check(self, variant: VariantRef, size: Size) -> Outcome[Results]:
+        job = CheckJob(variant, self._request, self._at(size))
+        outcome = self._workers.run(job)
+        if outcome.died != ON_NOISE:
+            return outcome
+        again = self._workers.run(replace(job, find_noise=False))
+        if again.returned:
+            again.returned.refusal = str(outcome.error)
+        return again
+
+    def _repeat_strictly(self, variants: Sequence[VariantRef], size: Size) -> None:
+        """Timed code may round as it likes. Where this fails, its outputs stand."""
+
+        def repeat(variant: VariantRef) -> Outcome[Results]:
+            fillings = tuple(self._results[variant][size].outputs)
+            job = CheckJob(variant, self._request, self._at(size), fillings, find_noise=False)
+            return self._workers.run(job)
+
+        for variant, outcome in zip(variants, self._workers.each(repeat, variants), strict=True):
+            self._timed.remove((variant, size))
+            if outcome.returned:
+                outputs = self._results[variant][size].outputs | outcome.returned.outputs
+                self._keep(variant, size, replace(outcome.returned, outputs=outputs))
+
+    def _exactly(self, variant: VariantRef, size: Size) -> dict[Filling, Arrays]:
+        if (variant, size) not in self._exact:
+            fillings = tuple(self._results[variant][size].outputs)
+            job = ExactJob(variant, self._request, self._at(size), fillings)
+            self._exact[variant, size] = self._workers.run(job).returned or {}
+        return self._exact[variant, size]
+
+    def _at(self, size: Size) -> Setup:
+        return replace(self._setup, size=size, shrunk=size in self._shrunk)
+
+    def _keep(self, variant: VariantRef, size: Size, results: Results) -> None:
+        """Outputs that agree are kept once, or a long sweep would fill the memory."""
+        for filling, outputs in results.outputs.items():
+            known, tolerance = self._distinct[size, filling], self._request.tolerance
+            same = (e for e in known if not first_mismatch(size, filling, e, outputs, tolerance))
+            results.outputs[filling] = next(same, outputs)
+            if results.outputs[filling] is outputs:
+                known.append(outputs)
+        self._results[variant][size] = results
+
+    def _fail(self, variant: VariantRef, size: Size, error: HarnessError) -> None:
+        self.errors[variant] = type(error)(f"At {wording.shape(size)}: {error}")
+
+    def _remark(self, variant: VariantRef, remark: str) -> None:
+        if variant not in self.remarks[remark]:
+            self.remarks[remark].append(variant)
+
+
+def awkward_sizes(size: Sequence[int]) -> list[tuple[int, ...]]:
+    """The nearest size of distinct primes above this one, then below, as no tile divides them."""
+    channels = [_holds_channels(size, axis) for axis in range(len(size))]
+    found = []
+    for step in (1, -1):
+        taken: list[int] = []
+        for extent, fixed in zip(size, channels, strict=True):
+            candidates = count(extent + 1) if step > 0 else range(extent - 1, 2, -1)
+            primes = (n for n in candidates if n > 2 and n not in taken and _is_prime(n))
+            taken.append(extent if fixed else next(primes, extent))
+        found.append(tuple(taken))
+    return [each for each in found if each != tuple(size)]
+
+
+def _holds_channels(size: Sequence[int], axis: int) -> bool:
+    """A short axis after x and y does, and so does one before them."""
+    interleaved = axis == 0 and len(size) > 2 and size[-1] > 4
+    return size[axis] <= 4 and (axis > 1 or interleaved)
+
+
+def _is_prime(number: int) -> bool:
+    return all(number % divisor for divisor in range(2, int(number**0.5) + 1))
