@@ -8,14 +8,13 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import halide as hl
 
-from harness.compiler.expressions import Scope, Undecidable, Values
 from harness.compiler.parsing import Parser
-from harness.compiler.tree import Branch, Call, Let, Produce, Statement, Type, resolved
+from harness.compiler.tree import Branch, Let, Produce, Statement, Type
 
 _STAND_IN = re.compile(r"odd\$name\$(\d+)\$")
 
@@ -40,15 +39,6 @@ class Lowered:
         """The Funcs that are produced only under a condition."""
         branches = (each for each in self.root.walk() if isinstance(each, Branch))
         return {name for each in branches if (name := only_produces(each))}
-
-    def needed_shapes(self, given: Scope) -> Iterator[list[int]]:
-        """What a bounds query would answer for each input and output, where no run is needed."""
-        values = Values(given)
-        parts = (p for each in self.root.walk() for e in each.expressions for p in e.walk())
-        for call in (p for p in parts if isinstance(p, Call) and p.name == "_halide_buffer_init"):
-            if isinstance(shape := resolved(call.args[8]), Call):  # Four numbers a dimension.
-                with contextlib.suppress(Undecidable):
-                    yield [int(values.of(extent)) for extent in shape.args[1::4]]
 
 
 def only_produces(block: Statement) -> str | None:

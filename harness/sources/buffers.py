@@ -79,24 +79,11 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
     Halide's bounds query says what the schedule needs: it may enlarge an output, and it knows
     the strides that the pipeline demands.
     """
-    elements = [(output, each) for output in pipeline.outputs() for each in output.types()]
     if built.given_outputs:
+        owners = [output for output in pipeline.outputs() for _ in output.types()]
         pipeline.compile_jit(target)
-        buffers = map(unpack_buffer, built.given_outputs)
-        return [(output, buffer) for (output, _), buffer in zip(elements, buffers, strict=False)]
-    unbound = {
-        name: parameter
-        for name, parameter in built.subject.inputs.items()
-        if parameter.is_buffer() and not parameter.buffer().defined()
-    }
-    for parameter in unbound.values():
-        shape = input_shape(built, parameter)
-        parameter.set_buffer(hl.Buffer.make_bounds_query(parameter.type(), shape))
-    queries = [
-        (output, hl.Buffer.make_bounds_query(value_type, output_shape(built, output)))
-        for output, value_type in elements
-    ]
-    pipeline.realize([query for _, query in queries], target)
+        return [*zip(owners, map(unpack_buffer, built.given_outputs), strict=False)]
+    unbound, queries = _query(built, pipeline, target)
 
     waiting = dict(unbound)
     while waiting:
@@ -110,6 +97,34 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
     built.supply.check_all_used()
     values = values_of(built.subject, layouts_of(built.subject, []))
     return [(output, _allocate(built, output, query, values)) for output, query in queries]
+
+
+def check_needed_sizes(built: Built, target: hl.Target) -> None:
+    """Refuse an input that would have too many points, without making it."""
+    for name, parameter in _query(built, built.subject.untraced, target)[0].items():
+        built.supply.check_size(f"The region needed of {name}", _extents(parameter.buffer()))
+        parameter.set_buffer(hl.Buffer())
+
+
+def _query(
+    built: Built, pipeline: hl.Pipeline, target: hl.Target
+) -> tuple[dict[str, Any], Outputs]:
+    """The inputs that had no Buffer, now bound to Halide's answers, and the outputs' answers."""
+    unbound = {
+        name: parameter
+        for name, parameter in built.subject.inputs.items()
+        if parameter.is_buffer() and not parameter.buffer().defined()
+    }
+    for parameter in unbound.values():
+        shape = input_shape(built, parameter)
+        parameter.set_buffer(hl.Buffer.make_bounds_query(parameter.type(), shape))
+    queries = [
+        (output, hl.Buffer.make_bounds_query(value_type, output_shape(built, output)))
+        for output in pipeline.outputs()
+        for value_type in output.types()
+    ]
+    pipeline.realize([query for _, query in queries], target)
+    return unbound, queries
 
 
 def _input(built: Built, parameter: Any, values: Scope) -> hl.Buffer:

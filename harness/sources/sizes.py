@@ -10,12 +10,13 @@ from functools import partial
 import halide as hl
 
 from harness import wording
-from harness.compiler.expressions import Scope, number_of
+from harness.compiler.expressions import number_of
 from harness.errors import TooManyPoints
 from harness.limits import COUNTED_VALUES, PICTURE_VALUES
 from harness.sources.autoschedulers import autoschedule
 from harness.sources.buffers import (
     LARGEST_CHANNELS,
+    check_needed_sizes,
     input_shape,
     layouts_of,
     output_estimates,
@@ -147,8 +148,8 @@ def _at_real_size(built: Built, build: Build, target: hl.Target) -> Built:
     while True:
         try:
             resized = autoschedule(_resized(built, build, tuple(size)))
-            for shape in resized.subject.lowered(target).needed_shapes(_scope(resized)):
-                resized.supply.check_size("A Buffer of the real size", shape)
+            if _values(resized, target) > limit:  # Only then can it read so large an input.
+                check_needed_sizes(resized, target)
             return resized
         except TooManyPoints as error:
             before = [*size]
@@ -211,17 +212,12 @@ def _smaller(purpose: Purpose, built: Built, excess: float) -> Size:
 def _values(built: Built, target: hl.Target) -> int:
     """About how many values a run loads, stores and evaluates."""
     subject = built.subject
-    values = count(subject.lowered(target), _scope(built)).values
-    return 2 * values if any(func.inlined for func in subject.funcs) else values
-
-
-def _scope(built: Built) -> Scope:
-    """The values of a run, with a guess at each Buffer that is not yet made."""
-    subject = built.subject
     shapes = {name: input_shape(built, p) for name, p in subject.inputs.items() if p.is_buffer()}
     shapes |= {name: [*built.output_size] for name in output_parameters(subject.untraced)}
     guesses = [BufferNote(name, [0] * len(s), s, [1] * len(s)) for name, s in shapes.items()]
-    return values_of(subject, [*guesses, *layouts_of(subject, [])])
+    scope = values_of(subject, [*guesses, *layouts_of(subject, [])])
+    values = count(subject.lowered(target), scope).values
+    return 2 * values if any(func.inlined for func in subject.funcs) else values
 
 
 def _shrunk(built: Built) -> Built:
