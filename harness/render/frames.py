@@ -21,9 +21,8 @@ from harness.scene.geometry import Pixel, Rect
 from harness.scene.layout import Layout
 from harness.scene.legend import Phase, View
 from harness.scene.look import NUMBERS_FROM, SHAPES_FROM, ink_on
-from harness.scene.panels import Panel
+from harness.scene.panels import NOT_DRAWN, Panel
 from harness.scene.scene import Scene
-from harness.scene.spots import NOT_DRAWN
 from harness.scene.style import Style
 from harness.scene.theme import THEMES, Colour, mix
 

@@ -9,9 +9,9 @@ from harness.render import pen as draw
 from harness.render.opencv import cv2
 from harness.render.pen import Pen
 from harness.scene.blocks import NO_GRID, Blocks, ThreadGrid
-from harness.scene.counters import counters_of
 from harness.scene.geometry import Rect, advance
 from harness.scene.layout import Layout
+from harness.scene.legend import counters_of
 from harness.scene.scene import Scene
 from harness.scene.theme import WORKERS, Colour, Theme
 

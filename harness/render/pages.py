@@ -48,7 +48,7 @@ def theme_variables() -> dict[str, dict[str, Colour]]:
 
 
 def _variables(theme: Theme) -> dict[str, Colour]:
-    colours = {role: colour for role, colour in vars(theme).items() if isinstance(colour[0], int)}
+    colours = theme.roles
     inks = {f"{role}-ink": theme.ink(colours[role]) for role in ("store", "load", "waste", "text")}
     return colours | inks | {"marked": theme.marked}
 

@@ -15,8 +15,7 @@ from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
 from harness.native import Array, Record, inline, kernel, widen, with_room
 from harness.scene.clock import NO_WORKER
 from harness.scene.look import EMPTY_SHADE, INVALID_SHADE, SHADES, UNKNOWN_SHADE
-from harness.scene.panels import Panel
-from harness.scene.spots import NOT_DRAWN
+from harness.scene.panels import NOT_DRAWN, Panel
 from harness.trace.cells import CellTable, coordinate_of
 from harness.trace.events import (
     BEGIN_REALIZATION,

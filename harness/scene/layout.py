@@ -12,12 +12,12 @@ from harness.analysis.figures import Figures
 from harness.analysis.threads import threads_are_known
 from harness.errors import BadInput
 from harness.scene.code import CodeBlock, code_blocks
+from harness.scene.diagram import Diagram, place
 from harness.scene.geometry import Rect, advance
 from harness.scene.graph import FuncGraph, Graph
 from harness.scene.grids import grid_of
 from harness.scene.packing import MOST_PANELS, MOST_TANGLE, Packing, pack, pack_costliest
 from harness.scene.panels import Panel, panels_of
-from harness.scene.placing import Diagram, place
 from harness.trace.model import Trace, TracedFunc
 
 Chrome = Literal["full", "compact", "bare"]

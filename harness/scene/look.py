@@ -13,18 +13,6 @@ SHADES = 253
 """A value's place in its Func's range is a shade below this. The rest mean:"""
 UNKNOWN_SHADE, INVALID_SHADE, EMPTY_SHADE = 253, 254, 255
 
-_ROLES = (
-    "background",
-    "empty",
-    "text",
-    "muted",
-    "line",
-    "store",
-    "load",
-    "waste",
-    "invalid",
-    "held",
-)
 _REPEATS = np.arange(32) / 4
 
 
@@ -95,7 +83,7 @@ def look_of(theme: Theme) -> Look:
         glows=np.array([256, 128, 64]),
         repeat_tints=((44 + 20 * growth) * (_REPEATS > 0)).astype(np.int64),
         repeat_marks=((84 + 30 * growth) * (_REPEATS > 0)).astype(np.int64),
-        **{role: _packed(getattr(theme, role)) for role in _ROLES},
+        **{role: _packed(colour) for role, colour in theme.roles.items() if role in Look._fields},
     )
 
 

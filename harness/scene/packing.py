@@ -25,7 +25,7 @@ _PRECISION = 0.015
 
 @dataclass
 class Packing:
-    """Sizes that fit an area, and the columns of each row. `placing.py` finds the positions."""
+    """Sizes that fit an area, and the columns of each row. `diagram.py` finds the positions."""
 
     graph: Graph
     layers: Layers

@@ -19,10 +19,9 @@ from harness.scene.clock import NO_WORKER, Clock, Timing
 from harness.scene.graph import held_extents
 from harness.scene.look import INVALID_SHADE
 from harness.scene.loops import LoopRecorder
-from harness.scene.panels import BOX, Panel, regions_of
+from harness.scene.panels import BOX, NOT_DRAWN, Panel, regions_of, spots_of_cells
 from harness.scene.paths import Paths, paths_of, with_blocks
 from harness.scene.progress import ProgressRecorder
-from harness.scene.spots import NOT_DRAWN, spots_of_cells
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk
 

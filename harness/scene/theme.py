@@ -47,6 +47,11 @@ class Theme:
     heat: tuple[Colour, ...] = tuple(map(_rgb, ("453781", "2d708e", "20a387", "73d055", "fde725")))
 
     @property
+    def roles(self) -> dict[str, Colour]:
+        """The single colours, by name."""
+        return {role: colour for role, colour in vars(self).items() if isinstance(colour[0], int)}
+
+    @property
     def marked(self) -> Colour:
         """Behind the line of code that is running."""
         return mix(self.card, self.store, 0.2)

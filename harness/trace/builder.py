@@ -15,8 +15,8 @@ from harness.limits import MAX_DIMENSIONS, MAX_NESTING, Limits
 from harness.native import Array, with_room
 from harness.schedule.names import plain_names
 from harness.trace import events as kinds
-from harness.trace import indexing, lanes, notes
-from harness.trace.adapter import format1, format2, masks, stages
+from harness.trace import indexer, lanes, notes
+from harness.trace.adapter import format1, format2, guesses
 from harness.trace.catalog import Catalog
 from harness.trace.cells import CellTable
 from harness.trace.events import Events, Label
@@ -59,11 +59,11 @@ class TraceBuilder:
         self._catalog = Catalog()
         self._rows = RowSpool()
         self._cells = CellTable.empty()
-        self._masking = np.zeros(1, masks.MASKING)
-        self._state = indexing.State(
-            np.zeros(1, indexing.RUN_STATE),
-            np.zeros(1, indexing.FUNC_STATE),
-            np.empty(MAX_NESTING, indexing.OPEN_PRODUCE),
+        self._masking = np.zeros(1, guesses.MASKING)
+        self._state = indexer.State(
+            np.zeros(1, indexer.RUN_STATE),
+            np.zeros(1, indexer.FUNC_STATE),
+            np.empty(MAX_NESTING, indexer.OPEN_PRODUCE),
             np.zeros(0, np.int32),
             np.zeros(0, np.int64),
         )
@@ -76,7 +76,7 @@ class TraceBuilder:
         for at in events.places_of(_is_note):
             self._catalog.read_tag(events.labels[events.table[at]["label"]])
 
-        labels = np.zeros(len(events.labels), indexing.RESOLVED_LABEL)
+        labels = np.zeros(len(events.labels), indexer.RESOLVED_LABEL)
         labels["kind"] = kinds.IGNORED
         for number in np.flatnonzero(events.lanes_by_label).tolist():
             self._resolve(events.labels[number], labels[number])
@@ -123,16 +123,16 @@ class TraceBuilder:
             state, masking, note = states[func.index], self._masking[func.index], func.note
             state["least"], state["most"] = np.inf, -np.inf
             if note is None:
-                state["updates"] = stages.MAY_UPDATE
-                masking["loads"] = masking["stores"] = masks.MAYBE
+                state["updates"] = guesses.MAY_UPDATE
+                masking["loads"] = masking["stores"] = guesses.MAYBE
                 continue
             for axis, arg in enumerate(note.args[:MAX_DIMENSIONS]):
                 state["periods"][axis] = min(max(note.period(arg), 0), 1 << 30)
-            signs = {"inf": indexing.PLUS, "-inf": indexing.MINUS}
+            signs = {"inf": indexer.PLUS, "-inf": indexer.MINUS}
             state["infinities"] = sum(signs.get(each, 0) for each in set(note.infinities))
             if isinstance(note, format1.FuncNote):
-                updates = stages.UPDATES if len(note.stages) > 1 else stages.TOLD
-                state["updates"] = stages.ONLY_UPDATES if note.undefined else updates
+                updates = guesses.UPDATES if len(note.stages) > 1 else guesses.TOLD
+                state["updates"] = guesses.ONLY_UPDATES if note.undefined else updates
                 state["blends"], state["overshoots"] = note.blends, note.overshoots
                 masking["loads"], masking["stores"] = note.masks_loads, note.masks_stores
                 masking["period"] = min(max(note.lone_lane_period, 0), 1 << 30)
@@ -157,23 +157,21 @@ class TraceBuilder:
         if count > len(table) or labels["is_bool"].any():
             lanes.unpack(*columns, not self._catalog.run.hooked)
         if self._catalog.version < 2:
-            masks.guess_masks(*columns, self._masking, np.empty(count, np.int32))
+            guesses.guess_masks(*columns, self._masking, np.empty(count, np.int32))
         elif labels["dimensions"][labels["kind"] == kinds.STAGE].any():
             lanes.apply_masks(*columns)
 
         widest = max((func.dimensions or 0 for func in self._catalog.funcs.values()), default=0)
         self._cells = self._cells.with_room(count, widest)
         state, size = self._state, self._cells.size
-        remembered = size + count if stages.UPDATES in state.funcs["updates"] else 0
+        remembered = size + count if guesses.UPDATES in state.funcs["updates"] else 0
         self._state = state._replace(
             stamps=with_room(state.stamps, size + count, size),
             pure_values=with_room(state.pure_values, remembered, size),
         )
         # An event may also close a Produce that Halide skipped.
         rows, boxes = np.empty(count + len(table), ROW), np.empty(4 * widest * len(table), np.int32)
-        row_count, box_count = indexing.index_events(
-            *columns, self._cells, self._state, rows, boxes
-        )
+        row_count, box_count = indexer.index_events(*columns, self._cells, self._state, rows, boxes)
         if row_count < 0:
             raise LimitPassed(
                 f"More than the limit of {MAX_NESTING:,} Produce events are open at once. "

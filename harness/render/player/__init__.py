@@ -8,8 +8,7 @@ from pathlib import Path
 from harness.analysis.figures import Figures
 from harness.files import write_file
 from harness.render.pages import templates, theme_variables
-from harness.render.player.arrays import ArrayPacker
-from harness.render.player.payload import page_data
+from harness.render.player.payload import ArrayPacker, page_data
 from harness.render.player.playback import playbacks_of
 from harness.reports.table import Table
 from harness.scene.style import Style

@@ -3,27 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 
 from harness import wording
-from harness.analysis.figures import Diagnosis, FuncFigures
+from harness.analysis.figures import Diagnosis, Figures
 from harness.native import Array
 from harness.scene.look import INVALID_SHADE
 from harness.scene.panels import Panel
 from harness.scene.scene import Scene
-
-_Number = TypeVar("_Number", int, float)
-
-
-class Reading(NamedTuple):
-    text: str
-    value: float | None
-    """What it sorts by."""
+from harness.trace.model import TracedFunc
 
 
 class Finding(msgspec.Struct):
@@ -32,15 +23,6 @@ class Finding(msgspec.Struct):
     spot: int | None = None
     step: int | None = None
     suggestion: str = ""
-
-
-class FuncRow(msgspec.Struct):
-    func: int
-    name: str
-    readings: list[Reading]
-    diagnoses: list[Finding]
-    place: str
-    """Where it is defined, if that is known."""
 
 
 FUNC_COLUMNS = [
@@ -53,34 +35,31 @@ FUNC_COLUMNS = [
 ]
 
 
-def func_rows(scene: Scene, shares: list[float]) -> list[FuncRow]:
-    rows = []
-    for func, share in zip(scene.trace.funcs, shares, strict=True):
-        readings = _readings(scene.figures.funcs[func.name], share)
-        diagnoses = [_diagnosis(each) for each in scene.figures.diagnoses if each.func == func.name]
-        place = func.note.lines[0].place if func.note and func.note.lines else ""
-        rows.append(FuncRow(func.index, func.name, readings, diagnoses, place))
-    return rows
+def func_row(func: TracedFunc, figures: Figures, share: float) -> dict[str, object]:
+    """Each reading is a text and what it sorts by, in the order of FUNC_COLUMNS."""
+    own = figures.funcs[func.name]
+    kind = "inlined" if own.inlined else own.role  # Only a "func" has memory of its own.
+    ratio, values = own.recompute_ratio, own.calls if own.inlined else own.stores
+    readings = [
+        (wording.percent(share or None), share or None),
+        (wording.UNKNOWN if ratio is None else f"{wording.ratio(ratio)}×", ratio),
+        (wording.byte_size(own.peak_bytes), own.peak_bytes) if kind == "func" else (kind, None),
+        (wording.count(values), values),
+        (wording.count(own.loads), own.loads),
+        (wording.percent(own.vector_share), own.vector_share),
+    ]
+    return {
+        "func": func.index,
+        "name": func.name,
+        "readings": readings,
+        "diagnoses": [_diagnosis(each) for each in figures.diagnoses if each.func == func.name],
+        "place": func.note.lines[0].place if func.note and func.note.lines else "",
+    }
 
 
 def _diagnosis(diagnosis: Diagnosis) -> Finding:
     place = f" ({diagnosis.line})" if diagnosis.line else ""
     return Finding(diagnosis.text + place, suggestion=diagnosis.suggestion)
-
-
-def _readings(figures: FuncFigures, share: float) -> list[Reading]:
-    def reading(value: _Number | None, spell: Callable[[_Number], str]) -> Reading:
-        return Reading(wording.UNKNOWN if value is None else spell(value), value)
-
-    kind = "inlined" if figures.inlined else figures.role  # Only a "func" has memory of its own.
-    return [
-        reading(share or None, wording.percent),
-        reading(figures.recompute_ratio, lambda ratio: f"{wording.ratio(ratio)}×"),
-        Reading(kind, None) if kind != "func" else reading(figures.peak_bytes, wording.byte_size),
-        reading(figures.calls if figures.inlined else figures.stores, wording.count),
-        reading(figures.loads, wording.count),
-        reading(figures.vector_share, wording.percent),
-    ]
 
 
 def findings_of(scene: Scene) -> list[Finding]:

@@ -12,8 +12,8 @@ from harness.analysis.threads import IN_THREAD, Threads
 from harness.native import Array, kernel
 from harness.scene.clock import Clock
 from harness.scene.look import EMPTY_SHADE, UNKNOWN_SHADE
+from harness.scene.panels import NOT_DRAWN
 from harness.scene.scene import Scene
-from harness.scene.spots import NOT_DRAWN
 from harness.trace.events import BEGIN_REALIZATION, LOAD, UNKNOWN_VALUE
 from harness.trace.model import EVALUATION_KINDS, STORE_KINDS
 from harness.trace.rows import is_evaluation, is_store

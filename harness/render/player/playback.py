@@ -12,12 +12,12 @@ from harness.analysis.figures import Figures
 from harness.native import Array
 from harness.render.player.history import History, brief_history, full_history
 from harness.scene.clock import Timing, paced, store_timing, work_timing
+from harness.scene.diagram import Diagram, place
 from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph, ranked_alike
 from harness.scene.grids import Grid, Shape, grid_of
 from harness.scene.packing import pack, pack_costliest
 from harness.scene.panels import Panel, panels_of
-from harness.scene.placing import Diagram, place
 from harness.scene.scene import MAX_STEPS, Scene, build_scene
 from harness.scene.style import DEFAULT_STEPS, Style
 from harness.trace.model import Trace

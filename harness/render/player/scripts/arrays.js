@@ -1,4 +1,4 @@
-// Reads the page's data, and unpacks the arrays that arrays.py packed.
+// Reads the page's data, and unpacks the arrays that payload.py packed.
 
 const ARRAY_TYPES = {
   u1: Uint8Array, i1: Int8Array, u2: Uint16Array, i2: Int16Array,

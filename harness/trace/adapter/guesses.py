@@ -1,11 +1,14 @@
-"""Guesses the masks of predicated vectors, from how often each is traced and from its box."""
+"""Guesses what no marker says: the masks of predicated vectors, and where updates begin."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
 from harness.limits import MAX_DIMENSIONS
 from harness.native import Array, Record, inline, kernel
+from harness.trace.cells import Point, holds
 from harness.trace.events import LOAD, MASKED_VALUE, PRODUCE, STORE, UNPLACED, same_access
 from harness.trace.lanes import count_copies, mask_loads
 
@@ -22,13 +25,18 @@ MASKING = np.dtype(
     ]
 )
 """For each Func: whether its tails are predicated, and what is needed to find the live lanes."""
+TOLD, MAY_UPDATE, UPDATES, ONLY_UPDATES = range(4)
+"""What is known of a Func. TOLD needs no guess: it has markers, or no updates."""
 
 
 @kernel
 def guess_masks(
     table: Array, labels: Array, coordinates: Array, values: Array, funcs: Array, mask: Array
 ) -> None:
-    """Do what `lanes.apply_masks` does, with no markers. `mask` is room for the widest vector."""
+    """Do what `lanes.apply_masks` does, from how often each vector is traced and from its box.
+
+    `mask` is room for the widest vector.
+    """
     first_load = 0
     for at in range(len(table)):
         event = table[at]
@@ -128,3 +136,38 @@ def _unmask_loads(
         for lane in range(store["lanes"]):
             mask[lane] = _in_box(store, lane, dimensions, coordinates, func)
         mask_loads(loads, mask[: store["lanes"]], labels, coordinates, values)
+
+
+@inline
+def _is_full(produce: Record, func: Record) -> bool:
+    return bool(produce["boxed"] and produce["stored"] >= produce["points"] * func["elements"])
+
+
+@inline
+def starts_updates(
+    event: Record, kind: int, produce: Record, func: Record, point: Point, interleaved: bool
+) -> bool:
+    """Only updates load their own Func, or store into a box that is already full."""
+    full = _is_full(produce, func)
+    if kind == LOAD:
+        own = produce["id"] == event["parent"] != 0 or not func["open_consumes"]
+        return bool(own and (full or not func["blends"]))
+    # Threads whose boxes overlap spoil each other's count of what is stored.
+    guess = func["updates"] == MAY_UPDATE and not interleaved
+    return bool(guess and full and holds(produce, point))
+
+
+@inline
+def is_update(
+    cell: int, value: int, inside: bool, produce: Record, func: Record, state: Any
+) -> bool:
+    """For a Func known to have updates: they begin with a second store once the box is full.
+
+    In a tail outside the box, or if it overshoots, the pure definition may store a point again
+    too, but only with the same value.
+    """
+    if func["updates"] != UPDATES:
+        return False
+    changed, state.pure_values[cell] = state.pure_values[cell] != value, value
+    again = _is_full(produce, func) and abs(state.stamps[cell]) == produce["serial"]
+    return bool(again and (changed or (inside and not func["overshoots"])))

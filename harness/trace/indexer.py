@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
 from harness.native import Array, Record, inline, kernel
-from harness.trace.adapter.stages import MAY_UPDATE, ONLY_UPDATES, TOLD, is_update, starts_updates
+from harness.trace.adapter.guesses import MAY_UPDATE, ONLY_UPDATES, TOLD, is_update, starts_updates
 from harness.trace.cells import CellTable, Point, along, find_cell, find_page, holds, owner_of
 from harness.trace.events import (
     ALLOCATE,
@@ -57,7 +57,7 @@ RESOLVED_LABEL = np.dtype(
 FUNC_STATE = np.dtype(
     [
         ("stage", "u1"),
-        ("updates", "u1"),  # This and the next two are for `adapter.stages`.
+        ("updates", "u1"),  # This and the next two are for `adapter.guesses`.
         ("blends", "?"),
         ("overshoots", "?"),
         ("per_lane", "?"),
