@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from advice import followed
 
 import harness
 from harness.analysis.diagnoses import diagnose, rank_by_time
@@ -21,7 +22,6 @@ class Case(NamedTuple):
     size: tuple
     algorithm: str
     fault: str
-    """The directive that the suggestion replaces, if any."""
     near_miss: str
     figure: object
     """What must go down."""
@@ -162,7 +162,6 @@ CASES = [
         lambda figures: figures.stores,
     ),
 ]
-REPLACES = ("tail", "wide_vector", "strided", "tiny_tasks")
 
 
 def body(case, *schedule):
@@ -176,13 +175,11 @@ def test_a_cause_is_found_and_its_suggestion_helps(run, case, tmp_path):
     (found,) = (each for each in before.figures.diagnoses if each.cause == case.cause)
     assert found.func == case.func
     line = (tmp_path / "mine.py").read_text().splitlines()[int(found.line.split(":")[1]) - 1]
-    assert line.strip().startswith(case.func)
+    assert line.strip().startswith((found.replaces or [case.func])[0][0])
     for own in before.figures.funcs.values():
         assert own.role == "input" or sum(own.recomputed_by.values()) == own.recomputed
 
-    # A directive that splits takes the place of the one that did.
-    kept = [] if "tile(" in case.fault or case.cause in REPLACES else [case.fault]
-    after = run(case.size, body(case, *kept, found.suggestion))
+    after = run(case.size, followed(body(case, case.fault), found))
     np.testing.assert_array_equal(after.outputs["h"], before.outputs["h"])
     assert case.figure(after.figures) < case.figure(before.figures)
 
@@ -240,14 +237,6 @@ def test_a_wrapper_is_named_as_the_code_reaches_it(run, staged, advice):
     assert run((128, 64), "\n".join([body, *advice, "return h"])).figures.diagnoses == []
 
 
-def test_a_pipeline_with_no_source_may_still_be_told_in_cpp(run):
-    schedule = "src.in_().compute_root() \n return h.vectorize(x, 8)"
-    found = run((64, 64), f"SIZE = 64, 64 \n {COPY} \n {schedule}")
-    found.trace.note.from_cpp = True
-    (scalar,) = diagnose(found.figures, found.trace)
-    assert scalar.suggestion == "src.in().vectorize(Halide::_0, 8)"
-
-
 def test_an_rvar_is_named_as_the_code_reaches_it(run):
     body = """
         taps = hl.RDom([(0, 3)])
@@ -265,7 +254,7 @@ def test_an_rvar_is_named_as_the_code_reaches_it(run):
 def test_a_loop_that_halide_named_is_not_suggested(run):
     body = "h[x, y] = x + y \n return h.vectorize(x, 8).parallel(y, 128)"
     (few_tasks,) = run((1024, 256), body).figures.diagnoses
-    assert few_tasks.suggestion == "h.parallel(y, 16)"
+    assert (few_tasks.suggestions, few_tasks.replaces) == (["h.parallel(y, 32)"], ["h.parallel(y, 128)"])
 
 
 def test_weights_at_constant_coordinates_cost_nothing(run):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from advice import rescheduled
 from test_player import Viewer
 
 import harness
@@ -121,9 +122,9 @@ def halo(width):
     ],
 )
 def test_a_suggestion_is_legal_and_removes_its_cause(run, cause, kept, replaced):
-    before = run((64, 32), f"{SOURCE} {kept} \n {replaced} \n return g")
-    advice = causes(before)[cause].suggestion
-    after = run((64, 32), f"{SOURCE} {kept} \n {advice} \n return g")
+    body = f"{SOURCE} {kept} \n {replaced} \n return g"
+    before = run((64, 32), body)
+    after = run((64, 32), rescheduled(body, before, causes(before)[cause]))
     np.testing.assert_array_equal(after.outputs["g"], before.outputs["g"])
     assert causes(after).keys().isdisjoint([cause, "too_many_threads"])
 

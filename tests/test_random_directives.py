@@ -135,7 +135,7 @@ def drawn(seed):
         f.call("clone_in", Func("total"), makes="twin")
         Calls(schedule, "twin").level("compute").vectorize(X, 4)
         f.wrapper("out").level("compute", "out", loops[-1])
-        Calls(schedule, "src_im").wrapper("f", "g", "twin").level("compute").unroll(Var("_0"), 2)
+        Calls(schedule, "src").wrapper("f", "g", "twin").level("compute").unroll(Var("_0"), 2)
     if theme == 4:
         dense = Expr("EQ", (scalar("out.min.0"), number(0)))
         wide = Expr("And", (Expr("GT", (scalar("src.extent.0"), number(8))), dense))
@@ -294,14 +294,14 @@ def test_an_edit_is_told_as_the_calls_that_change():
     old = []
     Calls(old, "out").tile((X, Y), (X, Y), (XI, YI), (8, 2)).vectorize(XI).parallel(Y)
     new = [*old]
-    Calls(new, "out").resplit(YI, 4)
+    Calls(new, "out").resplit("yi", 4)
     Calls(new, "f").level("compute", "out", X)
     edit, table = Edit.between(old, new), names()
     table.vars |= {name: Name(name, name) for name in ("xi", "yi")}
     assert edit.applied_to(old) == new
     assert as_statements(edit, old, table) == (
-        ["out.tile(x, y, xi, yi, 8, 4)", "f.compute_at(out, x)"],
-        ["out.tile(x, y, xi, yi, 8, 2)"],
+        ["out.tile(x, y, xi, yi, 8, 4).vectorize(xi).parallel(y)", "f.compute_at(out, x)"],
+        ["out.tile(x, y, xi, yi, 8, 2).vectorize(xi).parallel(y)"],
     )
 
 

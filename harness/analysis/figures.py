@@ -11,6 +11,7 @@ from harness.analysis.figure_table import FIGURES
 from harness.analysis.provenance import Nonfinite
 from harness.analysis.reuse import Distance
 from harness.reports.table import Column, Table
+from harness.schedule.editing import Edit
 
 _IN_A_NOTEBOOK = (
     *("stores", "calls", "loads", "points", "recomputed", "storage", "peak_bytes"),
@@ -30,15 +31,23 @@ class Diagnosis:
     cause: str
     text: str
     suggestion: str
-    """One directive, in the user's own names."""
+    """The `suggestions`, one to a line."""
     line: str | None
     """Where the user's code schedules the Func, as in `blur.py:12`."""
     share: float
     """About how much of the run's cost is at stake."""
+    suggestions: list[str] = field(default_factory=list)
+    """The statements of its fix, in the user's own names and language. There may be none."""
+    replaces: list[str] = field(default_factory=list)
+    """The calls in the user's schedule that those take the place of."""
+    edit: Edit = field(default_factory=Edit)
+    """The same fix, as directives."""
 
     def __str__(self) -> str:
         place = f" ({self.line})" if self.line else ""
-        return f"{self.text.removesuffix('.')}{place}. Try: {self.suggestion}"
+        advice = f" Try: {'; '.join(self.suggestions)}" if self.suggestions else ""
+        advice += f", in place of {'; '.join(self.replaces)}" if self.replaces else ""
+        return f"{self.text.removesuffix('.')}{place}.{advice}"
 
 
 @dataclass

@@ -25,6 +25,13 @@ MEMORY_TYPES = (
     *("LockedCache", "VTCM", "AMXTile"),
 )
 TYPE_CODES = ("int", "uint", "float", "handle", "bfloat")
+PARTITIONS = ("Auto", "Never", "Always")
+PREFETCH_STRATEGIES = ("Clamp", "GuardWithIf", "NonFaulting")
+ALIGNMENTS = ("AlignStart", "AlignEnd", "NoAlign", "Auto")
+DEVICES = (
+    *("None", "Host", "Default_GPU", "CUDA", "OpenCL", "Metal", "Hexagon", "HexagonDma"),
+    *("D3D12Compute", "Vulkan", "WebGPU"),
+)
 OUTERMOST, ROOT = "__outermost", "__root"
 
 INT32 = Node("Type", code=0, bits=32, lanes=1)

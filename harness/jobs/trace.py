@@ -32,6 +32,7 @@ from harness.subject.counts import count
 from harness.subject.kernels import read_kernels
 from harness.subject.rewrites.heap import on_the_heap
 from harness.subject.rewrites.probes import choose_probes
+from harness.subject.schedule_reading import read_schedule
 from harness.subject.subject import Subject
 from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, RunNote, as_tags
 
@@ -71,7 +72,7 @@ def _run_traced(built: Built, bench: Workbench, run: RunNote, probe_inlined: boo
         func.unrolled = counts.unrolled.get(func.name, (0, None))[1]
     _note_reduced_lanes(subject.funcs, lowered)
     note_lines(subject.funcs, built.observed.calls)
-    run.names = built.names
+    run.names, run.directives = built.names, read_schedule(subject.pipeline)
     run.strays = strays(subject.pipeline.func_names, built.variables, built.observed)
 
     skipped = [f for f in subject.funcs if f.name in counts.skipped_by_data]

@@ -125,7 +125,7 @@ class _Printer:
         self, written: Sequence[Directive], width: int | None = None, declare: bool = True
     ) -> list[str]:
         self._origins = {new: each.vars[0] for each in written for new in made_by(each)}
-        self._scheduled = {each.func for each in written}
+        self._scheduled = {each.func for each in written if not each.makes}
         chains = self._chains(written)
         lines = [self._statement(chain, width) for chain in chains]
         return [*(self._declarations() if declare else ()), *lines]
@@ -170,7 +170,7 @@ class _Printer:
     def _call(self, directive: Directive) -> str:
         args = [*map(self.argument, directive.args)]
         match directive.verb, directive.args:
-            case "rfactor", [_, _, _, *_]:
+            case "rfactor", [] | [_, _, _, *_]:
                 args = [self._pairs(args)]
             case "in" | "clone_in", [_, _, *_]:
                 args = [self._syntax.funcs.format(", ".join(args))]

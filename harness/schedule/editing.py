@@ -31,26 +31,21 @@ class Edit(NamedTuple):
 
     @staticmethod
     def between(old: Sequence[Directive], new: Sequence[Directive]) -> Edit:
-        return Edit(_without(new, old), _without(old, new))
+        """A stage's directives build on each other, so all after a new one are given again."""
+        added, removed, changed = [], [*old], set()
+        for each in new:
+            if each in removed and (each.func, each.stage) not in changed:
+                removed.remove(each)
+            else:
+                added.append(each)
+                changed.add((each.func, each.stage))
+        return Edit(tuple(added), tuple(removed))
 
     def applied_to(self, schedule: Iterable[Directive]) -> list[Directive]:
-        """A new split of the same loops takes the old one's place, since others build on it."""
-        edited, added = [*schedule], [*self.added]
-        for old in self.removed:
-            at = edited.index(old)
-            splits = (new for new in added if new.verb == old.verb == "split")
-            same = [new for new in splits if (new.receiver, new.vars) == (old.receiver, old.vars)]
-            edited[at : at + 1] = same
-            added = [*_without(added, same)]
-        return edited + added
-
-
-def _without(directives: Iterable[Directive], others: Iterable[Directive]) -> tuple[Directive, ...]:
-    left = [*directives]
-    for each in others:
-        if each in left:
-            left.remove(each)
-    return tuple(left)
+        kept = [*schedule][::-1]
+        for each in self.removed:
+            kept.remove(each)
+        return [*reversed(kept), *self.added]
 
 
 class Calls:
@@ -86,9 +81,9 @@ class Calls:
     def split(self, old: Var, outer: Var, inner: Var, factor: Factor, how: str = "Auto") -> Calls:
         return self.call("split", old, outer, inner, factor, tail(how))
 
-    def resplit(self, inner: Var, factor: Factor, how: str | None = None) -> Calls:
-        """Give the split that made `inner` another factor, and perhaps another tail."""
-        old = [each for each in self.own if each.verb == "split" and each.args[2] == inner][-1]
+    def resplit(self, inner: str, factor: Factor, how: str | None = None) -> Calls:
+        """Give the split that made the loop `inner` another factor, and perhaps another tail."""
+        old = [each for each in self.own if each.verb == "split" and each.vars[2].name == inner][-1]
         args = (*old.vars, factor, tail(how) if how else old.args[4])
         self.schedule[self.schedule.index(old)] = Directive(self.func, "split", args, self.stage)
         return self
@@ -113,6 +108,15 @@ class Calls:
             if loop in made_by(each):
                 break
             if each.verb in LOOP_VERBS.values() and each.args[0] == loop:
+                self.schedule.remove(each)
+        return self
+
+    def unvectorize(self) -> Calls:
+        """With its split, where that was made for the vector alone."""
+        for mark in (each for each in self.own if each.verb == "vectorize"):
+            uses = [each for each in self.own if mark.args[0] in each.args]
+            is_short = len(uses) == 2 and uses[0].verb == "split" and mark.vars[0].is_numbered
+            for each in uses if is_short and uses[0].args[0] == uses[0].args[1] else [mark]:
                 self.schedule.remove(each)
         return self
 

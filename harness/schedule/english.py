@@ -65,17 +65,6 @@ def as_facts(
     return _English(schedule, names).facts(nests, outputs)
 
 
-def as_sentences(schedule: Sequence[Directive], nests: Sequence[Nest], names: Names) -> list[str]:
-    """One for each stage that the directives are about."""
-    scheduled = {each.func for each in schedule}
-    facts = as_facts(schedule, [each for each in nests if each.func in scheduled], names)
-    return [
-        f"{label} is {'; '.join(f'{what} {how}'.strip() for what, how in said.items())}."
-        for label, said in facts.items()
-        if said
-    ]
-
-
 class _English:
     def __init__(self, schedule: Sequence[Directive], names: Names) -> None:
         self._schedule, self._names = schedule, names

@@ -23,18 +23,11 @@ from harness.schedule.directives import (
     tail,
 )
 from harness.schedule.idioms import in_writing_order
-from harness.schedule.names import last_part
+from harness.schedule.names import last_part, plain_name
 from harness.subject.reading import read_funcs
 
 _Call = tuple[Any, ...]
 """A verb, and then its arguments."""
-_PARTITIONS = ("Auto", "Never", "Always")
-_PREFETCH_STRATEGIES = ("Clamp", "GuardWithIf", "NonFaulting")
-_ALIGNMENTS = ("AlignStart", "AlignEnd", "NoAlign", "Auto")
-_DEVICES = (
-    *("None", "Host", "Default_GPU", "CUDA", "OpenCL", "Metal", "Hexagon", "HexagonDma"),
-    *("D3D12Compute", "Vulkan", "WebGPU"),
-)
 _TYPE_CODES = ("int", "uint", "float", "handle", "bfloat")
 
 
@@ -56,6 +49,16 @@ def read_nests(pipeline: Node) -> list[Nest]:
         for func in pipeline.funcs
         for stage in range(1 + len(func.updates))
     ]
+
+
+def input_funcs(pipeline: Node) -> dict[str, str]:
+    """For each ImageParam, the Func that Halide calls it through, which is what `in` wraps."""
+    names = {plain_name(each.name): each.name for each in pipeline.external_parameters}
+    return {
+        names[stem]: name
+        for name in pipeline.func_names
+        if (stem := plain_name(name).removesuffix("_im")) != plain_name(name) and stem in names
+    }
 
 
 def bare_dims(func: Node, stage: int) -> list[Node]:
@@ -95,7 +98,7 @@ def _dim_types(schedule: Node) -> dict[str, int]:
 
 def _wrappers(pipeline: Node) -> list[Directive]:
     """In an order in which each one's Func and callers exist."""
-    waiting = []
+    waiting, inputs = [], {func: name for name, func in input_funcs(pipeline).items()}
     for func in pipeline.funcs:
         callers: dict[int, list[str]] = {}
         for each in func.schedule.wrappers:
@@ -105,7 +108,9 @@ def _wrappers(pipeline: Node) -> list[Directive]:
             wrapper = pipeline.funcs[index]
             verb = "clone_in" if wrapper.origin_name == func.origin_name else "in"
             args = tuple(Func(name) for name in names if name)
-            waiting.append(Directive(func.name, verb, args, makes=wrapper.name))
+            waiting.append(
+                Directive(inputs.get(func.name, func.name), verb, args, makes=wrapper.name)
+            )
     # Halide ends a wrapper's name in the number of those before it.
     waiting.sort(key=lambda each: int(each.makes.rpartition("$")[2]))
     ordered: list[Directive] = []
@@ -224,12 +229,12 @@ def _own_directives(blank: Directive, schedule: Node, bare: list[Node]) -> list[
     loops = [*map(_loop, bare[:-1])], [*map(_loop, schedule.dims[:-1])]
     directives += in_writing_order(blank, *loops, [*map(split, schedule.splits)], marks)
     for each in schedule.prefetches:
-        strategy = Option("PrefetchBoundStrategy", _PREFETCH_STRATEGIES[each.strategy])
+        strategy = Option("PrefetchBoundStrategy", nodes.PREFETCH_STRATEGIES[each.strategy])
         at, source = (by_name.get(name, Var(name)) for name in (each.at, each.source))
         ahead = _factor(each.offset)
         directives.append(directive("prefetch", Func(each.name), at, source, ahead, strategy))
     if level := _level((fused := schedule.fuse_level).level):
-        strategies = (Option("LoopAlignStrategy", _ALIGNMENTS[s]) for s in fused.strategies)
+        strategies = (Option("LoopAlignStrategy", nodes.ALIGNMENTS[s]) for s in fused.strategies)
         pairs = zip((by_name.get(n, Var(n)) for n in fused.aligned), strategies, strict=True)
         directives.append(directive("compute_with", *level, *(e for pair in pairs for e in pair)))
     return directives
@@ -237,7 +242,7 @@ def _own_directives(blank: Directive, schedule: Node, bare: list[Node]) -> list[
 
 def _marks(dim: Node, first_bare: Node) -> Iterator[_Call]:
     """What makes a loop other than a plain one."""
-    loop, kind, device = _loop(dim), nodes.LOOP_KINDS[dim.for_type], _DEVICES[dim.device_api]
+    loop, kind, device = _loop(dim), nodes.LOOP_KINDS[dim.for_type], nodes.DEVICES[dim.device_api]
     if kind.startswith("gpu") and device != "Default_GPU":
         yield LOOP_VERBS[kind], loop, Option("DeviceAPI", device)
     elif dim.for_type != first_bare.for_type and dim.var != nodes.OUTERMOST:
@@ -245,7 +250,7 @@ def _marks(dim: Node, first_bare: Node) -> Iterator[_Call]:
     if device == "Hexagon":
         yield "hexagon", loop
     if dim.partition:
-        yield "partition", loop, Option("Partition", _PARTITIONS[dim.partition])
+        yield "partition", loop, Option("Partition", nodes.PARTITIONS[dim.partition])
 
 
 def _loop(dim: Node) -> Var:

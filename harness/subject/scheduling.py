@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from itertools import count
+from collections.abc import Iterable
 from typing import Any
 
 import halide as hl
+from msgspec.structs import replace
 
 from harness.compiler import nodes
 from harness.compiler.schema import Node, encode
 from harness.schedule.directives import Argument, Directive, Expr, Func, Lanes, Option, Var
-from harness.subject.portable import pack
-from harness.subject.schedule_reading import as_node, bare_dims, type_node
+from harness.subject.portable import all_funcs, pack
+from harness.subject.schedule_reading import as_node, bare_dims, input_funcs, type_node
 from harness.subject.subject import Subject, as_exprs, deserialize, output_parameters
 from harness.subject.unpacking import unpack
 
@@ -30,9 +30,10 @@ def with_schedule(subject: Subject, schedule: Iterable[Directive], target: hl.Ta
     It shares the subject's parameters, unless it prefetches an input: then it has copies of them.
     """
     pipeline = deserialize(_without_schedule(subject.pipeline), subject.parameters)
+    inputs = input_funcs(subject.pipeline)
     scheduler = _Scheduler(pipeline, subject.parameters | output_parameters(pipeline), target)
     for directive in schedule:
-        scheduler.apply(directive)
+        scheduler.apply(replace(directive, func=inputs.get(directive.func, directive.func)))
     if scheduler.has_stand_ins:
         pipeline, _ = unpack(pack(pipeline, encode(nodes.blank_pipeline())))
     return Subject.of(pipeline)
@@ -80,19 +81,11 @@ def _called_by_definitions(pipeline: Node) -> set[int]:
     return called
 
 
-def _funcs_of(pipeline: hl.Pipeline) -> Iterator[hl.Func]:
-    for index in count():
-        try:
-            yield pipeline.get_func(index)
-        except hl.HalideError:
-            return
-
-
 class _Scheduler:
     def __init__(
         self, pipeline: hl.Pipeline, parameters: dict[str, hl.Parameter], target: hl.Target
     ) -> None:
-        self._funcs = {func.name(): func for func in _funcs_of(pipeline)}
+        self._funcs = {func.name(): func for func in all_funcs(pipeline)}
         self._parameters, self._target = parameters, target
         self.has_stand_ins = False
         """Python cannot make an ImageParam of a Parameter, so a prefetch gets a namesake of it."""

@@ -12,6 +12,7 @@ from typing import Annotated
 
 import msgspec
 
+from harness.schedule.directives import Directive
 from harness.schedule.model import Model, ScheduledFunc, SourceLine, Storage
 from harness.schedule.names import Names
 
@@ -82,6 +83,7 @@ class RunNote(Model):
     times: ScriptTimes | None = None
     gpu: GpuNote | None = None
     names: Names = msgspec.field(default_factory=Names)
+    directives: list[Directive] = []
 
 
 class BufferNote(Model):

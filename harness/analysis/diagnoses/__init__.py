@@ -6,34 +6,59 @@ from functools import cache
 from statistics import fmean
 
 from harness.analysis.diagnoses import gpu, machine, repeats, slips
-from harness.analysis.diagnoses.evidence import Evidence
-from harness.analysis.diagnoses.spelling import in_the_users_language
+from harness.analysis.diagnoses.evidence import Cause, Evidence, model
 from harness.analysis.figures import Diagnosis, Figures
 from harness.analysis.warps import Warps
+from harness.schedule.code import as_statements
+from harness.schedule.editing import Edit
 from harness.trace.model import Trace
 
 _RULES = (*repeats.RULES, *machine.RULES, slips.discarded)
+_SPLITTING = ("split", "tile", "gpu_tile", "vectorize", "unroll", "parallel")
 
 
 def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list[Diagnosis]:
     """The costliest first. It takes a whole run, and the schedule that today's notes carry."""
-    found = [*slips.of_the_run(trace)]
-    if trace.note.gpu and figures.complete:
-        found += gpu.diagnose(Evidence(figures, trace), warps)
-    elif trace.version >= 2 and figures.complete:
+    found: list[Cause] = []
+    if figures.complete and trace.version >= 2:
         evidence = Evidence(figures, trace)
-        for func in evidence.computed:
+        for func in () if trace.note.gpu else evidence.computed:
             figures.funcs[func.name].cost_share = evidence.share_with_guests(func)
             found += [each for rule in _RULES for each in rule(func, evidence)]
-    # Where one directive mends two things, the earlier rule names the deeper cause.
-    distinct: dict[str, Diagnosis] = {}
-    for each in found:
-        each.suggestion = in_the_users_language(each.suggestion, trace)
-        first = distinct.setdefault(each.suggestion, each)
+        found += gpu.diagnose(evidence, warps) if trace.note.gpu else ()
+    # Where one fix mends two things, the earlier rule names the deeper cause.
+    distinct: dict[object, Diagnosis] = {}
+    for each in (_told(cause, trace) for cause in found):
+        first = distinct.setdefault(each.edit if any(each.edit) else (each.func, each.cause), each)
         if first is not each:
             together = min(first.share + each.share, 1)
             first.share = together if first.cause == each.cause else max(first.share, each.share)
-    return sorted(distinct.values(), key=lambda diagnosis: -diagnosis.share)
+    return sorted([*slips.of_the_run(trace), *distinct.values()], key=lambda each: -each.share)
+
+
+def _told(found: Cause, trace: Trace) -> Diagnosis:
+    schedule, func = trace.note.directives, model(found.func)
+    edit = Edit.between(schedule, found.fix.schedule if found.fix else schedule)
+    suggestions, replaces = as_statements(edit, schedule, trace.names)
+    # The line to name is the first that has to change, or else one with a like directive.
+    changed = next(iter(edit.removed or edit.added), None)
+    if edit.removed:
+        func = (
+            next((f.note for f in trace.funcs if f.halide_name == edit.removed[0].func), func)
+            or func
+        )
+    about = _SPLITTING if not changed or changed.verb == "split" else changed.verb.partition("_")[0]
+    return Diagnosis(
+        found.func.name,
+        found.cause,
+        found.text,
+        "\n".join(suggestions),
+        func.place(about),
+        min(found.share, 1),
+        suggestions,
+        replaces,
+        edit,
+    )
 
 
 def rank_by_time(figures: Figures) -> None:

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
-from harness.analysis.diagnoses.spelling import with_variables
-from harness.analysis.figures import Diagnosis, Figures, FuncFigures
+from harness.analysis.figures import Figures, FuncFigures
+from harness.schedule.directives import Var
+from harness.schedule.editing import Calls
 from harness.schedule.model import Index, Level, Loop, ScheduledFunc, Stage
 from harness.trace.model import Trace, TracedFunc
 
 WORKERS = 4
-GUARD = "hl.TailStrategy.GuardWithIf"
+GUARD = "GuardWithIf"
 GUARDING_TAILS = ("Guard", "Predicate")
 _MOST_READS = 2000
 Read = tuple[TracedFunc, list[Index | None]]
 """A stored Func or input, and where a stage reads it, in terms of that stage's arguments."""
+
+
+class Cause(NamedTuple):
+    """What a rule finds. `diagnose` makes a Diagnosis of it."""
+
+    func: TracedFunc
+    cause: str
+    text: str
+    fix: Calls | None
+    """On a copy of the schedule, from `Evidence.draft`."""
+    share: float
 
 
 def model(func: TracedFunc) -> ScheduledFunc:
@@ -28,7 +40,7 @@ def model(func: TracedFunc) -> ScheduledFunc:
 class Evidence:
     def __init__(self, figures: Figures, trace: Trace) -> None:
         self.figures = figures
-        self.funcs = with_variables(trace)
+        self.funcs, self.names, self.schedule = trace.funcs, trace.names, trace.note.directives
         self.named = {func.halide_name: func for func in self.funcs if func.note}
         self.computed = [f for f in self.named.values() if f.computes and (f.stores or f.calls)]
         counted, full = figures.size or [], figures.full_size or figures.size or []
@@ -49,6 +61,20 @@ class Evidence:
 
     def of(self, func: TracedFunc) -> FuncFigures:
         return self.figures.funcs[func.name]
+
+    def draft(self, func: TracedFunc, stage: int = 0) -> Calls:
+        """For trying directives on a stage, in a copy of the schedule."""
+        return Calls([*self.schedule], func.halide_name, stage)
+
+    def is_named(self, func: TracedFunc) -> bool:
+        """Whether the user's code has it in a variable, as it has not the Func of an `hl.sum`."""
+        name = self.names.funcs.get(func.halide_name)
+        return bool(name and name.variable)
+
+    def loop_name(self, loop: Loop) -> str:
+        """For prose. A loop that has no name goes by that of the loop which it was split from."""
+        is_made_up = self.names.is_made_up(loop.var) and "." in loop.var
+        return self.names.shown_var(loop.var.rpartition(".")[0] if is_made_up else loop.var)
 
     def callers(self, func: TracedFunc) -> list[TracedFunc]:
         return self._callers[func.halide_name]
@@ -134,25 +160,30 @@ class Evidence:
                 return [(host, stage, loop) for loop in stage.loops[names.index(level.var) :]]
         return []
 
-    def level_for(self, func: TracedFunc) -> str:
-        """The directive that computes a Func once for each tile or strip of what uses it."""
+    def levels_for(self, func: TracedFunc) -> dict[str, Level]:
+        """Where to store and compute a Func, once for each tile or strip of what uses it."""
         # It cannot be computed outside the loop in which one of its producers is.
         producers = (model(each) for stage in func.stages for each, _ in self.reads(stage))
         inner = [
-            each
+            (each, at)
             for each in producers
             if (at := each.compute_at) and at.func != func.halide_name and self.loops_around(at)
         ]
         if inner:
-            last = max(inner, key=lambda each: len(self.loops_around(each.compute_at)))
-            stored = f"{self.directive('store', last.store_at)}." if last.slides else ""
-            return stored + self.directive("compute", last.compute_at)
-        tiles = {self.directive("compute", self._tile_of(h)) for h in self.hosts(func.halide_name)}
-        return tiles.pop() if len(tiles) == 1 else "compute_root()"
+            last, at = max(inner, key=lambda each: len(self.loops_around(each[1])))
+            return ({"store": last.store_at} if last.store_at and last.slides else {}) | {
+                "compute": at
+            }
+        first, *others = [*map(self._tile_of, self.hosts(func.halide_name))] or [None]
+        return {"compute": first if first and others.count(first) == len(others) else Level()}
 
-    def directive(self, verb: str, level: Level | None) -> str:
-        host = self.named.get(level.func) if level else None
-        return f"{verb}_at({variable(host)}, {level.var})" if host and level else f"{verb}_root()"
+    def placed(self, func: TracedFunc, **levels: Level | None) -> Calls:
+        """A draft in which a Func has another level to `store` or `compute` at."""
+        calls = self.draft(func)
+        for what, level in levels.items():
+            loops = self.loops_around(level)
+            calls.level(what, *((loops[0][0].halide_name, var_of(loops[0][2])) if loops else ()))
+        return calls
 
     def _tile_of(self, host: TracedFunc) -> Level | None:
         stage, at = host.stages[0], model(host).compute_at
@@ -192,37 +223,14 @@ def _composed(
             yield index if index and index.axis < 0 else None
 
 
-def variable(func: TracedFunc) -> str:
-    """What the user's schedule calls it."""
-    return model(func).variable or func.name.replace("$", "_")
-
-
 def root_of(var: str) -> str:
     """The argument or RVar that a loop's variable was split from."""
     return var.partition(".")[0]
 
 
-def is_unnamed(var: str) -> bool:
-    """Whether Halide made it up, as it does for the inner loop of `unroll(x, 2)`."""
-    return bool(re.search(r"\.[vr]\d+$", var))
-
-
-def loop_name(loop: Loop) -> str:
-    """A loop that has no name goes by that of the loop which it was split from."""
-    return loop.var.split(".")[-2] if is_unnamed(loop.var) else loop.name
-
-
 def stage_name(func: TracedFunc, number: int) -> str:
-    return variable(func) + (f".update({number - 1})" if number else "")
+    return func.name + (f".update({number - 1})" if number else "")
 
 
-def diagnosis(
-    func: TracedFunc,
-    cause: str,
-    text: str,
-    suggestion: str,
-    share: float,
-    about: str | tuple[str, ...] = "",
-) -> Diagnosis:
-    """`about` is the start of the directive whose line to name."""
-    return Diagnosis(func.name, cause, text, suggestion, model(func).place(about), min(share, 1))
+def var_of(loop: Loop) -> Var:
+    return Var(loop.name, loop.reduces)

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from harness.analysis.diagnoses.evidence import (
     GUARDING_TAILS,
+    Cause,
     Evidence,
-    diagnosis,
-    loop_name,
     model,
     stage_name,
-    variable,
+    var_of,
 )
 from harness.analysis.diagnoses.gpu_memory import bank_conflicts, uncoalesced
-from harness.analysis.diagnoses.gpu_tiles import (
+from harness.analysis.diagnoses.gpu_moves import (
     GOOD_THREADS,
     MOST_THREADS,
-    directive,
     fits,
+    free_axes,
+    good_tile,
     gpu_tile,
     in_steps,
     margin_of,
@@ -30,9 +29,11 @@ from harness.analysis.diagnoses.machine import (
     extent_of,
     main_stage,
 )
-from harness.analysis.figures import Diagnosis, Kernel
+from harness.analysis.figures import Kernel
 from harness.analysis.warps import WARP, Warps
+from harness.schedule.editing import Calls
 from harness.schedule.model import Stage
+from harness.schedule.names import last_part
 from harness.trace.model import TracedFunc
 from harness.wording import byte_size, count, percent, plural, shape
 
@@ -45,7 +46,7 @@ _WASTEFUL = 2
 """Times the least sectors, or times two. A row that starts in the middle of one costs less."""
 
 
-def diagnose(evidence: Evidence, warps: Warps | None) -> Iterator[Diagnosis]:
+def diagnose(evidence: Evidence, warps: Warps | None) -> Iterator[Cause]:
     funcs = {func.name: func for func in evidence.computed}
     for kernel in evidence.figures.kernels or ():
         func = funcs.get(kernel.func)
@@ -65,16 +66,17 @@ def diagnose(evidence: Evidence, warps: Warps | None) -> Iterator[Diagnosis]:
     yield from _left_on_the_cpu(warps.order, evidence)
 
 
-def _block(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def _block(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     threads = math.prod(kernel.threads or ())
     opening = f"A block of {kernel.title} has {plural(threads, 'thread')}"
-    advice = gpu_tile(func, kernel.stage, margin_of(kernel, func.stages[kernel.stage]))
+    margin = margin_of(kernel, func.stages[kernel.stage])
+    fix = gpu_tile(evidence.draft(func, kernel.stage), evidence, margin=margin)
     if threads > MOST_THREADS:
         text = f"{opening}. A GPU refuses to launch more than {count(MOST_THREADS)}."
         tile = [loop.extent for loop in thread_loops(func.stages[kernel.stage])]
         if tile and 0 < math.prod(tile) <= GOOD_THREADS:  # Then a producer is to blame.
-            advice = _producer_in_steps(func, tile, evidence) or advice
-        yield diagnosis(func, "too_many_threads", text, advice, 1, "gpu_")
+            fix = _producer_in_steps(func, tile, evidence) or fix
+        yield Cause(func, "too_many_threads", text, fix, 1)
     elif (
         threads % WARP
         and threads * math.prod(kernel.blocks or ()) > WARP
@@ -83,7 +85,7 @@ def _block(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Dia
         spare = -threads % WARP
         text = f"{opening}, which is no multiple of {WARP}, so its last warp wastes {spare}."
         share = evidence.whole_share(func) * spare / (threads + spare)
-        yield diagnosis(func, "partial_warp", text, advice, share, "gpu_")
+        yield Cause(func, "partial_warp", text, fix, share)
 
     shared = _in_shared_memory(func, evidence)
     if (kernel.shared_bytes or 0) > _MOST_SHARED_BYTES and shared:
@@ -92,8 +94,24 @@ def _block(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Dia
             f"A block of {kernel.title} needs {byte_size(kernel.shared_bytes)} of shared memory, "
             f"most of it for {largest.name}. CUDA allows {byte_size(_MOST_SHARED_BYTES)}."
         )
-        advice = f"Give {variable(func)} smaller tiles, or {variable(largest)} its own kernel."
-        yield diagnosis(largest, "too_much_shared", text, advice, 1, "compute_")
+        smaller = _smaller_blocks(
+            kernel, func, _MOST_SHARED_BYTES / (kernel.shared_bytes or 1), evidence
+        )
+        fix = smaller or gpu_tile(evidence.placed(largest, compute=None), evidence)
+        yield Cause(largest, "too_much_shared", text, fix, 1)
+
+
+def _smaller_blocks(
+    kernel: Kernel, func: TracedFunc, part: float, evidence: Evidence
+) -> Calls | None:
+    """Tiles that are at most this part of the height, with some room left for margins."""
+    stage = func.stages[kernel.stage]
+    for split in reversed(stage.splits):
+        loop, most = stage.loop(split.outer), int(split.factor * part * 0.9)
+        if loop and loop.kind == "gpu_block" and most >= 4:
+            inner = last_part(split.inner)
+            return evidence.draft(func, kernel.stage).resplit(inner, 1 << most.bit_length() - 1)
+    return None
 
 
 def _in_shared_memory(func: TracedFunc, evidence: Evidence) -> list[TracedFunc]:
@@ -101,28 +119,29 @@ def _in_shared_memory(func: TracedFunc, evidence: Evidence) -> list[TracedFunc]:
     return [each for each in inside if (gpu := evidence.of(each).gpu) and gpu.memory == "shared"]
 
 
-def _producer_in_steps(func: TracedFunc, tile: Sequence[int], evidence: Evidence) -> str | None:
+def _producer_in_steps(func: TracedFunc, tile: Sequence[int], evidence: Evidence) -> Calls | None:
     """For the stage that asks for the most threads."""
     choices = []
     for each in _in_shared_memory(func, evidence):
         for number, stage in enumerate(each.stages):
             if loops := thread_loops(stage)[: min(len(tile), 2)]:
-                steps = in_steps([*map(loop_name, loops)], tile, stage.loops)
+                steps = in_steps(
+                    evidence.draft(each, number), [*map(var_of, loops)], tile, evidence
+                )
                 threads = math.prod(extent_of(each, stage, loop) for loop in loops)
-                choices.append((threads, f"{stage_name(each, number)}.{steps}"))
-    return max(choices)[1] if choices else None
+                choices.append((threads, steps))
+    return max(choices, key=lambda each: each[0])[1] if choices else None
 
 
-def _idle_threads(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def _idle_threads(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     idle, block, stage = kernel.idle_share or 0, kernel.threads or [], func.stages[kernel.stage]
     if idle < _MANY_IDLE or evidence.whole_share(func) < _SMALLEST_KERNEL:
         return
     opening = f"{percent(idle)} of the threads of {kernel.title} idle, over its stages."
 
-    def found(reason: str, advice: str, blamed: TracedFunc = func) -> Diagnosis:
+    def found(reason: str, fix: Calls) -> Cause:
         share = evidence.whole_share(func) * idle
-        made = diagnosis(blamed, "idle_threads", f"{opening} {reason}", advice, share, "gpu_")
-        return replace(made, func=func.name)
+        return Cause(func, "idle_threads", f"{opening} {reason}", fix, share)
 
     tile = [extent_of(func, stage, loop) or 1 for loop in thread_loops(stage)]
     producers = _in_shared_memory(func, evidence)
@@ -130,15 +149,17 @@ def _idle_threads(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Itera
         number, own = main_stage(each, evidence)
         free = [loop for loop in own.loops if loop.kind == "serial" and not loop.reduces]
         loops = (thread_loops(own) or free)[: min(len(tile), 2) or 2]
-        names, extents = [*map(loop_name, loops)], [extent_of(each, own, loop) for loop in loops]
-        name = stage_name(each, number)
-        if loops and not thread_loops(own):
+        names, extents = [*map(var_of, loops)], [extent_of(each, own, loop) for loop in loops]
+        calls = evidence.draft(each, number)
+        if math.prod(extents) != 1 and not thread_loops(own):
             plain = fits(extents, block) or not tile
-            advice = (
-                directive("gpu_threads", *names) if plain else in_steps(names, block, own.loops)
+            fix = (
+                calls.mark("gpu_threads", *names)
+                if plain
+                else in_steps(calls, names, block, evidence)
             )
             reason = f"One thread computes all of {each.name} while the others wait."
-            yield found(reason, f"{name}.{advice}", each)
+            yield found(reason, fix)
             return
         # In steps, a large stage takes more slots itself, and leaves each other stage fewer.
         steps = math.prod(-(-a // b) for a, b in zip(extents, tile, strict=False))
@@ -146,20 +167,28 @@ def _idle_threads(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Itera
         slots = (stages - 1 + steps) * math.prod(tile)
         if steps > 1 and len(each.stages) == 1 and slots <= 0.8 * stages * math.prod(block):
             reason = f"{each.name} needs {shape(extents)}, and {func.name} only {shape(tile)}."
-            yield found(reason, f"{name}.{in_steps(names, tile, own.loops)}", each)
+            yield found(reason, in_steps(calls, names, tile, evidence))
             return
     # What is left may be the price of stages of different sizes, which nothing mends.
     guarded = any(split.tail.startswith(GUARDING_TAILS) for split in stage.splits)
     covered = math.prod([*map(stage.period, model(func).args), *(kernel.blocks or ())])
+    calls = evidence.draft(func, kernel.stage)
     if tile and math.prod(tile) < min(math.prod(block), GOOD_THREADS / 2):
         reason = f"Its producers grow a block of {shape(tile)} to {shape(block[: len(tile)])}."
-        yield found(reason, gpu_tile(func, kernel.stage, margin_of(kernel, stage)))
+        yield found(reason, gpu_tile(calls, evidence, margin=margin_of(kernel, stage)))
     elif not producers or (guarded and math.prod(func.extents) <= (1 - _MANY_IDLE) * covered):
-        advice = f"Choose tiles that fit the {shape(func.extents)} points of {variable(func)}."
-        yield found("Some threads have no point to compute.", advice)
+        axes, points = (
+            free_axes(func, stage)[:2],
+            dict(zip(model(func).args, func.extents, strict=False)),
+        )
+        sizes = [
+            min(size, points[axis]) for axis, size in zip(axes, good_tile(len(axes)), strict=True)
+        ]
+        reason = f"Its tiles do not fit its {shape(func.extents)} points."
+        yield found(reason, gpu_tile(calls, evidence, axes, sizes))
 
 
-def _left_on_the_cpu(order: Sequence[tuple[int, bool]], evidence: Evidence) -> Iterator[Diagnosis]:
+def _left_on_the_cpu(order: Sequence[tuple[int, bool]], evidence: Evidence) -> Iterator[Cause]:
     """`order` has each Func that a kernel or the host stores, and whether it is a kernel."""
     launched = {number for number, on_gpu in order if on_gpu}
 
@@ -188,9 +217,12 @@ def _left_on_the_cpu(order: Sequence[tuple[int, bool]], evidence: Evidence) -> I
         else:
             continue
         if stages:
-            name, advice = stage_name(func, stages[0]), gpu_tile(func, stages[0])
+            name, fix = (
+                stage_name(func, stages[0]),
+                gpu_tile(evidence.draft(func, stages[0]), evidence),
+            )
             text = f"{name} runs on the CPU {where}, so its values are copied across."
-            yield diagnosis(func, "left_on_cpu", text, advice, max(share, 0.5))
+            yield Cause(func, "left_on_cpu", text, fix, max(share, 0.5))
 
 
 def _computes(func: TracedFunc) -> bool:

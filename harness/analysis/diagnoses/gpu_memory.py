@@ -7,18 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from harness.analysis.diagnoses.evidence import (
+    Cause,
     Evidence,
-    diagnosis,
     has_level,
-    is_unnamed,
-    loop_name,
     model,
-    stage_name,
-    variable,
+    var_of,
 )
-from harness.analysis.diagnoses.gpu_tiles import (
-    directive,
+from harness.analysis.diagnoses.gpu_moves import (
     fits,
+    free_axes,
     gpu_tile,
     in_steps,
     margin_of,
@@ -31,8 +28,10 @@ from harness.analysis.diagnoses.machine import (
     scattered,
     scatters,
 )
-from harness.analysis.figures import Diagnosis, Kernel
-from harness.analysis.warps import BANKS, WARP, WORD_BYTES, Route, Traffic, Warps, ways
+from harness.analysis.figures import Kernel
+from harness.analysis.warps import BANKS, WORD_BYTES, Route, Traffic, Warps, ways
+from harness.schedule.directives import Var
+from harness.schedule.editing import Calls
 from harness.schedule.model import Index, Loop, Stage
 from harness.trace.model import TracedFunc
 
@@ -45,7 +44,7 @@ def _vars(func: TracedFunc) -> list[str]:
     return model(func).args or [f"_{at}" for at in range(func.dimensions or 1)]
 
 
-def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[Diagnosis]:
+def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[Cause]:
     func, touched = evidence.funcs[route.producing], evidence.funcs[route.func]
     if not func.stores:
         return
@@ -67,34 +66,30 @@ def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[
     # A Func that each thread computes for itself has the threads of the Func that it is in.
     nest = [(func, stage, loop) for loop in stage.loops] + _outside(func, evidence)
     owner, owned = next(((f, s) for f, s, loop in nest if loop in thread_loops(s)), (func, stage))
-    loops, name = thread_loops(owned), stage_name(owner, owner.stages.index(owned))
+    loops, calls = thread_loops(owned), evidence.draft(owner, owner.stages.index(owned))
+    fix, side = None, evidence.names.shown_var(args[along]) if args else ""
     axis = axis_of(func, loops[0]) if loops else None
     if along == axis and (touched is func or all(i and i.scale == 1 for i in indices)):
         within = owned.loops[: owned.loops.index(loops[0])]
         own = next((loop for loop in within if axis_of(func, loop) == axis), None)
-        if own and own.kind != "vectorized":
-            text += f" Each thread takes several neighbours along {args[along]}, one at a time."
-            advice = f"Split {name} so that the points of one thread lie a block's width apart."
-            if own.extent in (2, 4):
-                lanes = [own.extent] if is_unnamed(own.var) else []
-                advice = f"{name}.{directive('vectorize', loop_name(own), *lanes)}"
+        if own:
+            text += f" Each thread takes several neighbours along {side}, one at a time."
         else:
-            text += f" Too few of its threads are neighbours along {args[along]}."
-            advice = f"Give {name} {WARP} threads along {args[along]}."
-            if owner.name == kernel.func and loops[0].extent < WARP:
-                advice = gpu_tile(owner, kernel.stage, margin_of(kernel, owned))
+            text += f" Too few of its threads are neighbours along {side}."
+        fix = gpu_tile(
+            calls, evidence, margin=margin_of(kernel, owned) * (owner.name == kernel.func)
+        )
     elif (
         axis is not None
         and along not in (-1, axis)
         and scattered(func, stage, along, evidence) < scattered(func, stage, axis, evidence)
     ):
-        text += f" With its threads along {args[along]} they would coalesce."
+        text += f" With its threads along {side} they would coalesce."
         better = next((loop for loop in loops if axis_of(func, loop) == along), None)
-        advice = (
-            f"{name}.reorder({better.name}, {loops[0].name})"
-            if better
-            else f"Make {args[along]} the first of {name}'s gpu_threads."
-        )
+        if better:
+            fix = calls.reorder(var_of(better), var_of(loops[0]))
+        elif args[along] in (axes := free_axes(owner, owned)):
+            fix = gpu_tile(calls, evidence, sorted(axes, key=lambda each: each != args[along])[:2])
     elif traffic.cost < _WASTEFUL_GATHER * traffic.least and any(None in i for i in reads):
         return
     else:
@@ -102,12 +97,11 @@ def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[
         wrapper = _wrapper(touched, func, evidence)
         if block and wrapper and touched is not func:
             text += " A copy into shared memory could read them in order."
-            threads = _threads_of_a_copy(touched, wrapper[1], func, stage, kernel, evidence)
-            advice = f"{wrapper[0]}.compute_at({variable(block[0])}, {block[1].name}).{threads}"
+            copy = wrapper[0].level("compute", block[0].halide_name, var_of(block[1]))
+            fix = _threads_of_a_copy(copy, touched, wrapper[1], func, stage, kernel, evidence)
         else:
             text += f" They would coalesce along dimension {inner} of {touched.name}."
-            advice = f"Put the threads that use {variable(touched)} along its dimension {inner}."
-    yield diagnosis(func, "uncoalesced", text, advice, share, "gpu_")
+    yield Cause(func, "uncoalesced", text, fix, share)
 
 
 def _outside(func: TracedFunc, evidence: Evidence) -> list[tuple[TracedFunc, Stage, Loop]]:
@@ -123,37 +117,38 @@ def _outside(func: TracedFunc, evidence: Evidence) -> list[tuple[TracedFunc, Sta
 
 def _wrapper(
     touched: TracedFunc, func: TracedFunc, evidence: Evidence
-) -> tuple[str, list[str]] | None:
+) -> tuple[Calls, list[str]] | None:
     """A wrapper that copies what one Func reads of another, and the wrapper's Vars.
 
     Halide wraps a Func only in those that call it directly, or else in all of them.
     """
     if not model(touched).embedded:
-        if touched.halide_name in func.callees and model(func).variable:
-            return f"{variable(touched)}.in_({variable(func)})", _vars(touched)
+        if touched.halide_name in func.callees and evidence.is_named(func):
+            return evidence.draft(touched).wrapper(func.halide_name), _vars(touched)
         if len(evidence.hosts(touched.halide_name)) == 1:
-            return f"{variable(touched)}.in_()", _vars(touched)
+            return evidence.draft(touched).wrapper(), _vars(touched)
     for each in evidence.callers(touched):  # A boundary condition stands for what it clamps.
-        if each.computes or each.halide_name not in func.callees or not model(each).variable:
+        if each.computes or each.halide_name not in func.callees or not evidence.is_named(each):
             continue
         index = each.stages[0].calls[0].index
         in_order = all(not i or i.axis == at for at, i in enumerate(index))
         if in_order and len(each.callees) == 1 and len(index) == len(_vars(each)):
-            return f"{variable(each)}.in_({variable(func)})", _vars(each)
+            return evidence.draft(each).wrapper(func.halide_name), _vars(each)
     return None
 
 
 def _threads_of_a_copy(
+    copy: Calls,
     touched: TracedFunc,
     own: list[str],
     func: TracedFunc,
     stage: Stage,
     kernel: Kernel,
     evidence: Evidence,
-) -> str:
+) -> Calls:
     inner, args, block = innermost_of(touched), model(func).args, kernel.threads or []
     order = sorted(range(len(own)), key=lambda at: at != inner)[:2]
-    names = [own[at] for at in order]
+    names = [Var(own[at]) for at in order]
 
     # How much of it a block reads is known only where each index follows a tile.
     def extent(index: Index | None) -> int:
@@ -164,11 +159,11 @@ def _threads_of_a_copy(
     reads = [index for callee, index in evidence.reads(stage) if callee is touched and index]
     extents = [[extent(index[at]) for at in order] for index in reads]
     if kernel.func == func.name and all(fits(each, block) for each in extents):
-        return directive("gpu_threads", *names)
-    return in_steps(names, block)
+        return copy.mark("gpu_threads", *names)
+    return in_steps(copy, names, block, evidence)
 
 
-def bank_conflicts(func: TracedFunc, warps: Warps, evidence: Evidence) -> Iterator[Diagnosis]:
+def bank_conflicts(func: TracedFunc, warps: Warps, evidence: Evidence) -> Iterator[Cause]:
     """Try each padding of its rows on the worst access of each kind."""
     traffic = [each for route, each in warps.traffic.items() if route.func == func.index]
     cost, least = sum(t.cost for t in traffic), sum(t.least for t in traffic)
@@ -187,9 +182,15 @@ def bank_conflicts(func: TracedFunc, warps: Warps, evidence: Evidence) -> Iterat
         left = worst_with(padding)
         outcome = "removes the conflict" if left == 1 else f"leaves {left}"
         text += f" Padding its rows from {row} to {row + padding} {outcome}."
-        advice = f"{variable(func)}.align_storage({var}, {row + padding})"
+        fix = (
+            evidence.draft(func)
+            .remove("align_storage")
+            .call("align_storage", Var(var), row + padding)
+        )
     else:
-        text += " No padding of its rows helps."
-        advice = f"Have neighbouring threads use neighbouring {var} of {variable(func)}."
+        fix, text = (
+            None,
+            f"{text} No padding helps, until neighbouring threads use neighbours in it.",
+        )
     every = sum(each.cost for each in warps.traffic.values())
-    yield diagnosis(func, "bank_conflicts", text, advice, (cost - least) / every, "compute_")
+    yield Cause(func, "bank_conflicts", text, fix, (cost - least) / every)

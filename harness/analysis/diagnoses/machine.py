@@ -11,18 +11,17 @@ from collections.abc import Iterator
 from harness.analysis.diagnoses.evidence import (
     GUARD,
     WORKERS,
+    Cause,
     Evidence,
-    diagnosis,
     has_level,
-    is_unnamed,
-    loop_name,
     model,
     root_of,
-    stage_name,
-    variable,
+    var_of,
 )
-from harness.analysis.figures import Diagnosis
+from harness.schedule.directives import Option
+from harness.schedule.editing import Calls
 from harness.schedule.model import Index, Loop, Stage
+from harness.schedule.names import last_part
 from harness.trace.model import TracedFunc
 from harness.wording import count, plural
 
@@ -89,9 +88,8 @@ def _best_vector_loop(
     return min(ranked, key=lambda each: each[:2])[2] if ranked else None
 
 
-def _vectorize(func: TracedFunc, number: int, loop: Loop, lanes: int) -> str:
-    guard = f", {GUARD}" if number else ""
-    return f"{stage_name(func, number)}.vectorize({loop_name(loop)}, {lanes}{guard})"
+def _vectorize(calls: Calls, loop: Loop, lanes: int) -> Calls:
+    return calls.vectorize(var_of(loop), lanes, GUARD if calls.stage else "Auto")
 
 
 def scatters(func: TracedFunc, stage: Stage) -> bool:
@@ -105,7 +103,7 @@ def scatters(func: TracedFunc, stage: Stage) -> bool:
     )
 
 
-def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if not has_level(func) or not func.stores:
         return
     (number, stage), share = main_stage(func, evidence), evidence.share_with_guests(func)
@@ -130,12 +128,12 @@ def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
             and 2 * scattered(func, stage, axis, evidence) <= 1 + len(evidence.reads(stage))
         ):
             text = f"{func.name} stores {plural(stores, 'value')} one at a time, with no vectors."
-            suggestion = _vectorize(func, number, loop, lanes)
-            yield diagnosis(func, "scalar", text, suggestion, share * (1 - 1 / lanes))
+            fix = _vectorize(evidence.draft(func, number), loop, lanes)
+            yield Cause(func, "scalar", text, fix, share * (1 - 1 / lanes))
             return
 
 
-def strided(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def strided(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if not func.stores or evidence.share_of_values(func) < _COSTLY_SHARE:
         return
     number, stage = main_stage(func, evidence)
@@ -149,15 +147,14 @@ def strided(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     counts = [evidence.figures.funcs[name].vector_accesses or {} for name in touched]
     apart = sum(each.get("strided", 0) + each.get("gather", 0) for each in counts)
     if apart and scattered(func, stage, better, evidence) < scattered(func, stage, axis, evidence):
-        args = model(func).args
+        args = [*map(evidence.names.shown_var, model(func).args)]
         text = (
             f"{func.name} is vectorized along {args[axis]}, so the lanes of {count(apart)} vector "
             f"loads and stores lie apart in memory. Along {args[better]} they would be adjacent."
         )
         share = evidence.share_with_guests(func) * (1 - 1 / lanes)
-        yield diagnosis(
-            func, "strided", text, _vectorize(func, number, best, lanes), share, "vectorize"
-        )
+        fix = _vectorize(evidence.draft(func, number).unvectorize(), best, lanes)
+        yield Cause(func, "strided", text, fix, share)
 
 
 def _stores_within(func: TracedFunc, evidence: Evidence) -> int:
@@ -173,7 +170,7 @@ def _growth(func: TracedFunc, loop: Loop, evidence: Evidence) -> float:
     return sizes[axis][0] / sizes[axis][1] if axis < len(sizes) else 1
 
 
-def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
+def _parallelize(func: TracedFunc, evidence: Evidence) -> Calls | None:
     """On its outermost long loop, unless a producer's storage would then be shared by the tasks."""
     number, stage = main_stage(func, evidence)
     inside = map(model, evidence.inside(func))
@@ -187,15 +184,16 @@ def _parallelize(func: TracedFunc, evidence: Evidence) -> str | None:
             # A row may be a task, but a single vector or a small tile may not.
             each = _stores_within(func, evidence) * evidence.scale / extent
             least = 1 << int(_AMPLE_TASK / each).bit_length()
-            in_strips = ("." not in loop.var or is_unnamed(loop.var)) and not number
+            in_strips = "." not in loop.var and not number
             steps = min(max(_STRIP if in_strips else 1, least), most)
-            guard = "" if in_strips else f", {GUARD}"
-            arguments = loop_name(loop) + (f", {steps}{guard}" if steps > 1 else "")
-            return f"{stage_name(func, number)}.parallel({arguments})"
+            how = "Auto" if in_strips else GUARD
+            return evidence.draft(func, number).parallel(
+                var_of(loop), steps if steps > 1 else None, how
+            )
     return None
 
 
-def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     at_root = has_level(func) and not evidence.loops_around(model(func).compute_at)
     if not at_root or not func.stores or model(func).parallel:
         return
@@ -203,14 +201,25 @@ def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     alone = sum(evidence.of(each).serial_stores or 0 for each in inside)
     share = evidence.whole_share(func)
     heavy = alone * evidence.scale >= _THREADS_FROM and share >= _COSTLY_SHARE
-    if heavy and (suggestion := _parallelize(func, evidence)):
+    if heavy and (fix := _parallelize(func, evidence)):
         text = (
             f"{func.name} has no parallel loop, so one core does {plural(alone, 'store')} for it."
         )
-        yield diagnosis(func, "serial", text, suggestion, share * (1 - 1 / WORKERS))
+        yield Cause(func, "serial", text, fix, share * (1 - 1 / WORKERS))
 
 
-def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def _smaller_tasks(func: TracedFunc, tasks: float, evidence: Evidence) -> Calls | None:
+    """Where a split has made the tasks, the same split into enough of them."""
+    number, stage = main_stage(func, evidence)
+    for split in stage.splits:
+        loop, most = stage.loop(split.outer), int(split.factor * tasks / (2 * WORKERS))
+        if loop and loop.kind == "parallel" and most:
+            inner = last_part(split.inner)
+            return evidence.draft(func, number).resplit(inner, 1 << most.bit_length() - 1)
+    return None
+
+
+def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     own = evidence.of(func)
     if not (own.tasks_per_loop and own.work_per_task):
         return
@@ -224,14 +233,14 @@ def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         and (is_real or all(loop.extent for loop in loops))
         and tasks < WORKERS
         and len(loops) == 1
-        and (suggestion := _parallelize(func, evidence))
+        and (fix := _smaller_tasks(func, tasks, evidence) or _parallelize(func, evidence))
     ):
         text = f"{func.name} has only {plural(round(tasks), 'task')} at a time, so cores idle."
         share = evidence.whole_share(func) * (1 - tasks / WORKERS)
-        yield diagnosis(func, "few_tasks", text, suggestion, share, "parallel")
+        yield Cause(func, "few_tasks", text, fix, share)
 
 
-def tiny_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def tiny_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     own = evidence.of(func)
     work, (number, stage) = own.work_per_task or 0, main_stage(func, evidence)
     loops = [loop for loop in stage.loops if loop.kind == "parallel"]
@@ -240,18 +249,17 @@ def tiny_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     work /= len(loops)  # Nested loops count the same work once each.
     if 0 < work < _TINY_TASK:
         merged = 1 << int(4 * _TINY_TASK / work).bit_length()
-        inner = loops[0].name
-        directive = f"serial({inner})" if loops[1:] else f"parallel({inner}, {merged}, {GUARD})"
+        inner, fix = var_of(loops[0]), evidence.draft(func, number)
+        fix = fix.mark("serial", inner) if loops[1:] else fix.parallel(inner, merged, GUARD)
         text = (
             f"{func.name} makes {plural(own.parallel_tasks or 0, 'task')} of about "
             f"{count(round(work))} loads and stores, which is too little to pay for starting one."
         )
-        suggestion = f"{stage_name(func, number)}.{directive}"
         share = evidence.whole_share(func) * (1 - work / _TINY_TASK)
-        yield diagnosis(func, "tiny_tasks", text, suggestion, share, "parallel")
+        yield Cause(func, "tiny_tasks", text, fix, share)
 
 
-def allocation_in_loop(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def allocation_in_loop(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     allocations = evidence.of(func).allocations or 0
     if allocations < _MANY_ALLOCATIONS or model(func).memoized:
         return
@@ -262,8 +270,10 @@ def allocation_in_loop(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnos
             f"{plural(round(each), 'value')} each time."
         )
         share = evidence.share(func) * (1 - each / _SMALL_ALLOCATION)
-        suggestion = f"{variable(func)}.store_in(hl.MemoryType.Stack)"
-        yield diagnosis(func, "allocation_in_loop", text, suggestion, share, "compute_")
+        fix = (
+            evidence.draft(func).remove("store_in").call("store_in", Option("MemoryType", "Stack"))
+        )
+        yield Cause(func, "allocation_in_loop", text, fix, share)
 
 
 RULES = (scalar, strided, serial, few_tasks, tiny_tasks, allocation_in_loop)

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from harness.analysis.cache import SECOND_LEVEL_BYTES
 from harness.analysis.diagnoses.evidence import (
     GUARD,
     GUARDING_TAILS,
+    Cause,
     Evidence,
-    diagnosis,
     has_level,
-    is_unnamed,
-    loop_name,
     model,
     root_of,
-    variable,
+    var_of,
 )
-from harness.analysis.figures import Diagnosis
+from harness.schedule.directives import LEVEL_VERBS, Var
+from harness.schedule.editing import Calls
 from harness.schedule.model import Level, Loop, Split, Stage
+from harness.schedule.names import last_part
 from harness.trace.model import TracedFunc
 from harness.wording import byte_size, count, percent, plural, shape
 
@@ -57,68 +56,52 @@ def _waste(func: TracedFunc, evidence: Evidence, cause: str) -> tuple[str, float
     return opening, wasted * evidence.share_with_guests(func)
 
 
-def inlined(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def inlined(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     own = evidence.of(func)
     if not (func.inlined and own.recomputed and own.calls):
         return
     each = func.stages[0].operations + evidence.loads_in(func.stages[0])
     # Stored, each point would take a store, and each use a load.
-    points, level = own.calls - own.recomputed, evidence.level_for(func)
-    saved = own.recomputed * each - own.calls - points * _cost_of_storing(func, level, evidence)
+    points, levels = own.calls - own.recomputed, evidence.levels_for(func)
+    saved = (
+        own.recomputed * each
+        - own.calls
+        - points * _cost_of_storing(func, levels["compute"], evidence)
+    )
     share = evidence.share(func) * saved / (own.calls * max(each, 1))
     if share >= _SMALLEST_SAVING:
         text = (
             f"{func.name} is inlined, so it is computed at each use: {count(own.calls)} times "
             f"for {plural(own.points or 0, 'point')}."
         )
-        yield diagnosis(func, "inlined", text, f"{variable(func)}.{level}", share, "compute_")
+        yield Cause(func, "inlined", text, evidence.placed(func, **levels), share)
 
 
-def _cost_of_storing(func: TracedFunc, level: str, evidence: Evidence) -> float:
+def _cost_of_storing(func: TracedFunc, level: Level, evidence: Evidence) -> float:
     """In operations for each value. Vectors make arithmetic cheaper, but not main memory."""
     value_bytes = max(each.bytes for each in func.types)
     held = (evidence.of(func).points or 0) * evidence.scale * value_bytes
-    if level != "compute_root()" or held <= SECOND_LEVEL_BYTES:
+    if level.func or held <= SECOND_LEVEL_BYTES:
         return 1
     lanes = max(evidence.of(host).vector_width or 1 for host in evidence.hosts(func.halide_name))
     return 1 + _OPERATIONS_PER_BYTE * value_bytes * lanes
 
 
-def unscheduled_update(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def unscheduled_update(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if waste := _waste(func, evidence, "unscheduled_update"):
         # An `hl.sum` has no name to schedule it by, but the inlined Func that it is part of has.
         callers = evidence.callers(func)
-        nameless = not model(func).variable and len(callers) == 1 and callers[0].inlined
+        nameless = not evidence.is_named(func) and len(callers) == 1 and callers[0].inlined
         owner = callers[0] if nameless else func
         text = f"{waste[0]}: it has updates and no compute level, so each use builds it afresh."
-        suggestion = f"{variable(owner)}.{evidence.level_for(owner)}"
-        yield diagnosis(func, "unscheduled_update", text, suggestion, waste[1])
+        fix = evidence.placed(owner, **evidence.levels_for(owner))
+        yield Cause(func, "unscheduled_update", text, fix, waste[1])
 
 
-def split_directive(stage: Stage, split: Split, factor: int, tail: str = "") -> str:
-    """A split as the user would write it."""
-    old, outer, inner = (each.rpartition(".")[2] for each in (split.old, split.outer, split.inner))
-    rest = ", ".join(filter(None, [str(factor), tail]))
-    kinds = [loop.kind if (loop := stage.loop(var)) else "" for var in (split.inner, split.outer)]
-    if is_unnamed(split.inner):
-        verb = {"vectorized": "vectorize", "unrolled": "unroll"}.get(kinds[0], "parallel")
-        return f"{verb}({old}, {rest})"
-    for pair in pairwise(stage.splits):
-        if split in pair and _is_tile(stage, *pair):
-            names = [getattr(each, part) for part in ("old", "outer", "inner") for each in pair]
-            factors = [factor if each is split else each.factor for each in pair]
-            words = [*(name.rpartition(".")[2] for name in names), *map(str, factors), tail]
-            if words[2:4] == words[:2]:  # The outer loops keep the old names.
-                del words[2:4]
-            return f"tile({', '.join(filter(None, words))})"
-    return f"split({old}, {outer}, {inner}, {rest})"
-
-
-def _is_tile(stage: Stage, across: Split, down: Split) -> bool:
-    order = [loop.var for loop in stage.loops]
-    loops = [var for var in order if var in (down.inner, across.outer, down.outer)]
-    both_split = all(each.kind == "split" and each.factor for each in (across, down))
-    return both_split and loops == [down.inner, across.outer, down.outer]
+def resplit(
+    func: TracedFunc, split: Split, factor: int, evidence: Evidence, how: str | None = None
+) -> Calls:
+    return evidence.draft(func).resplit(last_part(split.inner), factor, how)
 
 
 def _worst_split(func: TracedFunc) -> tuple[Split, int] | None:
@@ -133,38 +116,32 @@ def _worst_split(func: TracedFunc) -> tuple[Split, int] | None:
     return max(found, key=lambda each: (each[0], each[1].factor))[1:] if found else None
 
 
-def tail(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def tail(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if (waste := _waste(func, evidence, "tail")) and (worst := _worst_split(func)):
         split, extent = worst
+        axis = evidence.names.shown_var(root_of(split.old))
         text = (
             f"{waste[0]}: {split.factor} does not divide its {extent} points along "
-            f"{root_of(split.old)}, so the last step goes over points that are done."
+            f"{axis}, so the last step goes over points that are done."
         )
-        guarded = split_directive(func.stages[0], split, split.factor, GUARD)
-        yield diagnosis(
-            func,
-            "tail",
-            text,
-            f"{variable(func)}.{guarded}",
-            waste[1],
-            ("vectorize", "unroll", "split", "tile"),
+        yield Cause(
+            func, "tail", text, resplit(func, split, split.factor, evidence, GUARD), waste[1]
         )
 
 
-def wide_vector(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def wide_vector(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if (waste := _waste(func, evidence, "wide_vector")) and (worst := _worst_split(func)):
         (split, extent), note, stage = worst, model(func), func.stages[0]
         is_vector = (loop := stage.loop(split.inner)) and loop.kind == "vectorized"
-        dense = note.storage_order[0]
-        directive = split_directive(stage, split, split.factor, GUARD)
+        dense, axis = note.storage_order[0], evidence.names.shown_var(root_of(split.old))
+        fix = resplit(func, split, split.factor, evidence, GUARD)
         if is_vector and func.largest_box[dense] >= split.factor and stage.loop(note.args[dense]):
-            directive = f"vectorize({note.args[dense]}, {split.factor})"
+            fix = evidence.draft(func).unvectorize().vectorize(Var(note.args[dense]), split.factor)
         text = (
             f"{waste[0]}: its {'vector' if is_vector else 'split'} covers {split.factor} points "
-            f"along {root_of(split.old)}, and it is needed for only {extent} at a time."
+            f"along {axis}, and it is needed for only {extent} at a time."
         )
-        about = rf"\b{split.factor}\b"
-        yield diagnosis(func, "wide_vector", text, f"{variable(func)}.{directive}", waste[1], about)
+        yield Cause(func, "wide_vector", text, fix, waste[1])
 
 
 def _spreads(func: TracedFunc, evidence: Evidence) -> list[int]:
@@ -202,7 +179,7 @@ def _shared_along(func: TracedFunc, host: TracedFunc, evidence: Evidence) -> set
     return {name for name, spread in zip(names, _spreads(func, evidence), strict=False) if spread}
 
 
-def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if not (waste := _waste(func, evidence, "overlap")):
         return
     note = model(func)
@@ -212,26 +189,25 @@ def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
         (at for at, (*_, loop) in enumerate(loops) if root_of(loop.var) in shared), None
     )
     text = f"{waste[0]}: the regions that it is computed for overlap."
-    suggestion = f"{variable(func)}.compute_root()"
+    fix = evidence.placed(func, compute=None)
     if outer := _loop_that_repeats(func, loops):
         host, _, loop = loops[outer]
-        text = f"{waste[0]}: the same values are made for each {loop.name} of {host.name}."
-        names = (loop_name(each) for *_, each in (loops[outer], *loops[:outer]))
-        order = ", ".join(dict.fromkeys(names))
-        suggestion = f"{variable(host)}.reorder({order})"
+        step = evidence.loop_name(loop)
+        text = f"{waste[0]}: the same values are made for each {step} of {host.name}."
+        fix = evidence.draft(host).reorder(*(var_of(e) for *_, e in (loops[outer], *loops[:outer])))
     elif position is not None:
         host, stage, loop = loops[position]
-        steps = f"neighbouring steps of {host.name}'s {loop_name(loop)}"
+        steps = f"neighbouring steps of {host.name}'s {evidence.loop_name(loop)}"
         text = f"{waste[0]}: the regions for {steps} overlap."
-        outside = [Level(host.halide_name, loop_name(each)) for *_, each in loops[position + 1 :]]
+        outside = [Level(host.halide_name, each.name) for *_, each in loops[position + 1 :]]
         split = next((s for s in stage.splits if s.kind == "split" and s.outer == loop.var), None)
         if split and split.factor and len(host.stages) == 1:
-            suggestion = f"{variable(host)}.{split_directive(stage, split, 2 * split.factor)}"
+            fix = resplit(host, split, 2 * split.factor, evidence)
         else:
             can_slide = loop.kind == "serial" and not position and not note.slides
             verb, level = "store" if can_slide else "compute", next(iter(outside), None)
-            suggestion = f"{variable(func)}.{evidence.directive(verb, level)}"
-    yield diagnosis(func, "overlap", text, suggestion, waste[1], "compute_")
+            fix = evidence.placed(func, **{verb: level})
+    yield Cause(func, "overlap", text, fix, waste[1])
 
 
 def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
@@ -241,7 +217,7 @@ def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
     for host, stage, loop in evidence.loops_around(note.compute_at):
         if note.store_at and note.store_at.func == host.halide_name and loop in outside:
             break
-        where = f" {host.name}'s loop over {loop_name(loop)}"
+        where = f" {host.name}'s loop over {evidence.loop_name(loop)}"
         splits = [
             each for each in stage.splits if loop.var.startswith(each.old) or each.old == loop.var
         ]
@@ -256,17 +232,17 @@ def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
     return ""
 
 
-def no_slide(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def no_slide(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if waste := _waste(func, evidence, "no_slide"):
         text = (
             f"{waste[0]}. It is stored outside its compute level, but its window did not "
             f"slide{_obstacle(func, evidence)}."
         )
-        suggestion = f"{variable(func)}.{evidence.directive('compute', model(func).store_at)}"
-        yield diagnosis(func, "no_slide", text, suggestion, waste[1], "store_")
+        fix = evidence.placed(func, compute=model(func).store_at).remove(*LEVEL_VERBS["store"])
+        yield Cause(func, "no_slide", text, fix, waste[1])
 
 
-def no_fold(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
+def no_fold(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     note, own = model(func), evidence.of(func)
     if not (note.slides and own.storage) or own.folded or _waste(func, evidence, "no_slide"):
         return
@@ -279,17 +255,18 @@ def no_fold(func: TracedFunc, evidence: Evidence) -> Iterator[Diagnosis]:
     if max(gains, default=0) < 4 or evidence.share_of_values(func) < _SMALLEST_FUNC:
         return
     axis = max(range(len(gains)), key=lambda at: (gains[at] >= 4, at))
-    directive = f"fold_storage({note.args[axis]}, {windows[axis]})"
+    fix = evidence.draft(func).call("fold_storage", Var(note.args[axis]), windows[axis])
     if not any(spreads):
-        directive = evidence.directive("store", note.compute_at)
+        fix = evidence.placed(func, store=note.compute_at)
     text = (
         f"{func.name} is stored outside its compute level, but was not "
         f"folded{_obstacle(func, evidence)}. It holds {shape(own.storage)}, "
-        f"{byte_size(own.peak_bytes)}, where {windows[axis]:,} along {note.args[axis]} would do."
+        f"{byte_size(own.peak_bytes)}, where {windows[axis]:,} along "
+        f"{evidence.names.shown_var(note.args[axis])} would do."
     )
     # Its cost is that of the misses that the larger storage takes.
     share = evidence.share(func) * (own.cache_misses or 0) / (own.statements or 1)
-    yield diagnosis(func, "no_fold", text, f"{variable(func)}.{directive}", share, "store_")
+    yield Cause(func, "no_fold", text, fix, share)
 
 
 RULES = (inlined, unscheduled_update, tail, wide_vector, overlap, no_slide, no_fold)

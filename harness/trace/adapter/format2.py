@@ -1,4 +1,6 @@
-"""Gives the notes of formats 1 and 2 the table of names and the tied lines that they lack."""
+"""Gives the notes of formats 1 and 2 the table of names, the directives and the tied lines
+that they lack.
+"""
 
 from __future__ import annotations
 
@@ -6,9 +8,11 @@ import re
 from collections.abc import Sequence
 
 from harness.schedule.calls import EVERY_STAGE
+from harness.schedule.directives import LOOP_VERBS, Directive, Var
+from harness.schedule.editing import Calls
 from harness.schedule.listing import tied_by_name
 from harness.schedule.model import ScheduledFunc, SourceLine
-from harness.schedule.names import Name, plain_names
+from harness.schedule.names import Name, is_numbered, last_part, plain_names, written_var
 from harness.trace.notes import CodeNote, RunNote
 
 
@@ -33,6 +37,12 @@ def upgrade(run: RunNote, code: CodeNote, funcs: Sequence[FuncNote]) -> None:
     for func in funcs:
         name = run.names.funcs[func.name] = Name(func.label or plain[func.name], func.variable)
         name.reached = name.shown.replace("$", "_")
+        _add_directives(func, run.directives)
+        loops = (
+            var for stage in func.stages for loop in stage.loops for var in loop.var.split(".")
+        )
+        for var in (each for each in loops if each in func.args or not is_numbered(each)):
+            run.names.vars[var] = Name(written_var(var), written_var(var))
         by_word[func.variable or name.reached] = func.name
         for at, (place, text, *_) in enumerate(func.lines):
             func.lines[at] = SourceLine(place, text, tuple(re.findall(r"\.(\w+)\(", text)))
@@ -44,3 +54,21 @@ def upgrade(run: RunNote, code: CodeNote, funcs: Sequence[FuncNote]) -> None:
         stages = line.stages or tuple((func, EVERY_STAGE) for func, _ in found)
         place = next((place for func, place in found if func == stages[0][0]), "")
         code.lines.append(SourceLine(place, line.text, stages=stages))
+
+
+def _add_directives(func: FuncNote, schedule: list[Directive]) -> None:
+    """Those that a diagnosis may replace: levels, splits and the kinds of loops."""
+    for what, level in (("store", func.store_at), ("compute", func.compute_at)):
+        if level:
+            Calls(schedule, func.name).level(
+                what, level.func, Var(level.var) if level.func else None
+            )
+    for number, stage in enumerate(func.stages):
+        calls = Calls(schedule, func.name, number)
+        waiting = {loop.var: loop for loop in stage.loops if loop.kind in LOOP_VERBS}
+        for split in (each for each in stage.splits if each.kind == "split"):
+            old, outer, inner = (Var(last_part(e)) for e in (split.old, split.outer, split.inner))
+            calls.split(old, outer, inner, split.factor, split.tail or "Auto")
+            for loop in (waiting.pop(e) for e in (split.inner, split.outer) if e in waiting):
+                if loop.kind != "serial":
+                    calls.mark(LOOP_VERBS[loop.kind], Var(loop.name))
