@@ -8,7 +8,7 @@ import pytest
 from advice import followed
 
 import harness
-from harness.analysis.diagnoses import diagnose, rank_by_time
+from harness.analysis.diagnoses import rank_by_time
 
 COLUMN = "f[x, y] = x * 7 + y \n h[x, y] = f[x, y - 1] + f[x, y] + f[x, y + 1]"
 DIAGONAL = "f[x, y] = x * y \n h[x, y] = f[x, y] + f[x + 1, y + 1]"
@@ -193,7 +193,7 @@ def test_a_notebook_shows_a_table_and_what_to_try(run):
     ).figures
     page = figures._repr_html_()
     assert "<th>f&lt;i&gt;</th><td>768</td>" in page and "<i>" not in page
-    assert "<code>f.store_root()</code>" in page
+    assert "Try: f.store_root()" in page
 
 
 def test_a_suggested_task_is_more_than_one_vector(run):
@@ -254,7 +254,10 @@ def test_an_rvar_is_named_as_the_code_reaches_it(run):
 def test_a_loop_that_halide_named_is_not_suggested(run):
     body = "h[x, y] = x + y \n return h.vectorize(x, 8).parallel(y, 128)"
     (few_tasks,) = run((1024, 256), body).figures.diagnoses
-    assert (few_tasks.suggestions, few_tasks.replaces) == (["h.parallel(y, 32)"], ["h.parallel(y, 128)"])
+    assert (few_tasks.suggestions, few_tasks.replaces) == (
+        ["h.parallel(y, 32)"],
+        ["h.parallel(y, 128)"],
+    )
 
 
 def test_weights_at_constant_coordinates_cost_nothing(run):

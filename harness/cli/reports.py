@@ -125,7 +125,11 @@ def advise(figures: Figures, title: str = "") -> None:
         say(f"What to try for {title}:" if title else "What to try:", "bold")
     for number, each in enumerate(shown, 1):
         sentence(f"{number}. {each.text}")
-        say(f"   {each.suggestion}" + (f"    # {each.line}" if each.line else ""))
+        for at, statement in enumerate(each.suggestions or [""] * bool(each.line), 1):
+            is_last = at >= len(each.suggestions) and each.line
+            say(f"   {statement}" + (f"    # {each.line}" if is_last else ""))
+        for statement in each.replaces:
+            say(f"   in place of {statement}", "dim")
 
 
 def _kind(func: FuncFigures) -> str:
