@@ -13,12 +13,13 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from harness.errors import BadInput
-from harness.native import Array, kernel, widen
+from harness.native import Array, kernel
 from harness.trace.rows import ROW, Chunk
 
 _ROWS_IN_MEMORY = 400_000
-_WORDS = np.dtype([(name, "i4") for name in ("low", "high", "cell", "func", "kind")])
-"""A ROW as words, each named after the field that it starts with."""
+_WORDS = ROW.itemsize // 4
+_CELL = 2
+"""Which of a row's 32-bit words is its cell."""
 
 
 class _Packed(NamedTuple):
@@ -45,7 +46,7 @@ class RowSpool:
         self.wait()
         if self.length < _ROWS_IN_MEMORY:
             self._held.append(
-                Chunk(chunk.rows.view(_WORDS).copy().view(ROW), chunk.boxes.copy(), chunk.start)
+                Chunk(chunk.rows.view(np.int32).copy().view(ROW), chunk.boxes.copy(), chunk.start)
             )
         else:
             self._writing = self._writer.submit(self._write, chunk)
@@ -69,7 +70,7 @@ class RowSpool:
     def _write(self, chunk: Chunk) -> None:
         rows, boxes, start = chunk
         words, changed = np.empty(rows.nbytes // 4, np.int32), np.empty(len(rows), np.uint8)
-        count = _pack(rows.view(_WORDS), words, changed)
+        count = _pack(rows.view(np.int32), words, changed)
         try:
             self._file.writelines(each.data for each in (boxes, words[:count], changed))
             self._file.flush()
@@ -91,45 +92,31 @@ class RowSpool:
             numbers = np.frombuffer(data, np.int32, packed.boxes + packed.words)
             changed = np.frombuffer(data, np.uint8, packed.rows, numbers.nbytes)
             rows = np.empty(packed.rows, ROW)
-            _unpack(numbers[packed.boxes :], changed, rows.view(_WORDS))
+            _unpack(numbers[packed.boxes :], changed, rows.view(np.int32))
             yield Chunk(rows, numbers[: packed.boxes], packed.start)
 
 
 @kernel
 def _pack(rows: Array, words: Array, changed: Array) -> int:
     """Most of a row is as in the row before, with the next cell. Returns the words that are not."""
-    count, before = 0, (0, 0, 0, 0, 0)
-    for at, row in enumerate(rows):
-        now = (
-            widen(row["low"]),
-            widen(row["high"]),
-            widen(row["cell"]),
-            widen(row["func"]),
-            widen(row["kind"]),
-        )
+    count = 0
+    for row in range(len(changed)):
         flags = 0
-        for column in range(len(now)):
-            differs = now[column] != before[column]
-            words[count] = now[column]
+        for column in range(_WORDS):
+            word = words[count] = rows[_WORDS * row + column]
+            differs = not row or word != rows[_WORDS * (row - 1) + column] + (column == _CELL)
             count, flags = count + differs, flags | differs << column
-        changed[at], before = flags, (now[0], now[1], now[2] + 1, now[3], now[4])
+        changed[row] = flags
     return count
 
 
 @kernel
 def _unpack(words: Array, changed: Array, rows: Array) -> None:
-    count = low = high = cell = func = kind = 0
-    for at, row in enumerate(rows):
-        flags = changed[at]
-        if flags & 1:
-            low, count = words[count], count + 1
-        if flags & 2:
-            high, count = words[count], count + 1
-        if flags & 4:
-            cell, count = words[count], count + 1
-        if flags & 8:
-            func, count = words[count], count + 1
-        if flags & 16:
-            kind, count = words[count], count + 1
-        row["low"], row["high"], row["cell"], row["func"], row["kind"] = low, high, cell, func, kind
-        cell += 1
+    count = 0
+    for row, flags in enumerate(changed):
+        for column in range(_WORDS):
+            at = _WORDS * row + column
+            if flags >> column & 1:
+                rows[at], count = words[count], count + 1
+            else:
+                rows[at] = rows[at - _WORDS] + (column == _CELL)
