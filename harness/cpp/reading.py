@@ -8,7 +8,7 @@ from itertools import cycle, groupby
 from typing import NamedTuple
 
 from harness.cpp import text
-from harness.schedule.calls import MAKERS, Place, SeenCall, Variable
+from harness.schedule.calls import MAKERS, Place, SeenCall, Spelling
 from harness.schedule.names import AXES, is_numbered, plain_name
 
 
@@ -60,7 +60,7 @@ def declarations(unnamed: Sequence[Sighting]) -> list[Declared]:
 
 def variables(
     calls: Sequence[SeenCall], declared: Sequence[Declared], rvars: Sequence[Sighting]
-) -> tuple[dict[str, Variable], dict[str, Variable]]:
+) -> tuple[dict[str, Spelling], dict[str, Spelling]]:
     """Those of Funcs and inputs, and those of Vars and RVars, by Halide's name."""
     funcs, loop_vars = [*_receivers(calls)], [*_rvars(rvars)]
     for name, variable, index, _, place in declared:
@@ -73,16 +73,17 @@ def variables(
                 loop_vars.append((name, variable, (file, line)))
             else:
                 funcs += [(each, variable, (file, line)) for each in namesakes]
-    return _best(funcs), _best(loop_vars)
+    top = calls[-1].frames[-1] if calls else None
+    return _best(funcs, top), _best(loop_vars, top)
 
 
-def _best(candidates: Sequence[tuple[str, str, Place]]) -> dict[str, Variable]:
-    """For each name, the first variable that is in no helper, or else the first."""
-    found: dict[str, Variable] = {}
-    for name, code, (file, line) in candidates:
-        in_helper = text.is_in_helper(_lines(file), line - 1)
+def _best(candidates: Sequence[tuple[str, str, Place]], top: Place | None) -> dict[str, Spelling]:
+    """For each name, the first variable that the line `top` can see, or else the first."""
+    found: dict[str, Spelling] = {}
+    for name, code, place in candidates:
+        in_helper = bool(top and _scopes(*place) - _scopes(*top))
         if name not in found or (found[name].in_helper and not in_helper):
-            found[name] = Variable(code, in_helper)
+            found[name] = Spelling(code, in_helper)
     return found
 
 
@@ -107,6 +108,10 @@ def _rvars(rvars: Sequence[Sighting]) -> Iterator[tuple[str, str, Place]]:
             axis = f".{AXES[each.number]}" if each.number < len(AXES) else f"[{each.number}]"
             if domain:
                 yield each.name, domain + axis, (file, lines.start)
+
+
+def _scopes(file: str, line: int) -> set[Place]:
+    return {(file, head) for head in text.scopes_around(_lines(file), line - 1)}
 
 
 def _lines(file: str) -> list[str]:

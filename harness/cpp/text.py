@@ -129,9 +129,9 @@ def _heads(lines: Sequence[str], at: int) -> list[tuple[int, str]]:
     heads, indent = [], math.inf
     for number in range(min(at, len(lines) - 1), -1, -1):
         line = lines[number].expandtabs()
-        words = re.match(r"( *)(?:\} *)?(\w+)", line)
+        words = re.match(r" *(?:\} *)?(?!public:|private:|protected:)(\w+)", line)
         if (words or number == at) and (own := len(line) - len(line.lstrip())) < indent:
-            heads.append((number, words[2] if words else ""))
+            heads.append((number, words[1] if words else ""))
             indent = own
     return heads[:0:-1]
 
@@ -142,7 +142,6 @@ def loops_around(lines: Sequence[str], at: int) -> list[int]:
     return [number for number, word in heads if word in (*_LOOPS, *_BRANCHES)]
 
 
-def is_in_helper(lines: Sequence[str], at: int) -> bool:
-    """Whether a line is in a function other than a Generator's `generate` or `schedule`."""
-    heads = (lines[n] for n, word in _heads(lines, at) if word not in (*_LOOPS, *_BRANCHES))
-    return any("(" in head and not re.search(r"\b(generate|schedule)\s*\(", head) for head in heads)
+def scopes_around(lines: Sequence[str], at: int) -> set[int]:
+    """The heads of the classes and functions that a line is in."""
+    return {number for number, word in _heads(lines, at) if word not in (*_LOOPS, *_BRANCHES)}

@@ -26,7 +26,7 @@ from harness.trace.model import STORE_KINDS, Trace, TracedFunc
 FORMAT = 2
 
 
-Values = dict[str, Any]
+FigureValues = dict[str, Any]
 
 
 @dataclass
@@ -34,8 +34,8 @@ class RealSize:
     size: list[int]
     """The part of `full_size` that was counted."""
     full_size: list[int]
-    figures: Values
-    funcs: dict[str, Values]
+    figures: FigureValues
+    funcs: dict[str, FigureValues]
     outputs: dict[str, Fingerprint]
     """At `full_size`, on inputs of noise. Empty if the pipeline refuses those."""
 
@@ -48,8 +48,8 @@ class Baseline:
     pipeline: str
     schedule: str
     size: list[int]
-    figures: Values
-    funcs: dict[str, Values]
+    figures: FigureValues
+    funcs: dict[str, FigureValues]
     outputs: dict[str, Fingerprint]
     real: RealSize | None = None
     """Format 1 has neither this nor the shape."""
@@ -92,10 +92,10 @@ def baseline_of(run: Run) -> Baseline:
     )
 
 
-def gated_figures(figures: Figures) -> tuple[Values, dict[str, Values]]:
+def gated_figures(figures: Figures) -> tuple[FigureValues, dict[str, FigureValues]]:
     """In total, and for each Func and kernel."""
 
-    def gated(of: object, use: Use = Use.GATE) -> Values:
+    def gated(of: object, use: Use = Use.GATE) -> FigureValues:
         return _known({figure.key: figure.value(of) for figure in figures_for(use)})
 
     kernels = {f"kernel {each.title}": gated(each, Use.KERNEL) for each in figures.kernels or ()}
@@ -109,7 +109,7 @@ def _directives(func: TracedFunc) -> dict[str, Any]:
     return {"storage_order": note.storage_order if reordered else None, "races": note.races or None}
 
 
-def _known(values: Values) -> Values:
+def _known(values: FigureValues) -> FigureValues:
     """The values that are known, as they will read back from JSON."""
     rounded = {name: round(v, 6) if isinstance(v, float) else v for name, v in values.items()}
     return {

@@ -20,7 +20,7 @@ from harness.gate.measuring import measure
 from harness.gate.options import Options
 from harness.gate.renaming import renamed, renames
 from harness.gate.reshaping import reshapings
-from harness.gate.scope import Scope
+from harness.gate.scope import Coverage
 from harness.gate.verdicts import BaselineResult, Verdicts
 from harness.limits import Limits
 from harness.runs.requests import ScheduleLike, build_request
@@ -90,7 +90,7 @@ class Gate:
         self._request = request
         self._given = None if baselines is None else Path(baselines)
         self._arguments = [str(each) for each in pipelines if isinstance(each, str | Path)]
-        self._scope = Scope(pipelines, self._given)
+        self._scope = Coverage(pipelines, self._given)
 
     def check(self, allow_improvements: bool, margin: float) -> Verdicts:
         results = self._measure(accepting=False)

@@ -27,7 +27,7 @@ from harness.workers.pool import Workers
 _log = logging.getLogger(__name__)
 
 
-class Scope:
+class Coverage:
     """The pipelines that are named, and those that have baselines in the folders to search."""
 
     def __init__(self, pipelines: Sequence[PipelineLike], given: Path | None) -> None:

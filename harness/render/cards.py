@@ -9,7 +9,7 @@ from harness.render import pen as draw
 from harness.render.pen import Pen
 from harness.scene.geometry import Rect
 from harness.scene.layout import CodeCard
-from harness.scene.lines import Stage, in_view
+from harness.scene.lines import StageId, in_view
 from harness.scene.theme import Theme
 
 _QUIET = re.compile(
@@ -31,7 +31,7 @@ class CardPainter:
         self._pictures: dict[tuple[int, ...], Array] = {}
         self._marked: tuple[int, ...] | None = None
 
-    def update(self, canvas: Array, stages: set[Stage]) -> None:
+    def update(self, canvas: Array, stages: set[StageId]) -> None:
         marked = tuple(at for at, line in enumerate(self._lines) if line.stages & stages)
         if marked == self._marked:
             return

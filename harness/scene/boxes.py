@@ -46,7 +46,7 @@ class Metrics(NamedTuple):
         return round(3.6 * self.name)
 
 
-class Label(NamedTuple):
+class BoxLabel(NamedTuple):
     """Monospaced text. In a zoom its anchor moves with the cells, and its offset does not grow."""
 
     text: str
@@ -92,10 +92,12 @@ class Box:
         return self.body._replace(height=height).grown(3) if hollow else None
 
     @property
-    def footnote(self) -> Label:
+    def footnote(self) -> BoxLabel:
         down = self.metrics.line_height * (1 + _has_planes(self.node)) + 3
         text = _shorten(self.node.footnote, LONGEST_DETAIL)
-        return Label(text, (self.body.x, self.body.bottom), (0, down), self.metrics.detail, "muted")
+        return BoxLabel(
+            text, (self.body.x, self.body.bottom), (0, down), self.metrics.detail, "muted"
+        )
 
     @property
     def planes(self) -> list[Rect]:
@@ -107,22 +109,24 @@ class Box:
         return [first.moved(at % across * right, at // across * down) for at in range(count)]
 
     @property
-    def labels(self) -> list[Label]:
+    def labels(self) -> list[BoxLabel]:
         """Those above the cells come first."""
         node, metrics, corner = self.node, self.metrics, (self.body.x, self.body.y)
         name, top = _shorten(node.func.name, _LONGEST_NAME), metrics.name - metrics.label_height
         after_name, below = (len(name) + 1) * advance(metrics.name), metrics.line_height
         labels = [
-            Label(name, corner, (0, top - 1), metrics.name, "text"),
-            Label(node.share, corner, (after_name, top - 1), metrics.name, "work"),
-            Label(_shorten(node.detail, LONGEST_DETAIL), corner, (0, -9), metrics.detail, "muted"),
+            BoxLabel(name, corner, (0, top - 1), metrics.name, "text"),
+            BoxLabel(node.share, corner, (after_name, top - 1), metrics.name, "work"),
+            BoxLabel(
+                _shorten(node.detail, LONGEST_DETAIL), corner, (0, -9), metrics.detail, "muted"
+            ),
             self.footnote,
         ]
         under = [(_planes_label(node), self.body)]
         if node.shape and self.labelled_planes:
             under = [*zip(node.shape.plane_labels, self.planes, strict=True)]
         labels += [
-            Label(text, (area.x, area.bottom), (0, below - 1), metrics.detail, "muted")
+            BoxLabel(text, (area.x, area.bottom), (0, below - 1), metrics.detail, "muted")
             for text, area in under
         ]
         return [label for label in labels if label.text]

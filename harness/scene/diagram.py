@@ -17,7 +17,7 @@ _SWEEPS = 5
 _CLEARANCE = 6  # Between a panel and the end of an arrow.
 
 
-class Route(NamedTuple):
+class ArrowRoute(NamedTuple):
     producer: int
     """A Func's number, as is `consumer`."""
     consumer: int
@@ -29,7 +29,7 @@ class Route(NamedTuple):
 @dataclass
 class Diagram:
     boxes: list[Box]
-    routes: list[Route]
+    routes: list[ArrowRoute]
     metrics: Metrics
     scale: float
     """Pixels per point."""
@@ -49,7 +49,9 @@ def place(packing: Packing) -> Diagram:
     placer, graph = _Placer(packing), packing.graph
     funcs = [node.func.index for node in graph.nodes]
     routes = [
-        Route(funcs[arrow.producer], funcs[arrow.consumer], placer.corners(path), arrow.indirect)
+        ArrowRoute(
+            funcs[arrow.producer], funcs[arrow.consumer], placer.corners(path), arrow.indirect
+        )
         for arrow, path in zip(graph.arrows, packing.layers.paths, strict=True)
     ]
     return Diagram(packing.boxes, routes, packing.metrics, packing.scale, graph.hidden)

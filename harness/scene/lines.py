@@ -8,7 +8,7 @@ from harness import wording
 from harness.schedule import model as schedule
 
 _LEAST_SCROLLING = 3  # Lines that are never given up to pinned loops.
-Stage = tuple[int, int]
+StageId = tuple[int, int]
 """A Func's number, and 0 for its pure definition or n for its nth update."""
 
 
@@ -21,14 +21,14 @@ class NestLoop:
     bounds: range | None
     sliding: bool
     """A window may slide along it, and then Halide starts it early to fill the window."""
-    stage: Stage | None = None
+    stage: StageId | None = None
     scheduled: schedule.Loop | None = None
 
 
 @dataclass(frozen=True)
 class Line:
     text: str
-    stages: frozenset[Stage]
+    stages: frozenset[StageId]
     """The line is marked while one of these is being stored."""
     loops: tuple[NestLoop, ...] = ()
     """Those around a definition in the loop nest, outermost first."""

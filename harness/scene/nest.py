@@ -9,7 +9,7 @@ from itertools import dropwhile, takewhile
 from operator import is_not
 
 from harness import wording
-from harness.scene.lines import Line, NestLoop, Stage, shown_lines
+from harness.scene.lines import Line, NestLoop, StageId, shown_lines
 from harness.schedule import model as schedule
 from harness.schedule.names import Names, last_part
 from harness.trace.model import Trace, TracedFunc
@@ -90,7 +90,7 @@ def loop_lines(trace: Trace) -> list[Line]:
 
 def _claim(
     printed: list[NestLoop],
-    stage: Stage,
+    stage: StageId,
     scheduled: schedule.Stage,
     lines: list[Line],
     names: Names,

@@ -45,7 +45,7 @@ def seen_call(method: str, func: str, stage: int, frames: Sequence[Place]) -> Se
     return SeenCall(method, func, EVERY_STAGE if whole else stage, tuple(frames))
 
 
-class Variable(NamedTuple):
+class Spelling(NamedTuple):
     code: str
     """As in `blur`, `levels[2]` or `r.x`."""
     in_helper: bool = False
@@ -55,8 +55,8 @@ class Observed(NamedTuple):
     """Empty for a pipeline that came already built. All keys are Halide's names."""
 
     calls: Sequence[SeenCall] = ()
-    funcs: Mapping[str, Variable] = {}
-    vars: Mapping[str, Variable] = {}
+    funcs: Mapping[str, Spelling] = {}
+    vars: Mapping[str, Spelling] = {}
     parameters: Mapping[str, str] = {}
     """If there is a schedule function: the name by which it can ask for each Func."""
     in_cpp: bool = False

@@ -56,7 +56,7 @@ class Index(NamedTuple):
     offset: int
 
 
-class Call(Model):
+class FuncCall(Model):
     func: str
     element: int = 0
     index: list[Index | None] = []
@@ -69,7 +69,7 @@ class Call(Model):
 class Stage(Model):
     """The pure definition or an update, with its schedule."""
 
-    calls: list[Call] = []
+    calls: list[FuncCall] = []
     loops: list[Loop] = []
     """Innermost first."""
     splits: list[Split] = []

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from harness.schedule.calls import DEFINE
-from harness.schedule.model import Call, ScheduledFunc, SourceLine
+from harness.schedule.model import FuncCall, ScheduledFunc, SourceLine
 from harness.schedule.names import Names, plain_names
 
 _OUT_OF_BOUNDS = re.compile(
@@ -15,7 +15,7 @@ _OUT_OF_BOUNDS = re.compile(
 )
 _OPEN_INPUT = re.compile(r"(?:specify|setting) '(\w+)\.(type|dim|size)'")
 _OPEN_OUTPUT = re.compile(r'Func "(\w+)" because it is undefined or has no (type|dim)')
-_Step = tuple[ScheduledFunc, Call]
+_Step = tuple[ScheduledFunc, FuncCall]
 
 
 def reach(message: str, funcs: Sequence[ScheduledFunc], names: Names) -> str:
@@ -55,7 +55,7 @@ def reach(message: str, funcs: Sequence[ScheduledFunc], names: Names) -> str:
     return text
 
 
-def _spell(call: Call, caller: ScheduledFunc, names: Names) -> str:
+def _spell(call: FuncCall, caller: ScheduledFunc, names: Names) -> str:
     parts = []
     for index in call.index:
         if index is None or index.axis < 0:

@@ -13,7 +13,7 @@ from typing import Any
 import halide as hl
 
 from harness.compiler import nodes
-from harness.schedule.calls import Observed, Variable
+from harness.schedule.calls import Observed, Spelling
 from harness.schedule.model import ScheduledFunc
 from harness.schedule.names import (
     Name,
@@ -41,7 +41,7 @@ def name_table(subject: Subject, variables: Mapping[str, Any], observed: Observe
     for name, shown in (scalars | _shown_names(subject.funcs, variables)).items():
         parameter = observed.parameters.get(name, "")
         is_users = name in by_user or name in subject.parameters
-        variable = observed.funcs.get(name, Variable(parameter if is_users else ""))
+        variable = observed.funcs.get(name, Spelling(parameter if is_users else ""))
         names.funcs[name] = Name(shown, *variable, reached=parameter)
     _reach_funcs(names, subject, bool(by_user))
     _name_vars(names, subject, observed)
@@ -95,7 +95,7 @@ def _name_vars(names: Names, subject: Subject, observed: Observed) -> None:
         kinds = {part: dim.dim_type for dim in dims for part in dim.var.split(".")}
         own = {*reached, *kinds} - {nodes.OUTERMOST}
         for var in sorted(own) if code else ():
-            variable, in_helper = observed.vars.get(var, Variable(""))
+            variable, in_helper = observed.vars.get(var, Spelling(""))
             unnamed = is_numbered(var.partition("$")[0])
             if unnamed and not variable and var not in reached:
                 continue  # Halide made it for itself.

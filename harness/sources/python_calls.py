@@ -16,7 +16,7 @@ from typing import Any
 
 import halide as hl
 
-from harness.schedule.calls import DEFINE, SCHEDULING, SeenCall, Variable, seen_call
+from harness.schedule.calls import DEFINE, SCHEDULING, SeenCall, Spelling, seen_call
 
 OnCall = Callable[[SeenCall, list[FrameType]], None]
 Namespace = Mapping[str, Any]
@@ -73,12 +73,12 @@ def _users_frames(frame: FrameType | None) -> Iterator[FrameType]:
 
 def variables_in(
     top: Iterable[Namespace], helpers: Iterable[Namespace] = ()
-) -> tuple[dict[str, Variable], dict[str, Variable]]:
+) -> tuple[dict[str, Spelling], dict[str, Spelling]]:
     """Those of Funcs and inputs, and those of Vars and RVars, by Halide's name. `top` is what the
     pipeline's own code sees, innermost first.
     """
-    funcs: dict[str, Variable] = {}
-    loop_vars: dict[str, Variable] = {}
+    funcs: dict[str, Spelling] = {}
+    loop_vars: dict[str, Spelling] = {}
     hidden: set[str] = set()
 
     def add(namespace: Namespace, in_helper: bool) -> None:
@@ -87,7 +87,7 @@ def variables_in(
         # Of two variables, one with Halide's name wins, and then the one that was declared first.
         for code, value in sorted(held, key=lambda each: each[0] != each[1].name()):
             found = loop_vars if isinstance(value, hl.Var | hl.RVar) else funcs
-            found.setdefault(value.name(), Variable(code, in_helper))
+            found.setdefault(value.name(), Spelling(code, in_helper))
 
     for namespace in top:
         add(namespace, in_helper=False)

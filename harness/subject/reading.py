@@ -8,7 +8,7 @@ from collections import Counter
 
 from harness.compiler import nodes
 from harness.compiler.schema import Node
-from harness.schedule.model import Call, Index, Level, Loop, ScheduledFunc, Split, Stage
+from harness.schedule.model import FuncCall, Index, Level, Loop, ScheduledFunc, Split, Stage
 
 _FUNC_ARGUMENT = 1
 _LIBRARY_CALL = 20
@@ -54,7 +54,7 @@ def _read_func(func: Node, pipeline: Node) -> ScheduledFunc:
         is_func = argument.arg_type == _FUNC_ARGUMENT
         name = pipeline.func_names[argument.func_index] if is_func else ""
         if name := name or argument.buffer or argument.image:
-            stages[0].calls.append(Call(name))
+            stages[0].calls.append(FuncCall(name))
     output, values = func.name in pipeline.output_names, func.init_def.values
     alignments = {each.var: each.alignment.constant or 1 for each in schedule.storage_dims}
     parts = (part for each in definitions for value in each.values for part in value.walk())
@@ -142,7 +142,7 @@ def _read_stage(definition: Node, bounded: dict[str, int]) -> Stage:
     )
 
 
-def _read_calls(definition: Node) -> list[Call]:
+def _read_calls(definition: Node) -> list[FuncCall]:
     """Halide has merged a definition's identical calls, so each one that is left is distinct."""
     axes = {arg.name: at for at, arg in enumerate(definition.args) if arg.kind == "Variable"}
     calls = []
@@ -161,7 +161,7 @@ def _read_calls(definition: Node) -> list[Call]:
             elif nodes.is_load(part):
                 index = [_as_index(_as_sum(arg, lets), axes) for arg in part.args]
                 selects = id(part) in in_select, id(part) in narrowed
-                calls.append(Call(part.name, part.value_index, index, *selects))
+                calls.append(FuncCall(part.name, part.value_index, index, *selects))
     return calls
 
 

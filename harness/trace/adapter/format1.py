@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from harness.schedule.model import (
-    Call,
+    FuncCall,
     Level,
     Loop,
     Stage,
@@ -53,7 +53,9 @@ class FuncNote(format2.FuncNote):
     def __post_init__(self) -> None:
         loops = [Loop("", "parallel")] if self.is_parallel else []
         self.stages = [
-            Stage([*map(Call, calls)], loops, races=self.has_races, prefetches=self.has_prefetches)
+            Stage(
+                [*map(FuncCall, calls)], loops, races=self.has_races, prefetches=self.has_prefetches
+            )
             for calls in self.calls
         ]
         self.infinities = ["inf", "-inf"] if len(self.calls) > 1 else []
