@@ -29,7 +29,7 @@ def test_it_runs_and_says_what_it_lacks(data, tmp_path):
     assert_array_equal(run.outputs["stored_out"], 3 * (src[:-1] + src[1:]))
     assert (run.title, run.figures.recomputed, run.figures.peak_bytes) == ("mine / default", 12, 32)
     assert "does not keep its inputs' strides" in run.figures.remarks[0]
-    assert run.trace.note.from_cpp  # So that suggestions are spelled in C++.
+    assert run.trace.names.language == "cpp"
 
 
 def test_list_gives_its_scalar_inputs(data, viz, tmp_path):

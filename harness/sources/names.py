@@ -37,8 +37,10 @@ _HELPERS = re.compile(
 def name_table(subject: Subject, variables: Mapping[str, Any], observed: Observed) -> Names:
     names = Names("cpp" if observed.in_cpp else "python")
     by_user = {call.func for call in observed.calls}
-    scalars = {name: name for name in subject.parameters}
-    for name, shown in (scalars | _shown_names(subject.funcs, variables)).items():
+    # Scalars are never shown, and nor is a Func that a clone has replaced.
+    funcs = (name for name in subject.pipeline.func_names if input_of(name) == name)
+    unshown = {name: name for name in (*subject.parameters, *funcs)}
+    for name, shown in (unshown | _shown_names(subject.funcs, variables)).items():
         parameter = observed.parameters.get(name, "")
         is_users = name in by_user or name in subject.parameters
         variable = observed.funcs.get(name, Spelling(parameter if is_users else ""))
@@ -50,7 +52,7 @@ def name_table(subject: Subject, variables: Mapping[str, Any], observed: Observe
 
 def _reach_funcs(names: Names, subject: Subject, was_seen: bool) -> None:
     """A wrapper is reached through the Func that it wraps, and any other through the pipeline."""
-    funcs, pipeline = {func.name: func for func in subject.funcs}, subject.pipeline
+    pipeline = subject.pipeline
     prefix, verb = ("", "in") if names.language == "cpp" else ("hl.", "in_")
     wrapped = {
         pipeline.func_names[each.func_index]: (func.name, each.caller)
@@ -68,7 +70,7 @@ def _reach_funcs(names: Names, subject: Subject, was_seen: bool) -> None:
     def reach(name: str) -> str:
         if name in wrapped:
             inner, caller = wrapped[name]
-            is_clone = name in funcs and not funcs[name].only_loads
+            is_clone = name.startswith(f"{inner}_clone")
             return f"{top(inner)}.{'clone_in' if is_clone else verb}({caller and top(caller)})"
         if name not in order or name in pipeline.output_names:
             own = names.funcs.get(name, Name(plain_name(name)))
