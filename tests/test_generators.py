@@ -1,5 +1,7 @@
 """Generators as they are, and autoschedulers."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -75,7 +77,7 @@ def test_autoschedulers_are_schedules_like_any_other(name, pipeline_file):
     automatic = harness.run("blur", f"auto:{name}", size=(32, 32))
     assert "blur_y" in automatic.trace.code.source and "get_func" not in automatic.trace.code.source
     assert automatic.figures.funcs["blur_y"].points == 1024
-    generated = harness.run(f"{pipeline_file(GENERATOR)}:brighten", f"auto:{name}")
+    generated = harness.run(f"{pipeline_file(GENERATOR)}:brighten", f"auto:{name}", size=(32, 32))
     assert generated.outputs["out"].shape == (3, 32, 32)
     assert generated.figures.complete
 
@@ -180,3 +182,28 @@ def test_the_schedule_shown_is_the_statements_that_ran(pipeline_file):
     narrow, wide = (harness.run(path, params={"wide": each}) for each in (False, True))
     assert narrow.trace.code.source == "f.unroll(x, 2)"
     assert wide.trace.code.source.split() == ["f.vectorize(", "x,", "4", ")"]
+
+
+def test_an_autoscheduler_runs_once_and_for_the_real_size(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(16, 16), output_size=(4,), time_size=(256, 64))
+        def mine(width, height):
+            src = harness.image("src", hl.Int(32), (width, height))
+            r = hl.RDom([(0, width), (0, height)])
+            total = hl.Func()
+            total[x] = 0
+            total[x] += src[r.x, r.y] * x
+            return total
+
+        @mine.schedule
+        def plain():
+            pass
+    """)
+    compared = viz(
+        "compare", path, "-s", "plain", "-s", "auto:Li2018", "--no-time", "--format", "png", "-v"
+    )
+    assert compared.err.count("Started: AutoscheduleJob") == 1
+    # Li2018 splits each RVar by about the root of its extent: 16 for 256, and 8 for 16.
+    drawn, real = (harness.run(path, "auto:Li2018", size=size) for size in [None, (256, 64)])
+    for each in (drawn, real):
+        assert re.search(r"split\(r\.x, \w+, \w+, 16\).*rfactor", each.trace.code.source, re.S)

@@ -63,6 +63,25 @@ class Referee:
                 self.refusals |= {variant: (awkward, error) for variant, error in refusals.items()}
                 return
 
+    def fault_of(self, variant: VariantRef, reference: VariantRef, size: Size) -> str:
+        """Why a variant cannot stand in for another from this size up, or nothing if it can.
+        It is `too small` if either refuses the size, or the variant needs larger Buffers.
+        """
+        for each in (size, *awkward_sizes(size)[:1]):
+            waiting = [one for one in (variant, reference) if each not in self._results[one]]
+            refusals = self._check_at(waiting, each)
+            if variant in self.errors:
+                return str(self.errors[variant])
+            if each not in self._results[reference] and each != size:
+                break  # The pipeline fixes its size.
+            if refusals or each not in self._results[reference]:
+                return "too small"
+            rooms = (self._results[one][each].room for one in (variant, reference))
+            if any(np.greater(*pair).any() for pair in zip(*rooms, strict=True)):
+                return "too small"
+        found = self.difference([reference], variant)
+        return found[1].first if found else ""
+
     def timed_fillings(self, size: Size) -> tuple[Filling, ...]:
         """What timed code should also run on at this size: what every variant has accepted.
 

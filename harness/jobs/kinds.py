@@ -6,11 +6,14 @@ A job names its function as text, so that a parent never imports Halide.
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+from harness.schedule.anatomy import Anatomy
+from harness.schedule.directives import Plan
 from harness.schedule.model import CodeShape
-from harness.spec.origin import PipelineInfo, VariantRef
+from harness.schedule.names import Names
+from harness.spec.origin import AUTO_PREFIX, PipelineInfo, VariantRef
 from harness.spec.request import SAMPLE, Filling, Request, Setup
 
 Result = TypeVar("Result")
@@ -37,6 +40,37 @@ class Job(Generic[Result]):
     def threads(self) -> int | None:
         """For Halide's thread pool. None leaves that to the user's environment."""
         return None
+
+    @property
+    def autoscheduling(self) -> AutoscheduleJob | None:
+        """What must make its variant's plan first. All jobs of one command share that plan."""
+        is_waiting = self.variant.name.startswith(AUTO_PREFIX) and self.variant.plan is None
+        if not is_waiting or isinstance(self, AutoscheduleJob):
+            return None
+        # An array fits only the picture's size, and its values have no part in a schedule.
+        return AutoscheduleJob(self.variant, replace(self.request, inputs={}), Setup("real"))
+
+
+class AutoscheduleJob(Job[Plan]):
+    function = "survey:run_autoscheduler"
+
+
+class Survey(NamedTuple):
+    """The rest is given only for a variant with a plan."""
+
+    size: tuple[int, ...]
+    plan: Plan
+    """The variant's schedule."""
+    anatomy: Anatomy | None = None
+    names: Names = Names()
+    offered: frozenset[str] = frozenset()
+    """The names that a schedule function can ask for."""
+    opening: str = ""
+    """The Python that must stand before a new schedule's function, if the source is Python."""
+
+
+class SurveyJob(Job[Survey]):
+    function = "survey:survey"
 
 
 class ListJob(Job[list[PipelineInfo]]):
@@ -96,6 +130,8 @@ class Results:
     """The code and bits of each float type that the pipeline computes in."""
     regroups: bool
     """It takes the terms of a reduction in another order than they were written in."""
+    room: list[list[int]]
+    """The extents of the Buffers that it needs."""
     refusal: str = ""
     """Why it did not run on all the noise."""
 

@@ -13,7 +13,7 @@ from harness.spec.origin import Origin, PipelineInfo
 
 
 def choose_sizes(_: SizesJob, bench: Workbench) -> Sizes:
-    built = bench.sized()
+    built = bench.build()
     return Sizes(built.size, built.full_size, least_size(built))
 
 

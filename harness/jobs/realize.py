@@ -15,7 +15,7 @@ from harness.compiler.value_types import is_float
 from harness.jobs.kinds import Arrays, CheckJob, ExactJob, RealizeJob, Results
 from harness.jobs.workbench import Workbench
 from harness.limits import ON_NOISE
-from harness.sources.buffers import bind_buffers, output_arrays
+from harness.sources.buffers import bind_buffers, layouts_of, output_arrays
 from harness.sources.building import Built
 from harness.spec.buffers import numbers_of
 from harness.spec.request import NOISES, SAMPLE, Filling, NoiseKind
@@ -33,6 +33,7 @@ class Runner:
         bench.enter("compiling")
         self._outputs = bind_buffers(built, self.pipeline, self.target)
         self._buffers = [buffer for _, buffer in self._outputs]
+        self.room = [each.extents for each in layouts_of(built.subject, self._outputs)]
         self.memoizes = any(func.memoized for func in built.subject.funcs)
 
     def compile(self, feature: hl.TargetFeature) -> None:
@@ -89,7 +90,7 @@ def check(job: CheckJob, bench: Workbench) -> Results:
     built = bench.build()
     runner, pipeline = Runner(built, bench), built.subject.pipeline
     results = Results(
-        runner.outputs_by_filling(job.fillings), _floats(pipeline), _regroups(pipeline)
+        runner.outputs_by_filling(job.fillings), _floats(pipeline), _regroups(pipeline), runner.room
     )
     if not job.find_noise:
         return results

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import sys
@@ -16,13 +17,14 @@ import halide as hl
 from harness.compiler import hooks, targets
 from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
 from harness.jobs.kinds import Job
+from harness.schedule.directives import Plan
 from harness.sources import blame, causes, sizes
-from harness.sources.autoschedulers import autoschedule
 from harness.sources.building import Built, build
 from harness.sources.lifetimes import keep_arrays_alive
 from harness.sources.loading import load_algorithms, variants_of
 from harness.sources.other_machines import on_the_host
 from harness.sources.places import note_lines
+from harness.sources.plans import with_guarded_tails, with_plan
 from harness.spec.declare import Algorithm, Code
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
 from harness.subject.subject import carrier
@@ -38,6 +40,12 @@ def warm_up(portable: bool) -> None:
     target = targets.portable() if portable else hl.get_host_target()
     carrier().compile_jit(target)
     hooks.find_hooks()
+
+
+def _is_too_wide(plan: Plan, built: Built) -> bool:
+    """A split of fused loops has no extent along any one axis, so only a smaller size tells."""
+    fuses = any(each.verb == "fuse" for each in plan.directives)
+    return bool(sizes.too_small(built)) or (fuses and math.prod(built.size) < math.prod(plan.size))
 
 
 class Workbench:
@@ -83,11 +91,6 @@ class Workbench:
         """The job's variant, scheduled and at its size. Unless it is to run, a schedule for
         another kind of machine stays as it was written.
         """
-        self._built = autoschedule(self.sized(to_run))
-        return self._built
-
-    def sized(self, to_run: bool = True) -> Built:
-        """The same, but an autoscheduler may not have run yet."""
         job, (written_for, compiled_for, foreign) = self._job, self.targets
         self.enter(None)
         warm_up(portable=job.request.portable)
@@ -100,16 +103,26 @@ class Workbench:
         self._code = variant.code if variant.code.source else algorithm.code
         printed = os.lseek(2, 0, os.SEEK_END)
 
-        def build_at(size: tuple[int, ...] | None) -> Built:
+        def build_at(size: tuple[int, ...] | None, plan: Plan | None = job.variant.plan) -> Built:
             os.ftruncate(2, printed)  # Keep only what the last build prints.
             self.enter("building")
-            self._built = build(algorithm, variant, job.request, job.setup, written_for, size)
+            options = job.request, job.setup, written_for, size
+            self._built = build(algorithm, variant, *options, for_plan=plan is not None)
+            if plan is not None:
+                self._built = with_plan(self._built, plan)
             if to_run:
                 self._built = on_the_host(self._built, foreign)
             self.enter("compiling")
             return self._built
 
         self._built = sizes.build_for(job.request, job.setup, build_at, compiled_for)
+        plan = job.variant.plan
+        if plan and name.startswith(AUTO_PREFIX) and _is_too_wide(plan, self._built):
+            self._built = build_at(self._built.size, with_guarded_tails(plan))
+            self._built.remarks.append(
+                "The schedule is for the real size, and its splits are larger than this one. "
+                "They were guarded to fit."
+            )
         return self._built
 
     def explain(self, error: BaseException) -> HarnessError:

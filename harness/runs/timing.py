@@ -98,12 +98,12 @@ class Stopwatch:
                 heat = self._start(waiting, stack)
                 _race(heat, rounds)
                 if profile:
-                    _give("compile for the profiler", heat)
+                    give_turn("compile for the profiler", heat)
                     for job in heat:
-                        _give("profile", [job])
+                        give_turn("profile", [job])
                 self.heats.append(len(heat))
                 del waiting[: len(heat)]
-                _give("finish", heat)
+                give_turn("finish", heat)
                 yield from (job.outcome() for job in heat)
 
     def _start(self, jobs: Sequence[TimeJob], stack: ExitStack) -> list[StartedJob[Timed]]:
@@ -114,7 +114,7 @@ class Stopwatch:
             at_once = os.cpu_count() if heat else 2  # The first two show how much each holds.
             starting = map(self._workers.start, jobs[len(heat) : most][:at_once])
             wave = [*map(stack.enter_context, starting)]
-            held += sum(_wait_for(each).held for each in wave)
+            held += sum(wait_for_turn(each).held for each in wave)
             heat += wave
             most = min(most, _MOST_BYTES_AT_ONCE * len(heat) // max(held, 1))
         return heat
@@ -125,7 +125,7 @@ def _race(heat: Sequence[StartedJob[Timed]], rounds: int) -> None:
 
     def run_round(number: int) -> list[Timing]:
         order = reversed(heat) if number % 2 else heat
-        reports = [report for job in order for report in _give("time", [job])]
+        reports = [report for job in order for report in give_turn("time", [job])]
         return [timing for report in reports if (timing := Timing.of((), report.turns))]
 
     timings: list[Timing] = []
@@ -143,14 +143,14 @@ class _Report(NamedTuple):
     turns: Sequence[Sequence[float]] = ()
 
 
-def _give(turn: Turn, heat: Sequence[StartedJob[Timed]]) -> list[_Report]:
+def give_turn(turn: Turn, heat: Sequence[StartedJob[Timed]]) -> list[_Report]:
     """Returns when all have taken it."""
     for job in heat:
         write_file(job.folder / TURN_FILE, turn)
-    return [*map(_wait_for, heat)]
+    return [*map(wait_for_turn, heat)]
 
 
-def _wait_for(job: StartedJob[Timed]) -> _Report:
+def wait_for_turn(job: StartedJob[Timed]) -> _Report:
     """One that has failed or finished has closed its output."""
     return _Report(*json.loads(job.stdout.readline() or "[]"))
 

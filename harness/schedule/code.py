@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -47,6 +47,8 @@ class _Syntax(NamedTuple):
     pairs: str
     float32: str
     lanes: str
+    constant: str
+    comment: str
     words: dict[str, str]
 
 
@@ -63,6 +65,8 @@ _SYNTAX = {
         pairs="[{}]",
         float32="{}",
         lanes="hl.get_target_from_environment().natural_vector_size({})",
+        constant="{} = {}",
+        comment="# {}",
         words={
             **{"in": "in_", "async": "async_", "true": "True", "false": "False"},
             **{"&&": "&", "||": "|", "Not": "logical_not"},
@@ -80,15 +84,24 @@ _SYNTAX = {
         pairs="{{{}}}",
         float32="{}f",
         lanes="natural_vector_size({})",
+        constant="const int {} = {};",
+        comment="// {}",
         words={"Not": "!"},
     ),
 }
 
 
-def as_code(schedule: Sequence[Directive], names: Names, language: Language | None = None) -> str:
-    """A whole schedule, to stand at the end of the pipeline's own code."""
+def as_code(
+    schedule: Sequence[Directive],
+    names: Names,
+    language: Language | None = None,
+    comments: Mapping[str, str] | None = None,
+) -> str:
+    """A whole schedule, to stand at the end of the pipeline's own code. A Func's comment goes
+    before its own statements.
+    """
     printer = _Printer(names, language, at_top=True)
-    return "\n".join(printer.statements(as_written(schedule), _WIDTH))
+    return "\n".join(printer.statements(as_written(schedule), _WIDTH, comments=comments))
 
 
 def as_statements(
@@ -107,6 +120,7 @@ def expr_text(expr: Argument, names: Names) -> str:
 
 
 class _Chain(NamedTuple):
+    func: str
     start: str
     calls: list[str]
     makes: str = ""
@@ -118,16 +132,24 @@ class _Printer:
         self._syntax = _SYNTAX[self._language]
         self._made: dict[str, str] = {}
         self._declared: dict[Var, str] = {}
+        self._widths: dict[str, str] = {}
         self._origins: dict[Var, Var] = {}
         self._scheduled: set[str] = set()
 
     def statements(
-        self, written: Sequence[Directive], width: int | None = None, declare: bool = True
+        self,
+        written: Sequence[Directive],
+        width: int | None = None,
+        declare: bool = True,
+        comments: Mapping[str, str] | None = None,
     ) -> list[str]:
         self._origins = {new: each.vars[0] for each in written for new in made_by(each)}
         self._scheduled = {each.func for each in written if not each.makes}
-        chains = self._chains(written)
-        lines = [self._statement(chain, width) for chain in chains]
+        lines, waiting = [], dict(comments or {})
+        for chain in self._chains(written):
+            if not chain.makes and (comment := waiting.pop(chain.func, "")):
+                lines += ["", self._syntax.comment.format(" ".join(comment.split()))]
+            lines.append(self._statement(chain, width))
         return [*(self._declarations() if declare else ()), *lines]
 
     def _chains(self, written: Sequence[Directive]) -> list[_Chain]:
@@ -140,7 +162,7 @@ class _Printer:
                 if any(later.func == each.makes for later in written[at:]):
                     continue
             if each.receiver != open_to or each.verb in ("specialize", "in", "clone_in"):
-                chains.append(_Chain(self._receiver(each), []))
+                chains.append(_Chain(each.func, self._receiver(each), []))
             chains[-1].calls.append(call)
             open_to = None if each.makes or each.verb == "specialize_fail" else each.receiver
             if each.verb == "specialize":
@@ -205,6 +227,8 @@ class _Printer:
                 return f"{self._syntax.halide}{enum}{self._syntax.member}{name}"
             case Lanes(name, times):
                 lanes = self._syntax.lanes.format(self._type(name))
+                if self._at_top:  # A whole schedule names it once.
+                    lanes = self._widths.setdefault(lanes, self._unused(f"{name}_lanes"))
                 return f"{lanes} * {times}" if times > 1 else lanes
             case Expr():
                 return self._expr(argument)
@@ -229,11 +253,12 @@ class _Printer:
     def _unused(self, wanted: str) -> str:
         table = (*self._names.funcs.values(), *self._names.vars.values())
         taken = {*(each.variable for each in table), *self._made.values(), *self._declared.values()}
-        stem = re.sub(r"\W+", "_", plain_name(wanted)).strip("_")
+        stem = re.sub(r"\W+", "_", plain_name(wanted)).rstrip("_")
         choices = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
         return next(each for each in choices if each not in taken)
 
     def _declarations(self) -> Iterable[str]:
+        yield from map(self._syntax.constant.format, self._widths.values(), self._widths)
         for kind, reduces in (("Var", False), ("RVar", True)):
             own = (var for var in self._declared if var.reduces == reduces)
             new = {self._declared[var]: self._halide_name(var) for var in own}

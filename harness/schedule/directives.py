@@ -142,3 +142,29 @@ def loops_after(loops: Sequence[Var], directives: Iterable[Directive]) -> list[V
         elif each.verb == "rfactor":
             order = [var for var in order if not var.reduces or var in each.vars]
     return order[:-1]
+
+
+class Plan(msgspec.Struct, frozen=True):
+    """A schedule that can be carried to another build of its pipeline, at any size."""
+
+    directives: tuple[Directive, ...] = ()
+    outline: tuple[Nest, ...] = ()
+    """That of the build whose names it has. Halide numbers some afresh in each build."""
+    size: tuple[int, ...] = ()
+
+    def carried_to(self, outline: Sequence[Nest]) -> list[Directive]:
+        pairs = [*zip(self.outline, outline, strict=False)]
+        funcs = {old.func: new.func for old, new in pairs}
+        loops = {a: b for old, new in pairs for a, b in zip(old.loops, new.loops, strict=True)}
+
+        def renamed(argument: Argument) -> Argument:
+            if isinstance(argument, Func):
+                return Func(funcs.get(argument.name, argument.name), argument.stage)
+            return loops.get(argument, argument) if isinstance(argument, Var) else argument
+
+        return [
+            msgspec.structs.replace(
+                each, func=funcs.get(each.func, each.func), args=tuple(map(renamed, each.args))
+            )
+            for each in self.directives
+        ]

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from types import FunctionType
 from typing import Any
 
 import halide as hl
@@ -18,7 +19,7 @@ from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, unknown_name
 from harness.schedule.calls import Observed
 from harness.schedule.model import SourceLine
-from harness.schedule.names import Names, plain_names
+from harness.schedule.names import Names, input_of, plain_names
 from harness.sources.cpp import generate_in_cpp
 from harness.sources.defined import Defined
 from harness.sources.lifetimes import on_creation
@@ -34,6 +35,7 @@ from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
 from harness.spec.request import Request, Setup
 from harness.subject.portable import PackedBuffer, PortablePipeline, all_funcs, pack
+from harness.subject.scheduling import stripped
 from harness.subject.subject import Subject, parameters_of
 from harness.subject.unpacking import unpack
 
@@ -63,8 +65,8 @@ class Built:
     takes_size: bool
     """Its definitions and constraints may depend on the size."""
     time_size: tuple[int, ...] | None
-    autoscheduler: str
-    """One that has yet to run."""
+    offered: frozenset[str]
+    """The names that a schedule function can ask for."""
     full_size: tuple[int, ...] | None = None
     """If we chose the size: what it was before any budget cut it."""
 
@@ -80,8 +82,11 @@ def build(
     setup: Setup,
     target: hl.Target,
     size: tuple[int, ...] | None,
+    for_plan: bool = False,
 ) -> Built:
-    """With no size, it is built for its own or for the default one."""
+    """With no size, it is built for its own or for the default one. `for_plan` leaves out the
+    schedule function, and lets a declared size grow to suit the schedule that is to come.
+    """
     algorithm, variant = unbuilt(algorithm, variant, request.sweeps)
     schedule = algorithm.schedules.get(variant.schedule)
     asked = _asked(algorithm, variant, request)
@@ -104,6 +109,7 @@ def build(
     params = defined.params | {
         name: read_param(name, asked.get(name), None) for name in defined.scalars
     }
+    may_grow = for_plan and size is None and (size_arguments(algorithm) != 0 or not supply.names)
     named_size = _evaluate(algorithm.size, params) if size is None else size
     size, output_size = _sizes(algorithm, pipeline, named_size, params)
     supply.check_size("The size", output_size)
@@ -114,6 +120,10 @@ def build(
     hidden = {f"{image.name()}_im" for image in images}
     parameters = {n: e.replace("$", "_") for n, e in plain_names(by_name.keys() - hidden).items()}
     named |= {parameter: by_name[name] for name, parameter in parameters.items()}
+    if for_plan:  # A function of the user's module sees the names that a pasted schedule would.
+        schedule = defined.frame and FunctionType(_nothing.__code__, defined.frame.f_globals)
+    elif variant.schedule in algorithm.afresh:
+        pipeline, named = _unscheduled(pipeline, named)
     if schedule:
         with watch_calls(witness.see), keeping_frame(schedule) as frames:
             _apply(schedule, variant, named)
@@ -145,11 +155,34 @@ def build(
         given_outputs=packed.outputs,
         variables=variables,
         observed=observed,
-        size_is_named=named_size is not None,
+        size_is_named=named_size is not None and not may_grow,
         takes_size=size_arguments(algorithm) != 0,
         time_size=_evaluate(algorithm.time_size, params),
-        autoscheduler=autoscheduler,
+        offered=frozenset(named),
     )
+
+
+def _nothing() -> None:
+    pass
+
+
+def _unscheduled(
+    pipeline: hl.Pipeline, named: dict[str, Any]
+) -> tuple[hl.Pipeline, dict[str, Any]]:
+    """A copy with no schedule, and the copy's Funcs in place of the named ones."""
+    copy = stripped(Subject.of(pipeline)).written
+    funcs = {input_of(func.name()): func for func in all_funcs(copy)}
+
+    def copied(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: copied(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return [*map(copied, value)]
+        return (
+            funcs.get(value.name(), value) if isinstance(value, hl.Func | hl.ImageParam) else value
+        )
+
+    return copy, copied(named)
 
 
 def _asked(algorithm: Algorithm, variant: Variant, request: Request) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from harness.subject.subject import Subject
 
 
 def on_the_host(built: Built, foreign: bool) -> Built:
-    if built.target.has_gpu_feature() and not (built.subject.for_gpu or built.autoscheduler):
+    if built.target.has_gpu_feature() and not built.subject.for_gpu:
         built.remarks.append("The target has a GPU, and the schedule does not use it.")
     if foreign:
         subject = Subject.of(built.subject.load(without_hexagon(built.subject.pipeline)))

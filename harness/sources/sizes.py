@@ -10,10 +10,9 @@ from functools import partial
 import halide as hl
 
 from harness import wording
-from harness.compiler.expressions import number_of
+from harness.compiler.expressions import Scope, number_of
 from harness.errors import TooManyPoints
 from harness.limits import COUNTED_VALUES, PICTURE_VALUES
-from harness.sources.autoschedulers import autoschedule
 from harness.sources.buffers import (
     LARGEST_CHANNELS,
     check_needed_sizes,
@@ -147,7 +146,7 @@ def _at_real_size(built: Built, build: Build, target: hl.Target) -> Built:
         return _resized(built, build, tuple(size))
     while True:
         try:
-            resized = autoschedule(_resized(built, build, tuple(size)))
+            resized = _resized(built, build, tuple(size))
             if _values(resized, target) > limit:  # Only then can it read so large an input.
                 check_needed_sizes(resized, target)
             return resized
@@ -179,10 +178,10 @@ def least_size(built: Built) -> Size:
 
 def _within(purpose: Purpose, built: Built, build: Build, target: hl.Target) -> Built:
     budget = PICTURE_VALUES if purpose == "picture" else COUNTED_VALUES
-    built = replace(autoschedule(built), full_size=built.size)
+    built = replace(built, full_size=built.size)
     values = _values(built, target)
     while values > budget and (size := _smaller(purpose, built, values / budget)) != built.size:
-        smaller = replace(autoschedule(_shrunk(build(size))), full_size=built.full_size)
+        smaller = replace(_shrunk(build(size)), full_size=built.full_size)
         fewer = _values(smaller, target)
         # A pyramid's work is mostly in its margins, and a sliver of output saves too little.
         if fewer > max(budget, values / 2) and math.prod(size) <= math.prod(built.size) / 4:
@@ -211,13 +210,17 @@ def _smaller(purpose: Purpose, built: Built, excess: float) -> Size:
 
 def _values(built: Built, target: hl.Target) -> int:
     """About how many values a run loads, stores and evaluates."""
+    values = count(built.subject.lowered(target), guessed_values(built)).values
+    return 2 * values if any(func.inlined for func in built.subject.funcs) else values
+
+
+def guessed_values(built: Built) -> Scope:
+    """The values of a run, with a guess at each Buffer that is not yet made."""
     subject = built.subject
     shapes = {name: input_shape(built, p) for name, p in subject.inputs.items() if p.is_buffer()}
     shapes |= {name: [*built.output_size] for name in output_parameters(subject.untraced)}
     guesses = [BufferNote(name, [0] * len(s), s, [1] * len(s)) for name, s in shapes.items()]
-    scope = values_of(subject, [*guesses, *layouts_of(subject, [])])
-    values = count(subject.lowered(target), scope).values
-    return 2 * values if any(func.inlined for func in subject.funcs) else values
+    return values_of(subject, [*guesses, *layouts_of(subject, [])])
 
 
 def _shrunk(built: Built) -> Built:

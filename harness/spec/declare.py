@@ -79,6 +79,8 @@ class Algorithm:
         self.was_built = False
         self.variants: list[Variant] = []
         self.schedules: dict[str, Callable[..., Any]] = {}
+        self.afresh: set[str] = set()
+        """The schedules that discard what the pipeline schedules itself."""
         if isinstance(function, CppGenerator):
             self.name = function.name
             self.code = Code(function.doc, read_source(function.path), str(function.path), 1)
@@ -140,6 +142,15 @@ class Algorithm:
                 chosen[key] = value
             self.variants.append(Variant(",".join(labels), name, Code.of(function), chosen))
         return function
+
+    def reschedule(self, function: Any = None, /, **params: Any) -> Any:
+        """Like `schedule`, but the function gets the Funcs with no schedule, whatever the pipeline
+        itself gave them.
+        """
+        if function is None:
+            return lambda function: self.reschedule(function, **params)
+        self.afresh.add(function.__name__)
+        return self.schedule(function, **params)
 
 
 def _nothing() -> None:

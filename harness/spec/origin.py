@@ -7,6 +7,7 @@ from pathlib import Path
 
 from harness.cpp import declaring
 from harness.errors import BadInput, unknown_name
+from harness.schedule.directives import Plan
 from harness.spec.declare import Code, Variant
 
 AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019", "Li2018", "Anderson2021")
@@ -31,6 +32,8 @@ class VariantRef:
 
     origin: Origin
     name: str
+    plan: Plan | None = field(default=None, kw_only=True, repr=False)
+    """A schedule in place of its own, and of any that the pipeline gives itself."""
 
     @property
     def pipeline(self) -> str:

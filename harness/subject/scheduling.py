@@ -40,7 +40,7 @@ def with_schedule(subject: Subject, schedule: Iterable[Directive], target: hl.Ta
 
 
 def _without_schedule(pipeline: Node) -> Node:
-    called = _called_by_definitions(pipeline)
+    called = called_by_definitions(pipeline)
 
     def bare(func: Node) -> Node:
         def unscheduled(definition: Node, stage: int) -> Node:
@@ -67,13 +67,13 @@ def _without_schedule(pipeline: Node) -> Node:
     return nodes.map_funcs(pipeline, bare)
 
 
-def _called_by_definitions(pipeline: Node) -> set[int]:
+def called_by_definitions(pipeline: Node) -> list[int]:
     """The places of the Funcs that the outputs need when no wrapper stands in for another."""
-    called: set[int] = set()
+    called: list[int] = []
     waiting = [*map(pipeline.func_names.index, pipeline.output_names)]
     while waiting:
         if (index := waiting.pop()) >= 0 and index not in called:
-            called.add(index)
+            called.append(index)
             func = pipeline.funcs[index]
             roots = (e for d in nodes.definitions(func) for e in (*d.values, *d.args, d.predicate))
             calls = (part for root in roots for part in root.walk() if part.kind == "Call")

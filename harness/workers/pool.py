@@ -11,16 +11,19 @@ import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from harness import wording
 from harness.errors import PipelineStopped, TimedOut
-from harness.jobs.kinds import Job
+from harness.jobs.kinds import AutoscheduleJob, Job
 from harness.limits import PHASE_SECONDS
+from harness.schedule.directives import Plan
 from harness.sources import blame
 from harness.workers import messages
 from harness.workers.messages import Outcome, Surroundings
@@ -38,7 +41,7 @@ class StartedJob(Generic[_Result]):
         self, job: Job[_Result], folder: Path, process: ForkedWorker | SpawnedWorker
     ) -> None:
         self._job, self._process = job, process
-        self.folder, self.stdout = folder, process.stdout
+        self.folder, self.stdout, self.kill = folder, process.stdout, process.kill
         origin = job.variant.origin
         self._title = f"{type(job).__name__} {origin.path or origin.name} {job.variant.name}"
         self._start = time.monotonic()
@@ -71,6 +74,8 @@ class Workers:
         self._running: set[ForkedWorker | SpawnedWorker] = set()
         self._stopped = False
         self._warnings: set[str] = set()
+        self._plans: dict[str, Outcome[Plan]] = {}
+        self._planning: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._threads = ThreadPoolExecutor(os.cpu_count())
 
     def __enter__(self) -> Workers:
@@ -115,13 +120,24 @@ class Workers:
     @contextmanager
     def start(self, job: Job[_Result]) -> Iterator[StartedJob[_Result]]:
         """Leaving the block kills the worker."""
+        planned = self._planned(job.autoscheduling) if job.autoscheduling else Outcome[Plan]()
+        if planned.returned:
+            job = replace(job, variant=replace(job.variant, plan=planned.returned))
         with tempfile.TemporaryDirectory(prefix="halide-viz-") as name:
             folder = Path(name)
             (folder / messages.JOB_FILE).write_bytes(
-                pickle.dumps(_surroundings(job, folder)) + pickle.dumps(job)
+                pickle.dumps(_surroundings(job, folder)) + pickle.dumps((job, planned.error))
             )
             with self._process(job, folder) as process:
                 yield StartedJob(job, folder, process)
+
+    def _planned(self, job: AutoscheduleJob) -> Outcome[Plan]:
+        asked = job.request
+        key = repr([job.variant, asked.params, asked.target, asked.portable, asked.time_size])
+        with self._planning[key]:
+            if key not in self._plans:
+                self._plans[key] = self.run(job)
+        return self._plans[key]
 
     @contextmanager
     def _process(self, job: Job[Any], folder: Path) -> Iterator[ForkedWorker | SpawnedWorker]:

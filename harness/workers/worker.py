@@ -43,8 +43,9 @@ def main(folder: Path) -> NoReturn:
     with (folder / messages.JOB_FILE).open("rb") as stream:
         surroundings: Surroundings = pickle.load(stream)
         surroundings.enter()
-        job = pickle.load(stream)
-    (folder / messages.OUTCOME_FILE).write_bytes(pickle.dumps(_do(job, folder, output)))
+        job, failed_plan = pickle.load(stream)
+    outcome = Outcome(error=failed_plan) if failed_plan else _do(job, folder, output)
+    (folder / messages.OUTCOME_FILE).write_bytes(pickle.dumps(outcome))
     sys.stderr.flush()
     os._exit(0)  # Threads or exit handlers of the user's must not keep the parent waiting.
 

@@ -1,0 +1,64 @@
+"""Makes schedules as data: has an autoscheduler write one, or tells a search what it needs."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+
+import halide as hl
+
+from harness.errors import BadInput
+from harness.jobs.kinds import AutoscheduleJob, Survey, SurveyJob
+from harness.jobs.workbench import Workbench
+from harness.schedule.calls import DEFINE
+from harness.schedule.directives import Plan
+from harness.sources.building import Built
+from harness.sources.plans import autoschedule, outline_of
+from harness.sources.sizes import guessed_values
+from harness.spec.declare import Algorithm, Variant
+from harness.spec.origin import AUTO_PREFIX
+from harness.subject.anatomy import read_anatomy
+from harness.subject.schedule_reading import read_schedule
+
+
+def run_autoscheduler(job: AutoscheduleJob, bench: Workbench) -> Plan:
+    return autoschedule(bench.build(), job.variant.name.removeprefix(AUTO_PREFIX))
+
+
+def survey(job: SurveyJob, bench: Workbench) -> Survey:
+    built, algorithm = bench.build(to_run=False), bench.algorithm
+    assert algorithm is not None
+    if built.subject.for_gpu or built.target.has_gpu_feature() or bench.targets.foreign:
+        raise BadInput(
+            "tune measures each step, so it needs a schedule for this machine's CPU. For a GPU or "
+            "another target, `halide-viz stats --real` says what to try."
+        )
+    plan = Plan(tuple(read_schedule(built.subject.pipeline)), outline_of(built.subject))
+    if job.variant.plan is None:
+        return Survey(built.size, plan)
+    anatomy = read_anatomy(built.subject, built.names, built.target, guessed_values(built))
+    opening = (
+        _opening(algorithm, job.variant.name, built) if built.names.language == "python" else ""
+    )
+    return Survey(built.size, plan, anatomy, built.names, built.offered, opening)
+
+
+def _opening(algorithm: Algorithm, variant: str, built: Built) -> str:
+    """The decorator, after whatever the pipeline's module lacks for it."""
+    function = algorithm.function
+    written = function.__bases__[0] if isinstance(function, type) else function
+    module = vars(sys.modules.get(written.__module__, sys))
+    lines = [] if module.get("hl") is hl else ["import halide as hl"]
+    declared = {each.name: name for name, each in module.items() if isinstance(each, Algorithm)}
+    owner = declared.get(algorithm.name)
+    if not owner:  # A bare Generator.
+        owner, bare = f"{algorithm.name}_pipeline", written.__name__
+        lines += ["import harness", "", f"{owner} = harness.pipeline({bare})"]
+    own = next((each for each in algorithm.variants if each.name == variant), Variant("", ""))
+    taken = inspect.signature(algorithm.schedules[own.schedule]).parameters if own.name else {}
+    params = ", ".join(f"{n}={each!r}" for n, each in own.params.items() if n not in taken)
+    verb = (
+        "schedule" if all(call.method == DEFINE for call in built.observed.calls) else "reschedule"
+    )
+    blank = ["", ""] if lines else []
+    return "\n".join([*lines, *blank, f"@{owner}.{verb}" + (f"({params})" if params else "")])

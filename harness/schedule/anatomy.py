@@ -1,0 +1,176 @@
+"""An algorithm with no schedule, at one size: how large each Func is, and what it reads where.
+
+This is what a move knows. It only has to be about right, since a move's result is measured.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from harness.schedule.directives import Var
+
+MOST_CHANNELS = 4
+
+
+class Subscript(NamedTuple):
+    """A sum of variables with their factors, a constant, and perhaps a part that is neither."""
+
+    terms: frozenset[tuple[str, float]] = frozenset()
+    offset: float = 0
+    rough: frozenset[str] | None = None
+    """The variables of any such part, as `src[x, y]` is in `table[src[x, y]]`."""
+
+    @staticmethod
+    def of(var: str) -> Subscript:
+        return Subscript(frozenset({(var, 1.0)}))
+
+    @staticmethod
+    def sum(parts: Iterable[tuple[Subscript, float]]) -> Subscript:
+        """Of subscripts, each with its factor."""
+        terms, offset, rough = defaultdict[str, float](float), 0.0, None
+        for part, factor in parts:
+            offset += part.offset * factor
+            for var, own in part.terms:
+                terms[var] += own * factor
+            if part.rough is not None:
+                rough = part.rough.union(rough or ())
+        return Subscript(frozenset(term for term in terms.items() if term[1]), offset, rough)
+
+    @property
+    def vars(self) -> frozenset[str]:
+        return frozenset(var for var, _ in self.terms).union(self.rough or ())
+
+    def factor(self, var: str) -> float:
+        return dict(self.terms).get(var, 0)
+
+    def at(self, values: Mapping[str, Subscript]) -> Subscript:
+        """With subscripts in place of some of its variables."""
+
+        def value(var: str) -> Subscript:
+            return values.get(var) or Subscript.of(var)
+
+        rough = self.rough and frozenset().union(*(value(var).vars for var in self.rough))
+        rest = Subscript(offset=self.offset, rough=rough)
+        return Subscript.sum([(rest, 1), *((value(var), factor) for var, factor in self.terms)])
+
+    def reach(self, extents: Mapping[str, float]) -> tuple[float, float]:
+        """Its lowest and highest value, where each variable runs from 0."""
+        ends = [factor * (extents.get(var, 1) - 1) for var, factor in self.terms]
+        return (
+            self.offset + sum(min(end, 0) for end in ends),
+            self.offset + sum(max(end, 0) for end in ends),
+        )
+
+
+class Read(NamedTuple):
+    func: str
+    at: tuple[Subscript, ...]
+    times: float = 1
+    """For each value that the reader computes. It is more than 1 inside an inlined sum."""
+
+    def uses(self, var: str) -> bool:
+        return any(var in each.vars for each in self.at)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """The pure definition or an update."""
+
+    loops: tuple[Var, ...]
+    """Innermost first, as they are with no schedule."""
+    writes: tuple[Subscript, ...]
+    reads: tuple[Read, ...]
+    operations: float
+    domain: Mapping[str, int] = field(default_factory=dict)
+    """The extent of each RVar, with those of any sums that are inlined into it."""
+
+    @property
+    def rvars(self) -> list[Var]:
+        return [loop for loop in self.loops if loop.reduces]
+
+    @property
+    def pure(self) -> list[str]:
+        return [loop.name for loop in self.loops if not loop.reduces]
+
+    @property
+    def terms(self) -> int:
+        return math.prod(self.domain[each.name] for each in self.rvars)
+
+    @property
+    def work(self) -> float:
+        """The arithmetic, loads and store of one value."""
+        return self.operations + sum(read.times for read in self.reads) + 1
+
+
+@dataclass(frozen=True)
+class Part:
+    """A Func or an input."""
+
+    name: str
+    role: str
+    type: str
+    """That of its narrowest element, such as `uint16`."""
+    value_bytes: int
+    extents: Mapping[str, int]
+    """By argument, in their order."""
+    stages: tuple[Definition, ...] = ()
+    dense: int = 0
+    """Its innermost dimension in memory, not counting interleaved channels."""
+    pinned: str = ""
+    """`inline` or `root` where nothing else is legal, or `tasks` for partial results."""
+
+    @property
+    def args(self) -> list[str]:
+        return [*self.extents]
+
+    @property
+    def points(self) -> int:
+        return math.prod(self.extents.values())
+
+    @property
+    def is_reduction(self) -> bool:
+        """Whether it has updates, and each point of it is made from other Funcs alone."""
+        own = tuple(map(Subscript.of, self.extents))
+        return len(self.stages) > 1 and all(each.writes == own for each in self.stages)
+
+    def values(self, stage: Definition) -> int:
+        """How many a stage computes, if none twice."""
+        return math.prod(self.extents[var] for var in stage.pure) * stage.terms
+
+    def accumulates(self, stage: Definition) -> bool:
+        """Whether an update reads only the point that it writes, as a sum or a histogram does."""
+        own = [read.at for read in stage.reads if read.func == self.name]
+        return bool(own and stage.rvars) and all(at == stage.writes for at in own)
+
+
+@dataclass
+class Anatomy:
+    parts: dict[str, Part]
+    """Producers first."""
+    vector_bytes: int
+    registers: int
+    shown: Mapping[str, str]
+    """What the user calls each Var, to name new ones after."""
+    fixed: frozenset[str]
+    """The RVars whose extent is a constant."""
+
+    def readers(self, func: str) -> Iterator[tuple[Part, int, Read]]:
+        """Each read of a Func by another, with the number of the stage that makes it."""
+        for part in self.parts.values():
+            for number, stage in enumerate(part.stages if part.name != func else ()):
+                yield from ((part, number, read) for read in stage.reads if read.func == func)
+
+    def lanes(self, part: Part) -> int:
+        return self.vector_bytes // part.value_bytes
+
+    def is_scattered(self, read: Read, var: str) -> bool:
+        """Whether a vector along a variable would take its lanes from far apart."""
+        dense = self.parts[read.func].dense
+        return any(
+            var in (each.rough or ()) or (var in each.vars and axis != dense)
+            for axis, each in enumerate(read.at)
+        )

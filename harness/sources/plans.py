@@ -1,0 +1,106 @@
+"""Gives a built pipeline a schedule that an autoscheduler or a search has made."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import halide as hl
+import msgspec
+
+from harness.compiler.targets import with_gpu
+from harness.errors import PipelineFailed
+from harness.schedule.code import as_code
+from harness.schedule.directives import Directive, Nest, Plan, Var, tail
+from harness.schedule.listing import tied_by_name
+from harness.sources.buffers import input_shape, output_shape
+from harness.sources.building import Built
+from harness.subject.schedule_reading import read_nests, read_schedule
+from harness.subject.scheduling import called_by_definitions, with_schedule
+from harness.subject.subject import Subject
+
+# Fixed, so that the schedule is the same on every machine. It matches the simulated workers.
+_CORES = "4"
+_GUARD = tail("GuardWithIf")
+_RFACTOR = re.compile(
+    r"((?: +\.split\(.*\n)+);\n(\S+) = (\S+)\.update\((\d+)\)\n +\.rfactor\((.*)\)"
+)
+
+
+def outline_of(subject: Subject) -> tuple[Nest, ...]:
+    """The algorithm's inputs and stages, in an order that no name has a part in."""
+    pipeline = subject.pipeline
+    order = [pipeline.func_names[index] for index in called_by_definitions(pipeline)]
+    nests = [nest for nest in read_nests(pipeline) if nest.func in order]
+    inputs = (Nest(func.name, 0, ()) for func in subject.funcs if func.role == "input")
+    return *sorted(nests, key=lambda nest: order.index(nest.func)), *inputs
+
+
+def with_plan(built: Built, plan: Plan) -> Built:
+    outline = outline_of(built.subject)
+    if plan.directives and len(outline) != len(plan.outline):
+        raise PipelineFailed("At this size the pipeline has other Funcs than its schedule is for.")
+    schedule = plan.carried_to(outline)
+    funcs = {built.names.func(each, at_top=True): each for each in built.names.funcs}
+    return replace(
+        built,
+        subject=with_schedule(built.subject, schedule, built.target),
+        listing=tied_by_name(as_code(schedule, built.names), funcs),
+    )
+
+
+def with_guarded_tails(plan: Plan) -> Plan:
+    """So that it runs at a size that is smaller than its splits."""
+    guarded = (
+        msgspec.structs.replace(each, args=(*each.args[:4], _GUARD))
+        if each.verb == "split"
+        else each
+        for each in plan.directives
+    )
+    return Plan(tuple(guarded), plan.outline, plan.size)
+
+
+def autoschedule(built: Built, name: str) -> Plan:
+    """Have one of the autoschedulers in Halide's wheel schedule a pipeline for its size."""
+    plugins = list(Path(hl.install_dir()).glob(f"*/*autoschedule_{name.lower()}.*"))
+    if not plugins:
+        raise PipelineFailed(f"This build of Halide has no {name} autoscheduler.")
+    hl.load_plugin(str(plugins[0]))
+
+    written = built.subject
+    pipeline = written.load(written.pipeline)
+    for output in pipeline.outputs():
+        if output.dimensions():
+            output.set_estimates([hl.Range(0, extent) for extent in output_shape(built, output)])
+    for parameter in written.inputs.values():
+        if not parameter.is_buffer():
+            parameter.set_estimate(parameter.scalar_expr())
+            continue
+        buffer = parameter.buffer()
+        for axis, extent in enumerate(input_shape(built, parameter)):
+            bound = buffer.defined()
+            parameter.set_min_constraint_estimate(axis, buffer.dim(axis).min() if bound else 0)
+            parameter.set_extent_constraint_estimate(
+                axis, buffer.dim(axis).extent() if bound else extent
+            )
+
+    # Anderson2021 schedules for nothing but a GPU.
+    target = with_gpu(built.target) if name == "Anderson2021" else built.target
+    params = hl.AutoschedulerParams(name, {"parallelism": _CORES})
+    source = pipeline.apply_autoscheduler(target, params).schedule_source
+    schedule = (*_rfactors(source), *read_schedule(Subject.of(pipeline).pipeline))
+    return Plan(schedule, outline_of(written), built.size)
+
+
+def _rfactors(source: str) -> Iterator[Directive]:
+    """Li2018's. They change the definitions, so only the code that it writes tells of them."""
+    for splits, made, func, update, pairs in _RFACTOR.findall(source):
+        stage = int(update) + 1
+        for *loops, factor, _ in (each.split(",") for each in re.findall(r"\((.*)\)", splits)):
+            old, outer, inner = (Var(loop, True) for loop in loops)
+            yield Directive(func, "split", (old, outer, inner, int(factor), _GUARD), stage)
+        names = enumerate(re.findall(r"[^{},]+", pairs))
+        kept = tuple(Var(name, reduces=not at % 2) for at, name in names)
+        yield Directive(func, "rfactor", kept, stage, makes=made)
