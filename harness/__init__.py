@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from harness.scene.style import Style as Style
     from harness.spec.declare import pipeline as pipeline
     from harness.spec.images import image as image
+    from harness.tuning.result import Tuning as Tuning
+    from harness.tuning.tuner import tune as tune
     from harness.tutorial.site import Tutorial as Tutorial
     from harness.tutorial.site import build_tutorial as build_tutorial
 
@@ -34,6 +36,8 @@ _HOMES = {
     "load": "runs.saved",
     "run": "runs.tracing",
     "compare": "comparison.comparing",
+    "tune": "tuning.tuner",
+    "Tuning": "tuning.result",
     "accept": "gate.checking",
     "check": "gate.checking",
     "Comparison": "comparison.result",

@@ -26,6 +26,7 @@ _COMMANDS = (
     "stats",
     "record",
     "compare",
+    "tune",
     "check",
     "accept",
     "tutorial",

@@ -56,7 +56,8 @@ def number_from_zero(text: str) -> float:
     raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 up.")
 
 
-def _seconds(text: str) -> float:
+@checked
+def seconds(text: str) -> float:
     if not re.fullmatch(r"\d{0,7}\.?\d+s?", text) or not float(text.removesuffix("s")):
         raise BadInput(f"'{text}' is not a positive number of seconds.")
     return float(text.removesuffix("s"))
@@ -186,7 +187,7 @@ def add_limits(parser: argparse.ArgumentParser, values: int | None = None) -> No
     default, group = Limits(), parser.add_argument_group("limits")
     group.add_argument(
         "--timeout",
-        type=checked(_seconds),
+        type=seconds,
         metavar="SECONDS",
         help="for each of building, compiling and running (default: 60, 180 and 300)",
     )

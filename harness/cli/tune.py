@@ -1,0 +1,60 @@
+"""Search for a fast schedule, and show the measured steps that lead to it.
+
+It writes the schedule to a file of its own, and never edits yours. Ctrl-C ends the search early.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from harness import wording
+from harness.cli import options as shared
+from harness.cli.terminal import ProgressDisplay, print_json, say, sentence
+
+EXAMPLE = "blur --budget 30"
+_MOST_LINES = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
+    shared.add_schedules(parser, "the first")
+    parser.add_argument("--fresh", action="store_true", help="discard that schedule first")
+    parser.add_argument(
+        "--budget",
+        type=shared.seconds,
+        default=60,
+        metavar="SECONDS",
+        help="the time for the search (default: 60)",
+    )
+    shared.add_output(parser, "gif,html", "out", "writes DIR/<pipeline>/tune/ (default: out)")
+    shared.add_time_size(parser)
+    shared.add_json(parser)
+    shared.add_building(parser)
+    shared.add_style(parser)
+    shared.add_limits(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from harness.tuning.tuner import tune_schedule
+
+    request, style = shared.request_of(options), shared.style_of(options)
+    with ProgressDisplay() as progress:
+        tuning = tune_schedule(options.pipeline, request, options.fresh, options.budget, progress)
+        tuning.save(options.out, options.format, style, progress)
+    if options.json:
+        print_json(tuning.as_json())
+        return 0
+    sentence(tuning.verdict)
+    for number, (step, gain) in enumerate(zip(tuning.steps, tuning.gains, strict=True), 1):
+        faster = gain and f", {gain} times as fast"
+        say()
+        sentence(f"{number}. {step.why} [{wording.duration(step.seconds)}{faster}]")
+        for line in step.code[:_MOST_LINES]:
+            say(f"   {line}", "dim")
+        if hidden := len(step.code[_MOST_LINES:]):
+            say(f"   ... and {hidden} more in the report", "dim")
+    say()
+    for line in tuning.notes:
+        sentence(line)
+    say("".join(f"\n{path}" for path in tuning.files[:2]))
+    return 0

@@ -1,0 +1,1 @@
+"""Searches for a fast schedule by the clock, and tells how it got there."""

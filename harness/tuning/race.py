@@ -1,0 +1,76 @@
+"""Compiles schedules on all cores, and then times them in turn while nothing else of ours runs."""
+
+from __future__ import annotations
+
+import statistics
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from harness.jobs.kinds import Timed, TimeJob
+from harness.runs.timing import give_turn, wait_for_turn
+from harness.workers.pool import StartedJob, Workers
+
+LEAST_GAIN = 1.03
+_ROUNDS, _CLEARLY = 7, 1.2
+
+
+@dataclass(eq=False)
+class Entrant:
+    """A schedule that is compiled, and waits in its worker."""
+
+    job: StartedJob[Timed]
+    leave: ExitStack
+    seconds: list[float] = field(default_factory=list)
+    """The median of each turn that it has had."""
+    running: bool = True
+    late: bool = False
+    """It was stopped at a deadline."""
+
+    def take_turn(self) -> None:
+        (report,) = give_turn("time", [self.job])
+        self.running = bool(report.turns)
+        self.seconds += map(statistics.median, report.turns[-1:])
+
+
+def enter(workers: Workers, jobs: Sequence[TimeJob], deadline: float) -> list[Entrant]:
+    """One that fails, or has not run once by the deadline, is not `running`."""
+    entrants = []
+    for job in jobs:
+        leave = ExitStack()
+        entrants.append(Entrant(leave.enter_context(workers.start(job)), leave))
+    for each in entrants:
+        timer = threading.Timer(deadline - time.monotonic(), each.job.kill)
+        timer.start()
+        try:
+            each.running = bool(wait_for_turn(each.job).held)
+        finally:
+            timer.cancel()
+        each.late = not each.running and time.monotonic() >= deadline
+    return entrants
+
+
+def gains(leader: Entrant, rivals: Sequence[Entrant]) -> list[float]:
+    """How many times as fast as the leader each rival is, in most rounds. 0 is for one that
+    failed. A rival has no more turns once it is clearly faster or slower.
+    """
+    ratios: dict[Entrant, list[float]] = {each: [] for each in rivals}
+    undecided = [each for each in rivals if each.running]
+    for number in range(_ROUNDS):
+        for each in [leader, *undecided][:: -1 if number % 2 else 1] if undecided else ():
+            each.take_turn()
+        undecided = [each for each in undecided if each.running and leader.running]
+        for each in undecided:
+            ratios[each].append(leader.seconds[-1] / each.seconds[-1])
+        undecided = [each for each in undecided if not _is_clear(ratios[each])]
+    return [
+        sorted(own)[(len(own) - 1) // 3] if own and e.running else 0 for e, own in ratios.items()
+    ]
+
+
+def _is_clear(ratios: Sequence[float]) -> bool:
+    margins = (2, _CLEARLY, 1.1, LEAST_GAIN)
+    margin = margins[min(len(ratios), len(margins)) - 1]
+    return max(ratios) * margin < LEAST_GAIN or (len(ratios) > 1 and min(ratios) > _CLEARLY)

@@ -1,0 +1,107 @@
+"""Climbs from a first guess to faster schedules, one change at a time, until the time is up."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+from harness import wording
+from harness.runs.tracing import OnProgress
+from harness.tuning.candidates import Candidate, Proposer
+from harness.tuning.race import LEAST_GAIN, Entrant, gains
+from harness.tuning.trials import Trials
+
+_SIMPLIFYING, _ON_THE_START = 0.12, 0.3
+"""The last parts of the budget: for dropping directives, and for a start that is still ahead."""
+_AS_FAST = 0.985
+_log = logging.getLogger(__name__)
+
+
+class Search:
+    def __init__(self, trials: Trials, budget: float, on_progress: OnProgress) -> None:
+        self._trials, self._budget, self._on_progress = trials, budget, on_progress
+        self._proposer = Proposer(trials.anatomy)
+        self._began = time.monotonic()
+        self._leader: Entrant | None = None
+        self._patience = budget
+        self._wary = True
+        """Check each new leader's output at once, as long as the last check has not passed."""
+        self.tried = 0
+        self.leaders: list[Candidate] = []
+        """Each beat the one before it. The outputs of the last may not have been checked yet."""
+
+    def run(self) -> None:
+        firsts = self._proposer.firsts()
+        start = self._trials.enter_start(self._began + self._budget / 2)
+        try:
+            while not self.leaders and self._try(firsts, self._began + self._budget):
+                pass
+            self._climb(1 - _ON_THE_START)
+            if start and self._trials.start.schedule and self._is_ahead(start):
+                self._lead(self._trials.start, start)
+            self._climb(1 - _SIMPLIFYING)
+            self._climb(1, only_simpler=True)
+            self._climb(1)
+        finally:
+            for each in filter(None, [start, self._leader]):
+                each.leave.close()
+
+    def _is_ahead(self, start: Entrant) -> bool:
+        return not self._leader or gains(start, [self._leader])[0] < LEAST_GAIN
+
+    def _climb(self, until: float, only_simpler: bool = False) -> None:
+        """`until` is a part of the budget."""
+        leader, near = None, iter(list[Candidate]())
+        while self.leaders and time.monotonic() < self._began + until * self._budget:
+            if leader is not self.leaders[-1]:
+                leader = self.leaders[-1]
+                near = self._proposer.near(leader, only_simpler)
+            if not self._try(near, self._began + self._budget):
+                return
+
+    def _try(self, candidates: Iterator[Candidate], end: float) -> bool:
+        """Race as many as there are cores. Returns whether there were any, and time for them."""
+        wave, now = [*islice(candidates, os.cpu_count())], time.monotonic()
+        if not wave or now >= end:
+            return False
+        best = f": {wording.duration(min(self._leader.seconds))}" if self._leader else ""
+        self._on_progress(f"Tuning{best}", int(now - self._began), int(self._budget))
+        entrants = self._trials.enter(wave, min(now + self._patience, end))
+        waited, self.tried = time.monotonic() - now, self.tried + len(wave)
+        try:
+            leader = self._leader or next((each for each in entrants if each.running), None)
+            if leader and not self._leader:
+                self._patience = 3 * waited + 5
+            ratios = gains(leader, entrants) if leader else [0.0] * len(wave)
+            ranked = sorted(zip(ratios, wave, entrants, strict=True), key=lambda each: -each[0])
+            won = False
+            for gain, candidate, entrant in ranked:
+                _log.debug("%.2f times as fast: %s", gain, candidate.change)
+                paid = self._pays(candidate, gain)
+                self._proposer.note(candidate, paid)
+                if paid and won:
+                    self._proposer.forget(candidate)
+                elif paid and (not self._wary or self._trials.smallest_size(candidate)):
+                    self._wary, won = False, True
+                    self._lead(candidate, entrant)
+        finally:
+            for each in entrants:
+                if each is not self._leader:
+                    each.leave.close()
+        return True
+
+    def _pays(self, candidate: Candidate, gain: float) -> bool:
+        """A schedule that says less need only be as fast."""
+        if not self.leaders:
+            return gain > 0
+        is_simpler = len(candidate.schedule) < len(self.leaders[-1].schedule)
+        return gain >= (_AS_FAST if is_simpler else LEAST_GAIN)
+
+    def _lead(self, candidate: Candidate, entrant: Entrant) -> None:
+        if self._leader:
+            self._leader.leave.close()
+        self._leader = entrant
+        self.leaders.append(candidate)
