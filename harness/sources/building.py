@@ -109,7 +109,8 @@ def build(
     params = defined.params | {
         name: read_param(name, asked.get(name), None) for name in defined.scalars
     }
-    may_grow = for_plan and size is None and (size_arguments(algorithm) != 0 or not supply.names)
+    has_fixed_inputs = request.inputs or (supply.names and size_arguments(algorithm) == 0)
+    may_grow = for_plan and size is None and not has_fixed_inputs
     named_size = _evaluate(algorithm.size, params) if size is None else size
     size, output_size = _sizes(algorithm, pipeline, named_size, params)
     supply.check_size("The size", output_size)
