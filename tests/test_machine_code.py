@@ -1,5 +1,6 @@
 """What a schedule's machine code executes, on x86-64 and on Arm, whichever machine this is."""
 
+import json
 from functools import partial
 
 import halide as hl
@@ -104,3 +105,12 @@ def test_an_extern_stage_and_another_architecture_have_no_figures():
     out[x, y] = extern[x, y]
     extern.compute_root()
     assert code_of(out, AVX2) is None
+
+
+def test_the_real_figures_hold_the_code_of_the_schedules_own_target(viz):
+    options = "matmul", "-s", "vectorized", "--real", "--time-size", "32x32", "--json"
+    (run,) = json.loads(viz("stats", *options, "--target", NEON).out)["runs"]
+    real, product = run["real"], run["real"]["funcs"]["product"]
+    assert real["target"].startswith(NEON) and "mla v" in product["hot_loop"]["assembly"]
+    assert 0.9 * real["instructions"] < product["instructions"] < real["instructions"]
+    assert run["instructions"] is None

@@ -79,21 +79,22 @@ def starred(comparison):
     return {(table.names[row], column.label) for column in table.columns for row in column.best}
 
 
-def test_the_table_tells_strided_and_unrolled_schedules_apart(double):
-    along, across, unrolled = (
+def test_the_table_tells_schedules_apart_by_their_machine_code(double):
+    along, across, _ = (
         dict(zip(double.table.header, row, strict=True)) for row in double.table.rows
     )
-    assert (along["scattered"], across["scattered"]) == ("0%", "100%")
-    assert (along["unrolled"], unrolled["unrolled"], unrolled["tasks"]) == ("1", "4", "64")
-    assert not {"tasks", "in vectors", "unrolled"} & {column for _, column in starred(double)}
+    assert along["statements"] == across["statements"] and along["spills"] == "0"
+    assert along["lane moves"] == "0" != across["lane moves"]
+    assert {("along", "instructions"), ("along", "lane moves")} <= starred(double)
+    assert not {"tasks", "in vectors"} & {column for _, column in starred(double)}
 
 
 def test_the_verdict_names_the_fastest_and_ties(double):
     set_times(double, (1, 0.1), (3, 0.1), (12, 0.1))
-    assert double.verdict == (
+    assert double.verdict.startswith(
         "along is fastest at 1 ms, 3.0 times as fast as across and 12 times as fast as unrolled: "
-        "against across, it has fewer strided or gathered vectors."
     )
+    assert "has no lane moves" in double.verdict and "times fewer instructions" in double.verdict
     set_times(double, (1, 0.3), (1.08, 0.3), (12, 0.1))
     assert double.verdict.startswith("along ties with across for fastest at 1 ms, 12 times")
     assert {name for name, column in starred(double) if column == "time"} == {"along", "across"}

@@ -12,6 +12,7 @@ from harness.analysis.provenance import Nonfinite
 from harness.analysis.reuse import Distance
 from harness.reports.table import Column, Table
 from harness.schedule.editing import Edit
+from harness.schedule.machine_code import HotLoop
 
 _IN_A_NOTEBOOK = (
     *("stores", "calls", "loads", "points", "recomputed", "storage", "peak_bytes"),
@@ -87,6 +88,7 @@ class Costs:
     unused: int | None = None
     statements: int | None = None
     """Stores, with a vector's lanes and a Tuple's elements taken as one."""
+    instructions: int | None = None
     vector_share: float | None = None
     vector_width: int | None = None
     vector_accesses: dict[str, int] | None = None
@@ -105,13 +107,6 @@ class Costs:
     @property
     def second_level_misses(self) -> int | None:
         return self.cache_levels[1].misses if self.cache_levels else None
-
-    @property
-    def scattered_share(self) -> float | None:
-        """The share of vector accesses that are strided or gathers."""
-        counts = self.vector_accesses or {}
-        total = sum(counts.values())
-        return (counts["strided"] + counts["gather"]) / total if total else None
 
 
 @dataclass
@@ -138,6 +133,7 @@ class FuncFigures(Costs):
     serial_stores: int | None = None
     """Those outside any parallel loop."""
     recomputed_by: dict[str, int] | None = None
+    hot_loop: HotLoop | None = None
     cost_share: float | None = None
     """Its share of the run's operations, with those of what is inlined into it."""
     time_share: float | None = None
@@ -161,6 +157,11 @@ class Figures(Costs):
     incomplete_because: list[str]
     full_size: list[int] | None = None
     """For figures at the real size: that size, of which `size` is what a budget allowed."""
+    target: str | None = None
+    """What the machine code is for."""
+    spills: int | None = None
+    """All that the hot loops execute, as is the next."""
+    lane_moves: int | None = None
     inlined_calls: int | None = None
     peak_bytes: int | None = None
     """Heap and stack together, at the moment when their sum is largest."""

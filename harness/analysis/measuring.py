@@ -23,6 +23,7 @@ from harness.analysis.work import Work
 from harness.errors import BadInput
 from harness.limits import MAX_CACHE_BYTES
 from harness.overlap import ahead
+from harness.schedule.machine_code import MachineCode
 from harness.schedule.model import Storage
 from harness.trace.cells import CellTable
 from harness.trace.model import Trace, TracedFunc
@@ -89,7 +90,9 @@ class Measurement:
         elif self._reuse:
             self._reuse.add(chunk)
 
-    def figures(self, trace: Trace, full_size: list[int] | None = None) -> Figures:
+    def figures(
+        self, trace: Trace, full_size: list[int] | None = None, code: MachineCode | None = None
+    ) -> Figures:
         """Once all the rows are in."""
         self._thread.shutdown()
         self._caches = self._caches if trace.lanes_known else None
@@ -132,6 +135,8 @@ class Measurement:
             figures.compile_seconds, figures.run_seconds = times.compile_seconds, times.run_seconds
         if note.gpu:
             add_gpu_figures(figures, trace, note.gpu, self._warps)
+        if code:
+            _add_machine_code(figures, code)
         figures.diagnoses = diagnose(figures, trace, self._warps)
         figures.findings, figures.remarks = describe(figures, trace), trace.remarks
         return figures
@@ -144,6 +149,15 @@ class Measurement:
             misses = [int(level.misses[funcs].sum()) for level in self._caches.levels]
             costs.cache_misses = misses[0]
             costs.cache_levels = [*map(CacheLevel, self._caches.sizes, misses)]
+
+
+def _add_machine_code(figures: Figures, code: MachineCode) -> None:
+    figures.target, figures.instructions = code.target, code.instructions
+    figures.spills = code.in_hot_loops("spills")
+    figures.lane_moves = code.in_hot_loops("lane_moves")
+    for name in code.funcs.keys() & figures.funcs.keys():
+        own, compiled = figures.funcs[name], code.funcs[name]
+        own.instructions, own.hot_loop = compiled.instructions, compiled.hot_loop
 
 
 def _add_tasks(own: FuncFigures, func: TracedFunc, tasks: Parallelism) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
 
 _TIME = Figure("median_seconds", "time", wording.duration, "lower")
 _SPREAD = Figure("spread_seconds", "spread", wording.duration)
-_SKIPPED_BY_INLINING = ("stores", "statements")
 
 
 def _column(figure: Figure, values: Sequence[Any], best: Sequence[int] = ()) -> Column:
@@ -34,10 +32,6 @@ def tradeoff_table(
     """A row for each run. One that is incomplete has dashes, and a wrong one wins nothing."""
     wrong = {row for row, same in enumerate(matches) if not same}
     complete = [each if each.complete else None for each in runs]
-    calls = [math.inf if each.inlined_calls is None else each.inlined_calls for each in runs]
-    inlining = {row for row, each in enumerate(calls) if each > min(calls) and complete[row]}
-    barred = dict.fromkeys(_SKIPPED_BY_INLINING, wrong | inlining)
-    barred["inlined_calls"] = set(range(len(runs)))
     columns = [Column("schedule", [each.schedule or each.pipeline for each in runs])]
     if matches:
         columns.append(Column("result", results, matches, "matches"))
@@ -47,12 +41,7 @@ def tradeoff_table(
         columns.append(_column(_SPREAD, [each and each.spread for each in timings]))
     for figure in columns_for(use, complete):
         values = [figure.value(each) for each in complete]
-        best = figure.best_of(values, barred.get(figure.key, wrong))
-        columns.append(_column(figure, values, best if figure.surely_better else ()))
-    note = ""
-    if inlining:
-        counts = (each.key for each in columns if each.key in _SKIPPED_BY_INLINING)
-        note += f" Inlining hides work, so it cannot win on {' or '.join(counts)}."
-    if wrong:
-        note += " A schedule that differs or fails wins nothing."
+        ranks = figure.surely_better and figure.key != "inlined_calls"  # Stores take their place.
+        columns.append(_column(figure, values, figure.best_of(values, wrong) if ranks else ()))
+    note = " A schedule that differs or fails wins nothing." if wrong else ""
     return Table(columns, note)

@@ -9,23 +9,14 @@ from typing import Any
 import msgspec
 
 from harness import wording
+from harness.analysis.costs import cycles_by_figure
 from harness.analysis.figure_table import FIGURES
 from harness.analysis.figures import Figures
 from harness.comparison.outputs import Mismatch
 from harness.runs.run import Run
 from harness.runs.timing import Timing, contenders, too_noisy
 
-# Rough cycles for one of each. They only choose which savings are worth a mention.
-_SAVINGS = {
-    "statements": ("statements", 1),
-    "inlined_calls": ("inlined calls", 0.5),
-    "loads": ("loads", 0.1),
-    "cache_misses": ("cache misses", 4),
-    "second_level_misses": ("L2 misses", 30),
-    "allocations": ("allocations", 50),
-    "parallel_tasks": ("tasks", 100),
-}
-_NOTABLE = 1.25
+_NOTABLE, _WORTH_A_MENTION = 1.25, 0.07
 
 
 @dataclass(eq=False, repr=False)
@@ -164,18 +155,15 @@ def advantages(own: Figures, other: Figures) -> Iterator[str]:
         yield f"does {wording.percent(1 - (own.serial_share or 0))} of its work in parallel"
     if (own.vector_share or 0) - (other.vector_share or 0) > 0.2:
         yield f"stores {wording.percent(own.vector_share)} of its values as vectors"
-    if own.vector_share and (other.scattered_share or 0) - (own.scattered_share or 0) > 0.2:
-        yield "has fewer strided or gathered vectors"
-    if (own.unrolled or 1) >= 2 * (other.unrolled or 1):
-        yield f"is unrolled {own.unrolled} times"
-    savings = []
-    for key, (noun, cycles) in _SAVINGS.items():
-        ours, theirs = FIGURES[key].value(own), FIGURES[key].value(other)
-        if None not in (ours, theirs) and theirs > _NOTABLE * ours:
-            phrase = f"has {_times(theirs / ours)} times fewer {noun}" if ours else f"has no {noun}"
-            savings.append((cycles * (theirs - ours), phrase))
-    least = 0.1 * max(other.statements or 0, *(saved for saved, _ in savings), 0)
-    yield from (phrase for saved, phrase in sorted(savings, reverse=True) if saved >= least)
+    by_instructions = None not in (own.instructions, other.instructions)
+    ours, theirs = (cycles_by_figure(each, by_instructions) for each in (own, other))
+    saved = {
+        key: theirs[key] - ours[key] for key in ours if theirs.get(key, 0) > _NOTABLE * ours[key]
+    }
+    for key in sorted(saved, key=saved.__getitem__, reverse=True):
+        if saved[key] >= _WORTH_A_MENTION * sum(theirs.values()):
+            fewer = f"{_times(theirs[key] / ours[key])} times fewer" if ours[key] else "no"
+            yield f"has {fewer} {FIGURES[key].label}"
 
 
 def _times(factor: float) -> str:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from harness.schedule.anatomy import Anatomy
 from harness.schedule.directives import Plan
+from harness.schedule.machine_code import MachineCode
 from harness.schedule.model import CodeShape
 from harness.schedule.names import Names
 from harness.spec.origin import AUTO_PREFIX, PipelineInfo, VariantRef
@@ -93,6 +94,12 @@ class SizesJob(Job[Sizes]):
 
 class ShapeJob(Job[CodeShape]):
     function = "shape:describe"
+
+
+class MachineCodeJob(Job[MachineCode | None]):
+    """Compiles to assembly for the schedule's own target, and runs nothing."""
+
+    function = "machine_code:read_machine_code"
 
 
 @dataclass(frozen=True)

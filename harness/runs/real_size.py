@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from harness.errors import BadInput, HarnessError, PipelineFailed, PipelineStopped
-from harness.jobs.kinds import TraceJob
+from harness.jobs.kinds import MachineCodeJob, TraceJob
 from harness.runs.run import Run
 from harness.runs.sizes import Size, real_sizes
 from harness.runs.tracing import OnProgress
@@ -87,4 +87,9 @@ def _count(workers: Workers, job: TraceJob, full: Size | None) -> Figures | Harn
         return PipelineStopped(str(error))
     if outcome.error or not measurements:
         return outcome.error or PipelineFailed("The pipeline ran, and emitted no trace.")
-    return measurements[-1].figures(traces[-1], list(full or ()))
+    whole = replace(job.setup, purpose="real", size=full, shrunk=False)
+    compiled = workers.run(MachineCodeJob(job.variant, request, whole))
+    figures = measurements[-1].figures(traces[-1], list(full or ()), compiled.returned)
+    if compiled.error:
+        figures.remarks.append(f"The machine code could not be read: {compiled.error}")
+    return figures

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
+from harness.analysis.costs import time_by_func
 from harness.analysis.figures import Figures, FuncFigures
 from harness.schedule.directives import Var
 from harness.schedule.editing import Calls
 from harness.schedule.model import Index, Level, Loop, ScheduledFunc, Stage
 from harness.trace.model import Trace, TracedFunc
 
-WORKERS = 4
 GUARD = "GuardWithIf"
 GUARDING_TAILS = ("Guard", "Predicate")
 _MOST_READS = 2000
@@ -55,7 +56,8 @@ class Evidence:
             for name in self.named
         }
         self.hosts = cache(self._hosts)
-        self._costs = {f.index: self._cost(f) for f in self.computed if not trace.is_constant(f)}
+        working = (func for func in self.computed if not trace.is_constant(func))
+        self._costs = time_by_func(figures, dict(chain(*map(self._operations, working))))
         self._total = sum(self._costs.values()) or 1
         self._values = sum(func.stores or func.calls or 0 for func in self.computed) or 1
 
@@ -87,13 +89,12 @@ class Evidence:
             found |= {host.index: host for host in hosts}
         return [*found.values()]
 
-    def _cost(self, func: TracedFunc) -> float:
-        """In operations, where a vector is one and tasks share the workers."""
+    def _operations(self, func: TracedFunc) -> Iterator[tuple[tuple[str, str], float]]:
+        """Its work in the statements of each Func that hosts it, where a vector counts as one."""
         stored = [func] if func.stores else self.hosts(func.halide_name)
-        stores = sum(each.stores or 0 for each in stored) or 1
-        per_value = sum(self.of(each).statements or 0 for each in stored) / stores
-        serial = sum(self.of(each).serial_stores or 0 for each in stored) / stores
-        return sum(self.stage_work(func)) * per_value * (serial + (1 - serial) / WORKERS)
+        per_store = sum(self.stage_work(func)) / (sum(each.stores or 0 for each in stored) or 1)
+        for host in stored:
+            yield (func.name, host.name), per_store * (self.of(host).statements or 0)
 
     def stage_work(self, func: TracedFunc) -> list[int]:
         """The arithmetic, loads and stores of each stage, value by value."""
@@ -108,7 +109,7 @@ class Evidence:
         return sum(not (each.inlined and each.computes) for each in callees)
 
     def share(self, func: TracedFunc) -> float:
-        return self._costs.get(func.index, 0) / self._total
+        return self._costs.get(func.name, 0) / self._total
 
     def share_of_values(self, func: TracedFunc) -> float:
         return (func.stores or func.calls or 0) / self._values

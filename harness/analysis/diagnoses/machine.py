@@ -8,9 +8,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from harness.analysis.costs import WORKERS
 from harness.analysis.diagnoses.evidence import (
     GUARD,
-    WORKERS,
     Cause,
     Evidence,
     has_level,
