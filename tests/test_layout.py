@@ -3,6 +3,7 @@
 import itertools
 import random
 
+import halide as hl
 import numpy as np
 import pytest
 
@@ -169,3 +170,26 @@ def test_schedules_side_by_side_hide_funcs_in_one_order():
     film = side_by_side([(run.trace, run.figures, style) for run in runs], style, "png")
     first, second = ({panel.func.name for panel in scene.panels} for scene in film.scenes)
     assert first == second < {*graphs[0].ranked_names}
+
+
+def test_a_film_of_many_panels_has_its_code_where_they_leave_room():
+    @harness.pipeline(size=(8, 24))
+    def corners():
+        (x, y), src = hl.vars("x y"), harness.image("src", hl.Float(32), (8, 24))
+
+        def stage(name, *sources):
+            func = hl.Func(name)
+            func[x, y] = sum(each[x, y] * 3 for each in sources)
+            return func
+
+        gray = stage("gray", src)
+        across, down = stage("Ix", gray), stage("Iy", gray)
+        pairs = {"xx": [across], "yy": [down], "xy": [across, down]}
+        xx, yy, xy = (stage(f"S{k}", stage(f"I{k}", *each)) for k, each in pairs.items())
+        gray.compute_root()
+        return stage("out", stage("det", xx, yy, xy), stage("trace", xx, yy))
+
+    run = harness.run(corners)
+    layout = lay_out(run.trace, run.figures, (1280, 720))
+    assert len(layout.panels) == 13 and layout.cards
+    assert not any(overlap(b.rect, c.box) for b in layout.diagram.boxes for c in layout.cards)

@@ -655,3 +655,85 @@ def test_text_has_the_contrast_to_be_read(viewer, theme):
     colours = {tuple(tuple(map(int, re.findall(r"\d+", each))) for each in pair) for pair in pairs}
     assert len(colours) > 5
     assert min(contrast(*pair) for pair in colours) >= 4.5
+
+
+def test_each_store_of_a_cell_names_its_own_block_and_thread(viewer):
+    viewer.open(harness.run("gpu_blur", "shared_memory"))
+    viewer.click("blur_x", 35, 8)
+    named = []
+    for store in ("#1", "#2"):
+        viewer.page.get_by_role("button", name=store).click()
+        named += re.findall(r"block .*?, thread \(.*?\)", viewer.text("#cell"))
+    assert sorted(named) == [
+        "block (1, 0, 0), thread (3, 8, 0)",
+        "block (1, 1, 0), thread (3, 0, 0)",
+    ]
+    assert named[0].startswith("block (1, 0, 0)")
+
+
+def test_a_gpu_page_shows_the_banks_and_sectors_that_a_warp_asks_for(viewer):
+    heights = "all => all.map((bank) => bank.children.length)"
+    viewer.open(harness.run("gpu_transpose", "staged"))
+    assert viewer.page.locator(".banks span").evaluate_all(heights) == [32] + [0] * 31
+    assert "32 bank ways" in viewer.text("#pane") and "shared\xa04\xa0KiB" in viewer.text("#pane")
+    viewer.open(harness.run("gpu_transpose", "padded"))
+    viewer.page.get_by_role("button", name="warps").click()
+    assert viewer.page.locator(".banks span").evaluate_all(heights) == [1] * 32
+    assert viewer.page.locator(".sectors").first.locator("span").evaluate_all(heights) == [8] * 4
+
+
+def test_the_nan_mark_passes_over_the_start_of_a_maximum(viewer):
+    @harness.pipeline(size=(6, 4))
+    def roots():
+        (x, y), r, out = hl.vars("x y"), hl.RDom([(0, 3)]), hl.Func("out")
+        out[x, y] = hl.sqrt(hl.maximum(hl.f32(x + r.x)) - hl.select((x == 3) & (y == 2), 99, 0))
+        return out
+
+    viewer.open(harness.run(roots))
+    viewer.page.click("#first-nan")
+    assert viewer.text("#cell").startswith("out(3, 2) = NaN")
+    assert viewer.ask("return player.runView.run.nonfinite.length") == 1
+
+
+@harness.pipeline(size=(8, 4))
+def chain():
+    (x, y), last = hl.vars("x y"), harness.image("src", hl.Int(32), (8, 4))
+    for name in ("curve", "a", "b", "c", "deinterleaved_and_sharpened_rows", "curved"):
+        func = hl.Func(name)
+        func[x, y] = last[x, y] * (last[0, y] if name == "curved" else 3)
+        last = func.compute_root()
+    return last
+
+
+def test_names_are_found_listed_and_shown_whole(viewer):
+    viewer.open(harness.run(chain))
+    viewer.click("curved", 2, 1)
+    assert "2 more Funcs, 2 of src" in viewer.text("#lineage")
+    viewer.press("Home", "ArrowRight", "ArrowRight")
+    assert viewer.text("#storing") == "storing curve(1, 0)"
+    assert viewer.text("#cell").startswith("curved(2, 1)")
+
+    viewer.page.evaluate("() => { player.runView.zoomTo = (func) => (window.zoomed = func) }")
+    viewer.press("/", *"curve", "Enter")
+    assert viewer.ask("return player.runView.run.funcs[zoomed].name") == "curve"
+
+    viewer.page.fill("[type=search]", "")
+    assert viewer.ask("return pane.scrollWidth - pane.clientWidth") == 0
+    heights = viewer.page.locator(".funcs .link").evaluate_all(
+        "all => all.map(b => b.offsetHeight)"
+    )
+    assert len(set(heights)) == 1
+
+
+def test_no_line_is_drawn_for_the_stores_of_a_sparse_histogram(viewer):
+    @harness.pipeline(size=(64,))
+    def sparse():
+        x, r, bins = hl.Var("x"), hl.RDom([(0, 24)]), hl.Func("bins")
+        bins[x] = 0
+        bins[r.x * r.x * 7 % 64] += 1
+        return bins
+
+    viewer.open(harness.run(sparse), address="#step=999")
+    assert "order of stores" not in viewer.text("#legend")
+    viewer.open(harness.run("histogram", "rfactor"), address="#step=999")
+    assert "order of stores" in viewer.text("#legend")

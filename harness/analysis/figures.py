@@ -73,6 +73,8 @@ class GpuFigures:
     sectors_per_load: float | None = None
     sectors_per_store: float | None = None
     bank_conflict_ways: int | None = None
+    worst_access: list[int] | None = None
+    """The bytes that its costliest access by a warp starts at, from the start of its storage."""
 
 
 @dataclass(kw_only=True)

@@ -41,6 +41,8 @@ def add_gpu_figures(figures: Figures, trace: Trace, note: GpuNote, warps: Warps 
         if not (loads or stores or func.halide_name in note.memory):
             continue
         own = figures.funcs[func.name].gpu = GpuFigures(note.memory.get(func.halide_name, "global"))
+        if worst := max(loads + stores, key=lambda each: each.worst, default=None):
+            own.worst_access = [offset * func.types[0].bytes for offset in worst.worst_offsets]
         if own.memory == "global":
             own.sectors_per_load, own.sectors_per_store = _mean(loads), _mean(stores)
             sectors += sum(each.cost for each in loads + stores)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ _FUNC = np.dtype(
     [
         ("given", "?"),  # Its values are there from the start.
         ("transient", "?"),
-        ("finite", "?"),  # Any NaN that it stores is garbage, in a tail outside its box.
+        ("infinities", "f8", 2),  # Those that it spells out, as the start of a maximum, or 0.
         ("realizations", "i8"),
         ("newest", "i8"),  # The head of the list of its cells that have storage.
         ("dimensions", "i8"),
@@ -107,11 +108,13 @@ class ChangeRecorder:
         funcs, slots = np.zeros(len(trace.funcs), _FUNC), 0
         for func, state in zip(trace.funcs, funcs, strict=True):
             _describe(func, state)
-            state["finite"] = not state["given"] and trace.first_nonfinite is None
             moduli = _moduli(func)
             if state["transient"] and moduli:
                 state["slots"], state["moduli"][: len(moduli)] = slots, moduli
                 slots += math.prod(moduli) * len(func.types)
+        self._fault_row = sys.maxsize if trace.first_nonfinite is None else trace.first_nonfinite
+        self.fault: list[tuple[int, int]] = []
+        """The step and the spot of the NaN or infinity that the figures name, if it is drawn."""
         last_stores = LastStores.of(trace)
         self._replay = Replay(
             trace.cells,
@@ -136,7 +139,11 @@ class ChangeRecorder:
         # At worst each row is a change and evicts a cell, and then every cell is freed.
         self._changes = with_room(self._changes, used + 3 * len(chunk.rows) + listed, used)
         frees = entries[(entries["bytes"] < 0) & (entries["func"] != NO_FUNC)]
-        _replay(chunk.rows, chunk.boxes, steps, workers, frees, self._replay, self._changes)
+        rows, boxes, fault = chunk.rows, chunk.boxes, self._fault_row - chunk.start
+        _replay(rows, boxes, steps, workers, frees, fault, self._replay, self._changes)
+        if 0 <= fault < len(rows) and (cell := rows[fault]["cell"]) >= 0:
+            spot = int(self._replay.spot_of_cell[cell])
+            self.fault = [] if spot == NOT_DRAWN else [(int(steps[fault]), spot)]
 
     def finish(self) -> tuple[Array, Array]:
         """The changes in the order of their steps, and the spots as they start out."""
@@ -150,6 +157,8 @@ def _describe(func: TracedFunc, state: Record) -> None:
     state["given"] = not (func.stores or func.calls)
     state["transient"] = func.realized and func.role == "func" and bool(func.stores)
     state["newest"] = state["slots"] = _NONE
+    spelled = func.note.infinities if func.note else []
+    state["infinities"] = [float(each) if each in spelled else 0 for each in ("inf", "-inf")]
     state["dimensions"], state["elements"] = func.dimensions or 0, len(func.types)
     for element, (least, most) in enumerate(func.value_ranges):
         state["codes"][element] = func.types[element].kept_as
@@ -175,9 +184,11 @@ def _replay(
     steps: Array,
     workers: Array,
     frees: Array,
+    fault: int,
     replay: Replay,
     changes: Array,
 ) -> None:
+    """Before the row `fault`, a NaN or infinity is meant, or is garbage in a tail."""
     freed = 0
     for at in range(len(rows)):
         row, step = rows[at], steps[at]
@@ -187,7 +198,7 @@ def _replay(
             distance = abs(follow(replay.last_stores, row))
         if kind == LOAD or is_store(kind) or is_evaluation(kind):
             if cell >= 0 and replay.spot_of_cell[cell] != NOT_DRAWN:
-                _access(row, step, workers[at], distance, replay, changes)
+                _access(row, step, workers[at], distance, at < fault, replay, changes)
             continue
         if kind == BEGIN_REALIZATION:
             replay.funcs[row["func"]]["realizations"] += 1
@@ -220,11 +231,12 @@ def _change(spot: int, step: int, replay: Replay, changes: Array) -> Record:
 
 
 @inline
-def _shade(row: Record, func: Record) -> tuple[int, float]:
+def _shade(row: Record, func: Record, harmless: bool) -> tuple[int, float]:
     element = row["element"]
     value = as_float(row["value"], row["real"], func["codes"][element])
     if not np.isfinite(value):
-        unknown = func["finite"] or row["value"] == UNKNOWN_VALUE
+        meant = value == func["infinities"][0] or value == func["infinities"][1]
+        unknown = harmless or meant or row["value"] == UNKNOWN_VALUE
         return (UNKNOWN_SHADE if unknown else INVALID_SHADE), value
     shade = (value / 2 - func["least"][element]) * func["gain"][element]
     return int(min(shade, SHADES - 1.0) + 0.5) if shade > 0 else 0, value
@@ -232,7 +244,13 @@ def _shade(row: Record, func: Record) -> tuple[int, float]:
 
 @inline
 def _access(
-    row: Record, step: int, worker: int, distance: int, replay: Replay, changes: Array
+    row: Record,
+    step: int,
+    worker: int,
+    distance: int,
+    harmless: bool,
+    replay: Replay,
+    changes: Array,
 ) -> None:
     cell, func = row["cell"], replay.funcs[row["func"]]
     number = replay.spot_of_cell[cell]
@@ -243,7 +261,7 @@ def _access(
             change["reuse"] += 1
         if func["given"] and replay.status[cell] == _UNLISTED:
             replay.status[cell] = _LIVE
-            shade, value = _shade(row, func)
+            shade, value = _shade(row, func, False)
             if spot["shade"] == EMPTY_SHADE or shade == INVALID_SHADE:
                 spot["shade"], spot["value"] = shade, value
         return
@@ -251,7 +269,7 @@ def _access(
     change["stores"] += 1
     change["pure"] += row["kind"] != UPDATE
     spot["cells"] += row["kind"] in (STORE, EVALUATE)
-    change["shade"], change["value"] = _shade(row, func)
+    change["shade"], change["value"] = _shade(row, func, harmless)
     invalid = change["shade"] == INVALID_SHADE
     if invalid or replay.invalid_counts[number]:
         replay.invalid_counts[number] += widen(invalid) - widen(replay.invalid_cells[cell])

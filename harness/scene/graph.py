@@ -205,8 +205,11 @@ class FuncGraph:
         if extents is None:
             return "inlined" if func.inlined else memory
         held = "all" if extents == func.extents else wording.shape(extents)
-        if memory:
-            return memory if held == "all" else f"{held} in {memory.split()[0]}"
+        if gpu and memory:
+            ways = (
+                f", {gpu.bank_conflict_ways} bank ways" if (gpu.bank_conflict_ways or 0) > 1 else ""
+            )
+            return (memory if held == "all" else f"{held} in {memory.split()[0]}") + ways
         return f"holds {held}"
 
 

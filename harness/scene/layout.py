@@ -25,6 +25,7 @@ Chrome = Literal["full", "compact", "bare"]
 
 _MOST_RANKED = 8
 _MOST_ASKED = 120
+_TALLEST_BELOW = 190
 
 
 class CodeCard(NamedTuple):
@@ -119,7 +120,7 @@ def lay_out(
 def _all_drawn(
     graph: Graph, blocks: list[CodeBlock], body: Rect, unit: float, insist: bool
 ) -> tuple[Packing | None, list[CodeCard]]:
-    """Code beside or below the panels, whichever leaves them larger. Many panels crowd it out."""
+    """Code beside or below the panels, whichever leaves them larger."""
     options: list[tuple[float, Rect, list[CodeCard]]] = []
     if blocks:
         options += [(1, *_beside(blocks, body, unit)), (1.12, *_around(blocks, body, unit))]
@@ -129,7 +130,10 @@ def _all_drawn(
             options.append((1.12, area, cards))
     if blocks and len(graph.nodes) > 5:
         options.append((0.9, *_beside(blocks, body, unit, widest=340)))
-    if insist or not blocks or len(graph.nodes) > 12:
+    if blocks and len(graph.nodes) > 12 and (corner := _free_corner(graph, body, unit)):
+        both_fit = corner.width >= 500 * unit
+        options.append((0.9, body, _below(blocks if both_fit else blocks[-1:], corner, unit)[1]))
+    if insist or not blocks:
         options.append((0.3, body, []))
     found = []
     for weight, area, cards in options:
@@ -138,6 +142,27 @@ def _all_drawn(
             legible = packing.metrics.name * (0.85 if any(card.scrolls for card in cards) else 1)
             found.append((weight * packing.merit * legible, packing, cards))
     return max(found, key=lambda option: option[0])[1:] if found else (None, [])
+
+
+def _free_corner(graph: Graph, body: Rect, unit: float) -> Rect | None:
+    """The widest room for code that the panels leave in a corner, if they have the whole body."""
+    if not (packing := pack(graph, body, unit, 8)):
+        return None
+    diagram, height = place(packing), round(_TALLEST_BELOW * unit)
+    taken = [box.rect for box in diagram.boxes] + [
+        Rect(min(x0, x1), min(y0, y1), abs(x1 - x0), abs(y1 - y0))
+        for route in diagram.routes
+        for (x0, y0), (x1, y1) in pairwise(route.corners)
+    ]
+    corners = []
+    for top in (body.bottom - height, body.y):
+        level = [r.grown(round(14 * unit)) for r in taken if r.y < top + height and r.bottom > top]
+        left = min((each.x for each in level), default=body.right)
+        right = max((each.right for each in level), default=body.x)
+        corners.append(Rect(body.x, top, left - body.x, height))
+        corners.append(Rect(right, top, body.right - right, height))
+    widest = max(corners, key=lambda corner: corner.width)
+    return widest if widest.width >= 300 * unit else None
 
 
 def _ranked(
@@ -199,9 +224,10 @@ def _beside(
 
 
 def _below(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, list[CodeCard]]:
-    """Side by side, with widths in proportion to their longest lines."""
-    gap, tallest = round(14 * unit), round(190 * unit)
-    lengths = [max(len(line.text) for line in block.lines) + 3 for block in blocks]
+    """Side by side, with widths in proportion to their longest lines, up to an even share."""
+    gap, tallest = round(14 * unit), round(_TALLEST_BELOW * unit)
+    share = body.width // len(blocks) // advance(max(round(13 * unit), 7))
+    lengths = [min(max(len(line.text) for line in each.lines) + 3, share) for each in blocks]
     ends = [(body.width + gap) * end // sum(lengths) for end in accumulate(lengths, initial=0)]
     spans = [
         (block, x, end - gap - x) for block, (x, end) in zip(blocks, pairwise(ends), strict=True)

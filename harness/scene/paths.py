@@ -86,11 +86,18 @@ def _pieces(panel: Panel, workers: dict[tuple[int, ...], int]) -> Array:
 
 def _strokes(panel: Panel, stores: Array, spot_of_cell: Array) -> Array:
     """A Func with updates shows the path of those. A path ends where its worker changes."""
-    func, _, in_vector, worker, cell = stores[stores[:, 1] == stores[:, 1].max(initial=0)].T
+    func, updated, in_vector, worker, cell = stores[stores[:, 1] == stores[:, 1].max(initial=0)].T
     spot = spot_of_cell[cell]
     spot -= (spot - panel.first_spot) % panel.grid.channels
     moves = np.column_stack([func[1:], spot[:-1], spot[1:], in_vector[1:], worker[1:]])
     moves = np.unique(moves[(spot[:-1] != spot[1:]) & (worker[:-1] == worker[1:])], axis=0)
-    # A scatter, as into a histogram, goes from everywhere to everywhere: that is no path.
-    scattered = len(moves) > 2.5 * len(np.unique(spot))
+    scattered = updated.any() and _is_scatter(moves[:, 1], moves[:, 2])
     return np.ascontiguousarray(moves[: 0 if scattered else None], "i4").view(STROKE).ravel()
+
+
+def _is_scatter(starts: Array, ends: Array) -> bool:
+    """Loops repeat a few kinds of move, and leave most cells in one way. Stores that go where the
+    data say, as into a histogram, do neither, and are no path.
+    """
+    commonest = np.sort(np.unique(ends - starts, return_counts=True)[1])[-4:]
+    return bool(commonest.sum() < 0.8 * len(starts) or len(starts) > 2.5 * len(np.unique(starts)))

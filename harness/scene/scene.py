@@ -52,6 +52,8 @@ class Scene:
     """By depth in the loop nest and by step, if they were asked for."""
     blocks: Blocks | None
     """Of a GPU schedule."""
+    nonfinite: list[tuple[int, int]]
+    """The step and spot of each panel's first NaN or infinity. That of the findings leads."""
 
     @cached_property
     def parallel(self) -> bool:
@@ -69,17 +71,6 @@ class Scene:
         cells: Array = self.spots["cells"]
         drawn = self.spot_of_cell[self.spot_of_cell >= 0]
         return np.where(cells, cells, np.bincount(drawn, minlength=len(cells)))
-
-    @cached_property
-    def nonfinite(self) -> list[tuple[int, int]]:
-        """The step and the spot of each panel's first NaN or infinity, the earliest first."""
-        given = np.flatnonzero(self.spots["shade"] == INVALID_SHADE)
-        stored = self.changes[self.changes["shade"] == INVALID_SHADE]
-        steps = np.concatenate([np.zeros(len(given), int), stored["step"]])
-        spots = np.concatenate([given, stored["spot"]])
-        panels = np.searchsorted([panel.first_spot for panel in self.panels], spots, "right")
-        firsts = np.sort(np.unique(panels, return_index=True)[1])
-        return [(int(steps[at]), int(spots[at])) for at in firsts]
 
 
 def build_scene(
@@ -136,8 +127,21 @@ def build_scene(
         held=_mark_held(figures, panels, spots),
         paths=paths,
         blocks=blocks,
+        nonfinite=_first_invalid(changes.fault, spots, changed, panels),
         loop_values=nest.finish(table) if nest else np.zeros((0, len(table)), np.int32),
     )
+
+
+def _first_invalid(
+    fault: list[tuple[int, int]], spots: Array, changes: Array, panels: Sequence[Panel]
+) -> list[tuple[int, int]]:
+    given = np.flatnonzero(spots["shade"] == INVALID_SHADE)
+    stored = changes[changes["shade"] == INVALID_SHADE]
+    steps = np.concatenate([[step for step, _ in fault], np.zeros(len(given)), stored["step"]])
+    places = np.concatenate([[spot for _, spot in fault], given, stored["spot"]])
+    owners = np.searchsorted([panel.first_spot for panel in panels], places, "right")
+    firsts = np.sort(np.unique(owners, return_index=True)[1])
+    return [(int(steps[at]), int(places[at])) for at in firsts]
 
 
 def _count_repeats_as_played(steps: Array, changes: Array) -> None:

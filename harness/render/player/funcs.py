@@ -11,7 +11,6 @@ import numpy as np
 from harness import wording
 from harness.analysis.figures import Diagnosis, Figures
 from harness.native import Array
-from harness.scene.look import INVALID_SHADE
 from harness.scene.panels import Panel
 from harness.scene.scene import Scene
 from harness.trace.model import TracedFunc
@@ -75,29 +74,27 @@ def findings_of(scene: Scene) -> list[Finding]:
 
     @cache
     def moment(name: str, nonfinite: bool) -> tuple[int, int] | tuple[None, None]:
-        return _telling_store(scene.changes, panels[name], nonfinite)
+        if nonfinite and scene.nonfinite:
+            return scene.nonfinite[0]
+        return _telling_store(scene.changes, panels[name])
 
     for finding, name, nonfinite in subjects:
         if name in panels:
             finding.func = panels[name].func.index
-            finding.spot, finding.step = moment(name, nonfinite)
+            finding.step, finding.spot = moment(name, nonfinite)
     # A wrong value matters more than any cost.
     subjects.sort(key=lambda each: not each[2])
     return [*(finding for finding, _, _ in subjects), *map(Finding, figures.remarks)]
 
 
-def _telling_store(
-    changes: Array, panel: Panel, nonfinite: bool
-) -> tuple[int, int] | tuple[None, None]:
-    """The spot and step of its first NaN, or else its first repeat, or else its first store."""
+def _telling_store(changes: Array, panel: Panel) -> tuple[int, int] | tuple[None, None]:
+    """The step and spot of its first repeat, or else of its first store."""
     inside = (changes["spot"] >= panel.spots.start) & (changes["spot"] < panel.spots.stop)
     stores = changes[inside & (changes["stores"] > 0)]
-    telling = (stores["shade"] == INVALID_SHADE) & nonfinite
-    if not nonfinite and panel.grid.exact:
-        telling = stores["pure"] > 0
-        firsts = np.unique(stores["spot"], return_index=True)[1]
-        telling[firsts] &= stores["pure"][firsts] > 1
     if not len(stores):
         return None, None
-    change = stores[telling.argmax()]
-    return int(change["spot"]), int(change["step"])
+    repeats = (stores["pure"] > 0) & panel.grid.exact
+    firsts = np.unique(stores["spot"], return_index=True)[1]
+    repeats[firsts] &= stores["pure"][firsts] > 1
+    change = stores[repeats.argmax()]
+    return int(change["step"]), int(change["spot"])

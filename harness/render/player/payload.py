@@ -11,6 +11,8 @@ import msgspec
 import numpy as np
 
 from harness import wording
+from harness.analysis.figure_table import Use, table_of
+from harness.analysis.figures import Figures
 from harness.native import Array
 from harness.render.player.funcs import FUNC_COLUMNS, findings_of, func_row
 from harness.render.player.playback import Playback, step_times
@@ -110,10 +112,20 @@ def _run(playback: Playback, arrays: ArrayPacker) -> Data:
         "strokes": arrays.add_fields(
             scene.paths.strokes, "vector", "worker", steady=("start", "end")
         ),
+        "warps": _warps(figures),
         "nonfinite": scene.nonfinite,
         "history": _history(playback, arrays),
         "threads": blocks and {"grids": blocks.grids, "shown": arrays.add(blocks.shown, "i4")},
     }
+
+
+def _warps(figures: Figures) -> Data | None:
+    if figures.kernels is None:
+        return None
+    titles = {"kernel": [each.title for each in figures.kernels]}
+    kernels = table_of(Use.KERNEL, figures.kernels, titles)
+    funcs = {name: func.gpu for name, func in figures.funcs.items() if func.gpu}
+    return {"header": kernels.header, "kernels": kernels.rows, "funcs": [*funcs.items()]}
 
 
 def _code(block: CodeBlock) -> Data:

@@ -18,6 +18,7 @@ class CellPainter {
       for (const picture of this.pictures.values()) picture.stale = true;
     }
     Object.assign(this, { look, view, selection: run.selection, summary: run.finished });
+    this.numbers = []; // Written last, so that no line covers them.
     this.mode = view.known ? view.name : "tasks";
     this.marks = run.selection && !run.history.noSources ? run.selection.marks : null;
   }
@@ -149,7 +150,8 @@ class CellPainter {
     const quiet = (this.freed || this.marks) && !mark;
     const ink = quiet ? look.muted : inkOn(inner, look);
     const size = Math.min(side * 0.24, 17 * devicePixelRatio);
-    pen.text(abbreviate(value, Math.floor((0.94 * width) / (0.61 * size))), x + width / 2, y + height * 0.82, size, ink, { align: "center" });
+    const text = abbreviate(value, Math.floor((0.94 * width) / (0.61 * size)));
+    this.numbers.push([text, x + width / 2, y + height * 0.82, size, ink, { align: "center", halo: inner }]);
   }
 }
 

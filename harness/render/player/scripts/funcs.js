@@ -7,7 +7,7 @@ class FuncTable {
     this.search = this.root.querySelector("input");
     this.search.oninput = () => this.arrange();
     this.search.onkeydown = ({ key }) => {
-      if (key === "Enter") this.root.querySelector("tbody:not([hidden]) button:enabled")?.click();
+      if (key === "Enter") this.bestMatch()?.querySelector("button:enabled")?.click();
       if (key === "Enter" || key === "Escape") this.search.blur();
     };
     this.headings = [["Func", "Its name"], ...player.funcColumns].map(([label, title], at) =>
@@ -31,6 +31,13 @@ class FuncTable {
     const notes = diagnoses.map((finding) =>
       element("tr", { className: "diagnosis" }, element("td", { colSpan: cells.length + 1 }, element("p", {}, ...wordsOf(finding)))));
     return element("tbody", {}, element("tr", {}, heading, ...cells), ...notes);
+  }
+
+  /** The row with just the name that was typed, or else the first that has a panel. */
+  bestMatch() {
+    const typed = this.search.value.trim();
+    const exact = this.rows.find(({ name }) => name === typed) ?? this.rows.find(({ name }) => name.toLowerCase() === typed.toLowerCase());
+    return exact?.body ?? this.root.querySelector("tbody:not([hidden]):has(button:enabled)");
   }
 
   sortBy(column) {

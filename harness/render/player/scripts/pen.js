@@ -72,9 +72,10 @@ class Pen {
     this.polygon([[x, y], [x - back, y - head / 2], [x - back, y + head / 2]], colour);
   }
 
-  text(text, x, y, size, colour, { bold = false, align = "left" } = {}) {
+  text(text, x, y, size, colour, { bold = false, align = "left", halo = null } = {}) {
     const font = `${bold ? "700 " : ""}${size.toFixed(1)}px ${this.family}`;
     Object.assign(this.context, { font, fillStyle: css(colour), textAlign: align });
+    if (halo !== null) Object.assign(this.context, { strokeStyle: css(halo), lineWidth: size / 3, lineJoin: "round" }).strokeText(text, x, y);
     this.context.fillText(text, x, y);
   }
 }

@@ -15,6 +15,7 @@ class Readout {
     if (hovered && hovered.cell !== null) line.replaceChildren(...describeCell(hovered.runView.run, hovered.cell, view));
     else if (selection) line.replaceChildren(...describeCell(runView.run, selection.cell, view));
     else line.replaceChildren(...this.describeStep(runView.run));
+    byId("storing").replaceChildren(...(selection ? describeStoring(runView.run) : []));
     if (selection && selection === this.selection) return;
     // Picking another store of the same cell keeps the buttons, and so the keyboard's focus.
     const sameCell = selection && selection.cell === this.selection?.cell && runView === this.runView;
@@ -65,6 +66,14 @@ class Readout {
     buttons.className = "part";
     return buttons;
   }
+}
+
+/** The cell that the step stores, while the read-out is about another. */
+function describeStoring(run) {
+  const spots = run.cursors().map(({ spot }) => spot).filter((spot) => spot !== NONE);
+  const cells = spots.map((spot) => run.panelOf(spot).cellOf(spot));
+  if (!cells.length || cells.includes(run.selection.cell)) return [];
+  return [swatchOf("store"), "storing ", element("code", {}, run.panelOf(cells[0]).nameOf(cells[0]))];
 }
 
 function describeCell(run, cell, view) {
@@ -128,11 +137,13 @@ function describeLineage(run) {
   const { noSources, caveat } = run.history, { cell, sources, users, own, hidden, storeSteps } = run.selection;
   if (noSources) return [`What it came from is unknown. ${noSources}`];
   const part = (kind, lead, counts, mark, otherwise) => {
-    const reached = run.panels.flatMap(({ name }, at) => (counts[at] ? { name, count: counts[at] } : []));
+    const reached = run.panels.flatMap(({ name, role }, at) => (counts[at] ? { name, role, count: counts[at] } : []));
     if (mark === SOURCE) reached.reverse();
-    const found = reached.map(({ name, count }, at) => `${at ? spellCount(count) : plural(count, "cell")} of ${name}`);
-    const others = found.splice(MOST_FUNCS_LISTED).length;
-    if (others) found.push(plural(others, "more Func"));
+    // The nearest Funcs are named, and always the inputs or outputs where the lineage ends.
+    const near = reached.filter(({ role }) => role === "func"), ends = reached.filter(({ role }) => role !== "func");
+    const others = near.splice(Math.max(MOST_FUNCS_LISTED - ends.length, 1)).length;
+    const found = [...near, ...ends].map(({ name, count }, at) => `${at ? spellCount(count) : plural(count, "cell")} of ${name}`);
+    if (others) found.splice(near.length, 0, plural(others, "more Func"));
     if (own & mark) found.unshift(mark === SOURCE ? "its earlier value" : "its own update");
     if (hidden & mark) found.push("cells that are not drawn");
     const words = found.length ? [swatchOf(kind), `${lead} ${found.join(", ")}`] : [otherwise];

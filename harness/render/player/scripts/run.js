@@ -57,12 +57,18 @@ class Run {
     return loaded === NONE ? 0 : this.replay.longestWait[loaded];
   }
 
+  /** The entry of a spot's value at the playhead. Of stores that share a step, the chosen one. */
+  entryOf(spot) {
+    const { history, selection, step } = this;
+    const chosen = selection?.chosen.find((entry) => history.spot[entry] === spot && history.step[entry] === step);
+    return selection?.store !== null && chosen !== undefined ? chosen : history.entryAt(spot, step, this.shadeOf(spot) === INVALID_SHADE);
+  }
+
   /** A spot's value as text, or null while it has none. */
   valueOf(spot) {
     const shade = this.shadeOf(spot), panel = this.panelOf(spot);
     if (shade === EMPTY_SHADE) return null;
-    const entry = this.history.entryAt(spot, this.step, shade === INVALID_SHADE);
-    return this.history.spell(entry, panel.types[panel.elementOf(spot)]);
+    return this.history.spell(this.entryOf(spot), panel.types[panel.elementOf(spot)]);
   }
 
   /** A cell's place in words that hold for other runs, and for the address. */
@@ -100,6 +106,6 @@ class Run {
     const own = marks[cell];
     marks[cell] = CHOSEN;
     const storeSteps = stored[0].map((entry) => history.step[entry]);
-    this.selection = { cell, store, storeSteps, marks, sources, users, own, hidden };
+    this.selection = { cell, store, chosen, storeSteps, marks, sources, users, own, hidden };
   }
 }

@@ -36,6 +36,7 @@ class Stage {
       if (!run.selection) this.drawStrokes();
       this.drawRegions(run.held, look.held, bold + 1);
     }
+    for (const number of this.cells.numbers) this.pen.text(...number);
     const { first, end } = run.outlines;
     this.drawRegions(run.outlines, look.text, bold, (at) => first[at] <= run.step && run.step < end[at]);
     this.drawMarkers();

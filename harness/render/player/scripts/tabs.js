@@ -1,10 +1,11 @@
-// The tabs beside the stage: the code, the table of Funcs, the findings and the lowered statement.
+// The tabs beside the stage: the code, the table of Funcs, a GPU's warps, the findings and the lowered statement.
 
 class Tabs {
   constructor(player) {
     this.player = player;
     this.pane = byId("pane");
-    this.tab = player.runViews[0].run.overviews[0].hidden ? "funcs" : "schedule";
+    const { overviews, warps } = player.runViews[0].run, conflicts = warps?.funcs.some(([, gpu]) => gpu.bank_conflict_ways > 1);
+    this.tab = overviews[0].hidden ? "funcs" : conflicts ? "warps" : "schedule";
     const chooser = byId("code-run");
     chooser.append(...player.runViews.map(({ run }) => element("option", {}, run.name)));
     chooser.onchange = () => player.focusOn(player.runViews[chooser.selectedIndex]);
@@ -16,6 +17,7 @@ class Tabs {
     const contents = {
       schedule: this.code.parts,
       funcs: [this.funcs.root],
+      warps: run.warps ? describeWarps(run.warps) : [],
       findings: run.findings.map((finding) => this.finding(finding)),
       lowered: run.lowered ? [element("pre", { className: "lowered" }, element("div", {}, run.lowered))] : [],
     };

@@ -32,7 +32,7 @@ class ThreadGrids {
 
 /** Of the value that a spot has at the playhead, if a kernel stored it. */
 function describeThread(run, spot) {
-  const { places } = run.history, entry = places ? run.history.entryAt(spot, run.step, false) : NONE;
+  const { places } = run.history, entry = places ? run.entryOf(spot) : NONE;
   if (entry === NONE || places[0][entry] === NONE) return "";
   const [block, thread] = [places.slice(0, 3), places.slice(3)].map((axes) => axes.map((axis) => axis[entry]).join(", "));
   return `block (${block}), thread (${thread})`;
