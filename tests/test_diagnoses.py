@@ -329,6 +329,9 @@ def test_an_access_out_of_bounds_names_its_call_and_the_select(run):
     with pytest.raises(harness.PipelineFailed, match=r"h reads src\[x, y \+ 2\]") as failure:
         run((8, 8), f"{text.splitlines()[1]} \n h[x, y] = src[x, y + 2] + src[x, y] \n return h")
     assert "select" not in str(failure.value)
+    picked = "h[x, y] = src[hl.select(x > 7, 7, x + 1), y]"
+    with pytest.raises(harness.PipelineFailed, match=r"select picks that index.* Use clamp"):
+        run((8, 8), f"{text.splitlines()[1]} \n {picked} \n return h")
 
 
 @pytest.mark.parametrize("fault", ["first.compute_at(g, xi)", "first.vectorize(x)"])

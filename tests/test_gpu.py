@@ -18,6 +18,9 @@ SOURCE = "src = harness.image('src', hl.Float(32), (128, 128))\n"
 TILES = "g.gpu_tile(x, y, xi, yi, {}, {})"
 STAGED = "f.compute_at(g, x).gpu_threads(x, y)"
 IN_STEPS = "tile(x, y, xi, yi, {}, {}, hl.TailStrategy.GuardWithIf).gpu_threads(xi, yi)"
+ROWS = "r = hl.RDom([(0, 128)]) \n f[y] = 0 \n f[y] += hl.i32(src[r.x, y] * 9) \n"
+TAPS = "r = hl.RDom([(0, 4)]) \n f[x, y] = 0 \n f[x, y] += hl.i32(src[x, y + r.x] * 9) \n"
+OWN_KERNEL = TILES.format(32, 8) + "\n f.compute_root().gpu_tile(x, y, xi, yi, 32, 8)"
 
 
 def causes(run):
@@ -81,6 +84,43 @@ def test_a_block_that_no_gpu_can_launch(run):
     assert found["idle_threads"].suggestion == f"f.{IN_STEPS.format(64, 32)}"
 
 
+@pytest.mark.parametrize(
+    ("target", "size", "schedule", "text"),
+    [
+        ("host-cuda", (2, 1, 128), "gpu_threads(x, y, c)", "128 threads along z. CUDA allows 64."),
+        ("host-metal", (2, 1, 128), "gpu_threads(x, y, c)", None),
+        (
+            "host-cuda",
+            (1, 1 << 16, 1),
+            "gpu_blocks(x, y)",
+            "65,536 blocks along y. CUDA allows 65,535.",
+        ),
+        ("host-webgpu", (32, 16, 1), "gpu_threads(x, y)", "512 threads. WebGPU allows 256."),
+    ],
+)
+def test_each_api_has_its_own_limits(run, target, size, schedule, text):
+    block = "split(c, xo, c, 128, hl.TailStrategy.GuardWithIf).gpu_blocks(xo)." * (
+        "threads" in schedule
+    )
+    body = f"g[x, y, c] = x + y + c \n g.{block}{schedule} \n return g"
+
+    def refusals(run):
+        return [each for each in run.figures.diagnoses if each.share == 1 and "allows" in each.text]
+
+    before = run(size, body, target=target)
+    assert [each.text.endswith(text) for each in refusals(before)] == [True] * bool(text)
+    for each in refusals(before):
+        assert not refusals(run(size, rescheduled(body, before, each), target=target))
+
+
+def test_a_vector_is_one_access_only_where_it_is_aligned(run):
+    body = "g[x, y] = x \n g.vectorize(x, 4).gpu_tile(x, y, xi, yi, 32, 4) \n {} \n return g"
+    dense = "g.output_buffer().dim(0).set_bounds(0, 128).dim(1).set_bounds(0, 4).set_stride(128)"
+    loose, aligned = (run((128, 4), body.format(each)).figures for each in ("", dense))
+    # The same 16 sectors, for each of four stores or for one.
+    assert (loose.sectors, aligned.sectors) == (4 * 4 * 16, 4 * 16)
+
+
 def halo(width):
     return f"f[x, y] = src[x, y] * 2 \n g[x, y] = f[x, y] + f[x + {width}, y + {width}] \n"
 
@@ -118,6 +158,36 @@ def halo(width):
             "",
         ),
         ("too_many_threads", halo(32) + TILES.format(32, 8) + "\n f.compute_at(g, x)", STAGED),
+        ("uncoalesced", "g[x, y] = src[x, y] \n" + TILES.format(64, 8), "g.vectorize(xi, 4)"),
+        (
+            "serial_reduction",
+            ROWS + "g[x, y] = f[y] + x",
+            "g.gpu_blocks(y).gpu_threads(x) \n f.compute_at(g, y)",
+        ),
+        (
+            "serial_reduction",
+            ROWS + "g[x, y] = f[y]",
+            "g.gpu_tile(y, yi, 32).reorder(x, yi) \n f.compute_at(g, yi)",
+        ),
+        (
+            "serial_reduction",
+            ROWS + "g[x, y] = f[y] + x",
+            TILES.format(32, 8)
+            + "\n f.compute_root().gpu_tile(y, yi, 32).update().gpu_tile(y, yi, 32)",
+        ),
+        ("extra_kernel", "f[x, y] = src[x, y] * 2 \n g[x, y] = f[x, y] + 1", OWN_KERNEL),
+        (
+            "extra_kernel",
+            TAPS + "g[x, y] = f[x, y] + f[x + 1, y]",
+            OWN_KERNEL + "\n f.update().gpu_tile(x, y, xi, yi, 32, 8, hl.TailStrategy.GuardWithIf)",
+        ),
+        (
+            "wide_bounds",
+            "f[x, y] = src[x, y] * 2 \n"
+            "h = hl.BoundaryConditions.mirror_image(f, [(0, 64), (0, 32)]) \n"
+            "g[x, y] = h[x - 1, y] + h[x, y + 1]",
+            TILES.format(32, 8) + "\n" + STAGED,
+        ),
         ("left_on_cpu", halo(1) + TILES.format(32, 8) + "\n f.compute_root()", ""),
     ],
 )

@@ -76,6 +76,12 @@ class Warps:
         self._shapes = np.array([*(k.threads or (0, 0, 0) for k in note.kernels), (0, 0, 0)])
         memory = np.array([note.memory.get(func.halide_name, "global") for func in trace.funcs])
         self._shared, self._in_registers = memory == "shared", memory == "register"
+        self._by_lane = np.array(
+            [
+                [(f.halide_name, stores) in note.by_lane for stores in (False, True)]
+                for f in trace.funcs
+            ]
+        )
         self._per_thread = np.zeros(len(trace.funcs), bool)
         self._bytes = np.ones((len(trace.funcs), MAX_TUPLE_ELEMENTS), np.int64)
         for func in trace.funcs:
@@ -97,7 +103,7 @@ class Warps:
         values["z"], values["y"], values["x"] = places["index"][:, IN_BLOCK:].T
         values["func"], values["element"] = rows["func"], rows["element"]
         values["offset"], values["stores"] = offsets[at], stores[at]
-        values["first_lane"] = rows["lanes"] > 0
+        values["first_lane"] = (rows["lanes"] > 0) | self._by_lane[rows["func"], stores[at] * 1]
         whole = int(np.searchsorted(values["block"], self._threads.now[0]["block"]))
         if whole and whole + sum(map(len, self._waiting)) >= _BATCH:
             self._waiting.append(values[:whole])

@@ -33,7 +33,7 @@ from harness.subject.kernels import read_kernels
 from harness.subject.rewrites.heap import on_the_heap
 from harness.subject.rewrites.probes import choose_probes
 from harness.subject.schedule_reading import read_schedule
-from harness.subject.subject import Subject
+from harness.subject.subject import Subject, output_parameters
 from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, RunNote, as_tags
 
 _LONGEST_STATEMENT = 400_000
@@ -67,7 +67,9 @@ def _run_traced(built: Built, bench: Workbench, run: RunNote, probe_inlined: boo
     values = values_of(subject, layouts)
     memory, counts = _memory(subject, lowered, target, values), count(lowered, values)
     if on_gpu:
-        run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(gpu_target(built)))
+        given = subject.parameters | output_parameters(subject.written)
+        aligned = {name: each.host_alignment() for name, each in given.items() if each.is_buffer()}
+        run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(gpu_target(built)), aligned)
     for func in subject.funcs:
         func.unrolled = counts.unrolled.get(func.name, (0, None))[1]
     _note_reduced_lanes(subject.funcs, lowered)

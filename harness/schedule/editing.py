@@ -72,6 +72,15 @@ class Calls:
                 self.schedule.remove(each)
         return self
 
+    def without_loops(self) -> Calls:
+        """Take out all that shapes this stage's loops."""
+        return self.remove("split", "fuse", "rename", "reorder", "partition", *LOOP_VERBS.values())
+
+    def inline(self) -> Calls:
+        """Take out all of the Func's directives but those that make another Func."""
+        self.schedule[:] = [each for each in self.schedule if each.func != self.func or each.makes]
+        return Calls(self.schedule, self.func).call("compute_inline")
+
     def new_var(self, name: str, reduces: bool = False) -> Var:
         """Called `name`, with a number if this stage's directives use that already."""
         taken = {var.name for each in self.own for var in each.vars}

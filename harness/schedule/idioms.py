@@ -45,13 +45,21 @@ def in_writing_order(
         elif last and (before := _undone(order, made_by(last[-1]), _used_by(last[-1]))):
             steps.append([waiting.pop()])
         else:
-            steps.append([replace(blank, verb="reorder", args=_moved(natural, order))])
+            named = [
+                v for v, was in zip(order, natural, strict=True) if v != was or not v.is_numbered
+            ]
+            steps.append([replace(blank, verb="reorder", args=tuple(named))])
             break
         order = before
     steps = [*([each] for each in waiting), *reversed(steps), []]
     for mark in marks:
         making = [step for step in steps if any(mark.args[0] in made_by(each) for each in step)]
-        (making or steps)[-1].append(mark)
+        step = (making or steps)[-1]
+        # It waits for a `reorder`, unless it is part of a short form such as `vectorize(x, 8)`.
+        is_early = order != natural and step in steps[: len(waiting)]
+        (steps[len(waiting)] if is_early and not step[0].vars[-1].is_numbered else step).append(
+            mark
+        )
     return [each for step in steps for each in step]
 
 
@@ -66,12 +74,6 @@ def _undone(order: list[Var], made: list[Var], old: list[Var]) -> list[Var] | No
     if order[at : at + len(made)] != made:
         return None
     return [*order[:at], *old, *order[at + len(made) :]][:-1]
-
-
-def _moved(natural: list[Var], order: list[Var]) -> tuple[Var, ...]:
-    moved = [at for at, var in enumerate(order) if var != natural[at]]
-    span = range(moved[0], moved[-1] + 1)
-    return tuple(order[at] for at in span if at in moved or not order[at].is_numbered)
 
 
 def _is_tile(splits: Sequence[Directive]) -> bool:

@@ -64,6 +64,10 @@ class FuncCall(Model):
     in_select: bool = False
     narrowed: bool = False
     """A select's condition may keep Halide from asking for all the points that the call reaches."""
+    wraps: bool = False
+    """An index takes a remainder, as a mirrored or repeated boundary does."""
+    picks: bool = False
+    """A select picks an index."""
 
 
 class Stage(Model):
@@ -76,7 +80,9 @@ class Stage(Model):
     specializations: list[Stage] = []
     """Only their schedules."""
     operations: int = 0
-    """The arithmetic for one value, not counting that of indices. A `sin` counts as many."""
+    """The arithmetic for one value, not counting that of indices. A `pow` counts as many."""
+    accumulates: bool = False
+    """It adds to its own last value, or takes a product, a minimum or a maximum with it."""
     races: bool = False
     atomic: bool = False
     prefetches: bool = False
@@ -117,8 +123,6 @@ class ScheduledFunc(Model):
     name: str
     role: str = "func"
     """input, func or output."""
-    variable: str = ""
-    """What the user's code calls it."""
     lines: list[SourceLine] = []
     """Those that define it, and then those that schedule it."""
     inlined: bool = False

@@ -47,7 +47,12 @@ def reach(message: str, funcs: Sequence[ScheduledFunc], names: Names) -> str:
     )
     line = steps[-1][0].line(DEFINE)
     text = f"\n{called[steps[0][0].name]} reads {chain}.{quoted(line)}"
-    if any(call.in_select for _, call in steps):
+    if any(call.picks for _, call in steps):
+        text += (
+            "\nA select picks that index, and Halide's bounds take in both of its sides. Use "
+            "clamp(index, lowest, highest), or hl.BoundaryConditions."
+        )
+    elif any(call.in_select for _, call in steps):
         text += (
             "\nA select guards nothing: Halide reads both of its sides. Clamp the index, or use "
             "hl.BoundaryConditions."

@@ -83,7 +83,7 @@ def strays(
     found = [ScheduledFunc(name) for name in names if name in observed.funcs]
     note_lines(found, observed.calls)
     for each in found:
-        each.name = each.variable = observed.funcs[each.name].code
+        each.name = observed.funcs[each.name].code
     return found
 
 

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from harness.compiler.expressions import Scope, Undecidable
 from harness.compiler.lowered import Lowered
-from harness.compiler.tree import Allocate, Expr, For, Produce, Statement, Store
+from harness.compiler.tree import (
+    Allocate,
+    Call,
+    Constant,
+    Expr,
+    For,
+    Load,
+    Produce,
+    Statement,
+    Store,
+    Type,
+    resolved,
+)
 from harness.compiler.walker import Place
 from harness.schedule.model import ScheduledFunc
 from harness.trace.notes import GpuNote, Grid, KernelNote
@@ -18,11 +30,17 @@ from harness.trace.notes import GpuNote, Grid, KernelNote
 _AXIS = re.compile(r"(block|thread)_id_([xyz])[$\d]*$")
 # Where blocks differ in the shared memory that they need, the host first finds the most.
 _SIZE_CELL = ".shared_size"
+_NATIVE_BYTES = 8
 
 
 def read_kernels(
-    lowered: Lowered, funcs: Sequence[ScheduledFunc], given: Scope, api: str
+    lowered: Lowered,
+    funcs: Sequence[ScheduledFunc],
+    given: Scope,
+    api: str,
+    alignments: Mapping[str, int],
 ) -> GpuNote:
+    """`alignments` has the bytes that each input and output is promised to be aligned to."""
     known: dict[str, Any] = dict(given)
     kernels: dict[tuple[str, int], KernelNote] = {}
     inside: dict[Statement, None] = {}
@@ -39,16 +57,50 @@ def read_kernels(
     allocated = [each for each in inside if isinstance(each, Allocate)]
     produced = {each.name for each in inside if isinstance(each, Produce)}
     memory = {func.name: _memory(func.name, allocated) for func in funcs if func.name in produced}
-    return GpuNote(api, [*kernels.values()], memory)
+    accesses: list[tuple[Load | Store, Type]] = [
+        *((each, each.value.type) for each in inside if isinstance(each, Store)),
+        *(
+            (p, p.type)
+            for s in inside
+            for e in s.expressions
+            for p in e.walk()
+            if isinstance(p, Load)
+        ),
+    ]
+    apart = {
+        (access.name, isinstance(access, Store))
+        for access, of in accesses
+        if of.lanes > 1
+        and not _is_one_access(access, of, alignments.get(access.name, _NATIVE_BYTES))
+    }
+    by_lane = {(f.name, stores) for f in funcs for name, stores in apart if _holds(name, f.name)}
+    return GpuNote(api, [*kernels.values()], memory, sorted(by_lane))
+
+
+def _is_one_access(access: Load | Store, of: Type, buffer_alignment: int) -> bool:
+    """As CodeGen_PTX_Dev.cpp has it: four words or at most 8 bytes, whose alignment is proved."""
+    match resolved(access.index):
+        case Call(name="ramp", args=[_, Constant(value=1), *_]) if not access.predicate:
+            modulus, remainder = map(int, re.findall(r"\d+", access.alignment) or (1, 0))
+            size = of.lanes * of.bytes
+            fits = (of.lanes, size) == (4, 16) or math.gcd(
+                _NATIVE_BYTES, buffer_alignment
+            ) % size == 0
+            return fits and modulus % of.lanes == remainder % of.lanes == 0
+    return False
+
+
+def _holds(buffer: str, func: str) -> bool:
+    """Halide numbers a kernel's allocations, and joins the names of those that it merges."""
+    return bool(re.search(rf"(^|__|\.\d+_){re.escape(func)}(\.\d|$)", buffer))
 
 
 def _memory(func: str, allocated: list[Allocate]) -> str:
-    """Halide numbers a kernel's allocations, and joins the names of those that it merges."""
     name = re.escape(func)
     if any(a.memory != "GPUShared" and re.fullmatch(rf"{name}[.\d]*", a.name) for a in allocated):
         return "register"
     shared = (each.name for each in allocated if each.memory == "GPUShared")
-    return "shared" if any(re.search(rf"(^|__|\.\d+_){name}\.\d", s) for s in shared) else "global"
+    return "shared" if any(_holds(each, func) for each in shared) else "global"
 
 
 def _most(place: Place, size: Expr) -> int | None:

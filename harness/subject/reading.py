@@ -11,7 +11,13 @@ from harness.compiler.schema import Node
 from harness.schedule.model import FuncCall, Index, Level, Loop, ScheduledFunc, Split, Stage
 
 _FUNC_ARGUMENT = 1
-_LIBRARY_CALL = 20
+_LIBRARY_CALLS = {
+    **{"sqrt": 5, "exp_f32": 16, "log_f32": 28, "sin": 25, "cos": 25, "exp": 35, "log": 35},
+    **dict.fromkeys(("floor", "ceil", "trunc", "inf", "neg_inf", "nan"), 1),
+    **dict.fromkeys(("is_nan", "is_inf", "is_finite", "fast_inverse", "fast_inverse_sqrt"), 1),
+}
+_SLOW_CALL = 100
+"""These are times on x86, in additions. `pow`, `tanh`, `atan2` and their like take the last."""
 _FREE = ("Let", "Cast", "Reinterpret")
 _Sum = Counter[str]
 """The factor of each variable, and under "" the constant."""
@@ -49,6 +55,7 @@ def _read_func(func: Node, pipeline: Node) -> ScheduledFunc:
     stages = [_read_stage(definition, known) for definition in definitions]
     for stage, definition in zip(stages, definitions, strict=True):
         stage.calls = _read_calls(definition)
+        stage.accumulates = all(_accumulates(each, func.name) for each in definition.values)
         stage.operations = sum(map(_operations, definition.values))
     for argument in func.extern_arguments:
         is_func = argument.arg_type == _FUNC_ARGUMENT
@@ -90,6 +97,17 @@ def _without_lets(expression: Node) -> Node:
     while expression.kind == "Let":
         expression = expression.body
     return expression
+
+
+def _accumulates(value: Node, func: str) -> bool:
+    value = _without_lets(value)
+    if value.kind not in ("Add", "Mul", "Min", "Max"):
+        return False
+    calls = [
+        [p for p in side.walk() if p.kind == "Call" and p.name == func]
+        for side in (value.a, value.b)
+    ]
+    return calls in ([[value.a], []], [[], [value.b]])
 
 
 def _infinity(expression: Node) -> str:
@@ -148,6 +166,7 @@ def _read_calls(definition: Node) -> list[FuncCall]:
     calls = []
     for root in [*definition.values, *definition.args, definition.predicate]:
         lets: dict[str, _Sum | None] = {}
+        named: dict[str, set[str]] = {}
         in_select: set[int] = set()
         narrowed: set[int] = set()
         for part in root.walk():
@@ -158,11 +177,21 @@ def _read_calls(definition: Node) -> list[FuncCall]:
                     narrowed |= sides
             if part.kind == "Let":
                 lets[part.name] = _as_sum(part.value, lets)
+                named[part.name] = _kinds([part.value], named)
             elif nodes.is_load(part):
                 index = [_as_index(_as_sum(arg, lets), axes) for arg in part.args]
                 selects = id(part) in in_select, id(part) in narrowed
-                calls.append(FuncCall(part.name, part.value_index, index, *selects))
+                kinds = _kinds(part.args if None in index else [], named)
+                bends = "Mod" in kinds, "Select" in kinds
+                calls.append(FuncCall(part.name, part.value_index, index, *selects, *bends))
     return calls
+
+
+def _kinds(expressions: list[Node], named: dict[str, set[str]]) -> set[str]:
+    """The kinds of node that they are made of, looking through the `named` lets."""
+    parts = [part for each in expressions for part in each.walk()]
+    behind = (named.get(part.name, ()) for part in parts if part.kind == "Variable")
+    return {part.kind for part in parts}.union(*behind)
 
 
 def _can_narrow(condition: Node, lets: dict[str, _Sum | None]) -> bool:
@@ -184,8 +213,11 @@ def _operations(expression: Node) -> int:
             waiting += [
                 e for each in operands for e in (each if isinstance(each, list) else [each])
             ]
-            is_library_call = part.kind == "Call" and part.call_type == nodes.PURE_EXTERN_CALL
-            total += _LIBRARY_CALL if is_library_call else bool(operands) and part.kind not in _FREE
+            if part.kind == "Call" and part.call_type == nodes.PURE_EXTERN_CALL:
+                of_any_type = _LIBRARY_CALLS.get(part.name.rpartition("_")[0], _SLOW_CALL)
+                total += _LIBRARY_CALLS.get(part.name, of_any_type)
+            else:
+                total += bool(operands) and part.kind not in _FREE
     return total
 
 

@@ -66,6 +66,8 @@ class GpuNote(Model):
     kernels: list[KernelNote] = []
     memory: dict[str, str] = {}
     """`global`, `shared` or `register`, for each Func that is stored inside a kernel."""
+    by_lane: list[tuple[str, bool]] = []
+    """Each Func whose vectors are loaded, or with True stored, one lane at a time."""
 
 
 class RunNote(Model):

@@ -25,7 +25,9 @@ def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list
         for func in () if trace.note.gpu else evidence.computed:
             figures.funcs[func.name].cost_share = evidence.share_with_guests(func)
             found += [each for rule in _RULES for each in rule(func, evidence)]
-        found += gpu.diagnose(evidence, warps) if trace.note.gpu else ()
+        found += gpu.diagnose(evidence, trace.note.gpu.api, warps) if trace.note.gpu else ()
+        for func in evidence.computed:
+            found = _with_its_root(found, [*repeats.wide_bounds(func, evidence)], evidence)
     # Where one fix mends two things, the earlier rule names the deeper cause.
     distinct: dict[object, Diagnosis] = {}
     for each in (_told(cause, trace) for cause in found):
@@ -34,6 +36,16 @@ def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list
             together = min(first.share + each.share, 1)
             first.share = together if first.cause == each.cause else max(first.share, each.share)
     return sorted([*slips.of_the_run(trace), *distinct.values()], key=lambda each: -each.share)
+
+
+def _with_its_root(found: list[Cause], roots: list[Cause], evidence: Evidence) -> list[Cause]:
+    """Wide bounds cause all else that is wrong with a Func, and on a GPU, with its kernel."""
+    for root in roots:
+        hosts = evidence.hosts(root.func.halide_name) if evidence.figures.kernels else []
+        struck = [*evidence.with_producers_beside(root.func), *evidence.guests(root.func), *hosts]
+        share = max(each.share for each in (root, *found) if each.func in struck)
+        found = [root._replace(share=share), *(e for e in found if e.func not in struck)]
+    return found
 
 
 def _told(found: Cause, trace: Trace) -> Diagnosis:

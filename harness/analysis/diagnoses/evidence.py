@@ -134,6 +134,19 @@ class Evidence:
         direct = [each for each, level in levels if level and level.func == func.halide_name]
         return [*direct, *(inner for each in direct for inner in self.inside(each))]
 
+    def with_producers_beside(self, func: TracedFunc) -> list[TracedFunc]:
+        """It, and all that is computed for it at its own level."""
+        found = [func]
+        for each in reversed(self.computed):
+            is_beside = model(each).compute_at == model(func).compute_at
+            if (
+                is_beside
+                and each is not func
+                and any(h in found for h in self.hosts(each.halide_name))
+            ):
+                found.append(each)
+        return found
+
     def reads(self, stage: Stage) -> list[Read]:
         waiting = [(call, call.index) for call in stage.calls]
         found: list[Read] = []
@@ -159,6 +172,15 @@ class Evidence:
             names = [loop.name for loop in stage.loops]
             if level.var in names:
                 return [(host, stage, loop) for loop in stage.loops[names.index(level.var) :]]
+        return []
+
+    def loops_outside(self, func: TracedFunc) -> list[tuple[TracedFunc, Stage, Loop]]:
+        """Every loop that a Func is computed in, from the inside out."""
+        if loops := self.loops_around(model(func).compute_at):
+            return loops + self.loops_outside(loops[0][0])
+        for host in [] if has_level(func) else self.hosts(func.halide_name):
+            _, stage = main_stage(host, self)
+            return [(host, stage, loop) for loop in stage.loops] + self.loops_outside(host)
         return []
 
     def levels_for(self, func: TracedFunc) -> dict[str, Level]:
@@ -203,6 +225,12 @@ class Evidence:
         last = max(map(stage.loops.index, inner), default=-1)
         loop = next((each for each in tiles if stage.loops.index(each) > last), tiles[-1])
         return Level(host.halide_name, loop.name)
+
+
+def main_stage(func: TracedFunc, evidence: Evidence) -> tuple[int, Stage]:
+    work = evidence.stage_work(func)
+    number = work.index(max(work))
+    return number, func.stages[number]
 
 
 def has_level(func: TracedFunc) -> bool:

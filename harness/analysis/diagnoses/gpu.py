@@ -9,35 +9,35 @@ from harness.analysis.diagnoses.evidence import (
     GUARDING_TAILS,
     Cause,
     Evidence,
+    main_stage,
     model,
     stage_name,
     var_of,
 )
+from harness.analysis.diagnoses.gpu_limits import refusals
 from harness.analysis.diagnoses.gpu_memory import bank_conflicts, uncoalesced
 from harness.analysis.diagnoses.gpu_moves import (
     GOOD_THREADS,
-    MOST_THREADS,
     fits,
     free_axes,
     good_tile,
     gpu_tile,
+    in_shared_memory,
     in_steps,
     margin_of,
     thread_loops,
 )
+from harness.analysis.diagnoses.gpu_sums import extra_kernel, is_partial, serial_reduction
 from harness.analysis.diagnoses.machine import (
     extent_of,
-    main_stage,
 )
 from harness.analysis.figures import Kernel
 from harness.analysis.warps import WARP, Warps
 from harness.schedule.editing import Calls
 from harness.schedule.model import Stage
-from harness.schedule.names import last_part
 from harness.trace.model import TracedFunc
-from harness.wording import byte_size, count, percent, plural, shape
+from harness.wording import percent, plural, shape
 
-_MOST_SHARED_BYTES = 48 << 10
 _MANY_IDLE = 0.25
 _SMALLEST_KERNEL = 0.05
 """Of the cost of the run. Threads that a smaller one wastes do not matter."""
@@ -46,19 +46,24 @@ _WASTEFUL = 2
 """Times the least sectors, or times two. A row that starts in the middle of one costs less."""
 
 
-def diagnose(evidence: Evidence, warps: Warps | None) -> Iterator[Cause]:
+def diagnose(evidence: Evidence, api: str, warps: Warps | None) -> Iterator[Cause]:
     funcs = {func.name: func for func in evidence.computed}
     for kernel in evidence.figures.kernels or ():
         func = funcs.get(kernel.func)
         if func and kernel.threads and 0 <= kernel.stage < len(func.stages):
-            yield from _block(kernel, func, evidence)
+            yield from refusals(kernel, func, api, evidence)
+            yield from _partial_warp(kernel, func, evidence)
             yield from _idle_threads(kernel, func, evidence)
+    stored = [func for func in evidence.computed if func.stores]
+    sums = {c.func.index: c for func in stored for c in serial_reduction(func, evidence)}
+    yield from sums.values()
+    yield from (each for func in stored for each in extra_kernel(func, evidence))
     if not warps or not all(func.note for func in evidence.funcs):
         return
     for route, traffic in warps.traffic.items():
         own = evidence.of(evidence.funcs[route.func]).gpu
         wasteful = traffic.cost >= _WASTEFUL * max(traffic.least, 2 * traffic.accesses)
-        if own and own.memory == "global" and wasteful:
+        if own and own.memory == "global" and wasteful and route.producing not in sums:
             yield from uncoalesced(route, traffic, evidence)
     for func in evidence.computed:
         if (own := evidence.of(func).gpu) and own.memory == "shared":
@@ -66,71 +71,17 @@ def diagnose(evidence: Evidence, warps: Warps | None) -> Iterator[Cause]:
     yield from _left_on_the_cpu(warps.order, evidence)
 
 
-def _block(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    threads = math.prod(kernel.threads or ())
-    opening = f"A block of {kernel.title} has {plural(threads, 'thread')}"
-    margin = margin_of(kernel, func.stages[kernel.stage])
-    fix = gpu_tile(evidence.draft(func, kernel.stage), evidence, margin=margin)
-    if threads > MOST_THREADS:
-        text = f"{opening}. A GPU refuses to launch more than {count(MOST_THREADS)}."
-        tile = [loop.extent for loop in thread_loops(func.stages[kernel.stage])]
-        if tile and 0 < math.prod(tile) <= GOOD_THREADS:  # Then a producer is to blame.
-            fix = _producer_in_steps(func, tile, evidence) or fix
-        yield Cause(func, "too_many_threads", text, fix, 1)
-    elif (
-        threads % WARP
-        and threads * math.prod(kernel.blocks or ()) > WARP
-        and evidence.whole_share(func) >= _SMALLEST_KERNEL
-    ):
-        spare = -threads % WARP
-        text = f"{opening}, which is no multiple of {WARP}, so its last warp wastes {spare}."
-        share = evidence.whole_share(func) * spare / (threads + spare)
-        yield Cause(func, "partial_warp", text, fix, share)
-
-    shared = _in_shared_memory(func, evidence)
-    if (kernel.shared_bytes or 0) > _MOST_SHARED_BYTES and shared:
-        largest = max(shared, key=lambda each: math.prod(evidence.of(each).storage or [0]))
+def _partial_warp(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
+    threads, share = math.prod(kernel.threads or ()), evidence.whole_share(func)
+    spare = -threads % WARP
+    if spare and threads * math.prod(kernel.blocks or ()) > WARP and share >= _SMALLEST_KERNEL:
         text = (
-            f"A block of {kernel.title} needs {byte_size(kernel.shared_bytes)} of shared memory, "
-            f"most of it for {largest.name}. CUDA allows {byte_size(_MOST_SHARED_BYTES)}."
+            f"A block of {kernel.title} has {plural(threads, 'thread')}, which is no multiple of "
+            f"{WARP}, so its last warp wastes {spare}."
         )
-        smaller = _smaller_blocks(
-            kernel, func, _MOST_SHARED_BYTES / (kernel.shared_bytes or 1), evidence
-        )
-        fix = smaller or gpu_tile(evidence.placed(largest, compute=None), evidence)
-        yield Cause(largest, "too_much_shared", text, fix, 1)
-
-
-def _smaller_blocks(
-    kernel: Kernel, func: TracedFunc, part: float, evidence: Evidence
-) -> Calls | None:
-    """Tiles that are at most this part of the height, with some room left for margins."""
-    stage = func.stages[kernel.stage]
-    for split in reversed(stage.splits):
-        loop, most = stage.loop(split.outer), int(split.factor * part * 0.9)
-        if loop and loop.kind == "gpu_block" and most >= 4:
-            inner = last_part(split.inner)
-            return evidence.draft(func, kernel.stage).resplit(inner, 1 << most.bit_length() - 1)
-    return None
-
-
-def _in_shared_memory(func: TracedFunc, evidence: Evidence) -> list[TracedFunc]:
-    inside = evidence.inside(func)
-    return [each for each in inside if (gpu := evidence.of(each).gpu) and gpu.memory == "shared"]
-
-
-def _producer_in_steps(func: TracedFunc, tile: Sequence[int], evidence: Evidence) -> Calls | None:
-    """For the stage that asks for the most threads."""
-    choices = []
-    for each in _in_shared_memory(func, evidence):
-        for number, stage in enumerate(each.stages):
-            if loops := thread_loops(stage)[: min(len(tile), 2)]:
-                steps = in_steps(
-                    evidence.draft(each, number), [*map(var_of, loops)], tile, evidence
-                )
-                threads = math.prod(extent_of(each, stage, loop) for loop in loops)
-                choices.append((threads, steps))
-    return max(choices, key=lambda each: each[0])[1] if choices else None
+        margin = margin_of(kernel, func.stages[kernel.stage])
+        fix = gpu_tile(evidence.draft(func, kernel.stage), evidence, margin=margin)
+        yield Cause(func, "partial_warp", text, fix, share * spare / (threads + spare))
 
 
 def _idle_threads(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
@@ -144,7 +95,7 @@ def _idle_threads(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Itera
         return Cause(func, "idle_threads", f"{opening} {reason}", fix, share)
 
     tile = [extent_of(func, stage, loop) or 1 for loop in thread_loops(stage)]
-    producers = _in_shared_memory(func, evidence)
+    producers = in_shared_memory(func, evidence)
     for each in producers:
         number, own = main_stage(each, evidence)
         free = [loop for loop in own.loops if loop.kind == "serial" and not loop.reduces]
@@ -169,6 +120,8 @@ def _idle_threads(kernel: Kernel, func: TracedFunc, evidence: Evidence) -> Itera
             reason = f"{each.name} needs {shape(extents)}, and {func.name} only {shape(tile)}."
             yield found(reason, in_steps(calls, names, tile, evidence))
             return
+    if any(is_partial(each, func) for each in producers):
+        return  # One thread has to combine them.
     # What is left may be the price of stages of different sizes, which nothing mends.
     guarded = any(split.tail.startswith(GUARDING_TAILS) for split in stage.splits)
     covered = math.prod([*map(stage.period, model(func).args), *(kernel.blocks or ())])

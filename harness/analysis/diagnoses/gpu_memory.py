@@ -9,7 +9,7 @@ import numpy as np
 from harness.analysis.diagnoses.evidence import (
     Cause,
     Evidence,
-    has_level,
+    main_stage,
     model,
     var_of,
 )
@@ -24,7 +24,6 @@ from harness.analysis.diagnoses.gpu_moves import (
 from harness.analysis.diagnoses.machine import (
     axis_of,
     innermost_of,
-    main_stage,
     scattered,
     scatters,
 )
@@ -32,11 +31,15 @@ from harness.analysis.figures import Kernel
 from harness.analysis.warps import BANKS, WORD_BYTES, Route, Traffic, Warps, ways
 from harness.schedule.directives import Var
 from harness.schedule.editing import Calls
-from harness.schedule.model import Index, Loop, Stage
+from harness.schedule.model import Index, Stage
 from harness.trace.model import TracedFunc
 
 _WASTEFUL_GATHER = 3
 """Where an index is not plain, a copy may hold far more than is read, so it must save more."""
+_UNALIGNED = (
+    " A vector is one access only if it is aligned, which takes constraints on the Buffer's mins, "
+    "extents and strides."
+)
 
 
 def _vars(func: TracedFunc) -> list[str]:
@@ -64,7 +67,7 @@ def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[
     indices = [index[inner] for index in reads if index[inner:]]
     along = inner if touched is func else next((i.axis for i in indices if i), -1)
     # A Func that each thread computes for itself has the threads of the Func that it is in.
-    nest = [(func, stage, loop) for loop in stage.loops] + _outside(func, evidence)
+    nest = [(func, stage, loop) for loop in stage.loops] + evidence.loops_outside(func)
     owner, owned = next(((f, s) for f, s, loop in nest if loop in thread_loops(s)), (func, stage))
     loops, calls = thread_loops(owned), evidence.draft(owner, owner.stages.index(owned))
     fix, side = None, evidence.names.shown_var(args[along]) if args else ""
@@ -74,6 +77,7 @@ def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[
         own = next((loop for loop in within if axis_of(func, loop) == axis), None)
         if own:
             text += f" Each thread takes several neighbours along {side}, one at a time."
+            text += _UNALIGNED if own.kind == "vectorized" else ""
         else:
             text += f" Too few of its threads are neighbours along {side}."
         fix = gpu_tile(
@@ -102,17 +106,6 @@ def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[
         else:
             text += f" They would coalesce along dimension {inner} of {touched.name}."
     yield Cause(func, "uncoalesced", text, fix, share)
-
-
-def _outside(func: TracedFunc, evidence: Evidence) -> list[tuple[TracedFunc, Stage, Loop]]:
-    """Every loop that a Func is computed in, from the inside out."""
-    loops = evidence.loops_around(model(func).compute_at)
-    if loops:
-        return loops + _outside(loops[0][0], evidence)
-    hosts = [] if has_level(func) else evidence.hosts(func.halide_name)[:1]
-    stages = [(host, main_stage(host, evidence)[1]) for host in hosts]
-    own = [(host, stage, loop) for host, stage in stages for loop in stage.loops]
-    return own + (_outside(hosts[0], evidence) if hosts else [])
 
 
 def _wrapper(

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from harness.analysis.diagnoses.evidence import GUARD, Evidence, model, root_of
 from harness.analysis.figures import Kernel
 from harness.analysis.warps import WARP
-from harness.schedule.directives import LEVEL_VERBS, LOOP_VERBS, Var
+from harness.schedule.directives import LEVEL_VERBS, Var
 from harness.schedule.editing import Calls
 from harness.schedule.model import Loop, Stage
 from harness.schedule.names import AXES, is_implicit
@@ -23,6 +23,11 @@ def thread_loops(stage: Stage) -> list[Loop]:
     return [loop for loop in stage.loops if loop.kind in ("gpu_thread", "gpu_lane")]
 
 
+def in_shared_memory(func: TracedFunc, evidence: Evidence) -> list[TracedFunc]:
+    inside = evidence.inside(func)
+    return [each for each in inside if (gpu := evidence.of(each).gpu) and gpu.memory == "shared"]
+
+
 def free_axes(func: TracedFunc, stage: Stage) -> list[str]:
     """The arguments that it loops over, those of its threads first."""
     roots = (root_of(loop.var) for loop in (*thread_loops(stage), *stage.loops))
@@ -30,7 +35,7 @@ def free_axes(func: TracedFunc, stage: Stage) -> list[str]:
     return [var for var in dict.fromkeys([*roots, *fused]) if var in model(func).args]
 
 
-def _inner_var(calls: Calls, loop: Var, evidence: Evidence) -> Var:
+def inner_var(calls: Calls, loop: Var, evidence: Evidence) -> Var:
     name = AXES[int(loop.name[1:]) % 4] if is_implicit(loop.name) else loop.name
     return calls.new_var(f"{evidence.names.shown_var(name).replace('.', '')}i", loop.reduces)
 
@@ -47,13 +52,17 @@ def gpu_tile(
     axes: Sequence[str] | None = None,
     sizes: Sequence[int] | None = None,
     margin: int = 0,
+    like: TracedFunc | None = None,
 ) -> Calls:
-    """A thread for each point, in place of a stage's own loops. Its producers move along."""
-    func = evidence.named[calls.func]
+    """A thread for each point, in place of a stage's own loops. Its producers move along.
+
+    A stage that the draft has made, or has taken the loops from, names the Func that it is `like`.
+    """
+    func = like or evidence.named[calls.func]
     stage = func.stages[calls.stage]
     threads, splits = thread_loops(stage), {split.inner: split for split in stage.splits}
     tiled = [splits[loop.var].old for loop in threads if loop.var in splits]
-    is_plain = bool(tiled) and len(tiled) == len(threads) == len(stage.splits)
+    is_plain = bool(tiled) and not like and len(tiled) == len(threads) == len(stage.splits)
     every = free_axes(func, stage)
     axes = axes or (tiled if is_plain else every[:2])
     sizes = sizes or good_tile(len(axes), margin)
@@ -62,11 +71,12 @@ def gpu_tile(
             calls.resplit(loop.name, size)
         return calls
 
-    calls.remove("split", "fuse", "rename", "reorder", "partition", *LOOP_VERBS.values())
+    if not any(each.verb == "rfactor" for each in calls.own):
+        calls.without_loops()
     if not axes:
         return calls.gpu_single_thread()
     outer = [*map(Var, axes)]
-    inner = [_inner_var(calls, each, evidence) for each in outer]
+    inner = [inner_var(calls, each, evidence) for each in outer]
     extents = dict(zip(model(func).args, func.extents, strict=False))
     fit = all(extents.get(axis, 0) >= size for axis, size in zip(axes, sizes, strict=True))
     calls.tile(outer, outer, inner, sizes, "Auto" if fit and not calls.stage else GUARD)
@@ -85,7 +95,7 @@ def in_steps(calls: Calls, loops: Sequence[Var], block: Sequence[int], evidence:
     """Has a block's threads go over a region that is larger than the block."""
     for loop in loops:
         calls.serial(loop)
-    inner = [_inner_var(calls, each, evidence) for each in loops]
+    inner = [inner_var(calls, each, evidence) for each in loops]
     return calls.tile(loops, loops, inner, block[: len(loops)], GUARD).mark("gpu_threads", *inner)
 
 

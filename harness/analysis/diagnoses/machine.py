@@ -14,6 +14,7 @@ from harness.analysis.diagnoses.evidence import (
     Cause,
     Evidence,
     has_level,
+    main_stage,
     model,
     root_of,
     var_of,
@@ -32,12 +33,6 @@ _VECTOR_BYTES = 32
 _STRIP = 32
 _TINY_TASK, _AMPLE_TASK, _MANY_TASKS = 512, 4096, 256
 _SMALL_ALLOCATION, _MANY_ALLOCATIONS = 256, 64
-
-
-def main_stage(func: TracedFunc, evidence: Evidence) -> tuple[int, Stage]:
-    work = evidence.stage_work(func)
-    number = work.index(max(work))
-    return number, func.stages[number]
 
 
 def axis_of(func: TracedFunc, loop: Loop) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from harness.analysis.cache import SECOND_LEVEL_BYTES
@@ -15,7 +16,7 @@ from harness.analysis.diagnoses.evidence import (
     root_of,
     var_of,
 )
-from harness.schedule.directives import LEVEL_VERBS, Var
+from harness.schedule.directives import LEVEL_VERBS, Func, Var
 from harness.schedule.editing import Calls
 from harness.schedule.model import Level, Loop, Split, Stage
 from harness.schedule.names import last_part
@@ -208,6 +209,41 @@ def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
             verb, level = "store" if can_slide else "compute", next(iter(outside), None)
             fix = evidence.placed(func, **{verb: level})
     yield Cause(func, "overlap", text, fix, waste[1])
+
+
+def wide_bounds(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
+    """Halide bounds a remainder by its whole range, however little of it a tile needs."""
+    loops, callers = evidence.loops_around(model(func).compute_at), evidence.callers(func)
+    wrapping = [
+        caller
+        for caller in callers
+        if any(c.func == func.halide_name and c.wraps for s in caller.stages for c in s.calls)
+    ]
+    wasted = (evidence.of(func).recomputed or 0) / (next(iter(func.stage_stores), 0) or 1)
+    is_whole = math.prod(func.largest_box) >= 0.9 * math.prod(func.extents)
+    if not (loops and wrapping and is_whole and wasted >= _SMALLEST_WASTE):
+        return
+    edge = wrapping[0]
+    text = (
+        f"{edge.name} reads {func.name} through a mirror, a wrap or a remainder, so one step of "
+        f"{loops[0][0].name} can need all {shape(func.extents)} of it, and {percent(wasted)} of "
+        f"its work is repeated. Put the boundary on the input, or store {edge.name} in its place."
+    )
+    fix = None
+    if edge.inlined and callers == [edge] and len(model(edge).args) == len(model(func).args):
+        own = dict(zip(map(Var, model(func).args), map(Var, model(edge).args), strict=True))
+        fix = evidence.draft(func)
+        for stretched in evidence.with_producers_beside(func):
+            Calls(fix.schedule, stretched.halide_name).inline()
+        for each in evidence.draft(func).own:
+            is_level = any(isinstance(arg, Func) for arg in each.args)
+            args = (
+                each.args
+                if is_level
+                else (own.get(a, a) if isinstance(a, Var) else a for a in each.args)
+            )
+            Calls(fix.schedule, edge.halide_name).call(each.verb, *args)
+    yield Cause(func, "wide_bounds", text, fix, wasted * evidence.share_with_guests(func))
 
 
 def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
