@@ -151,7 +151,7 @@ class Calls:
         return self.mark("gpu_threads", thread).mark("gpu_blocks", block)
 
     def _split_off(self, loop: Var, factor: Factor, how: str) -> Var:
-        taken = {var for each in self.own for var in each.vars}
+        taken = {var for each in self.schedule if each.func == self.func for var in each.vars}
         letter = "r" if loop.reduces else "v"
         numbered = (Var(f"{letter}{number}", loop.reduces) for number in count(_FIRST_NUMBER))
         inner = next(each for each in numbered if each not in taken)
