@@ -87,6 +87,8 @@ class Definition:
     operations: float
     domain: Mapping[str, int] = field(default_factory=dict)
     """The extent of each RVar, with those of any sums that are inlined into it."""
+    merges_lanes: bool = False
+    """It adds up the lanes of partial results."""
 
     @property
     def rvars(self) -> list[Var]:
@@ -99,6 +101,11 @@ class Definition:
     @property
     def terms(self) -> int:
         return math.prod(self.domain[each.name] for each in self.rvars)
+
+    @property
+    def scatters(self) -> bool:
+        """Whether data picks the point that it changes, as in a histogram."""
+        return any(each.rough for each in self.writes)
 
     @property
     def work(self) -> float:
@@ -122,6 +129,10 @@ class Part:
     """Its innermost dimension in memory, not counting interleaved channels."""
     pinned: str = ""
     """`inline` or `root` where nothing else is legal, or `tasks` for partial results."""
+    across: str = ""
+    tasks: str = ""
+    """For partial results: the axes that were made for vectors and for threads."""
+    is_interleaved: bool = False
 
     @property
     def args(self) -> list[str]:
@@ -136,6 +147,14 @@ class Part:
         """Whether it has updates, and each point of it is made from other Funcs alone."""
         own = tuple(map(Subscript.of, self.extents))
         return len(self.stages) > 1 and all(each.writes == own for each in self.stages)
+
+    @property
+    def is_product(self) -> bool:
+        """Whether it sums values of which some serve a whole row and others a whole column."""
+        stage = self.stages[-1]
+        long = [var for var in stage.pure if self.extents[var] > MOST_CHANNELS]
+        used = {frozenset(filter(read.uses, long)) for read in stage.reads}
+        return self.is_reduction and any(a - b and b - a for a in used for b in used)
 
     def values(self, stage: Definition) -> int:
         """How many a stage computes, if none twice."""
@@ -171,6 +190,32 @@ class Anatomy:
         """Whether a vector along a variable would take its lanes from far apart."""
         dense = self.parts[read.func].dense
         return any(
-            var in (each.rough or ()) or (var in each.vars and axis != dense)
+            var in (each.rough or ())
+            or abs(each.factor(var)) > (MOST_CHANNELS if axis == dense else 0)
             for axis, each in enumerate(read.at)
         )
+
+    def crossing(self, part: Part, stage: Definition, var: str) -> dict[str, str]:
+        """The Funcs that a stage reads transposed, for vectors along a variable. Each comes with
+        the variable along which it would be read densely.
+        """
+        return {
+            read.func: min(dense.vars)
+            for read in stage.reads
+            if read.func != part.name and var in stage.pure and any(s.factor(var) for s in read.at)
+            if (dense := read.at[self.parts[read.func].dense]).terms and var not in dense.vars
+        }
+
+    def shares_channels(self, stage: Definition, across: str, channels: Iterable[str]) -> bool:
+        """Whether its channels are made from the same values, or lie side by side in memory."""
+        return any(
+            self.parts[read.func].is_interleaved or not all(map(read.uses, channels))
+            for read in stage.reads
+            if read.uses(across)
+        )
+
+    def work_behind(self, part: Part, stage: Definition) -> float:
+        """That of the Funcs which a stage reads, and which could be computed in its loops."""
+        producers = [self.parts[name] for name in {read.func for read in stage.reads} - {part.name}]
+        free = (each for each in producers if not each.pinned)
+        return sum(each.values(own) * own.work for each in free for own in each.stages)

@@ -65,7 +65,7 @@ _SYNTAX = {
         pairs="[{}]",
         float32="{}",
         lanes="hl.get_target_from_environment().natural_vector_size({})",
-        constant="{} = {}",
+        constant="{name} = {code}",
         comment="# {}",
         words={
             **{"in": "in_", "async": "async_", "true": "True", "false": "False"},
@@ -84,7 +84,7 @@ _SYNTAX = {
         pairs="{{{}}}",
         float32="{}f",
         lanes="natural_vector_size({})",
-        constant="const int {} = {};",
+        constant="{kind} {name} = {code};",
         comment="// {}",
         words={"Not": "!"},
     ),
@@ -132,7 +132,8 @@ class _Printer:
         self._syntax = _SYNTAX[self._language]
         self._made: dict[str, str] = {}
         self._declared: dict[Var, str] = {}
-        self._widths: dict[str, str] = {}
+        self._constants: dict[str, tuple[str, str]] = {}
+        """The type and the variable of each piece of code that is named once."""
         self._origins: dict[Var, Var] = {}
         self._scheduled: set[str] = set()
 
@@ -187,7 +188,16 @@ class _Printer:
         return self._func(func) + (f".update({stage - 1})" if stage else "")
 
     def _func(self, name: str) -> str:
-        return self._made.get(name) or self._names.func(name, self._language, self._at_top)
+        code = self._made.get(name) or self._names.func(name, self._language, self._at_top)
+        return self._named_once("Func", code, self._names.shown(name))
+
+    def _named_once(self, kind: str, code: str, wanted: str) -> str:
+        """What only Halide's own lists reach must be taken before a directive changes those."""
+        if not (self._at_top and re.search(r"\.(get_func|rvars)\(", code)):
+            return code
+        if code not in self._constants:
+            self._constants[code] = kind, self._unused(wanted)
+        return self._constants[code][1]
 
     def _call(self, directive: Directive) -> str:
         args = [*map(self.argument, directive.args)]
@@ -228,7 +238,9 @@ class _Printer:
             case Lanes(name, times):
                 lanes = self._syntax.lanes.format(self._type(name))
                 if self._at_top:  # A whole schedule names it once.
-                    lanes = self._widths.setdefault(lanes, self._unused(f"{name}_lanes"))
+                    lanes = self._constants.setdefault(
+                        lanes, ("int", self._unused(f"{name}_lanes"))
+                    )[1]
                 return f"{lanes} * {times}" if times > 1 else lanes
             case Expr():
                 return self._expr(argument)
@@ -239,7 +251,10 @@ class _Printer:
         if var == OUTERMOST:
             return f"{self._syntax.halide}Var{self._syntax.member}outermost()"
         if self._names.has_var(var.name, self._at_top):
-            return self._names.var(var.name, self._language, self._at_top)
+            code = self._names.var(var.name, self._language, self._at_top)
+            return self._named_once(
+                "RVar" if var.reduces else "Var", code, self._names.shown_var(var.name)
+            )
         if var not in self._declared:
             self._declared[var] = self._unused(self._halide_name(var))
         return self._declared[var]
@@ -252,13 +267,16 @@ class _Printer:
 
     def _unused(self, wanted: str) -> str:
         table = (*self._names.funcs.values(), *self._names.vars.values())
-        taken = {*(each.variable for each in table), *self._made.values(), *self._declared.values()}
+        taken = {each.variable for each in table if not (self._at_top and each.in_helper)}
+        taken |= {*self._made.values(), *self._declared.values()}
+        taken |= {name for _, name in self._constants.values()}
         stem = re.sub(r"\W+", "_", plain_name(wanted)).rstrip("_")
         choices = (f"{stem}_{number}" if number > 1 else stem for number in count(1))
         return next(each for each in choices if each not in taken)
 
     def _declarations(self) -> Iterable[str]:
-        yield from map(self._syntax.constant.format, self._widths.values(), self._widths)
+        for code, (kind, name) in self._constants.items():
+            yield self._syntax.constant.format(kind=kind, name=name, code=code)
         for kind, reduces in (("Var", False), ("RVar", True)):
             own = (var for var in self._declared if var.reduces == reduces)
             new = {self._declared[var]: self._halide_name(var) for var in own}

@@ -155,7 +155,7 @@ class Plan(msgspec.Struct, frozen=True):
     def carried_to(self, outline: Sequence[Nest]) -> list[Directive]:
         pairs = [*zip(self.outline, outline, strict=False)]
         funcs = {old.func: new.func for old, new in pairs}
-        loops = {a: b for old, new in pairs for a, b in zip(old.loops, new.loops, strict=True)}
+        loops = {a: b for old, new in pairs for a, b in zip(old.loops, new.loops, strict=False)}
 
         def renamed(argument: Argument) -> Argument:
             if isinstance(argument, Func):

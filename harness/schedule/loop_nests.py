@@ -66,7 +66,8 @@ def in_registers(
     for var in long:
         if var.name != shape.across or extents[var.name] > shape.width:
             calls.unroll(var)
-    return _terms(calls, stage, shape, anatomy)[::-1]
+    _unroll_terms(calls, stage, shape, anatomy)
+    return _terms(stage)[::-1]
 
 
 def in_tiles(
@@ -97,7 +98,8 @@ def in_tiles(
     vectors, rows = shape.block
     vectors *= 1 + shape.pairs
     with_terms = bool(stage.rvars) and shape.terms_inside
-    if shape.across and (vectors > 1 or rows > 1 or with_terms):
+    blocked = bool(shape.across) and (vectors > 1 or rows > 1 or with_terms)
+    if blocked:
         split(shape.across, _times(shape.lanes, vectors))
         unrolled.append(loops[shape.across])
     if rows > 1:
@@ -115,7 +117,7 @@ def in_tiles(
         return [NestLoop(steps[axis], axis, spans[axis], role) for axis in axes if axis in loops]
 
     points = [*plain("vector", shape.across), *plain("plane", *inside), *plain("row", shape.down)]
-    terms = _terms(calls, stage, shape, anatomy, mark=False)
+    terms = _terms(stage)
     # With no strips, a row is a task, and so lies outside all else.
     cut = 0 if shape.terms_inside else len(points) - (shape.parallel and shape.strip == 1)
     nest = [*points[:cut], *terms, *points[cut:], *outer]
@@ -126,13 +128,14 @@ def in_tiles(
     if shape.pairs:
         calls.unroll(loops[shape.across], 2).vectorize(loops[shape.across])
     elif shape.across:
-        whole = bool(unrolled) and vectors == 1
+        whole = blocked and vectors == 1
         calls.vectorize(loops[shape.across], None if whole else shape.lanes, shape.tail)
-    for var in unrolled[bool(shape.across) and (shape.pairs or vectors == 1) :]:
+    for var in unrolled[blocked and (shape.pairs or vectors == 1) :]:
         calls.unroll(var)
     for axis in channels:
         calls.unroll(loops[axis], extents[axis], shape.tail)
-    _terms(calls, stage, shape, anatomy)
+    _unroll_terms(calls, stage, shape, anatomy)
+    nest = [each for each in nest if each.role != "lane"]
     return _in_parallel(calls, nest[::-1], extents) if shape.parallel else nest[::-1]
 
 
@@ -153,17 +156,19 @@ def _in_parallel(calls: Calls, nest: list[NestLoop], extents: Mapping[str, int])
     return nest
 
 
-def _terms(
-    calls: Calls, stage: Definition, shape: Shape, anatomy: Anatomy, mark: bool = True
-) -> list[NestLoop]:
-    """The loops of the RVars, innermost first. The short ones may be unrolled."""
+def _terms(stage: Definition) -> list[NestLoop]:
+    """The loops of the RVars, innermost first. Nothing is computed in one that adds up lanes."""
+    role = "lane" if stage.merges_lanes else "term"
+    return [NestLoop(var, var.name, 1, role) for var in stage.rvars]
+
+
+def _unroll_terms(calls: Calls, stage: Definition, shape: Shape, anatomy: Anatomy) -> None:
     copies = 1
-    for var in stage.rvars if shape.unroll_terms and mark else ():
-        extent = stage.domain[var.name]
-        if var.name in anatomy.fixed and 1 < extent <= _MOST_UNROLLED_TERMS // copies:
-            copies *= extent
-            calls.unroll(var)
-    return [NestLoop(var, var.name, 1, "term") for var in stage.rvars]
+    for var in stage.rvars if shape.unroll_terms else ():
+        copies *= stage.domain[var.name]
+        if var.name not in anatomy.fixed or copies > _MOST_UNROLLED_TERMS:
+            return
+        calls.unroll(var)
 
 
 def _reorder(calls: Calls, stage: Definition, wanted: list[Var]) -> None:

@@ -6,7 +6,6 @@ Each adds its directives to a schedule, and updates the anatomy for the moves th
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from harness.schedule.anatomy import Anatomy, Definition, Part, Read, Subscript
@@ -52,10 +51,9 @@ def rfactor(
     number: int,
     lanes: tuple[Factor, int] | None = None,
     chunk: int = 0,
-) -> str:
+) -> None:
     """Give an update partial results: one for each of some `lanes` of its innermost RVar, and one
     for each `chunk` of its outermost. With neither, the new Func can be kept in registers.
-    Returns that Func's name.
     """
     part, calls = anatomy.parts[func], Calls(schedule, func, number)
     stage = part.stages[number]
@@ -92,21 +90,24 @@ def rfactor(
         Definition(pure, point, (), 0),
         replace(stage, loops=loops, writes=writes, reads=reads, domain=domain),
     )
-    dense = len(part.extents) if lanes else part.dense
-    _insert(anatomy, Part(name, "func", part.type, part.value_bytes, extents, stages, dense), func)
+    made = [var.name for var in kept.values()]
+    new = replace(part, name=name, role="func", extents=extents, stages=stages)
+    if chunk:
+        new = replace(new, pinned="tasks", tasks=made[-1], across=next(iter(part.args), ""))
+    if lanes:
+        new = replace(new, dense=len(part.extents), across=made[0])
+    _insert(anatomy, new, func)
 
     own = point[: len(part.extents)]
     partial = Read(name, (*own, *(Subscript.of(rvar.name) for rvar in kept)))
-    merge = Definition((*kept, *pure[: len(own)]), own, (Read(func, own), partial), 1, domain)
+    reads = Read(func, own), partial
+    merge = Definition((*kept, *pure[: len(own)]), own, reads, 1, domain, bool(lanes))
     merging = tuple(merge if each is stage else each for each in part.stages)
     anatomy.parts[func] = replace(part, stages=merging)
-    return name
 
 
-def stage_copy(schedule: list[Directive], anatomy: Anatomy, source: str) -> str:
-    """Have all Funcs read an input through a copy, which can have its own layout and level.
-    Returns the copy's name.
-    """
+def stage_copy(schedule: list[Directive], anatomy: Anatomy, source: str) -> None:
+    """Have all Funcs read an input through a copy, which can have its own layout and level."""
     part = anatomy.parts[source]
     name = Calls(schedule, source).wrapper().func
     readers = [reader for reader, *_ in anatomy.readers(source)]
@@ -121,26 +122,11 @@ def stage_copy(schedule: list[Directive], anatomy: Anatomy, source: str) -> str:
         anatomy.parts[reader.name] = replace(reader, stages=stages)
     point = tuple(map(Subscript.of, part.extents))
     copy = Definition(tuple(map(Var, part.extents)), point, (Read(source, point),), 0)
-    _insert(anatomy, replace(part, name=name, role="func", stages=(copy,)), readers[0].name)
-    return name
-
-
-def footprint(part: Part, reads: list[tuple[Read, dict[str, int], dict[str, int]]]) -> list[int]:
-    """The extents of what these reads need of a Func. Each comes with the extents that its
-    variables run over, and with their whole extents.
-    """
-    extents = []
-    for axis, whole in enumerate(part.extents.values()):
-        lows, highs = [], []
-        for read, spans, everything in reads:
-            low, high = read.at[axis].reach(spans)
-            if read.at[axis].rough is not None:  # It spreads over what the rest leaves open.
-                first, last = read.at[axis].reach(everything)
-                high += max(whole - (last - first + 1), 0)
-            lows.append(low)
-            highs.append(high)
-        extents.append(min(math.ceil(max(highs) - min(lows)) + 1, whole))
-    return extents
+    _insert(
+        anatomy,
+        replace(part, name=name, role="func", stages=(copy,), is_interleaved=False),
+        readers[0].name,
+    )
 
 
 def _insert(anatomy: Anatomy, part: Part, before: str) -> None:

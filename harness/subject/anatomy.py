@@ -61,7 +61,7 @@ def read_anatomy(subject: Subject, names: Names, target: hl.Target, scope: Scope
         count = len(func.args) or sum(key.startswith(f"{buffer}.extent.") for key in scope)
         args = func.args or [f"_{axis}" for axis in range(count)]
         sizes = [extents.get(f"{func.name}.{axis}", 1) for axis in range(count)]
-        dense = 0
+        dense, order = 0, [0]
         if func.role != "func":
             sizes = [scope[f"{buffer}.extent.{axis}"]() for axis in range(count)]
             order = sorted(range(count), key=lambda at: abs(scope[f"{buffer}.stride.{at}"]()))
@@ -78,6 +78,7 @@ def read_anatomy(subject: Subject, names: Names, target: hl.Target, scope: Scope
             tuple(definition(func, *each) for each in stages),
             dense,
             "root" if is_extern or func.embedded else "inline" if func.name in unbounded else "",
+            is_interleaved=order[:1] != [dense],
         )
 
     loops = {var.name for each in nests.values() for var in each}

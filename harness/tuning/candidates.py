@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,8 +17,9 @@ from harness.schedule.directives import Directive
 Change = tuple[str, str, Hashable]
 """A Func, a topic and an option."""
 
-_LIKELY = {"place": 3, "block": 2, "tile": 2, "planes": 2, "inline": 1.5, "price of storing": 3}
+_LIKELY = {"place": 3, "block": 2, "pieces": 3, "planes": 2, "inline": 2}
 """How much more often than others these choices matter."""
+_GUESSING_SECONDS = 1.5
 _MOST_COST = 4
 """Times the leader's. A design that is guessed to cost more is not worth a compile."""
 
@@ -39,6 +42,13 @@ class Proposer:
 
     def firsts(self) -> Iterator[Candidate]:
         """The best guess, and plainer ones in case that fails."""
+        best, end = Design(self._anatomy), time.monotonic() + _GUESSING_SECONDS
+        hosts = [each for each in best.decisions.values() if each.topic == "pieces"]
+        for func, topic, _, options in sorted(hosts, key=lambda each: -best.share(each.func)):
+            for option in takewhile(lambda _: time.monotonic() < end, options):
+                other = Design(self._anatomy, best.choices | {(func, topic): option})
+                best = other if other.cost < 0.85 * best.cost else best
+        yield from self._new(best, None)
         for count in range(len(MOVES), 0, -1):
             yield from self._new(Design(self._anatomy, allowed=MOVES[:count]), None)
 

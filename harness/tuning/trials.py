@@ -34,12 +34,13 @@ class Trials:
         assert self.survey.anatomy is not None
         self.anatomy: Anatomy = self.survey.anatomy
         self.setup = Setup("real", own.size)
-        self.start = Candidate(
-            () if fresh else tuple(own.plan.carried_to(self.survey.plan.outline))
-        )
+        # An rfactor of its own has changed the start's definitions, so its directives fit no other.
+        is_plain = fresh or len(own.plan.outline) == len(self.survey.plan.outline)
+        schedule = own.plan.carried_to(self.survey.plan.outline) if is_plain and not fresh else ()
+        self.start = Candidate(tuple(schedule))
         self.start_variant: VariantRef | None = self._blank if fresh else start
         """None if it is too slow to compile or to run."""
-        if self._is_hopeless():
+        if is_plain and self._is_hopeless():
             self.start_variant = None
         self._referee = Referee(workers, request, Setup())
         self._smallest: dict[VariantRef, Size | None] = {}
