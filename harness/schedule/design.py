@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeVar
 
 from harness.schedule import moves
 from harness.schedule.anatomy import MOST_CHANNELS, Anatomy, Definition, Part
-from harness.schedule.directives import Directive, Lanes, Var
+from harness.schedule.directives import Directive, Lanes, Option, Var
 from harness.schedule.editing import Calls
 from harness.schedule.loop_nests import ENOUGH_TASKS, Shape, in_registers, in_tiles
 from harness.schedule.placement import Placer, Placing
@@ -30,6 +30,7 @@ _Option = TypeVar("_Option", bound=Hashable)
 _WORK_FOR_VECTORS, _WORK_FOR_THREADS = 5_000, 300_000
 _MOST_READS = 400
 """In one statement. Past this, Halide takes very long to compile it."""
+_MANY_ALLOCATIONS, _STACK_BYTES = 4000, 16 << 10
 _SHORT_SUM, _LONG_SUM = 8, 100
 _PIECES = ((0, 32), (0, 8), (0, 64), (256, 32), (0, 16), (64, 32), (256, 128), (0, 128), (32, 8))
 _COLUMNS = ((256, 0), (64, 0), (16, 0))
@@ -53,8 +54,7 @@ class Design:
         self.choices, self._allowed = dict(choices or {}), allowed
         self.schedule: list[Directive] = []
         self.decisions: dict[tuple[str, str], Decision] = {}
-        self.costs: dict[str, float] = {}
-        """Rough, by Func. An inlined one's is part of its readers' too."""
+        self._pasted_into: dict[str, set[str]] = {}
         self.anatomy = replace(anatomy, parts=dict(anatomy.parts))
         """What is left of it: no inlined Funcs, and those that moves have made."""
         self._placer = Placer(self.anatomy, self._choose(ALL, "price of memory", [1, 4, 0.25]))
@@ -76,17 +76,23 @@ class Design:
     def cost(self) -> float:
         return sum(place.cost for place in self._placer.placed.values()) or 1
 
-    def share(self, func: str) -> float:
-        """About how much of the cost hangs on a Func: its own, its producers', and its guests'."""
-        if func not in self.anatomy.parts or not self.anatomy.parts[func].stages:
-            return min(self.costs.get(func, self.cost) / self.cost, 1)
-        near = {read.func for stage in self.anatomy.parts[func].stages for read in stage.reads}
-        costs = (
-            place.cost
-            for name, place in self._placer.placed.items()
-            if name in (func, *near) or any(site.func == func for site in place.path)
-        )
-        return sum(costs) / self.cost
+    def share(self, func: str, measured: Mapping[str, float] | None = None) -> float:
+        """About how much of the time hangs on a Func: its own, its producers' and its guests'.
+        Any `measured` shares count for more than the guesses do.
+        """
+        placed, parts = self._placer.placed, self.anatomy.parts
+        shares = {name: place.cost / self.cost for name, place in placed.items()}
+        if measured:
+            shares = {n: 0.8 * measured.get(n, own) + 0.2 * own for n, own in shares.items()}
+        if func not in placed:
+            return sum(shares.get(each, 0) for each in self._hosts(func)) / 2 if func else 1
+        near = {read.func for stage in parts[func].stages for read in stage.reads} | {func}
+        guests = {name for name, each in placed.items() if any(s.func == func for s in each.path)}
+        return (shares[func] + sum(shares.get(each, 0) for each in near | guests)) / 2
+
+    def _hosts(self, func: str) -> set[str]:
+        """The stored Funcs that compute an inlined one, or that read an input."""
+        return self._pasted_into.get(func) or {by.name for by, *_ in self.anatomy.readers(func)}
 
     def _choose(self, func: str, topic: str, options: Sequence[_Option]) -> _Option:
         distinct = tuple(dict.fromkeys(options))
@@ -106,7 +112,7 @@ class Design:
         readers = [*self.anatomy.readers(part.name)]
         uses = sum(by.values(by.stages[at]) * read.times for by, at, read in readers)
         work = sum((stage.work - 1) * stage.terms for stage in part.stages)
-        self.costs[part.name] = uses * work / self.anatomy.lanes(part)
+        self._pasted_into[part.name] = {reader.name for reader, *_ in readers}
         # Stored, each point would take a store, and each use a load.
         price = self._choose(ALL, "price of storing", [8, 2, 32])
         wasteful = (uses - part.points) * work > uses + price * part.points
@@ -181,10 +187,21 @@ class Design:
         can_fuse = "fuse" in self._allowed and part.role != "output" and not part.pinned
         options = self._placer.options(part, can_fuse)
         place = self._placer.placed[name] = options[self._choose(name, "place", [*options])]
-        self.costs[name] = place.cost
         levels = {"store": place.path[:-1]} if place.slides else {}
         for what, path in (levels | {"compute": place.path}).items() if part.role == "func" else ():
             calls.level(what, *((path[-1].func, path[-1].loop.var) if path else ()))
+
+        held = math.prod(place.extents.values()) * part.value_bytes
+        varies = any(1 < extent == part.extents[axis] for axis, extent in place.extents.items())
+        is_brief = place.path and not place.slides and place.path[-1].runs > _MANY_ALLOCATIONS
+        if (
+            is_brief
+            and varies
+            and not part.across
+            and held < _STACK_BYTES
+            and self._either(name, "stack", True)
+        ):
+            calls.call("store_in", Option("MemoryType", "Stack"))
 
         unrolled = place.in_registers and "unroll" in self._allowed
         axes = self._axes(part, place.extents)
@@ -302,6 +319,16 @@ class Design:
             if vectors * shape.width <= extents[across] and down <= extents.get(rows, 1)
             if copies == 1 or vectors * down * copies <= anatomy.registers * 0.75
         ]
+        # Only a Func of our own can start at an even point, so that `x % 2` is a constant.
+        alternating = [
+            axis
+            for axis in (across, rows)
+            if any(r.times < 1 and s.factor(axis) == 0.5 for r in stage.reads for s in r.at)
+        ]
+        if alternating and part.role == "func" and self._either(part.name, "aligned", True):
+            for axis in alternating:
+                Calls(self.schedule, part.name).call("align_bounds", Var(axis), 2, 0)
+            fitting.insert(0, (1, 1 + (rows in alternating)))
         block = self._choose(part.name, "block", fitting or [(1, 1)])
         halves = any(s.factor(across) == 0.5 for each in stage.reads for s in each.at)
         pairs = halves and block[0] == 1 and 2 * shape.width <= extents[across]

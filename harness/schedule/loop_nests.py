@@ -64,7 +64,12 @@ def in_registers(
     if shape.across:
         calls.vectorize(Var(shape.across), shape.lanes, shape.tail)
     for var in long:
-        if var.name != shape.across or extents[var.name] > shape.width:
+        copies = math.ceil(extents[var.name] / (shape.width if var.name == shape.across else 1))
+        # Only an extent that comes from a split is sure to be a constant.
+        is_whole = extents[var.name] == anatomy.parts[calls.func].extents[var.name]
+        if copies > 1 and is_whole and var.name != anatomy.parts[calls.func].across:
+            calls.unroll(var, copies, "GuardWithIf" if calls.stage else "Auto")
+        elif copies > 1:
             calls.unroll(var)
     _unroll_terms(calls, stage, shape, anatomy)
     return _terms(stage)[::-1]
@@ -110,7 +115,7 @@ def in_tiles(
     channels = [axis for axis in others if extents[axis] <= MOST_CHANNELS and axis != shape.rows]
     channels = channels if shape.planes == "unrolled" else []
     others = [axis for axis in others if axis not in channels]
-    first = [*loops].index(shape.down) if shape.down in loops else len(loops)
+    first = [*loops].index(shape.down) if shape.down in loops else 0
     inside = [a for a in others if [*loops].index(a) < first or shape.planes != "outside"]
 
     def plain(role: str, *axes: str) -> list[NestLoop]:

@@ -16,7 +16,7 @@ from harness.schedule.loop_nests import NestLoop
 
 _LOOP_START = 20
 """This and the next are in operations."""
-_TRAFFIC = ((2 << 20, 0.5), (512 << 10, 0.15), (128 << 10, 0.08), (32 << 10, 0.03))
+_TRAFFIC = ((24 << 20, 1.5), (2 << 20, 0.5), (512 << 10, 0.15), (128 << 10, 0.08), (32 << 10, 0.03))
 """The cost of each byte of a Func that holds more than so many at once."""
 
 

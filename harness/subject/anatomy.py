@@ -149,7 +149,11 @@ def _subscript(node: Node, lets: Mapping[str, Subscript], reads: list[Read]) -> 
     operands = (
         e for each in node.operands().values() for e in (each if isinstance(each, list) else [each])
     )
+    earlier = len(reads)
     parts = [_subscript(each, lets, reads) for each in operands]
+    if node.kind == "Select" and any(each.kind == "Mod" for each in node.condition.walk()):
+        # Where even and odd points are unrolled, each takes only one side.
+        reads[earlier:] = [read._replace(times=read.times / 2) for read in reads[earlier:]]
     varying = [each for each in parts if each.vars or each.rough is not None]
     name = node.name if node.kind == "Call" else node.kind
     if nodes.is_load(node):

@@ -19,7 +19,7 @@ Change = tuple[str, str, Hashable]
 
 _LIKELY = {"place": 3, "block": 2, "pieces": 3, "planes": 2, "inline": 2}
 """How much more often than others these choices matter."""
-_GUESSING_SECONDS = 1.5
+_GUESSING_SECONDS = 2
 _MOST_COST = 4
 """Times the leader's. A design that is guessed to cost more is not worth a compile."""
 
@@ -38,12 +38,14 @@ class Proposer:
         self._anatomy = anatomy
         self._seen: set[tuple[Directive, ...]] = set()
         self._tries = Counter[Change]()
+        self.shares: dict[str, float] = {}
+        """Of the time, by Func, as the profiler last found them."""
         self._luck: defaultdict[tuple[str, Hashable], float] = defaultdict(lambda: 1)
 
     def firsts(self) -> Iterator[Candidate]:
         """The best guess, and plainer ones in case that fails."""
         best, end = Design(self._anatomy), time.monotonic() + _GUESSING_SECONDS
-        hosts = [each for each in best.decisions.values() if each.topic == "pieces"]
+        hosts = [each for each in best.decisions.values() if each.topic in ("pieces", "planes")]
         for func, topic, _, options in sorted(hosts, key=lambda each: -best.share(each.func)):
             for option in takewhile(lambda _: time.monotonic() < end, options):
                 other = Design(self._anatomy, best.choices | {(func, topic): option})
@@ -82,7 +84,7 @@ class Proposer:
 
         def add(decision: Decision) -> None:
             func, topic, taken, options = decision
-            share = design.share(func) * _LIKELY.get(topic, 1)
+            share = design.share(func, self.shares) * _LIKELY.get(topic, 1)
             for rank, option in enumerate(each for each in options if each != taken):
                 promise[func, topic, option] += share / 2**rank
                 if func != ALL:

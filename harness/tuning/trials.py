@@ -65,7 +65,11 @@ class Trials:
             stages = [(each, stage) for each in anatomy.parts.values() for stage in each.stages]
             if any(len(stage.reads) > _MOST_READS for _, stage in stages):
                 return True
-        return sum(part.values(stage) * stage.work for part, stage in stages) > _MOST_WORK
+        parts = self.anatomy.parts.values()
+        least = sum(part.values(stage) * stage.work for part in parts for stage in part.stages)
+        return sum(p.values(stage) * stage.work for p, stage in stages) > max(
+            _MOST_WORK, 10 * least
+        )
 
     def enter(self, candidates: Sequence[Candidate], deadline: float) -> list[Entrant]:
         jobs = [TimeJob(self.variant(each), self.request, self.setup) for each in candidates]
