@@ -57,10 +57,11 @@ def plural(number: int, noun: str) -> str:
 
 
 def listing(names: Sequence[str], most: int = 4) -> str:
-    """'a, b and c', or 'a, b, c, d and 5 more'."""
+    """'a, b and c', or 'a, b, c, d and 5 more'. Names such as `tiled,n=4` get semicolons."""
+    between = "; " if any(re.search(r",\w+=", name) for name in names) else ", "
     if len(names) > most:
-        return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+        return f"{between.join(names[:most])} and {len(names) - most} more"
+    return " and ".join(filter(None, [between.join(names[:-1]), *names[-1:]]))
 
 
 def printable(text: str) -> str:

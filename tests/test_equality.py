@@ -147,4 +147,4 @@ def test_the_largest_group_is_the_reference(pipeline_file):
     assert "s,n=1 gave another result than the 2 that agree: out(0) is 0" in comparison.verdict
     assert "| s,n=2 | same | s,n=3 |" in comparison.markdown()
     even = harness.compare(path, ["s,n=1", "s,n=2"], timed=False)
-    assert even.verdict.endswith("s,n=2 differs from s,n=1: out(0) is 1, not 0.")
+    assert even.verdict.startswith("s,n=2 differs from s,n=1: out(0) is 1, not 0.")

@@ -682,6 +682,16 @@ def test_a_gpu_page_shows_the_banks_and_sectors_that_a_warp_asks_for(viewer):
     assert viewer.page.locator(".sectors").first.locator("span").evaluate_all(heights) == [8] * 4
 
 
+def test_a_phone_shows_the_labels_of_kernels_whole(viewer):
+    viewer.page.set_viewport_size(PHONE)
+    viewer.open(harness.run("gpu_blur", "global_memory"))
+    cut = "return [...document.querySelectorAll('.threads :is(b, span)')].filter((label) => "
+    for step in (2, 999):
+        viewer.ask("player.goTo(given)", step)
+        assert "blur_" in viewer.text(".threads")
+        assert viewer.ask(cut + "label.scrollWidth > label.clientWidth).length") == 0
+
+
 def test_the_nan_mark_passes_over_the_start_of_a_maximum(viewer):
     @harness.pipeline(size=(6, 4))
     def roots():

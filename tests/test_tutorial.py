@@ -9,6 +9,7 @@ import imageio.v3 as imageio
 import pytest
 from browser import PHONE
 from markdown_it import MarkdownIt
+from playwright.sync_api import expect
 
 import harness
 from harness import wording
@@ -316,6 +317,20 @@ def test_the_last_lesson_counts_at_the_real_size(tmp_path, page):
         (cell, at) => !at || cell.offsetTop > cells[at - 1].offsetTop
             || cell.offsetLeft - cells[at - 1].offsetLeft - cells[at - 1].offsetWidth >= 16
     )""")
+
+    page.set_viewport_size(PHONE)
+    assert overflowing(page, "#comparison .table") == []
+
+
+def test_the_first_lessons_player_shows_only_what_it_explains(tmp_path, page):
+    harness.build_tutorial("gradient", out=tmp_path)
+    page.goto((tmp_path / "loop-order.html").as_uri())
+    frame = page.locator("#schedule-row_major iframe")
+    frame.scroll_into_view_if_needed()
+    frame.content_frame.locator("html[data-ready]").wait_for()
+    assert re.fullmatch(r"\d+ stores", frame.content_frame.locator("#cell").inner_text())
+    frame.content_frame.get_by_role("button", name="Previous store").click()
+    expect(frame.content_frame.locator("#cell")).to_have_text(re.compile(r"stored 1× so far$"))
 
 
 def test_a_lone_generator_shows_its_decorator_its_size_and_all_of_a_wide_loop_nest(

@@ -357,13 +357,19 @@ def test_the_page_is_a_report(sweep, page, tmp_path):
     set_times(sweep, (10, 0), (9, 0), (1, 0))
     sweep.animate(tmp_path / "page.html")
     page.goto((tmp_path / "page.html").as_uri())
-    assert page.inner_text("#verdict").startswith("tiled,tw=2,th=4 is fastest at 9 ms")
+    failure, difference, speed, _ = page.inner_text("#verdict").split(". ")
+    assert failure == "tiled,tw=4,th=4 failed" and "another result" in difference
+    assert speed.startswith("tiled,tw=2,th=4 is fastest at 9 ms")
     wrong, failed = page.locator(".problem").all_inner_texts()
     assert "The first is out(5, 2)" in wrong and "<b>too large</b>" in failed
     assert "tiled,tw=2,th=4 cannot run at 11×13: " in page.inner_text("#report ul")
     assert page.locator(".heat td").all_inner_texts() == ["10 ms", "★ 9 ms", "differs", "failed"]
     bars = [each.bounding_box()["width"] for each in page.locator("#chart .bar").all()]
     assert bars == pytest.approx([bars[0] * each for each in (1, 9, 10)], abs=1)
+    explained = page.locator("#columns dt").all_text_contents()
+    assert explained == page.locator("#figures thead th").all_inner_texts()[1:]
+    assert page.inner_text("#diagnoses [open] summary") == "tiled,tw=2,th=4, the fastest"
+    assert page.locator("#diagnoses [open] li").count() > 0
     assert page.eval_on_selector("#report img", "image => image.naturalWidth") == 1280
 
     for order in (["1 ms", "9 ms", "10 ms", "–"], ["10 ms", "9 ms", "1 ms", "–"]):

@@ -90,11 +90,13 @@ def fastest(runs: Sequence[ComparedRun]) -> list[ComparedRun]:
 
 
 def verdict(runs: Sequence[ComparedRun]) -> str:
-    sentences = [_speed(runs), *_differences(runs)]
-    if on_gpu := [run.name for run in runs if run.figures.kernels is not None]:
-        sentences.append(f"Only a GPU could time {wording.listing(on_gpu)}.")
+    """What failed or differs comes before any time."""
+    sentences = []
     if failed := [run.name for run in runs if run.error and not run.mismatch]:
         sentences.append(f"{wording.listing(failed)} failed.")
+    sentences += [*_differences(runs), _speed(runs)]
+    if on_gpu := [run.name for run in runs if run.figures.kernels is not None]:
+        sentences.append(f"Only a GPU could time {wording.listing(on_gpu)}.")
     if refusals := {run.name: run.refused_size for run in runs if run.refused_size}:
         size = wording.shape(next(iter(refusals.values())))
         sentences.append(f"{wording.listing([*refusals])} cannot run at {size}.")

@@ -16,12 +16,14 @@ from typing import Any
 from harness import wording
 from harness.analysis.figure_table import FIGURES, Figure, Use, table_of
 from harness.analysis.figures import Figures, FuncFigures
+from harness.analysis.warps import BANKS, SECTOR_BYTES, WARP, WORD_BYTES
 from harness.comparison.table import tradeoff_table
 from harness.errors import PipelineFailed
 from harness.reports.table import Table
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _CLAIM = re.compile(r"^::: (.*)\n?", re.M)
+_CONSTANTS = {"warp": WARP, "sector": SECTOR_BYTES, "banks": BANKS, "word": WORD_BYTES}
 _RELATIONS = {"<": operator.lt, "==": operator.eq, ">": operator.gt}
 
 
@@ -37,6 +39,8 @@ def filled(text: str, runs: Mapping[str, Figures], sources: Mapping[str, str]) -
                 raise PipelineFailed(f"The lesson says that {claim}, but the trace has {values}.")
 
     def spell(placeholder: re.Match[str]) -> str:
+        if placeholder[1] in _CONSTANTS:
+            return str(_CONSTANTS[placeholder[1]])
         figure, value = _look_up(placeholder[1], runs)
         return figure.spell(value).replace(" ", "\N{NO-BREAK SPACE}")
 

@@ -2,6 +2,8 @@
 
 const byId = (id) => document.getElementById(id);
 const EMBEDDED = document.documentElement.classList.contains("embed");
+/** The counts that a page around the player has not explained yet, as in `?embed&hide=loads,memory`. */
+const HIDDEN = new URLSearchParams(location.search).get("hide")?.split(",") ?? [];
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);

@@ -43,7 +43,7 @@ class Readout {
       return describeCell(run, run.panelOf(cursor.spot).cellOf(cursor.spot), this.player.view);
     }
     if (this.player.runViews.length > 1) return [element("code", {}, run.name), ` ${run.caption}`];
-    const totals = this.player.runView.counts().map((count) => count.join(" ")).join(" · ");
+    const totals = this.player.runView.counts().filter((_, at) => !HIDDEN.includes(run.counters[at].label)).map((count) => count.join(" ")).join(" · ");
     return [run.step ? totals : "Nothing has happened yet."];
   }
 
@@ -90,7 +90,7 @@ function describeCell(run, cell, view) {
   const counts = [
     view.name === "recompute" && stored && !panel.inlined && times("computed", true, replay.pure),
     panel.role === "input" ? "input" : times(panel.inlined ? "computed" : "stored", panel.storesKnown, replay.stores),
-    !panel.inlined && times("loaded", panel.loadsKnown, replay.loads),
+    !panel.inlined && !HIDDEN.includes("loads") && times("loaded", panel.loadsKnown, replay.loads),
   ];
   const wait = Math.max(...spots.map((spot) => run.waitOf(spot))), worker = run.changes.worker[replay.lastStore[cell]];
   const waited = wait > 1 ? `${spellCount(2 ** (wait - 1))} to ${spellCount(2 ** wait - 1)} accesses` : "1 access";
