@@ -250,6 +250,45 @@ def test_plays_by_itself_unless_motion_is_reduced(viewer):
     expect(page.locator("#play")).to_have_accessible_name("Play")
 
 
+CRAMPED = """
+@harness.pipeline(size=(32, 8), time_size=(64, 64))
+def mine(width, height):
+    a, b = (harness.image(name, hl.Float(32), (width, width)) for name in "ab")
+    k, (total, out) = hl.RDom([(0, width)], "k"), hl.funcs("total out")
+    total[x, y] = 0.0
+    total[x, y] += a[k, y] * b[x, k]
+    out[x, y] = total[x, y] + b[y, x]
+    return out
+
+@mine.schedule
+def tile(total, out, k):
+    out.tile(x, y, xi, yi, 32, 8).vectorize(xi, 4)
+    total.compute_at(out, x).vectorize(x, 4).unroll(x).unroll(y)
+    total.update().reorder(x, y, k.x).vectorize(x, 4).unroll(x).unroll(y)
+"""
+
+
+def test_the_assembly_tab_marks_the_chosen_funcs_hot_loop(viewer, viz, pipeline_file, tmp_path):
+    viz("run", pipeline_file(CRAMPED), "--format", "html", "--target", "arm-64-android")
+    viewer.visit((tmp_path / "out/mine/tile.html").as_uri())
+    page = viewer.page
+    page.get_by_role("button", name="assembly").click()
+    sentence = (
+        r"\d+ instructions make 256 values: 64 multiply-adds for \d+ loads, and (\d+) spills."
+    )
+    spills = int(re.fullmatch(sentence, viewer.text(".sentence"))[1])
+    marked = page.locator("pre [data-mark='spill']").all_inner_texts()
+    assert len(marked) == spills and all(re.search("Spill|Reload", line) for line in marked)
+    assert viewer.text(".caption") == "It runs 1,024 times at the real size, on arm-64-android."
+
+    page.select_option(".assembly select", "out")
+    assert "make 4 values" in viewer.text(".sentence") and "no spills" in viewer.text(".sentence")
+    expect(page.locator("pre [data-mark='lane move']")).to_have_count(3)
+    expect(page.locator(".marks li:visible")).to_have_text([re.compile("^lane move")])
+    viewer.ask("player.setScope('a')")
+    assert viewer.text(".absent") == "No loop stores a, so this is the busiest one."
+
+
 def test_themes_tabs_and_zoom(viewer):
     page = viewer.page
     viewer.open(blur("tiled"))

@@ -127,9 +127,11 @@ def test_each_save_redraws_and_shows_what_it_did(watch, tab, tmp_path):
     assert re.fullmatch(r"[\d.]+ [µmn]s", cell(tab, "real", "time")[0])
     frame.click("#views button:text('recompute')")
     frame.click("[aria-label='Zoom in']")
+    frame.click("#tabs button:text('assembly')")
 
     save_by_renaming(tmp_path / "knobs.py", "TILE = 8\n")
     frame = player(tab, 3)
+    frame.wait_for_selector(".assembly .sentence:text('instructions make')")
     kept = "[player.runView.run.name, player.view.name, player.runView.stage.camera.zoom]"
     assert frame.evaluate(kept) == ["strips", "recompute", 1.5]
     assert cell(tab, "picture", "recomputed") == ("16 was 48", "better")

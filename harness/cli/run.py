@@ -9,10 +9,12 @@ from harness.cli import reports
 from harness.cli.reports import draw
 from harness.cli.terminal import ProgressDisplay
 from harness.files import file_name
+from harness.jobs.kinds import MachineCodeJob
 from harness.runs.out_folder import pipeline_folder
 from harness.runs.run import prepare_to_draw
 from harness.runs.tracing import trace_variants
 from harness.runs.variants import find_variants
+from harness.spec.request import Setup
 from harness.workers.pool import Workers
 
 EXAMPLE = "blur -s tiled --size 32x32"
@@ -39,9 +41,15 @@ def execute(options: argparse.Namespace) -> int:
     with Workers() as workers, ProgressDisplay() as progress:
         variants = find_variants(workers, options.pipeline, request)
         traced = trace_variants(workers, variants, request, progress)
+        codes = {
+            variant.title: workers.in_background(MachineCodeJob(variant, request, Setup("real")))
+            for variant in variants
+            if "html" in options.format
+        }
         prepare_to_draw(options.format)
         for run in traced:
             runs.append(run)
+            run.machine_code = None if run.error else codes.get(run.variant.title)
             reports.mention_error(run)
             if run.error and not run.drawable:
                 continue

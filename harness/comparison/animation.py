@@ -40,4 +40,5 @@ def write_side_by_side(
     measured = times if all(times) else None
     save_films(films, lambda format: side_by_side(traces, style, format, measured), on_frame)
     for page in (path for path in paths if path not in films):
-        write_player(page, [(trace, figures) for trace, figures, _ in traces], style, table, report)
+        pairs, codes = [each[:2] for each in traces], [run.real for run, _ in styled]
+        write_player(page, pairs, style, table, report, codes)

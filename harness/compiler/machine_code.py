@@ -204,7 +204,7 @@ def _hot_loop(loop: _Loop, values: int) -> HotLoop:
     lines = []
     for block, _ in loop.blocks:
         lines += [f".L{block.label}:"] if block.label else []
-        lines += [f"\t{line}".expandtabs(4) for line in block.lines]
+        lines += [f"    {line.expandtabs(12)}" for line in block.lines]
     return HotLoop(
         loop=loop.name or "",
         iterations=round(loop.iterations),

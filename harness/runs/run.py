@@ -6,7 +6,7 @@ import base64
 import importlib
 import tempfile
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from harness.analysis.figures import Figures
     from harness.native import Array
     from harness.render.films import OnFrame
+    from harness.schedule.machine_code import MachineCode
     from harness.trace.model import Trace
 
 _NO_VARIANT = VariantRef(Origin(), "")
@@ -44,6 +45,8 @@ class Run:
     """Those that a command wrote for it."""
     real: Figures | None = None
     """Its figures at the real size, if those were asked for."""
+    machine_code: Future[MachineCode | None] | None = None
+    """For its page, if it has no `real`. A worker compiles it while the films are drawn."""
 
     @property
     def trace(self) -> Trace:
@@ -99,7 +102,8 @@ class Run:
             for page in pages:
                 from harness.render.player import write_player
 
-                write_player(page, [(trace, figures)], style)
+                code = self.machine_code.result() if self.machine_code else self.real
+                write_player(page, [(trace, figures)], style, codes=[code])
 
         with ThreadPoolExecutor(1) as thread:
             written = thread.submit(write_pages)

@@ -15,6 +15,7 @@ from typing import Any
 
 from harness.errors import BadInput
 from harness.render.pages import templates, theme_variables
+from harness.render.player.hot_loops import listings_of
 from harness.watching.session import Session
 
 _ADDRESS = "127.0.0.1"
@@ -79,6 +80,7 @@ class _Handler(BaseHTTPRequestHandler):
                     "began": self.server.began,
                     "picture": board.picture,
                     "error": board.error,
+                    "listings": listings_of(board.now.real),
                 }
                 self.wfile.write(f"data: {json.dumps(event)}\n\n".encode())
         else:

@@ -13,7 +13,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -98,6 +98,10 @@ class Workers:
     def each(self, work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
         """Work on all cores, with the results in order."""
         return self._threads.map(work, items)
+
+    def in_background(self, job: Job[_Result]) -> Future[_Result | None]:
+        """Do a job once a core is free. If it fails, its result is None."""
+        return self._threads.submit(lambda: self.run(job).returned)
 
     def relay(self, log: str) -> None:
         """Pass on what a worker printed, less the warnings that another one gave."""

@@ -12,6 +12,7 @@ from harness.render.player.payload import ArrayPacker, page_data
 from harness.render.player.playback import playbacks_of
 from harness.reports.table import Table
 from harness.scene.style import Style
+from harness.schedule.machine_code import MachineCode
 from harness.trace.model import Trace
 
 _HERE = Path(__file__).parent
@@ -23,8 +24,9 @@ def write_player(
     style: Style,
     table: Table | None = None,
     report: str = "",
+    codes: Sequence[MachineCode | Figures | None] = (),
 ) -> None:
-    write_file(path, player_page(runs, style, table, report))
+    write_file(path, player_page(runs, style, table, report, codes))
 
 
 def player_page(
@@ -32,13 +34,14 @@ def player_page(
     style: Style,
     table: Table | None = None,
     report: str = "",
+    codes: Sequence[MachineCode | Figures | None] = (),
 ) -> bytes:
     """Several runs share a scrubber and a clock, so that the one with more work ends later.
 
-    `report` is HTML to go above them.
+    `report` is HTML to go above them. `codes` has each one's hot loops, at the real size.
     """
     playbacks, arrays = playbacks_of(runs, style), ArrayPacker()
-    data = arrays.encode(page_data(playbacks, style, arrays))
+    data = arrays.encode(page_data(playbacks, codes, style, arrays))
     # The scripts only declare things, so their order does not matter.
     scripts = sorted((_HERE / "scripts").glob("*.js"))
     page = templates("harness.render.player").get_template("player.html")

@@ -6,6 +6,7 @@ import base64
 import json
 import zlib
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ from harness.analysis.figure_table import Use, table_of
 from harness.analysis.figures import Figures
 from harness.native import Array
 from harness.render.player.funcs import FUNC_COLUMNS, findings_of, func_row
+from harness.render.player.hot_loops import listings_of
 from harness.render.player.playback import Playback, step_times
 from harness.scene.code import CodeBlock, code_blocks, lowered_text
 from harness.scene.diagram import Diagram
@@ -24,6 +26,7 @@ from harness.scene.panels import Panel
 from harness.scene.scene import Scene
 from harness.scene.style import Style, pace_of
 from harness.scene.theme import THEMES, VIEWS
+from harness.schedule.machine_code import MachineCode
 from harness.trace.events import FLOAT, INT, UINT
 
 Data = dict[str, object]
@@ -60,11 +63,19 @@ class ArrayPacker:
         return base64.b64encode(zlib.compress(stream, level)).decode()
 
 
-def page_data(playbacks: Sequence[Playback], style: Style, arrays: ArrayPacker) -> Data:
+def page_data(
+    playbacks: Sequence[Playback],
+    codes: Sequence[MachineCode | Figures | None],
+    style: Style,
+    arrays: ArrayPacker,
+) -> Data:
     scenes = [playback.scene for playback in playbacks]
     pace = pace_of(scenes[0].timing.steps, None, "html")
     return {
-        "runs": [_run(playback, arrays) for playback in playbacks],
+        "runs": [
+            _run(playback, arrays) | {"listings": listings_of(code)}
+            for playback, code in zip_longest(playbacks, codes)
+        ],
         "stepTimes": arrays.add(step_times(scenes), "i4", delta=True),
         "seconds": pace.steps * pace.hundredths / 100,
         "firstView": style.view,

@@ -108,7 +108,7 @@ class Player {
   memo() {
     const { zoom, centre, diagram } = this.runView.stage.camera;
     return {
-      address: this.address.text(), theme: document.documentElement.dataset.theme, tab: this.tabs.tab,
+      address: this.address.text(), theme: document.documentElement.dataset.theme, tab: this.tabs.wanted,
       speed: byId("speed").value, playing: this.transport.playing, played: this.step / this.lastStep,
       zoom, centre: centre?.map((at, axis) => (at - diagram.bounds[axis]) / diagram.bounds[axis + 2]),
     };
@@ -118,6 +118,7 @@ class Player {
     this.address.read(address);
     this.setTheme(theme);
     if (this.tabs.tabs.includes(tab)) this.tabs.open(tab);
+    this.tabs.wanted = tab;
     byId("speed").value = speed;
     this.goTo(Math.round(played * this.lastStep));
     if (playing) this.transport.toggle();
