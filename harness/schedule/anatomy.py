@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from harness.schedule.directives import Var
@@ -107,7 +108,7 @@ class Definition:
         """Whether data picks the point that it changes, as in a histogram."""
         return any(each.rough for each in self.writes)
 
-    @property
+    @cached_property
     def work(self) -> float:
         """The arithmetic, loads and store of one value."""
         return self.operations + sum(read.times for read in self.reads) + 1
@@ -137,6 +138,10 @@ class Part:
     @property
     def args(self) -> list[str]:
         return [*self.extents]
+
+    @cached_property
+    def callees(self) -> set[str]:
+        return {read.func for stage in self.stages for read in stage.reads} - {self.name}
 
     @property
     def points(self) -> int:
@@ -180,7 +185,7 @@ class Anatomy:
     def readers(self, func: str) -> Iterator[tuple[Part, int, Read]]:
         """Each read of a Func by another, with the number of the stage that makes it."""
         for part in self.parts.values():
-            for number, stage in enumerate(part.stages if part.name != func else ()):
+            for number, stage in enumerate(part.stages if func in part.callees else ()):
                 yield from ((part, number, read) for read in stage.reads if read.func == func)
 
     def lanes(self, part: Part) -> int:
@@ -206,16 +211,23 @@ class Anatomy:
             if (dense := read.at[self.parts[read.func].dense]).terms and var not in dense.vars
         }
 
-    def shares_channels(self, stage: Definition, across: str, channels: Iterable[str]) -> bool:
+    def shares_channels(self, stage: Definition, across: str, channels: Collection[str]) -> bool:
         """Whether its channels are made from the same values, or lie side by side in memory."""
-        return any(
-            self.parts[read.func].is_interleaved or not all(map(read.uses, channels))
-            for read in stage.reads
-            if read.uses(across)
-        )
+        todo, seen = [(stage, {across}, {*channels})], set[str]()
+        while todo:
+            stage, along, short = todo.pop()
+            for read in (each for each in stage.reads if any(map(each.uses, along))):
+                part = self.parts[read.func]
+                if part.is_interleaved or not any(map(read.uses, short)):
+                    return True
+                at = [*zip(part.args, read.at, strict=True)]
+                wide, few = ({arg for arg, each in at if each.vars & own} for own in (along, short))
+                todo += [(own, wide, few) for own in part.stages if part.name not in seen]
+                seen.add(part.name)
+        return False
 
     def work_behind(self, part: Part, stage: Definition) -> float:
         """That of the Funcs which a stage reads, and which could be computed in its loops."""
-        producers = [self.parts[name] for name in {read.func for read in stage.reads} - {part.name}]
-        free = (each for each in producers if not each.pinned)
+        producers = {read.func for read in stage.reads} - {part.name}
+        free = (self.parts[name] for name in producers if not self.parts[name].pinned)
         return sum(each.values(own) * own.work for each in free for own in each.stages)

@@ -136,6 +136,7 @@ class _Printer:
         """The type and the variable of each piece of code that is named once."""
         self._origins: dict[Var, Var] = {}
         self._scheduled: set[str] = set()
+        self._used: set[str] = set()
 
     def statements(
         self,
@@ -146,6 +147,7 @@ class _Printer:
     ) -> list[str]:
         self._origins = {new: each.vars[0] for each in written for new in made_by(each)}
         self._scheduled = {each.func for each in written if not each.makes}
+        self._used = {var.name for each in written for var in each.vars}
         lines, waiting = [], dict(comments or {})
         for chain in self._chains(written):
             if not chain.makes and (comment := waiting.pop(chain.func, "")):
@@ -266,7 +268,9 @@ class _Printer:
         return self._declared.get(var) or f"{self._names.shown_var(self._origins[var].name)}_inner"
 
     def _unused(self, wanted: str) -> str:
-        table = (*self._names.funcs.values(), *self._names.vars.values())
+        # A whole schedule has a scope of its own, and may hide a Var that it does not use.
+        own = (e for name, e in self._names.vars.items() if name in self._used or not self._at_top)
+        table = (*self._names.funcs.values(), *own)
         taken = {each.variable for each in table if not (self._at_top and each.in_helper)}
         taken |= {*self._made.values(), *self._declared.values()}
         taken |= {name for _, name in self._constants.values()}

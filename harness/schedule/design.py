@@ -86,7 +86,7 @@ class Design:
             shares = {n: 0.8 * measured.get(n, own) + 0.2 * own for n, own in shares.items()}
         if func not in placed:
             return sum(shares.get(each, 0) for each in self._hosts(func)) / 2 if func else 1
-        near = {read.func for stage in parts[func].stages for read in stage.reads} | {func}
+        near = parts[func].callees | {func}
         guests = {name for name, each in placed.items() if any(s.func == func for s in each.path)}
         return (shares[func] + sum(shares.get(each, 0) for each in near | guests)) / 2
 

@@ -131,7 +131,6 @@ class Placer:
         if in_registers:  # Its sums need no stores, and no loads of their own.
             cost = work * (0.6 if part.is_reduction else 1)
         # What it computes again, its producers may have to compute again too.
-        producers = {read.func for stage in part.stages for read in stage.reads} - {part.name}
-        if any(self._anatomy.parts[name].stages for name in producers):
+        if any(self._anatomy.parts[name].stages for name in part.callees):
             cost *= math.sqrt(max(runs * points / part.points, 1))
         return Placing(path, extents, runs * cost, in_registers=in_registers)
