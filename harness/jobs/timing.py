@@ -32,7 +32,7 @@ def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
     names, billed = built.names.funcs, _billed_together(subject)
     turns: list[list[float]] = []
     shares: dict[tuple[str, ...], float] = {}
-    for turn in () if bench.targets.foreign or subject.for_gpu else _turns(bench, turns):
+    for turn in () if bench.targets.foreign or subject.for_gpu else _turns(bench, runner, turns):
         if turn == "time":
             turns.append(_time(runner))
         elif len(billed) == 1:  # There is nothing to share out.
@@ -47,12 +47,12 @@ def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
     return Timed(built.size, outputs, turns, shares, runner.memoizes)
 
 
-def _turns(bench: Workbench, timed: list[list[float]]) -> Iterator[Turn]:
+def _turns(bench: Workbench, runner: Runner, timed: list[list[float]]) -> Iterator[Turn]:
     """Before each turn, say that this worker is idle, what memory it holds, and its times."""
     held, file = psutil.Process().memory_full_info().uss, bench.folder / TURN_FILE
     while True:
         bench.enter(None)  # No clock runs while others have their turns.
-        os.write(bench.output, f"{json.dumps([held, timed])}\n".encode())
+        os.write(bench.output, f"{json.dumps([held, timed, runner.room])}\n".encode())
         while not file.exists():
             time.sleep(_PAUSE)
         turn: Turn = file.read_text()  # type: ignore[assignment]

@@ -141,6 +141,8 @@ class _Report(NamedTuple):
     held: int = 0
     """Bytes of memory."""
     turns: Sequence[Sequence[float]] = ()
+    room: Sequence[Sequence[int]] = ()
+    """The extents of its Buffers."""
 
 
 def give_turn(turn: Turn, heat: Sequence[StartedJob[Timed]]) -> list[_Report]:

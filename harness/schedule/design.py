@@ -51,7 +51,7 @@ class Design:
     def __init__(
         self, anatomy: Anatomy, choices: Choices | None = None, allowed: Collection[str] = MOVES
     ) -> None:
-        self.choices, self._allowed = dict(choices or {}), allowed
+        self.choices, self.allowed = dict(choices or {}), allowed
         self.schedule: list[Directive] = []
         self.decisions: dict[tuple[str, str], Decision] = {}
         self._pasted_into: dict[str, set[str]] = {}
@@ -118,7 +118,9 @@ class Design:
         wasteful = (uses - part.points) * work > uses + price * part.points
         long_sum = any(stage.terms > _SHORT_SUM for stage in part.stages)
         transposes = any(self.anatomy.crossing(part, part.stages[0], var) for var in part.args[:1])
-        likely = not (wasteful or long_sum or transposes)
+        gathered = any(each.rough for _, _, read in readers for each in read.at[:1])
+        loads = sum(len(stage.reads) * stage.terms for stage in part.stages)
+        likely = not (wasteful or long_sum or transposes or (gathered and loads > 1))
         reads = len(readers) * sum(len(stage.reads) for stage in part.stages)
         if part.pinned or (reads < _MOST_READS and self._either(part.name, "inline", likely)):
             moves.inline(self.anatomy, part.name)
@@ -132,20 +134,20 @@ class Design:
         along = [var for var in stage.pure if part.extents[var] >= lanes]
         apart = {var: sum(anatomy.is_scattered(r, var) for r in reads) for var in (*along, first)}
         vectors, chunk = 0, 0
-        if "vectors" in self._allowed and part.is_reduction and stage.domain[first] >= 4 * lanes:
+        if "vectors" in self.allowed and part.is_reduction and stage.domain[first] >= 4 * lanes:
             needed = all(apart[first] < apart[var] for var in along) and not part.is_product
             vectors = self._choose(name, "partial lanes", [4, 2, 1, 0] if needed else [0, 2])
         heavy = part.values(stage) * stage.work >= _WORK_FOR_THREADS
         tasks = math.prod(part.extents[var] for var in stage.pure) // (1 if vectors else 4 * lanes)
         if (
-            "threads" in self._allowed
+            "threads" in self.allowed
             and heavy
             and stage.domain[last] >= 2 * ENOUGH_TASKS > 2 * tasks
         ):
             most = 1 << (stage.domain[last] // ENOUGH_TASKS).bit_length() - 1
             chunk = self._choose(name, "chunk", [most, 0, 2 * most])
         # An output's sums go through its Buffer, unless another Func holds them.
-        held = "unroll" in self._allowed and part.role == "output" and part.is_reduction and along
+        held = "unroll" in self.allowed and part.role == "output" and part.is_reduction and along
         if vectors or chunk or (held and self._either(name, "held sums", part.is_product)):
             split = (Lanes(part.type, vectors), lanes * vectors) if vectors else None
             moves.rfactor(self.schedule, anatomy, name, number, split, chunk)
@@ -184,7 +186,7 @@ class Design:
 
     def _schedule(self, part: Part) -> None:
         calls, name = Calls(self.schedule, part.name), part.name
-        can_fuse = "fuse" in self._allowed and part.role != "output" and not part.pinned
+        can_fuse = "fuse" in self.allowed and part.role != "output" and not part.pinned
         options = self._placer.options(part, can_fuse)
         place = self._placer.placed[name] = options[self._choose(name, "place", [*options])]
         levels = {"store": place.path[:-1]} if place.slides else {}
@@ -203,12 +205,12 @@ class Design:
         ):
             calls.call("store_in", Option("MemoryType", "Stack"))
 
-        unrolled = place.in_registers and "unroll" in self._allowed
+        unrolled = place.in_registers and "unroll" in self.allowed
         axes = self._axes(part, place.extents)
         if unrolled:  # Its readers can shuffle what they need.
             axes.sort(key=lambda axis: axis != part.args[part.dense])
         pays = sum(part.values(stage) * stage.work for stage in part.stages) >= _WORK_FOR_VECTORS
-        across = self._choose(name, "across", axes) if "vectors" in self._allowed and pays else ""
+        across = self._choose(name, "across", axes) if "vectors" in self.allowed and pays else ""
         before = part.args[: part.args.index(across)] if across else []
         if part.role == "func" and any(place.extents[axis] > 1 for axis in before):
             calls.call("reorder_storage", *map(Var, [across, *before]))
@@ -224,7 +226,7 @@ class Design:
     def _vectors(self, part: Part, number: int, place: Placing, across: str) -> Shape:
         stage, natural, name = part.stages[number], self.anatomy.lanes(part), part.name
         shape = Shape(tail="GuardWithIf" if number else "Auto")
-        if "unroll" in self._allowed and stage.rvars:
+        if "unroll" in self.allowed and stage.rvars:
             shape = replace(shape, unroll_terms=self._either(name, "unroll terms", True))
         if across not in stage.pure or stage.scatters or stage.merges_lanes:
             return shape
@@ -245,11 +247,11 @@ class Design:
         long = [axis for axis in others if axis not in short]
         down = max(long, key=lambda a: min(extents[a], 256) * 1.3 ** long.index(a), default="")
         planes = ["outside", "inside"] if set(others) - {down} else ["outside"]
-        if short and "unroll" in self._allowed:
+        if short and "unroll" in self.allowed:
             shared = self.anatomy.shares_channels(stage, shape.across, short)
             planes.insert(0 if shared else 2, "unrolled")
         shape = replace(shape, down=down, planes=self._choose(name, "planes", planes))
-        if "unroll" in self._allowed and shape.across:
+        if "unroll" in self.allowed and shape.across:
             copies = math.prod(extents[axis] for axis in short if shape.planes == "unrolled")
             shape = self._block(part, stage, extents, shape, long, copies)
         if stage.rvars:
@@ -264,9 +266,9 @@ class Design:
     def _pieces(self, part: Part, number: int, shape: Shape, others: list[str]) -> Shape:
         """The strips and tiles of a Func at the root."""
         stage, extents = part.stages[number], part.extents
-        behind = self.anatomy.work_behind(part, stage) if "fuse" in self._allowed else 0
+        behind = self.anatomy.work_behind(part, stage) if "fuse" in self.allowed else 0
         work = part.values(stage) * stage.work + behind
-        parallel = "threads" in self._allowed and work >= _WORK_FOR_THREADS / 8
+        parallel = "threads" in self.allowed and work >= _WORK_FOR_THREADS / 8
         parallel = parallel and self._either(
             part.name, f"threads {number}", work >= _WORK_FOR_THREADS
         )

@@ -5,13 +5,13 @@ from __future__ import annotations
 import time
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
-from itertools import takewhile
+from itertools import islice, product, takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from harness.schedule.anatomy import Anatomy
-from harness.schedule.design import ALL, MOVES, Decision, Design
+from harness.schedule.design import ALL, MOVES, Design
 from harness.schedule.directives import Directive
 
 Change = tuple[str, str, Hashable]
@@ -19,7 +19,7 @@ Change = tuple[str, str, Hashable]
 
 _LIKELY = {"place": 3, "block": 2, "pieces": 3, "planes": 2, "inline": 2}
 """How much more often than others these choices matter."""
-_GUESSING_SECONDS = 2
+_GUESSING_SECONDS, _AT_ONCE = 2, 16
 _MOST_COST = 4
 """Times the leader's. A design that is guessed to cost more is not worth a compile."""
 
@@ -45,12 +45,13 @@ class Proposer:
     def firsts(self) -> Iterator[Candidate]:
         """The best guess, and plainer ones in case that fails."""
         best, end = Design(self._anatomy), time.monotonic() + _GUESSING_SECONDS
-        hosts = [each for each in best.decisions.values() if each.topic in ("pieces", "planes")]
-        for func, topic, _, options in sorted(hosts, key=lambda each: -best.share(each.func)):
-            for option in takewhile(lambda _: time.monotonic() < end, options):
-                other = Design(self._anatomy, best.choices | {(func, topic): option})
-                best = other if other.cost < 0.85 * best.cost else best
+        for change in takewhile(lambda _: time.monotonic() < end, self._promises(best)):
+            if change[0] != ALL and change[1] in ("pieces", "planes", "inline"):
+                other = self._changed(best, change, MOVES)
+                best = other if other.cost < 0.9 * best.cost else best
         yield from self._new(best, None)
+        # An aligned Func may read more of an input than the start does.
+        yield from self._new(self._changed(best, (ALL, "aligned", False), MOVES), None)
         for count in range(len(MOVES), 0, -1):
             yield from self._new(Design(self._anatomy, allowed=MOVES[:count]), None)
 
@@ -69,32 +70,37 @@ class Proposer:
         if design is None:
             yield from self._renumbered(leader.schedule)
             return
-        for change in self._changes(design):
-            func, topic, option = change
-            # A choice for all takes the place of those for single Funcs.
-            kept = {key: each for key, each in design.choices.items() if func or key[1] != topic}
-            new = Design(self._anatomy, kept | {(func, topic): option})
-            is_wanted = not only_simpler or len(new.schedule) < len(design.schedule)
-            if is_wanted and new.cost <= _MOST_COST * design.cost:
+        promises = iter(self._promises(design).items())
+        while batch := [*islice(promises, _AT_ONCE)]:
+            ranked = []
+            for (change, promise), allowed in product(batch, {tuple(design.allowed), MOVES}):
+                new = self._changed(design, change, allowed)
+                is_wanted = not only_simpler or len(new.schedule) < len(design.schedule)
+                if is_wanted and new.cost <= _MOST_COST * design.cost:
+                    ranked.append((promise * min(design.cost / new.cost, 1.5) ** 3, change, new))
+            for _, change, new in sorted(ranked, key=lambda each: -each[0]):
                 yield from self._new(new, change)
 
-    def _changes(self, design: Design) -> list[Change]:
-        promise = Counter[Change]()
-        offered = Counter[Change]()
+    def _changed(self, design: Design, change: Change, allowed: tuple[str, ...]) -> Design:
+        """A choice for all takes the place of those for single Funcs."""
+        func, topic, option = change
+        kept = {key: each for key, each in design.choices.items() if func or key[1] != topic}
+        return Design(self._anatomy, kept | {(func, topic): option}, allowed)
 
-        def add(decision: Decision) -> None:
-            func, topic, taken, options = decision
+    def _promises(self, design: Design) -> dict[Change, float]:
+        """The likeliest first."""
+        promise = defaultdict[Change, float](float)
+        offered = Counter[Change]()
+        for func, topic, taken, options in design.decisions.values():
             share = design.share(func, self.shares) * _LIKELY.get(topic, 1)
             for rank, option in enumerate(each for each in options if each != taken):
                 promise[func, topic, option] += share / 2**rank
                 if func != ALL:
                     promise[ALL, topic, option] += share / 2**rank / 2
                 offered[ALL, topic, option] += 1 if func != ALL else 2
-
-        for decision in design.decisions.values():
-            add(decision)
         changes = [each for each in promise if each[0] != ALL or offered[each] > 1]
-        return sorted(changes, key=lambda c: -promise[c] * self._luck[c[1:]] / 20 ** self._tries[c])
+        odds = {c: promise[c] * self._luck[c[1:]] / 20 ** self._tries[c] for c in changes}
+        return dict(sorted(odds.items(), key=lambda item: -item[1]))
 
     def _renumbered(self, schedule: tuple[Directive, ...]) -> Iterator[Candidate]:
         for at, each in enumerate(schedule):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import operator
 import statistics
 import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import chain
 
 from harness.jobs.kinds import Timed, TimeJob
 from harness.runs.timing import give_turn, wait_for_turn
@@ -25,6 +27,8 @@ class Entrant:
     leave: ExitStack
     seconds: list[float] = field(default_factory=list)
     """The median of each turn that it has had."""
+    room: Sequence[int] = ()
+    """The extents of all the Buffers that it needs."""
     running: bool = True
     late: bool = False
     """It was stopped at a deadline."""
@@ -33,6 +37,13 @@ class Entrant:
         (report,) = give_turn("time", [self.job])
         self.running = bool(report.turns)
         self.seconds += map(statistics.median, report.turns[-1:])
+
+    def profile(self) -> dict[str, float]:
+        """Each Func's share of the time, by its shown name. This is its last turn."""
+        for turn in ("compile for the profiler", "profile", "finish"):
+            give_turn(turn, [self.job])
+        timed = self.job.outcome().returned
+        return {funcs[0]: share for funcs, share in timed.shares.items()} if timed else {}
 
 
 def enter(workers: Workers, jobs: Sequence[TimeJob], deadline: float) -> list[Entrant]:
@@ -45,7 +56,8 @@ def enter(workers: Workers, jobs: Sequence[TimeJob], deadline: float) -> list[En
         timer = threading.Timer(deadline - time.monotonic(), each.job.kill)
         timer.start()
         try:
-            each.running = bool(wait_for_turn(each.job).held)
+            report = wait_for_turn(each.job)
+            each.running, each.room = bool(report.held), [*chain(*report.room)]
         finally:
             timer.cancel()
         each.late = not each.running and time.monotonic() >= deadline
@@ -54,10 +66,10 @@ def enter(workers: Workers, jobs: Sequence[TimeJob], deadline: float) -> list[En
 
 def gains(leader: Entrant, rivals: Sequence[Entrant]) -> list[float]:
     """How many times as fast as the leader each rival is, in most rounds. 0 is for one that
-    failed. A rival has no more turns once it is clearly faster or slower.
+    failed or needs larger Buffers. One that is clearly faster or slower has no more turns.
     """
     ratios: dict[Entrant, list[float]] = {each: [] for each in rivals}
-    undecided = [each for each in rivals if each.running]
+    undecided = [e for e in rivals if e.running and all(map(operator.le, e.room, leader.room))]
     for number in range(_ROUNDS):
         for each in [leader, *undecided][:: -1 if number % 2 else 1] if undecided else ():
             each.take_turn()

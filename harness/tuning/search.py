@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from harness.tuning.trials import Trials
 
 _SIMPLIFYING, _ON_THE_START = 0.12, 0.3
 """The last parts of the budget: for dropping directives, and for a start that is still ahead."""
-_AS_FAST = 0.985
+_AS_FAST, _ALIKE, _FEW_FUNCS = 0.985, 0.75, 4
 _log = logging.getLogger(__name__)
 
 
@@ -26,7 +27,7 @@ class Search:
         self._proposer = Proposer(trials.anatomy)
         self._began = time.monotonic()
         self._leader: Entrant | None = None
-        self._patience = budget
+        self._patience, self._profiled = budget, math.inf
         self._wary = True
         """Check each new leader's output at once, as long as the last check has not passed."""
         self.tried = 0
@@ -79,7 +80,7 @@ class Search:
             ranked = sorted(zip(ratios, wave, entrants, strict=True), key=lambda each: -each[0])
             won = False
             for gain, candidate, entrant in ranked:
-                _log.debug("%.2f times as fast: %s", gain, candidate.change)
+                _log.debug("%.2f times as fast: %s", gain, candidate.change or "a first guess")
                 paid = self._pays(candidate, gain)
                 self._proposer.note(candidate, paid)
                 if paid and won:
@@ -87,11 +88,23 @@ class Search:
                 elif paid and (not self._wary or self._trials.smallest_size(candidate)):
                     self._wary, won = False, True
                     self._lead(candidate, entrant)
+            near = (e for gain, _, e in ranked if e is not self._leader and gain > _ALIKE)
+            if self.leaders and not won and (spare := next(near, None)):
+                self._profile(spare)
         finally:
             for each in entrants:
                 if each is not self._leader:
                     each.leave.close()
         return True
+
+    def _profile(self, spare: Entrant) -> None:
+        """Learn where the time goes from a near copy of the leader, if that has changed much."""
+        design, seconds = self.leaders[-1].design, min(spare.seconds)
+        parts = design.anatomy.parts if design else {}
+        if len(parts) > _FEW_FUNCS and seconds < _ALIKE * self._profiled:
+            self._profiled, shares = seconds, spare.profile()
+            shown = {name: self._trials.survey.names.shown(name) for name in parts}
+            self._proposer.shares = {n: shares[own] for n, own in shown.items() if own in shares}
 
     def _pays(self, candidate: Candidate, gain: float) -> bool:
         """A schedule that says less need only be as fast."""
