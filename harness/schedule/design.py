@@ -119,7 +119,7 @@ class Design:
         long_sum = any(stage.terms > _SHORT_SUM for stage in part.stages)
         transposes = any(self.anatomy.crossing(part, part.stages[0], var) for var in part.args[:1])
         gathered = any(each.rough for _, _, read in readers for each in read.at[:1])
-        loads = sum(len(stage.reads) * stage.terms for stage in part.stages)
+        loads = sum(2 if self.anatomy.parts[r.func].stages else 1 for r in part.stages[-1].reads)
         likely = not (wasteful or long_sum or transposes or (gathered and loads > 1))
         reads = len(readers) * sum(len(stage.reads) for stage in part.stages)
         if part.pinned or (reads < _MOST_READS and self._either(part.name, "inline", likely)):

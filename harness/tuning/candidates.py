@@ -50,6 +50,7 @@ class Proposer:
                 other = self._changed(best, change, MOVES)
                 best = other if other.cost < 0.9 * best.cost else best
         yield from self._new(best, None)
+        yield from islice(self.near(Candidate((), best)), 1)
         # An aligned Func may read more of an input than the start does.
         yield from self._new(self._changed(best, (ALL, "aligned", False), MOVES), None)
         for count in range(len(MOVES), 0, -1):
@@ -58,7 +59,7 @@ class Proposer:
     def note(self, candidate: Candidate, paid: bool) -> None:
         if candidate.change:
             self._luck[candidate.change[1:]] *= 2 if paid else 0.7
-            self._tries[candidate.change] += 0 if paid else 1
+            self._tries[candidate.change] = max(self._tries[candidate.change], 0) + (not paid)
 
     def forget(self, candidate: Candidate) -> None:
         """It paid, but another paid more, so its change is worth a try on top of that one."""

@@ -18,6 +18,8 @@ from harness.tuning.trials import Trials
 _SIMPLIFYING, _ON_THE_START = 0.12, 0.3
 """The last parts of the budget: for dropping directives, and for a start that is still ahead."""
 _AS_FAST, _ALIKE, _FEW_FUNCS = 0.985, 0.75, 4
+_RISKY = ("rfactor", "align_bounds")
+"""They can round a sum differently, or read more of an input."""
 _log = logging.getLogger(__name__)
 
 
@@ -28,8 +30,6 @@ class Search:
         self._began = time.monotonic()
         self._leader: Entrant | None = None
         self._patience, self._profiled = budget, math.inf
-        self._wary = True
-        """Check each new leader's output at once, as long as the last check has not passed."""
         self.tried = 0
         self.leaders: list[Candidate] = []
         """Each beat the one before it. The outputs of the last may not have been checked yet."""
@@ -85,8 +85,8 @@ class Search:
                 self._proposer.note(candidate, paid)
                 if paid and won:
                     self._proposer.forget(candidate)
-                elif paid and (not self._wary or self._trials.smallest_size(candidate)):
-                    self._wary, won = False, True
+                elif paid and self._is_safe(candidate):
+                    won = True
                     self._lead(candidate, entrant)
             near = (e for gain, _, e in ranked if e is not self._leader and gain > _ALIKE)
             if self.leaders and not won and (spare := next(near, None)):
@@ -105,6 +105,12 @@ class Search:
             self._profiled, shares = seconds, spare.profile()
             shown = {name: self._trials.survey.names.shown(name) for name in parts}
             self._proposer.shares = {n: shares[own] for n, own in shown.items() if own in shares}
+
+    def _is_safe(self, candidate: Candidate) -> bool:
+        """Most directives cannot change a result, so for those the check at the end is enough."""
+        old = self.leaders[-1].schedule if self.leaders else ()
+        is_risky = any(each.verb in _RISKY and each not in old for each in candidate.schedule)
+        return not is_risky or self._trials.smallest_size(candidate) is not None
 
     def _pays(self, candidate: Candidate, gain: float) -> bool:
         """A schedule that says less need only be as fast."""
