@@ -13,6 +13,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from types import FrameType
@@ -21,7 +22,7 @@ from typing import Any
 import halide as hl
 
 from harness.recording.hosting import StandIn, StandIns
-from harness.recording.journal import Entry, Journal, RecordedRun
+from harness.recording.journal import Entry, Journal
 from harness.schedule.calls import Observed, SeenCall
 from harness.sources.lifetimes import keep_arrays_alive
 from harness.sources.python_calls import variables_in, watch_calls
@@ -72,15 +73,26 @@ def _evaluate(_: object, expr: Any) -> Any:
     return tuple(each[()] for each in result) if len(values) > 1 else result[()]
 
 
+@dataclass
+class _Run:
+    """One call of a pipeline."""
+
+    subject: hl.Func | hl.Pipeline
+    outputs: Any
+    """Their sizes, or their Buffers."""
+    stand_in: StandIn | None = None
+    compile_seconds: float = 0
+    build: str = ""
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    as_compiled: bytes = b""
+    """A Callable keeps the schedule and the plain Buffers' values that it was compiled with."""
+
+
 class _Recorder:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._blank = journal.blank_pipeline()
-        # By id, each with the Callable itself so that the id stays taken.
-        self._callables: dict[
-            int, tuple[object, hl.Pipeline, bytes, list[str], StandIn | None]
-        ] = {}
-        self._compile_seconds: dict[int, float] = {}
+        # By id: the Callable, so that its id stays taken, its arguments' names, and its next run.
+        self._callables: dict[int, tuple[object, list[str], _Run]] = {}
         self._builds: dict[tuple[int, str], str] = {}
         self._stand_ins = StandIns()
         self._calls: dict[SeenCall, None] = {}
@@ -102,7 +114,7 @@ class _Recorder:
         target = next((each for each in given if isinstance(each, hl.Target)), hl.Target())
         outputs: Any = next((each for each in given if each is not target), [])
         if stand_in := self._stand_ins.of(subject, given):
-            with self._recording(subject, outputs, {}, 0, stand_in):
+            with self._recording(_Run(subject, outputs, stand_in)):
                 return hl.Pipeline.realize.__wrapped__(stand_in.pipeline, outputs, stand_in.target)
         if not subject.defined():
             return original(subject, *args, **kwargs)
@@ -113,7 +125,7 @@ class _Recorder:
         seconds = (time.perf_counter() - start) * compiled
         key = id(subject), _whole(subject).outputs()[0].name()  # An id alone may be used again.
         build = self._builds[key] = (not compiled and self._builds.get(key)) or uuid.uuid4().hex
-        with self._recording(subject, outputs, {}, seconds, build=build):
+        with self._recording(_Run(subject, outputs, None, seconds, build)):
             return original(subject, *args, **kwargs)
 
     def compile_to_callable(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> Any:
@@ -124,48 +136,39 @@ class _Recorder:
             compiled = plain(stand_in.pipeline, inputs, stand_in.target)
         else:
             compiled = original(subject, *args, **kwargs)
-            self._compile_seconds[id(compiled)] = time.perf_counter() - start
-        pipeline = _whole(subject)
-        # The Callable keeps the schedule and the plain Buffers' values that it has now.
-        as_compiled = bytes(hl.serialize_pipeline(pipeline))
+        seconds, pipeline = 0 if stand_in else time.perf_counter() - start, _whole(subject)
         names = [each.name if isinstance(each, hl.Argument) else each.name() for each in inputs]
-        names += [each.name() for output in pipeline.outputs() for each in output.output_buffers()]
-        self._callables[id(compiled)] = compiled, pipeline, as_compiled, names, stand_in
+        outputs = [each.name() for output in pipeline.outputs() for each in output.output_buffers()]
+        run = _Run(
+            pipeline, outputs, stand_in, seconds, as_compiled=hl.serialize_pipeline(pipeline)
+        )
+        self._callables[id(compiled)] = compiled, [*names, *outputs], run
         return compiled
 
     def call(self, original: Any, compiled: Any, *args: Any, **kwargs: Any) -> Any:
         if id(compiled) not in self._callables:
-            self._journal.add(Entry("", 0, error=f"{_place(_script_frame())}: {_OPAQUE_CALLABLE}"))
+            self._journal.add(Entry(_place(_script_frame()), error=_OPAQUE_CALLABLE))
             return original(compiled, *args, **kwargs)
-        _, pipeline, as_compiled, names, stand_in = self._callables[id(compiled)]
+        _, names, usual = self._callables[id(compiled)]
         given = dict(zip(names, args, strict=False))
         given |= {n: kwargs[plain] for n in names if (plain := n.partition("$")[0]) in kwargs}
-        count = sum(len(output.types()) for output in pipeline.outputs())
-        outputs = [given.pop(name, None) for name in names[-count:]]
-        seconds = self._compile_seconds.pop(id(compiled), 0)
-        with self._recording(pipeline, outputs, given, seconds, stand_in, as_compiled=as_compiled):
+        run = replace(usual, outputs=[given.pop(n, None) for n in usual.outputs], arguments=given)
+        usual.compile_seconds = 0
+        with self._recording(run):
             return original(compiled, *args, **kwargs)
 
     @contextmanager
-    def _recording(
-        self,
-        subject: Any,
-        outputs: Any,
-        arguments: Mapping[str, Any],
-        compile_seconds: float,
-        stand_in: StandIn | None = None,
-        build: str = "",
-        as_compiled: bytes = b"",
-    ) -> Iterator[None]:
+    def _recording(self, run: _Run) -> Iterator[None]:
         """The run is noted before it starts, in case it ends the process."""
+        frame = _script_frame()
+        target = run.stand_in.written_for.to_string() if run.stand_in else None
         try:
-            name = self._pack(subject, outputs, arguments, stand_in, as_compiled)
-            entry = Entry(name, compile_seconds, build)
+            file, size = self._pack(run, frame) if self._journal.has_room() else ("", [])
+            entry = Entry(_place(frame), file, size, target, run.compile_seconds, run.build)
         except BufferError:  # A bounds query has no values, and is no run.
             entry = None
         except Exception as error:  # The script must go on all the same.
-            reason = f"{_place(_script_frame())}: cannot copy the pipeline: {_first_line(error)}"
-            entry = Entry("", compile_seconds, error=reason)
+            entry = Entry(_place(frame), error=f"cannot copy the pipeline: {_message(error)}")
         if entry is None:
             yield
             return
@@ -173,47 +176,35 @@ class _Recorder:
         try:
             yield
         except Exception as error:
-            if entry.name or entry.error:  # Halide says better than we can what was wrong.
-                place = "" if entry.name else f"{_place(_script_frame())}: the call failed: "
-                entry = entry._replace(error=place + _first_line(error))
+            if entry.file or entry.error:  # Halide says better than we can what was wrong.
+                opening = "" if entry.file else "the call failed: "
+                entry = entry._replace(error=opening + _message(error))
             raise
         finally:
             self._journal.add(entry._replace(run_seconds=time.perf_counter() - start), key)
 
-    def _pack(
-        self,
-        subject: Any,
-        outputs: Any,
-        arguments: Mapping[str, Any],
-        stand_in: StandIn | None,
-        as_compiled: bytes,
-    ) -> str:
-        if not self._journal.has_room():
-            return ""
-        outputs = [*outputs] if isinstance(outputs, Collection) else [outputs]
+    def _pack(self, run: _Run, frame: FrameType) -> tuple[str, list[int]]:
+        """Returns its file in the journal, and its size."""
+        outputs = [*run.outputs] if isinstance(run.outputs, Collection) else [run.outputs]
         sized = all(isinstance(each, Integral) for each in outputs)
         buffers = [] if sized else [pack_buffer(each) for each in outputs]
         size = [*map(int, outputs)] if sized else max((each.extents for each in buffers), key=len)
-        pipeline = _whole(subject)
-        packed = pack(pipeline, self._blank, arguments)
-        packed.pipeline = as_compiled or packed.pipeline
+        pipeline = _whole(run.subject)
+        packed = pack(pipeline, self._journal.blank_pipeline, run.arguments)
+        packed.pipeline = run.as_compiled or packed.pipeline
         # Only `undef` shows what an output held before. Otherwise that must not set runs apart.
-        if b"undef" not in packed.pipeline:
-            buffers = [each._replace(values=bytes(len(each.values))) for each in buffers]
-        packed.outputs = buffers
-        frame = _script_frame()
-        packed.caption = _place(frame)
+        is_read = b"undef" in packed.pipeline
+        packed.outputs = [each if is_read else each._replace(values=b"") for each in buffers]
         packed.observed = json.dumps(_observed(self._calls, frame, pipeline, packed.inputs))
-        target = stand_in.written_for.to_string() if stand_in else None
-        return self._journal.keep(RecordedRun(pipeline.outputs()[0].name(), size, packed, target))
+        return self._journal.keep(packed), size
 
 
 def _whole(subject: Any) -> hl.Pipeline:
     return hl.Pipeline(subject) if isinstance(subject, hl.Func) else subject
 
 
-def _first_line(error: Exception) -> str:
-    return str(error).removeprefix("Error: ").strip().partition("\n")[0] or repr(error)
+def _message(error: Exception) -> str:
+    return str(error).removeprefix("Error: ").strip() or repr(error)
 
 
 def _script_frame() -> FrameType:

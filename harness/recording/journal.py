@@ -1,69 +1,66 @@
-"""The folder in which all the threads and processes of a recorded script leave their runs."""
+"""The folder in which all the threads and processes of a recorded program leave their runs.
+
+`runs` has a line of JSON for each call. The line names a file of JSON with its `PortablePipeline`,
+in which any bytes are `{"$file": name}`. Files are named after their content, so an input that
+many runs read is kept once.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import pickle
+import os
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harness.subject.portable import PortablePipeline
 
 _RUNS_PER_KEPT_RUN = 10
-"""A script may repeat a run many times, so more are packed than are kept."""
-
-
-class RecordedRun(NamedTuple):
-    name: str
-    size: list[int]
-    packed: PortablePipeline
-    gpu_target: str | None = None
+"""A program may repeat a run many times, so more are packed than are kept."""
 
 
 class Entry(NamedTuple):
-    name: str
-    """Of the file that holds the run, or empty for one that is only counted."""
-    compile_seconds: float
+    place: str
+    """As in `lesson.py, line 12`."""
+    file: str = ""
+    """Empty for a run that is only counted."""
+    size: Sequence[int] = ()
+    gpu_target: str | None = None
+    compile_seconds: float = 0
     """0 if it was compiled already."""
     build: str = ""
     """Shared by runs that are known to have used the same compiled code."""
     run_seconds: float | None = None
     """None if the call never returned."""
     error: str = ""
-    """What the call raised. With no name, it is why the run could not be packed."""
+    """What the call raised. With no file, it is why the run could not be packed."""
 
 
 class Journal:
-    """A line for each run names the file that holds it. Files are named after their content."""
-
     def __init__(self, folder: Path) -> None:
-        self._folder, self._lines = folder, folder / "runs"
+        self.folder = folder
+        self.blank_pipeline = (folder / "blank").read_bytes()
+        self._most_runs, self._most_kept = map(int, (folder / "room").read_text().split())
         self._kept: set[str] = set()
         self._count = 0
 
-    def begin(self, blank_pipeline: bytes, most_runs: int) -> None:
-        (self._folder / "blank").write_bytes(blank_pipeline)
-        (self._folder / "most").write_text(str(most_runs))
-        self._lines.touch()
-
-    def blank_pipeline(self) -> bytes:
-        return (self._folder / "blank").read_bytes()
+    @staticmethod
+    def begin(folder: Path, blank_pipeline: bytes, most_runs: int) -> Journal:
+        (folder / "blank").write_bytes(blank_pipeline)
+        (folder / "room").write_text(f"{_RUNS_PER_KEPT_RUN * most_runs} {most_runs}")
+        (folder / "runs").touch()
+        return Journal(folder)
 
     def has_room(self) -> bool:
         """By what this process has added."""
-        most = int((self._folder / "most").read_text())
-        return self._count < _RUNS_PER_KEPT_RUN * most and len(self._kept) <= most
+        return self._count < self._most_runs and len(self._kept) <= self._most_kept
 
-    def keep(self, run: RecordedRun) -> str:
-        # Many runs may read one large input, which is then kept once.
-        inputs = run.packed.inputs
-        for key, each in inputs.items():
-            inputs[key] = each._replace(values=self._keep(each.values).encode())
-        name = self._keep(_dumps(run))
-        self._kept.add(name)
+    def keep(self, packed: PortablePipeline) -> str:
+        text = json.dumps(vars(packed), default=lambda content: {"$file": self._keep(content)})
+        self._kept.add(name := self._keep(text.encode()))
         return name
 
     def add(self, entry: Entry, replacing: str = "") -> str:
@@ -71,39 +68,29 @@ class Journal:
         key = replacing or uuid.uuid4().hex
         self._count += not replacing
         # One write, so it lands whole. A process that outlives the recording finds no folder.
-        with suppress(FileNotFoundError), self._lines.open("ab", buffering=0) as lines:
+        with suppress(FileNotFoundError), (self.folder / "runs").open("ab", buffering=0) as lines:
             lines.write(f"{json.dumps([key, entry])}\n".encode())
         return key
 
     def _keep(self, content: bytes) -> str:
         name = hashlib.sha256(content).hexdigest()[:32]
-        if not (self._folder / name).exists():
-            draft = self._folder / uuid.uuid4().hex
+        if not (self.folder / name).exists():
+            draft = self.folder / uuid.uuid4().hex
             draft.write_bytes(content)
-            draft.replace(self._folder / name)
+            draft.replace(self.folder / name)
         return name
 
-    def entries(self) -> list[Entry]:
-        latest = dict(map(json.loads, self._lines.read_text().splitlines()))
-        return [Entry(*each) for each in latest.values()]
+    def lines(self, file: str) -> list[Any]:
+        return [json.loads(os.fsdecode(e)) for e in (self.folder / file).read_bytes().splitlines()]
 
-    def read(self, name: str) -> RecordedRun:
-        """Its inputs hold only the names of their values until `load_inputs`."""
+    def entries(self) -> list[Entry]:
+        return [Entry(*each) for each in dict(self.lines("runs")).values()]
+
+    def read(self, file: str) -> PortablePipeline:
         import msgspec
 
-        return msgspec.convert(pickle.loads((self._folder / name).read_bytes()), RecordedRun)
+        def with_bytes(found: dict[str, Any]) -> Any:
+            return (self.folder / found["$file"]).read_bytes() if "$file" in found else found
 
-    def load_inputs(self, run: RecordedRun) -> None:
-        inputs = run.packed.inputs
-        for key, each in inputs.items():
-            inputs[key] = each._replace(values=(self._folder / each.values.decode()).read_bytes())
-
-
-def _dumps(run: RecordedRun) -> bytes:
-    """`pickle` looks our classes up by name, and in a script the name `harness` may be its own."""
-    packed = vars(run.packed) | {
-        "facts": [*map(tuple, run.packed.facts)],
-        "inputs": {name: tuple(each) for name, each in run.packed.inputs.items()},
-        "outputs": [*map(tuple, run.packed.outputs)],
-    }
-    return pickle.dumps((run.name, run.size, packed, run.gpu_target), 4)
+        fields = json.loads((self.folder / file).read_bytes(), object_hook=with_bytes)
+        return msgspec.convert(fields, PortablePipeline)

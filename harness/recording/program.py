@@ -20,7 +20,7 @@ from pathlib import Path
 
 from harness import wording
 from harness.compiler.nodes import blank_pipeline
-from harness.compiler.schema import encode
+from harness.compiler.schema import decode, encode
 from harness.errors import BadInput
 from harness.jobs.kinds import TraceJob
 from harness.limits import Limits
@@ -41,15 +41,14 @@ def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, i
     # Each run has a budget, and what is past it costs no memory, so the stream needs no limit.
     limits = replace(limits, trace_bytes=sys.maxsize)
     with tempfile.TemporaryDirectory(prefix="halide-viz-") as folder:
-        journal = Journal(Path(folder))
-        journal.begin(encode(blank_pipeline()), limits.runs)
+        journal = Journal.begin(Path(folder), encode(blank_pipeline()), limits.runs)
         runs, status = _run_program(command, Path(folder, "trace"), limits, quiet)
         if status < 0 and -status != signal.SIGINT:  # As the shell would have said.
             _say(f"{program_name(command)} {describe_exit(status)}.")
         entries = journal.entries()
-        unpacked = Counter(each.error for each in entries if each.error and not each.name)
-        for reason in unpacked:
-            _say(reason)
+        unpacked = Counter((e.place, e.error) for e in entries if e.error and not e.file)
+        for place, reason in unpacked:
+            _say(f"{place}: {reason.splitlines()[0]}")
         runs.accounted_for += unpacked.total()
         wanted = distinct_runs(journal, entries)[: limits.runs - len(runs.traces)]
         with Workers() as workers:
@@ -67,27 +66,27 @@ def _trace(
     workers: Workers, journal: Journal, distinct: DistinctRun, limits: Limits
 ) -> Trace | None:
     """Run a Python script's pipeline again, in a worker. What it prints there is a repeat."""
-    run, traces = distinct.run, list[Trace]()
-    title, failure = plain_name(run.name), distinct.first.error
-    refusal = f"{run.packed.caption}: cannot trace {title}:"
+    run, traces = distinct.first, list[Trace]()
+    packed = replace(journal.read(run.file), caption=run.place)
+    title, failure = plain_name(decode(packed.pipeline).output_names[0]), run.error
+    refusal = f"{run.place}: cannot trace {title}:"
     if 0 in run.size and not failure:
         _say(f"{refusal} Its output has no points.")
         return None
-    journal.load_inputs(run)
-    origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, run.packed)))
+    origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, packed)))
     request = Request(tuple(run.size), target=run.gpu_target, limits=limits)
     job = TraceJob(VariantRef(origin, "default"), request)
     outcome = workers.run(job, lambda stream: traces.extend(read_runs(stream, limits).traces))
     # A worker makes up an input that is missing, so its copy may run where the script's did not.
     if failure and not (traces and traces[0].failure and 0 not in run.size):
-        _say(f"{refusal} The script's own call failed: {failure}")
+        _say(f"{refusal} The script's own call failed: {failure.splitlines()[0]}")
         return None
     if not traces:
         _say(f"{refusal} {outcome.error}")
         return None
     if outcome.died:
         traces[0].gaps.append(str(outcome.error))
-    if distinct.first.run_seconds is None:
+    if run.run_seconds is None:
         traces[0].remarks.append("The script ended during this run. The figures are of a copy.")
     if distinct.stale:
         traces[0].remarks.append(

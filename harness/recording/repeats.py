@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from harness.compiler.schema import Node, decode
-from harness.recording.journal import Entry, Journal, RecordedRun
+from harness.recording.journal import Entry, Journal
 from harness.trace.notes import ScriptTimes
 
 # What Halide adds to a name, or makes up, differs each time that the same code runs.
@@ -20,10 +20,9 @@ _SERIAL = re.compile(r"\$\d+|(?<=\b[bfprtv])\d+|(?<=lambda_)\d+")
 
 @dataclass
 class DistinctRun:
-    run: RecordedRun
+    first: Entry
     number: int
     """Of its first occurrence, from 1."""
-    first: Entry
     stale: bool
     """Its Funcs changed after they were compiled, and Halide ran the earlier code."""
     count: int = 0
@@ -33,28 +32,27 @@ class DistinctRun:
 
 def distinct_runs(journal: Journal, entries: Sequence[Entry]) -> list[DistinctRun]:
     @cache
-    def read(name: str) -> tuple[RecordedRun, str, str]:
-        run = journal.read(name)
-        packed, pipeline = run.packed, decode(run.packed.pipeline)
-        given = [run.size, [*packed.inputs.values()], packed.outputs, _in_order(pipeline.buffers)]
+    def digests(file: str) -> tuple[str, str]:
+        packed = journal.read(file)
+        pipeline, scalars = decode(packed.pipeline), decode(packed.expressions).requirements
+        buffers = [*packed.inputs.values(), *packed.outputs, *_in_order(pipeline.buffers)]
         signs = [*packed.zero_signs.values(), packed.negative_zeros]
-        values = _digest([given, signs, decode(packed.expressions).requirements])
-        return run, _digest(_in_order(pipeline.funcs)), values
+        return _digest(_in_order(pipeline.funcs)), _digest([buffers, scalars, signs])
 
     runs: dict[tuple[object, ...], DistinctRun] = {}
     times: dict[str, ScriptTimes] = {}
     compiled: dict[str, str] = {}
     for number, entry in enumerate(entries, 1):
-        if not entry.name:
+        if not entry.file:
             continue
-        run, funcs, values = read(entry.name)
-        code = f"{run.packed.caption} {funcs}"
+        funcs, values = digests(entry.file)
+        code = f"{entry.place} {funcs}"
         stale = bool(entry.build) and compiled.setdefault(entry.build, funcs) != funcs
-        key = code, values, entry.error, entry.run_seconds is None, stale
-        distinct = runs.setdefault(key, DistinctRun(run, number, entry, stale))
+        key = code, values, *entry.size, entry.error, entry.run_seconds is None, stale
+        distinct = runs.setdefault(key, DistinctRun(entry, number, stale))
         distinct.count += 1
         if code not in times:
-            place = run.packed.caption.replace(", line ", ":")
+            place = entry.place.replace(", line ", ":")
             distinct.times = times[code] = ScriptTimes(place, 0, 0.0, 0.0)
         times[code].compiles += entry.compile_seconds > 0
         times[code].compile_seconds += entry.compile_seconds

@@ -39,7 +39,7 @@ class PackedBuffer(NamedTuple):
     extents: list[int]
     strides: list[int]
     values: bytes
-    """In numpy's order."""
+    """In numpy's order, or empty for zeros."""
 
 
 @dataclass
@@ -165,7 +165,8 @@ def unpack_buffer(packed: PackedBuffer, alignment: int = 1) -> hl.Buffer:
     value_type = hl.Type(hl.TypeCode(packed.type[0]), packed.type[1], 1)
     buffer = laid_out(value_type, packed.mins, packed.extents, packed.strides, alignment)
     with numbers_of(buffer) as numbers:
-        numbers[...] = np.frombuffer(packed.values, numbers.dtype).reshape(numbers.shape)
+        values = np.frombuffer(packed.values, numbers.dtype)
+        numbers[...] = values.reshape(numbers.shape) if values.size else 0
     return buffer
 
 
