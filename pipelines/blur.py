@@ -59,3 +59,11 @@ def parallel_strips(blur_x, blur_y):
     """Give each core a strip, and slide a window of blur_x down it."""
     blur_y.split(y, y, yi, 4).parallel(y)
     blur_x.store_at(blur_y, y).compute_at(blur_y, yi)
+
+
+@blur.reference(tolerance=1)
+def opencv(src):
+    """OpenCV rounds once to the nearest, where each pass above rounds down."""
+    import cv2
+
+    return cv2.blur(src, (3, 3))[1:-1, 1:-1]

@@ -47,3 +47,8 @@ def vectorized(product, k):
     update.tile(x, y, xi, yi, 8, 4, GUARD)
     update.reorder(xi, yi, k.x, x, y)
     update.vectorize(xi).unroll(yi)
+
+
+@matmul.reference
+def numpy(a, b):
+    return a @ b

@@ -74,15 +74,20 @@ def compare_schedules(
 ) -> Comparison:
     with Workers() as workers:
         variants = variants_of(workers, pipelines, request)
-        pictured = common_size(workers, variants, request)
-        traced = trace_variants(workers, variants, request, on_progress, pictured)
+        schedules = [variant for variant in variants if not variant.reference]
+        pictured = common_size(workers, schedules, request)
+        traced = [*trace_variants(workers, schedules, request, on_progress, pictured)]
+        traced += [Run(None, variant=variant) for variant in variants if variant.reference]
         runs = [
             ComparedRun(**vars(run), name=name)
             for run, name in zip(traced, names_of(variants), strict=True)
         ]
         for run in runs:
             run.figures.schedule = run.name
-        comparison, running = Comparison(runs), [run for run in runs if not run.error]
+        comparison, running = (
+            Comparison(runs),
+            [run for run in runs if run.is_schedule and not run.error],
+        )
         on_traced(comparison)
         setup = Setup(samples="by_name" if running and share_input_names(running) else "in_order")
         untraced = _UntracedRuns(workers, comparison, request, setup, on_progress)
@@ -115,7 +120,9 @@ class _UntracedRuns:
 
     @property
     def running(self) -> list[ComparedRun]:
-        return [run for run in self._comparison.runs if run.error is None]
+        """References run only beside a schedule."""
+        runs = [run for run in self._comparison.runs if run.error is None]
+        return runs if any(run.is_schedule for run in runs) else []
 
     def check_results(self, shrunk: bool) -> None:
         referee, traced = self._referee, tuple(self.running[0].figures.size or ())
@@ -134,7 +141,7 @@ class _UntracedRuns:
 
     def count_at_the_real_size(self) -> None:
         """One that cannot be counted may still run, so only timing it can make it fail."""
-        runs, request = self.running, self._request
+        runs, request = [run for run in self.running if run.is_schedule], self._request
         variants = [run.variant for run in runs]
         results = measure_real(
             self._workers, variants, request, self._on_progress, setup=self._setup
@@ -213,7 +220,7 @@ class _UntracedRuns:
 
     def _find_cause(self, mismatch: Mismatch, reference: Run, run: Run) -> None:
         """Trace both schedules at the size of a mismatch, for the first Func that diverges."""
-        if mismatch.first_func:
+        if mismatch.first_func or reference.variant.reference or run.variant.reference:
             return
         limits = self._request.limits
         limits = replace(limits, trace_bytes=min(limits.trace_bytes, _MOST_BYTES_FOR_A_CAUSE))

@@ -36,8 +36,8 @@ class Mismatch:
     """The first Func whose traced values differ. None if on one thread none does."""
     arrays: tuple[Array, Array, Array] | None = field(default=None, repr=False)
     """The expected values, the actual ones, and where they differ."""
-    traced: bool = True
-    """False if tracing at this size failed or was too large, so that `first_func` is unknown."""
+    traced: bool | None = None
+    """Whether a trace could be made to look for `first_func`. None if none was called for."""
     filling: Filling = SAMPLE
 
     def as_json(self) -> dict[str, object]:
@@ -58,11 +58,13 @@ class Mismatch:
         return f"{where} is {self.actual}{self._on_noise}, not {self.expected}"
 
     def __str__(self) -> str:
-        cause = f"The first Func whose values diverge is {self.first_func}."
-        if not self.traced:
-            cause = "They could not be traced at this size to find the first Func that diverges."
+        cause = f" The first Func whose values diverge is {self.first_func}."
+        if self.traced is None:
+            cause = ""
+        elif not self.traced:
+            cause = " They could not be traced at this size to find the first Func that diverges."
         elif self.first_func is None:
-            cause = "Traced on one thread no Func's values diverge, which points to a race."
+            cause = " Traced on one thread no Func's values diverge, which points to a race."
         if self.arrays is None:
             return f"{self.output} should be {self.expected}, and is {self.actual}."
         if self._on_noise:
@@ -71,7 +73,7 @@ class Mismatch:
             f"At {wording.shape(self.size)}{self._on_noise}, {self.count:,} of {self.total:,} "
             f"values of {self.output} differ. "
             f"The first is {wording.point(self.output, self.coordinates)}: "
-            f"{self.actual}, not {self.expected}. {cause}"
+            f"{self.actual}, not {self.expected}.{cause}"
         )
 
 
@@ -123,6 +125,17 @@ def first_mismatch(
                 filling=filling,
             )
     return None
+
+
+def within(slack: float, expected: Arrays, actual: Arrays) -> Arrays:
+    """The actual outputs, with the expected value in place of each that is no further from it."""
+    actual = dict(_named_as(expected, actual))
+    for name, values in expected.items() if slack else ():
+        if _kind(values) == _kind(actual.get(name)):
+            with np.errstate(invalid="ignore"):
+                near = np.abs(actual[name].astype(float) - values) <= slack
+            actual[name] = np.where(near, values, actual[name])
+    return actual
 
 
 def _named_as(expected: Arrays, actual: Arrays) -> Arrays:

@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 
 from harness import wording
-from harness.comparison.outputs import Mismatch, first_mismatch, is_rounding
+from harness.comparison.outputs import Mismatch, first_mismatch, is_rounding, within
 from harness.errors import HarnessError, InternalError
 from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results
 from harness.limits import ON_NOISE
@@ -114,7 +114,7 @@ class Referee:
         """Those that agree. The largest comes first, or if none is, the first variant's."""
         groups: list[list[VariantRef]] = []
         # One that missed a size may fit several groups, so it waits to join the largest.
-        for variant in sorted(variants, key=lambda each: -len(self._cases(each))):
+        for variant in sorted(variants, key=lambda v: (bool(v.reference), -len(self._cases(v)))):
             largest_first = sorted(groups, key=len, reverse=True)
             if group := next((g for g in largest_first if not self.difference(g, variant)), None):
                 group.append(variant)
@@ -141,6 +141,7 @@ class Referee:
     def _judge(self, pair: Sequence[VariantRef], size: Size, filling: Filling) -> Mismatch | None:
         def compared() -> Mismatch | None:
             expected, actual = (self._outputs(each, size, filling) for each in pair)
+            actual = within(max(each.slack for each in pair), expected, actual)
             return first_mismatch(size, filling, expected, actual, self._request.tolerance)
 
         mismatch = compared()
@@ -162,6 +163,8 @@ class Referee:
         # A sum that is regrouped may be far more accurate, and an overflow has no accuracy at all.
         regrouped = (plain.regroups or other.regroups) and plain.floats == other.floats
         as_near = not regrouped and filling.kind in ("sample", "unit floats")
+        if earlier_first[1].reference:  # It has no exact result of its own.
+            exact, as_near = [exact[0], exact[0]], True
         rounded = [self._outputs(each, size, filling) for each in earlier_first]
         if not is_rounding(rounded, exact, filling, as_near, self._request.tolerance):
             return mismatch

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from harness.analysis.figure_table import FIGURES
 from harness.analysis.figures import Figures
 from harness.comparison.outputs import Mismatch
 from harness.runs.run import Run
-from harness.runs.timing import Timing, contenders, too_noisy
+from harness.runs.timing import Timing, contenders, winners
 
 _NOTABLE, _WORTH_A_MENTION = 1.25, 0.07
 
@@ -36,6 +37,15 @@ class ComparedRun(Run):
     """The other runs that give its output."""
     blank_output: str | None = None
     """One that holds no finite number on any input, as with the others that it is held to."""
+
+    @property
+    def is_schedule(self) -> bool:
+        """Otherwise it is a reference function, which has no trace."""
+        return not self.variant.reference
+
+    @cached_property
+    def figures(self) -> Figures:
+        return super().figures if self.is_schedule else self.counts
 
     @property
     def title(self) -> str:
@@ -69,6 +79,7 @@ class ComparedRun(Run):
         return super().as_json() | {
             "compared_recompute_ratio": figures.recompute_ratio if figures.complete else None,
             "real": msgspec.to_builtins(self.real),
+            "reference": not self.is_schedule,
             "matches": self.matches,
             "agrees_with": self.agrees_with,
             "mismatch": self.mismatch.as_json() if self.mismatch else None,
@@ -77,16 +88,15 @@ class ComparedRun(Run):
 
 
 def ranked(runs: Sequence[ComparedRun]) -> list[tuple[ComparedRun, Timing]]:
-    """Those that give the right result and have a time, the fastest first."""
-    timed = [(run, run.timing) for run in runs if run.matches and run.timing]
+    """The schedules that give the right result and have a time, the fastest first."""
+    timed = [(run, run.timing) for run in runs if run.matches and run.timing and run.is_schedule]
     return sorted(timed, key=lambda each: each[1].median)
 
 
 def fastest(runs: Sequence[ComparedRun]) -> list[ComparedRun]:
     """The fastest, and all that tie with it. None is, if the times are too noisy to tell."""
     order = ranked(runs)
-    timings = [timing for _, timing in order]
-    return [] if too_noisy(timings) else [run for run, _ in order[: len(contenders(timings))]]
+    return [run for run, _ in order[: len(winners([timing for _, timing in order]))]]
 
 
 def verdict(runs: Sequence[ComparedRun]) -> str:
@@ -94,13 +104,27 @@ def verdict(runs: Sequence[ComparedRun]) -> str:
     sentences = []
     if failed := [run.name for run in runs if run.error and not run.mismatch]:
         sentences.append(f"{wording.listing(failed)} failed.")
-    sentences += [*_differences(runs), _speed(runs)]
+    sentences += [*_differences(runs), _speed(runs), *_headroom(runs)]
     if on_gpu := [run.name for run in runs if run.figures.kernels is not None]:
         sentences.append(f"Only a GPU could time {wording.listing(on_gpu)}.")
     if refusals := {run.name: run.refused_size for run in runs if run.refused_size}:
         size = wording.shape(next(iter(refusals.values())))
         sentences.append(f"{wording.listing([*refusals])} cannot run at {size}.")
     return " ".join(sentences)
+
+
+def _headroom(runs: Sequence[ComparedRun]) -> Iterator[str]:
+    """How the fastest schedule stands to the references, and to what this machine can do."""
+    for best, timing in ranked(runs)[:1]:
+        for run in runs:
+            if run.timing and not run.is_schedule:
+                gain = run.timing.median / timing.median
+                way = (
+                    f"{_times(gain)} times as long as"
+                    if gain >= 1
+                    else f"{wording.percent(gain)} of the time of"
+                )
+                yield f"{run.name} takes {wording.duration(run.timing.median)}, {way} {best.name}."
 
 
 def _differences(runs: Sequence[ComparedRun]) -> Iterator[str]:
@@ -120,25 +144,25 @@ def _differences(runs: Sequence[ComparedRun]) -> Iterator[str]:
 
 
 def _speed(runs: Sequence[ComparedRun]) -> str:
-    order, winners = ranked(runs), fastest(runs)
+    order, leaders = ranked(runs), fastest(runs)
     if not order:
         if any(run.timing for run in runs):
             return "No schedule is named the fastest."
         return "No schedule was timed, so none is named the fastest."
-    if not winners:
+    if not leaders:
         unsettled = order[: len(contenders([timing for _, timing in order]))]
         names = wording.listing([f"{r.name} ({wording.duration(t.median)})" for r, t in unsettled])
         return f"The times are too noisy to tell which of {names} is fastest."
     best, timing = order[0]
     time = wording.duration(timing.median)
-    names = wording.listing([run.name for run in winners])
+    names = wording.listing([run.name for run in leaders])
     if len(order) == 1:
         return f"{best.name} takes {time}."
-    slower = [(run, each.median / timing.median) for run, each in order if run not in winners]
+    slower = [(run, each.median / timing.median) for run, each in order if run not in leaders]
     if not slower:
         return f"{names} tie at about {time}: their times are within each other's noise."
     (rival, gain), (slowest, most) = slower[0], slower[-1]
-    peers = [run.name for run in winners[1:]]
+    peers = [run.name for run in leaders[1:]]
     others = wording.listing(peers) if len(peers) < 3 else f"{len(peers)} others"
     rank = f"ties with {others} for fastest" if peers else "is fastest"
     sentence = f"{best.name} {rank} at {time}, {_times(gain)} times as fast as {rival.name}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from harness import wording
@@ -18,13 +19,23 @@ from harness.workers.pool import Workers
 def variants_of(
     workers: Workers, pipelines: Sequence[PipelineLike], request: Request
 ) -> list[VariantRef]:
+    """The schedules, and then the references, each of which borrows the first one's inputs."""
     if not pipelines:
         raise BadInput("Give at least one pipeline to compare.")
     listed = [list_pipelines(workers, locate(each), request) for each in pipelines]
-    variants = select([pipeline for in_file in listed for pipeline in in_file], request.schedules)
+    found = [pipeline for in_file in listed for pipeline in in_file]
+    named = request.schedules
+    variants = select(found, [n for n in named if not any(n in each.references for each in found)])
+    references = [
+        replace(host, reference=name, slack=slack)
+        for each in found
+        for name, slack in each.references.items()
+        for host in [variant for variant in variants if variant.origin == each.origin][:1]
+        if name in named or not named
+    ]
     if len(listed) == 1:
         require_one_pipeline(variants)
-        return variants
+        return variants + references
     for given, in_file in zip(pipelines, listed, strict=True):
         own = select(in_file, ())
         require_one_pipeline(own)
@@ -35,19 +46,19 @@ def variants_of(
             )
     if len(set(variants)) < len(variants):
         raise BadInput("The same pipeline is named twice. Name it once, or name two versions.")
-    return variants
+    return variants + references
 
 
 def names_of(variants: Sequence[VariantRef]) -> list[str]:
     """The schedules' own, or with several pipelines, `old:tiled` and `new:tiled`."""
     origins = [*dict.fromkeys(variant.origin for variant in variants)]
     if len(origins) == 1:
-        return [variant.name for variant in variants]
+        return [variant.reference or variant.name for variant in variants]
     candidates = [_prefixes(origin, number) for number, origin in enumerate(origins, 1)]
     distinct = next(each for each in zip(*candidates, strict=True) if len(set(each)) == len(each))
     prefixes = dict(zip(origins, distinct, strict=True))
     return [
-        prefixes[each.origin] + ("" if each.name == "default" else f":{each.name}")
+        prefixes[each.origin] + f":{each.reference or each.name}".removesuffix(":default")
         for each in variants
     ]
 

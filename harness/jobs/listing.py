@@ -32,6 +32,7 @@ def list_pipelines(job: ListJob, _: Workbench) -> list[PipelineInfo]:
                 for each in variants_of(algorithm, sweeps)
             ],
             {name: _spell(value) for name, value in default_params(algorithm).items()},
+            {name: each.tolerance for name, each in algorithm.references.items()},
         )
         for algorithm in algorithms
     ]

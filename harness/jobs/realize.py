@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -12,19 +12,27 @@ import halide as hl
 from harness.compiler import nodes
 from harness.compiler.schema import Node, encode
 from harness.compiler.value_types import is_float
+from harness.errors import PipelineFailed
 from harness.jobs.kinds import Arrays, CheckJob, ExactJob, RealizeJob, Results
+from harness.jobs.reference import ReferenceCall
 from harness.jobs.workbench import Workbench
 from harness.limits import ON_NOISE
 from harness.sources.buffers import bind_buffers, layouts_of, output_arrays
 from harness.sources.building import Built
 from harness.spec.buffers import numbers_of
+from harness.spec.declare import Reference
+from harness.spec.origin import VariantRef
 from harness.spec.request import NOISES, SAMPLE, Filling, NoiseKind
 from harness.subject.rewrites.arithmetic import in_float64, with_overflows_defined
 from harness.subject.subject import deserialize
 
+_REFUSALS = hl.HalideError, PipelineFailed
+
 
 class Runner:
     """Compiles a pipeline once, to run it on any number of inputs."""
+
+    noises: Sequence[NoiseKind] = tuple(NOISES)
 
     def __init__(self, built: Built, bench: Workbench, pipeline: hl.Pipeline | None = None) -> None:
         self._built, self._bench = built, bench
@@ -68,10 +76,34 @@ class Runner:
         for filling in fillings:
             try:
                 found[filling] = self.outputs(filling)
-            except hl.HalideError:
+            except _REFUSALS:
                 if filling == SAMPLE:
                     raise
         return found
+
+
+class ReferenceRunner(Runner):
+    """Runs a reference function in the pipeline's place."""
+
+    noises = ("integers", "unit floats")  # Another library overflows in its own way.
+
+    def __init__(self, built: Built, bench: Workbench, reference: Reference) -> None:
+        super().__init__(built, bench)
+        self._call, self.memoizes = ReferenceCall(reference, built), False
+
+    def run(self) -> None:
+        self._call()
+
+    def outputs(self, filling: Filling | None = None, phase: str = "running") -> Arrays:
+        self._bench.enter(phase)
+        self._built.supply.refill(filling or SAMPLE)
+        return self._call.outputs(like=output_arrays(self._built, self._outputs))
+
+
+def runner_for(variant: VariantRef, built: Built, bench: Workbench) -> Runner:
+    if variant.reference and bench.algorithm:
+        return ReferenceRunner(built, bench, bench.algorithm.references[variant.reference])
+    return Runner(built, bench)
 
 
 @cache
@@ -88,7 +120,7 @@ def realize(_: RealizeJob, bench: Workbench) -> Arrays:
 
 def check(job: CheckJob, bench: Workbench) -> Results:
     built = bench.build()
-    runner, pipeline = Runner(built, bench), built.subject.pipeline
+    runner, pipeline = runner_for(job.variant, built, bench), built.subject.pipeline
     results = Results(
         runner.outputs_by_filling(job.fillings), _floats(pipeline), _regroups(pipeline), runner.room
     )
@@ -100,11 +132,11 @@ def check(job: CheckJob, bench: Workbench) -> Results:
     def attempt(filling: Filling) -> Arrays | None:
         try:
             return runner.outputs(filling, ON_NOISE)
-        except hl.HalideError as error:
+        except _REFUSALS as error:
             results.refusal = results.refusal or str(error).removeprefix("Error: ")
             return None
 
-    for kind in NOISES:
+    for kind in runner.noises:
         results.outputs |= _widest_noise(kind, built.supply.bits_for(kind), attempt)
     return results
 

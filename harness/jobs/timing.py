@@ -8,14 +8,14 @@ import json
 import os
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import halide as hl
 import psutil
 
 from harness.compiler import nodes, profiler
 from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn
-from harness.jobs.realize import Runner
+from harness.jobs.realize import Runner, runner_for
 from harness.jobs.workbench import Workbench
 from harness.subject.subject import Subject
 
@@ -26,15 +26,18 @@ _PAUSE = 0.005
 
 def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
     built = bench.build()
-    runner, subject = Runner(built, bench), built.subject
+    runner, subject = runner_for(job.variant, built, bench), built.subject
     bench.enter("running")
     runner.run()
     names, billed = built.names.funcs, _billed_together(subject)
     turns: list[list[float]] = []
     shares: dict[tuple[str, ...], float] = {}
-    for turn in () if bench.targets.foreign or subject.for_gpu else _turns(bench, runner, turns):
+    elsewhere = (bench.targets.foreign or subject.for_gpu) and not job.variant.reference
+    for turn in () if elsewhere else _turns(bench, runner, turns):
         if turn == "time":
-            turns.append(_time(runner))
+            turns.append(_time(runner.run, runner.forget))
+        elif job.variant.reference:
+            continue
         elif len(billed) == 1:  # There is nothing to share out.
             shares = {billed[0]: 1.0}
         elif turn == "compile for the profiler":
@@ -63,12 +66,12 @@ def _turns(bench: Workbench, runner: Runner, timed: list[list[float]]) -> Iterat
         yield turn
 
 
-def _time(runner: Runner) -> list[float]:
+def _time(run: Callable[[], object], prepare: Callable[[], None] = lambda: None) -> list[float]:
     seconds: list[float] = []
     while sum(seconds) < _TURN_SECONDS and len(seconds) <= _MOST_RUNS_IN_A_TURN:
-        runner.forget()
+        prepare()
         start = time.perf_counter()
-        runner.run()
+        run()
         seconds.append(time.perf_counter() - start)
     return seconds[1:] or seconds  # The first finds the caches full of another's data.
 

@@ -27,7 +27,7 @@ _ROUNDS = 7
 _MOST_EXTRA_ROUNDS, _MOST_EXTRA_SECONDS = 28, 10
 _MOST_AT_ONCE, _MOST_BYTES_AT_ONCE = 12, 256 << 20
 _LEAST_NOISE = 0.05  # Where a process's Buffers happen to lie moves all of its runs alike.
-_WIDEST_TIE = 0.1
+_WIDEST_TIE, _WIDEST_DOUBT = 0.1, 0.25
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,16 @@ def contenders(timings: Sequence[Timing]) -> list[Timing]:
     return order[: len(near) - near[::-1].index(True)] if order else []
 
 
-def too_noisy(timings: Sequence[Timing]) -> bool:
+def too_noisy(timings: Sequence[Timing], apart: float = _WIDEST_TIE) -> bool:
     """Whether the contenders are too far apart to be called a tie."""
     medians = [each.median for each in contenders(timings)]
-    return bool(medians) and medians[-1] > (1 + _WIDEST_TIE) * medians[0]
+    return bool(medians) and medians[-1] > (1 + apart) * medians[0]
+
+
+def winners(timings: Sequence[Timing]) -> list[Timing]:
+    """The fastest and those that tie with it, or none if a far slower one might yet be faster."""
+    near = [] if too_noisy(timings, _WIDEST_DOUBT) else contenders(timings)
+    return [each for each in near if each.median <= (1 + _WIDEST_TIE) * near[0].median]
 
 
 class Stopwatch:

@@ -60,6 +60,7 @@ class Built:
     given_outputs: list[PackedBuffer]
     variables: dict[str, Any]
     """The user's, by name."""
+    params: dict[str, Any]
     observed: Observed
     size_is_named: bool
     takes_size: bool
@@ -155,6 +156,7 @@ def build(
         target=target,
         given_outputs=packed.outputs,
         variables=variables,
+        params=params,
         observed=observed,
         size_is_named=named_size is not None and not may_grow,
         takes_size=size_arguments(algorithm) != 0,

@@ -9,7 +9,7 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, overload
+from typing import Any, NamedTuple, TypeVar, overload
 
 from harness.cpp.declaring import CppGenerator
 from harness.cpp.text import read_source
@@ -55,6 +55,11 @@ class Variant:
     params: dict[str, Any] = field(default_factory=dict)
 
 
+class Reference(NamedTuple):
+    function: Callable[..., Any]
+    tolerance: float
+
+
 class Algorithm:
     """A pipeline function and its schedules: what `@harness.pipeline` makes of a function."""
 
@@ -79,6 +84,7 @@ class Algorithm:
         self.was_built = False
         self.variants: list[Variant] = []
         self.schedules: dict[str, Callable[..., Any]] = {}
+        self.references: dict[str, Reference] = {}
         self.afresh: set[str] = set()
         """The schedules that discard what the pipeline schedules itself."""
         if isinstance(function, CppGenerator):
@@ -151,6 +157,18 @@ class Algorithm:
             return lambda function: self.reschedule(function, **params)
         self.afresh.add(function.__name__)
         return self.schedule(function, **params)
+
+    def reference(self, function: Any = None, /, *, tolerance: float = 0) -> Any:
+        """Add a function that computes the outputs without Halide, for `compare` to run.
+
+        It takes inputs as numpy arrays and parameters, by name. `tolerance` is an absolute one.
+        """
+        if function is None:
+            return lambda function: self.reference(function, tolerance=tolerance)
+        if not (callable(function) and isinstance(tolerance, int | float) and tolerance >= 0):
+            raise BadInput("Give a tolerance of 0 or more by name, as in .reference(tolerance=1).")
+        self.references[function.__name__] = Reference(function, tolerance)
+        return function
 
 
 def _nothing() -> None:

@@ -34,6 +34,10 @@ class VariantRef:
     name: str
     plan: Plan | None = field(default=None, kw_only=True, repr=False)
     """A schedule in place of its own, and of any that the pipeline gives itself."""
+    reference: str = field(default="", kw_only=True)
+    """A reference function to run on this variant's inputs, in its place."""
+    slack: float = field(default=0, kw_only=True)
+    """The absolute difference that the reference is allowed."""
 
     @property
     def pipeline(self) -> str:
@@ -55,6 +59,8 @@ class PipelineInfo:
     variants: list[Variant]
     params: dict[str, str]
     """The parameters that `--param` can set, with their defaults."""
+    references: dict[str, float]
+    """The tolerance of each reference function."""
 
     def has(self, name: str) -> bool:
         return any(name in (variant.name, variant.schedule) for variant in self.variants)

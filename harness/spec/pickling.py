@@ -22,6 +22,7 @@ def origin_of(algorithm: Algorithm) -> Origin:
     import halide as hl
 
     functions = [algorithm.function, *algorithm.schedules.values()]
+    functions += [each.function for each in algorithm.references.values()]
     module = inspect.getmodule(algorithm.function)
     if module and module.__name__ != "__main__" and getattr(module, "__file__", None):
         at_top_level = any(value is algorithm for value in vars(module).values())

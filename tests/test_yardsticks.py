@@ -1,0 +1,79 @@
+"""What a schedule's time is held to: a reference function, the floor and the peak."""
+
+import textwrap
+
+import pytest
+from conftest import PRELUDE
+
+import harness
+
+SCALED = """
+    @harness.pipeline(size=(8, 4), time_size=(64, 32))
+    def mine(width, height, *, gain=3):
+        src = harness.image("src", hl.UInt(8), (width + 9, height))
+        bias, out = hl.Param(hl.Int(32), "bias", 2), hl.Func("out")
+        out[x, y] = hl.f32(src[x + 1, y]) * gain + hl.f32(bias)
+        return out
+
+    @mine.reference
+    def exact(src, gain, bias): return src[:, 1:-8] * float(gain) + bias
+
+    @mine.reference(tolerance=1)
+    def near(src): return src[:, 1:-8] * 5.0 + 3
+
+    @mine.reference(tolerance=1)
+    def far(src): return src[:, 1:-8] * 5.0 + 3.5
+
+    @mine.reference
+    def wraps(src): return np.uint8(src[:, 1:-8] * 5 + 2)
+
+    @mine.reference
+    def broken(src): src[0, 0] = 1
+"""
+
+
+@pytest.fixture(scope="module")
+def scaled(tmp_path_factory):
+    path = tmp_path_factory.mktemp("scaled") / "mine.py"
+    path.write_text(PRELUDE + textwrap.dedent(SCALED))
+    return harness.compare(path, params={"gain": 5})
+
+
+def test_a_reference_is_a_row_with_a_result_and_a_time(scaled):
+    results = {run.name: run.result for run in scaled.runs}
+    assert results == {
+        **dict.fromkeys(["default", "exact", "near"], "same"),
+        **dict.fromkeys(["far", "wraps"], "DIFFERS"),
+        "broken": "failed",
+    }
+    assert scaled["exact"].timing.size == [64, 32] and scaled.fastest == [scaled["default"]]
+    assert "exact takes " in scaled.verdict
+    error = scaled["broken"].error
+    assert error.exit_code == 3 and "read-only" in str(error) and "src[0, 0] = 1" in str(error)
+    assert [run["reference"] for run in scaled.as_json()["runs"][:2]] == [False, True]
+
+
+def test_a_float_reference_may_round_as_the_schedule_does(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(2,))
+        def mine(rows):
+            a, r = harness.image("a", hl.Float(32), (1024, rows)), hl.RDom([(0, 1024)])
+            out = hl.Func("out")
+            out[y] = hl.sum(a[r.x, y] + 100) / 1024 - 100
+            return out
+
+        @mine.reference
+        def right(a): return a.mean(axis=1)
+
+        @mine.reference
+        def unnamed(b): pass
+
+        @mine.reference
+        def wrong(a): return a.mean(axis=1) * 1.5
+    """)
+    options = "--no-time", "--time-size=2", "--format=html", "-s", "right", "-s", "wrong"
+    assert [run["matches"] for run in viz.runs("compare", path, *options, status=1)] == [
+        True,
+        True,
+        False,
+    ]
