@@ -112,7 +112,7 @@ class Parser:
 
     def _line(self, line: str, body: list[Statement]) -> None:
         word, _, rest = line.partition(" ")
-        if word == "let":
+        if word == "let" and not _is_an_expression(line):
             name, _, text = rest.partition(" = ")
             value = self.expression(text)
             body.append(tree.Let(self._bind(name, value), value))
@@ -248,6 +248,12 @@ def _whole_lines(text: str) -> Iterator[str]:
                 lets.append(f"({name} = ({bound}) in ")
             line += f" {''.join(lets)}({value}){')' * len(lets)}"
         yield line
+
+
+def _is_an_expression(let: str) -> bool:
+    """Whether each `let` in a line has its `in`."""
+    tokens = _TOKEN.findall(let) if " in " in let else []
+    return 0 < tokens.count(" in ") == sum(each.startswith("let ") for each in tokens)
 
 
 def _is_balanced(text: str) -> bool:
