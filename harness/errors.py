@@ -32,6 +32,10 @@ class TimedOut(PipelineStopped):
     """It was stopped by the clock, so another run may well finish."""
 
 
+class TooHeavy(PipelineStopped):
+    """It was not started, since its counts show that it would pass a limit."""
+
+
 class InternalError(HarnessError):
     """A fault in halide-viz itself."""
 

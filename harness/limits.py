@@ -17,6 +17,8 @@ MIN_FRAME_SIZE = (320, 180)
 MAX_FRAME_SIZE = (7680, 4320)
 MAX_CACHE_BYTES = 1 << 30
 MAX_VARIANTS = 256
+MAX_ITERATIONS_AT_ONCE = 1 << 23
+"""Those among which one bound or condition may differ, for it to be worked out."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,10 @@ class Limits:
     timeout: float | None = None
     """Seconds for each phase of a worker, in place of `PHASE_SECONDS`."""
 
+    @property
+    def running_seconds(self) -> float:
+        return self.timeout or PHASE_SECONDS["running"]
+
     def too_many_bytes(self) -> LimitPassed:
         return LimitPassed(
             f"The trace is larger than the limit of {wording.byte_size(self.trace_bytes)}. "
@@ -46,5 +52,7 @@ PHASE_SECONDS = {"building": 60.0, "compiling": 180.0, "running": 300.0, ON_NOIS
 RECORD_VALUES = 10_000_000
 PICTURE_VALUES = 20_000_000
 """Loaded, stored or evaluated at a picture's size that we choose."""
-COUNTED_VALUES = 40_000_000
-"""The same at the real size. A heavier run is counted at a part of that size."""
+TRACED_PART_VALUES = 40_000_000
+"""The same at the real size. Of a heavier run, only a part is traced."""
+MOST_PART_VALUES = 4 * TRACED_PART_VALUES
+"""Where even the smallest part has more, none is traced."""

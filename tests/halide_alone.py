@@ -18,6 +18,9 @@ class Facts:
     layouts: dict
     """The mins and strides of the input and of the output."""
     lowered: str
+    unchecked: str
+    """The same with no assertions, and with parallel loops still in place."""
+    extents: dict
     profile: str
 
     def allocations(self, func):
@@ -51,9 +54,9 @@ def run_alone(case, folder):
     if done.returncode == REFUSED or done.returncode < 0:
         return None
     assert done.returncode == 0, done.stderr
-    outputs, layouts = pickle.loads((folder / "alone.pickle").read_bytes())
-    lowered = (folder / "alone.stmt").read_text(errors="replace")
-    return Facts(outputs, layouts, lowered, done.stdout + done.stderr)
+    outputs, layouts, extents = pickle.loads((folder / "alone.pickle").read_bytes())
+    texts = ((folder / f"{name}.stmt").read_text(errors="replace") for name in ("alone", "plain"))
+    return Facts(outputs, layouts, *texts, extents, done.stdout + done.stderr)
 
 
 def _main(folder, size):
@@ -74,19 +77,27 @@ def _main(folder, size):
         output.realize(buffers, profiled)
         path, arguments = str(folder / "alone.stmt"), output.infer_arguments()
         output.compile_to_lowered_stmt(path, arguments, hl.StmtOutputFormat.Text, host)
+        path, plain = (
+            str(folder / "plain.stmt"),
+            hl.Target(f"{host.to_string()}-no_asserts-no_bounds_query"),
+        )
+        hl.Pipeline(output).compile_to_conceptual_stmt(
+            path, arguments, hl.StmtOutputFormat.Text, plain
+        )
     except hl.HalideError:
         sys.exit(REFUSED)
-    layouts = {}
+    layouts, extents = {}, {}
     for name, buffer in (("src", names["data"]), (output.name(), buffers[0])):
         dimensions = [buffer.dim(axis) for axis in range(len(size))]
         layouts[name] = [(each.min(), each.stride()) for each in dimensions]
+        extents[name] = [each.extent() for each in dimensions]
     asked = [
         slice(-low, extent - low)
         for (low, _), extent in zip(layouts[output.name()], size, strict=True)
     ]
     outputs = [np.array(np.asarray(each)[tuple(asked[::-1])]) for each in buffers]
     assert "harness" not in sys.modules
-    (folder / "alone.pickle").write_bytes(pickle.dumps((outputs, layouts)))
+    (folder / "alone.pickle").write_bytes(pickle.dumps((outputs, layouts, extents)))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,23 @@ TAILS = ["Auto", "GuardWithIf", "RoundUp", "ShiftInwards", "Predicate"]
 BLENDS = ["ShiftInwardsAndBlend", "RoundUpAndBlend"]
 CACHE_BYTES = 256
 BYTES = {"i32": 4, "f32": 4, "f64": 8}
+# Halide expands many of these late, and some by copying an operand. The floats stay exact.
+OPERATIONS = [
+    *(
+        "hl.i32(hl.absd(hl.u16({}), hl.u16(300)))",
+        "hl.i32(hl.absd({}, x))",
+        "hl.i32(hl.abs({} - 99))",
+    ),
+    *("({} - 500) / 7", "({} - 500) % 5", "hl.i32(hl.i16({}) / 3)", "999 / ({} | 1)", "({} >> 2)"),
+    "hl.i32(hl.u8(hl.clamp((hl.i32(hl.i16({})) * 200 + 512) >> 10, 0, 255)))",
+    "hl.i32(hl.u8((hl.u16(hl.u8({})) + hl.u16(hl.u8(x)) + 1) / 2))",
+    "hl.i32(hl.saturating_cast(hl.Int(8), hl.i16({}) - 200))",
+    "hl.i32(hl.lerp(hl.u8({}), hl.u8(y), hl.u8(77)))",
+    *("hl.popcount({})", "hl.count_leading_zeros({} | 1)", "hl.max({}, y)", "(1 << ({} & 7))"),
+    *("hl.i32(hl.floor(hl.f32({}) / 4))", "hl.i32(hl.round(hl.f32({}) / 8))"),
+    *("hl.i32(hl.sqrt(hl.f64({} & 1023)))", "hl.i32(hl.absd(hl.f32({}), 64.0))"),
+    *("hl.i32(hl.lerp(hl.f32({}), 8.0, 0.5))", "hl.i32(hl.pow(hl.f32({} & 15), 2))"),
+]
 
 
 @dataclass
@@ -63,11 +80,15 @@ class Case:
 
 
 class Dice(random.Random):
-    """`data` draws types and layouts apart from the rest, so a seed keeps its loops."""
+    """Types, layouts and arithmetic are drawn apart from the rest, so a seed keeps its loops."""
 
     def __init__(self, seed):
         super().__init__(seed)
         self.data = random.Random(f"{seed} data")
+        self.arithmetic = random.Random(f"{seed} arithmetic")
+
+    def operation(self, operand):
+        return self.arithmetic.choice(OPERATIONS + ["{}"] * len(OPERATIONS)).format(operand)
 
 
 def draw_case(seed):
@@ -155,7 +176,7 @@ def _define(dice, stage, earlier, args):
     def stencil():
         last = earlier[-1] if earlier else None
         others = [dice.choice([None, *earlier]) for _ in range(dice.random() < 0.25)]
-        taps = " + ".join(tap(each) for each in [last] * dice.randint(1, 3) + others)
+        taps = " + ".join(dice.operation(tap(f)) for f in [last] * dice.randint(1, 3) + others)
         condition = dice.choice(["y < 2", "x > 3", "flag"])
         return f"hl.select({condition}, {taps}, y)" if dice.random() < 0.15 else taps
 

@@ -7,6 +7,7 @@ from harness.compiler import tree, version
 from harness.compiler.lowered import Lowered
 from harness.compiler.parsing import Unreadable
 from harness.errors import BadInput
+from harness.schedule.model import ScheduledFunc
 from harness.subject.counts import count
 from harness.subject.subject import Subject
 
@@ -51,17 +52,17 @@ def test_unknown_text_is_an_error(text):
 def test_depth_is_no_limit():
     lets = "".join(f"let t{n + 1} = t{n} + 1\n" for n in range(5000))
     text = f"{lets}for (x, 0, t5000) {{\n f[x] = {'(g[x] + ' * 5000}1{')' * 5000}\n}}"
-    counts = count(Lowered(text, [], {}), {"t0": lambda: 7})
-    assert [*counts.iterations.values()] == [5007]
+    funcs = [ScheduledFunc("f"), ScheduledFunc("g")]
+    counts = count(Lowered(text, [], {}), funcs, {"t0": lambda: 7}).funcs
+    assert (counts["f"].stores, counts["g"].loads) == (5007, {"f": 5007 * 5000})
 
 
 def test_guards_are_counted_at_a_size_that_no_array_could_hold():
     f = hl.Func("f")
     f[x, y] = x + y
     f.tile(x, y, xi, yi, 8, 8, hl.TailStrategy.GuardWithIf).never_partition_all()
-    code = lowered(f)
-    times = count(code, sized(f, 1_000_003, 999_999)).times
-    assert sum(times[store] for store in found(code, tree.Store)) == 1_000_003 * 999_999
+    counts = count(lowered(f), [ScheduledFunc(f.name())], sized(f, 100_003, 99_999))
+    assert counts.known and counts.work == 100_003 * 99_999
 
 
 def test_another_halide_is_refused(monkeypatch):

@@ -7,18 +7,21 @@ import math
 import os
 import re
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
 import reference
 from halide_alone import run_alone
+from lowered_reference import DataDecides, Stepper
 from random_pipelines import BYTES, CACHE_BYTES, draw_case
 
 import harness
-from harness.jobs.kinds import TraceJob
+from harness.analysis.concluding import conclude
+from harness.analysis.whole import whole_figures
+from harness.jobs.kinds import CountJob, TraceJob
 from harness.spec.origin import Origin, VariantRef
 from harness.spec.request import Request
+from harness.trace.builder import TraceBuilder
 from harness.trace.events import LOAD, RECOMPUTE, STORE, UPDATE
 from harness.workers.pool import Workers
 
@@ -47,30 +50,59 @@ SEEDS = range(*map(int, CASES.split("-"))) if CASES else [*range(20), *RARE]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_figures_and_values_are_true(seed, pipeline_file, tmp_path, request):
+def test_figures_and_values_are_true(seed, pipeline_file, tmp_path):
     encoding, saved = ("binary", "text")[seed % 2], tmp_path / "trace"
     case, facts = legal_case(seed, tmp_path)
-    if "given = data" in case.definition and "PredicateLoads" in case.definition:
-        reason = "The masked lanes of a plain Buffer that an inlined Func reads count as loads."
-        request.applymarker(pytest.mark.xfail(reason=reason))
     print(case.source, facts.profile)
     origin = Origin(pipeline_file(case.source))
     with Workers() as workers:
         job = TraceJob(VariantRef(origin, "default"), Request(encoding=encoding), keep_outputs=True)
         outcome, run = traced(workers, job, saved)
-        unprobed = None
-        if any(stage.inlined for stage in case.stages):
-            plain = replace(job, probe_inlined=False, keep_outputs=False)
-            _, unprobed = traced(workers, plain, tmp_path / "plain")
+        counted = workers.run(CountJob(job.variant, job.request)).result
     assert run.figures.complete
     np.testing.assert_array_equal([*outcome.result.values()], facts.outputs)
     assert_stores_give_the_output(run, case, facts.outputs)
     assert_stages_are_those_of_the_values(run, case)
     read = reference.read_text if encoding == "text" else reference.read_packets
+    assert_counts_are_those_of_the_code(run, case, facts)
     assert_figures_match_the_reference(run, case, facts, read(saved.read_bytes()))
     assert_memory_matches_the_profiler(run, case, facts)
-    if unprobed:
-        assert_probes_change_no_count(run, case, unprobed)
+    assert_no_run_is_needed(run, counted)
+
+
+def assert_counts_are_those_of_the_code(run, case, facts):
+    """So are the picture's cells."""
+    given = {"flag": '"flag", True' in case.source}
+    for buffer, layout in facts.layouts.items():
+        for axis, numbers in enumerate(zip(layout, facts.extents[buffer], strict=True)):
+            for part, number in zip(
+                ("min", "stride", "extent"), (*numbers[0], numbers[1]), strict=True
+            ):
+                given |= {f"{buffer}{each}.{part}.{axis}": number for each in ("", ".0", ".1")}
+    try:
+        expected = Stepper(facts.unchecked, given).counts
+    except DataDecides:
+        assert "memoize" in case.source or re.search(r"f[a-d]\[hl.clamp", case.source)
+        return
+    rows = np.concatenate([chunk.rows for chunk in run.trace.rows])
+    for func in (each for each in run.trace.funcs if not each.inlined):
+        own, true = run.figures.funcs[func.name], expected[reference.plain(func.halide_name)]
+        kinds = rows["kind"][rows["func"] == func.index]
+        shown = np.isin(kinds, [STORE, RECOMPUTE, UPDATE]).sum(), (kinds == LOAD).sum()
+        assert (own.stores, own.loads) == (true["stores"], true["loads"]) == shown, func.name
+        assert (own.statements or 0) == true["statements"], func.name
+
+
+def assert_no_run_is_needed(run, counted):
+    """What a size that is too large to trace gets, held to a trace where that is possible."""
+    if any("Halide enlarged" in each or "Halide changed" in each for each in run.figures.remarks):
+        return
+    whole = TraceBuilder.of_notes(counted.notes)
+    figures = conclude(whole_figures(whole, counted.coverage), whole, None)
+    keys = "stores loads calls points recomputed updates storage folded parallel_tasks".split()  # noqa: SIM905
+    for name, own in figures.funcs.items():
+        known = {key: getattr(own, key) for key in keys if getattr(own, key) is not None}
+        assert known == {key: getattr(run.figures.funcs[name], key) for key in known}, name
 
 
 def assert_stores_give_the_output(run, case, outputs):
@@ -130,17 +162,28 @@ def assert_figures_match_the_reference(run, case, facts, events):
     funcs = known_without_the_trace(case, facts)
     events = reference.unmasked(events, {each.name: each for each in case.stages})
     reading = reference.Reading(events, funcs, case.stages[-1].name, CACHE_BYTES)
-    ordered = "async_" not in case.source
+    # The events that tracing adds are in the file, so with any of those, only the points compare.
+    as_traced = all(
+        (
+            reading.evaluated[names[f.name]].total(),
+            reading.counts[names[f.name]]["loads"],
+            reading.counts[names[f.name]]["stores"],
+        )
+        == (f.calls or 0, f.loads or 0, f.stores or 0)
+        for f in run.trace.funcs
+    )
+    ordered = as_traced and "async_" not in case.source
     for name, own in figures.funcs.items():
         expected = reading.figures(names[name], ordered)
+        expected = expected if as_traced else {key: expected[key] for key in ("points", "bounds")}
         measured = vars(own) | {key: getattr(own.distance, key, None) for key in ("median", "p95")}
         assert {key: measured[key] for key in expected} == expected, name
     assert figures.parallel_tasks == reading.tasks
-    assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
     edges = {(names[each.producer], names[each.consumer]): each.loads for each in figures.dataflow}
     assert_edges_are_those_of_the_definitions(edges, case)
     if not ordered:
         return
+    assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
     # A blend reads back a place that a fold may have given to another point.
     blended = {each.name for each in case.stages if each.blends}
     folded = {names[name] for name in blended if figures.funcs[name].folded}
@@ -199,25 +242,3 @@ def assert_memory_matches_the_profiler(run, case, facts):
             assert own.peak_stack_bytes - stack <= paddings[name], name
             if len([*facts.allocations(name)]) == len(func.types) and own.stores:
                 assert own.peak_stack_bytes >= stack, name
-
-
-def assert_probes_change_no_count(run, case, unprobed):
-    """Halide merges two loads of one place only if it happens to spell their addresses alike, with
-    probes or without. So it is the distinct loads of each statement that must be the same.
-    """
-    keys = "stores points recomputed updates bounds vector_share peak_bytes storage".split()  # noqa: SIM905
-    for name, own in run.figures.funcs.items():
-        other = unprobed.figures.funcs[name]
-        for key in keys if not own.inlined else ():
-            assert getattr(own, key) == getattr(other, key), (name, key)
-        assert own.inlined or own.loads == pytest.approx(other.loads, rel=0.25), name
-    # In a tail, an index that a Func gives may be garbage, which differs from run to run.
-    if not run.trace.interleaved and not re.search(r"hl.clamp\((hl.i32\()?f", case.source):
-        assert distinct_loads(run.trace) == distinct_loads(unprobed.trace)
-
-
-def distinct_loads(trace):
-    rows = np.concatenate([chunk.rows for chunk in trace.rows])
-    statements = np.cumsum(np.isin(rows["kind"], [STORE, RECOMPUTE, UPDATE]))
-    loads = np.column_stack([statements, rows["func"], rows["cell"]])[rows["kind"] == LOAD]
-    return Counter(trace.funcs[func].name for func in np.unique(loads, axis=0)[:, 1])

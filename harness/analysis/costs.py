@@ -5,7 +5,6 @@ It is rough, and only ranks causes. The clock says what is fast.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -22,7 +21,7 @@ _OF_THE_TRACED_PART = {"cache_misses": 4, "second_level_misses": 30}
 
 def cycles_by_figure(figures: Figures, by_instructions: bool) -> dict[str, float]:
     """What each known figure costs at the whole size. Statements can stand in for instructions."""
-    scale = math.prod(figures.full_size or ()) / math.prod(figures.size or ())
+    scale = 1 / (figures.traced_share or 1)
     prices = (_OF_MACHINE_CODE if by_instructions else _WITHOUT_MACHINE_CODE) | _OF_THE_RUNTIME
     prices |= {key: price * scale for key, price in _OF_THE_TRACED_PART.items()}
     counts = {key: getattr(figures, key) for key in prices}

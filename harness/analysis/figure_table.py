@@ -169,6 +169,8 @@ _ROWS = (
 )
 # fmt: on
 FIGURES = {figure.key: figure for figure in _ROWS}
+OF_THE_TRACED_PART = {"unused", "cache_misses", "second_level_misses", "sectors"}
+"""The counts that need a trace, and so may be of only a part of the real size."""
 
 
 def figures_for(use: Use) -> list[Figure]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from markupsafe import Markup
@@ -158,7 +159,13 @@ class Figures(Costs):
     complete: bool
     incomplete_because: list[str]
     full_size: list[int] | None = None
-    """For figures at the real size: that size, of which `size` is what a budget allowed."""
+    """For figures at the real size: that size, of which `size` is the part that was traced."""
+    traced_share: float | None = None
+    """That part's share of the loads and stores."""
+    part_stands_for_whole: bool | None = None
+    """The part uses the caches as the whole does."""
+    too_slow: bool = False
+    """The counts show that an untraced run cannot end within the time limit."""
     target: str | None = None
     """What the machine code is for."""
     spills: int | None = None
@@ -217,3 +224,9 @@ class Figures(Costs):
         heading = Markup("<p><b>{}</b>, {}</p>").format(self.title, FIGURES["size"].text(self))
         sentences = [*self.caveats, *map(str, self.diagnoses)]
         return heading + table.html() + Markup().join(map(Markup("<p>{}</p>").format, sentences))
+
+
+def total(figures: Iterable[int | None]) -> int | None:
+    """Unknown if any part is."""
+    known = list(figures)
+    return None if None in known else sum(filter(None, known))

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.analysis.addresses import PATTERNS, Addresses
 from harness.analysis.cache import DEFAULT_CACHE_BYTES, LINE_BYTES, Caches
+from harness.analysis.concluding import conclude
+from harness.analysis.counted import add_counts
 from harness.analysis.dataflow import Dataflow
-from harness.analysis.diagnoses import diagnose
-from harness.analysis.diagnoses.repeats import recomputed_by
 from harness.analysis.figures import CacheLevel, Costs, Figures, FuncFigures
-from harness.analysis.findings import describe
-from harness.analysis.gpu import add_gpu_figures
-from harness.analysis.memory import Memory
+from harness.analysis.memory import Memory, add_memory
 from harness.analysis.parallelism import Parallelism, tasks_are_known
 from harness.analysis.provenance import first_nonfinite
 from harness.analysis.reuse import Reuse, summarize
@@ -23,11 +20,8 @@ from harness.analysis.work import Work
 from harness.errors import BadInput
 from harness.limits import MAX_CACHE_BYTES
 from harness.overlap import ahead
-from harness.schedule.machine_code import MachineCode
-from harness.schedule.model import Storage
 from harness.trace.cells import CellTable
 from harness.trace.model import Trace, TracedFunc
-from harness.trace.notes import MemoryNote
 from harness.trace.rows import Chunk
 
 
@@ -36,7 +30,7 @@ def measure(trace: Trace, cache_bytes: int | None = None) -> Figures:
     measurement = Measurement(trace, cache_bytes or trace.note.cache_bytes or DEFAULT_CACHE_BYTES)
     for chunk in ahead(map(measurement.count, trace.rows)):
         measurement.follow_addresses(chunk, trace.cells)
-    return measurement.figures(trace)
+    return conclude(measurement.figures(trace), trace, measurement.warps)
 
 
 class Measurement:
@@ -55,7 +49,7 @@ class Measurement:
         self._addresses = Addresses.of(trace) if trace.memory and placed else None
         gpu = trace.note.gpu
         sees_warps = self._addresses and threads_are_known(trace)
-        self._warps = Warps(trace, gpu) if gpu and sees_warps else None
+        self.warps = Warps(trace, gpu) if gpu and sees_warps else None
         ordered_addresses = self._addresses and in_order and not extern and not gpu
         self._caches = Caches(trace, cache_bytes) if ordered_addresses else None
         # The hooks run tasks in turn.
@@ -85,15 +79,13 @@ class Measurement:
             offsets = self._addresses.add(chunk, cells)
             if self._caches:
                 self._caches.add(chunk, offsets)
-            if self._warps:
-                self._warps.add(chunk, offsets)
+            if self.warps:
+                self.warps.add(chunk, offsets)
         elif self._reuse:
             self._reuse.add(chunk)
 
-    def figures(
-        self, trace: Trace, full_size: list[int] | None = None, code: MachineCode | None = None
-    ) -> Figures:
-        """Once all the rows are in."""
+    def figures(self, trace: Trace) -> Figures:
+        """Once all the rows are in. They still lack what `conclude` adds."""
         self._thread.shutdown()
         self._caches = self._caches if trace.lanes_known else None
         note, points = trace.note, self._work.points(trace)
@@ -107,17 +99,14 @@ class Measurement:
             self._add_locality(own, func.index)
             if self._reuse and func.stores and func.loads is not None and not func.lanes_unknown:
                 _add_reuse(own, func, self._reuse, whole=not trace.gaps)
-            if self._memory and func.storage:
-                _add_memory(own, func, func.storage, self._memory)
             if self._tasks and func.note and func.stores:
                 _add_tasks(own, func, self._tasks)
 
-        _add_totals(figures, trace, self._work)
         self._add_locality(figures, slice(None))
         if self._reuse and trace.lanes_known:
             figures.distance = summarize(self._reuse.distances.sum(axis=0))
-        if trace.memory:
-            _add_total_memory(figures, trace, trace.memory)
+        if self._memory:
+            add_memory(figures, trace, self._memory)
         if self._caches:
             figures.cache_bytes = self._caches.sizes[0]
         if tasks_are_known(trace):
@@ -127,18 +116,11 @@ class Measurement:
             figures.work_per_task = tasks.work_per_task
         figures.first_nonfinite = first_nonfinite(trace)
         figures.dataflow = self._flow.edges(trace)
-        for func, own in zip(trace.funcs, figures.funcs.values(), strict=True):
-            if own.recomputed is not None and func.role != "input":
-                own.recomputed_by = recomputed_by(func, own.recomputed)
-        figures.full_size, figures.identical_runs = full_size, note.identical_runs
+        if trace.counts and not trace.gaps:
+            add_counts(figures, trace, trace.counts)
+        figures.identical_runs = note.identical_runs
         if times := note.times:
             figures.compile_seconds, figures.run_seconds = times.compile_seconds, times.run_seconds
-        if note.gpu:
-            add_gpu_figures(figures, trace, note.gpu, self._warps)
-        if code:
-            _add_machine_code(figures, code)
-        figures.diagnoses = diagnose(figures, trace, self._warps)
-        figures.findings, figures.remarks = describe(figures, trace), trace.remarks
         return figures
 
     def _add_locality(self, costs: Costs, funcs: int | slice) -> None:
@@ -149,15 +131,6 @@ class Measurement:
             misses = [int(level.misses[funcs].sum()) for level in self._caches.levels]
             costs.cache_misses = misses[0]
             costs.cache_levels = [*map(CacheLevel, self._caches.sizes, misses)]
-
-
-def _add_machine_code(figures: Figures, code: MachineCode) -> None:
-    figures.target, figures.instructions = code.target, code.instructions
-    figures.spills = code.in_hot_loops("spills")
-    figures.lane_moves = code.in_hot_loops("lane_moves")
-    for name in code.funcs.keys() & figures.funcs.keys():
-        own, compiled = figures.funcs[name], code.funcs[name]
-        own.instructions, own.hot_loop = compiled.instructions, compiled.hot_loop
 
 
 def _add_tasks(own: FuncFigures, func: TracedFunc, tasks: Parallelism) -> None:
@@ -182,7 +155,6 @@ def _add_work(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> No
     own.points, own.stored_again = points, func.stores - int(counts["stored_cells"])
     if func.staged or func.role == "input":
         own.recomputed, own.updates = int(counts["recomputed"]), int(counts["updates"])
-        own.recompute_ratio = _recompute_ratio(own, counts["first"])
 
 
 def _add_evaluations(own: FuncFigures, func: TracedFunc, work: Work, points: int) -> None:
@@ -192,11 +164,6 @@ def _add_evaluations(own: FuncFigures, func: TracedFunc, work: Work, points: int
     # Format 1 has calls and no evaluations.
     if func.calls == counts["first"] + counts["recomputed"] and not func.unplaced:
         own.points, own.bounds, own.recomputed = points, func.bounds, int(counts["recomputed"])
-        own.recompute_ratio = _recompute_ratio(own, counts["first"])
-
-
-def _recompute_ratio(costs: Costs, first: int) -> float | None:
-    return 1 + costs.recomputed / int(first) if first and costs.recomputed is not None else None
 
 
 def _add_reuse(own: FuncFigures, func: TracedFunc, reuse: Reuse, whole: bool) -> None:
@@ -205,62 +172,3 @@ def _add_reuse(own: FuncFigures, func: TracedFunc, reuse: Reuse, whole: bool) ->
     if whole and func.stores is not None:
         for_the_caller = int(reuse.standing[func.index]) if func.role == "output" else 0
         own.unused = func.stores - int(reuse.used[func.index]) - for_the_caller
-
-
-def _add_memory(own: FuncFigures, func: TracedFunc, storage: Storage, memory: Memory) -> None:
-    holder = memory.funcs[func.index]
-    own.peak_heap_bytes, own.peak_stack_bytes = storage.heap_bytes, storage.stack_bytes
-    own.allocations = storage.heap_allocations
-    if holder["largest"] and own.peak_bytes != 0:
-        own.storage = holder["extents"][: func.dimensions].tolist()
-        own.lanes, own.folded = storage.lanes, bool(holder["folded"])
-
-
-def _add_total_memory(figures: Figures, trace: Trace, note: MemoryNote) -> None:
-    """The note takes a branch that depends on data to be run. The trace shows if it never was,
-    except for hoisted storage, which is taken before any realization.
-    """
-    skipped = [
-        figures.funcs[func.name]
-        for func in trace.funcs
-        if figures.funcs[func.name].peak_bytes and not func.realized and not trace.gaps
-        if not (func.note and func.note.hoist_at)
-    ]
-    for own in skipped:
-        own.peak_heap_bytes = own.peak_stack_bytes = own.allocations = 0
-    figures.allocations = _total(
-        figures.funcs[f.name].allocations for f in trace.funcs if f.storage
-    )
-    if not skipped:
-        figures.peak_heap_bytes, figures.peak_stack_bytes = note.heap_bytes, note.stack_bytes
-        figures.peak_bytes = note.total_bytes
-
-
-def _total(figures: Iterable[int | None]) -> int | None:
-    known = list(figures)
-    return None if None in known else sum(filter(None, known))
-
-
-def _add_totals(figures: Figures, trace: Trace, work: Work) -> None:
-    traced = [each for each in figures.funcs.values() if not each.inlined]
-    stored = [each for each in traced if each.role != "input"]
-    figures.loads = _total(each.loads for each in traced)
-    if not stored:
-        return
-    figures.stores = _total(each.stores for each in stored)
-    figures.updates = _total(each.updates for each in stored)
-    figures.unused = _total(each.unused for each in stored if each.stores != 0)
-    inlined = [each for each in figures.funcs.values() if each.computes]
-    computed = [*stored, *(each for each in inlined if each.points is not None)]
-    figures.points = _total(each.points for each in computed)
-    # Halide's own trace does not show inlined Funcs, and so what they compute again.
-    if any(func.note for func in trace.funcs):
-        figures.inlined_calls = _total(each.calls for each in inlined)
-        if not any(each.may_repeat for each in inlined):
-            figures.recomputed = _total(each.recomputed for each in computed)
-    first = work.counts["first"][[func.computes for func in trace.funcs]].sum()
-    figures.recompute_ratio = _recompute_ratio(figures, first)
-    if figures.stores:
-        figures.vector_share = int(work.counts["vector_stores"].sum()) / figures.stores
-        figures.vector_width, figures.statements = int(work.counts["width"].max()), trace.statements
-        figures.unrolled = max(stored, key=lambda each: each.stores or 0).unrolled

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.analysis.figures import Figures, total
 from harness.analysis.storage import layouts, realize
 from harness.limits import MAX_DIMENSIONS
 from harness.native import Array, Record, inline, kernel
@@ -61,6 +62,31 @@ class Memory(NamedTuple):
         """Take a chunk, and return its ENTRY rows."""
         entries = np.empty(2 * len(chunk.rows) + len(self.funcs), ENTRY)
         return entries[: _follow_realizations(chunk.rows, chunk.boxes, self, entries)].copy()
+
+
+def add_memory(figures: Figures, trace: Trace, memory: Memory) -> None:
+    """The note takes a branch that depends on data to be run. The trace shows if it never was,
+    except for hoisted storage, which is taken before any realization.
+    """
+    skipped, allocations = False, []
+    for func in trace.funcs:
+        own, storage, holder = figures.funcs[func.name], func.storage, memory.funcs[func.index]
+        if storage is None:
+            continue
+        own.peak_heap_bytes, own.peak_stack_bytes = storage.heap_bytes, storage.stack_bytes
+        own.allocations = storage.heap_allocations
+        if holder["largest"] and own.peak_bytes != 0:
+            own.storage = holder["extents"][: func.dimensions].tolist()
+            own.lanes, own.folded = storage.lanes, bool(holder["folded"])
+        hoisted = func.note and func.note.hoist_at
+        if own.peak_bytes and not (func.realized or trace.gaps or hoisted):
+            own.peak_heap_bytes = own.peak_stack_bytes = own.allocations = 0
+            skipped = True
+        allocations.append(own.allocations)
+    figures.allocations = total(allocations)
+    if (note := trace.memory) and not skipped:
+        figures.peak_heap_bytes, figures.peak_stack_bytes = note.heap_bytes, note.stack_bytes
+        figures.peak_bytes = note.total_bytes
 
 
 @kernel

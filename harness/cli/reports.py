@@ -86,9 +86,8 @@ def _func_table(
 def details(run: Run) -> None:
     """Print every figure of one run."""
     figures = run.real or run.figures
-    size = f", {wording.shape(figures.size)}" if figures.size else ""
-    if figures.full_size and figures.full_size != figures.size:
-        size += f", as much of {wording.shape(figures.full_size)} as the budget allows"
+    counted = figures.full_size or figures.size
+    size = f", {wording.shape(counted)}" if counted else ""
     say(run.title + size, "bold")
     _func_table(figures, Use.WORK, "type", _kind)
     say()

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.cli import options as shared
 from harness.cli import reports, saved
 from harness.cli.terminal import ProgressDisplay, say
-from harness.errors import BadInput, unknown_name
+from harness.errors import BadInput, TooHeavy, unknown_name
 from harness.runs.real_size import add_real_figures
 from harness.runs.run import Run
 from harness.runs.timing import add_time_shares
@@ -47,13 +47,13 @@ def execute(options: argparse.Namespace) -> int:
         reports.mention_error(run)
     if options.json:
         return reports.report(runs, as_json=True)
-    for at, run in enumerate(run for run in runs if run.figures.funcs):
+    for at, run in enumerate(run for run in runs if run.real or run.figures.funcs):
         if at:
             say()
         if options.dot:
             from harness.analysis.dot import to_dot
 
-            print(to_dot(run.figures), end="")
+            print(to_dot(run.real or run.figures), end="")
         else:
             reports.details(run)
     return reports.exit_code(runs)
@@ -66,9 +66,10 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
     with Workers() as workers:
         variants = find_variants(workers, options.source, request)
         runs = list(trace_variants(workers, variants, request, progress))
-        if options.real or options.time_size:
-            for run in runs:
+        for run in runs:
+            if options.real or options.time_size or isinstance(run.error, TooHeavy):
                 add_real_figures(workers, run, request, progress)
+            if run.real and not run.real.too_slow:
                 add_time_shares(workers, run, request, progress)
     return runs
 

@@ -76,9 +76,17 @@ class Comparison:
         """What the table was measured under."""
         sentences = []
         if real := next((run.real for run in self.runs if run.real), None):
-            size, full = wording.shape(real.size or ()), wording.shape(real.full_size or ())
-            part = f", as much of {full} as can be counted in seconds" if size != full else ""
-            sentences.append(f"Counts are at {size}{part}.")
+            sentences.append(f"Counts are at {wording.shape(real.full_size or ())}.")
+            real = next((run.real for run in self.runs if run.real and run.real.size), real)
+            if real.size and real.size != real.full_size:
+                alike = all(
+                    run.real.part_stands_for_whole is not False for run in self.runs if run.real
+                )
+                unlike = (
+                    "" if alike else ", and win nothing, as it uses the caches unlike the whole"
+                )
+                traced = "Misses" if real.kernels is None else "Sectors"
+                sentences.append(f"{traced} are of a part, {wording.shape(real.size)}{unlike}.")
             if caches := [wording.byte_size(each.bytes) for each in real.cache_levels or ()]:
                 sentences.append(f"The simulated caches have {wording.listing(caches)}.")
         if timing := next((run.timing for run in self.runs if run.timing), None):

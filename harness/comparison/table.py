@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from harness import wording
-from harness.analysis.figure_table import Figure, Use, columns_for
+from harness.analysis.figure_table import OF_THE_TRACED_PART, Figure, Use, columns_for
 from harness.reports.table import Column, Table
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ def tradeoff_table(
     for figure in columns_for(use, complete):
         values = [figure.value(each) for each in complete]
         ranks = figure.surely_better and figure.key != "inlined_calls"  # Stores take their place.
+        if figure.key in OF_THE_TRACED_PART:
+            ranks = ranks and all(each.part_stands_for_whole is not False for each in runs)
         columns.append(_column(figure, values, figure.best_of(values, wrong) if ranks else ()))
     note = " A schedule that differs or fails wins nothing." if wrong else ""
     return Table(columns, note)

@@ -4,6 +4,7 @@ of its array, which may have length 1 where they are all the same.
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -14,13 +15,19 @@ import numpy as np
 
 from harness.compiler.parsing import Parser
 from harness.compiler.tree import Call, Constant, Expr, LetIn, Load, Type, Variable
+from harness.limits import MAX_ITERATIONS_AT_ONCE
 
 Scope = Mapping[str, Callable[[], Any]]
 """The parameters by name. Each is worked out only if it is asked for."""
 
 
 class Undecidable(Exception):
-    """The value depends on more than the sizes and parameters: on data, say."""
+    """The value depends on data, or differs among too many iterations to hold."""
+
+
+def fits(*shapes: tuple[int, ...]) -> bool:
+    """Whether arrays of these shapes may be combined."""
+    return math.prod(np.broadcast_shapes(*shapes)) <= MAX_ITERATIONS_AT_ONCE
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -54,8 +61,8 @@ class Values:
 
     def __init__(self, given: Scope) -> None:
         self.given = given
-        self.loops: dict[Expr, tuple[Expr, Callable[[], Any]]] = {}
-        """For each entered loop's variable: its first value, and the steps from there."""
+        self.loops: dict[Expr, tuple[Expr, tuple[int, ...]]] = {}
+        """For each entered loop's variable: its first value, and the shape of its axis."""
         self.known: dict[Expr, Any] = {}
         """The variables that were asked for. None stands for a value that is undecidable."""
 
@@ -85,7 +92,9 @@ class Values:
             case Variable(name=name) | Load(name=name) if not operands:
                 return self.given[name]() if name in self.given else None
             case Variable() if part in self.loops and operands[0] is not None:
-                self.known[part] = operands[0] + self.loops[part][1]()
+                shape = self.loops[part][1]
+                room = fits(shape, np.shape(operands[0]))
+                self.known[part] = operands[0] + steps(shape) if room else None
                 return self.known[part]
             case Variable():
                 self.known[part] = operands[0]
@@ -106,6 +115,9 @@ def _call(call: Call, operands: list[Any]) -> Any:
         if known and call.name in ("&&", "||") and np.all(known[0] == (call.name == "||")):
             return known[0]  # The other side cannot change it.
         return None
+    shapes = [each.shape for each in operands if isinstance(each, np.ndarray)]
+    if shapes and not fits(*shapes, (call.type.lanes,) if call.name == "ramp" else ()):
+        return None
     if operation := _OPERATIONS.get(call.name):
         result = operation(*operands)
         return _cast(result, call.type) if call.type.code == "uint" else result
@@ -118,6 +130,10 @@ def _call(call: Call, operands: list[Any]) -> Any:
     if call.name in _REDUCTIONS and call.type.lanes == 1:
         return _REDUCTIONS[call.name].reduce(np.atleast_1d(operands[0]), -1, keepdims=True)
     return None
+
+
+def steps(shape: tuple[int, ...]) -> Any:
+    return np.arange(shape[0]).reshape(shape)
 
 
 def _cast(value: Any, to: Type) -> Any:

@@ -6,16 +6,16 @@ a condition depends on take any room, and conditions on different axes are never
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
+import operator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.compiler.expressions import Scope, Undecidable, Values
-from harness.compiler.tree import Branch, Call, Expr, For, If, Produce, Statement, resolved
+from harness.compiler.expressions import Scope, Undecidable, Values, fits, steps
+from harness.compiler.tree import Branch, Call, Expr, For, If, Load, Produce, Statement, resolved
 
 
 class _Axis(NamedTuple):
@@ -33,6 +33,8 @@ class Place:
     axes: tuple[_Axis, ...] = ()
     """Outermost first."""
     conditions: tuple[Any, ...] = ()
+    mask: Any = True
+    """The lanes of a vector that are live."""
     producing: str = ""
     """The Func of the innermost Produce."""
     certain: bool = True
@@ -62,35 +64,67 @@ class Place:
         """The largest of such an amount, and at least 0."""
         return int(np.asarray(self.reduced(np.maximum(amounts, 0), np.maximum)).item())
 
-    def reduced(self, amounts: Any, combine: np.ufunc, kept: int = 0) -> Any:
-        """Combine an amount over all but the `kept` outermost loops, innermost first."""
+    def reduced(self, amounts: Any, combine: np.ufunc, kept: Container[int] = ()) -> Any:
+        """Combine an amount over all the loops but those at the `kept` depths, innermost first."""
         factors = [amounts, *self.conditions]
-        for depth in reversed(range(kept, len(self.axes))):
+        for depth in reversed(range(len(self.axes))):
             _, extents, length = self.axes[depth]
-            along = [each for each in factors if _varies(each, depth)]
-            factors = [each for each in factors if not _varies(each, depth)]
-            if along:
-                product = reduce(np.multiply, along, _indices(length, depth) < extents)
+            along = [each for each in factors if varies(each, depth)]
+            if depth in kept:
+                factors += [steps(_shape(length, depth)) < extents] if np.size(extents) > 1 else []
+            elif along:
+                factors = [each for each in factors if not varies(each, depth)]
+                product = _product([*along, steps(_shape(length, depth)) < extents])
                 factors.append(combine.reduce(product, -2 - depth, "i8", keepdims=True))
             else:
                 factors.append(extents if combine is np.add else extents > 0)
-        # As Python's own integers, which cannot overflow.
-        return math.prod(np.asarray(f).item() if np.size(f) == 1 else f for f in factors)
+        # Python's own integers cannot overflow.
+        return _product([np.asarray(f).item() if np.size(f) == 1 else f for f in factors])
+
+    def live(self, lanes: int) -> Any:
+        """How many lanes of a vector are live, in each iteration."""
+        if np.ndim(self.mask) and self.mask.shape[-1] > 1:
+            return self.mask.sum(-1, keepdims=True) if self.mask.shape[-1] == lanes else lanes
+        return self.mask * lanes
 
     def where(self, condition: Expr | None, holds: bool = True) -> Place:
-        """The iterations in which a scalar condition holds, or in which it does not."""
+        """The iterations, or a vector's lanes, in which a condition holds or does not."""
         if condition is None:
             return self
         condition = resolved(condition)
         if isinstance(condition, Call) and condition.name == ("&&" if holds else "||"):
             return self.where(condition.args[0], holds).where(condition.args[1], holds)
         try:
-            return self.only(np.equal(self.values.of(condition), holds))
+            chosen = np.equal(self.values.of(condition), holds)
+            if np.all(chosen):
+                return self
+            if np.ndim(chosen) and chosen.shape[-1] > 1:
+                return replace(self, mask=_product([self.mask, chosen]))
+            narrowed = replace(self, conditions=(*self.conditions, chosen))
+            _ = narrowed.times  # Two conditions may be too much to combine.
         except Undecidable:
             return replace(self, certain=False)
+        return narrowed
 
-    def only(self, chosen: Any) -> Place:
-        return self if np.all(chosen) else replace(self, conditions=(*self.conditions, chosen))
+    def evaluates(self, statement: Statement) -> Iterator[tuple[Expr, Place]]:
+        """Each load and call of a statement's own, with the place where it is evaluated. A
+        `select` evaluates both its sides, and an `if_then_else` does not.
+        """
+        waiting, rest = [(each, self) for each in statement.expressions], self
+        for branch in statement.body if isinstance(statement, If) else ():
+            for condition in branch.expressions:
+                waiting.append((condition, rest))
+                rest = rest.where(condition, holds=False)
+        while waiting:
+            part, place = waiting.pop()
+            if isinstance(part, Load | Call):
+                yield part, place.where(part.predicate) if isinstance(part, Load) else place
+            if isinstance(part, Call) and part.name.startswith("if_then_else"):
+                condition, *sides = part.args
+                places = (place.where(condition, holds) for holds in (True, False))
+                waiting += [(condition, place), *zip(sides, places, strict=False)]
+            else:
+                waiting += [(each, place) for each in part.args if each.args]
 
     def enter(self, statement: Statement) -> Iterator[tuple[Statement, Place]]:
         """The blocks that a statement runs, each with the place inside it."""
@@ -129,14 +163,20 @@ class Place:
             axes = (*self.axes, _Axis(loop, 1, 1))
             return replace(self, axes=axes, certain=False, bounded=False)
         length, depth = self.most(extents), len(self.axes)
-        self.values.loops[loop.variable] = loop.first, partial(_indices, length, depth)
+        self.values.loops[loop.variable] = loop.first, _shape(length, depth)
         return replace(self, axes=(*self.axes, _Axis(loop, extents, length)))
 
 
-def _indices(length: int, depth: int) -> Any:
+def _shape(length: int, depth: int) -> tuple[int, ...]:
     """The last axis is left for a vector's lanes."""
-    return np.arange(length).reshape(length, *[1] * (depth + 1))
+    return length, *[1] * (depth + 1)
 
 
-def _varies(factor: Any, depth: int) -> bool:
+def _product(factors: list[Any]) -> Any:
+    if not fits(*(each.shape for each in factors if isinstance(each, np.ndarray))):
+        raise Undecidable
+    return reduce(operator.mul, factors)
+
+
+def varies(factor: Any, depth: int) -> bool:
     return np.ndim(factor) > depth + 1 and np.shape(factor)[-2 - depth] > 1

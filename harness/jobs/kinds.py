@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from harness.schedule.anatomy import Anatomy
+from harness.schedule.counts import CountsNote, Coverage
 from harness.schedule.directives import Plan
 from harness.schedule.machine_code import MachineCode
-from harness.schedule.model import CodeShape
+from harness.schedule.model import CodeShape, Model
 from harness.schedule.names import Names
 from harness.spec.origin import AUTO_PREFIX, PipelineInfo, VariantRef
 from harness.spec.request import SAMPLE, Filling, Request, Setup
@@ -92,6 +93,23 @@ class SizesJob(Job[Sizes]):
     function = "listing:choose_sizes"
 
 
+class Counted(NamedTuple):
+    size: tuple[int, ...]
+    part: tuple[int, ...] | None
+    """As much of it as is worth tracing."""
+    least: tuple[int, ...]
+    """The smallest size that keeps the schedule's shape."""
+    notes: list[Model]
+    counts: CountsNote
+    coverage: dict[str, Coverage]
+
+
+class CountJob(Job[Counted]):
+    """Works out a whole run from its lowered code, and neither compiles nor runs it."""
+
+    function = "counting:count_whole"
+
+
 class ShapeJob(Job[CodeShape]):
     function = "shape:describe"
 
@@ -112,6 +130,8 @@ class TraceJob(Job[Arrays]):
     """Whatever encoding the request names."""
     probe_inlined: bool = True
     """Have inlined Funcs emit events, which reorders the loads within a statement."""
+    most_values: int | None = None
+    """It refuses to trace more."""
 
     function = "trace:trace"
 

@@ -8,7 +8,7 @@ from harness.compiler.machine_code import machine_code
 from harness.jobs.kinds import MachineCodeJob
 from harness.jobs.workbench import Workbench
 from harness.schedule.machine_code import MachineCode
-from harness.sources.buffers import bind_buffers, layouts_of, values_of
+from harness.sources.sizes import guessed_values
 
 
 def read_machine_code(_: MachineCodeJob, bench: Workbench) -> MachineCode | None:
@@ -16,6 +16,5 @@ def read_machine_code(_: MachineCodeJob, bench: Workbench) -> MachineCode | None
     subject = built.subject
     if subject.for_gpu:
         return None
-    values = values_of(subject, layouts_of(subject, bind_buffers(built, subject.written, host)))
-    code = machine_code(subject.written, built.target, subject.lowered(host), values)
+    code = machine_code(subject.written, built.target, subject.lowered(host), guessed_values(built))
     return code and replace(code, funcs={built.names.shown(f): c for f, c in code.funcs.items()})

@@ -1,36 +1,48 @@
-"""Counts a variant's figures at the real size, as its trace goes by."""
+"""Counts a variant's figures at the whole real size, and traces as much of it as is worth it."""
 
 from __future__ import annotations
 
 import ctypes
 import io
+import os
 import platform
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from harness.errors import BadInput, HarnessError, PipelineFailed, PipelineStopped
-from harness.jobs.kinds import MachineCodeJob, TraceJob
+from harness import wording
+from harness.errors import BadInput, HarnessError, PipelineFailed, PipelineStopped, TooHeavy
+from harness.jobs.kinds import Counted, CountJob, MachineCodeJob, TraceJob
+from harness.limits import MOST_PART_VALUES, Limits
 from harness.runs.run import Run
-from harness.runs.sizes import Size, real_sizes
+from harness.runs.sizes import Size, common_part, largest
 from harness.runs.tracing import OnProgress
+from harness.schedule.counts import CountsNote
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
     from harness.analysis.figures import Figures
+    from harness.analysis.warps import Warps
+    from harness.trace.model import Trace
+
+_MOST_ACCESSES_PER_SECOND = 4e9  # Of one core, with a vector as one.
 
 
 def add_real_figures(workers: Workers, run: Run, request: Request, on_progress: OnProgress) -> None:
     """Set the run's `real`, or its `error` if it fails at that size."""
-    if run.error:
+    untraced = isinstance(run.error, TooHeavy)
+    if run.error and not untraced:
         return
     (result,) = measure_real(workers, [run.variant], request, on_progress)
     if isinstance(result, HarnessError):
         run.error = type(result)(f"At the real size: {result}")
-    else:
-        run.real = result
+        return
+    run.real = result
+    if untraced:
+        result.remarks += [f"There is no picture. {gap}" for gap in run.figures.incomplete_because]
+        run.error = None
 
 
 def measure_real(
@@ -42,15 +54,21 @@ def measure_real(
     setup: Setup | None = None,
 ) -> list[Figures | HarnessError]:
     """For each variant of one pipeline, its figures or why it failed. All have one size."""
-    setup = setup or Setup()
-    full, counted = real_sizes(workers, variants, request, setup.size, earlier)
-    # Where none can be built, each fails again with its own error.
-    purpose = setup.purpose if counted else "counted"
-    setup = replace(setup, purpose=purpose, size=counted or setup.size, shrunk=counted != full)
-    jobs = [TraceJob(variant, request, setup, binary=True) for variant in variants]
-    results: list[Figures | HarnessError] = []
+    setup = replace(setup or Setup(), purpose="real")
     on_progress("Counting at the real size", 0, len(variants))
-    for result in workers.each(lambda job: _count(workers, job, full), jobs):
+    jobs = [CountJob(variant, request, setup) for variant in variants]
+    outcomes = [*workers.each(workers.run, jobs)]
+    setup = replace(setup, size=largest([each.result.size for each in outcomes if not each.error]))
+    jobs = [replace(job, setup=setup) for job in jobs]
+    if any(not each.error and each.result.size != (setup.size or ()) for each in outcomes):
+        outcomes = [*workers.each(workers.run, jobs)]
+    part = common_part([each.result for each in outcomes if not each.error], earlier)
+
+    def measure(at: int) -> Figures | HarnessError:
+        return outcomes[at].error or _figures(workers, jobs[at], outcomes[at].result, part)
+
+    results: list[Figures | HarnessError] = []
+    for result in workers.each(measure, range(len(jobs))):
         results.append(result)
         _return_freed_memory()
         on_progress("Counting at the real size", len(results), len(variants))
@@ -63,10 +81,73 @@ def _return_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _count(workers: Workers, job: TraceJob, full: Size | None) -> Figures | HarnessError:
+def _figures(
+    workers: Workers, job: CountJob, counted: Counted, part: Size | None
+) -> Figures | HarnessError:
+    from harness.analysis.concluding import conclude
+    from harness.analysis.whole import add_part, whole_figures
+    from harness.trace.builder import TraceBuilder
+
+    too_slow, traced = _too_slow(counted.counts, job.request.limits), None
+    if part is not None and counted.part is not None and not too_slow:
+        setup = replace(job.setup, size=part, shrunk=part != counted.size)
+        tracing = TraceJob(
+            job.variant, job.request, setup, binary=True, most_values=MOST_PART_VALUES
+        )
+        try:
+            traced = _trace(workers, tracing)
+        except HarnessError as error:
+            if not isinstance(error, TooHeavy):
+                return error
+    if traced and part == counted.size:
+        trace, figures, warps = traced
+        figures.full_size, figures.traced_share, figures.part_stands_for_whole = (
+            figures.size,
+            1,
+            True,
+        )
+    else:
+        trace, warps = TraceBuilder.of_notes(counted.notes), traced and traced.warps
+        figures = whole_figures(trace, counted.coverage)
+        if traced:
+            add_part(figures, trace, traced.figures, traced.trace)
+        figures.too_slow = too_slow is not None
+        trace.remarks.append(too_slow or _of_the_part(figures, trace))
+    compiled = workers.run(MachineCodeJob(job.variant, job.request, job.setup))
+    if compiled.error:
+        trace.remarks.append(f"The machine code could not be read: {compiled.error}")
+    return conclude(figures, trace, warps, compiled.returned)
+
+
+def _too_slow(counts: CountsNote, limits: Limits) -> str | None:
+    """A remark, if not even the fastest cores could end a run in time."""
+    in_turn = counts.serial_accesses + counts.parallel_accesses / (os.cpu_count() or 1)
+    seconds = in_turn / _MOST_ACCESSES_PER_SECOND
+    remark = (
+        f"It was not run: its {counts.serial_accesses + counts.parallel_accesses:,} loads and "
+        f"stores would take more than {seconds:,.0f} seconds, and the limit is "
+        f"{limits.running_seconds:g}. The figures and the advice come from its lowered code."
+    )
+    return remark if seconds > limits.running_seconds else None
+
+
+def _of_the_part(figures: Figures, trace: Trace) -> str:
+    needy = "Sectors, launches" if trace.note.gpu else "Cache misses, waits"
+    if figures.size is None:
+        return f"Even a part is too much to trace. {needy} and unused values need a trace."
+    unlike = "" if figures.part_stands_for_whole else ", which uses the caches unlike the whole"
+    return f"{needy} and unused values are of a traced part, {wording.shape(figures.size)}{unlike}."
+
+
+class _Traced(NamedTuple):
+    trace: Trace
+    figures: Figures
+    warps: Warps | None
+
+
+def _trace(workers: Workers, job: TraceJob) -> _Traced:
     from harness.analysis.cache import DEFAULT_CACHE_BYTES
     from harness.analysis.measuring import Measurement
-    from harness.trace.model import Trace
     from harness.trace.runs import read_runs
 
     request = job.request
@@ -84,12 +165,7 @@ def _count(workers: Workers, job: TraceJob, full: Size | None) -> Figures | Harn
     try:
         outcome = workers.run(job, read)
     except BadInput as error:  # Its trace passed a limit.
-        return PipelineStopped(str(error))
+        raise PipelineStopped(str(error)) from error
     if outcome.error or not measurements:
-        return outcome.error or PipelineFailed("The pipeline ran, and emitted no trace.")
-    whole = replace(job.setup, purpose="real", size=full, shrunk=False)
-    compiled = workers.run(MachineCodeJob(job.variant, request, whole))
-    figures = measurements[-1].figures(traces[-1], list(full or ()), compiled.returned)
-    if compiled.error:
-        figures.remarks.append(f"The machine code could not be read: {compiled.error}")
-    return figures
+        raise outcome.error or PipelineFailed("The pipeline ran, and emitted no trace.")
+    return _Traced(traces[-1], measurements[-1].figures(traces[-1]), measurements[-1].warps)

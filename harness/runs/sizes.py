@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from harness.jobs.kinds import Sizes, SizesJob
+from harness.jobs.kinds import Counted, SizesJob
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
@@ -20,49 +20,28 @@ def common_size(workers: Workers, variants: Sequence[VariantRef], request: Reque
     """One picture's size that suits every variant."""
     if request.size or len(variants) < 2:
         return Setup()
-    sized = _ask(workers, variants, request, Setup())
+    # A variant that fails is left out here, and reports its error when it is run.
+    outcomes = workers.each(workers.run, [SizesJob(each, request) for each in variants])
+    sized = [outcome.result for outcome in outcomes if not outcome.error]
     named = all(each.full is None for each in sized)
     if named and len({variant.origin for variant in variants}) == 1:
         return Setup()
     shrunk = any(each.full and each.size != each.full for each in sized)
-    return Setup(size=_largest([each.size for each in sized]), shrunk=shrunk)
+    return Setup(size=largest([each.size for each in sized]), shrunk=shrunk)
 
 
-def real_sizes(
-    workers: Workers,
-    variants: Sequence[VariantRef],
-    request: Request,
-    size: Size | None = None,
-    earlier: Figures | None = None,
-) -> tuple[Size | None, Size | None]:
-    """The real size, and the part of it that every variant can be counted at within the budget.
-
-    Both are None if no variant can be built. The part is no larger than that of `earlier`
-    figures, so that the two can be compared.
+def common_part(counted: Sequence[Counted], earlier: Figures | None) -> Size | None:
+    """The part of their real size that these variants are all traced at, so that their cache
+    misses can be compared, with each other and with those of `earlier` figures.
     """
-    sized = _ask(workers, variants, request, Setup("counted", size))
-    full = _largest([each.full for each in sized])
-    if any(each.full != full for each in sized):
-        sized = _ask(workers, variants, request, Setup("counted", full))
-    if not sized:
-        return None, None
-    limits = [each.size for each in sized]
-    if earlier and tuple(earlier.full_size or ()) == full:
-        limits.append(tuple(earlier.size or ()))
-    affordable = [min(extents) for extents in zip(*limits, strict=False)]
+    parts = [each.part for each in counted if each.part is not None]
+    if parts and earlier and earlier.size and tuple(earlier.full_size or ()) == counted[0].size:
+        parts.append(tuple(earlier.size))
+    affordable = tuple(map(min, zip(*parts, strict=False)))
     # One heavy variant must not shrink the size below what another's tiles need.
-    needs = [tuple(map(min, each.least, each.size)) for each in sized]
-    return full, _largest([tuple(affordable), *needs])
+    needs = [tuple(map(min, each.least, each.part)) for each in counted if each.part]
+    return largest([affordable, *needs]) or next(iter(parts), None)
 
 
-def _ask(
-    workers: Workers, variants: Sequence[VariantRef], request: Request, setup: Setup
-) -> list[Sizes]:
-    """A variant that fails is left out here, and reports its error when it is run."""
-
-    outcomes = workers.each(workers.run, [SizesJob(each, request, setup) for each in variants])
-    return [outcome.result for outcome in outcomes if not outcome.error]
-
-
-def _largest(sizes: Sequence[Size | None]) -> Size | None:
+def largest(sizes: Sequence[Size | None]) -> Size | None:
     return tuple(map(max, zip(*filter(None, sizes), strict=False))) or None

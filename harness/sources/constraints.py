@@ -32,7 +32,14 @@ def constrained(
     extents: Sequence[int],
     values: Scope,
 ) -> hl.Buffer:
-    """A dense Buffer of this region, but for what the constraints fix or round."""
+    legal = legal_layout(parameter, mins, extents, values)
+    return laid_out(value_type, *legal, parameter.host_alignment())
+
+
+def legal_layout(
+    parameter: hl.Parameter, mins: Sequence[int], extents: Sequence[int], values: Scope
+) -> tuple[list[int], list[int], list[int]]:
+    """The mins, extents and strides of a dense region, but for what the constraints change."""
     known = dict(values)
 
     def settle(part: str, axis: int, wanted: int) -> int:
@@ -52,7 +59,7 @@ def constrained(
     for axis in sorted(axes, key=is_free):  # Free dimensions go outside the others.
         strides[axis] = settle("stride", axis, dense)
         dense = max(dense, strides[axis] * legal_extents[axis])
-    return laid_out(value_type, legal_mins, legal_extents, strides, parameter.host_alignment())
+    return legal_mins, legal_extents, strides
 
 
 def _constraint(parameter: hl.Parameter, part: str, axis: int) -> str:

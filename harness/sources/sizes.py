@@ -12,7 +12,8 @@ import halide as hl
 from harness import wording
 from harness.compiler.expressions import Scope, number_of
 from harness.errors import TooManyPoints
-from harness.limits import COUNTED_VALUES, PICTURE_VALUES
+from harness.limits import MOST_PART_VALUES, PICTURE_VALUES, TRACED_PART_VALUES
+from harness.schedule.counts import CountsNote
 from harness.sources.buffers import (
     LARGEST_CHANNELS,
     check_needed_sizes,
@@ -22,7 +23,8 @@ from harness.sources.buffers import (
     values_of,
 )
 from harness.sources.building import Built
-from harness.spec.request import Purpose, Request, Setup
+from harness.sources.constraints import follows, legal_layout
+from harness.spec.request import Request, Setup
 from harness.subject.counts import count
 from harness.subject.rewrites.bounds import with_outputs_bounded_to
 from harness.subject.rewrites.tiles import with_tiles_cut_to
@@ -38,11 +40,11 @@ _REAL_POINTS = 1 << 20
 _ROOMY_POINTS = 1 << 17  # Up to here a picture shows three of each tile, and then two.
 _SMALL_TILE = 64
 _HEADROOM = 8
-_MOST_BUDGETS = 8  # One tile may cost this many, before tiles are cut.
+_BUDGETS_OF_A_TILE = 8  # Past this many, a picture's tiles are cut.
 
 
 def build_for(request: Request, setup: Setup, build: Build, target: hl.Target) -> Built:
-    purpose, real = setup.purpose, setup.purpose != "picture"
+    real = setup.purpose == "real"
     named = request.time_size if real else request.size
     given = named if setup.size is None else setup.size
     built = build(request.size if given is None else given)
@@ -51,12 +53,12 @@ def build_for(request: Request, setup: Setup, build: Build, target: hl.Target) -
         built = _resized(built, build, own) if own else _at_real_size(built, build, target)
     elif not built.size_is_named:
         built = _resized(built, build, _picture_size(built))
-        built = _within(purpose, built, build, target)
+        built = _within_budget(built, build, target)
     elif setup.shrunk:
-        built = _shrunk(built)
+        built = _loosened(built) if real else _with_small_tiles(_loosened(built))
     elif not real:
         built.remarks.extend(_one_tile(built))
-    return _within(purpose, built, build, target) if purpose == "counted" else built
+    return built
 
 
 def _resized(built: Built, build: Build, wanted: Size) -> Built:
@@ -176,24 +178,39 @@ def least_size(built: Built) -> Size:
     return tuple(min(extent, max(2 * period, LARGEST_CHANNELS)) for extent, period in pairs)
 
 
-def _within(purpose: Purpose, built: Built, build: Build, target: hl.Target) -> Built:
-    budget = PICTURE_VALUES if purpose == "picture" else COUNTED_VALUES
+def traceable_part(built: Built, counts: CountsNote) -> Size | None:
+    """As much of the real size as is worth tracing, if a whole tile is. Rows keep their length as
+    long as they can, and so their effect on a cache.
+    """
+    excess = (counts.work + sum(counts.calls.values())) / TRACED_PART_VALUES
+    part = _smaller(built, excess, longest_first=False)
+    return (
+        part
+        if excess * math.prod(part) <= MOST_PART_VALUES / TRACED_PART_VALUES * math.prod(built.size)
+        else None
+    )
+
+
+def _within_budget(built: Built, build: Build, target: hl.Target) -> Built:
     built = replace(built, full_size=built.size)
     values = _values(built, target)
-    while values > budget and (size := _smaller(purpose, built, values / budget)) != built.size:
-        smaller = replace(_shrunk(build(size)), full_size=built.full_size)
+    while (excess := values / PICTURE_VALUES) > 1:
+        size = _smaller(built, excess, longest_first=True)
+        if size == built.size and excess > _BUDGETS_OF_A_TILE:
+            sides = zip(size, _periods(built), strict=True)
+            size = _as_bounded(built, [min(e, _SMALL_TILE) if e <= p else e for e, p in sides])
+        if size == built.size:
+            break
+        smaller = replace(_with_small_tiles(_loosened(build(size))), full_size=built.full_size)
         fewer = _values(smaller, target)
         # A pyramid's work is mostly in its margins, and a sliver of output saves too little.
-        if fewer > max(budget, values / 2) and math.prod(size) <= math.prod(built.size) / 4:
+        if fewer > max(PICTURE_VALUES, values / 2) and math.prod(size) <= math.prod(built.size) / 4:
             break
         built, values = smaller, fewer
     return built
 
 
-def _smaller(purpose: Purpose, built: Built, excess: float) -> Size:
-    """A picture has its longest side halved. For counting, rows keep their length as long as they
-    can, and so their effect on a cache.
-    """
+def _smaller(built: Built, excess: float, longest_first: bool) -> Size:
     size, least, periods = [*built.size], least_size(built), _periods(built)
     for floor in (least, tuple(map(min, least, periods))):
         while excess * math.prod(size) > math.prod(built.size):
@@ -201,29 +218,40 @@ def _smaller(purpose: Purpose, built: Built, excess: float) -> Size:
             axes = [axis for axis in reversed(range(len(size))) if halves[axis] < size[axis]]
             if not axes:
                 break
-            axis = max(axes, key=size.__getitem__) if purpose == "picture" else axes[0]
+            axis = max(axes, key=size.__getitem__) if longest_first else axes[0]
             size[axis] = halves[axis]
-    if tuple(size) == built.size and excess > _MOST_BUDGETS:
-        size = [min(e, _SMALL_TILE) if e <= p else e for e, p in zip(size, periods, strict=True)]
     return _as_bounded(built, size)
 
 
 def _values(built: Built, target: hl.Target) -> int:
     """About how many values a run loads, stores and evaluates."""
-    values = count(built.subject.lowered(target), guessed_values(built)).values
+    values = count(built.subject.lowered(target), built.subject.funcs, guessed_values(built)).work
     return 2 * values if any(func.inlined for func in built.subject.funcs) else values
+
+
+def planned_layouts(built: Built) -> list[BufferNote]:
+    """Where the inputs and outputs will lie, before any Buffer is made or any code compiled."""
+    subject = built.subject
+    layouts = layouts_of(subject, [])
+    waiting = {name: p for name, p in subject.inputs.items() if p.is_buffer()}
+    outputs = output_parameters(subject.untraced)
+    waiting = {n: p for n, p in (waiting | outputs).items() if n not in {e.name for e in layouts}}
+    while waiting:
+        name = min(waiting, key=lambda name: follows(waiting[name], waiting.keys() - {name}))
+        parameter = waiting.pop(name)
+        shape = built.output_size if name in outputs else input_shape(built, parameter)
+        extents = shape[: parameter.dimensions()]
+        legal = legal_layout(parameter, [0] * len(extents), extents, values_of(subject, layouts))
+        layouts.append(BufferNote(name, *legal))
+    return layouts
 
 
 def guessed_values(built: Built) -> Scope:
     """The values of a run, with a guess at each Buffer that is not yet made."""
-    subject = built.subject
-    shapes = {name: input_shape(built, p) for name, p in subject.inputs.items() if p.is_buffer()}
-    shapes |= {name: [*built.output_size] for name in output_parameters(subject.untraced)}
-    guesses = [BufferNote(name, [0] * len(s), s, [1] * len(s)) for name, s in shapes.items()]
-    return values_of(subject, [*guesses, *layouts_of(subject, [])])
+    return values_of(built.subject, planned_layouts(built))
 
 
-def _shrunk(built: Built) -> Built:
+def _loosened(built: Built) -> Built:
     """Loosen what keeps a pipeline from a size that a budget chose."""
     fixed, subject = _fixed_extents(built), built.subject
     if any(extent < most for extent, most in zip(built.size, fixed, strict=True)):
@@ -238,13 +266,18 @@ def _shrunk(built: Built) -> Built:
             f"The pipeline fixes its output's size, which is too much to trace. It was bounded "
             f"to {wording.shape(built.size)} instead."
         )
+    return built
+
+
+def _with_small_tiles(built: Built) -> Built:
     periods = _periods(built)
     if any(e == _SMALL_TILE < period for e, period in zip(built.size, periods, strict=True)):
         cut = with_tiles_cut_to(built.subject.pipeline, _SMALL_TILE)
         built = replace(built, subject=Subject.of(built.subject.load(cut)))
         built.remarks.append(
-            f"Even one tile of {wording.shape(periods)} is too much to trace. The figures are of "
-            f"the same schedule with tiles of {wording.shape(_periods(built))}."
+            f"Even one tile of {wording.shape(periods)} is too much to trace. The picture has the "
+            f"same schedule with tiles of {wording.shape(_periods(built))}. "
+            "`stats --real` counts its own."
         )
     return built
 

@@ -9,7 +9,7 @@ from harness.limits import Limits
 
 Encoding = Literal["binary", "text"]
 Samples = Literal["in_order", "by_name", "noise"]
-Purpose = Literal["picture", "real", "counted"]
+Purpose = Literal["picture", "real"]
 """The counted size is the real one, or as much of it as the budget for a trace allows."""
 Sweeps = dict[str, list[str]]
 NoiseKind = Literal["integers", "unit floats", "floats"]

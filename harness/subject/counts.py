@@ -2,62 +2,162 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from harness.compiler.expressions import Scope
+import numpy as np
+
+from harness.compiler import tree
+from harness.compiler.expressions import Scope, Undecidable
 from harness.compiler.lowered import Lowered, only_produces
-from harness.compiler.tree import For, If, Load, Statement, Store, func_and_element
+from harness.compiler.shuffles import used_lanes
+from harness.compiler.tree import Call, Expr, For, Load, Statement, Store
 from harness.compiler.walker import Place
+from harness.schedule.counts import CountsNote, FuncCounts
+from harness.schedule.model import ScheduledFunc
+
+_FEW_TIMES = 4  # As a loop over channels repeats those inside it.
 
 
-@dataclass
-class Counts:
-    times: dict[Statement, int | None] = field(default_factory=dict)
-    """How often each statement is reached, in the code's order, or None where data decides that.
-    One that is never reached is left out.
-    """
-    iterations: dict[For, int | None] = field(default_factory=dict)
-    """Of each loop that runs at all, over all the times that it is reached."""
-    values: int = 0
-    """About how many are loaded or stored."""
-    unrolled: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """For the loop body that stores a Func most: its stores, and how many are written out."""
-    skipped_by_data: set[str] = field(default_factory=set)
-    """The Funcs whose Produce stands under a condition that loads."""
+def count(lowered: Lowered, funcs: Sequence[ScheduledFunc], given: Scope) -> CountsNote:
+    """`given` has the scalar inputs, and the mins, extents and strides of all Buffers."""
+    note = CountsNote({func.name: FuncCounts() for func in funcs if not func.inlined})
+    counter = _Counter(note, used_lanes(lowered.root))
+    counter.loop(lowered.root, Place.start(given))
+    note.task_balance = counter.shared / counter.room if counter.room else None
+    return note
 
 
-def count(lowered: Lowered, given: Scope) -> Counts:
-    counts = Counts()
-    _loop_body(counts, lowered.root, Place.start(given))
-    return counts
+class _Read(NamedTuple):
+    """A load that waits to learn which Func it is for."""
+
+    func: str
+    values: int
+    scalar_loads: int
 
 
-def _loop_body(counts: Counts, loop: Statement, place: Place) -> None:
-    for func, copies in _block(counts, loop, place).items():
-        busiest = counts.unrolled.get(func, (0, 0))
-        counts.unrolled[func] = max(busiest, (place.times * copies, copies))
+class _Counter:
+    def __init__(self, note: CountsNote, used: dict[Load, set[int]]) -> None:
+        self._note, self._used = note, used
+        self._busiest: defaultdict[str, tuple[int, int]] = defaultdict(lambda: (0, 0))
+        self._task_work: dict[int, Any] = {}
+        """For each open parallel loop, by its depth: the work of each of its tasks."""
+        self.shared = self.room = 0
+
+    def loop(self, loop: Statement, place: Place) -> None:
+        for func, copies in self._block(loop, place).items():
+            self._busiest[func] = max(self._busiest[func], (place.times * copies, copies))
+            self._note.funcs[func].unrolled = self._busiest[func][1]
+
+    def _block(self, block: Statement, place: Place) -> Counter[str]:
+        """Returns the stores that are written out for each Func, outside any inner loop."""
+        copies, reads = Counter[str](), list[_Read]()
+        for statement in block.body:
+            for part, at in place.evaluates(statement):
+                if isinstance(part, Load) and (func := self._func(part.name)):
+                    reads.append(self._load(part, func, at))
+            if isinstance(statement, Store) and (func := self._func(statement.name)):
+                copies[func] += self._store(statement, func, place.where(statement.predicate))
+                self._settle(reads, func, in_vector=statement.value.type.lanes > 1)
+            branches = Counter[str]()
+            for inner, inside in place.enter(statement):
+                if isinstance(inner, For):
+                    self._loop(inner, place, inside)
+                    continue
+                branches |= self._block(inner, inside)
+                if not inside.certain and place.certain and (name := only_produces(inner)):
+                    self._note.funcs[name].skipped_by_data = True
+            copies += branches
+        self._settle(reads, place.producing, in_vector=False)
+        return copies
+
+    def _func(self, buffer: str) -> str | None:
+        func, _ = tree.func_and_element(buffer) or ("", 0)
+        return next((each for each in (buffer, func) if each in self._note.funcs), None)
+
+    def _load(self, load: Load, func: str, place: Place) -> _Read:
+        lanes, used = load.type.lanes, len(self._used.get(load, ())) or load.type.lanes
+        live = -(-place.live(lanes) * used // lanes)
+        self._note.funcs[func].loads_known &= place.certain
+        kind = "strided" if used < lanes else _pattern(load.index, place)
+        values = self._access(func, kind, live, place)
+        return _Read(func, values, values if lanes == 1 else 0)
+
+    def _store(self, store: Store, func: str, place: Place) -> bool:
+        """Returns whether it is a statement, and not a later element of a Tuple."""
+        own, live = self._note.funcs[func], place.live(store.value.type.lanes)
+        values = self._access(func, _pattern(store.index, place), live, place)
+        width = live * _lanes_reduced(store.value)
+        first = store.name in (func, f"{func}.0")
+        own.stores += values
+        own.stores_known &= place.certain
+        own.statements += place.total(live > 0) if first else 0
+        own.vector_stores += place.total(live * (width > 1))
+        own.vector_width = max(own.vector_width, place.most(width))
+        own.serial_stores += 0 if self._task_work else values
+        return first
+
+    def _access(self, func: str, kind: str, live: Any, place: Place) -> int:
+        """Returns how many values are loaded or stored."""
+        note, values = self._note, place.total(live)
+        if vectors := place.total(live > 1):
+            kinds = note.funcs[func].vector_accesses
+            kinds[kind] = kinds.get(kind, 0) + vectors
+        if place.certain and self._task_work:
+            note.parallel_accesses += place.times
+        elif place.certain:
+            note.serial_accesses += place.times
+        note.serial_work += 0 if self._task_work else values
+        for depth in self._task_work:
+            each_task = place.reduced(live, np.add, kept=range(depth + 1))
+            self._task_work[depth] = self._task_work[depth] + each_task
+        return values
+
+    def _settle(self, reads: list[_Read], consumer: str, in_vector: bool) -> None:
+        """A load belongs to the Func that is stored next."""
+        while reads:
+            func, values, scalar_loads = reads.pop()
+            own = self._note.funcs[func]
+            own.loads[consumer] = own.loads.get(consumer, 0) + values
+            if in_vector and scalar_loads:
+                kinds = own.vector_accesses
+                kinds["broadcast"] = kinds.get("broadcast", 0) + scalar_loads
+
+    def _loop(self, loop: For, outside: Place, inside: Place) -> None:
+        own, depth = self._note.funcs.get(inside.producing, FuncCounts()), len(outside.axes)
+        length = inside.axes[-1].length
+        own.loop_lengths.add(length)
+        own.inner_loop_lengths |= {length} if outside.times > _FEW_TIMES else set()
+        if loop.kind != "parallel":
+            self.loop(loop, inside)
+            return
+        self._task_work[depth] = 0
+        self.loop(loop, inside)
+        work = self._task_work.pop(depth)
+        own.parallel_loops += outside.total(inside.axes[-1].extents > 0)
+        own.tasks += inside.times
+        own.task_work += inside.total(work)
+        self._note.tasks_known &= inside.certain
+        self.shared += inside.total(work)
+        self.room += inside.total(inside.reduced(work, np.maximum, kept=range(depth)))
 
 
-def _block(counts: Counts, block: Statement, place: Place) -> Counter[str]:
-    """Returns the stores that are written out for each Func, outside any inner loop."""
-    copies = Counter[str]()
-    for statement in block.body:
-        counts.times[statement] = place.times if place.certain else None
-        parts = (part for each in statement.expressions for part in each.walk())
-        counts.values += place.times * sum(p.type.lanes for p in parts if isinstance(p, Load))
-        if isinstance(statement, Store):
-            counts.values += place.times * statement.value.type.lanes
-            func, element = func_and_element(statement.name) or ("", 1)
-            copies[func] += element == 0
-        branches = Counter[str]()
-        for inner, inside in place.enter(statement):
-            if isinstance(inner, For):
-                counts.iterations[inner] = inside.times if inside.certain else None
-                _loop_body(counts, inner, inside)
-                continue
-            branches |= _block(counts, inner, inside)
-            if isinstance(statement, If) and not inside.certain and (name := only_produces(inner)):
-                counts.skipped_by_data.add(name)
-        copies += branches
-    return copies
+def _pattern(index: Expr, place: Place) -> str:
+    """How a vector's lanes lie in memory."""
+    index = tree.resolved(index)
+    if not isinstance(index, Call) or index.args[0].type.lanes > 1:
+        return "gather"
+    if index.name != "ramp":
+        return "broadcast" if index.name == "broadcast" else "gather"
+    try:
+        return "dense" if np.all(place.values.of(index.args[1]) == 1) else "strided"
+    except Undecidable:
+        return "strided"
+
+
+def _lanes_reduced(value: Expr) -> int:
+    """How many lanes a vector reduction folds into each one that is stored."""
+    parts = (part for each in value.walk() for part in (each, tree.resolved(each)))
+    folds = (p for p in parts if isinstance(p, Call) and p.name.startswith("vector_reduce"))
+    return max((each.args[0].type.lanes // value.type.lanes for each in folds), default=1) or 1

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from harness import wording
 from harness.errors import BadInput, LimitPassed
 from harness.limits import MAX_DIMENSIONS, MAX_NESTING, Limits
 from harness.native import Array, with_room
+from harness.schedule.model import Model
 from harness.schedule.names import plain_names
 from harness.trace import events as kinds
 from harness.trace import indexer, lanes, notes
@@ -71,6 +72,16 @@ class TraceBuilder:
         self._prepared = 0
         self._kept_values = self._cut_values = 0
 
+    @staticmethod
+    def of_notes(known: Iterable[Model]) -> Trace:
+        """A run that was only described."""
+        builder = TraceBuilder("", Limits())
+        builder._catalog.version = notes.VERSION
+        for note in known:
+            builder._catalog.add(note)
+        builder._prepare_funcs()
+        return builder.finish()
+
     def add(self, events: Events) -> None:
         """Take events that all belong to this run."""
         for at in events.places_of(_is_note):
@@ -101,7 +112,7 @@ class TraceBuilder:
                     notes.BLIND_TAG,
                 )
                 resolved["blind"] = label.tag == notes.BLIND_TAG
-                resolved["embedded"] = bool(func.note and func.note.embedded)
+                resolved["embedded"] = self._catalog.is_never_masked(func)
         elif marker and kind in (kinds.STAGE, kinds.WHERE, kinds.KEPT):
             resolved["func"] = self._catalog.func(label.name).index
             resolved["stage"] = min(int(marker[2] or 0), _LAST_STAGE)
@@ -253,6 +264,7 @@ class TraceBuilder:
             note=catalog.run,
             code=catalog.code,
             memory=catalog.memory,
+            counts=catalog.counts,
             version=catalog.version,
             gaps=gaps,
             remarks=remarks,

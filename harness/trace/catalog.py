@@ -6,7 +6,8 @@ import msgspec
 
 from harness.errors import BadInput, LimitPassed
 from harness.limits import MAX_DIMENSIONS, MAX_FUNCS, MAX_TUPLE_ELEMENTS
-from harness.schedule.model import ScheduledFunc
+from harness.schedule.counts import CountsNote
+from harness.schedule.model import Model, ScheduledFunc
 from harness.trace import notes
 from harness.trace.adapter import format1, format2
 from harness.trace.events import STORE, UNPLACED, Label
@@ -26,6 +27,7 @@ class Catalog:
         self.run = notes.RunNote()
         self.code = notes.CodeNote()
         self.memory: notes.MemoryNote | None = None
+        self.counts: CountsNote | None = None
         self.version = 0
         """Of its notes, or 0 for a trace from Halide alone."""
         self.failure: str | None = None
@@ -53,6 +55,11 @@ class Catalog:
                 raise BadInput(f"The trace is damaged: a box of {label.name} lacks an extent.")
             self._set_dimensions(func, dimensions)
         return func
+
+    def is_never_masked(self, func: TracedFunc) -> bool:
+        """A tail predicates the calls of Funcs and ImageParams, and not those of a plain Buffer."""
+        callers = (each for each in self.funcs.values() if func.halide_name in each.callees)
+        return bool(func.note and func.note.embedded) and not all(f.inlined for f in callers)
 
     def read_tag(self, label: Label) -> None:
         if label.tag.startswith(_TYPE_TAG):
@@ -86,6 +93,9 @@ class Catalog:
             note = msgspec.json.decode(text, type=kind)
         except (KeyError, msgspec.MsgspecError) as error:
             raise BadInput(f"The trace's '{topic[:20]}' note is damaged: {error}.") from error
+        self.add(note)
+
+    def add(self, note: Model) -> None:
         if isinstance(note, ScheduledFunc):
             func = self.func(note.name)
             func.note = note
@@ -99,6 +109,8 @@ class Catalog:
             self._set_dimensions(self.func(note.name), len(note.mins))
         elif isinstance(note, notes.MemoryNote):
             self.set_memory(note)
+        elif isinstance(note, CountsNote):
+            self.counts = note
         elif isinstance(note, notes.RunNote):
             self.run = note
         elif isinstance(note, notes.CodeNote):

@@ -9,6 +9,7 @@ import numpy as np
 
 from harness.errors import unknown_name
 from harness.native import Array
+from harness.schedule.counts import CountsNote
 from harness.schedule.model import ScheduledFunc, Stage, Storage
 from harness.schedule.names import Names
 from harness.trace.cells import CellTable
@@ -170,6 +171,7 @@ class Trace:
     note: RunNote
     code: CodeNote
     memory: MemoryNote | None
+    counts: CountsNote | None
     version: int
     """Of its notes, or 0 if it has none."""
     gaps: list[str]

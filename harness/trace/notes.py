@@ -12,6 +12,7 @@ from typing import Annotated
 
 import msgspec
 
+from harness.schedule.counts import CountsNote
 from harness.schedule.directives import Directive
 from harness.schedule.model import Model, ScheduledFunc, SourceLine, Storage
 from harness.schedule.names import Names
@@ -134,6 +135,7 @@ TOPICS: dict[str, type[Model]] = {
     "run": RunNote,
     "buffer": BufferNote,
     "memory": MemoryNote,
+    "counts": CountsNote,
     "code": CodeNote,
     "failure": FailureNote,
     "remark": RemarkNote,

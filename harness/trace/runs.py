@@ -15,6 +15,7 @@ from harness.limits import MAX_NESTING, MAX_PACKET_BYTES, Limits
 from harness.overlap import ahead
 from harness.trace.builder import Observe, TraceBuilder
 from harness.trace.events import BEGIN_PIPELINE, END_PIPELINE, Events
+from harness.trace.merging import merge_repeats
 from harness.trace.model import Trace
 from harness.trace.packets import FIRST_PACKET, PacketReader
 from harness.trace.text import TextReader
@@ -65,6 +66,8 @@ def read_runs(
     for trace in runs.traces:
         # A bad line may have been any run's. A cut is the last one's.
         trace.gaps += source.gaps if trace.number == runs.count else source.bad_lines
+        if not observe:
+            merge_repeats(trace)
     return runs
 
 

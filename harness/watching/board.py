@@ -88,8 +88,7 @@ class Board:
 
 
 def _size(figures: Figures) -> str:
-    size, full = wording.shape(figures.size or ()), figures.full_size
-    return f"{size} of {wording.shape(full)}" if full and full != figures.size else size
+    return wording.shape(figures.full_size or figures.size or ())
 
 
 def _change(figure: Figure, now: Figures, before: Figures) -> Cell:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain
@@ -44,9 +43,6 @@ class Evidence:
         self.funcs, self.names, self.schedule = trace.funcs, trace.names, trace.note.directives
         self.named = {func.halide_name: func for func in self.funcs if func.note}
         self.computed = [f for f in self.named.values() if f.computes and (f.stores or f.calls)]
-        counted, full = figures.size or [], figures.full_size or figures.size or []
-        self.scale = math.prod(full) / math.prod(counted)
-        """How much larger the real size is than the one that was counted."""
         self._callers = {
             name: [
                 each

@@ -156,15 +156,6 @@ def _stores_within(func: TracedFunc, evidence: Evidence) -> int:
     return sum(each.stores or 0 for each in (func, *evidence.inside(func), *evidence.guests(func)))
 
 
-def _growth(func: TracedFunc, loop: Loop, evidence: Evidence) -> float:
-    """Only a loop along a dimension that the budget cut is longer at the real size."""
-    sizes = list(zip(evidence.figures.full_size or [], evidence.figures.size or [], strict=False))
-    axis = axis_of(func, loop)
-    if axis is None:
-        return evidence.scale
-    return sizes[axis][0] / sizes[axis][1] if axis < len(sizes) else 1
-
-
 def _parallelize(func: TracedFunc, evidence: Evidence) -> Calls | None:
     """On its outermost long loop, unless a producer's storage would then be shared by the tasks."""
     number, stage = main_stage(func, evidence)
@@ -172,12 +163,11 @@ def _parallelize(func: TracedFunc, evidence: Evidence) -> Calls | None:
     if any(each.slides and not evidence.loops_around(each.store_at) for each in inside):
         return None
     for loop in reversed(stage.loops):
-        growth = 1 if loop.extent else _growth(func, loop, evidence)
-        extent = extent_of(func, stage, loop) * growth
+        extent = extent_of(func, stage, loop)
         if loop.kind == "serial" and axis_of(func, loop) is not None and extent >= 2 * WORKERS:
             most = 1 << (int(extent) // (2 * WORKERS)).bit_length() - 1
             # A row may be a task, but a single vector or a small tile may not.
-            each = _stores_within(func, evidence) * evidence.scale / extent
+            each = _stores_within(func, evidence) / extent
             least = 1 << int(_AMPLE_TASK / each).bit_length()
             in_strips = "." not in loop.var and not number
             steps = min(max(_STRIP if in_strips else 1, least), most)
@@ -195,7 +185,7 @@ def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     inside = [func, *evidence.inside(func), *evidence.guests(func)]
     alone = sum(evidence.of(each).serial_stores or 0 for each in inside)
     share = evidence.whole_share(func)
-    heavy = alone * evidence.scale >= _THREADS_FROM and share >= _COSTLY_SHARE
+    heavy = alone >= _THREADS_FROM and share >= _COSTLY_SHARE
     if heavy and (fix := _parallelize(func, evidence)):
         text = (
             f"{func.name} has no parallel loop, so one core does {plural(alone, 'store')} for it."
@@ -219,8 +209,8 @@ def few_tasks(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if not (own.tasks_per_loop and own.work_per_task):
         return
     loops = [loop for stage in func.stages for loop in stage.loops if loop.kind == "parallel"]
-    tasks = own.tasks_per_loop * max((_growth(func, loop, evidence) for loop in loops), default=1)
-    heavy = own.work_per_task * own.tasks_per_loop * evidence.scale >= _THREADS_FROM
+    tasks = own.tasks_per_loop
+    heavy = own.work_per_task * own.tasks_per_loop >= _THREADS_FROM
     # A picture's size is chosen to hold only a few tiles, so it tells nothing of their number.
     is_real = evidence.figures.full_size or math.prod(evidence.figures.size or []) >= _THREADS_FROM
     if (

@@ -81,7 +81,7 @@ def inlined(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
 def _cost_of_storing(func: TracedFunc, level: Level, evidence: Evidence) -> float:
     """In operations for each value. Vectors make arithmetic cheaper, but not main memory."""
     value_bytes = max(each.bytes for each in func.types)
-    held = (evidence.of(func).points or 0) * evidence.scale * value_bytes
+    held = (evidence.of(func).points or 0) * value_bytes
     if level.func or held <= SECOND_LEVEL_BYTES:
         return 1
     lanes = max(evidence.of(host).vector_width or 1 for host in evidence.hosts(func.halide_name))
@@ -301,7 +301,8 @@ def no_fold(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
         f"{evidence.names.shown_var(note.args[axis])} would do."
     )
     # Its cost is that of the misses that the larger storage takes.
-    share = evidence.share(func) * (own.cache_misses or 0) / (own.statements or 1)
+    misses = (own.cache_misses or 0) / (evidence.figures.traced_share or 1)
+    share = evidence.share(func) * misses / (own.statements or 1)
     yield Cause(func, "no_fold", text, fix, share)
 
 

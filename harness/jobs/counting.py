@@ -1,0 +1,124 @@
+"""Says what is known of a run before it starts, from its schedule and its lowered code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import halide as hl
+
+from harness import wording
+from harness.compiler.expressions import Scope
+from harness.compiler.lowered import loop_nest
+from harness.compiler.targets import gpu_api
+from harness.jobs.kinds import Counted, CountJob
+from harness.jobs.memoized import MemoizedMemory
+from harness.jobs.workbench import Workbench
+from harness.schedule.counts import CountsNote, Coverage
+from harness.schedule.model import Model, ScheduledFunc
+from harness.schedule.names import plain_names
+from harness.sources.buffers import values_of
+from harness.sources.building import Built
+from harness.sources.other_machines import gpu_target, lowered_for_gpu
+from harness.sources.places import note_lines, strays
+from harness.sources.sizes import least_size, planned_layouts, traceable_part
+from harness.subject.allocations import plan_memory
+from harness.subject.counts import count
+from harness.subject.coverage import cover
+from harness.subject.kernels import read_kernels
+from harness.subject.rewrites.heap import on_the_heap
+from harness.subject.schedule_reading import read_schedule
+from harness.subject.subject import Subject, output_parameters
+from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RemarkNote, RunNote
+
+_LONGEST_STATEMENT = 400_000
+
+
+class Notes(NamedTuple):
+    run: RunNote
+    memory: MemoryNote
+    counts: CountsNote
+    coverage: dict[str, Coverage]
+    all: list[Model]
+
+
+def count_whole(job: CountJob, bench: Workbench) -> Counted:
+    built = bench.build()
+    notes = notes_of(built, job.variant.name, bench, planned_layouts(built), whole=True)
+    MemoizedMemory(built.subject.funcs, notes.memory, None)  # Only a run shows what a cache holds.
+    part = traceable_part(built, notes.counts)
+    return Counted(built.size, part, least_size(built), notes.all, notes.counts, notes.coverage)
+
+
+def notes_of(
+    built: Built, schedule: str, bench: Workbench, layouts: list[BufferNote], whole: bool = False
+) -> Notes:
+    subject, target, algorithm = built.subject, bench.targets.compiled_for, bench.algorithm
+    assert algorithm is not None
+    on_gpu, lowered = lowered_for_gpu(built), subject.lowered(target)
+    values = values_of(subject, layouts)
+    run = RunNote(algorithm.name, schedule, [*built.size], cache_bytes=algorithm.cache)
+    run.names, run.directives = built.names, read_schedule(subject.pipeline)
+    run.strays = strays(subject.pipeline.func_names, built.variables, built.observed)
+    note_lines(subject.funcs, built.observed.calls)
+    if on_gpu:
+        given = subject.parameters | output_parameters(subject.written)
+        aligned = {name: each.host_alignment() for name, each in given.items() if each.is_buffer()}
+        run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(gpu_target(built)), aligned)
+    memory, counts = _memory(subject, target, values), count(lowered, subject.funcs, values)
+    coverage = cover(subject, target, values, whole)
+    for func in (func for func in subject.funcs if func.inlined and coverage[func.name].known):
+        counts.calls[func.name] = coverage[func.name].stage_values[0] * len(func.types)
+    text = (on_gpu or lowered).text
+    if len(text) > _LONGEST_STATEMENT:
+        text = f"{text[:_LONGEST_STATEMENT]}\n... (cut)"
+    nest = loop_nest(subject.written).replace("<Default_GPU>", "")
+    source = "\n".join(line.text for line in built.listing)
+    unskipped = [] if whole else _unskipped(subject.funcs, counts)
+    notes: list[Model] = [
+        *(run, *subject.funcs, *_named_as_funcs(subject, layouts), memory, counts),
+        CodeNote(built.caption, source, nest, text, built.listing),
+        *map(RemarkNote, [*built.remarks, *_races(subject.funcs), *unskipped]),
+    ]
+    return Notes(run, memory, counts, coverage, notes)
+
+
+def _named_as_funcs(subject: Subject, layouts: Sequence[BufferNote]) -> list[BufferNote]:
+    """A Tuple has a Buffer for each element, all of one layout."""
+    names = {func.name for func in subject.funcs}
+    renamed = (
+        BufferNote(each.name.removesuffix(".0"), each.mins, each.extents, each.strides)
+        for each in layouts
+    )
+    return [each for each in renamed if each.name in names]
+
+
+def _memory(subject: Subject, target: hl.Target, values: Scope) -> MemoryNote:
+    memory = plan_memory(subject.lowered(target), subject.funcs, values)
+    # Halide multiplies out the extents of a small stack allocation. On the heap they stay apart.
+    stacked = {name: each for name, each in memory.funcs.items() if each.stack_bytes}
+    if hidden := {name for name, each in stacked.items() if len(each.extents) <= 1}:
+        moved = subject.lower(subject.runnable(on_the_heap(subject.pipeline, hidden)), target)
+        for name, apart in plan_memory(moved, subject.funcs, values).funcs.items():
+            if name in hidden and (apart.lanes > 1 or not stacked[name].extents):
+                stacked[name].extents, stacked[name].lanes = apart.extents, apart.lanes
+    return memory
+
+
+def _races(funcs: Sequence[ScheduledFunc]) -> list[str]:
+    racing = [*plain_names(func.name for func in funcs if func.races).values()]
+    remark = (
+        f"{wording.listing(racing)} allows race conditions. "
+        "A trace has one thread, and a race that it hides may strike on any other run."
+    )
+    return [remark] if racing else []
+
+
+def _unskipped(funcs: Sequence[ScheduledFunc], counts: CountsNote) -> list[str]:
+    skipped = {name for name, each in counts.funcs.items() if each.skipped_by_data}
+    names = [*plain_names(f.name for f in funcs if f.name in skipped and not f.memoized).values()]
+    remark = (
+        f"Halide skips {wording.listing(names)} where a loaded value says that it is not wanted. "
+        "Tracing that load stops the skipping, so these counts are the most that it can take."
+    )
+    return [remark] if names else []

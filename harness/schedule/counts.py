@@ -1,0 +1,73 @@
+"""What a schedule's lowered code does at one size. Work is values loaded or stored."""
+
+from __future__ import annotations
+
+import msgspec
+
+from harness.schedule.model import Model
+
+
+class FuncCounts(Model):
+    """Where data decides what runs, a count is not known, and takes every branch to be run."""
+
+    stores: int = 0
+    stores_known: bool = True
+    loads: dict[str, int] = {}
+    """By the Func that they are for."""
+    loads_known: bool = True
+    skipped_by_data: bool = False
+    statements: int = 0
+    vector_stores: int = 0
+    vector_width: int = 0
+    vector_accesses: dict[str, int] = {}
+    unrolled: int | None = None
+    serial_stores: int = 0
+    parallel_loops: int = 0
+    """How often one of its own is started."""
+    tasks: int = 0
+    task_work: int = 0
+    loop_lengths: set[int] = set()
+    inner_loop_lengths: set[int] = set()
+    """Of those that are run more than a few times."""
+
+
+class CountsNote(Model):
+    funcs: dict[str, FuncCounts] = {}
+    """The inputs, and the Funcs that are not inlined."""
+    calls: dict[str, int] = {}
+    """The evaluations of each inlined Func, where they are known."""
+    serial_accesses: int = 0
+    """The loads and stores that are sure to run outside any task, with a vector as one."""
+    parallel_accesses: int = 0
+    serial_work: int = 0
+    tasks_known: bool = True
+    task_balance: float | None = None
+
+    @property
+    def known(self) -> bool:
+        return all(each.loads_known and each.stores_known for each in self.funcs.values())
+
+    @property
+    def work(self) -> int:
+        return sum(each.stores + sum(each.loads.values()) for each in self.funcs.values())
+
+
+class Boxes(Model):
+    """A Func's realizations, or its Produces."""
+
+    points: int = 0
+    """Of all together."""
+    largest: list[int] = []
+    """For each dimension, the most that one covers."""
+
+
+class Coverage(Model):
+    """Which of a Func's points are computed."""
+
+    stage_values: list[int]
+    """How many each stage computes, with a Tuple as one."""
+    known: bool = True
+    points: int | None = None
+    bounds: list[tuple[int, int]] | None = None
+    produced: Boxes = msgspec.field(default_factory=Boxes)
+    realized: Boxes = msgspec.field(default_factory=Boxes)
