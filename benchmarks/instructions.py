@@ -24,6 +24,7 @@ import numpy as np
 
 from harness.jobs.kinds import MachineCodeJob
 from harness.jobs.workbench import Workbench
+from harness.limits import Limits
 from harness.runs.variants import find_variants
 from harness.sources.buffers import bind_buffers, layouts_of, values_of
 from harness.spec.request import Request, Setup
@@ -125,6 +126,7 @@ def main() -> int:
         time_size=options.size and tuple(map(int, options.size.split("x"))),
         params=dict(each.split("=", 1) for each in options.param),
         target=options.target,
+        limits=Limits(timeout=600),
     )
     worst, spawning = 0.0, multiprocessing.get_context("spawn")
     print("| schedule | halide-viz | callgrind | off by |\n| --- | ---: | ---: | ---: |")

@@ -42,6 +42,25 @@ done:
   ret i32 0
 }
 
+define internal i64 @count(ptr %counters, i64 %index, i64 %amount) alwaysinline {
+  %counter = getelementptr i64, ptr %counters, i64 %index
+  %old = load i64, ptr %counter
+  %new = add i64 %old, %amount
+  store i64 %new, ptr %counter
+  ret i64 %new
+}
+
+; The way that a branch goes, or 2 once there is no fuel left.
+define i8 @burn(i1 %condition) {
+  %old = load i64, ptr @fuel
+  %new = add i64 %old, -1
+  store i64 %new, ptr @fuel
+  %spent = icmp slt i64 %new, 0
+  %taken = zext i1 %condition to i8
+  %way = select i1 %spent, i8 2, i8 %taken
+  ret i8 %way
+}
+
 ; A branch on data goes one way 15 times in 16, so that a loop on data still ends.
 define internal i1 @guess(i64 %visits) {
   %phase = and i64 %visits, 15

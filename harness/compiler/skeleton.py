@@ -56,19 +56,20 @@ class Skeleton:
         return word
 
     def _steps(self, function: str, lines: list[str], values: _Values) -> Iterator[str]:
+        # The dashes keep a new name from being one of the pipeline's own.
         for number, line in enumerate(lines):
-            fresh, counter = f"%step.{number}", 2 * len(self.blocks) - 2
+            fresh, counter = f"%--step.{number}", 2 * len(self.blocks) - 2
             if line.endswith(":"):
                 self.blocks.append((function, self._spellings.get(line[:-1], line[:-1])))
                 yield line
             elif line.startswith(("br ", "switch ", "ret ", "unreachable")):
-                yield from _add(counter, "1", fresh)
+                yield f"{fresh} = call i64 @count(ptr @counters, i64 {counter}, i64 1)"
                 yield from _leave(line, values.data, fresh)
             elif size := re.search(r"@llvm\.mem(?:set|cpy|move).*, i64 (\S+), i1", line):
                 if values.is_header(_VALUE.findall(line)[0]):
                     yield line
                 elif size[1] not in values.data:
-                    yield from _add(counter + 1, size[1], fresh)
+                    yield f"call i64 @count(ptr @counters, i64 {counter + 1}, i64 {size[1]})"
             else:
                 yield from _replace(line, values, fresh)
 
@@ -173,17 +174,10 @@ def _header_tags(ir: str) -> set[str]:
     return {tag for tag in nodes if root(tag) == '!"Simple C++ TBAA"'}
 
 
-def _add(counter: int, amount: str, result: str) -> Iterator[str]:
-    place = f"ptr getelementptr (i64, ptr @counters, i64 {counter})"
-    yield f"{result}.old = load i64, {place}"
-    yield f"{result} = add i64 {result}.old, {amount}"
-    yield f"store i64 {result}, {place}"
-
-
 def _needed(steps: list[str]) -> Iterator[str]:
     """The steps that have an effect, and those whose values they use."""
     made = {step.partition(" = ")[0]: step for step in steps if step.startswith("%")}
-    waiting = [step for step in steps if not step.startswith("%") or " @halide_do_par" in step]
+    waiting = [step for step in steps if re.match(r"[^%]|.* @(?:count|halide_do_par\w+)\(", step)]
     needed = set(waiting)
     while waiting:
         operands = {made[each] for each in _VALUE.findall(waiting.pop()) if each in made} - needed

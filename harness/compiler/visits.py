@@ -33,7 +33,7 @@ class Visits(NamedTuple):
 
 
 _NEVER, _BY_MEAN = Visits(0, 0), attrgetter("mean")
-_MOST_BRANCHES = 500_000_000  # A second or two.
+_MOST_BRANCHES = 500_000_000  # About three seconds.
 _SWEEPS = 3  # The text's order is nearly that of the flow, so the counts settle at once.
 
 
@@ -79,18 +79,15 @@ def _with_fuel(text: str) -> str:
     """Each branch that LLVM has left burns fuel, and returns once there is none."""
 
     def burn(branch: re.Match[str]) -> str:
-        (condition, taken, other), name = branch.groups(), f"%fuel.{branch.start()}"
-        return f"""{name}.old = load i64, ptr @fuel
-            {name} = add i64 {name}.old, -1
-            store i64 {name}, ptr @fuel
-            {name}.spent = icmp slt i64 {name}, 0
-            {name}.taken = zext i1 {condition} to i8
-            {name}.way = select i1 {name}.spent, i8 2, i8 {name}.taken
-            switch i8 {name}.way, label %spent [i8 1, label {taken} i8 0, label {other}]"""
+        (condition, taken, other), way = branch.groups(), f"%--way.{branch.start()}"
+        return (
+            f"{way} = call i8 @burn(i1 {condition})\n"
+            f"switch i8 {way}, label %--spent [i8 1, label {taken} i8 0, label {other}]"
+        )
 
     def guard(function: re.Match[str]) -> str:
         result = "void" if function[1] == "void" else f"{function[1]} 0"
-        return f"{BRANCH.sub(burn, function[0])[:-1]}spent:\n  ret {result}\n}}"
+        return f"{BRANCH.sub(burn, function[0])[:-1]}--spent:\n  ret {result}\n}}"
 
     unannotated = re.sub(r"(?m)^attributes .*| #\d+", "", text)
     return re.sub(r"(?ms)^define [^@\n]*?(\w+) @.*?^\}", guard, unannotated)
