@@ -7,7 +7,7 @@ BIN := .venv/bin
 VIZ := $(BIN)/halide-viz
 
 # Values reach the shell through the environment, so that spaces and quotes in them stay text.
-export PIPELINE SCHEDULE SIZE FORMAT PEER
+export PIPELINE SCHEDULE SIZE FORMAT BUDGET PEER
 BUILDING = $${SIZE:+--size "$$SIZE"} $${FORMAT:+--format "$$FORMAT"}
 SCHEDULES = $(foreach name,$(SCHEDULE),-s '$(subst ','\'',$(name))')
 # `check`, `accept` and `tutorial` take the whole gallery unless a pipeline is named.
@@ -15,9 +15,9 @@ NAMED = $(if $(filter-out file,$(origin PIPELINE)),"$$PIPELINE")
 # The folder shows a baseline whose file is gone, and the files a pipeline that has none yet.
 GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
 TRIALS = $(wildcard tests/test_random_*.py) $(patsubst %,tests/test_%.py,\
-  cpp docs gallery_edits kernel_cache layout other_browsers player tutorial verdicts watch)
+  cpp docs gallery_edits kernel_cache layout other_browsers player tune tutorial verdicts watch)
 
-.PHONY: help viz watch compare check accept tutorial test trials lint bench pictures
+.PHONY: help viz watch compare tune check accept tutorial test trials lint bench pictures
 
 help: ## List the targets and variables
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -26,6 +26,7 @@ help: ## List the targets and variables
 	@echo '  SCHEDULE  one or more names (default: all)'
 	@echo '  SIZE      as in 32x32'
 	@echo '  FORMAT    any of gif,mp4,png,html'
+	@echo '  BUDGET    the seconds that tune searches for (default: 60)'
 
 viz: .venv/installed ## Trace and animate a pipeline's schedules, into out/
 	@$(VIZ) run "$$PIPELINE" $(SCHEDULES) $(BUILDING)
@@ -35,6 +36,9 @@ watch: .venv/installed ## Redraw a pipeline in the browser at each save
 
 compare: .venv/installed ## Compare a pipeline's schedules: results, costs and run times
 	@$(VIZ) compare "$$PIPELINE" $(SCHEDULES) $(BUILDING)
+
+tune: .venv/installed ## Search for a faster schedule, and show the measured steps to it
+	@$(VIZ) tune "$$PIPELINE" $(SCHEDULES) $${BUDGET:+--budget "$$BUDGET"} $${FORMAT:+--format "$$FORMAT"}
 
 check: .venv/installed ## Fail where a figure or an output differs from its baseline
 	@$(VIZ) check $(or $(NAMED),$(GALLERY)) $(SCHEDULES)

@@ -12,7 +12,7 @@ from harness.cli import options as shared
 from harness.cli.terminal import ProgressDisplay, print_json, say, sentence
 
 EXAMPLE = "blur --budget 30"
-_MOST_LINES = 6
+_MOST_LINES = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def execute(options: argparse.Namespace) -> int:
     request, style = shared.request_of(options), shared.style_of(options)
     with ProgressDisplay() as progress:
         tuning = tune_schedule(options.pipeline, request, options.fresh, options.budget, progress)
-        tuning.save(options.out, options.format, style, progress)
+        tuning.save(options.out, () if tuning.stopped else options.format, style, progress)
     if options.json:
         print_json(tuning.as_json())
         return 0
@@ -49,10 +49,11 @@ def execute(options: argparse.Namespace) -> int:
         faster = gain and f", {gain} times as fast"
         say()
         sentence(f"{number}. {step.why} [{wording.duration(step.seconds)}{faster}]")
-        for line in step.code[:_MOST_LINES]:
+        lines = "\n".join(step.code).splitlines()
+        for line in lines[:_MOST_LINES]:
             say(f"   {line}", "dim")
-        if hidden := len(step.code[_MOST_LINES:]):
-            say(f"   ... and {hidden} more in the report", "dim")
+        if hidden := len(lines[_MOST_LINES:]):
+            say(f"   ... and {wording.plural(hidden, 'more line')} in the report", "dim")
     say()
     for line in tuning.notes:
         sentence(line)

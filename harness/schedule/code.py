@@ -107,10 +107,13 @@ def as_code(
 def as_statements(
     edit: Edit, schedule: Sequence[Directive], names: Names, at_top: bool = False
 ) -> tuple[list[str], list[str]]:
-    """What to write to make an edit to a schedule, and the calls that this replaces."""
+    """What to write to make an edit to a schedule, and the calls that this replaces. Those `at_top`
+    are part of a whole schedule, and leave the declarations to it.
+    """
     written = Edit.between(as_written(schedule), as_written(edit.applied_to(schedule)))
     old = _Printer(names, None, at_top).statements(written.removed, declare=False)
-    return _Printer(names, None, at_top).statements(written.added), old
+    new = _Printer(names, None, at_top).statements(written.added, at_top * _WIDTH, not at_top)
+    return new, old
 
 
 def expr_text(expr: Argument, names: Names) -> str:

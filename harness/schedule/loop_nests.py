@@ -128,7 +128,8 @@ def in_tiles(
     nest = [*points[:cut], *terms, *points[cut:], *outer]
     nest += plain("plane", *(axis for axis in others if axis not in inside))
     order = [*(loops[axis] for axis in channels), *unrolled, *(each.var for each in nest)]
-    _reorder(calls, stage, order)
+    is_tile = order[2:4] == [steps.get(shape.across), steps.get(shape.rows)]
+    _reorder(calls, stage, order, 4 * is_tile)  # Then it can be printed as one `tile`.
 
     if shape.pairs:
         calls.unroll(loops[shape.across], 2).vectorize(loops[shape.across])
@@ -176,7 +177,7 @@ def _unroll_terms(calls: Calls, stage: Definition, shape: Shape, anatomy: Anatom
         calls.unroll(var)
 
 
-def _reorder(calls: Calls, stage: Definition, wanted: list[Var]) -> None:
+def _reorder(calls: Calls, stage: Definition, wanted: list[Var], least: int = 0) -> None:
     """Name only the loops up to the last one that moves."""
     # Where an rfactor has been, the loops are not those that the stage started with.
     factored = any(each.makes == calls.func for each in calls.schedule if each.verb == "rfactor")
@@ -184,7 +185,7 @@ def _reorder(calls: Calls, stage: Definition, wanted: list[Var]) -> None:
     order = [var for var in loops_after(stage.loops, own) if var in wanted]
     moved = [at for at, var in enumerate(wanted) if var != order[at] or (factored and calls.stage)]
     if len(moved) > 1:
-        calls.reorder(*wanted[: moved[-1] + 1])
+        calls.reorder(*wanted[: max(moved[-1] + 1, least)])
 
 
 def _new(calls: Calls, stage: Definition, name: str) -> Var:

@@ -49,18 +49,20 @@ class Entrant:
 def enter(workers: Workers, jobs: Sequence[TimeJob], deadline: float) -> list[Entrant]:
     """One that fails, or has not run once by the deadline, is not `running`."""
     entrants = []
-    for job in jobs:
-        leave = ExitStack()
-        entrants.append(Entrant(leave.enter_context(workers.start(job)), leave))
-    for each in entrants:
-        timer = threading.Timer(deadline - time.monotonic(), each.job.kill)
-        timer.start()
-        try:
-            report = wait_for_turn(each.job)
+    with ExitStack() as on_interrupt:
+        for job in jobs:
+            leave = on_interrupt.enter_context(ExitStack())
+            entrants.append(Entrant(leave.enter_context(workers.start(job)), leave))
+        for each in entrants:
+            timer = threading.Timer(deadline - time.monotonic(), each.job.kill)
+            timer.start()
+            try:
+                report = wait_for_turn(each.job)
+            finally:
+                timer.cancel()
             each.running, each.room = bool(report.held), [*chain(*report.room)]
-        finally:
-            timer.cancel()
-        each.late = not each.running and time.monotonic() >= deadline
+            each.late = not each.running and time.monotonic() >= deadline
+        on_interrupt.pop_all()
     return entrants
 
 

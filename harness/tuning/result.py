@@ -39,6 +39,8 @@ class Tuning:
     language: str = "python"
     smallest_size: tuple[int, ...] | None = None
     floor_seconds: float | None = None
+    stopped: bool = False
+    """Ctrl-C ended the search."""
     remarks: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
 
@@ -83,6 +85,8 @@ class Tuning:
                 "It gives the start's output on the sample and on noise, and runs at sizes from "
                 f"{wording.shape(self.smallest_size)} up."
             )
+        if self.stopped:
+            lines.append("The search was stopped early. This is the best that it had found.")
         return [*lines, *self.remarks]
 
     def as_json(self) -> dict[str, Any]:
@@ -97,6 +101,7 @@ class Tuning:
             "trials": self.trials,
             "schedule": self.schedule or None,
             "steps": [{name: getattr(step, name) for name in shown} for step in self.steps],
+            "stopped": self.stopped,
             "remarks": self.remarks,
             "files": [*map(str, self.files)],
         }

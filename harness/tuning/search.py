@@ -18,6 +18,8 @@ from harness.tuning.trials import Trials
 _SIMPLIFYING, _ON_THE_START = 0.12, 0.3
 """The last parts of the budget: for dropping directives, and for a start that is still ahead."""
 _AS_FAST, _ALIKE, _FEW_FUNCS = 0.985, 0.75, 4
+_FOR_A_SCHEDULE, _FOR_A_GUESS = 120, 20
+"""The seconds to compile and run the start or the first guess, however small the budget."""
 _RISKY = ("rfactor", "align_bounds")
 """They can round a sum differently, or read more of an input."""
 _log = logging.getLogger(__name__)
@@ -29,16 +31,18 @@ class Search:
         self._proposer = Proposer(trials.anatomy)
         self._began = time.monotonic()
         self._leader: Entrant | None = None
-        self._patience, self._profiled = budget, math.inf
+        self._patience = self._profiled = math.inf
         self.tried = 0
         self.leaders: list[Candidate] = []
         """Each beat the one before it. The outputs of the last may not have been checked yet."""
 
     def run(self) -> None:
         firsts = self._proposer.firsts()
-        start = self._trials.enter_start(self._began + self._budget / 2)
+        patience = _FOR_A_SCHEDULE if self._trials.start.schedule else _FOR_A_GUESS
+        start = self._trials.enter_start(self._began + max(self._budget / 2, patience))
+        end = max(self._began + self._budget, time.monotonic() + _FOR_A_GUESS)
         try:
-            while not self.leaders and self._try(firsts, self._began + self._budget):
+            while not self.leaders and self._try(firsts, end):
                 pass
             self._climb(1 - _ON_THE_START)
             if start and self._trials.start.schedule and self._is_ahead(start):

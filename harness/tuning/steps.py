@@ -55,7 +55,11 @@ def measure_steps(trials: Trials, result: Candidate) -> tuple[float | None, list
         if seconds and (best is None or seconds * LEAST_GAIN <= best):
             edit, names = Edit.between(before, candidate.schedule), trials.survey.names
             added, removed = as_statements(edit, before, names, at_top=True)
-            why = _why(edit.added, names) if design else "Give the splits other sizes."
+            why = (
+                _why(candidate.schedule, before, names)
+                if design
+                else "Give the splits other sizes."
+            )
             steps.append(Step(why, added, removed, seconds, candidate, trials.variant(candidate)))
             before, best = candidate.schedule, seconds
     return start_seconds, steps
@@ -74,7 +78,10 @@ def _times(trials: Trials, candidates: Sequence[Candidate]) -> list[float | None
             each.leave.close()
 
 
-def _why(added: Sequence[Directive], names: Names) -> str:
+def _why(schedule: Sequence[Directive], before: Sequence[Directive], names: Names) -> str:
+    """Tells each kind of directive that a Func did not have before."""
+    told = {(each.func, each.verb) for each in before}
+    added = [each for each in schedule if (each.func, each.verb) not in told]
     wrappers = {each.makes: each.func for each in added if each.makes}
 
     def funcs(*verbs: str, among: Sequence[Directive] = added) -> str:
@@ -82,8 +89,10 @@ def _why(added: Sequence[Directive], names: Names) -> str:
         return wording.listing([*dict.fromkeys(map(names.shown, found))], most=3)
 
     sums = [each for each in added if each.stage and not any(var.reduces for var in each.vars)]
+    summing = {each.func for each in sums if each.verb == "unroll"}
+    others = [each for each in added if each.func not in summing]
     reasons = {
-        "Store {}, so that no value is computed afresh at each use.": funcs("compute_root"),
+        "Store {}, in place of computing each value where it is used.": funcs("compute_root"),
         "Give {} partial results that do not wait for each other.": funcs("rfactor"),
         "Compute {} in vectors.": funcs("vectorize"),
         "Share {} among the cores.": funcs("parallel"),
@@ -93,7 +102,7 @@ def _why(added: Sequence[Directive], names: Names) -> str:
         ),
         "Copy {} in the order in which it is read.": funcs("in"),
         "Keep a tile of the sums of {} in registers.": funcs("unroll", among=sums),
-        "Unroll the short loops of {}.": funcs("unroll", among=[d for d in added if d not in sums]),
+        "Unroll the short loops of {}.": funcs("unroll", among=others),
     }
     said = [sentence.format(names) for sentence, names in reasons.items() if names]
     return " ".join(said) or "Put the loops in an order that reads memory densely."

@@ -100,7 +100,7 @@ class Trials:
         sizes = self.workers.run(SizesJob(variant, self.request, self.setup)).returned
         least = sizes.least if sizes else real
         tries = [
-            tuple(n if n <= MOST_CHANNELS else n // 2 * times for n in least) for times in (1, 8)
+            tuple(n if n <= MOST_CHANNELS else n // 2 * times for n in least) for times in (1, 2, 8)
         ]
         for size in dict.fromkeys([*(tuple(map(min, each, real)) for each in tries), real]):
             trouble = referee.fault_of(variant, reference, size)

@@ -61,13 +61,13 @@ def tune_schedule(
             raise BadInput("tune starts from one schedule. Name only that one with -s.")
         on_progress("Reading the algorithm", 0, 0)
         trials = Trials(workers, variants[0], request, fresh)
-        search, remarks = Search(trials, budget, on_progress), []
+        search, stopped = Search(trials, budget, on_progress), False
         try:
             search.run()
         except KeyboardInterrupt:
-            remarks.append("The search was stopped early. This is the best that it had found.")
+            stopped = True
         size = trials.setup.size or ()
-        tuning = Tuning(variants[0], request, size, None, search.tried, [], remarks=remarks)
+        tuning = Tuning(variants[0], request, size, None, search.tried, [], stopped=stopped)
         on_progress("Checking the result, and timing its steps", 0, 0)
         for leader in reversed([trials.start, *search.leaders]):
             is_start = leader is trials.start
