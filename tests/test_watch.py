@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from browser import PHONE
 from conftest import Cli
 
 from harness.watching.saves import SOURCES, Saves
@@ -165,6 +166,53 @@ def test_a_broken_schedule_does_not_pass_for_the_last_good_one(watch, tab, tmp_p
     assert cell(tab, "picture", "stores")[0] == ""
     # The picture is still that of root, so its title must stay in sight.
     assert error["y"] + error["height"] <= tab.locator("iframe").bounding_box()["y"]
+
+
+def test_keys_a_reload_and_a_rename_keep_the_readers_place(watch, tab, tmp_path):
+    tab.goto(watch("mine.py", "--no-open").url)
+    player(tab, 1)
+    tab.click("button:text('strips')")
+    frame = player(tab, 2)
+    for key in ("Home", "ArrowRight", "ArrowRight", "3", "c"):
+        tab.keyboard.press(key)
+    place = "() => player.address.text()"
+    assert frame.evaluate(place).startswith("step=2&view=loads&cell=f(")
+    before = frame.evaluate(place)
+    tab.reload()
+    assert player(tab, 2).evaluate(place) == before
+
+    file = tmp_path / "mine.py"
+    source = file.read_text()
+    for picture, (name, tile, shown) in enumerate(
+        [("bands", "8", "16 was 48"), ("strips", "2", "112 was 16")], 3
+    ):
+        edited = source.replace("def strips", f"def {name}").replace("yi, TILE", f"yi, {tile}")
+        save_by_renaming(file, edited)
+        player(tab, picture)
+        assert cell(tab, "picture", "recomputed")[0] == shown
+
+
+def test_a_phone_has_all_the_advice_and_a_bad_fold_its_line(watch, tab, tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(file.read_text().replace("64, 64", "1024, 1024"))
+    tab.set_viewport_size(PHONE)
+    tab.goto(watch("mine.py", "-s", "root", "--no-open").url)
+    tab.wait_for_selector("text=Waiting for a save")
+    assert tab.locator("#advice code").count() == 1 and not tab.locator("#old").is_visible()
+    cut = "box => [box.scrollWidth - box.clientWidth, box.scrollHeight - box.clientHeight]"
+    assert tab.locator("#advice").evaluate(cut) == [0, 0]
+
+    good = file.read_text()
+    folded = "f.store_root().compute_at(g, y)\n    f.fold_storage(y, 1)"
+    source = good.replace("root(f):\n    f.compute_root()", f"root(f, g):\n    {folded}")
+    save_by_renaming(file, source)
+    error = tab.wait_for_selector("#error:not(:empty)").inner_text()
+    assert error.startswith("at mine.py:21\n    f.fold_storage(y, 1)")
+    assert tab.locator("#old").is_visible()
+
+    save_by_renaming(file, good.replace("    f, g =", "    assert width < 99\n    f, g ="))
+    tab.wait_for_selector("#error:has-text('At the real size')")
+    assert not tab.locator("#old").is_visible()
 
 
 def test_the_figures_fit_half_a_screen(watch, tab, tmp_path):

@@ -29,6 +29,8 @@ from harness.spec.declare import Algorithm, Code
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
 from harness.subject.subject import carrier
 
+# The errors in Halide's runtime/errors.cpp that a fold, a bound or a split's factor causes.
+_BY_A_DIRECTIVE = re.compile(r"\bfold|^Bounds given for|allocation bound|^In schedule for func")
 _OUT_OF_BOUNDS = re.compile(r"is accessed at|constraints on|do not cover")
 
 
@@ -150,7 +152,7 @@ class Workbench:
                 place += sizes.too_small(built) or causes.reach(
                     message, built.subject.funcs, built.names
                 )
-            elif not place and self._phase != "running":
+            elif not place and (self._phase != "running" or _BY_A_DIRECTIVE.search(message)):
                 place = causes.illegal_directive(message, built.subject.funcs)
             message = causes.with_plain_names(message, built.subject.funcs)
         if not place and self._phase != "running":

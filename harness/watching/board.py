@@ -45,6 +45,8 @@ class Board:
     error: str = ""
     picture: int = 0
     """The number of the last good player."""
+    picture_is_old: bool = False
+    """The error came before a new one was drawn."""
     now: Results = field(default_factory=Results)
     before: Results = field(default_factory=Results)
 

@@ -79,6 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
                     "html": html,
                     "began": self.server.began,
                     "picture": board.picture,
+                    "old": board.picture_is_old,
                     "error": board.error,
                     "listings": listings_of(board.now.real),
                 }

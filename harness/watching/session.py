@@ -85,7 +85,7 @@ class Session:
 
     def _work(self, workers: Workers) -> None:
         with suppress(KeyboardInterrupt), workers:  # That is how stopped workers refuse a job.
-            problem = ""
+            problem, earlier = "", self.board.picture
             try:
                 variant = self._choose(workers)
                 self._draw(workers, variant)
@@ -97,19 +97,28 @@ class Session:
                 problem = f"Internal error: {type(error).__name__}: {error}"
             with self._editing(workers) as board:
                 board.doing, board.error = "", problem
+                board.picture_is_old = 0 < earlier == board.picture
                 self.saves.suspects = SOURCES if problem else ()
                 self._tell(problem)
 
     def _choose(self, workers: Workers) -> VariantRef:
-        """The schedule that is shown. If that is gone, it was most likely renamed to a new one."""
+        """The schedule that is shown. One that is gone was most likely renamed to one that is new,
+        which takes over its results.
+        """
         find_origin(str(self._origin.path))
         listings = list_pipelines(workers, self._origin, self._request, self.saves.follow)
         variants = select(listings, self._request.schedules)
         named = {each.title if len(listings) > 1 else each.name: each for each in variants}
         with self._editing(workers) as board:
+            gone = [name for name in board.schedules if name not in named]
+            new = [name for name in named if name not in board.schedules]
+            if board.shown in gone and len(gone) != len(new):
+                gone.insert(0, gone.pop(gone.index(board.shown)))
+            renamed = dict(zip(gone, new, strict=False))
+            results = {renamed.get(name, name): each for name, each in self._results.items()}
+            self._results = {name: each for name, each in results.items() if name in named}
             if board.shown not in named:
-                new = [name for name in named if name not in board.schedules]
-                board.shown = next(iter(new or named))
+                board.shown = renamed.get(board.shown, next(iter(new or named)))
             board.schedules = [*named]
             return named[board.shown]
 
@@ -122,6 +131,7 @@ class Session:
         with self._editing(workers) as board:
             self.player, self.saves.suspects = player, ()
             board.picture, board.error = board.picture + 1, ""
+            board.picture_is_old = False
             board.doing = "Timing at the real size"
             board.before = self._results.get(board.shown, Results())
             self._post(Results(run.figures))
