@@ -1,10 +1,10 @@
-"""An edge detector. Each schedule adds what `stats --real` suggests for the one before."""
+"""An edge detector. Its schedules are the steps to the first guess that `tune` makes."""
 
 import halide as hl
 
 import harness
 
-x, y = hl.vars("x y")
+x, y, yo, yi = hl.vars("x y yo yi")
 
 
 @harness.pipeline(size=(32, 64), time_size=(640, 480))
@@ -25,30 +25,27 @@ def plain():
 
 
 @edges.schedule
-def vectorized(slope):
-    """Compute eight points of the output at once."""
-    slope.vectorize(x, 8)
+def stored(smooth):
+    """Store smooth, in place of computing each value where it is used."""
+    smooth.compute_root()
 
 
 @edges.schedule
-def parallel(slope):
-    """Share the output among the cores, in strips."""
+def vectorized(smooth, slope):
+    """Compute slope and smooth in vectors."""
     slope.vectorize(x, 8)
-    slope.parallel(y, 32)
+    smooth.compute_root().vectorize(x, 8)
 
 
 @edges.schedule
-def stored(smooth, slope):
-    """Compute smooth once for each strip, and not at every use."""
-    slope.vectorize(x, 8)
-    slope.parallel(y, 32)
-    smooth.compute_at(slope, y)
+def parallel(smooth, slope):
+    """Share slope and smooth among the cores."""
+    slope.split(y, yo, yi, 16).vectorize(x, 8).parallel(yo)
+    smooth.compute_root().split(y, yo, yi, 16).vectorize(x, 8).parallel(yo)
 
 
 @edges.schedule
 def tuned(smooth, slope):
-    """Now that smooth has loops of its own, vectorize them too."""
-    slope.vectorize(x, 8)
-    slope.parallel(y, 32)
-    smooth.compute_at(slope, y)
-    smooth.vectorize(x, 8)
+    """Slide a window over smooth, so that each row is computed just before it is used."""
+    slope.split(y, yo, yi, 16).vectorize(x, 8).parallel(yo)
+    smooth.store_at(slope, yo).compute_at(slope, yi).vectorize(x, 8)

@@ -13,11 +13,13 @@ import pytest
 import harness
 from harness.runs.requests import build_request
 from harness.runs.variants import find_variants
-from harness.schedule.design import Design
+from harness.schedule.code import as_code
+from harness.schedule.design import MOVES, Design
 from harness.schedule.directives import Var, tail
 from harness.schedule.editing import Calls
 from harness.tuning.candidates import Candidate
 from harness.tuning.race import gains
+from harness.tuning.steps import reason_for
 from harness.tuning.trials import Trials
 from harness.workers.pool import Workers
 
@@ -111,9 +113,9 @@ SHAPES = {
 def trials_of():
     with Workers() as workers:
 
-        def make(path, fresh=False):
+        def make(path):
             request = build_request([])
-            return Trials(workers, find_variants(workers, path, request)[0], request, fresh)
+            return Trials(workers, find_variants(workers, path, request)[0], request, fresh=False)
 
         yield make
 
@@ -187,6 +189,19 @@ def test_the_first_guess_has_an_experts_moves_and_the_same_output(
     guess = Candidate(tuple(Design(trials.anatomy).schedule))
     assert moves <= {each.verb for each in guess.schedule}
     assert all(extent <= 128 for extent in trials.smallest_size(guess))
+
+
+def test_the_tuning_lesson_shows_the_steps_to_the_first_guess(trials_of):
+    trials = trials_of("edges")
+    anatomy, names = replace(trials.anatomy, vector_bytes=32, registers=16), trials.survey.names
+    before = ()
+    for count, name in enumerate(["stored", "vectorized", "parallel", "tuned"], 1):
+        step = Design(anatomy, allowed=MOVES[:count]).schedule
+        shown = harness.run("edges", name).trace.code
+        code = as_code(step, names).replace("float32_lanes)", "8)")
+        assert shown.source.splitlines() == [s for s in code.splitlines() if " = " not in s]
+        assert shown.caption == reason_for(step, before, names)
+        before = step
 
 
 def test_a_candidate_that_is_illegal_or_reads_too_much_is_dropped(trials_of, pipeline_file):

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 import harness
 from harness import wording
-from harness.analysis.figures import Diagnosis, Figures, FuncFigures
+from harness.analysis.figures import Figures, FuncFigures
 from harness.spec.origin import gallery_names
 from harness.tutorial.figures import filled
 from harness.tutorial.lessons import course, glossary
@@ -307,7 +307,7 @@ def test_the_last_lesson_counts_at_the_real_size(tmp_path, page):
     assert course()[-1].pipeline == "edges"
     assert not harness.build_tutorial("edges", out=tmp_path).failures
     lesson = (tmp_path / "tuning.md").read_text()
-    assert f"none of the {640 * 480:,} stores" in lesson and "has no parallel loop" in lesson
+    assert f"its {640 * 480:,} values" in lesson and "has no parallel loop" in lesson
 
     # It has the longest numbers and the most columns.
     page.set_viewport_size({"width": 1280, "height": 800})
@@ -364,17 +364,6 @@ def test_gpu_loops_are_marked_as_parallel_ones_are():
         assert f'<span class="nd">{kind}</span>' in highlighted(f"  {kind} y:", "halide-loops")
 
 
-def test_each_step_is_held_to_the_diagnosis_before_it():
-    advice = [Diagnosis("f", "", "", each, None, 0) for each in ("f.parallel(y)", "f.unroll(x)")]
-    runs = {name: Figures("p", name, [4], True, []) for name in "abcd"}
-    runs["a"].diagnoses = advice
-    sources = {"a": "g()", "b": "g()\nf.parallel(y)", "c": "g()\nf.unroll(x)", "d": "f.parallel(y)"}
-    assert filled("::: b follows a\n::: nothing follows b", runs, sources) == ""
-    for claim in ("c follows a", "d follows a", "nothing follows a", "a follows b", "e follows b"):
-        with pytest.raises(harness.PipelineFailed):
-            filled(f"::: {claim}", runs, sources)
-
-
 def test_a_caption_loses_its_markdown_and_keeps_its_arithmetic():
     assert wording.unmarked("**All** of `a*b*`, *once*: [why](x.md)") == "All of a*b*, once: why"
     assert wording.unmarked("a*b*c, 2 * x * y, f[x](y)") == "a*b*c, 2 * x * y, f[x](y)"
@@ -383,10 +372,10 @@ def test_a_caption_loses_its_markdown_and_keeps_its_arithmetic():
 def test_prose_is_held_to_the_figures():
     funcs = {"f": FuncFigures("func", "int32", False, storage=[8, 2])}
     runs = {"a": Figures("p", "a", [4], True, [], stores=1200, funcs=funcs)}
-    assert filled("{a.stores} in {a.f.storage}\n\n::: 0 < a.stores", runs, {}) == "1,200 in 8×2"
+    assert filled("{a.stores} in {a.f.storage}\n\n::: 0 < a.stores", runs) == "1,200 in 8×2"
     for text in ("{a.stors}", "{b.stores}", "{a.g.stores}", "{a.loads}", "::: a.stores < 5"):
         with pytest.raises(harness.PipelineFailed):
-            filled(text, runs, {})
+            filled(text, runs)
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def measure_steps(trials: Trials, result: Candidate) -> tuple[float | None, list
             edit, names = Edit.between(before, candidate.schedule), trials.survey.names
             added, removed = as_statements(edit, before, names, at_top=True)
             why = (
-                _why(candidate.schedule, before, names)
+                reason_for(candidate.schedule, before, names)
                 if design
                 else "Give the splits other sizes."
             )
@@ -78,7 +78,7 @@ def _times(trials: Trials, candidates: Sequence[Candidate]) -> list[float | None
             each.leave.close()
 
 
-def _why(schedule: Sequence[Directive], before: Sequence[Directive], names: Names) -> str:
+def reason_for(schedule: Sequence[Directive], before: Sequence[Directive], names: Names) -> str:
     """Tells each kind of directive that a Func did not have before."""
     told = {(each.func, each.verb) for each in before}
     added = [each for each in schedule if (each.func, each.verb) not in told]
@@ -91,13 +91,16 @@ def _why(schedule: Sequence[Directive], before: Sequence[Directive], names: Name
     sums = [each for each in added if each.stage and not any(var.reduces for var in each.vars)]
     summing = {each.func for each in sums if each.verb == "unroll"}
     others = [each for each in added if each.func not in summing]
+    sliding = {each.func for each in added if each.verb in ("store_at", "store_root")}
     reasons = {
         "Store {}, in place of computing each value where it is used.": funcs("compute_root"),
         "Give {} partial results that do not wait for each other.": funcs("rfactor"),
         "Compute {} in vectors.": funcs("vectorize"),
         "Share {} among the cores.": funcs("parallel"),
-        "Compute {} a piece at a time, to be used while it is in the cache.": funcs("compute_at"),
-        "Slide a window over {}, so that no row is computed twice.": funcs(
+        "Compute {} a piece at a time, to be used while it is in the cache.": funcs(
+            "compute_at", among=[each for each in added if each.func not in sliding]
+        ),
+        "Slide a window over {}, so that each row is computed just before it is used.": funcs(
             "store_at", "store_root"
         ),
         "Copy {} in the order in which it is read.": funcs("in"),

@@ -2,8 +2,7 @@
 
 `{tiled.stores}` is a figure of a schedule, and `{tiled.blur_x.stores}` one of a Func in it. A line
 such as `::: tiled.stores > sliding.stores` is not shown: it states what the words around it rest
-on, and stops the build if that is no longer so. `::: tuned follows plain` states that `tuned` is
-`plain` and the directive of its first diagnosis, and `::: nothing follows tuned` that it has none.
+on, and stops the build if that is no longer so.
 """
 
 from __future__ import annotations
@@ -27,12 +26,9 @@ _CONSTANTS = {"warp": WARP, "sector": SECTOR_BYTES, "banks": BANKS, "word": WORD
 _RELATIONS = {"<": operator.lt, "==": operator.eq, ">": operator.gt}
 
 
-def filled(text: str, runs: Mapping[str, Figures], sources: Mapping[str, str]) -> str:
+def filled(text: str, runs: Mapping[str, Figures]) -> str:
     for claim in _CLAIM.findall(text):
         terms = claim.split()
-        if terms[1] == "follows":
-            _check_step(terms[2], terms[0], runs, sources)
-            continue
         values = [int(term) if term.isdigit() else _look_up(term, runs)[1] for term in terms[::2]]
         for left, relation, right in zip(values, terms[1::2], values[1:], strict=False):
             if not _RELATIONS[relation](left, right):
@@ -45,20 +41,6 @@ def filled(text: str, runs: Mapping[str, Figures], sources: Mapping[str, str]) -
         return figure.spell(value).replace(" ", "\N{NO-BREAK SPACE}")
 
     return _PLACEHOLDER.sub(spell, _CLAIM.sub("", text).strip())
-
-
-def _check_step(
-    before: str, after: str, runs: Mapping[str, Figures], sources: Mapping[str, str]
-) -> None:
-    if before not in runs or after not in (*runs, "nothing"):
-        raise PipelineFailed(f"The lesson goes from {before} to {after}, and lacks one of them.")
-    advice = [each.suggestion for each in runs[before].diagnoses[:1]]
-    advised = [*sources[before].splitlines(), *advice]
-    if sources.get(after, sources[before]).splitlines() != advised:
-        raise PipelineFailed(
-            f"The lesson says that {after} follows {before}, "
-            f"but the advice for {before} is {advice[0] if advice else 'nothing'}."
-        )
 
 
 def _look_up(path: str, runs: Mapping[str, Figures]) -> tuple[Figure, Any]:

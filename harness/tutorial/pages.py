@@ -123,12 +123,11 @@ def _environment(ending: str) -> jinja2.Environment:
 def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
     lesson = plan.lesson
     runs = {each.name: media.facts[each].figures for each in plan.examples if each in media.facts}
-    sources = {each.name: media.facts[each].source for each in plan.examples if each.name in runs}
     whole = len(runs) == len(plan.examples) and all(each.complete for each in runs.values())
 
     def fill_in(text: str) -> str:
         try:
-            return figures.filled(text, runs, sources) if lesson.written else text
+            return figures.filled(text, runs) if lesson.written else text
         except PipelineFailed:
             if whole:
                 raise
