@@ -56,6 +56,7 @@ def plain(name):
 class Stepper:
     def __init__(self, text, given):
         self.counts, self.given = defaultdict(Counter), given
+        self.reduced = False  # Since the last store.
         joined = re.sub(r"(?m)^ *(predicate \(.*\))\n *", r"\1; ", text)
         self.run(parse(re.sub(r"(\] =| in) ?\n *", r"\1 ", joined)), {})
 
@@ -86,6 +87,8 @@ class Stepper:
         live = sum(self.known(python(predicate), scope)) if predicate else lanes
         if element in ("", "0", "1"):
             self.counts[func].update(stores=live, statements=live > 0 and element != "1")
+            self.counts[func]["vector"] += live * (live > 1 or self.reduced)
+        self.reduced = False
 
     def known(self, node, scope):
         if None in (lanes := self.used(node, scope)):
@@ -144,6 +147,7 @@ class Stepper:
             steps = ((b, s, at) for at in range(args[2][0]) for b, s in zip(*args[:2], strict=True))
             return [None if None in (b, s) else b + s * at for b, s, at in steps]
         if name.startswith("vector_reduce"):
+            self.reduced |= name == "vector_reduce_add"
             fold = {"max": max, "or": max, "min": min, "and": min}.get(name.split("_")[-1])
             known = fold and None not in args[1] and args[0] == [1]
             return [fold(args[1]) if known else None] * args[0][0]

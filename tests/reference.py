@@ -221,8 +221,6 @@ class Reading:
     def _store(self, event, point, value):
         counts, cell = self.counts[event.func], (event.func, event.element, point)
         counts["stores"] += 1
-        counts["vector"] += len(event.points) > 1
-        counts["width"] = max(counts["width"], len(event.points))
         if self._stages[event.func]:
             counts["updates"] += 1
         else:
@@ -276,8 +274,6 @@ class Reading:
             "recomputed": counts["recomputed"],
             "updates": counts["updates"],
             "bounds": _bounds(points),
-            "vector_share": counts["vector"] / counts["stores"] if counts["stores"] else None,
-            "vector_width": counts["width"] or None,
         }
         in_order = {
             "unused": counts["stores"] - counts["used"] if counts["stores"] else None,

@@ -1,6 +1,7 @@
 """The tree of the lowered code, and what is counted from it."""
 
 import halide as hl
+import numpy as np
 import pytest
 
 from harness.compiler import tree, version
@@ -70,3 +71,102 @@ def test_another_halide_is_refused(monkeypatch):
     version.require_known_halide.cache_clear()
     with pytest.raises(BadInput, match=r"only Halide 20, and this Python has Halide 21\.\d"):
         Subject.of(hl.Pipeline(hl.lambda_func(x, x)))
+
+
+def accesses(run, name):
+    """The figures, which the picture's cells must add up to."""
+    own, trace = run.figures.funcs[name], run.trace
+    assert (own.stores, own.loads) == (
+        len(trace.stores(name).values),
+        len(trace.loads(name).values),
+    )
+    return own.stores, own.loads
+
+
+def test_a_load_that_halide_copies_counts_once(run):
+    traced = run(
+        (16, 2),
+        """
+        src = hl.BoundaryConditions.repeat_edge(harness.image("src", hl.Int(16), (16, 2)))
+        g[x, y] = src[x, y] + 1
+        total = hl.i32(g[x, y]) * 200 + hl.i32(g[x, y + 1]) * 824
+        f[x, y] = hl.u8(hl.clamp((total + 512) >> 10, 0, 255))
+        return f.vectorize(x, 16)
+        """,
+    )
+    assert accesses(traced, "src") == (0, 64) and traced.figures.funcs["g"].calls == 64
+    # The last row is read by both of its own taps, and by one of the row before.
+    assert np.bincount(traced.trace.loads("src").coordinates[:, 1]).tolist() == [16, 48]
+
+
+def test_a_scatter_under_a_test_of_data_loads_its_index_once(run):
+    traced = run(
+        (8,),
+        """
+        odd, keys = (hl.Buffer(np.arange(10, dtype="u1"), name) for name in ("odd", "keys"))
+        r = hl.RDom([(0, 10)])
+        r.where(odd[r.x] % 2 == 1)
+        f[x] = 0
+        f[hl.i32(keys[r.x]) % 8] += 1
+        return f
+        """,
+    )
+    assert [accesses(traced, name) for name in ("odd", "keys", "f")] == [(0, 10), (0, 5), (13, 5)]
+
+
+def test_a_vector_reduction_is_one_statement(run):
+    traced = run(
+        (4,),
+        """
+        a, r = harness.image("a", hl.Float(32), (64, 4)), hl.RDom([(0, 64)])
+        f[x] = 0.0
+        f[x] += a[r.x, x]
+        f.update().atomic().vectorize(r.x, 8)
+        return f
+        """,
+    )
+    assert accesses(traced, "f") == (36, 32)
+    assert (traced.figures.statements, traced.figures.vector_width) == (36, 8)
+
+
+def test_interleaved_stores_are_one_dense_store_and_share_their_load(run):
+    traced = run(
+        (16, 2, 3),
+        """
+        f[x, y, c] = harness.image("src", hl.Int(32), (16, 2))[x, y] + c
+        f.output_buffer().dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
+        return f.reorder(c, x, y).unroll(c).vectorize(x, 8)
+        """,
+    )
+    assert accesses(traced, "src") == (0, 32)
+    kinds = traced.figures.funcs["f"].vector_accesses
+    assert (kinds["dense"], kinds["strided"], traced.figures.statements) == (4, 0, 4)
+
+
+HEAVY = """
+    @harness.pipeline(size=(16, 16), time_size=SIZE)
+    def heavy():
+        f, g = hl.funcs("f g")
+        r = hl.RDom([(0, TERMS)])
+        g[x, y] = x + y
+        f[x, y] = hl.sum(g[x, y + r.x])
+        g.compute_at(f.split(x, x, xi, 8).reorder(xi, y, x).vectorize(xi), x).vectorize(x)
+        return f
+"""
+
+
+def test_the_whole_real_size_is_counted_and_a_part_says_that_it_is_one(viz, pipeline_file):
+    path = pipeline_file(HEAVY.replace("SIZE", "(64, 40_000)").replace("TERMS", "8"))
+    (real,) = (each["real"] for each in viz.runs("stats", path, "--real"))
+    g = real["funcs"]["g"]
+    assert (g["stores"], g["points"], g["loads"]) == (64 * 40_007, 64 * 40_007, 8 * 64 * 40_000)
+    assert (g["storage"], real["peak_heap_bytes"]) == ([8, 40_007], 4 * 8 * 40_007)
+    assert real["size"] == [64, 20_000] and real["cache_misses"]
+    assert real["part_stands_for_whole"] is False
+
+
+def test_a_run_that_cannot_end_in_time_is_not_started(viz, pipeline_file):
+    path = pipeline_file(HEAVY.replace("SIZE", "(4096, 4096)").replace("TERMS", "100_000_000"))
+    (real,) = (each["real"] for each in viz.runs("stats", path))
+    assert real["too_slow"] and real["size"] is None and real["cache_misses"] is None
+    assert real["funcs"]["g"]["loads"] == 4096 * 4096 * 100_000_000 and real["diagnoses"]

@@ -91,6 +91,7 @@ def assert_counts_are_those_of_the_code(run, case, facts):
         shown = np.isin(kinds, [STORE, RECOMPUTE, UPDATE]).sum(), (kinds == LOAD).sum()
         assert (own.stores, own.loads) == (true["stores"], true["loads"]) == shown, func.name
         assert (own.statements or 0) == true["statements"], func.name
+        assert not own.stores or own.vector_share == true["vector"] / own.stores, func.name
 
 
 def assert_no_run_is_needed(run, counted):

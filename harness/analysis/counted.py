@@ -13,21 +13,24 @@ from harness.trace.model import Trace
 def add_counts(figures: Figures, trace: Trace, note: CountsNote) -> None:
     """What data decides is left as it is. So are the Funcs that an extern stage reads or writes."""
     known, has_tasks = note.known, note.tasks_known and not trace.note.gpu
+    stores = {func.halide_name: figures.funcs[func.name].stores for func in trace.funcs}
+    loads = {name: note.loads_of(name, stores) for name in note.funcs}
     for func in trace.funcs:
         own = figures.funcs[func.name]
         if own.calls and (calls := note.calls.get(func.halide_name, own.calls)) < own.calls:
             own.recomputed = own.recomputed and max(own.recomputed - own.calls + calls, 0)
             own.calls = calls
         if counts := note.funcs.get(func.halide_name):
+            if own.loads is not None and (by_consumer := loads[func.halide_name]) is not None:
+                own.loads = sum(by_consumer.values())
             _add_accesses(own, counts, has_updates=len(func.stages) > 1)
             if has_tasks and own.stores:
                 _add_tasks(own, counts, known)
     names = {func.name: func.halide_name for func in trace.funcs}
     for at, edge in enumerate(figures.dataflow or ()):
-        producer = note.funcs.get(names[edge.producer])
-        if producer and producer.loads_known and figures.funcs[edge.consumer].stores is not None:
-            assert figures.dataflow
-            figures.dataflow[at] = replace(edge, loads=producer.loads.get(names[edge.consumer], 0))
+        by_consumer, consumer = loads.get(names[edge.producer]), names[edge.consumer]
+        if figures.dataflow and by_consumer is not None and stores[consumer] is not None:
+            figures.dataflow[at] = replace(edge, loads=by_consumer.get(consumer, 0))
     if has_tasks:
         tasks = figures.parallel_tasks = sum(each.tasks for each in note.funcs.values())
         if known and note.work:
@@ -38,8 +41,6 @@ def add_counts(figures: Figures, trace: Trace, note: CountsNote) -> None:
 
 def _add_accesses(own: FuncFigures, counts: FuncCounts, has_updates: bool) -> None:
     own.unrolled = counts.unrolled
-    if counts.loads_known and own.loads is not None:
-        own.loads = sum(counts.loads.values())
     if counts.loads_known and counts.stores_known:
         own.vector_accesses = {kind: counts.vector_accesses.get(kind, 0) for kind in PATTERNS}
     if not counts.stores_known or own.stores is None:

@@ -78,7 +78,8 @@ class Backdrop:
         box, line = ranking.box, ranking.line_height
         size, left, right = round(0.56 * line), box.x + line // 2, box.right - line // 2
         draw.rounded(image, box, theme.card, size // 2)
-        text(image, "Share of the work", (left, box.y + round(0.85 * line)), size - 1, theme.muted)
+        title = "Work at this size"
+        text(image, title, (left, box.y + round(0.85 * line)), size - 1, theme.muted)
         rows = [(func.name, share) for func, share in ranking.shares]
         if ranking.others:
             rest = max(1 - sum(share for _, share in rows), 1e-9)

@@ -153,7 +153,7 @@ def _marks(scenes: Sequence[Scene], view: str) -> list[LegendEntry]:
             LegendEntry("producing", "producing", "playing"): len(scene.outlines),
             LegendEntry("held", "held at once", "summary"): len(scene.held),
             LegendEntry("invalid", "NaN or infinity"): len(scene.nonfinite),
-            LegendEntry("share", "of the work", "summary"): any(
+            LegendEntry("share", "of the work at this size", "summary"): any(
                 p.box.node.share for p in scene.panels
             ),
             LegendEntry("path", "order of stores", "summary"): len(scene.paths.strokes),

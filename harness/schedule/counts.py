@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import msgspec
 
 from harness.schedule.model import Model
@@ -11,10 +13,13 @@ class FuncCounts(Model):
     """Where data decides what runs, a count is not known, and takes every branch to be run."""
 
     stores: int = 0
-    stores_known: bool = True
     loads: dict[str, int] = {}
     """By the Func that they are for."""
-    loads_known: bool = True
+    sure_stores: int = 0
+    unsure_loads: dict[str, int] = {}
+    """Those of `loads` that data decides."""
+    even: bool = True
+    """All of its stores that data decides take the same loads."""
     skipped_by_data: bool = False
     statements: int = 0
     vector_stores: int = 0
@@ -30,6 +35,14 @@ class FuncCounts(Model):
     inner_loop_lengths: set[int] = set()
     """Of those that are run more than a few times."""
 
+    @property
+    def stores_known(self) -> bool:
+        return self.stores == self.sure_stores
+
+    @property
+    def loads_known(self) -> bool:
+        return not self.unsure_loads
+
 
 class CountsNote(Model):
     funcs: dict[str, FuncCounts] = {}
@@ -42,6 +55,19 @@ class CountsNote(Model):
     serial_work: int = 0
     tasks_known: bool = True
     task_balance: float | None = None
+
+    def loads_of(self, name: str, stores: Mapping[str, int | None]) -> dict[str, int] | None:
+        """A Func's loads, if they are known once a trace has said how often each Func is stored."""
+        own = self.funcs[name]
+        loads = dict(own.loads)
+        for consumer, unsure in own.unsure_loads.items():
+            other, traced = self.funcs.get(consumer), stores.get(consumer)
+            if other is None or traced is None or not other.even or other.stores_known:
+                return None
+            loads[consumer] += (
+                unsure * (traced - other.stores) // (other.stores - other.sure_stores)
+            )
+        return loads
 
     @property
     def known(self) -> bool:

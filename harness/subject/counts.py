@@ -34,7 +34,8 @@ class _Read(NamedTuple):
 
     func: str
     values: int
-    scalar_loads: int
+    is_scalar: bool
+    certain: bool
 
 
 class _Counter:
@@ -43,6 +44,8 @@ class _Counter:
         self._busiest: defaultdict[str, tuple[int, int]] = defaultdict(lambda: (0, 0))
         self._task_work: dict[int, Any] = {}
         """For each open parallel loop, by its depth: the work of each of its tasks."""
+        self._rates: dict[str, dict[str, float]] = {}
+        """For each Func: the loads for one of its stores that data decides."""
         self.shared = self.room = 0
 
     def loop(self, loop: Statement, place: Place) -> None:
@@ -58,8 +61,9 @@ class _Counter:
                 if isinstance(part, Load) and (func := self._func(part.name)):
                     reads.append(self._load(part, func, at))
             if isinstance(statement, Store) and (func := self._func(statement.name)):
-                copies[func] += self._store(statement, func, place.where(statement.predicate))
-                self._settle(reads, func, in_vector=statement.value.type.lanes > 1)
+                copies[func] += statement.name in (func, f"{func}.0")
+                stored = self._store(statement, func, place.where(statement.predicate))
+                self._settle(reads, func, stored, in_vector=statement.value.type.lanes > 1)
             branches = Counter[str]()
             for inner, inside in place.enter(statement):
                 if isinstance(inner, For):
@@ -69,7 +73,7 @@ class _Counter:
                 if not inside.certain and place.certain and (name := only_produces(inner)):
                     self._note.funcs[name].skipped_by_data = True
             copies += branches
-        self._settle(reads, place.producing, in_vector=False)
+        self._settle(reads, place.producing, 0, in_vector=False)
         return copies
 
     def _func(self, buffer: str) -> str | None:
@@ -79,31 +83,28 @@ class _Counter:
     def _load(self, load: Load, func: str, place: Place) -> _Read:
         lanes, used = load.type.lanes, len(self._used.get(load, ())) or load.type.lanes
         live = -(-place.live(lanes) * used // lanes)
-        self._note.funcs[func].loads_known &= place.certain
         kind = "strided" if used < lanes else _pattern(load.index, place)
         values = self._access(func, kind, live, place)
-        return _Read(func, values, values if lanes == 1 else 0)
+        return _Read(func, values, lanes == 1, place.certain)
 
-    def _store(self, store: Store, func: str, place: Place) -> bool:
-        """Returns whether it is a statement, and not a later element of a Tuple."""
+    def _store(self, store: Store, func: str, place: Place) -> int:
+        """Returns how many values it stores, if data decides that, and otherwise 0."""
         own, live = self._note.funcs[func], place.live(store.value.type.lanes)
         values = self._access(func, _pattern(store.index, place), live, place)
         width = live * _lanes_reduced(store.value)
         first = store.name in (func, f"{func}.0")
         own.stores += values
-        own.stores_known &= place.certain
+        own.sure_stores += values if place.certain else 0
         own.statements += place.total(live > 0) if first else 0
         own.vector_stores += place.total(live * (width > 1))
         own.vector_width = max(own.vector_width, place.most(width))
         own.serial_stores += 0 if self._task_work else values
-        return first
+        return 0 if place.certain else values
 
     def _access(self, func: str, kind: str, live: Any, place: Place) -> int:
         """Returns how many values are loaded or stored."""
         note, values = self._note, place.total(live)
-        if vectors := place.total(live > 1):
-            kinds = note.funcs[func].vector_accesses
-            kinds[kind] = kinds.get(kind, 0) + vectors
+        _add(note.funcs[func].vector_accesses, kind, place.total(live > 1))
         if place.certain and self._task_work:
             note.parallel_accesses += place.times
         elif place.certain:
@@ -114,15 +115,23 @@ class _Counter:
             self._task_work[depth] = self._task_work[depth] + each_task
         return values
 
-    def _settle(self, reads: list[_Read], consumer: str, in_vector: bool) -> None:
+    def _settle(
+        self, reads: list[_Read], consumer: str, unsure_stores: int, in_vector: bool
+    ) -> None:
         """A load belongs to the Func that is stored next."""
+        per_store = Counter[str]()
         while reads:
-            func, values, scalar_loads = reads.pop()
+            func, values, is_scalar, certain = reads.pop()
             own = self._note.funcs[func]
-            own.loads[consumer] = own.loads.get(consumer, 0) + values
-            if in_vector and scalar_loads:
-                kinds = own.vector_accesses
-                kinds["broadcast"] = kinds.get("broadcast", 0) + scalar_loads
+            _add(own.loads, consumer, values)
+            _add(own.vector_accesses, "broadcast", values if in_vector and is_scalar else 0)
+            if not certain:
+                _add(own.unsure_loads, consumer, values)
+                per_store[func] += values
+        if (per_store or unsure_stores) and consumer in self._note.funcs:
+            rates = {func: values / (unsure_stores or 1) for func, values in per_store.items()}
+            first = self._rates.setdefault(consumer, rates)
+            self._note.funcs[consumer].even &= unsure_stores > 0 and rates == first
 
     def _loop(self, loop: For, outside: Place, inside: Place) -> None:
         own, depth = self._note.funcs.get(inside.producing, FuncCounts()), len(outside.axes)
@@ -141,6 +150,11 @@ class _Counter:
         self._note.tasks_known &= inside.certain
         self.shared += inside.total(work)
         self.room += inside.total(inside.reduced(work, np.maximum, kept=range(depth)))
+
+
+def _add(counts: dict[str, int], key: str, more: int) -> None:
+    if more:
+        counts[key] = counts.get(key, 0) + more
 
 
 def _pattern(index: Expr, place: Place) -> str:

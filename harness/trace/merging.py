@@ -55,12 +55,14 @@ def _counts(trace: Trace) -> Iterator[_Count]:
         return
     fused = trace.statements > sum(each.statements for each in trace.counts.funcs.values())
     reach = _FARTHEST if fused else 1
+    stores = {func.halide_name: func.stores for func in trace.funcs}
     for func in trace.funcs:
         if func.calls and func.halide_name in trace.counts.calls:
             yield _Count(func, "calls", trace.counts.calls[func.halide_name], 1)
         elif own := trace.counts.funcs.get(func.halide_name):
-            if own.loads_known and func.loads is not None:
-                yield _Count(func, "loads", sum(own.loads.values()), reach)
+            loads = trace.counts.loads_of(func.halide_name, stores)
+            if loads is not None and func.loads is not None:
+                yield _Count(func, "loads", sum(loads.values()), reach)
             if own.stores_known and func.stores is not None:
                 yield _Count(func, "stores", own.stores, _FARTHEST)
 
