@@ -6,7 +6,7 @@ from harness.analysis.addresses import PATTERNS
 from harness.analysis.diagnoses import diagnose
 from harness.analysis.diagnoses.repeats import recomputed_by
 from harness.analysis.figures import Figures, FuncFigures, total
-from harness.analysis.findings import describe
+from harness.analysis.findings import describe, left_idle
 from harness.analysis.gpu import add_gpu_figures
 from harness.analysis.warps import Warps
 from harness.schedule.machine_code import MachineCode
@@ -26,7 +26,8 @@ def conclude(
     if code:
         _add_machine_code(figures, code)
     figures.diagnoses = diagnose(figures, trace, warps)
-    figures.findings, figures.remarks = describe(figures, trace), trace.remarks
+    figures.findings = describe(figures, trace)
+    figures.remarks = [*trace.remarks, *left_idle(trace)]
     return figures
 
 

@@ -36,6 +36,29 @@ def describe(figures: Figures, trace: Trace) -> list[str]:
     return [sentence for topic in topics for sentence in topic(figures, trace)]
 
 
+def left_idle(trace: Trace) -> list[str]:
+    """A remark, if sample values have left a stage unrun or an input unread."""
+    if trace.gaps or not trace.note.sampled:
+        return []
+    idle, in_tests = [], set[str]()
+    for func in trace.funcs:
+        if func.role == "input":
+            idle += [f"{func.name} was never read"] if func.loads == 0 else []
+        elif func.stores == 0 and func.note and not (func.inlined or func.note.extern):
+            idle.append(f"{func.name} never ran")
+        elif func.stores:
+            updates = zip(func.stages[1:], func.stage_stores[1:], strict=False)
+            for number, (stage, stores) in enumerate(updates):
+                if not stores:
+                    idle.append(f"{func.name}.update({number}) never ran")
+                    in_tests.update(call.func for call in stage.calls)
+    read = [func for func in trace.funcs if func.loads and func.name in trace.note.sampled]
+    deciding = [func for func in read if func.halide_name in in_tests] or read
+    options = " ".join(f"--input {func.name}=FILE" for func in deciding) or "--param"
+    remark = f"With the sample values, {wording.listing(idle)}. To give your own, add {options}."
+    return [remark] if idle else []
+
+
 def _largest(figures: Figures, field: str) -> list[tuple[str, FuncFigures]]:
     having = [(name, own) for name, own in figures.funcs.items() if getattr(own, field)]
     having = [(name, own) for name, own in having if own.computes is not False]

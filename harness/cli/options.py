@@ -98,6 +98,11 @@ def _input(text: str) -> tuple[str, str]:
     return ("", text) if "=" not in text or Path(text).exists() else _assignment(text)
 
 
+def _input_size(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, size = text.rpartition("=")
+    return name.strip(), parse_size(size.strip())
+
+
 def add_schedules(parser: argparse.ArgumentParser, default: str = "all") -> None:
     parser.add_argument(
         "-s",
@@ -113,6 +118,7 @@ def add_building(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--size", type=checked(parse_size), help="as in 32x32 (default: its own)")
     for flag, parse, form, meaning in (
         ("--input", _input, "[NAME=]FILE", "a picture or .npy file for the first or named input"),
+        ("--input-size", _input_size, "[NAME=]SIZE", "an input's shape at the real size"),
         ("--param", _assignment, "NAME=VALUE", "a parameter, a GeneratorParam or a scalar input"),
         ("--sweep", _sweep, "NAME=A,B", "a variant of each schedule for each value of a parameter"),
     ):
@@ -211,6 +217,9 @@ def request_of(options: argparse.Namespace) -> Request:
         raise BadInput(
             "Say which input each file is for, as in --input a=first.png --input b=second.png."
         )
+    sizes = given.get("input_size") or []
+    if len(dict(sizes)) < len(sizes):
+        raise BadInput("Say which input each size is for, as in --input-size weights=3x3.")
     sweeps: dict[str, list[str]] = {}
     for name, values in given.get("sweep") or ():
         sweeps.setdefault(name, []).extend(values)
@@ -224,6 +233,7 @@ def request_of(options: argparse.Namespace) -> Request:
         dict(inputs),
         limits,
         sweeps=sweeps,
+        input_sizes=dict(sizes),
         target=given.get("target"),
         encoding=given.get("encoding", "binary"),
         cache=given.get("cache"),

@@ -63,6 +63,7 @@ class Baseline:
     given_sweeps: dict[str, list[str]] = field(default_factory=dict)
     given_inputs: dict[str, str] = field(default_factory=dict)
     """The way from the folder to each file."""
+    given_input_sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     given_target: str | None = None
 
     @property

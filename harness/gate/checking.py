@@ -38,6 +38,7 @@ def check(
     params: Mapping[str, object] | None = None,
     sweeps: Mapping[str, Iterable[object]] | None = None,
     inputs: Mapping[str, Any] | None = None,
+    input_sizes: Mapping[str, Sequence[int]] | None = None,
     time_size: Sequence[int] | None = None,
     target: str | None = None,
     allow_improvements: bool = False,
@@ -47,7 +48,15 @@ def check(
 ) -> Verdicts:
     """Compare each schedule with its baseline. `margin` is a share, such as 0.05."""
     request = build_request(
-        schedules, size, params, inputs, limits, sweeps=sweeps, time_size=time_size, target=target
+        schedules,
+        size,
+        params,
+        inputs,
+        limits,
+        sweeps=sweeps,
+        time_size=time_size,
+        input_sizes=input_sizes,
+        target=target,
     )
     return Gate(pipelines, baselines, request, inputs or {}, on_progress).check(
         allow_improvements, margin
@@ -62,6 +71,7 @@ def accept(
     params: Mapping[str, object] | None = None,
     sweeps: Mapping[str, Iterable[object]] | None = None,
     inputs: Mapping[str, Any] | None = None,
+    input_sizes: Mapping[str, Sequence[int]] | None = None,
     time_size: Sequence[int] | None = None,
     target: str | None = None,
     limits: Limits | None = None,
@@ -69,7 +79,15 @@ def accept(
 ) -> Verdicts:
     """Write the baselines that changed, and remove orphans. A schedule that fails keeps its own."""
     request = build_request(
-        schedules, size, params, inputs, limits, sweeps=sweeps, time_size=time_size, target=target
+        schedules,
+        size,
+        params,
+        inputs,
+        limits,
+        sweeps=sweeps,
+        time_size=time_size,
+        input_sizes=input_sizes,
+        target=target,
     )
     return Gate(pipelines, baselines, request, inputs or {}, on_progress).accept()
 

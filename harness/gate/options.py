@@ -48,6 +48,7 @@ class Options:
                 size=request.size or tuple(old.given_size or ()) or None,
                 time_size=request.time_size or tuple(old.given_time_size or ()) or None,
                 params=params or old.given_params,
+                input_sizes=request.input_sizes or old.given_input_sizes,
             )
         if old and not request.inputs:
             files = old.given_inputs
@@ -59,6 +60,7 @@ class Options:
             "given_params": request.params,
             "given_sweeps": sweeps,
             "given_inputs": files,
+            "given_input_sizes": request.input_sizes,
             "given_target": request.target,
         }
 
@@ -69,6 +71,8 @@ class Options:
             flags.append("--param")
         if old.given_inputs and not self._request.inputs:
             flags.append("--input")
+        if old.given_input_sizes and not self._request.input_sizes:
+            flags.append("--input-size")
         return " and ".join(flags)
 
     def arguments(self) -> list[str]:
@@ -83,6 +87,8 @@ class Options:
             words += ["--sweep", f"{name}={','.join(values)}"]
         for name, file in self._files.items():
             words += ["--input", f"{name}={file}" if name else str(file)]
+        for name, shape in request.input_sizes.items():
+            words += ["--input-size", f"{name}={'x'.join(map(str, shape))}".removeprefix("=")]
         if request.target:
             words += ["--target", request.target]
         return words

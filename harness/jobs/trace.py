@@ -19,12 +19,12 @@ from harness.jobs.kinds import Arrays, TraceJob
 from harness.jobs.memoized import MemoizedMemory
 from harness.jobs.realize import Runner
 from harness.jobs.workbench import Workbench
-from harness.sources.buffers import bind_buffers, layouts_of
+from harness.sources.buffers import bind_buffers, layouts_of, mostly_nan
 from harness.sources.building import Built
 from harness.sources.sizes import guessed_values
 from harness.subject.counts import count
 from harness.subject.rewrites.probes import choose_probes
-from harness.trace.notes import as_tags
+from harness.trace.notes import RemarkNote, as_tags
 
 _MOST_EVENTS_PER_SECOND = 30_000_000
 _LEAST_EVENT_BYTES, _LEAST_VALUE_BYTES = 28, 5
@@ -71,14 +71,14 @@ def _run_traced(job: TraceJob, built: Built, bench: Workbench) -> None:
     outputs = bind_buffers(built, pipeline, traced_target)
     known = notes_of(built, job.variant.name, bench, layouts_of(subject, outputs))
     found, notes = hooks.find_hooks(), known.all
-    known.run.hooked = found is not None
+    known.run.hooked, known.run.sampled = found is not None, built.supply.sampled
     memoized = MemoizedMemory(subject.funcs, known.memory, found)
     buffers = [buffer for _, buffer in outputs]
     bench.enter("running")
     if found:
         with found.run(subject.pipeline.output_names[0], notes, descriptor) as closing:
             pipeline.realize(buffers, traced_target)
-            closing += memoized.notes()
+            closing += [*memoized.notes(), *map(RemarkNote, mostly_nan(built, outputs))]
         return
     # Without hooks, Halide prints text events through sys.stdout, along with hl.print.
     in_text = "HL_TRACE_FILE" not in os.environ

@@ -32,6 +32,7 @@ def run(
     size: Sequence[int] | None = None,
     params: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
+    input_sizes: Mapping[str, Sequence[int]] | None = None,
     target: str | None = None,
     encoding: Encoding = "binary",
     cache: int | None = None,
@@ -40,7 +41,15 @@ def run(
     """Trace one schedule of a pipeline, by default its first, and keep its untraced outputs."""
     schedules = [schedule] if schedule else []
     request = build_request(
-        schedules, size, params, inputs, limits, target=target, encoding=encoding, cache=cache
+        schedules,
+        size,
+        params,
+        inputs,
+        limits,
+        input_sizes=input_sizes,
+        target=target,
+        encoding=encoding,
+        cache=cache,
     )
     with Workers() as workers:
         variants = find_variants(workers, pipeline, request)

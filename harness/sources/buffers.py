@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -12,57 +14,24 @@ import numpy as np
 
 from harness import wording
 from harness.compiler.expressions import Scope, number_of
-from harness.errors import PipelineFailed
+from harness.errors import BadInput, PipelineFailed
 from harness.schedule.names import plain_name
 from harness.sources.building import Built
 from harness.sources.constraints import constrained, follows
+from harness.sources.shapes import input_frames, unbound_inputs
 from harness.spec.buffers import numbers_of
+from harness.spec.images import Frame
 from harness.subject.portable import unpack_buffer
 from harness.subject.subject import Subject
 from harness.trace.notes import BufferNote
 
 Outputs = list[tuple[hl.Func, hl.Buffer]]
 """A Buffer for each element of each output."""
-LARGEST_CHANNELS = 4
 _BUFFER_ALIGNMENT = 128  # Of those that Halide allocates.
 
 
 def output_shape(built: Built, output: hl.Func) -> list[int]:
     return list(built.output_size[: output.dimensions()])
-
-
-def output_estimates(built: Built) -> list[int]:
-    """For each dimension of the size: the output's estimate, or 0. For an output of a single
-    value, the largest input's stands in.
-    """
-    estimates = [0] * len(built.size)
-    if built.size == built.output_size:
-        for output in built.subject.untraced.outputs():
-            parameter = output.output_buffers()[0].parameter()
-            for axis in range(output.dimensions()):
-                estimates[axis] = number_of(parameter.extent_constraint_estimate(axis)) or 0
-    elif not (built.output_size or built.takes_size):
-        for parameter in built.subject.inputs.values():
-            for axis in range(min(parameter.dimensions(), len(estimates))):
-                own = number_of(parameter.extent_constraint_estimate(axis)) or 0
-                estimates[axis] = max(estimates[axis], own)
-    return estimates
-
-
-def input_shape(built: Built, parameter: Any) -> list[int]:
-    """A first guess for an input that nothing is bound to: like the output, and in colour.
-
-    Estimates tell a picture, which follows the output's size, from a filter, which does not.
-    """
-    shape = [*built.size, *[3] * parameter.dimensions()][: parameter.dimensions()]
-    estimates = output_estimates(built)
-    for axis, extent in enumerate(shape):
-        own = number_of(parameter.extent_constraint_estimate(axis))
-        outputs = estimates[axis] if axis < len(estimates) else None
-        if own and outputs != 0:
-            follows = outputs and 2 * own >= outputs and own > LARGEST_CHANNELS
-            shape[axis] = max(round(extent * own / outputs), 1) if follows else own
-    return shape
 
 
 def _extents(buffer: hl.Buffer) -> list[int]:
@@ -83,7 +52,8 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
         owners = [output for output in pipeline.outputs() for _ in output.types()]
         pipeline.compile_jit(target)
         return [*zip(owners, map(unpack_buffer, built.given_outputs), strict=False)]
-    unbound, queries = _query(built, pipeline, target)
+    unbound, frames = unbound_inputs(built.subject), input_frames(built)
+    queries = _query(built, pipeline, target, frames)
 
     waiting = dict(unbound)
     while waiting:
@@ -91,51 +61,63 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
         name = min(waiting, key=lambda name: follows(waiting[name], waiting.keys() - {name}))
         made = [each for each in layouts_of(built.subject, queries) if each.name not in waiting]
         parameter = waiting.pop(name)
-        parameter.set_buffer(_input(built, parameter, values_of(built.subject, made)))
+        parameter.set_buffer(_input(built, parameter, frames[name], values_of(built.subject, made)))
     for name, parameter in unbound.items():
-        built.supply.fill(plain_name(name), parameter.buffer(), input_shape(built, parameter))
+        _check_given(built, parameter, frames[name])
+        built.supply.fill(plain_name(name), parameter.buffer(), frames[name])
     built.supply.check_all_used()
     values = values_of(built.subject, layouts_of(built.subject, []))
     return [(output, _allocate(built, output, query, values)) for output, query in queries]
 
 
-def check_needed_sizes(built: Built, target: hl.Target) -> None:
-    """Refuse an input that would have too many points, without making it."""
-    for name, parameter in _query(built, built.subject.untraced, target)[0].items():
-        built.supply.check_size(f"The region needed of {name}", _extents(parameter.buffer()))
-        parameter.set_buffer(hl.Buffer())
-
-
 def _query(
-    built: Built, pipeline: hl.Pipeline, target: hl.Target
-) -> tuple[dict[str, Any], Outputs]:
-    """The inputs that had no Buffer, now bound to Halide's answers, and the outputs' answers."""
-    unbound = {
-        name: parameter
-        for name, parameter in built.subject.inputs.items()
-        if parameter.is_buffer() and not parameter.buffer().defined()
-    }
-    for parameter in unbound.values():
-        shape = input_shape(built, parameter)
-        parameter.set_buffer(hl.Buffer.make_bounds_query(parameter.type(), shape))
+    built: Built, pipeline: hl.Pipeline, target: hl.Target, frames: dict[str, Frame]
+) -> Outputs:
+    """Halide's answers for the outputs. Each input that has a frame is bound to its own."""
+    for name, frame in frames.items():
+        parameter = built.subject.inputs[name]
+        parameter.set_buffer(hl.Buffer.make_bounds_query(parameter.type(), frame.extents))
     queries = [
         (output, hl.Buffer.make_bounds_query(value_type, output_shape(built, output)))
         for output in pipeline.outputs()
         for value_type in output.types()
     ]
     pipeline.realize([query for _, query in queries], target)
-    return unbound, queries
+    return queries
 
 
-def _input(built: Built, parameter: Any, values: Scope) -> hl.Buffer:
+def _input(built: Built, parameter: Any, frame: Frame, values: Scope) -> hl.Buffer:
     """What takes the place of the bounds query that an input is bound to."""
-    query, guess = parameter.buffer(), input_shape(built, parameter)
+    query, guess = parameter.buffer(), frame.extents
     regions = zip(_mins(query), _extents(query), guess, strict=True)
     # Under a boundary condition, an input's size is part of the result: keep it as offered.
     if all(0 <= low <= most - extent for low, extent, most in regions):
+        built.supply.check_size(f"The input {parameter.name()}", guess)
         return constrained(parameter, query.type(), [0] * len(guess), guess, values)
     built.supply.check_size(f"The region needed of {parameter.name()}", _extents(query))
     return _allocated(query, parameter, values)
+
+
+def _check_given(built: Built, parameter: hl.Parameter, frame: Frame) -> None:
+    """A shape that the user chose may lack a stencil's margin, and no more."""
+    name, given, needed = plain_name(parameter.name()), frame.extents, _extents(parameter.buffer())
+    if frame.guessed:
+        built.remarks.append(
+            f"Nothing says how large {name} is, so it is {wording.shape(needed)}. "
+            f"Set that with --input-size {name}=SIZE."
+        )
+    if frame.least is None:
+        return
+    facts = (
+        f"{name} is given as {wording.shape(given)}, and the size "
+        f"{wording.shape(built.size)} needs {wording.shape(needed)}."
+    )
+    for axis, extent in enumerate(given):
+        is_cut = extent > needed[axis] and parameter.extent_constraint(axis).defined()
+        if is_cut or extent < min(needed[axis], frame.least[axis]):
+            raise BadInput(f"{facts} An array is never scaled: change it, or give another size.")
+    if any(map(operator.lt, given, needed)):
+        built.remarks.append(f"{facts} Its edges are repeated to fill the rest.")
 
 
 def _allocate(built: Built, output: hl.Func, query: hl.Buffer, values: Scope) -> hl.Buffer:
@@ -195,6 +177,16 @@ def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
             with numbers_of(buffer) as numbers:
                 arrays[name] = np.array(numbers[tuple(window[::-1])], order="C")
     return arrays
+
+
+def mostly_nan(built: Built, outputs: Outputs) -> Iterator[str]:
+    """A remark on each such output of a run."""
+    for name, values in output_arrays(built, outputs).items():
+        if values.dtype.kind == "f" and (share := np.isnan(values).mean()) > 0.5:
+            yield (
+                f"{wording.percent(share)} of {name} is NaN. If the inputs are the cause, give "
+                "others with --input, --input-size or --param."
+            )
 
 
 def layouts_of(subject: Subject, outputs: Outputs) -> list[BufferNote]:

@@ -15,8 +15,9 @@ from harness.errors import PipelineFailed
 from harness.schedule.code import as_code
 from harness.schedule.directives import Directive, Nest, Plan, Var, tail
 from harness.schedule.listing import tied_by_name
-from harness.sources.buffers import input_shape, output_shape
+from harness.sources.buffers import output_shape
 from harness.sources.building import Built
+from harness.sources.shapes import input_frames
 from harness.subject.schedule_reading import read_nests, read_schedule
 from harness.subject.scheduling import called_by_definitions, with_schedule
 from harness.subject.subject import Subject
@@ -74,16 +75,17 @@ def autoschedule(built: Built, name: str) -> Plan:
     for output in pipeline.outputs():
         if output.dimensions():
             output.set_estimates([hl.Range(0, extent) for extent in output_shape(built, output)])
+    frames = input_frames(built)
     for parameter in written.inputs.values():
         if not parameter.is_buffer():
             parameter.set_estimate(parameter.scalar_expr())
             continue
         buffer = parameter.buffer()
-        for axis, extent in enumerate(input_shape(built, parameter)):
-            bound = buffer.defined()
-            parameter.set_min_constraint_estimate(axis, buffer.dim(axis).min() if bound else 0)
+        frame = frames.get(parameter.name())
+        for axis in range(parameter.dimensions()):
+            parameter.set_min_constraint_estimate(axis, 0 if frame else buffer.dim(axis).min())
             parameter.set_extent_constraint_estimate(
-                axis, buffer.dim(axis).extent() if bound else extent
+                axis, frame.extents[axis] if frame else buffer.dim(axis).extent()
             )
 
     # Anderson2021 schedules for nothing but a GPU.

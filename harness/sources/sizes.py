@@ -11,19 +11,23 @@ import halide as hl
 
 from harness import wording
 from harness.compiler.expressions import Scope, number_of
-from harness.errors import TooManyPoints
+from harness.errors import BadInput, TooManyPoints
 from harness.limits import MOST_PART_VALUES, PICTURE_VALUES, TRACED_PART_VALUES
 from harness.schedule.counts import CountsNote
 from harness.sources.buffers import (
-    LARGEST_CHANNELS,
-    check_needed_sizes,
-    input_shape,
     layouts_of,
-    output_estimates,
     values_of,
 )
 from harness.sources.building import Built
 from harness.sources.constraints import follows, legal_layout
+from harness.sources.shapes import (
+    LARGEST_CHANNELS,
+    input_frames,
+    largest_legal,
+    output_estimates,
+    unbound_inputs,
+)
+from harness.spec.images import InputSizes
 from harness.spec.request import Request, Setup
 from harness.subject.counts import count
 from harness.subject.rewrites.bounds import with_outputs_bounded_to
@@ -43,14 +47,25 @@ _HEADROOM = 8
 _BUDGETS_OF_A_TILE = 8  # Past this many, a picture's tiles are cut.
 
 
-def build_for(request: Request, setup: Setup, build: Build, target: hl.Target) -> Built:
+def build_for(request: Request, setup: Setup, make: Build, target: hl.Target) -> Built:
     real = setup.purpose == "real"
+
+    def build(size: Size | None) -> Built:
+        built = make(size)
+        at = built.size if real and not setup.shrunk else request.time_size or built.time_size
+        if request.input_sizes and not unbound_inputs(built.subject):
+            raise BadInput("--input-size has nothing to shape: each input has its Buffer already.")
+        if request.input_sizes and not at:
+            at = _legal(built, _real_size(built))
+        built.supply.sizes = InputSizes(request.input_sizes, at or (), for_picture=not real)
+        return built
+
     named = request.time_size if real else request.size
     given = named if setup.size is None else setup.size
     built = build(request.size if given is None else given)
     if real and given is None:
         own = built.time_size
-        built = _resized(built, build, own) if own else _at_real_size(built, build, target)
+        built = _resized(built, build, own) if own else _at_real_size(built, build)
     elif not built.size_is_named:
         built = _resized(built, build, _picture_size(built))
         built = _within_budget(built, build, target)
@@ -97,14 +112,8 @@ def _fixed_extents(built: Built) -> list[int]:
 
 
 def _legal(built: Built, wanted: Sequence[int]) -> Size:
-    """An input of a fixed size can feed no more than the output's estimate."""
-    inputs = [each for each in built.subject.inputs.values() if each.is_buffer()]
-    fixed, estimates, size = _fixed_extents(built), output_estimates(built), []
-    for axis, extent in enumerate(wanted):
-        given = (each.extent_constraint(axis) for each in inputs if axis < each.dimensions())
-        most = max(filter(None, map(number_of, given)), default=0)
-        size.append(fixed[axis] or (min(extent, estimates[axis] or most) if most else extent))
-    return _as_bounded(built, size)
+    size = [fixed or extent for fixed, extent in zip(_fixed_extents(built), wanted, strict=True)]
+    return _as_bounded(built, largest_legal(built, size))
 
 
 def _as_bounded(built: Built, size: Sequence[int]) -> Size:
@@ -141,7 +150,7 @@ def _picture_size(built: Built) -> Size:
     return tuple(e if is_few else s for s, e, is_few in zip(size, estimates, few, strict=True))
 
 
-def _at_real_size(built: Built, build: Build, target: hl.Target) -> Built:
+def _at_real_size(built: Built, build: Build) -> Built:
     """Where a Buffer would pass the limit, as a long sum's input may, the size stays far below."""
     size, least, limit = [*_real_size(built)], least_size(built), built.supply.max_points
     if tuple(size) == tuple(output_estimates(built)):
@@ -149,8 +158,8 @@ def _at_real_size(built: Built, build: Build, target: hl.Target) -> Built:
     while True:
         try:
             resized = _resized(built, build, tuple(size))
-            if _values(resized, target) > limit:  # Only then can it read so large an input.
-                check_needed_sizes(resized, target)
+            for name, frame in input_frames(resized).items():
+                resized.supply.check_size(f"The input {name}", frame.extents)
             return resized
         except TooManyPoints as error:
             before = [*size]
@@ -232,14 +241,14 @@ def _values(built: Built, target: hl.Target) -> int:
 def planned_layouts(built: Built) -> list[BufferNote]:
     """Where the inputs and outputs will lie, before any Buffer is made or any code compiled."""
     subject = built.subject
-    layouts = layouts_of(subject, [])
+    layouts, frames = layouts_of(subject, []), input_frames(built)
     waiting = {name: p for name, p in subject.inputs.items() if p.is_buffer()}
     outputs = output_parameters(subject.untraced)
     waiting = {n: p for n, p in (waiting | outputs).items() if n not in {e.name for e in layouts}}
     while waiting:
         name = min(waiting, key=lambda name: follows(waiting[name], waiting.keys() - {name}))
         parameter = waiting.pop(name)
-        shape = built.output_size if name in outputs else input_shape(built, parameter)
+        shape = built.output_size if name in outputs else frames[name].extents
         extents = shape[: parameter.dimensions()]
         legal = legal_layout(parameter, [0] * len(extents), extents, values_of(subject, layouts))
         layouts.append(BufferNote(name, *legal))
@@ -317,7 +326,9 @@ def _one_tile(built: Built) -> list[str]:
 
 
 def too_small(built: Built) -> str:
-    """What to add to a run's error, if the size is less than one tile or vector."""
+    """What to add to a run's error, if the size is less than one tile or vector, or too large."""
+    if (legal := largest_legal(built, built.size)) != built.size:
+        return f"\nIts bounds allow at most --size {'x'.join(map(str, legal))}."
     if all(e >= period for e, period in zip(built.size, _periods(built), strict=True)):
         return ""
     return f"\n{wording.shape(built.size)} is smaller than the schedule's splits. {_advice(built)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -26,11 +26,30 @@ _LUMA = np.array([77, 150, 29])  # In 256ths.
 FIRST_INPUT = ""
 
 
+class Frame(NamedTuple):
+    """Where an input's picture or array lies. A Buffer that reaches beyond it repeats its edges."""
+
+    mins: Sequence[int]
+    extents: Sequence[int]
+    least: Sequence[int] | None = None
+    """If the user chose the extents: those that a sample would have had."""
+    guessed: bool = False
+
+
+class InputSizes(NamedTuple):
+    """What `--input-size` says, by the name of each input."""
+
+    shapes: Mapping[str, Sequence[int]] = {}
+    real_size: Sequence[int] = ()
+    """The size at which they hold."""
+    for_picture: bool = True
+
+
 class _Input(NamedTuple):
     name: str
     number: int
     buffer: hl.Buffer
-    frame: Sequence[int]
+    frame: Frame
 
 
 @dataclass
@@ -41,6 +60,7 @@ class Supply:
     """The user's pictures and arrays, by the name of their input."""
     max_points: int = Limits().points
     samples: Samples = "in_order"
+    sizes: InputSizes = InputSizes()  # noqa: RUF009 - immutable
     _inputs: list[_Input] = field(default_factory=list)
     _filling: Filling = SAMPLE
 
@@ -48,11 +68,28 @@ class Supply:
     def names(self) -> list[str]:
         return [each.name for each in self._inputs]
 
-    def fill(self, name: str, buffer: hl.Buffer, frame: Sequence[int]) -> None:
-        """Put a picture of the shape `frame` at the origin, and repeat its edges beyond that.
+    @property
+    def sampled(self) -> list[str]:
+        return [each.name for each in self._inputs if self._given(each) is None]
 
-        Schedules need different regions of an input, and must all see the same picture.
-        """
+    def array_shape(self, name: str, later: int, usual: Sequence[int]) -> list[int] | None:
+        """In Halide's order, for the input that will be filled after `later` more."""
+        is_first = not (self._inputs or later)
+        given = self.given.get(name, self.given.get(FIRST_INPUT) if is_first else None)
+        if not isinstance(given, np.ndarray):
+            return None
+        if given.ndim != len(usual):
+            raise BadInput(
+                f"The input {name} has {wording.plural(len(usual), 'dimension')}, and its array "
+                f"has the numpy shape {given.shape}."
+            )
+        # Image libraries put the channels last.
+        if given.ndim == 3 and given.shape[0] != usual[2] == given.shape[2] <= 4:
+            return [given.shape[axis] for axis in (1, 0, 2)]
+        return [*given.shape[::-1]]
+
+    def fill(self, name: str, buffer: hl.Buffer, frame: Frame) -> None:
+        """Schedules need different regions of an input, and must all see the same picture."""
         self._inputs.append(_Input(name, len(self._inputs), buffer, frame))
         self._write(self._inputs[-1])
 
@@ -79,14 +116,15 @@ class Supply:
         dimensions = [filled.buffer.dim(axis) for axis in range(filled.buffer.dimensions())]
         with numbers_of(filled.buffer) as target:
             values = self._values(filled, target)
-            framed = values.shape == tuple(filled.frame)[::-1]
-            for axis, each in enumerate(reversed(dimensions)):
-                if each.extent() != values.shape[axis] or (each.min() and framed):
-                    values = values.take(range(each.min(), each.max() + 1), axis, mode="clip")
+            for axis, each in enumerate(dimensions):
+                start = each.min() - filled.frame.mins[axis]
+                if start or each.extent() != filled.frame.extents[axis]:
+                    taken = range(start, start + each.extent())
+                    values = values.take(taken, -1 - axis, mode="clip")
             target[...] = values
 
     def _values(self, filled: _Input, target: _Array) -> _Array:
-        name, frame, seed = filled.name, filled.frame, self._seed(filled)
+        name, frame, seed = filled.name, filled.frame.extents, self._seed(filled)
         given = self._given(filled)
         if given is None:
             if self.samples == "noise":
@@ -99,8 +137,7 @@ class Supply:
             return _from_pixels(pixels, target.dtype, name)
         if isinstance(given, Picture):
             return _from_pixels(_fit(given.pixels, frame, name), target.dtype, name)
-        if given.shape not in (target.shape, tuple(frame)[::-1]):
-            # Image libraries put the channels last.
+        if given.shape != tuple(frame)[::-1]:
             if len(frame) == 3 and frame[2] <= 4 and given.shape == (frame[1], frame[0], frame[2]):
                 return _from_pixels(_fit(given, frame, name), target.dtype, name)
             raise BadInput(
@@ -150,7 +187,7 @@ def image(
         parameter.dim(0).set_stride(shape[-1])
         parameter.dim(len(shape) - 1).set_stride(1)
     buffer = hl.Buffer(type, list(shape), order, f"{name}_data")
-    supply.fill(name, buffer, shape)
+    supply.fill(name, buffer, Frame([0] * len(shape), shape))
     parameter.set(buffer)
     return parameter
 

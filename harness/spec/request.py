@@ -41,6 +41,8 @@ class Request:
     """Each schedule has a variant for each of these values of a parameter."""
     inputs: dict[str, Any] = field(default_factory=dict, repr=False)
     """Arrays by the name of their input. The name "" stands for the first input."""
+    input_sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """Their shapes at the real size, by the same names."""
     target: str | None = None
     """What the schedule is written for. By default $HL_JIT_TARGET, or else the host."""
     encoding: Encoding = "binary"

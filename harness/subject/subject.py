@@ -14,6 +14,7 @@ from harness.compiler.schema import Node, decode, encode
 from harness.schedule.model import ScheduledFunc
 from harness.subject.portable import zero_signs
 from harness.subject.reading import read_funcs
+from harness.subject.regions import Regions
 from harness.subject.rewrites.atomics import without_atomics
 from harness.subject.rewrites.gpu import gpu_loops, with_gpu_loops_as_tasks, with_serial_gpu_loops
 from harness.subject.rewrites.prefetches import without_prefetches
@@ -61,6 +62,10 @@ class Subject:
     @cached_property
     def funcs(self) -> list[ScheduledFunc]:
         return read_funcs(self.pipeline)
+
+    @cached_property
+    def regions(self) -> Regions:
+        return Regions(self.pipeline)
 
     @property
     def inputs(self) -> dict[str, hl.Parameter]:

@@ -82,6 +82,8 @@ class RunNote(Model):
     cache_bytes: int | None = None
     strays: list[ScheduledFunc] = []
     """Funcs that are scheduled, and are no part of the pipeline."""
+    sampled: list[str] = []
+    """The inputs that hold sample values."""
     identical_runs: int = 1
     times: ScriptTimes | None = None
     gpu: GpuNote | None = None

@@ -18,11 +18,14 @@ class Code {
   block({ wraps, lines }) {
     const block = element("pre", { className: wraps ? "wraps" : "nest" });
     for (const [text, stages, loops, place] of lines) {
+      const indent = wraps ? text.length - text.trimStart().length : 0;
       // A long chain of calls breaks before a dot, if that is enough.
-      const calls = text.replaceAll(").", ")\n.").split("\n").map((call) =>
+      const calls = text.slice(indent).replaceAll(").", ")\n.").split("\n").map((call) =>
         element("span", { className: "call" }, ...call.split(QUIET_CODE).map((piece, at) =>
           at % 2 ? element("span", { className: "quiet" }, piece) : piece)));
       const line = block.appendChild(element("div", {}, ...calls));
+      if (indent) calls[0].prepend(element("span", { className: "indent" }, text.slice(0, indent)));
+      line.style.setProperty("--indent", `${indent / 2}ch`);
       if (stages.length) this.lines.push({ line, stages, loops, text, place, wraps });
     }
     return block;
