@@ -272,7 +272,7 @@ def test_the_course_covers_the_gallery_and_types_no_figure():
     assert sorted({lesson.pipeline for lesson in course()}) == gallery_names()
     for lesson in course():
         for words in map(words_of, lesson.texts):
-            assert words.strip() and not re.search(r"\d", words), lesson.name
+            assert words.strip() and not re.search(r"(?<!L)\d", words), lesson.name
 
 
 def test_the_course_explains_each_term_where_it_first_uses_it():
@@ -303,8 +303,15 @@ def test_the_glossary_leads_to_the_lesson_that_explains_a_term(site, page):
     assert page.locator(".prose strong", has_text="wrapper").count() == 1
 
 
-def test_the_last_lesson_counts_at_the_real_size(tmp_path, page):
-    assert course()[-1].pipeline == "edges"
+def test_the_lesson_on_register_tiles_shows_each_hot_loop(tmp_path, page):
+    assert not harness.build_tutorial("register_tiles", out=tmp_path).failures
+    page.goto((tmp_path / "register-tiles.html").as_uri())
+    one, _, too_large = page.locator(".assembly pre").all_inner_texts()
+    assert "Spill" in too_large and "Spill" not in one
+    assert "instructions" in totals(page.locator("#schedule-tile"))
+
+
+def test_the_lesson_on_tuning_counts_at_the_real_size(tmp_path, page):
     assert not harness.build_tutorial("edges", out=tmp_path).failures
     lesson = (tmp_path / "tuning.md").read_text()
     assert f"its {640 * 480:,} values" in lesson and "has no parallel loop" in lesson

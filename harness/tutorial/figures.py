@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness import wording
-from harness.analysis.figure_table import FIGURES, Figure, Use, table_of
+from harness.analysis.figure_table import FIGURES, Figure, Use, figures_for, table_of
 from harness.analysis.figures import Figures, FuncFigures
 from harness.analysis.warps import BANKS, SECTOR_BYTES, WARP, WORD_BYTES
 from harness.comparison.table import tradeoff_table
@@ -50,19 +50,24 @@ def _look_up(path: str, runs: Mapping[str, Figures]) -> tuple[Figure, Any]:
     figures: object = runs.get(schedule)
     if func_key and schedule in runs and func in runs[schedule].funcs:
         figures, key = runs[schedule].funcs[func], func_key
-    value = FIGURES[key].value(figures) if key in FIGURES else None
-    if value is None:
+    figure = Figure(key, key, wording.count) if key.startswith("hot_loop.") else FIGURES.get(key)
+    if figure is None or (value := figure.value(figures)) is None:
         raise PipelineFailed(f"The lesson asks for {path}, which the trace does not give.")
-    return FIGURES[key], value
+    return figure, value
 
 
-def comparison_of(runs: Sequence[Figures], only_used: bool) -> Table:
-    """`only_used` drops a figure that is zero throughout: the course may not have come to it."""
-    real = any(each.full_size for each in runs)
-    table = tradeoff_table(runs, use=Use.REAL_LESSON | Use.LESSON if real else Use.LESSON)
-    table.columns = [
-        each for each in table.columns if any(each.values or each.cells) or not only_used
-    ]
+def comparison_of(runs: Sequence[Figures], prose: str, only_used: bool) -> Table:
+    """The usual figures, and any others of the real size that the prose quotes.
+
+    `only_used` drops a figure that is zero throughout: the course may not have come to it.
+    """
+    real = Use.REAL_LESSON | Use.REAL if any(each.full_size for each in runs) else Use.NOWHERE
+    table = tradeoff_table(runs, use=Use.LESSON | real)
+    keys = {figure.key for figure in figures_for(Use.LESSON | Use.REAL_LESSON)}
+    keys |= {path.partition(".")[2] for path in _PLACEHOLDER.findall(prose)}
+    names, *columns = table.columns
+    shown = (each for each in columns if any(each.values or ()) or not only_used)
+    table.columns = [names, *(each for each in shown if each.key in keys)]
     return table
 
 

@@ -62,6 +62,13 @@ class Page:
         """The lesson quotes the lines that matter, so the whole listing is folded away."""
         return self.plan.lesson.written and "```python" in self.algorithm
 
+    def hot_loop(self, facts: ExampleFacts) -> str:
+        """The machine code of the run's busiest loop, if the lesson is about that."""
+        loops = [func.hot_loop for func in facts.figures.funcs.values() if func.hot_loop]
+        if not loops or ".hot_loop." not in "".join(self.plan.lesson.texts):
+            return ""
+        return max(loops, key=lambda loop: loop.iterations * loop.instructions).assembly
+
     def introduces(self, term: str) -> bool:
         lesson = self.plan.lesson
         return lesson.written and prose.introduces("\n".join(lesson.texts), term)
@@ -159,7 +166,7 @@ def _page(plan: LessonPlan, number: int, media: MediaBuilder) -> Page:
         introduction,
         algorithm,
         sections,
-        figures.comparison_of([*runs.values()], only_used=lesson.written and whole),
+        figures.comparison_of([*runs.values()], "".join(lesson.texts), lesson.written and whole),
         next(map(figures.conditions, runs.values()), ""),
         fill_in(lesson.takeaway),
     )
