@@ -247,7 +247,7 @@ def test_a_hopeless_start_is_never_compiled(pipeline_file):
     tuning = harness.tune(path, budget=1)
     assert tuning.start_seconds is None
     assert tuning.seconds > 0
-    assert "The start is too slow to run." in tuning.verdict
+    assert "The start is too slow to compile" in tuning.verdict
 
 
 def test_a_start_that_nothing_beats_is_kept(pipeline_file, tmp_path):

@@ -37,9 +37,9 @@ def survey(job: SurveyJob, bench: Workbench) -> Survey:
     if job.variant.plan is None:
         return Survey(built.size, plan)
     anatomy = read_anatomy(built.subject, built.names, built.target, guessed_values(built))
-    opening = (
-        _opening(algorithm, job.variant.name, built) if built.names.language == "python" else ""
-    )
+    if built.names.language == "cpp":
+        return Survey(built.size, plan, anatomy, built.names)
+    opening = _opening(algorithm, job.variant.name, built)
     return Survey(built.size, plan, anatomy, built.names, built.offered, opening)
 
 

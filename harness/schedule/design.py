@@ -257,8 +257,9 @@ class Design:
         if stage.rvars:
             # A long sum down the columns reads memory in order only with the terms outside.
             streams = stage.terms > _LONG_SUM and shape.across and not part.is_product
-            inside = part.accumulates(stage) and not streams
-            shape = replace(shape, terms_inside=self._either(name, "terms inside", inside))
+            likely = not shape.across or (part.accumulates(stage) and not streams)
+            inside = self._either(name, f"terms inside {number}", likely)
+            shape = replace(shape, terms_inside=inside)
         if part.tasks:
             return replace(shape, down=part.tasks, strip=1, parallel=bool(number))
         return shape if place.path else self._pieces(part, number, shape, others)

@@ -44,6 +44,9 @@ def with_plan(built: Built, plan: Plan) -> Built:
     if plan.directives and len(outline) != len(plan.outline):
         raise PipelineFailed("At this size the pipeline has other Funcs than its schedule is for.")
     schedule = plan.carried_to(outline)
+    for name in built.names.funcs.values() if built.names.language == "python" else ():
+        # A schedule function asks for it so, and a loop's variable names only its last Func.
+        name.variable = name.shown if name.shown in built.offered else name.variable
     funcs = {built.names.func(each, at_top=True): each for each in built.names.funcs}
     return replace(
         built,

@@ -17,8 +17,9 @@ from harness.schedule.directives import Directive
 Change = tuple[str, str, Hashable]
 """A Func, a topic and an option."""
 
-_LIKELY = {"place": 3, "block": 2, "pieces": 3, "planes": 2, "inline": 2}
-"""How much more often than others these choices matter."""
+_LIKELY: dict[str, float] = {"place": 3, "block": 2, "pieces": 3, "planes": 2, "inline": 2}
+_LIKELY |= {"across": 0.2, "threads": 0.2, "partial": 0.5}
+"""How much more often than others these choices pay, by their first word."""
 _GUESSING_SECONDS, _AT_ONCE = 2, 16
 _MOST_COST = 4
 """Times the leader's. A design that is guessed to cost more is not worth a compile."""
@@ -93,7 +94,7 @@ class Proposer:
         promise = defaultdict[Change, float](float)
         offered = Counter[Change]()
         for func, topic, taken, options in design.decisions.values():
-            share = design.share(func, self.shares) * _LIKELY.get(topic, 1)
+            share = design.share(func, self.shares) * _LIKELY.get(topic.split()[0], 1)
             for rank, option in enumerate(each for each in options if each != taken):
                 promise[func, topic, option] += share / 2**rank
                 if func != ALL:

@@ -58,7 +58,7 @@ class Tuning:
             return f"The start is too slow to run, and none of {tried} ran. Give a larger --budget."
         found = f"After {tried}, the tuned schedule takes {time} at {size}"
         if not self.start_seconds:
-            return f"{found}. The start is too slow to run."
+            return f"{found}. The start is too slow to compile or to run."
         gain = _ratio(self.start_seconds, self.steps[-1].seconds)
         return f"{found}, against {start} at the start: {gain} times as fast."
 
@@ -82,7 +82,7 @@ class Tuning:
             )
         if self.smallest_size is not None:
             lines.append(
-                "It gives the start's output on the sample and on noise, and runs at sizes from "
+                "Its output is unchanged, on the sample and on noise. It runs at sizes from "
                 f"{wording.shape(self.smallest_size)} up."
             )
         if self.stopped:

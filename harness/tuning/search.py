@@ -79,7 +79,7 @@ class Search:
         try:
             leader = self._leader or next((each for each in entrants if each.running), None)
             if leader and not self._leader:
-                self._patience = 3 * waited + 5
+                self._patience = 2.5 * waited + 2
             ratios = gains(leader, entrants) if leader else [0.0] * len(wave)
             ranked = sorted(zip(ratios, wave, entrants, strict=True), key=lambda each: -each[0])
             won = False

@@ -90,7 +90,10 @@ def reason_for(schedule: Sequence[Directive], before: Sequence[Directive], names
 
     sums = [each for each in added if each.stage and not any(var.reduces for var in each.vars)]
     summing = {each.func for each in sums if each.verb == "unroll"}
-    others = [each for each in added if each.func not in summing]
+    vectors = {(each.func, *each.args) for each in schedule if each.verb == "vectorize"}
+    pairs = [d for d in schedule if d.args[3:4] == (2,) and (d.func, d.args[1]) in vectors]
+    pairs = [each for each in pairs if each not in before]
+    others = [each for each in added if each.func not in summing | {d.func for d in pairs}]
     sliding = {each.func for each in added if each.verb in ("store_at", "store_root")}
     reasons = {
         "Store {}, in place of computing each value where it is used.": funcs("compute_root"),
@@ -105,6 +108,7 @@ def reason_for(schedule: Sequence[Directive], before: Sequence[Directive], names
         ),
         "Copy {} in the order in which it is read.": funcs("in"),
         "Keep a tile of the sums of {} in registers.": funcs("unroll", among=sums),
+        "Give the even and the odd points of {} vectors of their own.": funcs("split", among=pairs),
         "Unroll the short loops of {}.": funcs("unroll", among=others),
     }
     said = [sentence.format(names) for sentence, names in reasons.items() if names]
