@@ -21,7 +21,7 @@ class Mark(NamedTuple):
     stage: int
 
 
-class Box(NamedTuple):
+class MarkedBox(NamedTuple):
     func: str
     produced: bool
     """Otherwise it is realized."""
@@ -67,7 +67,7 @@ def read_mark(call: Call) -> Mark | None:
     return Mark(*map(int, call.name.split(".")[1:])) if call.name.startswith(_MARK) else None
 
 
-def read_box(call: Call) -> Box | None:
+def read_box(call: Call) -> MarkedBox | None:
     if call.name != "halide_trace_helper":
         return None
     name, _, struct, _, _, _, event, *_ = map(resolved, call.args)
@@ -75,4 +75,4 @@ def read_box(call: Call) -> Box | None:
         return None
     assert isinstance(name, Constant)
     func = ast.literal_eval(f"b{name.value}").decode()
-    return Box(func, integer_of(event) == _END_PRODUCE, struct.args)
+    return MarkedBox(func, integer_of(event) == _END_PRODUCE, struct.args)

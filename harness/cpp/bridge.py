@@ -15,7 +15,7 @@ from harness.cpp.compiling import Recipe, is_clang, own_library, shared_library,
 from harness.cpp.declaring import CppGenerator
 from harness.cpp.reading import Sighting
 from harness.errors import BadInput, unknown_name
-from harness.schedule.calls import DEFINE, MAKERS, SCHEDULING, UPDATE, Place
+from harness.schedule.calls import DEFINE, MAKERS, SCHEDULING, UPDATE, FileLine
 
 UNNAMED, RVAR = "unnamed", "rvar"
 _METHOD = re.compile(r"_ZN6Halide\d+(Func|Stage|ImageParam|RDom)(\d+)(\w+)")
@@ -126,7 +126,7 @@ class Instance:
         parameters = hl.serialize_pipeline(carrier, get_params=True)[1]
         return {name: Scalar(each) for name, each in parameters.items() if not each.is_buffer()}
 
-    def last_line_run(self) -> Place | None:
+    def last_line_run(self) -> FileLine | None:
         visited = self._sightings("name_visited")
         return max(visited, key=lambda each: each.number).frames[0] if visited else None
 

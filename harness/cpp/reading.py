@@ -8,7 +8,7 @@ from itertools import cycle, groupby
 from typing import NamedTuple
 
 from harness.cpp import text
-from harness.schedule.calls import MAKERS, Place, SeenCall, Spelling
+from harness.schedule.calls import MAKERS, FileLine, SeenCall, Spelling
 from harness.schedule.names import AXES, is_numbered, plain_name
 
 
@@ -21,7 +21,7 @@ class Sighting(NamedTuple):
     number: int
     """The Func's stage, or the RVar's dimension."""
     address: int
-    frames: tuple[Place, ...]
+    frames: tuple[FileLine, ...]
     """The user's, innermost first."""
 
 
@@ -34,7 +34,7 @@ class Declared(NamedTuple):
     """Its index, in an array."""
     label: str
     """Its variable, or its function's name where several functions each return an `out`."""
-    place: Place
+    place: FileLine
 
 
 def declarations(unnamed: Sequence[Sighting]) -> list[Declared]:
@@ -77,7 +77,9 @@ def variables(
     return _best(funcs, top), _best(loop_vars, top)
 
 
-def _best(candidates: Sequence[tuple[str, str, Place]], top: Place | None) -> dict[str, Spelling]:
+def _best(
+    candidates: Sequence[tuple[str, str, FileLine]], top: FileLine | None
+) -> dict[str, Spelling]:
     """For each name, the first variable that the line `top` can see, or else the first."""
     found: dict[str, Spelling] = {}
     for name, code, place in candidates:
@@ -87,7 +89,7 @@ def _best(candidates: Sequence[tuple[str, str, Place]], top: Place | None) -> di
     return found
 
 
-def _receivers(calls: Sequence[SeenCall]) -> Iterator[tuple[str, str, Place]]:
+def _receivers(calls: Sequence[SeenCall]) -> Iterator[tuple[str, str, FileLine]]:
     """A statement that only ever acted on one Func starts with that Func's variable."""
     by_statement: dict[tuple[str, range], list[SeenCall]] = defaultdict(list)
     for call in calls:
@@ -98,7 +100,7 @@ def _receivers(calls: Sequence[SeenCall]) -> Iterator[tuple[str, str, Place]]:
             yield own[0].func, variable, (file, lines.start)
 
 
-def _rvars(rvars: Sequence[Sighting]) -> Iterator[tuple[str, str, Place]]:
+def _rvars(rvars: Sequence[Sighting]) -> Iterator[tuple[str, str, FileLine]]:
     by_line = groupby(rvars, lambda each: (each.frames[0][0], _statement(*each.frames[0])))
     for (file, lines), made in by_line:
         statement = " ".join(_lines(file)[lines.start - 1 : lines.stop - 1])
@@ -110,7 +112,7 @@ def _rvars(rvars: Sequence[Sighting]) -> Iterator[tuple[str, str, Place]]:
                 yield each.name, domain + axis, (file, lines.start)
 
 
-def _scopes(file: str, line: int) -> set[Place]:
+def _scopes(file: str, line: int) -> set[FileLine]:
     return {(file, head) for head in text.scopes_around(_lines(file), line - 1)}
 
 

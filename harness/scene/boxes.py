@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from harness.scene.geometry import Pixel, Rect, advance
 from harness.scene.graph import LONGEST_DETAIL, FuncNode
-from harness.scene.grids import Shape
+from harness.scene.grids import GridShape
 from harness.scene.look import SHAPES_FROM
 
 _LONGEST_NAME = 24
@@ -145,7 +145,7 @@ def _shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 7]}…{text[-6:]}"
 
 
-def span_of(shape: Shape) -> float:
+def span_of(shape: GridShape) -> float:
     """About how many cells its planes measure together, along their longer side."""
     return max(shape.drawn_extents) * math.sqrt(shape.planes)
 
@@ -173,7 +173,7 @@ def box_of(node: FuncNode, metrics: Metrics, scale: float, longest: float, room:
 
 
 def _plane_size(
-    shape: Shape, node: FuncNode, metrics: Metrics, scale: float, longest: float
+    shape: GridShape, node: FuncNode, metrics: Metrics, scale: float, longest: float
 ) -> Pixel:
     # Beside a large image a small Func would vanish, so its cells may be larger.
     span = max(longest * node.prominence, metrics.least_span)
@@ -188,7 +188,7 @@ def _plane_size(
     return width, height
 
 
-def _planes_across(shape: Shape, pitch: Pixel, free: int, room: int) -> int:
+def _planes_across(shape: GridShape, pitch: Pixel, free: int, room: int) -> int:
     """Rows of planes follow the first sliced dimension if they can, and else make a wide block."""
     count, counts = shape.planes, [each for each in shape.slice_counts if each > 1]
     across = max(round(math.sqrt(count * 1.3 * pitch[1] / pitch[0])), free // pitch[0], 1)

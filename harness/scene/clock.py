@@ -26,7 +26,7 @@ _NOW = np.dtype(
 _LOOP = np.dtype([(name, "i8") for name in ("remaining", "began", "ended", "last_worker", "echo")])
 
 
-class Timing(NamedTuple):
+class StepTimes(NamedTuple):
     """How the ticks of a run are counted, and spread over the steps of an animation."""
 
     store_ticks: Array
@@ -36,17 +36,17 @@ class Timing(NamedTuple):
     ticks: int
     steps: int
 
-    def over(self, steps: int, ticks: int | None = None) -> Timing:
+    def over(self, steps: int, ticks: int | None = None) -> StepTimes:
         """`ticks` are those of a longer run that shares the clock."""
         return self._replace(steps=steps, ticks=ticks or self.ticks)
 
 
-def work_timing(trace: Trace) -> Timing:
+def work_timing(trace: Trace) -> StepTimes:
     """A tick for each load, store and inlined call, so that schedules can be compared."""
     return _measured(trace, np.ones((len(trace.funcs), _STAGES), np.int64), 1)[0]
 
 
-def store_timing(trace: Trace, most_steps: int = sys.maxsize) -> Timing:
+def store_timing(trace: Trace, most_steps: int = sys.maxsize) -> StepTimes:
     """A tick for each store, unless steps must hold many. Then the stages are `paced`."""
     ones = np.ones((len(trace.funcs), _STAGES), np.int64)
     # All of a block's threads take one tick, which leaves time to see each load of a warp.
@@ -83,12 +83,12 @@ def paced(lengths: Array, widths: Array, ticks: int, frames: int) -> Array:
     return stretches.astype(np.int64)
 
 
-def _measured(trace: Trace, store_ticks: Array, read_ticks: int) -> tuple[Timing, Array]:
+def _measured(trace: Trace, store_ticks: Array, read_ticks: int) -> tuple[StepTimes, Array]:
     if not (trace.tasks or read_ticks):  # The counts tell, which spares a pass over the rows.
         spent = np.add.reduceat(trace.stage_statements, np.arange(_STAGES), axis=1)
         ticks = max(int((spent * store_ticks).sum()), 1)
-        return Timing(store_ticks, 0, ticks, ticks), spent
-    clock = Clock.of(trace, Timing(store_ticks, read_ticks, 1, 1))
+        return StepTimes(store_ticks, 0, ticks, ticks), spent
+    clock = Clock.of(trace, StepTimes(store_ticks, read_ticks, 1, 1))
     for chunk in trace.rows:
         clock.add(chunk)
     ticks = max(int(clock.now[0]["end"]), 1)
@@ -98,7 +98,7 @@ def _measured(trace: Trace, store_ticks: Array, read_ticks: int) -> tuple[Timing
 class Clock(NamedTuple):
     """A task goes to the worker that is free first, so every run of it plays the same."""
 
-    timing: Timing
+    timing: StepTimes
     now: Array
     loops: Array
     free_at: Array
@@ -111,7 +111,7 @@ class Clock(NamedTuple):
     """Blocks go to the workers, and the threads of each go at once."""
 
     @staticmethod
-    def of(trace: Trace, timing: Timing) -> Clock:
+    def of(trace: Trace, timing: StepTimes) -> Clock:
         now, loops = np.zeros(1, _NOW), np.zeros(MAX_NESTING, _LOOP)
         free_at, spent = np.zeros(WORKERS, np.int64), np.zeros(timing.store_ticks.shape)
         reads = np.array([timing.read_ticks * func.computes for func in trace.funcs], np.int64)

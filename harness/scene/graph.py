@@ -11,7 +11,7 @@ from typing import NamedTuple
 from harness import wording
 from harness.analysis.figures import Figures
 from harness.errors import BadInput, unknown_name
-from harness.scene.grids import Shape, shape_of
+from harness.scene.grids import GridShape, shape_of
 from harness.schedule.model import Level
 from harness.trace.model import Trace, TracedFunc
 
@@ -23,7 +23,7 @@ _MEMORY = {"global": "global memory", "shared": "shared memory", "register": "re
 @dataclass
 class FuncNode:
     func: TracedFunc
-    shape: Shape | None
+    shape: GridShape | None
     """None for an empty box: a Func that has no cells to show."""
     detail: str
     """The line under its name."""
@@ -244,7 +244,7 @@ def work_shares(trace: Trace, figures: Figures) -> list[float]:
     return [work[func.name] / total for func in trace.funcs]
 
 
-def _shapes(trace: Trace, axes: Sequence[str]) -> dict[int, Shape]:
+def _shapes(trace: Trace, axes: Sequence[str]) -> dict[int, GridShape]:
     variables = {func.index: _variables(trace, func) for func in trace.funcs if func.cells}
     known = [name for names in variables.values() for name in names]
     known += map(str, range(max(map(len, variables.values()))))

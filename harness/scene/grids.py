@@ -21,7 +21,7 @@ _Axes = tuple[int | None, int | None, int | None]
 
 
 @dataclass(frozen=True)
-class Shape:
+class GridShape:
     """What each of a Func's dimensions is drawn as."""
 
     func: TracedFunc
@@ -84,7 +84,7 @@ class Shape:
         return " ".join(labels + [f"[0..{elements - 1}]"] * (elements > 1))
 
 
-def shape_of(func: TracedFunc, variables: list[str], axes: Sequence[str] = ()) -> Shape:
+def shape_of(func: TracedFunc, variables: list[str], axes: Sequence[str] = ()) -> GridShape:
     """`variables` name the dimensions. `axes` are those to draw across, down and as colour."""
     extents = func.extents
     across, down, channel = _chosen_axes(extents, variables, axes) or _usual_axes(
@@ -97,7 +97,7 @@ def shape_of(func: TracedFunc, variables: list[str], axes: Sequence[str] = ()) -
         length, columns = columns, max(_LONGEST_ROW, 1 << (columns.bit_length() // 2))
         rows = -(-length // columns)
     sparse = math.prod(extents) > max(400 * func.cells, 10_000)
-    return Shape(func, variables, across, down, channel, sliced, columns, rows, sparse)
+    return GridShape(func, variables, across, down, channel, sliced, columns, rows, sparse)
 
 
 def _chosen_axes(extents: list[int], variables: list[str], axes: Sequence[str]) -> _Axes | None:
@@ -136,10 +136,10 @@ def _usual_axes(extents: list[int], variables: list[str]) -> _Axes:
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """A shape at a resolution. A spot is one channel of one drawn cell."""
 
-    shape: Shape
+    shape: GridShape
     columns: int
     rows: int
     steps: list[int]
@@ -168,7 +168,7 @@ class Grid:
         return all(step == 1 for step in self.steps)
 
 
-def grid_of(shape: Shape, most_columns: int, most_rows: int) -> Grid:
+def grid_of(shape: GridShape, most_columns: int, most_rows: int) -> CellGrid:
     across, down = -(-shape.columns // most_columns), -(-shape.rows // most_rows)
     columns, rows = -(-shape.columns // across), -(-shape.rows // down)
     dimensions, channels = len(shape.func.extents), 1 if shape.channel is None else 3
@@ -184,4 +184,4 @@ def grid_of(shape: Shape, most_columns: int, most_rows: int) -> Grid:
     ):
         steps[dimension], strides[dimension] = step, stride
         stride *= count
-    return Grid(shape, columns, rows, steps, strides, stride)
+    return CellGrid(shape, columns, rows, steps, strides, stride)

@@ -13,7 +13,7 @@ StageId = tuple[int, int]
 
 
 @dataclass(eq=False)
-class NestLoop:
+class PrintedLoop:
     """A loop as the loop nest prints it."""
 
     line: int
@@ -30,7 +30,7 @@ class Line:
     text: str
     stages: frozenset[StageId]
     """The line is marked while one of these is being stored."""
-    loops: tuple[NestLoop, ...] = ()
+    loops: tuple[PrintedLoop, ...] = ()
     """Those around a definition in the loop nest, outermost first."""
     place: str = ""
     """As in `blur.py:12`, for a line of the user's."""

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.native import Array, kernel
-from harness.scene.lines import NestLoop
+from harness.scene.lines import PrintedLoop
 from harness.scene.nest import loop_lines
 from harness.scene.progress import SERIAL
 from harness.trace.events import PRODUCE
@@ -131,7 +131,7 @@ def _count(rows: Array, boxes: Array, steps: Array, workers: Array, progress: _P
 class _Iterations:
     """Walks one stage's loops as Halide does, for any box."""
 
-    def __init__(self, func: TracedFunc, number: int, printed: list[NestLoop]) -> None:
+    def __init__(self, func: TracedFunc, number: int, printed: list[PrintedLoop]) -> None:
         stage = func.stages[number]
         self._args, self._splits = func.note.args if func.note else [], stage.splits
         loops = [loop for loop in reversed(stage.loops) if loop.var != "__outermost"]

@@ -9,7 +9,7 @@ from itertools import dropwhile, takewhile
 from operator import is_not
 
 from harness import wording
-from harness.scene.lines import Line, NestLoop, StageId, shown_lines
+from harness.scene.lines import Line, PrintedLoop, StageId, shown_lines
 from harness.schedule import model as schedule
 from harness.schedule.names import Names, last_part
 from harness.trace.model import Trace, TracedFunc
@@ -49,7 +49,9 @@ def loop_lines(trace: Trace) -> list[Line]:
             by_name.setdefault(func.halide_name.partition("$")[0], []).append(func)
     seen = Counter[tuple[str, str]]()
     due: dict[int, list[tuple[int, schedule.Stage]]] = {}
-    around: dict[int, TracedFunc | NestLoop | None] = {}  # By indent: a Produce, loop or `store`.
+    around: dict[
+        int, TracedFunc | PrintedLoop | None
+    ] = {}  # By indent: a Produce, loop or `store`.
     lines: list[Line] = []
     texts = shown_lines(re.sub(r"\.+(?= in \[|:$)", "", trace.code.loop_nest, flags=re.MULTILINE))
     for at, text in enumerate(texts):
@@ -70,17 +72,17 @@ def loop_lines(trace: Trace) -> list[Line]:
         elif (match := _LOOP.fullmatch(text)) and any(around.values()):
             bounds = range(int(match[2]), int(match[3]) + 1) if match[2] else None
             sliding = None in around.values()
-            around[indent] = NestLoop(len(lines), match[1], bounds, sliding)
+            around[indent] = PrintedLoop(len(lines), match[1], bounds, sliding)
         elif (match := _DEFINITION.fullmatch(text)) and match[1] in by_name:
             namesakes = by_name[match[1]]
             func = namesakes[(seen["produce", match[1]] - 1) % len(namesakes)]
             left = due.get(func.index) or [(0, schedule.Stage())]
             number, scheduled = left.pop(0) if len(left) > 1 else left[0]
             stage = func.index, number
-            loops = tuple(each for each in around.values() if isinstance(each, NestLoop))
+            loops = tuple(each for each in around.values() if isinstance(each, PrintedLoop))
             # Under `compute_with`, a Func's loops lie within another's Produce too.
             inside = dropwhile(partial(is_not, func), around.values())
-            own = [each for each in inside if isinstance(each, NestLoop) and not each.stage]
+            own = [each for each in inside if isinstance(each, PrintedLoop) and not each.stage]
             _claim(own, stage, scheduled, lines, trace.names)
             text = f"{' ' * indent}{wording.printable(func.name)}(...) = ..."
             line = Line(text, frozenset([stage]), loops)
@@ -89,7 +91,7 @@ def loop_lines(trace: Trace) -> list[Line]:
 
 
 def _claim(
-    printed: list[NestLoop],
+    printed: list[PrintedLoop],
     stage: StageId,
     scheduled: schedule.Stage,
     lines: list[Line],

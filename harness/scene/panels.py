@@ -15,7 +15,7 @@ from harness.native import Array, kernel
 from harness.scene.boxes import Box
 from harness.scene.diagram import Diagram
 from harness.scene.geometry import Rect
-from harness.scene.grids import Grid
+from harness.scene.grids import CellGrid
 from harness.trace.cells import CellTable, coordinate_of, func_and_element
 from harness.trace.model import Trace, TracedFunc
 
@@ -45,7 +45,7 @@ _MAPPING = np.dtype(
 @dataclass
 class Panel:
     box: Box
-    grid: Grid
+    grid: CellGrid
     first_spot: int
 
     @property
@@ -103,7 +103,7 @@ class Panel:
         return [self.cells(sum(each), left, top, columns, rows) for each in product(*offsets)]
 
 
-def panels_of(diagram: Diagram, grids: Sequence[Grid]) -> list[Panel]:
+def panels_of(diagram: Diagram, grids: Sequence[CellGrid]) -> list[Panel]:
     """`grids` has one for each box that has a shape."""
     boxes = [box for box in diagram.boxes if box.node.shape]
     return [*map(Panel, boxes, grids, accumulate((grid.spots for grid in grids), initial=0))]

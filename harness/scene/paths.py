@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.native import Array
 from harness.scene.blocks import Blocks
-from harness.scene.clock import NO_WORKER, Clock, Timing
+from harness.scene.clock import NO_WORKER, Clock, StepTimes
 from harness.scene.look import STROKES_FROM
 from harness.scene.panels import BOX, REGION, Panel, regions_of
 from harness.trace.events import PRODUCE, UPDATE
@@ -29,7 +29,9 @@ class Paths(NamedTuple):
     regions: Array
 
 
-def paths_of(trace: Trace, panels: Sequence[Panel], spot_of_cell: Array, timing: Timing) -> Paths:
+def paths_of(
+    trace: Trace, panels: Sequence[Panel], spot_of_cell: Array, timing: StepTimes
+) -> Paths:
     """A Func produced all at once shows its path. One produced in pieces shows the pieces."""
     strokes, regions = [np.zeros(0, STROKE)], [np.zeros(0, REGION)]
     panels = [p for p in panels if p.grid.exact and p.cell_size >= _REGIONS_FROM and p.func.stores]

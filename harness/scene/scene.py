@@ -15,7 +15,7 @@ from harness.native import Array
 from harness.overlap import ahead
 from harness.scene.blocks import BlockRecorder, Blocks
 from harness.scene.changes import ChangeRecorder, spare_scales
-from harness.scene.clock import NO_WORKER, Clock, Timing
+from harness.scene.clock import NO_WORKER, Clock, StepTimes
 from harness.scene.graph import held_extents
 from harness.scene.look import INVALID_SHADE
 from harness.scene.loops import LoopRecorder
@@ -35,7 +35,7 @@ class Scene:
     trace: Trace
     figures: Figures
     panels: Sequence[Panel]
-    timing: Timing
+    timing: StepTimes
     spot_of_cell: Array
     spots: Array
     """A SPOT for each."""
@@ -77,7 +77,7 @@ def build_scene(
     trace: Trace,
     figures: Figures,
     panels: Sequence[Panel],
-    timing: Timing,
+    timing: StepTimes,
     reuse: bool,
     loops: bool = False,
 ) -> Scene:

@@ -26,7 +26,7 @@ MAKERS = ("in", "clone_in", "rfactor")
 UPDATE, DEFINE = "update", "define"
 SCHEDULING = (*STAGE_DIRECTIVES, *FUNC_DIRECTIVES, *MAKERS, UPDATE)
 EVERY_STAGE = -1
-Place = tuple[str, int]
+FileLine = tuple[str, int]
 """A file, and a line of it."""
 
 
@@ -36,11 +36,11 @@ class SeenCall(NamedTuple):
     func: str
     stage: int
     """0 for the pure definition, n for the nth update, or EVERY_STAGE."""
-    frames: tuple[Place, ...]
+    frames: tuple[FileLine, ...]
     """The user's, innermost first."""
 
 
-def seen_call(method: str, func: str, stage: int, frames: Sequence[Place]) -> SeenCall:
+def seen_call(method: str, func: str, stage: int, frames: Sequence[FileLine]) -> SeenCall:
     whole = method in FUNC_DIRECTIVES or method in MAKERS
     return SeenCall(method, func, EVERY_STAGE if whole else stage, tuple(frames))
 

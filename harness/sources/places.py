@@ -15,7 +15,7 @@ import halide as hl
 
 from harness.cpp import text as cpp
 from harness.cpp.declaring import SUFFIXES
-from harness.schedule.calls import DEFINE, MAKERS, UPDATE, Observed, Place, SeenCall
+from harness.schedule.calls import DEFINE, MAKERS, UPDATE, FileLine, Observed, SeenCall
 from harness.schedule.model import ScheduledFunc, SourceLine
 from harness.spec.declare import Code, Variant
 
@@ -60,7 +60,7 @@ def _spell_place(file: str, line: int) -> str:
 
 
 def note_lines(funcs: Iterable[ScheduledFunc], calls: Iterable[SeenCall]) -> None:
-    methods: dict[str, dict[Place, set[str]]] = defaultdict(lambda: defaultdict(set))
+    methods: dict[str, dict[FileLine, set[str]]] = defaultdict(lambda: defaultdict(set))
     for call in calls:
         methods[call.func][call.frames[0]].add(call.method)
     for func in funcs:
@@ -94,7 +94,7 @@ def schedule_listing(
     made, and the body of the schedule function.
     """
     body = dict(_function_body(variant.code))
-    calls_at: dict[Place, list[SeenCall]] = defaultdict(list)
+    calls_at: dict[FileLine, list[SeenCall]] = defaultdict(list)
     for call in calls:
         if call.method != DEFINE and call.func in funcs:
             in_body = (place for place in call.frames if place in body)
@@ -115,9 +115,9 @@ def _stages(calls: Sequence[SeenCall]) -> tuple[tuple[str, int], ...]:
     return tuple(dict.fromkeys((call.func, call.stage) for call in directives or calls))
 
 
-def _statements(places: Sequence[Place]) -> dict[Place, str]:
+def _statements(places: Sequence[FileLine]) -> dict[FileLine, str]:
     """The statements at these places, each under the loops that it is in, in the file's order."""
-    texts: dict[Place, str] = {}
+    texts: dict[FileLine, str] = {}
     for file, line in places:
         statement = _statement(file, line)
         heads = [at + 1 for at in cpp.loops_around(_read(file)[0], statement.start - 1)]
@@ -130,7 +130,7 @@ def _statements(places: Sequence[Place]) -> dict[Place, str]:
     return dict(sorted(texts.items(), key=lambda item: (files.index(item[0][0]), item[0][1])))
 
 
-def _function_body(code: Code) -> Iterator[tuple[Place, str]]:
+def _function_body(code: Code) -> Iterator[tuple[FileLine, str]]:
     """A function's lines without its signature and docstring."""
     lines = code.source.split("\n")
     first, last, indent = 0, len(lines) - 1, 0

@@ -212,7 +212,7 @@ class TraceBuilder:
         catalog, run = self._catalog, self._state.run[0]
         funcs = list(catalog.funcs.values())
         states = self._state.funcs[: len(funcs)]
-        if old := [func.note for func in funcs if isinstance(func.note, format2.FuncNote)]:
+        if old := [func.note for func in funcs if isinstance(func.note, format2.NamedFuncNote)]:
             format2.upgrade(catalog.run, catalog.code, old)
         names = plain_names(catalog.funcs)
         names |= {name: each.shown for name, each in catalog.run.names.funcs.items()}

@@ -16,7 +16,7 @@ from harness.trace.model import UNTYPED, TracedFunc, ValueType
 _TYPE_TAG = "func_type_and_dim:"
 _OLD_NOTES = {
     ("1", "func"): format1.FuncNote,
-    ("2", "func"): format2.FuncNote,
+    ("2", "func"): format2.NamedFuncNote,
     ("2", "run"): format2.OldRunNote,
 }
 

@@ -14,7 +14,7 @@ from harness.schedule.anatomy import Anatomy
 from harness.schedule.design import ALL, MOVES, Design
 from harness.schedule.directives import Directive
 
-Change = tuple[str, str, Hashable]
+Alteration = tuple[str, str, Hashable]
 """A Func, a topic and an option."""
 
 _LIKELY: dict[str, float] = {"place": 3, "block": 2, "pieces": 3, "planes": 2, "inline": 2}
@@ -28,7 +28,7 @@ _MOST_COST = 4
 class Candidate(NamedTuple):
     schedule: tuple[Directive, ...]
     design: Design | None = None
-    change: Change | None = None
+    change: Alteration | None = None
     """What sets it apart from the one that it was made from."""
 
 
@@ -38,7 +38,7 @@ class Proposer:
     def __init__(self, anatomy: Anatomy) -> None:
         self._anatomy = anatomy
         self._seen: set[tuple[Directive, ...]] = set()
-        self._tries = Counter[Change]()
+        self._tries = Counter[Alteration]()
         self.shares: dict[str, float] = {}
         """Of the time, by Func, as the profiler last found them."""
         self._luck: defaultdict[tuple[str, Hashable], float] = defaultdict(lambda: 1)
@@ -83,16 +83,16 @@ class Proposer:
             for _, change, new in sorted(ranked, key=lambda each: -each[0]):
                 yield from self._new(new, change)
 
-    def _changed(self, design: Design, change: Change, allowed: tuple[str, ...]) -> Design:
+    def _changed(self, design: Design, change: Alteration, allowed: tuple[str, ...]) -> Design:
         """A choice for all takes the place of those for single Funcs."""
         func, topic, option = change
         kept = {key: each for key, each in design.choices.items() if func or key[1] != topic}
         return Design(self._anatomy, kept | {(func, topic): option}, allowed)
 
-    def _promises(self, design: Design) -> dict[Change, float]:
+    def _promises(self, design: Design) -> dict[Alteration, float]:
         """The likeliest first."""
-        promise = defaultdict[Change, float](float)
-        offered = Counter[Change]()
+        promise = defaultdict[Alteration, float](float)
+        offered = Counter[Alteration]()
         for func, topic, taken, options in design.decisions.values():
             share = design.share(func, self.shares) * _LIKELY.get(topic.split()[0], 1)
             for rank, option in enumerate(each for each in options if each != taken):
@@ -114,7 +114,7 @@ class Proposer:
                         self._seen.add(new)
                         yield Candidate(new)
 
-    def _new(self, design: Design, change: Change | None) -> Iterator[Candidate]:
+    def _new(self, design: Design, change: Alteration | None) -> Iterator[Candidate]:
         if (schedule := tuple(design.schedule)) not in self._seen:
             self._seen.add(schedule)
             yield Candidate(schedule, design, change)

@@ -14,7 +14,7 @@ _TAKEAWAY = re.compile(r"^#+ +(?:what to take from it|takeaways?) *$", re.I | re
 
 
 @dataclass(frozen=True)
-class Step:
+class LessonStep:
     schedule: str
     heading: str
     prose: str
@@ -29,7 +29,7 @@ class Lesson:
     pipeline: str
     introduction: str
     algorithm: str
-    steps: list[Step]
+    steps: list[LessonStep]
     takeaway: str
     written: bool
     """One of the course's own, whose prose has placeholders for figures."""
@@ -74,9 +74,9 @@ def _read(path: Path) -> Lesson:
     )
 
 
-def _step(heading: str, prose: str) -> Step:
+def _step(heading: str, prose: str) -> LessonStep:
     schedule, _, title = heading.partition(": ")
-    return Step(schedule, title, prose)
+    return LessonStep(schedule, title, prose)
 
 
 def from_docstrings(pipeline: PipelineSource, first_in_file: bool) -> Lesson:
@@ -88,7 +88,7 @@ def from_docstrings(pipeline: PipelineSource, first_in_file: bool) -> Lesson:
         pipeline.name,
         tamed(introduction),
         tamed(algorithm),
-        [Step(name, name, tamed(each.doc)) for name, each in pipeline.schedules.items()],
+        [LessonStep(name, name, tamed(each.doc)) for name, each in pipeline.schedules.items()],
         tamed("".join(takeaway)),
         written=False,
     )

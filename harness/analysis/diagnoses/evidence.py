@@ -17,7 +17,7 @@ from harness.trace.model import Trace, TracedFunc
 GUARD = "GuardWithIf"
 GUARDING_TAILS = ("Guard", "Predicate")
 _MOST_READS = 2000
-Read = tuple[TracedFunc, list[Index | None]]
+StageRead = tuple[TracedFunc, list[Index | None]]
 """A stored Func or input, and where a stage reads it, in terms of that stage's arguments."""
 
 
@@ -143,9 +143,9 @@ class Evidence:
                 found.append(each)
         return found
 
-    def reads(self, stage: Stage) -> list[Read]:
+    def reads(self, stage: Stage) -> list[StageRead]:
         waiting = [(call, call.index) for call in stage.calls]
-        found: list[Read] = []
+        found: list[StageRead] = []
         for _ in range(_MOST_READS):
             if not waiting:
                 break

@@ -11,11 +11,11 @@ from harness import wording
 from harness.analysis.figures import Figures
 from harness.native import Array
 from harness.render.player.history import History, brief_history, full_history
-from harness.scene.clock import Timing, paced, store_timing, work_timing
+from harness.scene.clock import StepTimes, paced, store_timing, work_timing
 from harness.scene.diagram import Diagram, place
 from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph, ranked_alike
-from harness.scene.grids import Grid, Shape, grid_of
+from harness.scene.grids import CellGrid, GridShape, grid_of
 from harness.scene.packing import pack, pack_costliest
 from harness.scene.panels import Panel, panels_of
 from harness.scene.scene import MAX_STEPS, Scene, build_scene
@@ -84,7 +84,7 @@ def playbacks_of(runs: Sequence[tuple[Trace, Figures]], style: Style) -> list[Pl
 
 
 def _scenes(
-    runs: Sequence[tuple[Trace, Figures]], diagrams: list[Diagrams], timings: list[Timing]
+    runs: Sequence[tuple[Trace, Figures]], diagrams: list[Diagrams], timings: list[StepTimes]
 ) -> list[Scene]:
     """A step for each tick if that fits, and otherwise as many steps as do."""
     ticks = max(timing.ticks for timing in timings)
@@ -183,7 +183,7 @@ def _for_screens(
     return [place(packing) for packing in packings if packing]
 
 
-def _grids(shapes: list[Shape], most_spots: int) -> list[Grid]:
+def _grids(shapes: list[GridShape], most_spots: int) -> list[CellGrid]:
     """A spot for every cell if they are few enough. Otherwise the largest Funcs merge theirs."""
     longest = max((max(shape.drawn_extents) for shape in shapes), default=1)
     merged = -(-longest // _LONGEST_SIDE)

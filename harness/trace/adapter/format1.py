@@ -25,7 +25,7 @@ from harness.trace.spool import RowSpool
 _STACK_LIMIT = 16 << 10  # That of Halide 21, which wrote every trace of this format.
 
 
-class FuncNote(format2.FuncNote):
+class FuncNote(format2.NamedFuncNote):
     """The fields that format 1 had besides those that are still in use."""
 
     calls: list[dict[str, int]] = []

@@ -16,7 +16,7 @@ from harness.schedule.names import Name, is_numbered, last_part, plain_names, wr
 from harness.trace.notes import CodeNote, RunNote
 
 
-class FuncNote(ScheduledFunc):
+class NamedFuncNote(ScheduledFunc):
     """With the names that format 2 kept in each Func."""
 
     label: str = ""
@@ -30,7 +30,7 @@ class OldRunNote(RunNote):
         self.names.language = "cpp" if self.from_cpp else "python"
 
 
-def upgrade(run: RunNote, code: CodeNote, funcs: Sequence[FuncNote]) -> None:
+def upgrade(run: RunNote, code: CodeNote, funcs: Sequence[NamedFuncNote]) -> None:
     plain = plain_names(func.name for func in funcs)
     by_word: dict[str, str] = {}
     by_text: dict[str, list[tuple[str, str]]] = {}
@@ -56,7 +56,7 @@ def upgrade(run: RunNote, code: CodeNote, funcs: Sequence[FuncNote]) -> None:
         code.lines.append(SourceLine(place, line.text, stages=stages))
 
 
-def _add_directives(func: FuncNote, schedule: list[Directive]) -> None:
+def _add_directives(func: NamedFuncNote, schedule: list[Directive]) -> None:
     """Those that a diagnosis may replace: levels, splits and the kinds of loops."""
     for what, level in (("store", func.store_at), ("compute", func.compute_at)):
         if level:
