@@ -84,3 +84,9 @@ def markdown_text(text: str) -> str:
     """One line of Markdown that shows the text as it is."""
     line = " ".join(printable(text).split())
     return re.sub(r"[\\`*\[\]<>&|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
+
+
+def times(factor: float) -> str:
+    if factor >= 10:
+        return f"{factor:,.0f}"
+    return f"{factor:.1f}" if factor >= 1.2 else f"{factor:.2f}"

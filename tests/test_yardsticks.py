@@ -1,11 +1,16 @@
 """What a schedule's time is held to: a reference function, the floor and the peak."""
 
 import textwrap
+from dataclasses import replace
 
 import pytest
 from conftest import PRELUDE
 
 import harness
+from harness.analysis.diagnoses import rank_by_time
+from harness.analysis.figures import Diagnosis
+from harness.runs.requests import build_request
+from harness.runs.timing import yardsticks_for
 
 SCALED = """
     @harness.pipeline(size=(8, 4), time_size=(64, 32))
@@ -77,3 +82,23 @@ def test_a_float_reference_may_round_as_the_schedule_does(viz, pipeline_file):
         True,
         False,
     ]
+
+
+def test_the_floor_moves_only_what_the_pipeline_must(scaled):
+    run = scaled["default"]
+    (job,) = yardsticks_for([run], build_request())
+    assert (job.read, job.written) == (64 * 32, 64 * 32 * 4)
+    assert run.real.float_operations == 2 * 64 * 32
+    assert run.real.floor_seconds > 0 and 0 < run.real.float_peak_share < 1
+    assert "just reading and writing its data takes, and runs at" in scaled.verdict
+
+
+@pytest.mark.parametrize(
+    ("excess", "causes"),
+    [(9, ["scalar"]), (1.8, ["memory_bound", "scalar"]), (1.1, ["memory_bound"])],
+)
+def test_near_the_floor_little_is_left_to_gain(scaled, excess, causes):
+    advice = Diagnosis("out", "scalar", "", "", None, 0.9)
+    real = replace(scaled["default"].real, seconds=excess, floor_seconds=1, diagnoses=[advice])
+    rank_by_time(real)
+    assert [each.cause for each in real.diagnoses] == causes

@@ -15,6 +15,7 @@ def add_counts(figures: Figures, trace: Trace, note: CountsNote) -> None:
     known, has_tasks = note.known, note.tasks_known and not trace.note.gpu
     stores = {func.halide_name: figures.funcs[func.name].stores for func in trace.funcs}
     loads = {name: note.loads_of(name, stores) for name in note.funcs}
+    figures.float_operations = note.float_operations if known else None
     for func in trace.funcs:
         own = figures.funcs[func.name]
         if own.calls and (calls := note.calls.get(func.halide_name, own.calls)) < own.calls:

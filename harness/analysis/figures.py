@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
+from harness import wording
 from harness.analysis.dataflow import Edge
 from harness.analysis.figure_table import FIGURES
 from harness.analysis.provenance import Nonfinite
@@ -188,6 +189,13 @@ class Figures(Costs):
     compile_seconds: float | None = None
     """Under `record`, as is the next: what the script itself spent at this line."""
     run_seconds: float | None = None
+    float_operations: int | None = None
+    seconds: float | None = None
+    """At the real size, as are the next two: the median time of an untraced run."""
+    floor_seconds: float | None = None
+    """That of a pipeline which only reads the same inputs and writes the same outputs."""
+    float_peak_share: float | None = None
+    """Its float operations a second, as a share of the most that this machine was seen to do."""
     diagnoses: list[Diagnosis] = field(default_factory=list)
     findings: list[str] = field(default_factory=list)
     """Plain sentences on what the figures show."""
@@ -211,6 +219,19 @@ class Figures(Costs):
             for name, func in self.funcs.items()
             if func.time_share is not None
         }
+
+    @property
+    def headroom(self) -> str | None:
+        """How its time stands to the machine's limits, as the end of a sentence."""
+        if not (self.seconds and self.floor_seconds):
+            return None
+        text = (
+            f"{wording.times(self.seconds / self.floor_seconds)} times the "
+            f"{wording.duration(self.floor_seconds)} that just reading and writing its data takes"
+        )
+        if share := self.float_peak_share:
+            text += f", and runs at {wording.percent(share)} of this machine's peak for floats"
+        return f"{text}."
 
     @property
     def caveats(self) -> list[str]:

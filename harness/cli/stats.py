@@ -11,7 +11,7 @@ from harness.cli.terminal import ProgressDisplay, say
 from harness.errors import BadInput, TooHeavy, unknown_name
 from harness.runs.real_size import add_real_figures
 from harness.runs.run import Run
-from harness.runs.timing import add_time_shares
+from harness.runs.timing import add_times
 from harness.runs.tracing import trace_variants
 from harness.runs.variants import find_variants
 from harness.spec.origin import gallery_names, names_pipeline
@@ -70,7 +70,7 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
             if options.real or options.time_size or isinstance(run.error, TooHeavy):
                 add_real_figures(workers, run, request, progress)
             if run.real and not run.real.too_slow:
-                add_time_shares(workers, run, request, progress)
+                add_times(workers, run, request, progress)
     return runs
 
 

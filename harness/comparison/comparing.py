@@ -18,7 +18,7 @@ from harness.runs.real_size import measure_real
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run
 from harness.runs.sizes import common_size
-from harness.runs.timing import Stopwatch, Timing, set_time_shares
+from harness.runs.timing import Stopwatch, Timing, set_times, yardsticks_for
 from harness.runs.tracing import OnProgress, trace_variants
 from harness.runs.variants import PipelineLike
 from harness.spec.origin import VariantRef
@@ -165,19 +165,23 @@ class _UntracedRuns:
                 run.real, result.schedule = result, run.name
 
     def time(self) -> None:
-        runs = self.running
-        full = next((tuple(run.real.full_size or ()) for run in runs if run.real), None)
+        runs = [run for run in self.running if not run.counts.too_slow]
+        for run in (run for run in self.running if run.counts.too_slow):
+            self._comparison.remarks.append(f"{run.name} is too slow to time at the real size.")
+        reals = (run.real for run in self.running if run.real)
+        full = next((tuple(each.full_size or ()) for each in reals), None)
         setup = replace(self._setup, purpose="real", size=full or self._setup.size)
         stopwatch = Stopwatch(self._workers, self._request, setup, self._on_progress)
         fillings = self._referee.timed_fillings(setup.size or self._request.time_size or ())
-        outcomes = stopwatch.run([run.variant for run in runs], fillings=fillings)
+        beside = yardsticks_for(runs, self._request)
+        outcomes = stopwatch.run([run.variant for run in runs], fillings=fillings, beside=beside)
         for outcome, run in zip(outcomes, runs, strict=True):
             if error := outcome.error:
                 run.error = type(error)(f"At the timed size: {error}")
                 continue
             timed = outcome.result
             run.timing = Timing.of(timed.size, timed.turns)
-            set_time_shares(run, timed.shares)
+            set_times(run, timed, stopwatch.yardsticks)
             self._referee.add_timed(run.variant, timed.size, timed.outputs)
             if timed.memoizes:
                 self._comparison.remarks.append(

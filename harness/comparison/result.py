@@ -56,12 +56,14 @@ class Comparison:
 
     @property
     def table(self) -> Table:
+        times = [run.timing.median for run in self.runs if run.timing and run.matches]
+        beaten = all(run.timing and run.timing.median > min(times) for run in self.fastest)
         table = tradeoff_table(
             [run.counts for run in self.runs],
             [run.timing for run in self.runs],
             [run.matches for run in self.runs],
             [run.result for run in self.runs],
-            [self.runs.index(run) for run in self.fastest],
+            [] if beaten else [self.runs.index(run) for run in self.fastest],
             Use.COMPARISON | Use.REAL,
         )
         if any(run.mismatch for run in self.runs) and any(run.agrees_with for run in self.runs):

@@ -120,11 +120,13 @@ def _headroom(runs: Sequence[ComparedRun]) -> Iterator[str]:
             if run.timing and not run.is_schedule:
                 gain = run.timing.median / timing.median
                 way = (
-                    f"{_times(gain)} times as long as"
+                    f"{wording.times(gain)} times as long as"
                     if gain >= 1
                     else f"{wording.percent(gain)} of the time of"
                 )
                 yield f"{run.name} takes {wording.duration(run.timing.median)}, {way} {best.name}."
+        if headroom := best.counts.headroom:
+            yield f"{best.name} needs {headroom}"
 
 
 def _differences(runs: Sequence[ComparedRun]) -> Iterator[str]:
@@ -165,9 +167,9 @@ def _speed(runs: Sequence[ComparedRun]) -> str:
     peers = [run.name for run in leaders[1:]]
     others = wording.listing(peers) if len(peers) < 3 else f"{len(peers)} others"
     rank = f"ties with {others} for fastest" if peers else "is fastest"
-    sentence = f"{best.name} {rank} at {time}, {_times(gain)} times as fast as {rival.name}"
+    sentence = f"{best.name} {rank} at {time}, {wording.times(gain)} times as fast as {rival.name}"
     if slowest is not rival:
-        sentence += f" and {_times(most)} times as fast as {slowest.name}"
+        sentence += f" and {wording.times(most)} times as fast as {slowest.name}"
     if not (best.real and rival.real):
         return f"{sentence}."
     if reasons := [*advantages(best.real, rival.real)][:3]:
@@ -188,11 +190,5 @@ def advantages(own: Figures, other: Figures) -> Iterator[str]:
     }
     for key in sorted(saved, key=saved.__getitem__, reverse=True):
         if saved[key] >= _WORTH_A_MENTION * sum(theirs.values()):
-            fewer = f"{_times(theirs[key] / ours[key])} times fewer" if ours[key] else "no"
+            fewer = f"{wording.times(theirs[key] / ours[key])} times fewer" if ours[key] else "no"
             yield f"has {fewer} {FIGURES[key].label}"
-
-
-def _times(factor: float) -> str:
-    if factor >= 10:
-        return f"{factor:,.0f}"
-    return f"{factor:.1f}" if factor >= 1.2 else f"{factor:.2f}"

@@ -206,3 +206,18 @@ class TimeJob(Job[Timed]):
     """The inputs for which it then gives its outputs."""
 
     function = "timing:time_in_turns"
+
+
+class Yardsticks(NamedTuple):
+    floor_seconds: float
+    floats_per_second: float
+
+
+@dataclass(frozen=True)
+class YardstickJob(Job[Yardsticks]):
+    """Takes turns as a `TimeJob` does, but only moves bytes, and then only multiplies and adds."""
+
+    read: int = 0
+    written: int = 0
+
+    function = "timing:time_yardsticks"

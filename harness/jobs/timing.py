@@ -6,6 +6,7 @@ import contextlib
 import io
 import json
 import os
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,7 +15,8 @@ import halide as hl
 import psutil
 
 from harness.compiler import nodes, profiler
-from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn
+from harness.jobs import yardsticks
+from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn, YardstickJob, Yardsticks
 from harness.jobs.realize import Runner, runner_for
 from harness.jobs.workbench import Workbench
 from harness.subject.subject import Subject
@@ -33,7 +35,7 @@ def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
     turns: list[list[float]] = []
     shares: dict[tuple[str, ...], float] = {}
     elsewhere = (bench.targets.foreign or subject.for_gpu) and not job.variant.reference
-    for turn in () if elsewhere else _turns(bench, runner, turns):
+    for turn in () if elsewhere else _turns(bench, runner.room, turns):
         if turn == "time":
             turns.append(_time(runner.run, runner.forget))
         elif job.variant.reference:
@@ -50,12 +52,24 @@ def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
     return Timed(built.size, outputs, turns, shares, runner.memoizes)
 
 
-def _turns(bench: Workbench, runner: Runner, timed: list[list[float]]) -> Iterator[Turn]:
+def time_yardsticks(job: YardstickJob, bench: Workbench) -> Yardsticks:
+    bench.enter("compiling")
+    floor = yardsticks.floor(job.read, job.written, bench.targets.compiled_for)
+    peak, operations = yardsticks.peak(bench.targets.compiled_for)
+    floors, peaks = list[float](), list[float]()
+    for turn in _turns(bench, [], []):
+        if turn == "time":
+            floors += _time(floor)
+            peaks += _time(peak)
+    return Yardsticks(statistics.median(floors), operations / min(peaks))
+
+
+def _turns(bench: Workbench, room: list[list[int]], timed: list[list[float]]) -> Iterator[Turn]:
     """Before each turn, say that this worker is idle, what memory it holds, and its times."""
     held, file = psutil.Process().memory_full_info().uss, bench.folder / TURN_FILE
     while True:
         bench.enter(None)  # No clock runs while others have their turns.
-        os.write(bench.output, f"{json.dumps([held, timed, runner.room])}\n".encode())
+        os.write(bench.output, f"{json.dumps([held, timed, room])}\n".encode())
         while not file.exists():
             time.sleep(_PAUSE)
         turn: Turn = file.read_text()  # type: ignore[assignment]

@@ -5,17 +5,20 @@ from __future__ import annotations
 import json
 import math
 import os
+import re
 import statistics
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from harness import wording
+from harness.analysis.figures import Figures
 from harness.files import write_file
-from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn
+from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn, YardstickJob, Yardsticks
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import VariantRef
@@ -88,6 +91,7 @@ class Stopwatch:
         self._workers, self._request, self._on_progress = workers, request, on_progress
         self.heats: list[int] = []
         """How many variants each has had."""
+        self.yardsticks: Yardsticks | None = None
 
     def run(
         self,
@@ -95,14 +99,21 @@ class Stopwatch:
         rounds: int = _ROUNDS,
         profile: bool = True,
         fillings: tuple[Filling, ...] = (),
+        beside: Sequence[YardstickJob] = (),
     ) -> Iterator[Outcome[Timed]]:
-        """Each also gives its outputs for `fillings`."""
+        """Each also gives its outputs for `fillings`. A job `beside` them joins the first heat."""
         waiting = [TimeJob(each, self._request, self._setup, fillings) for each in variants]
         while waiting:
             self._on_progress("Timing", len(variants) - len(waiting), len(variants))
             with ExitStack() as stack:
-                heat = self._start(waiting, stack)
-                _race(heat, rounds)
+                guests = [stack.enter_context(self._workers.start(job)) for job in beside]
+                heat, beside = self._start(waiting, stack), ()
+                for guest in guests:
+                    wait_for_turn(guest)
+                _race([*heat, *guests], rounds)
+                for guest in guests:
+                    give_turn("finish", [guest])
+                    self.yardsticks = guest.outcome().returned
                 if profile:
                     give_turn("compile for the profiler", heat)
                     for job in heat:
@@ -126,7 +137,7 @@ class Stopwatch:
         return heat
 
 
-def _race(heat: Sequence[StartedJob[Timed]], rounds: int) -> None:
+def _race(heat: Sequence[StartedJob[Any]], rounds: int) -> None:
     """Extra rounds follow while the times are too noisy to name the fastest."""
 
     def run_round(number: int) -> list[Timing]:
@@ -151,32 +162,67 @@ class _Report(NamedTuple):
     """The extents of its Buffers."""
 
 
-def give_turn(turn: Turn, heat: Sequence[StartedJob[Timed]]) -> list[_Report]:
+def give_turn(turn: Turn, heat: Sequence[StartedJob[Any]]) -> list[_Report]:
     """Returns when all have taken it."""
     for job in heat:
         write_file(job.folder / TURN_FILE, turn)
     return [*map(wait_for_turn, heat)]
 
 
-def wait_for_turn(job: StartedJob[Timed]) -> _Report:
+def wait_for_turn(job: StartedJob[Any]) -> _Report:
     """One that has failed or finished has closed its output."""
     return _Report(*json.loads(job.stdout.readline() or "[]"))
 
 
-def set_time_shares(run: Run, shares: Mapping[tuple[str, ...], float]) -> None:
+def yardsticks_for(runs: Sequence[Run], request: Request) -> list[YardstickJob]:
+    """A job that moves as many bytes as the thriftiest of these must, if any is counted."""
+    moved = {
+        (_bytes_of(run.real, "input"), _bytes_of(run.real, "output")): run.variant
+        for run in runs
+        if run.real and run.real.kernels is None
+    }
+    return [YardstickJob(moved[each], request, Setup(), *each) for each in sorted(moved)[:1]]
+
+
+def _bytes_of(figures: Figures, role: str) -> int:
+    """Where data decides how much of an input is read, none of it has to be."""
+    return sum(
+        (func.points or 0) * int(bits or 8) // 8
+        for func in figures.funcs.values()
+        if func.role == role
+        for bits in re.findall(r"(?:int|float)(\d+)|bool", func.type or "")
+    )
+
+
+def set_times(run: Run, timed: Timed, yardsticks: Yardsticks | None) -> None:
+    """Put what the clock showed into the run's figures at the real size."""
     from harness.analysis.diagnoses import rank_by_time
 
-    if run.real:
-        for fused, share in shares.items():
-            for name in run.real.funcs.keys() & fused:
-                run.real.funcs[name].time_share = share
-                run.real.funcs[name].time_shared_with = [each for each in fused if each != name]
-        rank_by_time(run.real)
+    figures, timing = run.real, Timing.of(timed.size, timed.turns)
+    if not (figures and timing):
+        return
+    for fused, share in timed.shares.items():
+        for name in figures.funcs.keys() & fused:
+            figures.funcs[name].time_share = share
+            figures.funcs[name].time_shared_with = [each for each in fused if each != name]
+    figures.seconds = timing.median
+    if yardsticks:
+        figures.floor_seconds = yardsticks.floor_seconds
+        if figures.float_operations:
+            rate = figures.float_operations / timing.median
+            figures.float_peak_share = rate / yardsticks.floats_per_second
+    if figures.headroom:
+        figures.findings.insert(
+            0, f"A run takes {wording.duration(timing.median)}, {figures.headroom}"
+        )
+    rank_by_time(figures)
 
 
-def add_time_shares(workers: Workers, run: Run, request: Request, on_progress: OnProgress) -> None:
-    """For a run that has figures at the real size, and needs no time of its own."""
+def add_times(workers: Workers, run: Run, request: Request, on_progress: OnProgress) -> None:
+    """For a run that has figures at the real size."""
     if run.real:
         setup = Setup("real", tuple(run.real.full_size or ()))
-        for outcome in Stopwatch(workers, request, setup, on_progress).run([run.variant], rounds=0):
-            set_time_shares(run, outcome.returned.shares if outcome.returned else {})
+        stopwatch = Stopwatch(workers, request, setup, on_progress)
+        for outcome in stopwatch.run([run.variant], beside=yardsticks_for([run], request)):
+            if outcome.returned:
+                set_times(run, outcome.returned, stopwatch.yardsticks)

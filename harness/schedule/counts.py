@@ -52,6 +52,8 @@ class CountsNote(Model):
     serial_accesses: int = 0
     """The loads and stores that are sure to run outside any task, with a vector as one."""
     parallel_accesses: int = 0
+    float_operations: int = 0
+    """Those that are sure to run. One in float64 counts as two, since a vector holds half."""
     serial_work: int = 0
     tasks_known: bool = True
     task_balance: float | None = None

@@ -60,6 +60,9 @@ class _Counter:
             for part, at in place.evaluates(statement):
                 if isinstance(part, Load) and (func := self._func(part.name)):
                     reads.append(self._load(part, func, at))
+                elif _is_float_arithmetic(part) and at.certain:
+                    width = part.type.lanes * max(part.type.bits // 32, 1)
+                    self._note.float_operations += at.times * width
             if isinstance(statement, Store) and (func := self._func(statement.name)):
                 copies[func] += statement.name in (func, f"{func}.0")
                 stored = self._store(statement, func, place.where(statement.predicate))
@@ -155,6 +158,12 @@ class _Counter:
 def _add(counts: dict[str, int], key: str, more: int) -> None:
     if more:
         counts[key] = counts.get(key, 0) + more
+
+
+def _is_float_arithmetic(part: Expr) -> bool:
+    return (
+        isinstance(part, Call) and part.name in ("+", "-", "*", "/") and "float" in part.type.code
+    )
 
 
 def _pattern(index: Expr, place: Place) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from statistics import fmean
 
+from harness import wording
 from harness.analysis.diagnoses import gpu, machine, repeats, slips
 from harness.analysis.diagnoses.evidence import Cause, Evidence, model
 from harness.analysis.figures import Diagnosis, Figures
@@ -14,6 +15,8 @@ from harness.schedule.editing import Edit
 from harness.trace.model import Trace
 
 _RULES = (*repeats.RULES, *machine.RULES, slips.discarded)
+_AT_THE_FLOOR, _NEAR_THE_FLOOR = 1.3, 3
+_A_BARE_CALL = 20e-6  # Seconds. A lower floor is mostly the cost of calling a pipeline.
 _SPLITTING = ("split", "tile", "gpu_tile", "vectorize", "unroll", "parallel")
 
 
@@ -91,3 +94,24 @@ def rank_by_time(figures: Figures) -> None:
         if each.func in figures.funcs:
             each.share = min(each.share * correction(each.func), 1)
     figures.diagnoses.sort(key=lambda diagnosis: -diagnosis.share)
+    if figures.seconds and figures.floor_seconds:
+        _hold_to_the_floor(figures, figures.seconds / figures.floor_seconds)
+
+
+def _hold_to_the_floor(figures: Figures, excess: float) -> None:
+    """Near the floor, that is the first thing to know. At it, no other advice can pay."""
+    if excess > _NEAR_THE_FLOOR or (figures.floor_seconds or 0) < _A_BARE_CALL:
+        return
+    output = next(name for name, func in figures.funcs.items() if func.role == "output")
+    gain = "much" if excess < _AT_THE_FLOOR else f"more than {wording.times(excess)} times"
+    text = (
+        f"Memory limits {output}: just moving its data takes {wording.percent(min(1 / excess, 1))} "
+        f"of its time, so no vectors, threads or tiles can gain {gain}."
+    )
+    others = figures.diagnoses if excess >= _AT_THE_FLOOR else []
+    for each in others:
+        each.share = min(each.share, 1 - 1 / excess)
+    figures.diagnoses = [
+        Diagnosis(output, "memory_bound", text, "", None, min(1 / excess, 1)),
+        *others,
+    ]
