@@ -15,7 +15,7 @@ NAMED = $(if $(filter-out file,$(origin PIPELINE)),"$$PIPELINE")
 # The folder shows a baseline whose file is gone, and the files a pipeline that has none yet.
 GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
 TRIALS = $(wildcard tests/test_random_*.py) $(patsubst %,tests/test_%.py,\
-  cpp docs gallery_edits kernel_cache layout other_browsers player tune tutorial verdicts watch)
+  cpp docs kernel_cache layout other_browsers player tune tutorial verdicts watch)
 
 .PHONY: help viz watch compare tune check accept tutorial test trials lint bench pictures
 
@@ -40,8 +40,8 @@ compare: .venv/installed ## Compare a pipeline's schedules: results, costs and r
 tune: .venv/installed ## Search for a faster schedule, and show the measured steps to it
 	@$(VIZ) tune "$$PIPELINE" $(SCHEDULES) $${BUDGET:+--budget "$$BUDGET"} $${FORMAT:+--format "$$FORMAT"}
 
-check: .venv/installed ## Fail where a figure or an output differs from its baseline
-	@$(VIZ) check $(or $(NAMED),$(GALLERY)) $(SCHEDULES)
+check: .venv/installed ## Fail where the code, a figure or an output differs from its baseline
+	@$(VIZ) check $(or $(NAMED),--full $(GALLERY)) $(SCHEDULES)
 
 accept: .venv/installed ## Write the baselines
 	@$(VIZ) accept $(or $(NAMED),$(GALLERY)) $(SCHEDULES)

@@ -210,6 +210,14 @@ def comparing_table(folder: Path) -> None:
     print(f"| `compare edges.py` | {cost(edges).mebibytes} MiB | {total_mebibytes(edges)} MiB |")
 
 
+def checking_table(folder: Path) -> None:
+    print(f"\n{HEADER}")
+    where: Command = [HERE / "edges.py", "--baselines", folder / "baselines"]
+    cost([VIZ, "accept", *where])
+    quick, full = median_costs([VIZ, "check", *where], [VIZ, "check", "--full", *where], repeats=3)
+    row("`check edges.py`, unchanged", quick.seconds, "with `--full`", full.seconds, faster=True)
+
+
 def player_table(folder: Path, chromium: str) -> None:
     print("\n| size | file | opens in | frame |\n| --- | ---: | ---: | ---: |")
     page = folder / "players/blur/tiled.html"
@@ -242,6 +250,7 @@ def main() -> None:
         waiting_table(Path(folder))
         shapes_table(Path(folder), main_table(Path(folder), peer and peer.resolve()))
         comparing_table(Path(folder))
+        checking_table(Path(folder))
         if chromium := shutil.which("chromium"):
             player_table(Path(folder), chromium)
 

@@ -1,6 +1,7 @@
 """Plants regressions, and sees each caught and explained."""
 
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -79,9 +80,7 @@ def test_a_swapped_loop_order_with_equal_counts_is_a_change(pipeline_file):
             f[x, y] = x
             return f"""
     harness.accept(pipeline_file(source))
-    verdicts = harness.check(
-        pipeline_file(source + ".reorder(y, x)"), allow_improvements=True, margin=0.5
-    )
+    verdicts = harness.check(pipeline_file(source + ".reorder(y, x)"))
     assert verdicts.findings[0].sentences == ["f is now looped over x, y (it was over y, x)."]
     assert not verdicts
 
@@ -89,7 +88,7 @@ def test_a_swapped_loop_order_with_equal_counts_is_a_change(pipeline_file):
 def test_the_command_reports_for_ci_and_writes_no_baseline(project, viz, tmp_path):
     baseline = tmp_path / "baselines/mine/tuned.json"
     before = baseline.read_text()
-    assert json.loads(before)["format"] == 2 and len(before) < 10_000
+    assert json.loads(before)["format"] == 3 and len(before) < 15_000
     project("yi, 8)", "yi, 4)")
     printed = viz("check", "mine.py", "--junit", "r.xml", "--markdown", "r.md", status=1).out
     assert "run: halide-viz accept mine.py" in printed
@@ -97,7 +96,10 @@ def test_the_command_reports_for_ci_and_writes_no_baseline(project, viz, tmp_pat
         "f recomputed: 71 -> 111 (worse)"
         in ElementTree.parse(tmp_path / "r.xml").find(".//failure").text
     )
-    assert "| f | recomputed | 71 | 111 | worse |" in (tmp_path / "r.md").read_text()
+    shown, _, folded = (tmp_path / "r.md").read_text().partition("<details>")
+    assert "**The schedule changed.**" in shown and shown.count(" at 64×32") == 5
+    assert "| f | recomputed | 71 | 111 | worse |" in folded
+    assert not re.search(r"\b(?=\d*[a-f])[0-9a-f]{8}", shown + folded)
     assert baseline.read_text() == before
     printed = viz("check", "mine.py", "--margin", "20%", status=1).out
     assert "not excused, because f's recomputed moved by more than 20%." in printed
@@ -125,9 +127,9 @@ def test_missing_orphaned_and_damaged_baselines(project, viz, tmp_path):
     viz("check", "mine.py")
     baseline.write_text("<<<<<<< HEAD\n" + text)
     assert "is not a baseline" in viz("check", "mine.py", status=2).err
-    baseline.write_text(text.replace('"format": 2', '"format": 3'))
+    baseline.write_text(text.replace('"format": 3', '"format": 4'))
     assert "Upgrade halide-viz" in viz("accept", "mine.py", status=2).err
-    assert '"format": 3' in baseline.read_text()
+    assert '"format": 4' in baseline.read_text()
 
 
 def test_a_schedule_that_fails_keeps_its_baseline(project, viz, tmp_path):
@@ -143,7 +145,9 @@ def test_a_schedule_that_fails_keeps_its_baseline(project, viz, tmp_path):
 def test_the_verdict_is_the_same_on_any_host(accepted, monkeypatch, target, threads):
     monkeypatch.setenv("HL_JIT_TARGET", target)
     monkeypatch.setenv("HL_NUM_THREADS", str(threads))
-    assert [finding.status for finding in harness.check(accepted / "mine.py").findings] == ["same"]
+    assert [each.status for each in harness.check(accepted / "mine.py", full=True).findings] == [
+        "same"
+    ]
 
 
 SUMS = """

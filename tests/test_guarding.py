@@ -1,4 +1,4 @@
-"""What a baseline guards: the code's shape, the real size, a result on noise, and a target."""
+"""What a baseline guards: the code for each target, the real size, and results on other inputs."""
 
 import json
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import harness
+from harness.gate.causes import facts_of
 from harness.spec.samples import noise
 
 SMOOTH = """
@@ -33,7 +34,7 @@ def edited(pipeline_file):
             for old, new in zip(edits[::2], edits[1::2], strict=True):
                 assert old in text
                 text = text.replace(old, new)
-            return harness.check(pipeline_file(text), allow_improvements=True, **options)
+            return harness.check(pipeline_file(text), **{"allow_improvements": True} | options)
 
         return check
 
@@ -56,11 +57,73 @@ def test_an_overflow_shows_on_noise_alone(edited):
     (result,) = edited(SMOOTH)(
         "hl.u32(src[x, y]) + src[x + 1, y]", "hl.u32(src[x, y] + src[x + 1, y])"
     ).findings
-    assert (result.status, [each.figure for each in result.changes]) == (
-        "changed",
-        ["result on noise"],
+    assert result.lines == [
+        "The algorithm changed.",
+        "  - rows(x, y) = uint32(src(x, y)) + uint32(src(x + 1, y))",
+        "  + rows(x, y) = uint32(src(x, y) + src(x + 1, y))",
+        "  out has another result on noise. An overflow can cause that.",
+        "  The output differs for noise in its integer inputs.",
+    ]
+    assert result.status == "changed"
+
+
+HIDING = """
+    @harness.pipeline(size=(8, 4), time_size=(32, 4))
+    def hiding(width, height):
+        a, b = (harness.image(name, hl.Float(32), (width, height)) for name in "ab")
+        gain, mode = hl.Param(hl.Float(32), "gain", 1.0), hl.Param(hl.Int(32), "mode", 0)
+        fast, lut = hl.Param(hl.Bool(), "fast", False), hl.Buffer(np.float32([1, 2, 7]), "lut")
+        last, out = (a.width() + 1) / 2 - 1, hl.Func("out")
+        mixed = (a[hl.min(x / 2, last), y] - b[x, y]) * gain + lut[x % 2]
+        rounded = hl.strict_float(mixed + 1024) - 1024 + b[x, y] * hl.f32(1e-30)
+        out[x, y] = hl.select(fast & (mode == 40), 1 - rounded, rounded)
+        out.vectorize(x, hl.get_host_target().natural_vector_size(hl.Float(32)))
+        out.specialize(fast & (mode == 40))
+        return out
+"""
+
+
+def test_what_the_usual_inputs_hide_is_a_change(edited):
+    check = edited(HIDING)
+    for old, new, evidence in [
+        ("* gain", "/ gain", "The output differs for gain = 0.5 and gain = 1.75."),
+        ("1 - rounded", "2 - rounded", "The output differs for fast = 1 with mode = 40."),
+        ("(a.width() + 1) / 2", "a.width() / 2", "The output differs for the sample at 9×4."),
+        ("1e-30", "2e-30", "* 2e-30f"),
+        ("2, 7]", "2, 8]", "+ lut, with other values"),
+        ('in "ab"', 'in "ba"', "out has another result."),
+        ("hl.get_host_target().natural_vector_size(hl.Float(32))", "4", "by 8), for AVX2."),
+    ]:
+        verdicts = check(old, new, margin=10)
+        assert (verdicts.exit_code, evidence in str(verdicts)) == (1, True), str(verdicts)
+
+
+def test_a_lost_strict_float_is_a_change(edited):
+    source = SMOOTH.replace("hl.u16((", "hl.strict_float(hl.f32((").replace(
+        "/ 4)", "/ 4) + 1e9 - 1e9)"
     )
-    assert result.sentences == ["out has another result on noise. An overflow can cause that."]
+    verdicts = edited(source)("hl.strict_float(", "(", margin=10)
+    assert not verdicts and "The output differs for the sample" in str(verdicts), str(verdicts)
+
+
+def test_arithmetic_is_judged_by_its_instructions(edited):
+    quarter = "(rows[x, y] + rows[x, y + 1]) / 4"
+    costly = "hl.floor(hl.f64(rows[x, y] + rows[x, y + 1]) / 4)"
+    (worse,) = edited(SMOOTH)(quarter, costly, margin=0.05).findings
+    assert (worse.status, worse.changes[0].figure) == ("changed", "instructions")
+    assert worse.sentences[-1].startswith("No output differed on any")
+    assert edited(SMOOTH.replace(quarter, costly))(costly, quarter).findings[0].status == "allowed"
+
+
+def test_the_same_code_is_run_only_if_asked(edited, tmp_path):
+    check, path = edited(SMOOTH), tmp_path / "baselines/smooth/default.json"
+    kept = json.loads(path.read_text())
+    kept["figures"]["stores"] += 1
+    path.write_text(json.dumps(kept | {"version": "0.0"}))
+    assert check()
+    (result,) = check(full=True, allow_improvements=False).findings
+    assert (result.status, result.lines[0]) == ("changed", "Only the tools changed.")
+    assert result.sentences[0].endswith("(it was 0.0).")
 
 
 def test_a_branch_that_neither_size_takes_is_guarded(edited):
@@ -68,9 +131,9 @@ def test_a_branch_that_neither_size_takes_is_guarded(edited):
     source = SMOOTH.replace("out.split(x, xo, xi, 2).unroll(xi)", branch)
     check = edited(source.replace("store_root().compute_at(out, y)", "compute_root()"))
     (result,) = check(branch, "").findings
-    assert (result.status, result.changes) == ("changed", [])
-    assert result.sentences == ["out is no longer specialized for out.extent.0 > 999."]
-    assert "out.specialize(out.extent.0 > 999) is now vectorized" in str(check("x, 8)", "x, 2)"))
+    assert result.status == "changed"
+    assert result.sentences == ["out is no longer specialized for out.dim(0).extent() > 999."]
+    assert "extent() > 999) is now vectorized" in str(check("x, 8)", "x, 2)"))
 
 
 def test_what_only_the_real_size_shows(edited):
@@ -78,7 +141,9 @@ def test_what_only_the_real_size_shows(edited):
     verdicts = check(
         "store_root().compute_at(out, y)", "store_root().compute_at(out, y if width < 99 else xo)"
     )
-    assert not verdicts and all(each.at == "128×32" for each in verdicts.findings[0].changes)
+    assert not verdicts and all(
+        each.at.startswith("128×32") for each in verdicts.findings[0].changes
+    )
     assert "rows is now computed at out.xo (it was at out.y)." in str(verdicts)
 
 
@@ -115,34 +180,34 @@ def test_harmless_edits_pass(edited):
     assert [each.status for each in verdicts.findings] == ["same"], str(verdicts)
 
 
-def test_a_renamed_func_passes_and_hides_nothing(edited):
+def test_a_renaming_passes_and_hides_nothing(edited):
     check = edited(SMOOTH.replace("rows", "by"))
-    renames = "by", "rows", 'Func("out")', 'Func("total_of")'
-    (result,) = check(*renames).findings
+    renames = "by", "rows", 'Func("out")', 'Func("total_of")', '"src"', '"photo"'
+    (result,) = check(*renames, full=True, allow_improvements=False).findings
     assert (result.status, result.changes) == ("allowed", [])
-    assert result.sentences == ["by is now called rows.", "out is now called total_of."]
-    for edit, cause, objection in [
-        ((".unroll(xi)", ""), "total_of is no longer unrolled over xi by 2.", "no figure shows"),
-        (("/ 4", "/ 5"), "total_of has another result.", "a change in total_of's result."),
-    ]:
-        (result,) = check(*renames, *edit).findings
-        assert (result.status, result.sentences[2:]) == ("changed", [cause])
-        assert objection in result.remark
-
-
-def test_a_change_outside_the_schedule_has_a_sentence(edited):
-    check = edited(SMOOTH)
-    assert check('"src"', '"photo"').findings[0].sentences == [
-        "The input src is now called photo, which gives it other sample values.",
-        "out has another result.",
+    assert result.sentences == [
+        "out is now called total_of.",
+        "src is now called photo.",
+        "by is now called rows.",
     ]
-    (result,) = check("src[x, y]) + src[x + 1, y]", "src[x + 1, y]) + src[x, y]").findings
-    assert (result.status, result.sentences) == (
+    (result,) = check(*renames, ".unroll(xi)", ".unroll(xi).parallel(xo)").findings
+    assert (result.status, result.sentences[3:]) == (
         "changed",
-        ["The schedule is the same, so look for a changed definition or parameter."],
+        ["total_of is now parallel over xo."],
     )
-    (result,) = check("/ 4)", '/ 4) + harness.image("bias", hl.UInt(16), (1,))[0]').findings
-    assert result.sentences == ["bias is now part of the pipeline.", "out has another result."]
+    assert "no figure shows" in result.remark
+
+
+def test_a_new_inlined_func_passes(edited):
+    moved = "wide = hl.Func(); wide[x, y] = hl.u32(src[x, y]); rows[x, y] = wide[x, y]"
+    verdicts = edited(SMOOTH)("rows[x, y] = hl.u32(src[x, y])", moved, allow_improvements=False)
+    assert [each.status for each in verdicts.findings] == ["same"], str(verdicts)
+
+
+def test_a_changed_input_is_run_and_named(edited):
+    source = SMOOTH.replace("/ 4)", '/ 4) + hl.Param(hl.UInt(16), "bias", 0)')
+    (result,) = edited(source)('"bias", 0', '"bias", 1').findings
+    assert result.lines == ["The sizes or the inputs changed.", "  out has another result."]
 
 
 def test_a_named_target_is_guarded(edited, pipeline_file):
@@ -150,7 +215,7 @@ def test_a_named_target_is_guarded(edited, pipeline_file):
     source = SMOOTH.replace(
         "out.split", f"{branch}out.prefetch(image=src, at=y, offset=2, **{{'from': y}}).split"
     )
-    assert edited(source)(".unroll(xi)", "")
+    assert "ahead in y, at y with GuardWithIf), for AVX2." in str(edited(source)("set=2", "set=3"))
     check = edited(source, target="x86-64-linux-avx2")
     assert "out is no longer unrolled" in str(check(".unroll(xi)", ""))
     assert "out is now prefetching src 3 ahead" in str(check("offset=2", "offset=3"))
@@ -211,7 +276,7 @@ def test_what_cannot_be_guarded_is_said(pipeline_file):
         ("width > 99", "__import__('time').sleep(99)", "At the real size: Timed out"),
         ("width > 99", "__import__('os').abort()", "At the real size: The pipeline"),
         ("width > 99", "raise ValueError('too wide')", "At the real size: ValueError"),
-        ("np.max(src.get()) > 255", "__import__('os').abort()", "On an input of noise"),
+        ("np.max(src.get()) > 255", "__import__('os').abort()", "fails on an input of noise"),
     ],
 )
 def test_a_failure_never_drops_a_guard(pipeline_file, condition, trouble, message):
@@ -219,7 +284,7 @@ def test_a_failure_never_drops_a_guard(pipeline_file, condition, trouble, messag
     kept = accepted.path.read_bytes()
     path = pipeline_file(SMOOTH.replace("return", f"if {condition}: {trouble}\n        return"))
     limits = harness.Limits(timeout=3 if "sleep" in trouble else None)
-    checked = harness.check(path, limits=limits)
+    checked = harness.check(path, limits=limits, full="noise" in message)
     assert (checked.exit_code, "accept" in str(checked)) == (3, False), str(checked)
     assert message in str(checked)
     if "abort" in trouble:
@@ -257,16 +322,18 @@ def test_the_rest_of_the_scheduling_language_is_described(pipeline_file):
             f.compute_at(out, xo).hoist_storage(out, yo).ring_buffer(2).async_()
             g.compute_root().memoize()
     """)
-    fused, ring = (each.new.shape for each in harness.accept(path).findings)
-    assert fused.schedule["g"].items() >= {
+    fused, ring = (each.new for each in harness.accept(path).findings)
+    outline = fused.first_code.outline
+    fused, ring = (facts_of(each.description, {}) for each in (fused, ring))
+    assert fused["g"].items() >= {
         ("kept", "in Stack"),
         ("computed with another", "at f (odd).yo Auto"),
     }
-    assert fused.schedule["f (odd)"]["padded"] == "in x to a multiple of 8"
-    assert fused.schedule["out"]["specialized"] == "for (n > 2) && (n < 9), for failure otherwise"
-    assert {"for f (odd).yo", "store out, 4 lanes, strided"} <= {*map(str.strip, fused.code)}
-    assert ring.schedule["f (odd)"].keys() >= {"hoisted", "ring-buffered", "asynchronous"}
-    assert (ring.schedule["out"]["partitioned"], ring.schedule["g"]["memoized"]) == (
+    assert fused["f (odd)"]["padded"] == "in x to a multiple of 8"
+    assert fused["out"]["specialized"] == "for (n > 2) && (n < 9), for failure otherwise"
+    assert {"for f (odd).yo", "store out, 4 lanes, strided"} <= {*map(str.strip, outline)}
+    assert ring["f (odd)"].keys() >= {"hoisted", "ring-buffered", "asynchronous"}
+    assert (ring["out"]["partitioned"], ring["g"]["memoized"]) == (
         "never in xo",
         "",
     )

@@ -46,7 +46,35 @@ def test_format_1_is_not_held_to_figures_that_it_has_wrong(name):
 
 
 def test_a_baseline_of_format_2():
-    assert [each.status for each in harness.check(FORMAT_2 / "strips.py").findings] == ["same"]
+    verdicts = harness.check(FORMAT_2 / "strips.py")
+    assert [each.status for each in verdicts.findings] == ["same"]
+    assert str(verdicts).count("To guard more, run: halide-viz accept") == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "sentence"),
+    [
+        (".unroll(x, 2)", "", "wide is no longer unrolled over x_inner by 2."),
+        ("/ 2)", "/ 3)", "mean has another result."),
+    ],
+)
+def test_format_2_fails_on_what_it_holds(tmp_path, old, new, sentence):
+    file = shutil.copytree(FORMAT_2, tmp_path / "copy") / "strips.py"
+    file.write_text(file.read_text().replace(old, new))
+    (result,) = harness.check(file, allow_improvements=True).findings
+    assert (result.status, sentence in result.sentences) == ("changed", True), str(result)
+
+
+def test_a_baseline_of_format_3(tmp_path):
+    """Reworded, so that it is lowered again, and must give the digests that were stored."""
+    file = shutil.copytree(STORED / "format-3", tmp_path / "copy") / "graded.py"
+    source = file.read_text()
+    file.write_text(source.replace("out[x, y] = ", "out[x, y] = hl.u8(0) + "))
+    assert [each.status for each in harness.check(file).findings] == ["same"]
+    file.write_text(source.replace("yi, 4", "yi, 2").replace("* gain", "/ gain"))
+    (result,) = harness.check(file).findings
+    assert [cause.kind for cause in result.causes] == ["schedule", "algorithm"]
+    assert "The output differs for gain = 0.5 and gain = 1.75." in result.sentences
 
 
 def test_format_1_fails_on_what_it_holds_and_accept_upgrades_it(tmp_path):

@@ -41,8 +41,8 @@ def print_verdicts(verdicts: Verdicts) -> int:
             complain(finding.headline)
         else:
             say(finding.headline)
-        for sentence in finding.sentences:
-            say(f"  {sentence}")
+        for line in finding.lines:
+            say(f"  {line}")
         if finding.changes:
             print_table(finding.table, indent="  ")
             say()

@@ -1,4 +1,4 @@
-"""Fail where the code's shape, a figure or an output differs from its baseline.
+"""Fail where the compiled code, a figure or an output differs from its baseline.
 
 Exits with 1 on a difference, and writes no baseline: `accept` does.
 """
@@ -42,6 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N%",
         help="pass where figures moved by no more",
     )
+    parser.add_argument(
+        "--full", action="store_true", help="trace and run even where the code is the same"
+    )
     parser.add_argument("--junit", type=Path, metavar="FILE", help="also write JUnit XML")
     parser.add_argument(
         "--markdown", type=Path, metavar="FILE", help="also write a Markdown summary"
@@ -54,7 +57,7 @@ def execute(options: argparse.Namespace) -> int:
     try:
         with ProgressDisplay() as progress:
             gate = accept.gate_of(options, progress)
-            verdicts = gate.check(options.allow_improvements, options.margin)
+            verdicts = gate.check(options.allow_improvements, options.margin, options.full)
     except HarnessError as error:  # CI would show no report, or that of an earlier check.
         stopped = BaselineResult("halide-viz check", Path(), "failed", error=error)
         _write_reports(options, Verdicts([stopped], ""))

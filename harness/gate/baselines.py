@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -19,11 +21,20 @@ from harness.errors import BadInput
 from harness.files import json_text, write_file
 from harness.gate.fingerprints import Fingerprint, fingerprint_of
 from harness.runs.run import Run
-from harness.schedule.model import CodeShape, ScheduledFunc
+from harness.schedule.description import Code, Description, Input
+from harness.schedule.model import ScheduledFunc
 from harness.trace.events import LOAD
 from harness.trace.model import STORE_KINDS, Trace, TracedFunc
 
-FORMAT = 2
+FORMAT = 3
+TARGETS = {
+    "x86-64-linux-sse41": "SSE4.1",
+    "x86-64-linux-avx-avx2-f16c-fma-sse41": "AVX2",
+    "arm-64-linux": "64-bit Arm",
+}
+"""Those that the code is guarded for, unless the user names one."""
+PICTURE = "picture"
+"""Among targets: the first of them, at the picture's size."""
 
 
 FigureValues = dict[str, Any]
@@ -52,8 +63,13 @@ class Baseline:
     funcs: dict[str, FigureValues]
     outputs: dict[str, Fingerprint]
     real: RealSize | None = None
-    """Format 1 has neither this nor the shape."""
-    shape: CodeShape | None = None
+    code: dict[str, Code] = field(default_factory=dict)
+    """By target. The first has a description, and so has any that is written otherwise."""
+    inputs: dict[str, Input] = field(default_factory=dict)
+    trials: dict[str, str] = field(default_factory=dict)
+    version: str = ""
+    shape: dict[str, Any] | None = None
+    """Only `migration.py` reads this."""
     source: str | None = None
     """The way from the folder to the file, or a gallery name, unless the folder lies beside it."""
     given_size: list[int] | None = None
@@ -65,6 +81,34 @@ class Baseline:
     """The way from the folder to each file."""
     given_input_sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     given_target: str | None = None
+
+    @property
+    def first_code(self) -> Code:
+        first, *_ = (
+            build for build in (*TARGETS, *self.code) if build in self.code and build != PICTURE
+        )
+        return self.code[first]
+
+    @property
+    def description(self) -> Description:
+        assert self.first_code.description
+        return self.first_code.description
+
+    @property
+    def definitions(self) -> list[object]:
+        return [
+            each.description.algorithm
+            for each in map(self.code.get, sorted(self.code))
+            if each and each.description
+        ]
+
+    @property
+    def real_funcs(self) -> Mapping[str, Mapping[str, object]]:
+        return self.real.funcs if self.real else {}
+
+    @property
+    def conditions(self) -> tuple[object, ...]:
+        return self.size, self.real and self.real.full_size, self.given_target
 
     @property
     def unswept_schedule(self) -> str:
@@ -90,6 +134,7 @@ def baseline_of(run: Run) -> Baseline:
         totals | _known({"order": order}),
         funcs,
         {name: fingerprint_of(array) for name, array in run.outputs.items()},
+        version=version("halide-viz"),
     )
 
 
@@ -100,7 +145,8 @@ def gated_figures(figures: Figures) -> tuple[FigureValues, dict[str, FigureValue
         return _known({figure.key: figure.value(of) for figure in figures_for(use)})
 
     kernels = {f"kernel {each.title}": gated(each, Use.KERNEL) for each in figures.kernels or ()}
-    return gated(figures), {name: gated(func) for name, func in figures.funcs.items()} | kernels
+    funcs = {n: gated(f) | _known({"folded": f.folded or None}) for n, f in figures.funcs.items()}
+    return gated(figures), funcs | kernels
 
 
 def _directives(func: TracedFunc) -> dict[str, Any]:
@@ -145,9 +191,13 @@ def _digests(trace: Trace, kinds: tuple[int, ...]) -> dict[str, str]:
 
 def write_baseline(path: Path, baseline: Baseline) -> None:
     document = msgspec.to_builtins(baseline)
+    del document["shape"]
     if baseline.source is None:
         del document["source"]
-    write_file(path, json_text(document, sort_keys=True))
+    # A directive's argument, a name or a cost reads better on one line.
+    flat = r'\{\n[^][{}]*"(?:is|shown|spills|sample)": [^][{}]*\}'
+    text = json_text(document, sort_keys=True)
+    write_file(path, re.sub(flat, lambda found: re.sub(r"\n *", " ", found[0]), text))
 
 
 def read_baseline(path: Path) -> Baseline:
@@ -158,14 +208,16 @@ def read_baseline(path: Path) -> Baseline:
                 f"{path} is not a baseline: it names no version of Halide. "
                 "Move it away, or give other --baselines."
             )
-        if document.get("format", FORMAT) not in (1, FORMAT):
+        if document.get("format", FORMAT) not in range(1, FORMAT + 1):
             raise BadInput(
                 f"{path} has format {document['format']}, and this halide-viz reads up to "
                 f"{FORMAT}. Upgrade halide-viz."
             )
         baseline = msgspec.convert(document, Baseline)
-        if baseline.format == FORMAT and not (baseline.real and baseline.shape):
-            raise ValueError("it lacks `real` or `shape`")
+        if baseline.format > 1 and not (
+            baseline.real and (baseline.shape or baseline.first_code.description)
+        ):
+            raise ValueError("it lacks `real` or `code`")
         return baseline
     except (ValueError, msgspec.ValidationError) as error:
         raise DamagedBaseline(f"{path} is not a baseline: {error}.") from error

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from harness import wording
 from harness.analysis.figure_table import FIGURES
-from harness.gate import format1
-from harness.gate.baselines import Baseline, RealSize
+from harness.gate.baselines import TARGETS, Baseline, RealSize
 from harness.gate.fingerprints import Fingerprint
-from harness.gate.reshaping import Reshaping
 
 Verdict = Literal["better", "worse", "changed"]
 
 _ORDERS = {"order": "order of stores", "load_order": "order of loads"}
 TOTAL, RESULT, NOISE_RESULT = "total", "result", "result on noise"
 _CONDITIONS = ("size", "real size", "counted size", "cache_bytes", "target")
+_OF_THE_COUNTED_PART = ("unused", "cache_misses", "second_level_misses", "sectors")
+_OWNER = re.compile(r"(kernel |)(.*?)(\.\d+|\.update\(\d+\)|)$")
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Change:
     def cells(self) -> list[str]:
         old, new = _spell(self.old), _spell(self.new)
         if self.figure in _ORDERS:
-            return [self.subject, _ORDERS[self.figure], old[:8], new[:8], self.verdict]
+            return [self.subject, _ORDERS[self.figure], "", "", self.verdict]
         figure = f"{self.figure} at {self.at}" if self.at else self.figure
         return [self.subject, figure, old, new, self.verdict]
 
@@ -45,17 +47,27 @@ class Change:
         return f"the {figure}" if subject == TOTAL else f"{subject}'s {figure}"
 
     @property
+    def is_of_a_result(self) -> bool:
+        return self.figure in (RESULT, NOISE_RESULT)
+
+    @property
     def is_inexcusable(self) -> bool:
         """No gain elsewhere makes up for another result, a new race or a lost measurement."""
         if self.figure == "races":
             return bool(self.new)
         unmeasured = self.subject == TOTAL and self.new is None
-        return unmeasured or self.figure in (RESULT, NOISE_RESULT, *_CONDITIONS)
+        return unmeasured or self.is_of_a_result or self.figure in _CONDITIONS
 
     @property
     def is_a_cost(self) -> bool:
         """Whether it bears on the time. A task count does, though neither way is sure to help."""
         return self.verdict != "changed" or self.figure == "parallel_tasks"
+
+    @property
+    def move(self) -> float:
+        """How far a cost went, either way."""
+        measurable = self.is_a_cost and _are_numbers(self.old, self.new)
+        return abs(math.log((self.new + 1) / (self.old + 1))) if measurable else 0
 
     def is_within(self, margin: float) -> bool:
         old, new = self.old, self.new
@@ -76,10 +88,19 @@ def _spell(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
+def under_new_names(old: Baseline, renames: Mapping[str, str]) -> Baseline:
+    def keyed(values: dict[str, Any]) -> dict[str, Any]:
+        owners = (_OWNER.findall(key)[0] for key in values)
+        keys = (start + renames.get(func, func) + end for start, func, end in owners)
+        return dict(zip(keys, values.values(), strict=True))
+
+    real = old.real
+    real = real and replace(real, funcs=keyed(real.funcs), outputs=keyed(real.outputs))
+    return replace(old, funcs=keyed(old.funcs), outputs=keyed(old.outputs), real=real)
+
+
 def changes_between(old: Baseline, new: Baseline) -> list[Change]:
     """Figures and results are held against each other only where the sizes agree."""
-    if old.format == 1:
-        old, new = format1.comparable(old, new)
     found = []
     if old.given_target != new.given_target:
         found.append(Change(TOTAL, "target", old.given_target, new.given_target, "changed"))
@@ -91,11 +112,18 @@ def changes_between(old: Baseline, new: Baseline) -> list[Change]:
         if resized := _resized("real size", before.full_size, after.full_size):
             return found + resized
         found += _result_changes(NOISE_RESULT, before.outputs, after.outputs)
-        found += _resized("counted size", before.size, after.size) or [
-            replace(each, at=wording.shape(after.size))
-            for each in _all_figure_changes(before, after)
-            if each not in found
-        ]
+        found += _resized("counted size", before.size, after.size)
+        for each in _all_figure_changes(before, after):
+            of_part = each.figure in _OF_THE_COUNTED_PART
+            if each not in found and (before.size == after.size or not of_part):
+                size = after.size if of_part else after.full_size
+                found.append(replace(each, at=wording.shape(size)))
+        for build in (build for build in new.code if build in old.code):
+            at = wording.shape(after.full_size) + (
+                f" on {TARGETS[build]}" if build in TARGETS else ""
+            )
+            costs = _figure_changes(TOTAL, old.code[build].costs, new.code[build].costs)
+            found += [replace(each, at=at) for each in costs]
     return sorted(found, key=lambda each: (not each.is_inexcusable, each.verdict != "worse"))
 
 
@@ -132,7 +160,7 @@ def _figure_changes(subject: str, old: dict[str, Any], new: dict[str, Any]) -> I
 
 
 def _verdict(key: str, before: Any, after: Any) -> Verdict:
-    better = FIGURES[key].surely_better if key in FIGURES else None
+    better = FIGURES[key].surely_better if key in FIGURES else "lower"
     if better is None or not _are_numbers(before, after):
         return "changed"
     moved = "lower" if after < before else "higher"
@@ -140,7 +168,7 @@ def _verdict(key: str, before: Any, after: Any) -> Verdict:
 
 
 def _describe(output: Fingerprint | None) -> str | None:
-    return f"{output.sha256[:8]}, mean {_spell(output.mean)}" if output else None
+    return f"mean {_spell(output.mean)}" if output else None
 
 
 def result_sentences(changes: list[Change]) -> Iterator[str]:
@@ -154,9 +182,7 @@ def result_sentences(changes: list[Change]) -> Iterator[str]:
             yield f"{each.subject} has another result on noise. An overflow can cause that."
 
 
-def objection(
-    changes: list[Change], reshapings: list[Reshaping], improvements: bool, margin: float
-) -> str | None:
+def objection(changes: list[Change], improvements: bool, margin: float) -> str | None:
     """Why the options do not excuse these changes, or None if they do.
 
     What has no direction, such as the order of stores or a compute level, may change only along
@@ -166,13 +192,8 @@ def objection(
     for change in changes:
         if change.is_inexcusable:
             return f"No option excuses a change in {change.label}."
-    for each in reshapings:
-        if not each.is_measured:
-            return f"No option excuses this, as no figure shows all its effects: {each.sentence}"
     for cost in costs:
         if not (improvements and cost.verdict == "better") and not cost.is_within(margin):
             reason = f"moved by more than {100 * margin:g}%" if margin else "is no sure improvement"
             return f"It is not excused, because {cost.label} {reason}."
-    if not costs and (changes or reshapings):
-        return "It is not excused, because no cost moved to judge it by."
-    return None
+    return None if costs else "It is not excused, because no cost moved to judge it by."

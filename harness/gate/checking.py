@@ -11,15 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness.errors import BadInput, HarnessError
+from harness.errors import BadInput, HarnessError, PipelineStopped
 from harness.files import PathLike, relative_path
-from harness.gate.baselines import Baseline, DamagedBaseline, write_baseline
-from harness.gate.changes import changes_between, objection
-from harness.gate.format1 import measure_as_format_1
-from harness.gate.measuring import measure
+from harness.gate.baselines import FORMAT, Baseline, DamagedBaseline, write_baseline
+from harness.gate.causes import causes, is_reworded, renames
+from harness.gate.changes import changes_between, objection, under_new_names
+from harness.gate.measuring import Measurer
+from harness.gate.migration import held_to_old_format
 from harness.gate.options import Options
-from harness.gate.renaming import renamed, renames
-from harness.gate.reshaping import reshapings
 from harness.gate.scope import Coverage
 from harness.gate.verdicts import BaselineResult, Verdicts
 from harness.limits import Limits
@@ -43,10 +42,14 @@ def check(
     target: str | None = None,
     allow_improvements: bool = False,
     margin: float = 0.0,
+    full: bool = False,
     limits: Limits | None = None,
     on_progress: OnProgress = lambda *_: None,
 ) -> Verdicts:
-    """Compare each schedule with its baseline. `margin` is a share, such as 0.05."""
+    """Compare each schedule with its baseline. `margin` is a share, such as 0.05.
+
+    Unless `full`, one whose code and inputs are the same is neither traced nor run.
+    """
     request = build_request(
         schedules,
         size,
@@ -59,7 +62,7 @@ def check(
         target=target,
     )
     return Gate(pipelines, baselines, request, inputs or {}, on_progress).check(
-        allow_improvements, margin
+        allow_improvements, margin, full
     )
 
 
@@ -110,23 +113,21 @@ class Gate:
         self._arguments = [str(each) for each in pipelines if isinstance(each, str | Path)]
         self._scope = Coverage(pipelines, self._given)
 
-    def check(self, allow_improvements: bool, margin: float) -> Verdicts:
-        results = self._measure(accepting=False)
-        for result in results:
-            if result.old and result.new and result.differs:
-                reason = objection(result.changes, result.reshapings, allow_improvements, margin)
-                result.status = "changed" if reason else "allowed"
-                if reason and (allow_improvements or margin):
-                    result.remark = f"{reason} {result.remark}"
-                if result.old.halide != result.new.halide:
-                    result.remark = (
-                        f"The baseline is from Halide {result.old.halide}, "
-                        f"and this is {result.new.halide}. {result.remark}"
-                    )
+    def check(self, allow_improvements: bool, margin: float, full: bool) -> Verdicts:
+        results = self._measure(accepting=False, full=full)
+        for result in (each for each in results if each.differs and not each.error):
+            reason = (
+                objection(result.changes, allow_improvements, margin) if result.causes else None
+            )
+            for cause in (each for each in result.causes if each.objection):
+                reason = f"No option excuses this, as {cause.objection}"
+            result.status = "changed" if reason else "allowed"
+            if reason and (allow_improvements or margin):
+                result.remark = f"{reason} {result.remark}"
         return Verdicts([*results, *self._unclaimed(removing=False)], self._accept_command())
 
     def accept(self) -> Verdicts:
-        results = self._measure(accepting=True)
+        results = self._measure(accepting=True, full=True)
         for result in results:
             old, new = result.old, result.new
             if not new:
@@ -148,7 +149,7 @@ class Gate:
                     result.path.parent.rmdir()
         return Verdicts(results, self._accept_command())
 
-    def _measure(self, accepting: bool) -> list[BaselineResult]:
+    def _measure(self, accepting: bool, full: bool) -> list[BaselineResult]:
         """Trace each schedule, and find what moved since its baseline."""
         results: list[BaselineResult] = []
         # Measuring waits for the workers' own threads, so it cannot run on one of them.
@@ -156,12 +157,12 @@ class Gate:
             self._scope.claim_paths(workers, self._request)
             paths = list(self._scope.claimed)
             self._on_progress("Measuring", 0, len(paths))
-            for result in threads.map(lambda path: self._trace(workers, path, accepting), paths):
+            for result in threads.map(lambda at: self._trace(workers, at, accepting, full), paths):
                 results.append(result)
                 self._on_progress("Measuring", len(results), len(paths))
         return [*results, *self._scope.unloadable()]
 
-    def _trace(self, workers: Workers, path: Path, accepting: bool) -> BaselineResult:
+    def _trace(self, workers: Workers, path: Path, accepting: bool, full: bool) -> BaselineResult:
         variant, folder = self._scope.claimed[path]
         old, file = folder.baselines.get(path), variant.origin.path
         result = BaselineResult(variant.title, path, "same" if old else "missing", old=old)
@@ -180,27 +181,28 @@ class Gate:
         try:
             sweeps = self._scope.sweeps.get(path, self._request.sweeps)
             request, given = self._options.for_baseline(variant, folder, sweeps)
-            # Format 1 is compared as it was traced, and `accept` then measures it as today.
-            if old and old.format == 1:
-                trusted, new = measure_as_format_1(workers, variant, request, old)
-                result.new = replace(new, **given)
-                result.changes = changes_between(trusted, result.new)
+            measurer = Measurer(workers, variant, request, old)
+            if old and old.format < FORMAT:
+                result.changes, result.causes = held_to_old_format(measurer, old)
                 if not accepting:
                     return result
-            new, remarks = measure(workers, variant, request, old)
+            # With other options, the baseline's sizes may not be today's.
+            quick = bool(old and not full and replace(old, **given) == old)
+            new = _measured(
+                measurer, old if old and old.format == FORMAT else None, quick, accepting
+            )
         except HarnessError as error:
             result.new = None
             if isinstance(error, BadInput) and old and (kept := self._options.kept_by(old)):
                 result.remark = f"{path} remembers {kept}. Give other values, or delete it."
             return result.fail(error)
         result.new = replace(new, source=folder.source_of(file), **given)
-        result.remark = " ".join(remarks)
-        if old and old.shape:
+        result.remark = " ".join(measurer.remarks.values())
+        result.diagnosis = measurer.diagnosis
+        if old and old.format == FORMAT:
             result.renames = renames(old, new)
-            old = renamed(old, new, result.renames)
-        if old and old.shape and new.shape:
-            result.changes = changes_between(old, result.new)
-            result.reshapings = reshapings(old.shape, new.shape)
+            if measurer.has_run:
+                _compare(result, old, result.new, measurer.calls_extern)
         return result
 
     def _unclaimed(self, removing: bool) -> list[BaselineResult]:
@@ -222,9 +224,45 @@ class Gate:
         return shlex.join([*words, *self._options.arguments()])
 
 
+def _measured(measurer: Measurer, old: Baseline | None, quick: bool, accepting: bool) -> Baseline:
+    """If `quick`, and the code and the inputs are the same, so are the figures."""
+    coded = None
+    try:
+        coded = old and measurer.with_code(old, trusted=old if quick else None)
+    except HarnessError as error:  # At sizes that it may no longer have.
+        if isinstance(error, PipelineStopped):
+            raise
+    if old and coded and quick and _same_code(old, coded) and not measurer.calls_extern:
+        return coded
+    new = measurer.figures()
+    if coded and coded.conditions[:2] == new.conditions[:2]:
+        new = replace(new, code=coded.code, inputs=coded.inputs)
+    else:
+        new = measurer.with_code(new)
+    measurer.add_costs(new)
+    if accepting or (old and old.definitions != new.definitions):
+        measurer.add_trials(new)
+    return new
+
+
+def _same_code(old: Baseline, new: Baseline) -> bool:
+    pairs = [(old.code[build], new.code[build]) for build in old.code.keys() & new.code.keys()]
+    same = all((was.lowered, was.inputs) == (now.lowered, now.inputs) for was, now in pairs)
+    return same and old.conditions == new.conditions
+
+
+def _compare(result: BaselineResult, old: Baseline, new: Baseline, calls_extern: bool) -> None:
+    result.changes = changes_between(under_new_names(old, result.renames), new)
+    if _same_code(old, new) and is_reworded(old, new):
+        # Halide orders siblings by name, and an inlined Func has figures of its own.
+        result.changes = [each for each in result.changes if each.is_of_a_result]
+    result.causes = causes(old, new, result.renames, result.changes, calls_extern)
+
+
 def _but_results(baseline: Baseline) -> Baseline:
     """Floats that moved only in their last bits are no reason for a diff."""
-    return replace(baseline, outputs={}, real=baseline.real and replace(baseline.real, outputs={}))
+    real = baseline.real and replace(baseline.real, outputs={})
+    return replace(baseline, outputs={}, real=real, version="")
 
 
 def _is_named(baseline: Baseline, names: Sequence[str]) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,15 +11,16 @@ from xml.etree import ElementTree
 
 from harness import wording
 from harness.errors import HarnessError
-from harness.gate.baselines import Baseline
-from harness.gate.changes import Change, result_sentences
-from harness.gate.reshaping import Reshaping
+from harness.gate.baselines import FORMAT, Baseline
+from harness.gate.causes import Cause
+from harness.gate.changes import Change
 from harness.reports.table import Table
 
 BaselineStatus = Literal[
     "same", "allowed", "changed", "missing", "orphaned", "failed", "written", "removed"
 ]
 
+_SHOWN, _MOST_MOVED = 6, 5
 _MEANINGS = {
     "same": "matches its baseline",
     "allowed": "changed within what is allowed",
@@ -43,28 +45,32 @@ class BaselineResult:
     remark: str = ""
     old: Baseline | None = field(default=None, repr=False)
     new: Baseline | None = field(default=None, repr=False)
-    reshapings: list[Reshaping] = field(default_factory=list)
+    causes: list[Cause] = field(default_factory=list)
     renames: dict[str, str] = field(default_factory=dict)
     """The new name of each Func or input. The changes are told in the new names."""
+    diagnosis: str = ""
+    """The first that the code now has at the real size."""
 
     @property
     def differs(self) -> bool:
-        return bool(self.changes or self.reshapings or self.renames)
+        return bool(self.causes or self.renames)
+
+    @property
+    def renamings(self) -> list[str]:
+        return [f"{was} is now called {now}." for was, now in self.renames.items()]
 
     @property
     def sentences(self) -> list[str]:
-        """How the code changed, in the schedule's terms, and which results did."""
-        causes = [*(each.sentence for each in self.reshapings), *result_sentences(self.changes)]
-        only_figures = self.changes and not any(each.is_inexcusable for each in self.changes)
-        if only_figures and not causes and self.old and self.old.shape:
-            causes = ["The schedule is the same, so look for a changed definition or parameter."]
-        return [*(self._renaming(was, now) for was, now in self.renames.items()), *causes]
+        """What was renamed, and the evidence for each cause."""
+        return [*self.renamings, *(each for cause in self.causes for each in cause.sentences)]
 
-    def _renaming(self, was: str, now: str) -> str:
-        facts = self.new.shape.schedule.get(now, {}) if self.new and self.new.shape else {}
-        if "computed" not in facts and any(result_sentences(self.changes)):
-            return f"The input {was} is now called {now}, which gives it other sample values."
-        return f"{was} is now called {now}."
+    @property
+    def lines(self) -> list[str]:
+        """The same under the heading of each cause, with the definitions that changed."""
+        lines = self.renamings
+        for cause in self.causes:
+            lines += [cause.heading, *(f"  {each}" for each in cause.definitions + cause.sentences)]
+        return lines
 
     def fail(self, error: HarnessError) -> BaselineResult:
         self.status, self.error = "failed", error
@@ -81,15 +87,63 @@ class BaselineResult:
 
     @property
     def table(self) -> Table:
-        header = ["of", "figure", "old", "new", "verdict"]
-        return Table.of_rows(header, (change.cells for change in self.changes), words=2)
+        return _table(self.changes)
 
     def __str__(self) -> str:
         moves = (
             f"  {of} {what}: {old} -> {new} ({verdict})"
             for of, what, old, new, verdict in (c.cells for c in self.changes)
         )
-        return "\n".join([self.headline, *(f"  {each}" for each in self.sentences), *moves])
+        return "\n".join([self.headline, *(f"  {each}" for each in self.lines), *moves])
+
+    def markdown(self) -> str:
+        """What a reviewer must see, with the rest folded away."""
+        text = wording.markdown_text
+        headline, *details = wording.printable(self.headline).split("\n")
+        # Such as a compiler's, whose marks point into the line above.
+        parts = [
+            f"### {text(self.title)}",
+            text(headline),
+            _code(details),
+            _bullets(self.renamings),
+        ]
+        for cause in self.causes:
+            parts += [f"**{cause.heading}**", _code(cause.definitions[:_SHOWN], "diff")]
+            parts.append(_bullets(cause.sentences[:_SHOWN]))
+            rest = [*cause.definitions[_SHOWN:], *cause.sentences[_SHOWN:]]
+            parts.append(_folded(wording.plural(len(rest), "more line"), _bullets(rest)))
+        # A Func's figure and the total often tell one story, as do the three targets.
+        real = {
+            (each.figure, each.move): each for each in self.changes[::-1] if each.at and each.move
+        }
+        most = sorted(real.values(), key=lambda each: -each.move)[:_MOST_MOVED]
+        parts.append(_table(most).markdown() if most else "")
+        parts.append(
+            f"**Diagnosis.** {text(self.diagnosis)}" if self.diagnosis and self.causes else ""
+        )
+        if len(self.changes) > len(most):
+            summary = f"All {wording.plural(len(self.changes), 'change')} in figures and results"
+            parts.append(_folded(summary, self.table.markdown()))
+        return "\n\n".join(part.rstrip() for part in parts if part)
+
+
+def _table(changes: list[Change]) -> Table:
+    header = ["of", "figure", "old", "new", "verdict"]
+    return Table.of_rows(header, (change.cells for change in changes), words=2)
+
+
+def _bullets(sentences: list[str]) -> str:
+    return "\n".join(f"- {wording.markdown_text(each)}" for each in sentences)
+
+
+def _code(lines: list[str], language: str = "") -> str:
+    text = wording.printable("\n".join(lines))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return text and f"{fence}{language}\n{text}\n{fence}"
+
+
+def _folded(summary: str, text: str) -> str:
+    return text and f"<details><summary>{summary}</summary>\n\n{text.rstrip()}\n\n</details>"
 
 
 @dataclass
@@ -120,27 +174,30 @@ class Verdicts:
         lines = [f"{wording.plural(len(self.findings), 'baseline')}: {tally}."]
         if counts.keys() & {"changed", "missing", "orphaned"}:
             lines.append(f"If this is what you meant, run: {self.accept_command}")
+        elif any(
+            each.old and each.old.format < FORMAT and not each.new
+            for each in self.findings
+            if each.passed
+        ):
+            lines.append(
+                f"Some baselines have an older format. To guard more, run: {self.accept_command}"
+            )
         return lines
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.notable), *self.conclusion])
 
     def markdown(self) -> str:
-        text = wording.markdown_text
+        first, *others = [
+            each.markdown() for each in sorted(self.notable, key=lambda each: each.passed)
+        ] or [""]
         parts = [
             f"## halide-viz check {'passed' if self.passed else 'failed'}",
-            *map(text, self.conclusion),
+            *map(wording.markdown_text, self.conclusion),
+            first,
+            _folded(wording.plural(len(others), "more baseline"), "\n\n".join(others)),
         ]
-        for finding in self.notable:
-            headline, *details = wording.printable(finding.headline).split("\n")
-            parts += [f"### {text(finding.title)}", text(headline)]
-            if details:  # Such as a compiler's, whose marks point into the line above.
-                parts.append("\n".join(f"    {line}" for line in details))
-            if finding.sentences:
-                parts.append("\n".join(f"- {text(each)}" for each in finding.sentences))
-            if finding.changes:
-                parts.append(finding.table.markdown().rstrip())
-        return "\n\n".join(parts) + "\n"
+        return "\n\n".join(filter(None, parts)) + "\n"
 
     def junit(self) -> bytes:
         errors = sum(finding.status == "failed" for finding in self.findings)

@@ -6,14 +6,15 @@ A job names its function as text, so that a parent never imports Halide.
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from harness.schedule.anatomy import Anatomy
 from harness.schedule.counts import CountsNote, Coverage
+from harness.schedule.description import Code, Input
 from harness.schedule.directives import Plan
 from harness.schedule.machine_code import MachineCode
-from harness.schedule.model import CodeShape, Model
+from harness.schedule.model import Model
 from harness.schedule.names import Names
 from harness.spec.origin import AUTO_PREFIX, PipelineInfo, VariantRef
 from harness.spec.request import SAMPLE, Filling, Request, Setup
@@ -110,8 +111,40 @@ class CountJob(Job[Counted]):
     function = "counting:count_whole"
 
 
-class ShapeJob(Job[CodeShape]):
-    function = "shape:describe"
+class Identified(NamedTuple):
+    code: Code
+    inputs: dict[str, Input]
+    aliases: dict[str, str]
+    """For a `Setup`, so that each input gets the samples that it always had."""
+    takes_size: bool
+    extern: bool
+    """It calls a function from outside, which no digest covers."""
+
+
+@dataclass(frozen=True)
+class CodeJob(Job[Identified]):
+    inputs: dict[str, Input] = field(default_factory=dict)
+    """Those of an earlier version, by the names that are shown."""
+    old: Code | None = None
+    """Spares the lowering if the pipeline is written as it was then."""
+    described: str = ""
+    """The `written` of another target. Code that has the same needs no description of its own."""
+    only_describe: bool = False
+
+    function = "code:identify"
+
+
+@dataclass(frozen=True)
+class TrialsJob(Job[dict[str, str]]):
+    """Gives a digest of the outputs for each of several inputs."""
+
+    only_the_sample: bool = False
+
+    function = "trials:try_inputs"
+
+    @property
+    def threads(self) -> int:
+        return 1
 
 
 class MachineCodeJob(Job[MachineCode | None]):

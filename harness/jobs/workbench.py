@@ -86,6 +86,9 @@ class Workbench:
             written_for = os.environ["HL_TARGET"] = chosen.written_for.to_string()
             hl.get_jit_target_from_environment = lambda: hl.Target(written_for)
             os.environ["HL_JIT_TARGET"] = chosen.compiled_for.to_string()
+        if self._job.setup.shipped:
+            warm_up(portable=request.portable)  # While the host is still this machine.
+            hl.get_host_target = lambda: hl.Target(chosen.written_for.to_string())
         if self._job.setup.strict:
             chosen.compiled_for.set_feature(hl.TargetFeature.StrictFloat)
 

@@ -210,14 +210,3 @@ class Storage(Model):
     """Halide added room, for a vector load that reaches past the end."""
     freed_after: str = ""
     """The Func at the end of whose Produce the storage is freed early."""
-
-
-class CodeShape(Model):
-    """The untraced code, in a form that reads well in a diff."""
-
-    schedule: dict[str, dict[str, str]]
-    """For each Func and stage, what it is: {"f": {"vectorized": "over x by 8"}}."""
-    code: list[str]
-    """The outline of the lowered statement."""
-    digest: str
-    """Of both, with no Var's name in them."""

@@ -62,6 +62,9 @@ class Built:
     """The user's, by name."""
     params: dict[str, Any]
     observed: Observed
+    scalars: dict[str, hl.Param]
+    own_size: tuple[int, ...] | None
+    """The one that it declares."""
     size_is_named: bool
     takes_size: bool
     """Its definitions and constraints may depend on the size."""
@@ -92,7 +95,10 @@ def build(
     schedule = algorithm.schedules.get(variant.schedule)
     asked = _asked(algorithm, variant, request)
     supply = Supply(
-        {} if setup.samples == "noise" else request.inputs, request.limits.points, setup.samples
+        {} if setup.samples == "noise" else request.inputs,
+        request.limits.points,
+        setup.samples,
+        setup.aliases,
     )
     supply.refill(setup.filling)
     SUPPLY.set(supply)
@@ -158,6 +164,8 @@ def build(
         variables=variables,
         params=params,
         observed=observed,
+        scalars=scalars | defined.scalars,
+        own_size=_evaluate(algorithm.size, params),
         size_is_named=named_size is not None and not may_grow,
         takes_size=size_arguments(algorithm) != 0,
         time_size=_evaluate(algorithm.time_size, params),

@@ -60,6 +60,7 @@ class Supply:
     """The user's pictures and arrays, by the name of their input."""
     max_points: int = Limits().points
     samples: Samples = "in_order"
+    aliases: dict[str, str] = field(default_factory=dict)
     sizes: InputSizes = InputSizes()  # noqa: RUF009 - immutable
     _inputs: list[_Input] = field(default_factory=list)
     _filling: Filling = SAMPLE
@@ -107,7 +108,8 @@ class Supply:
         return {s: t.bits() for s, t in types.items() if t.is_float() != (kind == "integers")}
 
     def _seed(self, each: _Input) -> int:
-        return each.number if self.samples == "in_order" else zlib.crc32(each.name.encode())
+        name = "" if self.samples == "alike" else self.aliases.get(each.name, each.name)
+        return each.number if self.samples == "in_order" else zlib.crc32(name.encode())
 
     def _given(self, each: _Input) -> _Array | Picture | None:
         return self.given.get(each.name, None if each.number else self.given.get(FIRST_INPUT))

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from harness.limits import Limits
 
 Encoding = Literal["binary", "text"]
-Samples = Literal["in_order", "by_name", "noise"]
+Samples = Literal["in_order", "by_name", "alike", "noise"]
 Purpose = Literal["picture", "real"]
 """The counted size is the real one, or as much of it as the budget for a trace allows."""
 Sweeps = dict[str, list[str]]
@@ -72,7 +72,11 @@ class Setup:
     """`size` was cut to fit a budget, so it holds even against a pipeline that fixes its own."""
     samples: Samples = "in_order"
     """Inputs that were not given get pictures, dealt in order or by name. Noise fills all."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """For an input, the name that its samples go by in place of its own."""
     filling: Filling = SAMPLE
     """One of a comparison's noises, in place of some of those pictures."""
+    shipped: bool = False
+    """The pipeline is told that the host is its target, as it would be on that machine."""
     strict: bool = False
     """Round floats as written, with no fused or reordered operations."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby
 
-from harness.compiler import tree
+from harness.compiler import nodes, tree
 from harness.compiler.lowered import Lowered
+from harness.compiler.schema import Node
 from harness.compiler.tree import Call, Expr, Statement, integer_of
+from harness.schedule.names import AXES, Names, is_numbered
 
 _LOOP_NAME = re.compile(r"(.+?)\.s(\d+)\.(.+)")
 _WORDS = {tree.Task: "fork", tree.Acquire: "acquire", tree.Atomic: "atomic"}
@@ -16,11 +18,9 @@ _Lines = tuple[str, ...]
 
 
 class Outline:
-    def __init__(
-        self, lowered: Lowered, names: Mapping[str, str], loops: Mapping[str, Mapping[str, str]]
-    ) -> None:
-        """`names` and `loops` have what to call each Func, and each of its variables."""
-        self._names, self._loops = names, loops
+    def __init__(self, lowered: Lowered, pipeline: Node, names: Names) -> None:
+        self._names = {name: each.shown for name, each in names.funcs.items()}
+        self._loops = {func.name: _loop_names(func) for func in pipeline.funcs}
         self.lines = [*self._block(lowered.root)]
 
     def _block(self, block: Statement) -> Iterator[str]:
@@ -90,3 +90,31 @@ def _lanes(index: Expr) -> str:
     if index not in ramps:
         return ", a scattered vector" if ramps else ""
     return f", {index.type.lanes} lanes" + ("" if integer_of(index.args[1]) == 1 else ", strided")
+
+
+def _loop_names(func: Node) -> dict[str, str]:
+    """By Halide's whole name, such as `x.xi`. An unnamed one is called after how it came about."""
+    names: dict[str, str] = {nodes.OUTERMOST: "outermost"}
+
+    def name(var: str, origin: str) -> None:
+        own, _, axis = var.rpartition(".")[2].partition("$")
+        written = f"{own}.{axis}" if axis in AXES else own
+        names.setdefault(var, origin if is_numbered(own) else written)
+
+    for axis, var in enumerate(func.args):
+        name(var, f"dim{axis}")
+    for schedule in nodes.stage_schedules(func):
+        for axis, rvar in enumerate(schedule.rvars):
+            name(rvar.var, f"r{axis}")
+        for split in schedule.splits:
+            kind = nodes.SPLIT_KINDS[split.split_type]
+            if kind == "fuse":
+                name(split.old, f"{names.get(split.inner)}_with_{names.get(split.outer)}")
+            elif kind == "rename":
+                name(split.outer, names.get(split.old, "renamed"))
+            else:
+                name(split.outer, f"{names.get(split.old)}_outer")
+                name(split.inner, f"{names.get(split.old)}_inner")
+        for position, dim in enumerate(schedule.dims):
+            name(dim.var, f"loop{position}")
+    return names
