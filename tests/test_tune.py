@@ -141,6 +141,7 @@ def test_the_schedule_can_be_appended_and_gives_the_same_output(cli, pipeline_fi
     assert len(times) > 1
     assert times == sorted(times, reverse=True)
     assert found["seconds"] == times[-1]
+    assert 0 < found["floor_seconds"] < found["start_seconds"]
     assert all(step["why"] and step["code"] for step in found["steps"])
     folder = cli.folder / "out/chain/tune"
     assert (folder / "schedule.py").read_text() == found["schedule"]

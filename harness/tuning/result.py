@@ -159,7 +159,7 @@ class Tuning:
 
 
 def _ratio(slow: float | None, fast: float) -> str:
-    return f"{slow / fast:,.{1 if slow < 20 * fast else 0}f}" if slow else ""
+    return wording.times(slow / fast) if slow else ""
 
 
 def schedule_text(schedule: Sequence[Directive], survey: Survey, summary: str) -> str:

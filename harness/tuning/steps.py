@@ -5,10 +5,13 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from harness import wording
+from harness.runs.timing import give_turn, wait_for_turn
 from harness.schedule.code import as_statements
 from harness.schedule.design import MOVES, Design
 from harness.schedule.directives import Directive, Func
@@ -35,9 +38,16 @@ class Step:
     """Its animation, by format."""
 
 
-def measure_steps(trials: Trials, result: Candidate) -> tuple[float | None, list[Step]]:
-    """The start's time, and the steps that beat it, all timed in turn in new workers. A kind of
-    move that gains nothing is told together with the next, or if it is the last, left out.
+class Measured(NamedTuple):
+    start_seconds: float | None
+    floor_seconds: float | None
+    steps: list[Step]
+    """Each beats the one before it."""
+
+
+def measure_steps(trials: Trials, result: Candidate) -> Measured:
+    """All are timed in turn, in new workers. A kind of move that gains nothing is told together
+    with the next, or if it is the last, left out.
     """
     path = [result]
     if design := result.design:
@@ -45,7 +55,7 @@ def measure_steps(trials: Trials, result: Candidate) -> tuple[float | None, list
         schedules = dict.fromkeys(tuple(each.schedule) for each in plainer)
         path[:0] = [Candidate(each) for each in schedules if each != result.schedule]
     starts = [trials.start] if trials.start_variant else []
-    times = _times(trials, [*starts, *path])
+    times, floor_seconds = _times(trials, [*starts, *path])
     start_seconds = times[0] if starts else None
 
     steps: list[Step] = []
@@ -62,20 +72,27 @@ def measure_steps(trials: Trials, result: Candidate) -> tuple[float | None, list
             )
             steps.append(Step(why, added, removed, seconds, candidate, trials.variant(candidate)))
             before, best = candidate.schedule, seconds
-    return start_seconds, steps
+    return Measured(start_seconds, floor_seconds, steps)
 
 
-def _times(trials: Trials, candidates: Sequence[Candidate]) -> list[float | None]:
-    entrants = trials.enter(candidates, time.monotonic() + _PATIENCE)
-    try:
+def _times(
+    trials: Trials, candidates: Sequence[Candidate]
+) -> tuple[list[float | None], float | None]:
+    """The time of each, and the floor."""
+    with ExitStack() as stack:
+        floor = stack.enter_context(trials.workers.start(trials.yardsticks))
+        entrants = trials.enter(candidates, time.monotonic() + _PATIENCE)
+        for each in entrants:
+            stack.enter_context(each.leave)
+        wait_for_turn(floor)
         for number in range(_ROUNDS):
+            give_turn("time", [floor])
             for each in entrants[:: -1 if number % 2 else 1]:
                 if each.running and sum(each.seconds) < _MOST_SECONDS_EACH:
                     each.take_turn()
-        return [statistics.median(each.seconds) if each.running else None for each in entrants]
-    finally:
-        for each in entrants:
-            each.leave.close()
+        give_turn("finish", [floor])
+        times = [statistics.median(each.seconds) if each.running else None for each in entrants]
+        return times, found.floor_seconds if (found := floor.outcome().returned) else None
 
 
 def reason_for(schedule: Sequence[Directive], before: Sequence[Directive], names: Names) -> str:

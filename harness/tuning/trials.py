@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.comparison.referee import Referee
-from harness.jobs.kinds import SizesJob, SurveyJob, TimeJob
+from harness.jobs.kinds import SizesJob, SurveyJob, TimeJob, YardstickJob
 from harness.schedule import moves
 from harness.schedule.anatomy import MOST_CHANNELS, Anatomy
 from harness.schedule.design import MOVES, Design
@@ -55,6 +55,15 @@ class Trials:
         """The start, or the plainest schedule that can run."""
         plain = Design(self.anatomy, allowed=MOVES[:1])
         return self.start_variant or self.variant(Candidate(tuple(plain.schedule)))
+
+    @property
+    def yardsticks(self) -> YardstickJob:
+        parts = self.anatomy.parts.values()
+        read, written = (
+            sum(part.points * part.value_bytes for part in parts if part.role == role)
+            for role in ("input", "output")
+        )
+        return YardstickJob(self._blank, self.request, Setup(), read, written)
 
     def _is_hopeless(self) -> bool:
         anatomy = replace(self.anatomy, parts=dict(self.anatomy.parts))

@@ -74,7 +74,9 @@ def tune_schedule(
         for leader in reversed([trials.start, *search.leaders]):
             is_start = leader is trials.start
             if is_start or trials.smallest_size(leader) is not None:
-                tuning.start_seconds, tuning.steps = measure_steps(trials, leader)
+                tuning.start_seconds, tuning.floor_seconds, tuning.steps = measure_steps(
+                    trials, leader
+                )
                 last = tuning.steps[-1].candidate if tuning.steps else None
                 if not last or (smallest := trials.smallest_size(last)) is not None:
                     break
