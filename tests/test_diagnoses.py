@@ -1,6 +1,7 @@
 """Each cause is found, its suggestion helps and keeps the output, and a near miss is let be."""
 
 import copy
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -192,7 +193,7 @@ def test_a_notebook_shows_a_table_and_what_to_try(run):
         (16, 16), f"f = hl.Func('f<i>') \n {COLUMN} \n f.compute_at(h, y) \n return h"
     ).figures
     page = figures._repr_html_()
-    assert "<th>f&lt;i&gt;</th><td>768</td>" in page and "<i>" not in page
+    assert re.search(r">f&lt;i&gt;</th>\s*<td[^>]*>768</td>", page) and "<i>" not in page
     assert "Try: f.store_root()" in page
 
 
@@ -370,10 +371,10 @@ def test_a_generator_that_demands_an_autoscheduler_is_pointed_to_one(pipeline_fi
 
 def test_channels_are_not_taken_for_a_long_loop_where_rows_were_cut(viz, pipeline_file):
     source = """
-        @harness.pipeline(size=(16, 16, 3), time_size=(1024, 1 << 15, 3))
+        @harness.pipeline(size=(16, 16, 3), time_size=(1024, 1 << 14, 3))
         def mine():
             h = hl.Func("h")
-            h[x, y, c] = hl.u8(x + y + c)
+            h[x, y, c] = hl.u8(hl.sqrt(x + y + c))
             return h.vectorize(x, 32)
     """
     (run,) = viz.runs("stats", pipeline_file(source), "--real")

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from harness.analysis.figures import Figures
+from harness.analysis.cache import SECOND_LEVEL_BYTES
+from harness.analysis.figures import Figures, FuncFigures
 
 WORKERS = 4
 
@@ -17,6 +18,25 @@ _OF_MACHINE_CODE = {"instructions": 0.4, "spills": 0.3, "lane_moves": 0.6}
 _WITHOUT_MACHINE_CODE = {"statements": 1, "inlined_calls": 0.5, "loads": 0.1}
 _OF_THE_RUNTIME = {"allocations": 50, "parallel_tasks": 100}
 _OF_THE_TRACED_PART = {"cache_misses": 4, "second_level_misses": 30}
+_OF_A_BYTE = 0.15
+"""One that goes out to main memory and comes back. All cores share that road."""
+
+
+def cycles_in_memory(func: FuncFigures) -> float:
+    """What a Func that outgrows the cache costs, by its size alone."""
+    held = func.peak_bytes or 0
+    return _OF_A_BYTE * held if held > SECOND_LEVEL_BYTES else 0
+
+
+def whole_cycles(figures: Figures, by_code: bool) -> float:
+    """Of a run on all the workers, from the figures that need no trace."""
+    cycles = cycles_by_figure(figures, by_code)
+    work = sum(each for key, each in cycles.items() if key not in _OF_THE_TRACED_PART)
+    stored = [func for func in figures.funcs.values() if func.stores]
+    weights = [(func.instructions if by_code else func.statements) or 0 for func in stored]
+    alone = [(func.serial_stores or 0) / (func.stores or 1) for func in stored]
+    serial = sum(a * b for a, b in zip(weights, alone, strict=True)) / (sum(weights) or 1)
+    return max(work * (serial + (1 - serial) / WORKERS) + sum(map(cycles_in_memory, stored)), 1)
 
 
 def cycles_by_figure(figures: Figures, by_instructions: bool) -> dict[str, float]:

@@ -100,6 +100,8 @@ def add_part(figures: Figures, whole: Trace, measured: Figures, part: Trace) -> 
         own, traced, other = figures.funcs[func.name], measured.funcs[func.name], small[func.name]
         for key in _OF_THE_PART:
             setattr(own, key, getattr(traced, key))
+        if func.inlined and own.points is None:
+            func.cells = other.cells
         if other.kept is not None:
             func.kept = math.ceil(other.kept * (func.stores or 0) / (other.stores or 1))
         if loops := whole.counts.funcs.get(func.halide_name):

@@ -9,12 +9,14 @@ from harness.cli import options as shared
 from harness.cli import reports, saved
 from harness.cli.terminal import ProgressDisplay, say
 from harness.errors import BadInput, TooHeavy, unknown_name
+from harness.runs.advice import Adviser
 from harness.runs.real_size import add_real_figures
 from harness.runs.run import Run
 from harness.runs.timing import add_times
 from harness.runs.tracing import trace_variants
 from harness.runs.variants import find_variants
 from harness.spec.origin import gallery_names, names_pipeline
+from harness.spec.request import Setup
 from harness.workers.pool import Workers
 
 EXAMPLE = "blur -s sliding -s tiled"
@@ -69,6 +71,9 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
         for run in runs:
             if options.real or options.time_size or isinstance(run.error, TooHeavy):
                 add_real_figures(workers, run, request, progress)
+            elif run.trace and not run.error:
+                setup = Setup("real", tuple(run.figures.size or ()))
+                Adviser(workers, run.variant, request, setup, run.trace).complete(run.figures)
             if run.real and not run.real.too_slow:
                 add_times(workers, run, request, progress)
     return runs

@@ -146,7 +146,7 @@ class _UntracedRuns:
         runs, request = [run for run in self.running if run.is_schedule], self._request
         variants = [run.variant for run in runs]
         results = measure_real(
-            self._workers, variants, request, self._on_progress, setup=self._setup
+            self._workers, variants, request, self._on_progress, setup=self._setup, advice=1
         )
         errors = [each for each in results if isinstance(each, HarnessError)]
         if len(errors) == len(runs) and request.time_size is None:
@@ -156,7 +156,7 @@ class _UntracedRuns:
             )
             self._setup = replace(self._setup, size=tuple(runs[0].figures.size or ()))
             results = measure_real(
-                self._workers, variants, request, self._on_progress, setup=self._setup
+                self._workers, variants, request, self._on_progress, setup=self._setup, advice=1
             )
         for run, result in zip(runs, results, strict=True):
             if isinstance(result, HarnessError):

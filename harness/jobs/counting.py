@@ -21,6 +21,7 @@ from harness.sources.buffers import values_of
 from harness.sources.building import Built
 from harness.sources.other_machines import gpu_target, lowered_for_gpu
 from harness.sources.places import note_lines, strays
+from harness.sources.plans import outline_of
 from harness.sources.sizes import least_size, planned_layouts, traceable_part
 from harness.subject.allocations import plan_memory
 from harness.subject.counts import count
@@ -59,6 +60,7 @@ def notes_of(
     values = values_of(subject, layouts)
     run = RunNote(algorithm.name, schedule, [*built.size], cache_bytes=algorithm.cache)
     run.names, run.directives = built.names, read_schedule(subject.pipeline)
+    run.outline = [*outline_of(subject)]
     run.strays = strays(subject.pipeline.func_names, built.variables, built.observed)
     note_lines(subject.funcs, built.observed.calls)
     if on_gpu:

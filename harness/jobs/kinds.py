@@ -27,6 +27,8 @@ Turn = Literal["time", "compile for the profiler", "profile", "finish"]
 """What the worker of a `TimeJob` does next."""
 TURN_FILE = "turn"
 
+SLOW_COMPILE_FILE = "slow_compile"
+"""In a worker's folder: what to tell the user if compiling takes too long."""
 _RACING_THREADS = 4  # At least, so that races show on a small machine too.
 
 
@@ -56,6 +58,10 @@ class Job(Generic[Result]):
 
 class AutoscheduleJob(Job[Plan]):
     function = "survey:run_autoscheduler"
+
+
+class DesignJob(Job[Plan]):
+    function = "survey:design"
 
 
 class Survey(NamedTuple):

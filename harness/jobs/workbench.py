@@ -16,7 +16,7 @@ import halide as hl
 
 from harness.compiler import hooks, targets
 from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
-from harness.jobs.kinds import Job
+from harness.jobs.kinds import SLOW_COMPILE_FILE, Job
 from harness.schedule.directives import Plan
 from harness.sources import blame, causes, sizes
 from harness.sources.building import Built, build
@@ -25,6 +25,7 @@ from harness.sources.loading import load_algorithms, variants_of
 from harness.sources.other_machines import on_the_host
 from harness.sources.places import note_lines
 from harness.sources.plans import with_guarded_tails, with_plan
+from harness.sources.storing import what_to_store
 from harness.spec.declare import Algorithm, Code
 from harness.spec.origin import AUTO_PREFIX, automatic_variant
 from harness.subject.subject import carrier
@@ -112,11 +113,15 @@ class Workbench:
             os.ftruncate(2, printed)  # Keep only what the last build prints.
             self.enter("building")
             options = job.request, job.setup, written_for, size
-            self._built = build(algorithm, variant, *options, for_plan=plan is not None)
+            self._built = build(
+                algorithm, variant, *options, for_plan=bool(plan and not plan.amends)
+            )
             if plan is not None:
                 self._built = with_plan(self._built, plan)
             if to_run:
                 self._built = on_the_host(self._built, foreign)
+            advice = what_to_store(self._built.subject.funcs, self._built.names)
+            (self.folder / SLOW_COMPILE_FILE).write_text(advice, "utf-8")
             self.enter("compiling")
             return self._built
 

@@ -6,14 +6,17 @@ import ctypes
 import io
 import os
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness import wording
 from harness.errors import BadInput, HarnessError, PipelineFailed, PipelineStopped, TooHeavy
 from harness.jobs.kinds import Counted, CountJob, MachineCodeJob, TraceJob
 from harness.limits import MOST_PART_VALUES, Limits
+from harness.runs.advice import MOST_SHOWN, Adviser
 from harness.runs.run import Run
 from harness.runs.sizes import Size, common_part, largest
 from harness.runs.tracing import OnProgress
@@ -35,7 +38,7 @@ def add_real_figures(workers: Workers, run: Run, request: Request, on_progress: 
     untraced = isinstance(run.error, TooHeavy)
     if run.error and not untraced:
         return
-    (result,) = measure_real(workers, [run.variant], request, on_progress)
+    (result,) = measure_real(workers, [run.variant], request, on_progress, advice=MOST_SHOWN)
     if isinstance(result, HarnessError):
         run.error = type(result)(f"At the real size: {result}")
         return
@@ -52,8 +55,14 @@ def measure_real(
     on_progress: OnProgress = lambda *_: None,
     earlier: Figures | None = None,
     setup: Setup | None = None,
+    advice: int = 0,
+    on_counted: Callable[[Figures], None] = lambda _: None,
 ) -> list[Figures | HarnessError]:
-    """For each variant of one pipeline, its figures or why it failed. All have one size."""
+    """For each variant of one pipeline, its figures or why it failed. All have one size.
+
+    Up to `advice` of each one's diagnoses have a fix, which has been tried. That takes a compile
+    for each, so `on_counted` gets the figures sooner, with no diagnoses.
+    """
     setup = replace(setup or Setup(), purpose="real")
     on_progress("Counting at the real size", 0, len(variants))
     jobs = [CountJob(variant, request, setup) for variant in variants]
@@ -65,7 +74,15 @@ def measure_real(
     part = common_part([each.result for each in outcomes if not each.error], earlier)
 
     def measure(at: int) -> Figures | HarnessError:
-        return outcomes[at].error or _figures(workers, jobs[at], outcomes[at].result, part)
+        try:
+            figures, trace = _figures(workers, jobs[at], outcomes[at].result, part)
+        except HarnessError as error:
+            return error
+        on_counted(replace(figures, diagnoses=[]))
+        # A GPU's figures need a trace. A CPU's that are judged come from the code alone.
+        on_copy = partial(_of_a_copy, workers, jobs[at], part if trace.note.gpu else None)
+        Adviser(workers, variants[at], request, setup, trace).verify(figures, on_copy, advice)
+        return figures
 
     results: list[Figures | HarnessError] = []
     for result in workers.each(measure, range(len(jobs))):
@@ -81,9 +98,19 @@ def _return_freed_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def _of_a_copy(
+    workers: Workers, job: CountJob, part: Size | None, variant: VariantRef
+) -> Figures | HarnessError:
+    job = replace(job, variant=variant)
+    try:
+        return _figures(workers, job, workers.run(job).result, part)[0]
+    except HarnessError as error:
+        return error
+
+
 def _figures(
     workers: Workers, job: CountJob, counted: Counted, part: Size | None
-) -> Figures | HarnessError:
+) -> tuple[Figures, Trace]:
     from harness.analysis.concluding import conclude
     from harness.analysis.whole import add_part, whole_figures
     from harness.trace.builder import TraceBuilder
@@ -94,11 +121,8 @@ def _figures(
         tracing = TraceJob(
             job.variant, job.request, setup, binary=True, most_values=MOST_PART_VALUES
         )
-        try:
+        with suppress(TooHeavy):
             traced = _trace(workers, tracing)
-        except HarnessError as error:
-            if not isinstance(error, TooHeavy):
-                return error
     if traced and part == counted.size:
         trace, figures, warps = traced
         figures.full_size, figures.traced_share, figures.part_stands_for_whole = (
@@ -116,7 +140,7 @@ def _figures(
     compiled = workers.run(MachineCodeJob(job.variant, job.request, job.setup))
     if compiled.error:
         trace.remarks.append(f"The machine code could not be read: {compiled.error}")
-    return conclude(figures, trace, warps, compiled.returned)
+    return conclude(figures, trace, warps, compiled.returned), trace
 
 
 def _too_slow(counts: CountsNote, limits: Limits) -> str | None:

@@ -151,6 +151,8 @@ class Plan(msgspec.Struct, frozen=True):
     outline: tuple[Nest, ...] = ()
     """That of the build whose names it has. Halide numbers some afresh in each build."""
     size: tuple[int, ...] = ()
+    amends: bool = False
+    """It is for the pipeline as its variant's schedule leaves it, with any `rfactor` of that."""
 
     def carried_to(self, outline: Sequence[Nest]) -> list[Directive]:
         pairs = [*zip(self.outline, outline, strict=False)]

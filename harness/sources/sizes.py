@@ -69,6 +69,11 @@ def build_for(request: Request, setup: Setup, make: Build, target: hl.Target) ->
     elif not built.size_is_named:
         built = _resized(built, build, _picture_size(built))
         built = _within_budget(built, build, target)
+    elif given is None and not request.inputs and _outgrows_its_size(built):
+        declared, built = built.size, _resized(built, build, _picture_size(built))
+        built.remarks.append(
+            f"The pipeline's own {wording.shape(declared)} is smaller than this schedule's splits."
+        )
     elif setup.shrunk:
         built = _loosened(built) if real else _with_small_tiles(_loosened(built))
     elif not real:
@@ -94,6 +99,28 @@ def _periods(built: Built, outputs_only: bool = False) -> list[int]:
             if arg in func.args and (func.role == "output" or not outputs_only):
                 periods[axis] = max(periods[axis], func.period(arg))
     return periods
+
+
+def _outgrows_its_size(built: Built) -> bool:
+    """Whether a split would reach outside the output, or outside an input that can grow too."""
+    buffers = {name: each for name, each in built.subject.inputs.items() if each.is_buffer()}
+    bound = {name for name, each in buffers.items() if each.buffer().defined()}
+    if bound and not built.takes_size:
+        return False
+    outputs = [func for func in built.subject.funcs if func.role == "output"]
+    args = max((func.args for func in outputs), key=len)
+    extents = dict(zip(args, built.size, strict=False))
+    for func in built.subject.funcs:
+        if any(c.func in bound and None not in c.index for s in func.stages for c in s.calls):
+            bound.add(func.name)
+        splits = (split for stage in func.all_stages for split in stage.splits)
+        if (func.name in bound or func in outputs) and any(
+            split.tail in ("ShiftInwards", "RoundUp")
+            and LARGEST_CHANNELS < extents.get(split.old, 0) < func.period(split.old)
+            for split in splits
+        ):
+            return True
+    return False
 
 
 def _fixed_extents(built: Built) -> list[int]:

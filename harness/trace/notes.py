@@ -13,7 +13,7 @@ from typing import Annotated
 import msgspec
 
 from harness.schedule.counts import CountsNote
-from harness.schedule.directives import Directive
+from harness.schedule.directives import Directive, Nest
 from harness.schedule.model import Model, ScheduledFunc, SourceLine, Storage
 from harness.schedule.names import Names
 
@@ -89,6 +89,7 @@ class RunNote(Model):
     gpu: GpuNote | None = None
     names: Names = msgspec.field(default_factory=Names)
     directives: list[Directive] = []
+    outline: list[Nest] = []
 
 
 class BufferNote(Model):

@@ -13,6 +13,7 @@ from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import digest, file_digest, file_name, relative_path
 from harness.jobs.kinds import ListJob, TraceJob
+from harness.runs.advice import MOST_SHOWN
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.sizes import common_size
@@ -119,7 +120,9 @@ class MediaBuilder:
         for plan in plans:
             # All of a lesson's are counted together, so that they have one size.
             if plan.lesson.real and self._working(plan) != plan.examples:
-                counted = measure_real(self._workers, plan.examples, self._request, on_progress)
+                counted = measure_real(
+                    self._workers, plan.examples, self._request, on_progress, advice=MOST_SHOWN
+                )
                 self._real.update(zip(plan.examples, counted, strict=True))
         do("Drawing", self._draw, [example for example in examples if example not in self.facts])
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from harness.analysis.figures import Figures
 from harness.errors import HarnessError
 from harness.jobs.kinds import TraceJob
 from harness.render.player import player_page
@@ -145,11 +146,18 @@ class Session:
         with self._editing(workers) as board:
             board.doing = "Counting at the real size"
             self._post(replace(board.now, timing=Timing.of(timed.result.size, timed.result.turns)))
-        (real,) = measure_real(workers, [variant], self._request, earlier=board.before.real)
+
+        def post(real: Figures, doing: str = "Trying the advice") -> None:
+            with self._editing(workers) as board:
+                board.doing = doing
+                self._post(replace(board.now, real=real))
+
+        (real,) = measure_real(
+            workers, [variant], self._request, earlier=board.before.real, advice=1, on_counted=post
+        )
         if isinstance(real, HarnessError):
             raise type(real)(f"At the real size: {real}")
-        with self._editing(workers) as board:
-            self._post(replace(board.now, real=real))
+        post(real, "")
 
     def _post(self, results: Results) -> None:
         self.board.now = results

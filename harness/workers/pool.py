@@ -21,7 +21,7 @@ from typing import Any, Generic, TypeVar
 
 from harness import wording
 from harness.errors import PipelineStopped, TimedOut
-from harness.jobs.kinds import AutoscheduleJob, Job
+from harness.jobs.kinds import SLOW_COMPILE_FILE, AutoscheduleJob, Job
 from harness.limits import PHASE_SECONDS
 from harness.schedule.directives import Plan
 from harness.sources import blame
@@ -175,6 +175,7 @@ def _explain_death(job: Job[Any], folder: Path, status: int, phase: str) -> Pipe
     place = blame.quote_innermost((file, int(line)) for file, line in frames)
     if stack.startswith("Timeout"):
         seconds = job.request.limits.timeout or PHASE_SECONDS[phase]
+        place += _read_text(folder / SLOW_COMPILE_FILE) if phase == "compiling" else ""
         return TimedOut(
             f"Timed out: the pipeline was still {phase} after {seconds:g} seconds. "
             f"--timeout raises the limit.{place}"

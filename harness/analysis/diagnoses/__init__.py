@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from statistics import fmean
 
 from harness import wording
-from harness.analysis.diagnoses import gpu, machine, repeats, slips
-from harness.analysis.diagnoses.evidence import Cause, Evidence, model
+from harness.analysis.diagnoses import gpu, machine, repeats, shapes, slips
+from harness.analysis.diagnoses.evidence import Cause, Evidence
 from harness.analysis.figures import Diagnosis, Figures
 from harness.analysis.warps import Warps
 from harness.schedule.code import as_statements
 from harness.schedule.editing import Edit
 from harness.trace.model import Trace
 
-_RULES = (*repeats.RULES, *machine.RULES, slips.discarded)
+_RULES = (*repeats.RULES, *machine.RULES, *shapes.RULES, slips.discarded)
+_REPEATS = ("inlined", "unscheduled_update", "overlap")
+_VERY_OFTEN = 100
 _AT_THE_FLOOR, _NEAR_THE_FLOOR = 1.3, 3
 _A_BARE_CALL = 20e-6  # Seconds. A lower floor is mostly the cost of calling a pipeline.
+DESIGNED = (
+    *(*_REPEATS, "scalar", "strided", "serial", "serial_reduction"),
+    *("not_fused", "one_accumulator", "spills", "lane_by_lane"),
+)
+"""The causes that the tuner's moves can mend, where their rule has no fix that helps."""
 _SPLITTING = ("split", "tile", "gpu_tile", "vectorize", "unroll", "parallel")
 
 
@@ -31,14 +40,36 @@ def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list
         found += gpu.diagnose(evidence, trace.note.gpu.api, warps) if trace.note.gpu else ()
         for func in evidence.computed:
             found = _with_its_root(found, [*repeats.wide_bounds(func, evidence)], evidence)
-    # Where one fix mends two things, the earlier rule names the deeper cause.
-    distinct: dict[object, Diagnosis] = {}
-    for each in (_told(cause, trace) for cause in found):
-        first = distinct.setdefault(each.edit if any(each.edit) else (each.func, each.cause), each)
+    told = []
+    for func, cause, text, fix, share in found:
+        schedule = trace.note.directives
+        edit = Edit.between(schedule, fix.schedule if fix else schedule)
+        told.append(
+            with_fix(Diagnosis(func.name, cause, text, "", None, min(share, 1)), edit, trace)
+        )
+    return _ranked([*slips.of_the_run(trace), *distinct(told)], figures)
+
+
+def distinct(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
+    """Where one fix mends two things, the earlier names the deeper cause."""
+    kept: dict[object, Diagnosis] = {}
+    for each in diagnoses:
+        first = kept.setdefault(each.edit if any(each.edit) else (each.func, each.cause), each)
         if first is not each:
             together = min(first.share + each.share, 1)
             first.share = together if first.cause == each.cause else max(first.share, each.share)
-    return sorted([*slips.of_the_run(trace), *distinct.values()], key=lambda each: -each.share)
+    return [*kept.values()]
+
+
+def _ranked(diagnoses: list[Diagnosis], figures: Figures) -> list[Diagnosis]:
+    """Vectors and threads only share out work that is repeated very often, so that goes first."""
+
+    def rank(each: Diagnosis) -> tuple[bool, float]:
+        func = figures.funcs.get(each.func)
+        times = func.recompute_ratio if func and each.cause in _REPEATS else None
+        return (times or 1) >= _VERY_OFTEN and each.share >= machine.COSTLY_SHARE, each.share
+
+    return sorted(diagnoses, key=rank, reverse=True)
 
 
 def _with_its_root(found: list[Cause], roots: list[Cause], evidence: Evidence) -> list[Cause]:
@@ -51,28 +82,27 @@ def _with_its_root(found: list[Cause], roots: list[Cause], evidence: Evidence) -
     return found
 
 
-def _told(found: Cause, trace: Trace) -> Diagnosis:
-    schedule, func = trace.note.directives, model(found.func)
-    edit = Edit.between(schedule, found.fix.schedule if found.fix else schedule)
-    suggestions, replaces = as_statements(edit, schedule, trace.names)
-    # The line to name is the first that has to change, or else one with a like directive.
+def with_fix(diagnosis: Diagnosis, edit: Edit, trace: Trace) -> Diagnosis:
+    """Its line is the first that has to change, or else one with a like directive."""
+    suggestions, replaces = as_statements(edit, trace.note.directives, trace.names)
     changed = next(iter(edit.removed or edit.added), None)
-    if edit.removed:
-        func = (
-            next((f.note for f in trace.funcs if f.halide_name == edit.removed[0].func), func)
-            or func
-        )
     about = _SPLITTING if not changed or changed.verb == "split" else changed.verb.partition("_")[0]
-    return Diagnosis(
-        found.func.name,
-        found.cause,
-        found.text,
-        "\n".join(suggestions),
-        func.place(about),
-        min(found.share, 1),
-        suggestions,
-        replaces,
-        edit,
+    notes = [func.note for func in trace.funcs if func.note and func.name == diagnosis.func]
+    notes += [
+        f.note
+        for f in trace.funcs
+        for each in edit.removed[:1]
+        if f.note and f.halide_name == each.func
+    ]
+    return replace(
+        diagnosis,
+        suggestion="\n".join(suggestions),
+        line=notes[-1].place(about)
+        if notes and (changed or not diagnosis.line)
+        else diagnosis.line,
+        suggestions=suggestions,
+        replaces=replaces,
+        edit=edit,
     )
 
 
@@ -93,7 +123,7 @@ def rank_by_time(figures: Figures) -> None:
     for each in figures.diagnoses:
         if each.func in figures.funcs:
             each.share = min(each.share * correction(each.func), 1)
-    figures.diagnoses.sort(key=lambda diagnosis: -diagnosis.share)
+    figures.diagnoses = _ranked(figures.diagnoses, figures)
     if figures.seconds and figures.floor_seconds:
         _hold_to_the_floor(figures, figures.seconds / figures.floor_seconds)
 

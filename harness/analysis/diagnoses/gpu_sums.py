@@ -104,6 +104,7 @@ def extra_kernel(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     is_passed_on = (
         func.role == "func"
         and reads == [point]
+        and len(model(hosts[0]).args) == len(point)
         and hosts[0].name in launched
         and len(hosts[0].stages) == 1
     )

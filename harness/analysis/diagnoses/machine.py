@@ -26,11 +26,12 @@ from harness.schedule.names import last_part
 from harness.trace.model import TracedFunc
 from harness.wording import count, plural
 
-_COSTLY_SHARE = 0.1
-_VECTORS_FROM, _THREADS_FROM = 1 << 12, 1 << 18
+COSTLY_SHARE = 0.1
+VECTORS_FROM, _THREADS_FROM = 1 << 12, 1 << 18
 """Values stored."""
 _VECTOR_BYTES = 32
 _STRIP = 32
+_LONG_SUM = 32
 _TINY_TASK, _AMPLE_TASK, _MANY_TASKS = 512, 4096, 256
 _SMALL_ALLOCATION, _MANY_ALLOCATIONS = 256, 64
 
@@ -108,8 +109,8 @@ def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
         has_vectors
         or scatters(func, stage)
         or (evidence.of(func).vector_share or 0) * func.stores > func.stores - stores / 2
-        or stores < _VECTORS_FROM
-        or share < _COSTLY_SHARE
+        or stores < VECTORS_FROM
+        or share < COSTLY_SHARE
     ):
         return
     widest = _VECTOR_BYTES // max(each.bytes for each in func.types)
@@ -126,10 +127,27 @@ def scalar(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
             fix = _vectorize(evidence.draft(func, number), loop, lanes)
             yield Cause(func, "scalar", text, fix, share * (1 - 1 / lanes))
             return
+    if _is_long_sum(func, number):
+        text = (
+            f"{func.name} takes in {plural(stores, 'term')} one at a time. With partial results, "
+            f"it could use vectors."
+        )
+        yield Cause(func, "serial_reduction", text, None, share * (1 - 1 / widest))
+    elif _best_vector_loop(func, stage, widest, evidence):
+        text = (
+            f"{func.name} has no vectors, since along any one loop most of its lanes would lie "
+            f"apart in memory."
+        )
+        yield Cause(func, "lane_by_lane", text, None, share / 2)
+
+
+def _is_long_sum(func: TracedFunc, number: int) -> bool:
+    is_long = func.stage_stores[number] >= _LONG_SUM * func.stage_stores[0]
+    return func.stages[number].accumulates and is_long
 
 
 def strided(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    if not func.stores or evidence.share_of_values(func) < _COSTLY_SHARE:
+    if not func.stores or evidence.share_of_values(func) < COSTLY_SHARE:
         return
     number, stage = main_stage(func, evidence)
     vector = next((loop for loop in stage.loops if loop.kind == "vectorized"), None)
@@ -185,12 +203,15 @@ def serial(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     inside = [func, *evidence.inside(func), *evidence.guests(func)]
     alone = sum(evidence.of(each).serial_stores or 0 for each in inside)
     share = evidence.whole_share(func)
-    heavy = alone >= _THREADS_FROM and share >= _COSTLY_SHARE
-    if heavy and (fix := _parallelize(func, evidence)):
-        text = (
-            f"{func.name} has no parallel loop, so one core does {plural(alone, 'store')} for it."
-        )
-        yield Cause(func, "serial", text, fix, share * (1 - 1 / WORKERS))
+    heavy = alone >= _THREADS_FROM and share >= COSTLY_SHARE
+    if not heavy:
+        return
+    text = f"{func.name} has no parallel loop, so one core does {plural(alone, 'store')} for it."
+    fix, cause = _parallelize(func, evidence), "serial"
+    if not fix and _is_long_sum(func, main_stage(func, evidence)[0]):
+        text += " Threads could each take a part of its terms, and keep partial results."
+        cause = "serial_reduction"
+    yield Cause(func, cause, text, fix, share * (1 - 1 / WORKERS))
 
 
 def _smaller_tasks(func: TracedFunc, tasks: float, evidence: Evidence) -> Calls | None:
@@ -249,7 +270,7 @@ def allocation_in_loop(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     if allocations < _MANY_ALLOCATIONS or model(func).memoized:
         return
     each = (func.stores or 0) / allocations
-    if each < _SMALL_ALLOCATION and evidence.share_of_values(func) >= _COSTLY_SHARE:
+    if each < _SMALL_ALLOCATION and evidence.share_of_values(func) >= COSTLY_SHARE:
         text = (
             f"{func.name} is allocated on the heap {plural(allocations, 'time')}, for about "
             f"{plural(round(each), 'value')} each time."

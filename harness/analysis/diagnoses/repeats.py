@@ -59,22 +59,28 @@ def _waste(func: TracedFunc, evidence: Evidence, cause: str) -> tuple[str, float
 
 def inlined(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
     own = evidence.of(func)
-    if not (func.inlined and own.recomputed and own.calls):
+    # Where data picks the points, as in a table, only the traced part shows how few they are.
+    points = func.cells if own.recomputed is None else (own.calls or 0) - own.recomputed
+    if not (func.inlined and own.calls and 0 < points < own.calls):
         return
     each = func.stages[0].operations + evidence.loads_in(func.stages[0])
-    # Stored, each point would take a store, and each use a load.
-    points, levels = own.calls - own.recomputed, evidence.levels_for(func)
-    saved = (
-        own.recomputed * each
-        - own.calls
-        - points * _cost_of_storing(func, levels["compute"], evidence)
+    calls = (
+        c
+        for by in evidence.callers(func)
+        for s in by.stages
+        for c in s.calls
+        if c.func == func.halide_name
     )
+    is_table = len(model(func).args) == 1 and all(call.index == [None] for call in calls)
+    levels = {"compute": Level()} if is_table else evidence.levels_for(func)
+    # Stored, each point would take a store, and each use a load.
+    storing = points * _cost_of_storing(func, levels["compute"], evidence)
+    saved = (own.calls - points) * each - own.calls - storing
     share = evidence.share(func) * saved / (own.calls * max(each, 1))
     if share >= _SMALLEST_SAVING:
-        text = (
-            f"{func.name} is inlined, so it is computed at each use: {count(own.calls)} times "
-            f"for {plural(own.points or 0, 'point')}."
-        )
+        few = plural(own.points, "point") if own.points else f"about {plural(points, 'point')}"
+        text = f"{func.name} is inlined, so it is computed at each use: {count(own.calls)} times"
+        text += f" for {few}."
         yield Cause(func, "inlined", text, evidence.placed(func, **levels), share)
 
 
