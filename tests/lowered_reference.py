@@ -57,6 +57,7 @@ class Stepper:
     def __init__(self, text, given):
         self.counts, self.given = defaultdict(Counter), given
         self.reduced = False  # Since the last store.
+        self.tasks = 0
         joined = re.sub(r"(?m)^ *(predicate \(.*\))\n *", r"\1; ", text)
         self.run(parse(re.sub(r"(\] =| in) ?\n *", r"\1 ", joined)), {})
 
@@ -65,6 +66,7 @@ class Stepper:
         for line, body in block:
             if loop := re.fullmatch(r"(?:for|parallel) \((\S+), (.*)\)", line):
                 first, extent = (self.known(each, scope)[0] for each in python(loop[2]).elts)
+                self.tasks += max(extent, 0) * line.startswith("parallel")
                 for at in range(first, first + extent):
                     self.run(body, scope | {python(loop[1]).id: [at]})
             elif branch := re.fullmatch(r"(else )?if \((.*)\)|(else)", line):

@@ -66,7 +66,7 @@ def _add_coverage(own: FuncFigures, func: TracedFunc, coverage: Coverage) -> Non
     if coverage.points is None or (own.stores is None and not func.inlined):
         return
     own.points, own.bounds = coverage.points, coverage.bounds
-    own.recomputed = max(pure - func.cells, 0)
+    own.recomputed = max(pure - elements * coverage.pure_points, 0)
     if own.stores is None:
         return
     own.stored_again = max(own.stores - func.cells, 0)

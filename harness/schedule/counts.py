@@ -96,6 +96,7 @@ class Coverage(Model):
     """How many each stage computes, with a Tuple as one."""
     known: bool = True
     points: int | None = None
+    pure_points: int = 0
     bounds: list[tuple[int, int]] | None = None
     produced: Boxes = msgspec.field(default_factory=Boxes)
     realized: Boxes = msgspec.field(default_factory=Boxes)

@@ -7,7 +7,7 @@ definition, and Halide's own events for each realization and Produce.
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache, reduce
 from typing import Any
@@ -37,25 +37,29 @@ def cover(subject: Subject, target: hl.Target, given: Scope, whole: bool) -> dic
     boxed = {func.name for func in funcs if func.stages and not func.inlined}
     marked = marks.with_marks(without_async(without_atomics(subject.pipeline)), [*found], boxed)
     lowered = subject.lower(subject.runnable(marked), target)
-    grids: defaultdict[str, list[_Grid | None]] = defaultdict(list)
+    grids: dict[str, tuple[list[Any], list[Any]]] = {name: ([], []) for name in found}
     for statement, place in Place.start(given).walk(lowered.root):
-        place = place.where(statement.predicate) if isinstance(statement, Store) else place
         for part, at in place.evaluates(statement):
             if not isinstance(part, Call) or not at.times:
                 continue
             if mark := marks.read_mark(part):
                 name = funcs[mark.func].name
+                if isinstance(statement, Store) and name in boxed:
+                    at = at.where(statement.predicate)
                 found[name].stage_values[mark.stage] += at.total(at.live(part.type.lanes))
                 found[name].known &= at.certain
-                if whole and not mark.stage:
-                    grids[name].append(_grid(part, at))
+                if whole:
+                    grids[name][mark.stage > 0].append(_grid(part, at))
             elif box := marks.read_box(part):
                 own = found[box.func]
                 _add_box(own.produced if box.produced else own.realized, box.numbers, at)
-    for name, each in grids.items():
-        known = [grid for grid in each if grid is not None]
-        if found[name].known and len(known) == len(each):
-            _add_points(found[name], known)
+    for name, (pure, updates) in grids.items() if whole else ():
+        if (own := found[name]).known and None not in pure:
+            own.points, own.bounds = _union(pure)
+            own.pure_points = own.points
+            # An update whose points the data picks stays within the others.
+            if known := [grid for grid in updates if grid is not None]:
+                own.points, own.bounds = _union(pure + known)
     return found
 
 
@@ -80,8 +84,8 @@ def _distinct(coordinates: Any, place: Place, depths: list[int]) -> Any:
     return np.unique(coordinates[reached > 0])
 
 
-def _add_points(coverage: Coverage, grids: Sequence[_Grid]) -> None:
-    """Coordinates that the same grids have are alike, so the union is counted by their classes."""
+def _union(grids: Sequence[_Grid]) -> tuple[int, list[tuple[int, int]] | None]:
+    """Its points and bounds. Coordinates that the same grids have are counted as one class."""
     classes, bounds = [], []
     for column in zip(*grids, strict=True):
         every = reduce(np.union1d, column)
@@ -97,7 +101,7 @@ def _add_points(coverage: Coverage, grids: Sequence[_Grid]) -> None:
             return int(among > 0)
         return sum(n * points(dimension + 1, among & by) for by, n in classes[dimension].items())
 
-    coverage.points, coverage.bounds = points(0, (1 << len(grids)) - 1), bounds
+    return points(0, (1 << len(grids)) - 1), bounds or None
 
 
 def _add_box(boxes: Boxes, numbers: Sequence[Expr], place: Place) -> None:
