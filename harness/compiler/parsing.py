@@ -217,7 +217,7 @@ class Parser:
         if real and not stated:
             return Constant(Type("float", _FLOAT_BITS[suffix]), (), float(real))
         if string:
-            return Constant(_HANDLE, (), string)
+            return Constant(_HANDLE, (), self._real_name(string))
         self._variables[token] = Variable(stated or _INT32, (), self._real_name(token))
         return self._variables[token]
 
