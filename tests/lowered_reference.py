@@ -38,8 +38,8 @@ class DataDecides(Exception):
 
 
 class Loaded:
-    def __init__(self, func):
-        self.func, self.used = func, False
+    def __init__(self, func, tasks):
+        self.func, self.tasks, self.used = func, tasks, False
 
 
 @cache
@@ -57,7 +57,8 @@ class Stepper:
     def __init__(self, text, given):
         self.counts, self.given = defaultdict(Counter), given
         self.reduced = False  # Since the last store.
-        self.tasks = 0
+        self.serial, self.parallel_loops = 0, []  # Each is a Counter for each of its tasks.
+        self.open_tasks = ()
         joined = re.sub(r"(?m)^ *(predicate \(.*\))\n *", r"\1; ", text)
         self.run(parse(re.sub(r"(\] =| in) ?\n *", r"\1 ", joined)), {})
 
@@ -66,9 +67,14 @@ class Stepper:
         for line, body in block:
             if loop := re.fullmatch(r"(?:for|parallel) \((\S+), (.*)\)", line):
                 first, extent = (self.known(each, scope)[0] for each in python(loop[2]).elts)
-                self.tasks += max(extent, 0) * line.startswith("parallel")
+                around, tasks = self.open_tasks, []
                 for at in range(first, first + extent):
+                    if line.startswith("parallel"):
+                        tasks.append(Counter())
+                        self.open_tasks = *around, tasks[-1]
                     self.run(body, scope | {python(loop[1]).id: [at]})
+                self.open_tasks = around
+                self.parallel_loops += [tasks] if tasks else []
             elif branch := re.fullmatch(r"(else )?if \((.*)\)|(else)", line):
                 taken &= bool(branch[1] or branch[3])
                 if not taken and self.known(python(branch[2] or "1"), scope)[0]:
@@ -90,7 +96,19 @@ class Stepper:
         if element in ("", "0", "1"):
             self.counts[func].update(stores=live, statements=live > 0 and element != "1")
             self.counts[func]["vector"] += live * (live > 1 or self.reduced)
+            self.add_work(self.open_tasks, live)
         self.reduced = False
+
+    def add_work(self, tasks, values):
+        self.serial += 0 if tasks else values
+        for task in tasks:
+            task["work"] += values
+
+    def sharing(self):
+        """The tasks, their work, what that would be if each were the largest, and the rest."""
+        loops = [[task["work"] for task in loop] for loop in self.parallel_loops]
+        room = sum(len(loop) * max(loop) for loop in loops)
+        return sum(map(len, loops)), sum(map(sum, loops)), room, self.serial
 
     def known(self, node, scope):
         if None in (lanes := self.used(node, scope)):
@@ -103,6 +121,7 @@ class Stepper:
         for lane in (each for each in lanes if isinstance(each, Loaded) and not each.used):
             lane.used = True
             self.counts[lane.func]["loads"] += 1
+            self.add_work(lane.tasks, 1)
         return [None if isinstance(each, Loaded) else each for each in lanes]
 
     def value(self, node, scope):
@@ -112,7 +131,8 @@ class Stepper:
             case ast.Name(name):
                 return scope.get(name) or [self.given.get(plain(name))]
             case ast.Subscript(ast.Name(name), index):
-                return [Loaded(plain(name).partition(".")[0]) for _ in self.used(index, scope)]
+                func = plain(name).partition(".")[0]
+                return [Loaded(func, self.open_tasks) for _ in self.used(index, scope)]
             case ast.BinOp(load, ast.MatMult(), predicate):
                 lanes = zip(self.value(load, scope), self.known(predicate, scope), strict=True)
                 return [lane if live else None for lane, live in lanes]

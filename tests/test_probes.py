@@ -8,7 +8,7 @@ from raw_traces import raw_trace
 
 import harness
 from harness.cli.main import execute
-from harness.trace import source
+from harness.trace import runs
 
 
 def test_an_inlined_func_is_measured():
@@ -215,7 +215,7 @@ def test_figures_are_the_same_at_any_size_of_block(
     (tmp_path / "trace").write_bytes(capfdbinary.readouterr().out)
     readings = []
     for size in (1 << 20, 9001, 10_000, 33_333):
-        monkeypatch.setattr(source, "BLOCK_BYTES", size)
+        monkeypatch.setattr(runs, "BLOCK_BYTES", size)
         (loaded,) = harness.load(tmp_path / "trace")
         readings.append((len([*loaded.trace.rows]), msgspec.to_builtins(loaded.figures)))
     assert readings[0][0] == 1 < readings[-1][0] < readings[1][0]

@@ -64,14 +64,14 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path):
     assert_stores_give_the_output(run, case, facts.outputs)
     assert_stages_are_those_of_the_values(run, case)
     read = reference.read_text if encoding == "text" else reference.read_packets
-    assert_counts_are_those_of_the_code(run, case, facts)
-    assert_figures_match_the_reference(run, case, facts, read(saved.read_bytes()))
+    stepped = assert_counts_are_those_of_the_code(run, case, facts)
+    assert_figures_match_the_reference(run, case, facts, read(saved.read_bytes()), stepped)
     assert_memory_matches_the_profiler(run, case, facts)
     assert_no_run_is_needed(run, counted)
 
 
 def assert_counts_are_those_of_the_code(run, case, facts):
-    """So are the picture's cells."""
+    """So are the picture's cells. Returns False if data decides, so that only a run can tell."""
     given = {"flag": '"flag", True' in case.source}
     for buffer, layout in facts.layouts.items():
         for axis, numbers in enumerate(zip(layout, facts.extents[buffer], strict=True)):
@@ -83,8 +83,8 @@ def assert_counts_are_those_of_the_code(run, case, facts):
         stepper = Stepper(facts.unchecked, given)
     except DataDecides:
         assert "memoize" in case.source or re.search(r"f[a-d]\[hl.clamp", case.source)
-        return
-    assert run.figures.parallel_tasks == stepper.tasks
+        return False
+    assert_work_is_shared(run.figures, *stepper.sharing())
     rows = np.concatenate([chunk.rows for chunk in run.trace.rows])
     for func in (each for each in run.trace.funcs if not each.inlined):
         own, true = run.figures.funcs[func.name], stepper.counts[reference.plain(func.halide_name)]
@@ -93,6 +93,13 @@ def assert_counts_are_those_of_the_code(run, case, facts):
         assert (own.stores, own.loads) == (true["stores"], true["loads"]) == shown, func.name
         assert (own.statements or 0) == true["statements"], func.name
         assert not own.stores or own.vector_share == true["vector"] / own.stores, func.name
+    return True
+
+
+def assert_work_is_shared(figures, tasks, shared, room, serial):
+    assert figures.parallel_tasks == tasks
+    assert figures.task_balance == (shared / room if room else None)
+    assert figures.serial_share == serial / (figures.stores + figures.loads)
 
 
 def assert_no_run_is_needed(run, counted):
@@ -158,7 +165,7 @@ def known_without_the_trace(case, facts):
     return funcs
 
 
-def assert_figures_match_the_reference(run, case, facts, events):
+def assert_figures_match_the_reference(run, case, facts, events, stepped):
     figures = run.figures
     names = {func.name: reference.plain(func.halide_name) for func in run.trace.funcs}
     funcs = known_without_the_trace(case, facts)
@@ -180,6 +187,8 @@ def assert_figures_match_the_reference(run, case, facts, events):
         expected = expected if as_traced else {key: expected[key] for key in ("points", "bounds")}
         measured = vars(own) | {key: getattr(own.distance, key, None) for key in ("median", "p95")}
         assert {key: measured[key] for key in expected} == expected, name
+    # Tracing can keep a parallel loop that Halide otherwise sees to be short, so the code decides.
+    assert stepped or figures.parallel_tasks == reading.tasks
     edges = {(names[each.producer], names[each.consumer]): each.loads for each in figures.dataflow}
     assert_edges_are_those_of_the_definitions(edges, case)
     if not ordered:
@@ -191,12 +200,8 @@ def assert_figures_match_the_reference(run, case, facts, events):
     for edge, loads in edges.items():
         stored = not any(funcs[name].inlined for name in edge)
         assert loads == (reading.edges[edge] if stored else None), edge
-    if (
-        figures.parallel_tasks != reading.tasks
-    ):  # Halide drops a parallel loop that it sees to be short.
-        return
-    assert figures.task_balance == (reading.shared / reading.room if reading.room else None)
-    assert figures.serial_share == reading.serial / (figures.stores + figures.loads)
+    if not stepped:
+        assert_work_is_shared(figures, reading.tasks, reading.shared, reading.room, reading.serial)
 
 
 def assert_edges_are_those_of_the_definitions(edges, case):
