@@ -15,7 +15,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import harness
-from harness.cpp.compiling import Recipe, shared_library
+from harness.cpp.compiling import shared_library
+from harness.cpp.declaring import Recipe
 from harness.cpp.reading import Sighting, declarations
 from harness.scene.code import code_blocks
 
@@ -350,7 +351,7 @@ def test_extern_code_is_optimized_and_the_generators_is_not(tmp_path, monkeypatc
         (
             "int main() { return WORD; }",
             {"CXXFLAGS": shlex.quote("-DWORD=1 + 1")},
-            ["has no HALIDE_REGISTER_GENERATOR", "serialize_pipeline"],
+            ["has no HALIDE_REGISTER_GENERATOR", "halide-viz record -- my.cpp"],
         ),
     ],
 )

@@ -1,6 +1,6 @@
 """Runs each page's samples in order, in a folder that looks like a checkout.
 
-A block that starts with `# name.py` or `// name.cpp` is saved, and one that starts with
+A block that starts with `# name.py`, `# name.txt` or `// name.cpp` is saved. One that starts with
 `# name.py, continued` is added to that file. A `shell` block is only shown, because it installs.
 Of a `yaml` workflow, the steps that call halide-viz are run. Any other block but `text` is run.
 
@@ -81,7 +81,7 @@ def test_every_sample_runs(page, tmp_path):
         if sample.info == "text":
             if sample.map[0] <= last_line:
                 assert_shown(sample.content, printed)
-        elif named := re.match(r"(?:#|//) (\w+\.(?:py|cpp))(, continued)?\n", sample.content):
+        elif named := re.match(r"(?:#|//) (\w+\.(?:py|cpp|txt))(, continued)?\n", sample.content):
             with (tmp_path / named[1]).open("a" if named[2] else "w", encoding="utf-8") as file:
                 file.write(sample.content)
         elif sample.info != "shell":

@@ -19,7 +19,7 @@ from harness.scene.theme import THEMES, VIEWS
 from harness.spec.params import parse_size
 from harness.spec.request import Request
 
-PIPELINE_HELP = "a gallery name, a .py, .cpp or .hlpipe file, or FILE:name"
+PIPELINE_HELP = "a gallery name, a .py, .cpp or .hlpipe file, a CMake build folder, or FILE:name"
 _Value = TypeVar("_Value")
 
 

@@ -4,13 +4,7 @@
 // one, takes each request from its parameters, and replaces the Pipeline that it was given.
 // It is compiled with -fno-access-control, since Halide has no public list of GeneratorParams.
 
-#include "Halide.h"
-
-#include <dlfcn.h>
-#include <execinfo.h>
-
-using namespace Halide;
-using namespace Halide::Internal;
+#include "sightings.h"
 
 namespace {
 
@@ -23,13 +17,6 @@ std::map<std::string, Parameter> scalars;
 // The blocks of the user's code that ran while generating, each with the time of its last run.
 thread_local std::map<void *, uint64_t> *visiting = nullptr;
 std::map<void *, uint64_t> visited;
-// A call from the user's code, with Halide's name for what it acted on or made.
-struct Sighting {
-    std::string method, name;
-    uint64_t number;  // A Func's stage, or an RVar's dimension.
-    std::vector<void *> stack;
-};
-std::vector<Sighting> seen;
 size_t seen_in_globals = 0;
 
 void *open_library(const std::string &path, int scope) {
@@ -73,50 +60,23 @@ void create(Request &request, const Target &target, std::ostream &reply) {
     base.phase = GeneratorBase::Created;
 }
 
-void name_scalars(std::ostream &reply) {
+void name_arguments(std::ostream &reply) {
     for (const auto &each : generator->arginfos()) {
-        if (each.dir == ArgInfoDirection::Input && each.kind == ArgInfoKind::Scalar) {
-            reply << each.name << "\n";
-        }
+        bool is_scalar = each.dir == ArgInfoDirection::Input && each.kind == ArgInfoKind::Scalar;
+        reply << each.name << (is_scalar ? "" : ".") << "\n";
     }
 }
 
 Pipeline generate() {
     visited.clear();
     visiting = &visited;
+    watching = true;
     std::shared_ptr<void> at_the_end(nullptr, [](void *) {
         visiting = nullptr;
+        watching = false;
         std::fflush(stdout);  // A worker ends without doing so.
     });
     return generator->build_pipeline();
-}
-
-// The extern stages and functions that the JIT will look for in the user's code.
-void name_externs(const Pipeline &pipeline, Request &request, std::ostream &reply) {
-    struct Calls : IRGraphVisitor {
-        using IRGraphVisitor::visit;
-        void *library;
-        std::set<std::string> names;
-        void visit(const Call *call) override {
-            IRGraphVisitor::visit(call);
-            if (call->call_type == Call::ExternCPlusPlus ||
-                (call->is_extern() && dlsym(library, call->name.c_str()))) {
-                names.insert(call->name);
-            }
-        }
-    } calls;
-    calls.library = open_library(request["library"], RTLD_LOCAL);
-    for (const Func &output : pipeline.outputs()) {
-        for (const auto &[_, func] : find_transitive_calls(output.function())) {
-            func.accept(&calls);
-            if (func.has_extern_definition()) {
-                calls.names.insert(func.extern_function_name());
-            }
-        }
-    }
-    for (const std::string &name : calls.names) {
-        reply << name << "\n";
-    }
 }
 
 // Lets the JIT find a library's functions. Its Generators are not wanted.
@@ -170,42 +130,6 @@ void describe(const Sighting &call, Request &request, std::ostream &reply) {
     reply << std::dec << "\n";
 }
 
-void note(const char *method, const std::string &name, size_t number) {
-    if (visiting) {
-        std::vector<void *> stack(64);
-        stack.resize(backtrace(stack.data(), stack.size()));
-        seen.push_back({method, name, number, stack});
-    }
-}
-
-void note(const char *method, const Func &func) {
-    note(method, func.name(), 0);
-}
-
-void note(const char *method, const Stage &stage) {
-    note(method, stage.function.name(), stage.stage_index);
-}
-
-void note(const char *method, const RDom &domain) {
-    for (int axis = 0; axis < domain.dimensions(); axis++) {
-        note(method, domain[axis].name(), axis);
-    }
-}
-
-using Word = void *;
-
-// Calls Halide's own method, and notes the Func or Stage that it gives, or else the one it acts on.
-template<typename Result, typename Self, typename... Words>
-Result watched(const char *method, void *original, Self *self, Words... words) {
-    Result result = reinterpret_cast<Result (*)(Self *, Words...)>(original)(self, words...);
-    if constexpr (std::is_same_v<Result, Word>) {
-        note(method, *self);
-    } else {
-        note(method, result);
-    }
-    return result;
-}
-
 void serve(const Pipeline &given, const Target &target, const AutoschedulerParams &params,
            AutoSchedulerResults *results) {
     Request request = params.extra;
@@ -218,11 +142,13 @@ void serve(const Pipeline &given, const Target &target, const AutoschedulerParam
         create(request, target, reply);
     } else if (verb == "set_param") {
         generator->set_generatorparam_value(request["name"], request["value"]);
-    } else if (verb == "name_scalars") {
-        name_scalars(reply);
+    } else if (verb == "name_arguments") {
+        name_arguments(reply);
     } else if (verb == "generate") {
         pipeline = generate();
-        name_externs(pipeline, request, reply);
+        for (const std::string &name : externs_of(pipeline)) {
+            reply << name << "\n";
+        }
     } else if (verb == "offer") {
         offer(request);
     } else if (verb == "require_scalars") {
@@ -244,26 +170,6 @@ void serve(const Pipeline &given, const Target &target, const AutoschedulerParam
 const bool registered = (Pipeline::add_autoscheduler("halide_viz_bridge", serve), true);
 
 }  // namespace
-
-// These do what Halide's own do. The user's code is linked to them first.
-Func::Func() : func(unique_name('f')) {
-    seen.push_back({"unnamed", name(), 0, {__builtin_return_address(0)}});
-}
-
-Var::Var() : e(Variable::make(Int(32), unique_name('v'))) {
-    seen.push_back({"unnamed", name(), 0, {__builtin_return_address(0)}});
-}
-
-// bridge.py defines WATCHED as a WATCH for each method that defines or schedules. Whatever their
-// types, the arguments of those are integers or pointers, and the longest gpu_tile has fourteen.
-// So one signature passes on those of all, and a method with fewer ignores the rest.
-#define WATCH(Result, Self, method, symbol)                                                        \
-    extern "C" Result symbol(Self *self, Word a, Word b, Word c, Word d, Word e, Word f, Word g,   \
-                             Word h, Word i, Word j, Word k, Word l, Word m, Word n) {             \
-        static void *original = dlsym(RTLD_NEXT, #symbol);                                         \
-        return watched<Result>(#method, original, self, a, b, c, d, e, f, g, h, i, j, k, l, m, n); \
-    }
-WATCHED
 
 // With -fsanitize-coverage=trace-pc, each block of the user's code starts by calling this.
 extern "C" void __sanitizer_cov_trace_pc() {

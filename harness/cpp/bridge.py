@@ -2,72 +2,51 @@
 
 from __future__ import annotations
 
-import os
 import re
-import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
 import halide as hl
 
-from harness.cpp.compiling import Recipe, is_clang, own_library, shared_library, words_of
-from harness.cpp.declaring import CppGenerator
+from harness.cpp import sightings
+from harness.cpp.compiling import is_clang, own_library, shared_library
+from harness.cpp.declaring import CppGenerator, Recipe, words_of
 from harness.cpp.reading import Sighting
 from harness.errors import BadInput, unknown_name
-from harness.schedule.calls import DEFINE, MAKERS, SCHEDULING, UPDATE, FileLine
-
-UNNAMED, RVAR = "unnamed", "rvar"
-_METHOD = re.compile(r"_ZN6Halide\d+(Func|Stage|ImageParam|RDom)(\d+)(\w+)")
-_ASSIGNMENT = re.compile(r"_ZN6Halide\d+Func(TupleElement)?Ref(aS|pL|mI|mL|dV)E\w+")
-_RENAMED = {"define_extern": DEFINE, "initialize_from_region": RVAR}
-_GIVING = dict.fromkeys((*MAKERS, "copy_to_device", "copy_to_host"), "Func")
-_GIVING |= dict.fromkeys((UPDATE, "specialize"), "Stage")
+from harness.schedule.calls import FileLine
 
 
 @cache
 def _bridge() -> Path:
-    library = own_library(Path(__file__).with_suffix(".cpp"), f"-DWATCHED={' '.join(_watched())}")
+    library = own_library("bridge.cpp", [sightings.watching_flag()])
     hl.load_plugin(str(library))
     return library
 
 
-def _watched() -> Iterator[str]:
-    """A `WATCH` of bridge.cpp for each overload that defines or schedules in Halide's library."""
-    library = min(Path(hl.install_dir()).glob("lib*/libHalide.*"))
-    for symbol in _binutils("nm", "--dynamic", "--defined-only", str(library)).split():
-        if _ASSIGNMENT.fullmatch(symbol):
-            yield f"WATCH(Stage, void, {DEFINE}, {symbol})"
-        elif found := _METHOD.fullmatch(symbol):
-            name, rest = found[3][: int(found[2])], found[3][int(found[2]) :]
-            if rest.startswith("E") and (name in SCHEDULING or name in _RENAMED):
-                result = _GIVING.get(name, "Word")
-                yield f"WATCH({result}, {found[1]}, {_RENAMED.get(name, name)}, {symbol})"
-
-
-def _binutils(*command: str, given: str = "") -> str:
-    """Nothing where the program is missing."""
-    try:
-        done = subprocess.run(command, input=given.encode(), capture_output=True)
-    except FileNotFoundError:
-        return ""
-    return os.fsdecode(done.stdout)
+def _recipe(generator: CppGenerator, with_externs: bool = False) -> Recipe:
+    if not (library := generator.library):
+        return Recipe.of(generator.path, words_of("CXXFLAGS"))
+    if not library.recipe.sources:
+        raise BadInput(
+            f"The Generator of {library.name} comes already built. Give the build folder that "
+            "compiles it, with --target for this one's machine."
+        )
+    return library.with_externs if with_externs else library.recipe
 
 
 @cache
-def _library(source: Path) -> str:
+def _library(recipe: Recipe) -> str:
     # The last line that ran is where an error came from.
     marking = ["-g1", "-fsanitize-coverage=trace-pc"]
-    if is_clang():  # It leaves a block unmarked if others imply that it ran.
+    if is_clang(recipe):  # It leaves a block unmarked if others imply that it ran.
         marking.append("-fsanitize-coverage=no-prune")
-    recipe = Recipe.of(source, words_of("CXXFLAGS"))
     return str(shared_library(recipe.with_flags(overrides=marking), _bridge()))
 
 
 @cache
-def _offer_extern_stages(source: Path) -> None:
+def _offer_extern_stages(recipe: Recipe) -> None:
     """They come from a second build, which is optimized and marks no lines, as they are timed."""
-    recipe = Recipe.of(source, words_of("CXXFLAGS"))
     _ask("offer", library=str(shared_library(recipe.with_flags(defaults=["-O3"]))))
 
 
@@ -79,12 +58,13 @@ def _ask(
     return str(reply.schedule_source).split("\n")[:-1]
 
 
-def generator_names(source: Path) -> list[str]:
-    library = _library(source)
+def generator_names(generator: CppGenerator) -> list[str]:
+    """All that are built with it."""
+    library = _library(_recipe(generator))
     try:
         return _ask("load", library=library)
     except RuntimeError as error:
-        raise BadInput(f"{source.name} compiles, and cannot be loaded: {error}") from error
+        raise BadInput(f"{generator.path.name} compiles, and cannot be loaded: {error}") from error
 
 
 class Instance:
@@ -92,9 +72,9 @@ class Instance:
 
     def __init__(self, generator: CppGenerator, target: hl.Target, autoscheduler: str = "") -> None:
         path, name = generator.path, generator.name
-        if name not in (names := generator_names(path)):
+        if name not in (names := generator_names(generator)):
             raise unknown_name(f"Generator in {path.name} named", name, names)
-        self._source, self._library = path, _library(path)
+        self._generator, self._library = generator, _library(_recipe(generator))
         lines = _ask(
             "create", target=target, library=self._library, name=name, autoscheduler=autoscheduler
         )
@@ -111,13 +91,14 @@ class Instance:
                 reason = str(error).strip().splitlines()[-1].removeprefix("Error: ")
                 raise BadInput(f"The parameter {name} cannot be '{text}'. {reason}") from error
 
-    def scalar_names(self) -> list[str]:
-        return _ask("name_scalars")
+    def argument_names(self) -> list[str]:
+        """Its scalar inputs, and with a dot after each, its other inputs and outputs."""
+        return _ask("name_arguments")
 
     def generate(self) -> hl.Pipeline:
         pipeline = hl.Pipeline()
-        if _ask("generate", pipeline, library=self._library):
-            _offer_extern_stages(self._source)
+        if _ask("generate", pipeline):
+            _offer_extern_stages(_recipe(self._generator, with_externs=True))
         return pipeline
 
     def scalars(self, carrier: hl.Pipeline) -> dict[str, Scalar]:
@@ -138,28 +119,13 @@ class Instance:
 
     def _sightings(self, verb: str) -> list[Sighting]:
         rows = [line.split("\t") for line in _ask(verb, library=self._library)]
-        addresses = sorted({address for *_, stack in rows for address in stack.split()})
-        command = "addr2line", "--addresses", "--inlines", "--exe", self._library
-        answers = re.split(r"(?m)^0x\w+$", _binutils(*command, given="\n".join(addresses)))[1:]
-        places = {
-            address: [
-                (file, int(line))
-                for file, line in re.findall(r"(?m)^(/.*):([1-9]\d*)", answer)
-                if _is_users(file)
-            ]
-            for address, answer in zip(addresses, answers, strict=False)
-        }
+        stacks = [[int(address, 16) for address in row[-1].split()] for row in rows]
+        places = sightings.places(self._library, {at for stack in stacks for at in stack})
         return [
-            Sighting(method, name, int(number), int(stack.split()[0], 16), frames)
-            for method, name, number, stack in rows
-            if (frames := tuple(each for at in stack.split() for each in places.get(at, ())))
+            Sighting(method, name, int(number), stack[0], frames)
+            for (method, name, number, _), stack in zip(rows, stacks, strict=True)
+            if (frames := tuple(each for at in stack for each in places.get(at, ())))
         ]
-
-
-@cache
-def _is_users(file: str) -> bool:
-    path, others = Path(file).resolve(), (hl.install_dir(), "/usr/include", "/usr/lib")
-    return path.is_file() and not any(path.is_relative_to(Path(each).resolve()) for each in others)
 
 
 class Scalar:

@@ -9,24 +9,23 @@ from __future__ import annotations
 import codecs
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import filelock
 import halide as hl
 
+from harness.cpp.declaring import Recipe, Source, words_of
 from harness.errors import BadInput
 from harness.files import cache_folder, digest, file_digest, mark_used, prune_cache, replacing
 
-_SOURCE = re.compile(r"[^-].*\.(c|cc|cpp|cxx|c\+\+|C|S)")
+_IMAGE_LIBRARIES = {"png.h": "-lpng", "jpeglib.h": "-ljpeg"}
 _MOST_ERROR_LINES = 40
 _KEPT_OBJECTS = 256
 
@@ -34,64 +33,58 @@ files_read: set[str] = set()
 """All that the compiler and the linker have read for this process."""
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What goes into a library or a program."""
-
-    sources: dict[Path, list[str]]
-    """Each with the flags that it is compiled with."""
-    linking: list[str]
-
-    @staticmethod
-    def of(source: Path, words: Sequence[str]) -> Recipe:
-        """From a compiler's command line, which may name further sources."""
-        further = [Path(word) for word in words if _SOURCE.fullmatch(word)]
-        flags = [word for word in words if not _SOURCE.fullmatch(word)]
-        return Recipe(dict.fromkeys([source, *further], flags), flags)
-
-    def with_flags(self, defaults: Sequence[str] = (), overrides: Sequence[str] = ()) -> Recipe:
-        sources = {each: [*defaults, *flags, *overrides] for each, flags in self.sources.items()}
-        return Recipe(sources, self.linking)
-
-
-def words_of(variable: str) -> list[str]:
-    """An environment variable, split as a shell would."""
-    try:
-        return shlex.split(os.environ.get(variable, ""))
-    except ValueError as error:
-        raise BadInput(f"${variable} cannot be read: {error}.") from error
+def halide_library() -> Path:
+    return min(Path(hl.install_dir()).glob("lib*/libHalide.*"))
 
 
 def shared_library(recipe: Recipe, *libraries: Path) -> Path:
     """In a new temporary folder. A worker's are removed with it."""
+    flags = ["-shared", *map(str, libraries), *_with_halide(recipe.linking)]
+    return _link(recipe, _object_files(recipe), flags, Path(tempfile.mkdtemp()), ".so")
+
+
+def program(recipe: Recipe, folder: Path) -> Path:
+    objects = _object_files(recipe)
+    # halide_image_io.h needs these. The JIT looks for extern functions among what is exported.
+    headers = {Path(name).name for name in files_read}
+    images = [flag for header, flag in _IMAGE_LIBRARIES.items() if header in headers]
+    flags = _with_halide([*recipe.linking, *images, "-pthread", "-rdynamic"])
+    return _link(recipe, objects, flags, folder)
+
+
+def own_library(name: str, flags: Sequence[str], preloaded_from: Path | None = None) -> Path:
+    """One of ours, which includes only Halide's header and so need not be preprocessed. One that
+    is preloaded into a program uses that program's Halide.
+    """
+    source = Path(__file__).with_name(name)
+    recipe = Recipe((Source(source, ("-fno-access-control", *flags)),))
+    files = source, source.with_name("sightings.h"), Path(hl.install_dir(), "include", "Halide.h")
+    text = partial(digest, *map(file_digest, files))
+    kept = _kept_object(_command(recipe, recipe.sources[0]), source, text)
+    linking = ["-shared", *(["-ldl"] if preloaded_from else _with_halide([]))]
+    return _link(recipe, [kept], linking, preloaded_from or Path(tempfile.mkdtemp()), ".so")
+
+
+def is_clang(recipe: Recipe) -> bool:
+    return b"clang" in subprocess.run([*_compiler(recipe), "--version"], capture_output=True).stdout
+
+
+def _object_files(recipe: Recipe) -> list[Path]:
+    def object_file(source: Source) -> Path:
+        command = _command(recipe, source)
+        return _kept_object(command, source.path, partial(_preprocessed, command, source.path))
+
     with ThreadPoolExecutor(os.cpu_count()) as threads:
-        objects = [*threads.map(_object_file, recipe.sources, recipe.sources.values())]
-    return _link([*objects, *libraries], recipe.linking, next(iter(recipe.sources)))
+        return [*threads.map(object_file, recipe.sources)]
 
 
-def own_library(source: Path, *flags: str) -> Path:
-    """One of ours, which includes only Halide's header and so need not be preprocessed."""
-    command = _command(source, ["-fno-access-control", *flags])
-    header = Path(hl.install_dir(), "include", "Halide.h")
-    text = partial(digest, file_digest(source), file_digest(header))
-    return _link([_kept_object(command, source, text)], [], source)
-
-
-def is_clang() -> bool:
-    return b"clang" in subprocess.run([*_compiler(), "--version"], capture_output=True).stdout
-
-
-def _object_file(source: Path, flags: Sequence[str]) -> Path:
-    command = _command(source, flags)
-    return _kept_object(command, source, partial(_preprocessed, command, source))
-
-
-def _command(source: Path, flags: Sequence[str]) -> list[str]:
+def _command(recipe: Recipe, source: Source) -> list[str]:
     halide = Path(hl.install_dir())
     return [
-        *(*_compiler(), "-std=c++17", "-fPIC", "-Wno-unused-command-line-argument", *flags),
+        *(*_compiler(recipe), "-std=c++17", "-fPIC", "-Wno-unused-command-line-argument"),
+        *source.flags,
         *("-isystem", str(halide / "include"), "-isystem", str(halide / "share/tools")),
-        str(source),
+        str(source.path),
     ]
 
 
@@ -123,24 +116,28 @@ def _kept_object(command: list[str], source: Path, text: Callable[[], str]) -> P
     return kept
 
 
-def _link(objects: Sequence[Path], flags: Sequence[str], source: Path) -> Path:
-    (halide,) = {each.parent for each in Path(hl.install_dir()).glob("lib*/libHalide.*")}
-    library = Path(tempfile.mkdtemp(prefix="halide-viz-"), f"{source.stem}.so")
-    command = [*_compiler(), "-shared", *map(str, objects), *flags, "-w", "-Wl,-t"]
-    command += [f"-L{halide}", "-lHalide", f"-Wl,-rpath,{halide}"]
-    if sys.platform == "linux":
-        command += ["-Wl,--no-undefined", "-ldl"]
-    done = subprocess.run([*command, "-o", library], capture_output=True)
+def _with_halide(flags: Sequence[str]) -> list[str]:
+    strict = ["-Wl,--no-undefined", "-ldl"] if sys.platform == "linux" else []
+    return [f"-Wl,-rpath,{halide_library().parent}", *flags, str(halide_library()), *strict]
+
+
+def _link(
+    recipe: Recipe, objects: Sequence[Path], flags: Sequence[str], folder: Path, suffix: str = ""
+) -> Path:
+    source = recipe.sources[0].path
+    linked = folder / (source.stem + suffix)
+    command = [*_compiler(recipe), *map(str, objects), *flags, "-w", "-Wl,-t", "-o", str(linked)]
+    done = subprocess.run(command, capture_output=True)
     files_read.update(os.fsdecode(done.stdout).split("\n")[:-1])
     _check(done, source)
-    return library
+    return linked
 
 
-def _compiler() -> list[str]:
-    name, *arguments = words_of("CXX") or ["c++"]
+def _compiler(recipe: Recipe) -> list[str]:
+    name, *arguments = [recipe.compiler] if recipe.compiler else words_of("CXX") or ["c++"]
     if not (found := shutil.which(name)):
         raise BadInput(
-            f"A C++ Generator needs a C++17 compiler, and there is no {name}. Install one, as "
+            f"Halide in C++ needs a C++17 compiler, and there is no {name}. Install one, as "
             "with `apt install g++`, or name one in $CXX."
         )
     return [found, *arguments]

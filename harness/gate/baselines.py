@@ -81,6 +81,7 @@ class Baseline:
     """The way from the folder to each file."""
     given_input_sizes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     given_target: str | None = None
+    given_cxxflags: list[str] = field(default_factory=list)
 
     @property
     def first_code(self) -> Code:

@@ -18,7 +18,7 @@ from harness.gate.causes import causes, is_reworded, renames
 from harness.gate.changes import changes_between, objection, under_new_names
 from harness.gate.measuring import Measurer
 from harness.gate.migration import held_to_old_format
-from harness.gate.options import Options
+from harness.gate.options import Options, replaced_options
 from harness.gate.scope import Coverage
 from harness.gate.verdicts import BaselineResult, Verdicts
 from harness.limits import Limits
@@ -197,7 +197,8 @@ class Gate:
                 result.remark = f"{path} remembers {kept}. Give other values, or delete it."
             return result.fail(error)
         result.new = replace(new, source=folder.source_of(file), **given)
-        result.remark = " ".join(measurer.remarks.values())
+        replaced = replaced_options(old, result.new) if old else ""
+        result.remark = " ".join(filter(None, [replaced, *measurer.remarks.values()]))
         result.diagnosis = measurer.diagnosis
         if old and old.format == FORMAT:
             result.renames = renames(old, new)

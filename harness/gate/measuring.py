@@ -41,9 +41,12 @@ class Measurer:
         self.calls_extern = self.has_run = self._too_slow = False
         self.diagnosis = ""
         self._setup = Setup(samples="by_name")
-        own = request.target
+        own = request.target or variant.target or "host"
+        # A project that builds for `host` may be built on any of the usual machines.
         self._targets: dict[str, str | None] = (
-            {own: request.target} if own else {each: each for each in TARGETS}
+            {each: own.replace("host", each) for each in TARGETS}
+            if "host" in own.split("-")
+            else {own: own}
         )
 
     def with_code(self, baseline: Baseline, trusted: Baseline | None = None) -> Baseline:

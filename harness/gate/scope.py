@@ -11,6 +11,7 @@ from harness.errors import BadInput, HarnessError
 from harness.files import relative_path
 from harness.gate.baselines import Baseline
 from harness.gate.folders import BaselineFolder, find_folders, folder_beside
+from harness.gate.options import with_cxxflags
 from harness.gate.verdicts import BaselineResult
 from harness.runs.variants import PipelineLike, list_pipelines, locate, select
 from harness.spec.origin import (
@@ -71,8 +72,12 @@ class Coverage:
             _log.debug("Baselines in %s: %d", folder.path, len(folder.baselines))
             self._searched.add(folder)
             for owners in map(folder.owners, folder.baselines.values()):
-                if len(owners) == 1:
+                if len(owners) == 1 and not self._takes_whole(owners[0], folder):
                     self._origins.setdefault((Origin(owners[0]), folder), Origin(owners[0]))
+
+    def _takes_whole(self, file: Path, folder: BaselineFolder) -> bool:
+        """Whatever build folder it was named by."""
+        return any((o.path, o.name, home) == (file, None, folder) for o, home in self._origins)
 
     def claim_paths(self, workers: Workers, request: Request) -> None:
         """List the pipelines, and give each variant to trace the path of its baseline."""
@@ -99,6 +104,10 @@ class Coverage:
         self, workers: Workers, origin: Origin, folder: BaselineFolder, request: Request
     ) -> list[PipelineInfo]:
         """A file that cannot be loaded has no pipelines, and stops no other file."""
+        file = _resolved(origin).path
+        olds = [old for old in folder.baselines.values() if folder.owners(old) == [file]]
+        like = max(olds, key=lambda old: old.pipeline == origin.name, default=None)
+        request = with_cxxflags(request, like, folder)
         try:
             pipelines = list_pipelines(workers, origin, request)
             if request.sweeps:
@@ -172,7 +181,7 @@ class Coverage:
     def _is_of_named_pipeline(self, old: Baseline, folder: BaselineFolder) -> bool:
         """Whether it is of a file that was named whole, or of a pipeline that was traced."""
         owners = folder.owners(old)
-        if len(owners) == 1 and (Origin(owners[0]), folder) in self._origins:
+        if len(owners) == 1 and self._takes_whole(owners[0], folder):
             return True
         traced_in = [
             _resolved(variant.origin).path

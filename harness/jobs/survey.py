@@ -25,7 +25,10 @@ from harness.subject.scheduling import lanes_on
 
 
 def run_autoscheduler(job: AutoscheduleJob, bench: Workbench) -> Plan:
-    return autoschedule(bench.build(), job.variant.name.removeprefix(AUTO_PREFIX))
+    name = job.variant.name.removeprefix(AUTO_PREFIX).partition(",")[0]
+    library = job.variant.origin.library
+    settings = library.autoscheduler_params if library and library.autoscheduler == name else None
+    return autoschedule(bench.build(), name, settings)
 
 
 def design(job: DesignJob, bench: Workbench) -> Plan:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 import os
 import re
+import shlex
 import sys
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,8 @@ from typing import Any
 import halide as hl
 
 from harness.compiler import hooks, targets
+from harness.cpp import bridge
+from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
 from harness.jobs.kinds import SLOW_COMPILE_FILE, Job
 from harness.schedule.directives import Plan
@@ -60,7 +64,8 @@ class Workbench:
         """The descriptor of the pipe to the parent."""
         self.targets: targets.Targets
         self.algorithm: Algorithm | None = None
-        self._job, self._on_phase = job, on_phase
+        self._job = replace(job, request=job.request.without(job.variant.origin.params_of_others))
+        self._on_phase = on_phase
         self._phase: str | None = None
         self._code = Code()
         self._built: Built | None = None
@@ -77,9 +82,12 @@ class Workbench:
         os.environ.pop("HL_TRACE_FILE", None)
         sys.argv = [str(self._job.variant.origin.path or "")]
         request, host = self._job.request, hl.get_host_target()
-        named = request.target or os.environ.get("HL_JIT_TARGET")
+        if request.cxxflags is not None:
+            os.environ["CXXFLAGS"] = shlex.join(request.cxxflags)
+        own = request.target or self._job.variant.target
+        named = own or os.environ.get("HL_JIT_TARGET")
         if request.portable:
-            host, named = targets.portable(), request.target
+            host, named = targets.portable(), own
             hl.get_host_target = lambda: hl.Target(host.to_string())
         chosen = self.targets = targets.choose(named, host)
         if named or request.portable:
@@ -102,6 +110,9 @@ class Workbench:
         warm_up(portable=job.request.portable)
         self.enter("building")
         (algorithm, *_), _ = load_algorithms(job.variant.origin)
+        if isinstance(algorithm.function, CppGenerator):
+            self.enter("compiling")  # A project's sources may need more than a build's time.
+            bridge.generator_names(algorithm.function)
         variants = {each.name: each for each in variants_of(algorithm, job.request.sweeps)}
         name = job.variant.name
         variant = variants.get(name) or automatic_variant(name.removeprefix(AUTO_PREFIX))

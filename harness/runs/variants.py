@@ -71,7 +71,6 @@ def select(pipelines: Sequence[PipelineInfo], names: Sequence[str]) -> list[Vari
 def require_one_pipeline(variants: Sequence[VariantRef]) -> None:
     origins = dict.fromkeys(variant.origin for variant in variants)
     if len(origins) > 1:
-        choices = ", ".join(
-            f"{each.path.name if each.path else ''}:{each.name}" for each in origins
-        )
+        files = ((each.build or each.path, each.name) for each in origins)
+        choices = ", ".join(f"{file.name if file else ''}:{name}" for file, name in files)
         raise BadInput(f"The file has several pipelines. Name one: {choices}.")

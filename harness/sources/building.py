@@ -107,7 +107,7 @@ def build(
     scalars: dict[str, hl.Param] = {}
     on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
     automatic = variant.name.startswith(AUTO_PREFIX)
-    autoscheduler = variant.name.removeprefix(AUTO_PREFIX) if automatic else ""
+    autoscheduler = variant.schedule.removeprefix(AUTO_PREFIX) if automatic else ""
     witness = Witness()
     with watch_calls(witness.see):
         defined = _define(algorithm, asked, target, autoscheduler, size)
@@ -205,7 +205,9 @@ def _asked(algorithm: Algorithm, variant: Variant, request: Request) -> dict[str
             f"{variant.schedule} sweeps {swept[0]}, so --param cannot set it. "
             f"Pick a variant, as in -s {variant.name}."
         )
-    return {name: each for name, each in variant.params.items() if name not in own} | request.params
+    of_project = algorithm.library.params if algorithm.library else {}
+    of_variant = {name: each for name, each in variant.params.items() if name not in own}
+    return of_project | of_variant | request.params
 
 
 def _define(
@@ -215,6 +217,8 @@ def _define(
     autoscheduler: str,
     size: tuple[int, ...] | None,
 ) -> Defined:
+    if algorithm.library and algorithm.library.is_gradient:
+        raise BadInput(f"{algorithm.name} has GRADIENT_DESCENT, which halide-viz cannot follow.")
     if isinstance(algorithm.function, CppGenerator):
         return generate_in_cpp(algorithm.function, asked, target, autoscheduler)
     if algorithm.is_generator:

@@ -11,11 +11,10 @@ from typing import Any
 
 import halide as hl
 
-from harness.cpp import reading
-from harness.cpp.bridge import RVAR, UNNAMED, Instance
+from harness.cpp import reading, sightings
+from harness.cpp.bridge import Instance
 from harness.cpp.declaring import CppGenerator
 from harness.errors import PipelineFailed
-from harness.schedule.calls import Observed, seen_call
 from harness.schedule.names import is_numbered
 from harness.sources.blame import quote_line
 from harness.sources.causes import open_parameter
@@ -40,20 +39,13 @@ def generate_in_cpp(
         place = quote_line(*line) if line else ""
         message = str(error).removeprefix("Error: ").strip()
         raise PipelineFailed(message + place + open_parameter(message)) from error
-    seen = instance.sightings()
-    declared = reading.declarations([each for each in seen if each.method == UNNAMED])
-    calls = [
-        seen_call(each.method, each.name, each.number, each.frames)
-        for each in seen
-        if each.method not in (UNNAMED, RVAR)
-    ]
-    variables = reading.variables(calls, declared, [each for each in seen if each.method == RVAR])
+    observed, declared = sightings.observe(instance.sightings())
     defined = Defined(
         pipeline,
         {name: read_param(name, each, None) for name, each in (instance.params | given).items()},
         instance.scalars(carrier()),
         _unnamed(declared, pipeline),
-        observed=Observed(calls, *variables, in_cpp=True),
+        observed=observed,
     )
 
     def for_autoscheduler() -> hl.Pipeline:

@@ -24,6 +24,7 @@ from harness.cpp.declaring import CppGenerator
 from harness.cpp.text import read_source
 from harness.errors import BadInput, unknown_name
 from harness.limits import MAX_VARIANTS
+from harness.sources import projects
 from harness.sources.blame import is_users
 from harness.sources.hlpipe import read_hlpipe
 from harness.spec.declare import Algorithm, Code, Variant
@@ -85,6 +86,9 @@ def unbuilt(algorithm: Algorithm, variant: Variant, sweeps: Sweeps) -> tuple[Alg
 def _load(origin: Origin) -> tuple[list[Algorithm], str]:
     if origin.path is None:
         return [pickle.loads(origin.pickled or b"")], ""
+    if origin.path.name == declaring.PROJECT_FILE:
+        libraries = projects.libraries_of(origin)
+        return [projects.algorithm_of(each, _load) for each in libraries], ""
     if origin.path.suffix in declaring.SUFFIXES:
         return _cpp_generators(origin.path, origin.name), ""
     if origin.path.suffix == ".hlpipe":
@@ -121,18 +125,16 @@ def _load(origin: Origin) -> tuple[list[Algorithm], str]:
 
 
 def _cpp_generators(path: Path, name: str | None) -> list[Algorithm]:
-    names = bridge.generator_names(path)
+    names = bridge.generator_names(CppGenerator(path, ""))
     if not names:
         raise BadInput(
-            f"{path} has no HALIDE_REGISTER_GENERATOR. A program that uses Halide's JIT can write "
-            'its pipeline to a file for halide-viz: serialize_pipeline(pipeline, "my.hlpipe");'
+            f"{path} has no HALIDE_REGISTER_GENERATOR. For a program that uses Halide's JIT, "
+            f"use: halide-viz record -- {shlex.quote(path.name)}"
         )
     if name and name not in names:
         raise unknown_name(f"Generator in {path.name} named", name, names)
     # Those of the further sources in $CXXFLAGS are not its own.
-    text = read_source(path)
-    registered = [*declaring.registered_classes(text), *declaring.registered_aliases(text)]
-    own = [each for each in registered if each in names]
+    own = [each for each in declaring.registered_names(read_source(path)) if each in names]
     return [Algorithm(CppGenerator(path, each)) for each in ([name] if name else own or names)]
 
 
@@ -163,13 +165,25 @@ def variants_of(algorithm: Algorithm, sweeps: Sweeps) -> list[Variant]:
     return swept(algorithm, variants, sweeps)
 
 
+def takes_param(generator: Algorithm, name: str) -> bool:
+    """Also as in `src.type`, where it has an input or output `src`."""
+    argument, dot, _ = name.partition(".")
+    if not dot:
+        return name in default_params(generator)
+    if not isinstance(generator.function, CppGenerator):
+        return hasattr(generator.function, argument)
+    names = bridge.Instance(generator.function, hl.get_host_target()).argument_names()
+    return argument in names or f"{argument}." in names
+
+
 def default_params(algorithm: Algorithm) -> dict[str, object]:
     """A function's keyword-only parameters, or a Generator's GeneratorParams and scalar inputs."""
     if algorithm.packed:
         return dict.fromkeys(sorted(unpack(algorithm.packed)[1]))
     if isinstance(algorithm.function, CppGenerator):
         instance = bridge.Instance(algorithm.function, hl.get_host_target())
-        return {**instance.params, **dict.fromkeys(instance.scalar_names())}
+        scalars = (name for name in instance.argument_names() if not name.endswith("."))
+        return {**instance.params, **dict.fromkeys(scalars)}
     if isinstance(algorithm.function, type):
         members = inspect.getmembers(algorithm.function)
         return {

@@ -40,7 +40,7 @@ def name_table(subject: Subject, variables: Mapping[str, Any], observed: Observe
     # Scalars are never shown, and nor is a Func that a clone has replaced.
     funcs = (name for name in subject.pipeline.func_names if input_of(name) == name)
     unshown = {name: name for name in (*subject.parameters, *funcs)}
-    for name, shown in (unshown | _shown_names(subject.funcs, variables)).items():
+    for name, shown in (unshown | _shown_names(subject.funcs, variables, observed)).items():
         parameter = observed.parameters.get(name, "")
         is_users = name in by_user or name in subject.parameters
         variable = observed.funcs.get(name, Spelling(parameter if is_users else ""))
@@ -116,7 +116,9 @@ def _name_vars(names: Names, subject: Subject, observed: Observed) -> None:
             names.vars.setdefault(var, Name(written_var(var), unused.code))
 
 
-def _shown_names(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -> dict[str, str]:
+def _shown_names(
+    funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any], observed: Observed
+) -> dict[str, str]:
     """An unnamed Func is called after its variable, or else after the Func that it serves."""
     plain = {func.name: plain_name(func.name) for func in funcs}
     namesakes, labels = Counter(plain.values()), plain_names(plain)
@@ -125,6 +127,9 @@ def _shown_names(funcs: Sequence[ScheduledFunc], variables: Mapping[str, Any]) -
         for name, variable, key in _held_funcs(variables)
         if key is not None or not _UNNAMED.match(variable)
     }
+    if not variables:  # Of a recorded program's there are only the names.
+        held = {name: re.sub(r"\W+", "_", e.code).strip("_") for name, e in observed.funcs.items()}
+        held = {name: each for name, each in held.items() if _UNNAMED.match(name)}
     steps = _repeated_steps(funcs, held)
     held = {name: each.replace("$", "_") for name, each in held.items() if name not in steps}
     taken = set(labels.values())

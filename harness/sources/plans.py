@@ -66,7 +66,7 @@ def with_guarded_tails(plan: Plan) -> Plan:
     return Plan(tuple(guarded), plan.outline, plan.size)
 
 
-def autoschedule(built: Built, name: str) -> Plan:
+def autoschedule(built: Built, name: str, settings: dict[str, str] | None = None) -> Plan:
     """Have one of the autoschedulers in Halide's wheel schedule a pipeline for its size."""
     plugins = list(Path(hl.install_dir()).glob(f"*/*autoschedule_{name.lower()}.*"))
     if not plugins:
@@ -93,7 +93,7 @@ def autoschedule(built: Built, name: str) -> Plan:
 
     # Anderson2021 schedules for nothing but a GPU.
     target = with_gpu(built.target) if name == "Anderson2021" else built.target
-    params = hl.AutoschedulerParams(name, {"parallelism": _CORES})
+    params = hl.AutoschedulerParams(name, {"parallelism": _CORES} if settings is None else settings)
     source = pipeline.apply_autoscheduler(target, params).schedule_source
     schedule = (*_rfactors(source), *read_schedule(Subject.of(pipeline).pipeline))
     return Plan(schedule, outline_of(written), built.size)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, overload
 
-from harness.cpp.declaring import CppGenerator
+from harness.cpp.declaring import CppGenerator, HalideLibrary
 from harness.cpp.text import read_source
 from harness.errors import BadInput
 from harness.limits import MAX_VARIANTS
@@ -81,6 +81,8 @@ class Algorithm:
         """In place of the function, the `PortablePipeline` of one that came already built."""
         self.load_again: Callable[[], Algorithm] | None = None
         """Set by the worker that loaded it."""
+        self.library: HalideLibrary | None = None
+        """What a CMake project makes of it."""
         self.was_built = False
         self.variants: list[Variant] = []
         self.schedules: dict[str, Callable[..., Any]] = {}

@@ -12,7 +12,7 @@ from harness.spec.declare import Code, Variant
 
 AUTOSCHEDULERS = ("Mullapudi2016", "Adams2019", "Li2018", "Anderson2021")
 AUTO_PREFIX = "auto:"
-SUFFIXES = (".py", *declaring.SUFFIXES, ".hlpipe")
+SUFFIXES = (".py", *declaring.SUFFIXES, ".hlpipe", declaring.PROJECT_FILE)
 """Of the files that hold pipelines."""
 
 
@@ -24,6 +24,14 @@ class Origin:
     name: str | None = None
     pickled: bytes | None = field(default=None, repr=False)
     """A pipeline from a notebook cell or a script, which has no file to load."""
+    build: Path | None = None
+    """The build folder of the CMake project whose file is `path`."""
+
+    # Listing a file finds out the rest.
+    library: declaring.HalideLibrary | None = field(default=None, compare=False, repr=False)
+    takes_cxxflags: bool = field(default=False, compare=False)
+    params_of_others: frozenset[str] = field(default=frozenset(), compare=False)
+    """Those of a command's parameters that are only for other Generators of the file."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,14 @@ class VariantRef:
     @property
     def title(self) -> str:
         return f"{self.pipeline} / {self.name}"
+
+    @property
+    def target(self) -> str | None:
+        """What its CMake project builds it for."""
+        if not (library := self.origin.library):
+            return None
+        named = (each for each in library.targets if f"target={each}" in self.name.split(","))
+        return next(named, library.targets[0])
 
 
 @dataclass(frozen=True)
@@ -101,19 +117,33 @@ def gallery_name(file: Path) -> str | None:
 
 def names_pipeline(text: str) -> bool:
     """Whether an argument has the form of a pipeline, as opposed to a trace file."""
-    return (
-        text in gallery_names() or text.endswith(SUFFIXES) or any(f"{s}:" in text for s in SUFFIXES)
-    )
+    is_file = text.endswith(SUFFIXES) or any(f"{suffix}:" in text for suffix in SUFFIXES)
+    return is_file or text in gallery_names() or _in_build(text) is not None
+
+
+def _in_build(text: str) -> Origin | None:
+    """Read `build` or `build:name`."""
+    for folder, _, name in ((text, "", ""), text.rpartition(":")):
+        build = Path(folder).expanduser().absolute()
+        if folder and (build / declaring.CACHE_FILE).is_file():
+            project = declaring.source_folder(build) / declaring.PROJECT_FILE
+            if not project.is_file():
+                raise BadInput(f"{folder} was configured from {project}, which is gone.")
+            return Origin(project, name or None, build=build)
+    return None
 
 
 def find_origin(text: str) -> Origin:
     """Read `blur`, `my.py` or `my.py:blur`, or the same with another kind of file."""
     if text in gallery_names():
         return Origin(gallery_folder() / f"{text}.py")
+    if origin := _in_build(text):
+        return origin
     if not names_pipeline(text):
         if Path(text).exists():
             raise BadInput(
-                f"{text} is not a pipeline: give a gallery name, or a .py, .cpp or .hlpipe file."
+                f"{text} is not a pipeline: give a gallery name, a .py, .cpp or .hlpipe file, or a "
+                "configured CMake build folder."
             )
         raise unknown_name("gallery pipeline", text, gallery_names())
     file, name = (text, "") if text.endswith(SUFFIXES) else text.rsplit(":", 1)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from harness.limits import Limits
@@ -59,6 +60,14 @@ class Request:
     """For floats in a comparison. By default their rounding is measured."""
     note_files: bool = False
     """Fill the outcome's `files_read`."""
+    cxxflags: tuple[str, ...] | None = None
+    """In place of $CXXFLAGS."""
+
+    def without(self, names: Collection[str]) -> Request:
+        """Less these parameters, whether they are set or swept."""
+        params = {name: each for name, each in self.params.items() if name not in names}
+        sweeps = {name: each for name, each in self.sweeps.items() if name not in names}
+        return replace(self, params=params, sweeps=sweeps)
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def source_of(info: PipelineInfo) -> PipelineSource:
     # A schedule that another one calls is part of the common ground.
     separate = [node for node in schedules.values() if node and node.name not in file.names]
     whole = info.origin.path.read_bytes() if info.origin.path and not text else info.origin.pickled
-    common = digest(file.without(separate), whole or b"")
+    common = digest(file.without(separate), whole or b"", repr(info.origin.library or ""))
     algorithm = file.find(info.code)
     if algorithm:
         shown = file.with_helpers(algorithm, filter(None, schedules.values()))
