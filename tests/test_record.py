@@ -271,7 +271,7 @@ def test_a_call_that_fails_in_the_script_is_never_shown_as_a_success(viz, tmp_pa
     """
     alone, recorded, (short, whole) = record(viz, tmp_path, script)
     assert alone in recorded and alone.count("Traceback") == 3
-    assert "cannot trace f: The script's own call failed: Buffer argument src is null" in recorded
+    assert "cannot trace f: The program's own call failed: Buffer argument src is null" in recorded
     assert "beyond the max" in short["incomplete_because"][0] and whole["complete"]
 
 

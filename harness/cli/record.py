@@ -1,6 +1,7 @@
 """Run an unchanged script or program, and animate every pipeline that it runs.
 
 Its output and exit status reach you as usual. With --json its output goes to standard error.
+A C++ source file is built first.
 """
 
 from __future__ import annotations

@@ -21,9 +21,12 @@ from pathlib import Path
 from harness import wording
 from harness.compiler.nodes import blank_pipeline
 from harness.compiler.schema import decode, encode
+from harness.cpp import compiling
+from harness.cpp.declaring import SUFFIXES, Recipe, words_of
 from harness.errors import BadInput
 from harness.jobs.kinds import TraceJob
 from harness.limits import Limits
+from harness.recording import preloading
 from harness.recording.journal import Journal
 from harness.recording.repeats import DistinctRun, distinct_runs
 from harness.schedule.names import plain_name
@@ -42,17 +45,31 @@ def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, i
     limits = replace(limits, trace_bytes=sys.maxsize)
     with tempfile.TemporaryDirectory(prefix="halide-viz-") as folder:
         journal = Journal.begin(Path(folder), encode(blank_pipeline()), limits.runs)
-        runs, status = _run_program(command, Path(folder, "trace"), limits, quiet)
+        program = _built(command[0], journal.folder)
+        environment, obstacle = _environment(program, journal.folder)
+        arguments, trace_file = [program, *command[1:]], journal.folder / "trace"
+        runs, status = _run_program(arguments, environment, trace_file, limits, quiet)
         if status < 0 and -status != signal.SIGINT:  # As the shell would have said.
             _say(f"{program_name(command)} {describe_exit(status)}.")
-        entries = journal.entries()
+        if obstacle and runs.count:
+            _say(
+                f"{obstacle}. So these runs have only Halide's own trace, without memory, tasks, "
+                "recomputation, inlined Funcs or advice, and the program ran slowly."
+            )
+        entries, observed = journal.entries(), ""
+        if not obstacle:
+            entries, observed = preloading.with_lines(entries, journal, program)
+            if entries and all(", line " not in each.place for each in entries):
+                _say(f"{program_name(command)} has no lines of source to show. Build it with -g.")
         unpacked = Counter((e.place, e.error) for e in entries if e.error and not e.file)
         for place, reason in unpacked:
             _say(f"{place}: {reason.splitlines()[0]}")
         runs.accounted_for += unpacked.total()
         wanted = distinct_runs(journal, entries)[: limits.runs - len(runs.traces)]
         with Workers() as workers:
-            traces = workers.each(lambda each: _trace(workers, journal, each, limits), wanted)
+            traces = workers.each(
+                lambda each: _trace(workers, journal, each, observed, limits), wanted
+            )
             for each, trace in zip(wanted, traces, strict=True):
                 if trace:
                     trace.number = runs.count + each.number
@@ -62,13 +79,47 @@ def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, i
     return runs, status if status >= 0 else 128 - status
 
 
+def _built(program: str, folder: Path) -> str:
+    """A C++ source file is built, in this folder. Any other program stays as it is."""
+    if not program.endswith(SUFFIXES):
+        return program
+    if not Path(program).is_file():
+        raise BadInput(f"There is no file {program}.")
+    recipe = Recipe.of(Path(program).absolute(), words_of("CXXFLAGS"))
+    (folder / "bin").mkdir()
+    return str(compiling.program(recipe.with_flags(defaults=["-g1"]), folder / "bin"))
+
+
+def _environment(program: str, folder: Path) -> tuple[dict[str, str], str]:
+    """What to add to the program's, and why it cannot have our C++ recorder, if it cannot."""
+    journal = {"HALIDE_VIZ_JOURNAL": str(folder)}
+    try:
+        return journal | preloading.environment_for(program, folder), ""
+    except BadInput as error:
+        obstacle = str(error).removesuffix(".")
+    # Then Halide traces what it compiles. A Python script takes that back, and uses the journal.
+    tracing = {
+        "HL_TRACE_FILE": str(folder / "trace"),
+        "HL_JIT_TARGET": f"{os.environ.get('HL_JIT_TARGET') or 'host'}-trace_all",
+        "HL_NUM_THREADS": "1",
+    }
+    python_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
+    python = {
+        "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
+        "HALIDE_VIZ_CHANGED": json.dumps({k: (os.environ.get(k), v) for k, v in tracing.items()}),
+    }
+    return journal | tracing | python, obstacle
+
+
 def _trace(
-    workers: Workers, journal: Journal, distinct: DistinctRun, limits: Limits
+    workers: Workers, journal: Journal, distinct: DistinctRun, observed: str, limits: Limits
 ) -> Trace | None:
-    """Run a Python script's pipeline again, in a worker. What it prints there is a repeat."""
+    """Run a program's pipeline again, in a worker. What it prints there is a repeat."""
     run, traces = distinct.first, list[Trace]()
     packed = replace(journal.read(run.file), caption=run.place)
-    title, failure = plain_name(decode(packed.pipeline).output_names[0]), run.error
+    packed.observed = observed or packed.observed
+    output = decode(packed.pipeline).output_names[0]
+    title, failure = plain_name(output), run.error
     refusal = f"{run.place}: cannot trace {title}:"
     if 0 in run.size and not failure:
         _say(f"{refusal} Its output has no points.")
@@ -79,7 +130,7 @@ def _trace(
     outcome = workers.run(job, lambda stream: traces.extend(read_runs(stream, limits).traces))
     # A worker makes up an input that is missing, so its copy may run where the script's did not.
     if failure and not (traces and traces[0].failure and 0 not in run.size):
-        _say(f"{refusal} The script's own call failed: {failure.splitlines()[0]}")
+        _say(f"{refusal} The program's own call failed: {failure.splitlines()[0]}")
         return None
     if not traces:
         _say(f"{refusal} {outcome.error}")
@@ -87,14 +138,16 @@ def _trace(
     if outcome.died:
         traces[0].gaps.append(str(outcome.error))
     if run.run_seconds is None:
-        traces[0].remarks.append("The script ended during this run. The figures are of a copy.")
+        traces[0].remarks.append("The program ended during this run. The figures are of a copy.")
     if distinct.stale:
         traces[0].remarks.append(
-            "The script changed this pipeline after compiling it, and Halide ran the earlier code. "
-            "These are the figures of the new code, which a new hl.Pipeline would run."
+            "The program changed this pipeline after compiling it, and Halide ran the earlier "
+            "code. These are the figures of the new code, which a new Pipeline would run."
         )
     note = traces[0].note
     note.schedule, note.identical_runs, note.times = None, distinct.count, distinct.times
+    traces[0].name = note.pipeline = note.names.shown(output)
+    note.place = run.place.rpartition(", ")[2] if ", line " in run.place else ""
     return traces[0]
 
 
@@ -103,7 +156,7 @@ def _say(text: str) -> None:
 
 
 def _run_program(
-    command: Sequence[str], path: Path, limits: Limits, quiet: bool
+    command: Sequence[str], environment: dict[str, str], path: Path, limits: Limits, quiet: bool
 ) -> tuple[Runs, int]:
     """Read what Halide itself writes, for the programs that are not Python scripts.
 
@@ -111,7 +164,7 @@ def _run_program(
     """
     if sys.platform == "win32":  # No FIFOs: read the file once the program is done.
         path.touch()
-        with _program(command, path, quiet) as program:
+        with _program(command, environment, quiet) as program:
             status = program.wait()
         with path.open("rb") as stream:
             return read_runs(stream, limits), status
@@ -119,7 +172,7 @@ def _run_program(
     reading = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     with open(reading, "rb") as stream, path.open("wb") as held_open:  # noqa: PTH123
         os.set_blocking(reading, True)
-        with _program(command, path, quiet) as program:
+        with _program(command, environment, quiet) as program:
 
             def close_after_exit() -> None:
                 program.wait()
@@ -142,28 +195,15 @@ def _read_to_the_end(stream: io.BufferedReader, limits: Limits) -> Runs:
 
 
 @contextmanager
-def _program(command: Sequence[str], trace: Path, quiet: bool) -> Iterator[subprocess.Popen[bytes]]:
-    python_path = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
-    tracing = {
-        "HL_TRACE_FILE": str(trace),
-        "HL_JIT_TARGET": f"{os.environ.get('HL_JIT_TARGET') or 'host'}-trace_all",
-        "HL_NUM_THREADS": "1",
-    }
-    environment = (
-        os.environ
-        | tracing
-        | {
-            "PYTHONPATH": os.pathsep.join(filter(None, python_path)),
-            "HALIDE_VIZ_JOURNAL": str(trace.parent),
-            "HALIDE_VIZ_CHANGED": json.dumps(
-                {k: (os.environ.get(k), v) for k, v in tracing.items()}
-            ),
-        }
-    )
+def _program(
+    command: Sequence[str], environment: dict[str, str], quiet: bool
+) -> Iterator[subprocess.Popen[bytes]]:
     with ExitStack() as cleanup:
         try:
             with signals_deferred():
-                program = subprocess.Popen(command, stdout=2 if quiet else None, env=environment)
+                program = subprocess.Popen(
+                    command, stdout=2 if quiet else None, env=os.environ | environment
+                )
                 cleanup.callback(kill_tree, program)
         except OSError as error:
             hint = (
@@ -192,11 +232,11 @@ def silence_explained(command: Sequence[str], status: int) -> str:
     elif {"-I", "-E", "-S"}.intersection(command[1:2]):
         reason = f"Python's {command[1]} keeps halide-viz out of the script. Leave it off."
     elif Path(command[0]).name.startswith("python") or any(
-        word.endswith(".py") for word in command
+        word.endswith((".py", *SUFFIXES)) for word in command
     ):
         reason = (
             "It never realized a pipeline. If it only compiles one ahead of time, or "
-            "defines a Generator, use: halide-viz run FILE.py"
+            "defines a Generator, use: halide-viz run FILE"
         )
     else:
         reason = (

@@ -62,6 +62,8 @@ class Run:
     @property
     def title(self) -> str:
         title = self.variant.title if self.variant.name else self.figures.title
+        if self._trace and self._trace.note.place:
+            title += f", {self._trace.note.place}"
         return title if self.number is None else f"{self.number}: {title}"
 
     @cached_property

@@ -84,6 +84,8 @@ class RunNote(Model):
     """Funcs that are scheduled, and are no part of the pipeline."""
     sampled: list[str] = []
     """The inputs that hold sample values."""
+    place: str = ""
+    """The line at which a recorded program ran it, as in `line 12`."""
     identical_runs: int = 1
     times: ScriptTimes | None = None
     gpu: GpuNote | None = None
