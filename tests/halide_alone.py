@@ -87,13 +87,14 @@ def _main(folder, size):
     except hl.HalideError:
         sys.exit(REFUSED)
     layouts, extents = {}, {}
-    for name, buffer in (("src", names["data"]), (output.name(), buffers[0])):
+    own = output.name().partition("$")[0]  # Halide adds a suffix where two names' hashes agree.
+    for name, buffer in (("src", names["data"]), (own, buffers[0])):
         dimensions = [buffer.dim(axis) for axis in range(len(size))]
         layouts[name] = [(each.min(), each.stride()) for each in dimensions]
         extents[name] = [each.extent() for each in dimensions]
     asked = [
         slice(-low, extent - low)
-        for (low, _), extent in zip(layouts[output.name()], size, strict=True)
+        for (low, _), extent in zip(layouts[own], size, strict=True)
     ]
     outputs = [np.array(np.asarray(each)[tuple(asked[::-1])]) for each in buffers]
     assert "harness" not in sys.modules

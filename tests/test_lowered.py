@@ -66,6 +66,23 @@ def test_guards_are_counted_at_a_size_that_no_array_could_hold():
     assert counts.known and counts.work == 100_003 * 99_999
 
 
+@pytest.mark.parametrize(
+    ("lanes", "live"),
+    [
+        ("shuffle(ramp(x, 1, 2), 0, 1, 0, 0, 0, 1)", 6 + 4),
+        ("concat_vectors(x3(x), ramp(x, 1, 3))", 5 + 4),
+        ("interleave_vectors(x3(x), ramp(x, 2, 3))", 4 + 4),
+        ("slice_vectors(ramp(x, 1, 12), 0, 2, 6)", 1 + 1),
+        ("x2(ramp(x, 1, 3))", 4 + 2),
+        ("ramp(ramp(x, 1, 2), x2(1), 3)", 3 + 1),
+    ],
+)
+def test_a_mask_is_known_through_shuffles_and_nested_vectors(lanes, live):
+    text = f"for (x, 0, 2) {{\n predicate ({lanes} < x6(2))\n f[ramp(0, 1, 6)] = x6(1)\n}}"
+    counts = count(Lowered(text, [], {}), [ScheduledFunc("f")], {})
+    assert (counts.known, counts.funcs["f"].stores) == (True, live)
+
+
 def test_another_halide_is_refused(monkeypatch):
     monkeypatch.setattr(version, "KNOWN_MAJOR", 20)
     version.require_known_halide.cache_clear()

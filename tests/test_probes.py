@@ -108,8 +108,9 @@ def test_each_store_knows_its_stage(run):
     assert (traced.figures.updates, traced.figures.recomputed) == (8, 0)
 
 
-@pytest.mark.parametrize(("loop", "share"), [("r.x", 8 / 9), ("x, 4", 8 / 9)])
+@pytest.mark.parametrize(("loop", "share"), [("r.x", 4 / 8), ("x, 4", 32 / 36)])
 def test_an_atomic_vector_is_a_vector(run, loop, share):
+    """A vector along `r.x` is added up first, and stored once."""
     body = f"""
         r = hl.RDom([(0, 8)])
         f[x] = 0

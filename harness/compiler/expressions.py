@@ -14,6 +14,7 @@ import halide as hl
 import numpy as np
 
 from harness.compiler.parsing import Parser
+from harness.compiler.shuffles import picked_lanes
 from harness.compiler.tree import Call, Constant, Expr, LetIn, Load, Type, Variable
 from harness.limits import MAX_ITERATIONS_AT_ONCE
 
@@ -116,20 +117,44 @@ def _call(call: Call, operands: list[Any]) -> Any:
             return known[0]  # The other side cannot change it.
         return None
     shapes = [each.shape for each in operands if isinstance(each, np.ndarray)]
-    if shapes and not fits(*shapes, (call.type.lanes,) if call.name == "ramp" else ()):
+    if picked := picked_lanes(call):
+        return _shuffle(call, operands, picked)
+    if shapes and not fits(*shapes):
         return None
     if operation := _OPERATIONS.get(call.name):
         result = operation(*operands)
         return _cast(result, call.type) if call.type.code == "uint" else result
     if call.name == "cast":
         return _cast(operands[0], call.type)
-    if call.name == "broadcast" and call.args[0].type.lanes == 1:
-        return operands[0]
-    if call.name == "ramp" and call.args[0].type.lanes == 1:
-        return operands[0] + operands[1] * np.arange(call.type.lanes)
+    if call.name in ("broadcast", "ramp"):
+        return _repeat(call, operands)
     if call.name in _REDUCTIONS and call.type.lanes == 1:
         return _REDUCTIONS[call.name].reduce(np.atleast_1d(operands[0]), -1, keepdims=True)
     return None
+
+
+def _shuffle(call: Call, operands: list[Any], picked: list[int]) -> Any:
+    iterations = np.broadcast_shapes(*(np.shape(each)[:-1] for each in operands))
+    widths = [each.type.lanes for each in call.args]
+    if not fits((*iterations, max(sum(widths), len(picked)))):
+        return None
+    vectors = map(np.broadcast_to, operands, [(*iterations, width) for width in widths])
+    return np.concatenate([*vectors], -1)[..., picked]
+
+
+def _repeat(call: Call, operands: list[Any]) -> Any:
+    """A broadcast or a ramp, which repeats all the lanes of its first operand at each step."""
+    if call.name == "broadcast" and not has_lanes(operands[0]):
+        return operands[0]
+    if not fits(*((*np.shape(each)[:-1], call.type.lanes) for each in operands)):
+        return None
+    step, lane = np.divmod(np.arange(call.type.lanes), call.args[0].type.lanes)
+    base, *stride = (each[..., lane] if has_lanes(each) else each for each in operands)
+    return base + stride[0] * step if stride else base
+
+
+def has_lanes(value: Any) -> bool:
+    return np.ndim(value) > 0 and np.shape(value)[-1] > 1
 
 
 def steps(shape: tuple[int, ...]) -> Any:

@@ -18,7 +18,7 @@ def used_lanes(root: Statement) -> dict[Load, set[int]]:
         lanes = range(expression.type.lanes) if lanes is None else lanes
         if isinstance(expression, Load):
             used[expression].update(lanes)
-        elif picked := _picked(expression):
+        elif picked := picked_lanes(expression):
             wanted, start = {picked[lane] for lane in lanes}, 0
             for vector in expression.args:
                 width = vector.type.lanes
@@ -30,17 +30,20 @@ def used_lanes(root: Statement) -> dict[Load, set[int]]:
             if not isinstance(statement, Let):
                 use(whole)
             for part in whole.walk():
-                if part.args and not _picked(part):
+                if part.args and not picked_lanes(part):
                     for operand in part.args[isinstance(part, LetIn) :]:
                         use(operand)
     return used
 
 
-def _picked(shuffle: Expr) -> list[int]:
-    """For each lane of a shuffle, its place among all the operands' lanes."""
+def picked_lanes(shuffle: Expr) -> list[int]:
+    """For each lane of a shuffle, its place among all the operands' lanes. Else empty."""
     name = shuffle.name if isinstance(shuffle, Call) else ""
     if name == "concat_vectors":
         return [*range(shuffle.type.lanes)]
+    if name == "interleave_vectors":
+        width = shuffle.args[0].type.lanes
+        return [lane + width * at for lane in range(width) for at in range(len(shuffle.args))]
     if name not in ("slice_vectors", "shuffle", "extract_element"):
         return []
     numbers = [int(each.value) for each in shuffle.args if isinstance(each, Constant)]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.compiler.expressions import Scope, Undecidable, Values, fits, steps
+from harness.compiler.expressions import Scope, Undecidable, Values, fits, has_lanes, steps
 from harness.compiler.tree import Branch, Call, Expr, For, If, Load, Produce, Statement, resolved
 
 
@@ -83,7 +83,7 @@ class Place:
 
     def live(self, lanes: int) -> Any:
         """How many lanes of a vector are live, in each iteration."""
-        if np.ndim(self.mask) and self.mask.shape[-1] > 1:
+        if has_lanes(self.mask):
             return self.mask.sum(-1, keepdims=True) if self.mask.shape[-1] == lanes else lanes
         return self.mask * lanes
 
@@ -98,7 +98,7 @@ class Place:
             chosen = np.equal(self.values.of(condition), holds)
             if np.all(chosen):
                 return self
-            if np.ndim(chosen) and chosen.shape[-1] > 1:
+            if has_lanes(chosen):
                 return replace(self, mask=_product([self.mask, chosen]))
             narrowed = replace(self, conditions=(*self.conditions, chosen))
             _ = narrowed.times  # Two conditions may be too much to combine.
