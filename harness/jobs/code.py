@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 
 from harness.compiler.expressions import text_of
@@ -19,13 +18,10 @@ from harness.subject.outline import Outline
 from harness.subject.schedule_reading import read_nests, read_schedule
 from harness.subject.subject import output_parameters
 
-_DEEPEST_CALL = 20_000  # A sum of a thousand terms is nested as deep.
-
 
 def identify(job: CodeJob, bench: Workbench) -> Identified:
     built = bench.build(to_run=False)
     subject, names = built.subject, built.names
-    sys.setrecursionlimit(_DEEPEST_CALL)
     known = {n: job.inputs[names.shown(n)] for n in subject.inputs if names.shown(n) in job.inputs}
     identity = Identity(subject, {name: each.number for name, each in known.items()})
     code = Code(

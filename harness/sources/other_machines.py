@@ -9,8 +9,7 @@ import halide as hl
 from harness.compiler import targets
 from harness.compiler.lowered import Lowered
 from harness.sources.building import Built
-from harness.subject.rewrites.gpu import gpu_loops
-from harness.subject.rewrites.hexagon import without_hexagon
+from harness.subject.rewrites.devices import gpu_loops, without_hexagon
 from harness.subject.subject import Subject
 
 

@@ -30,8 +30,7 @@ from harness.sources.shapes import (
 from harness.spec.images import InputSizes
 from harness.spec.request import Request, Setup
 from harness.subject.counts import count
-from harness.subject.rewrites.bounds import with_outputs_bounded_to
-from harness.subject.rewrites.tiles import with_tiles_cut_to
+from harness.subject.rewrites.shrinking import with_outputs_bounded_to, with_tiles_cut_to
 from harness.subject.subject import Subject, as_exprs, output_parameters
 from harness.trace.notes import BufferNote
 

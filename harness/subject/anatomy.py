@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 
 import halide as hl
 
@@ -12,15 +11,15 @@ from harness.compiler.expressions import Scope, Undecidable
 from harness.compiler.schema import Node
 from harness.compiler.tree import Allocate, For, func_and_element
 from harness.compiler.walker import Place
-from harness.schedule.anatomy import MOST_CHANNELS, Anatomy, Definition, Part, Read, Subscript
+from harness.schedule.anatomy import MOST_CHANNELS, Anatomy, Definition, Part
 from harness.schedule.directives import Directive, Option
 from harness.schedule.model import ScheduledFunc
 from harness.schedule.names import Names, is_implicit
+from harness.subject.reads import Reads
 from harness.subject.schedule_reading import read_nests
 from harness.subject.scheduling import stripped, with_schedule
 from harness.subject.subject import Subject
 
-_PASSING_ON = re.compile(r"likely.*|.*promise_clamped|(floor|ceil|trunc)_f\d+|round")
 _TYPES = ("int", "uint", "float", "uint", "bfloat")
 
 
@@ -32,26 +31,16 @@ def read_anatomy(subject: Subject, names: Names, target: hl.Target, scope: Scope
     nests = {(nest.func, nest.stage): nest.loops for nest in read_nests(subject.pipeline)}
     written = {func.name: func for func in subject.pipeline.funcs}
 
-    def callee(name: str) -> str:
-        """Halide calls an input through Funcs of its own."""
-        if name in funcs:
-            return name
-        return callee(
-            next(p.name for p in written[name].init_def.values[0].walk() if nodes.is_load(p))
-        )
-
     def definition(func: ScheduledFunc, number: int, node: Node) -> Definition:
-        reads: list[Read] = []
-        writes = tuple(_subscript(each, {}, reads) for each in node.args)
-        for each in (*node.values, node.predicate):
-            _subscript(each, {}, reads)
-        loops = nests[func.name, number]
+        found, loops = Reads(node), nests[func.name, number]
+        # The model's calls skip the Funcs that Halide reads an input through.
+        pairs = zip(found.reads, func.stages[number].calls, strict=False)
         is_undefined = all(each.kind == "Call" and each.name == "undef" for each in node.values)
         return Definition(
             () if is_undefined else loops,
-            writes,
-            tuple(dict.fromkeys(read._replace(func=callee(read.func)) for read in reads)),
-            func.stages[number].operations,
+            found.writes,
+            tuple(dict.fromkeys(read._replace(func=call.func) for read, call in pairs)),
+            found.operations,
             {v.name: extents.get(f"{func.name}.s{number}.{v.name}", 1) for v in loops if v.reduces},
         )
 
@@ -133,42 +122,3 @@ def _bounds(subject: Subject, target: hl.Target, scope: Scope) -> tuple[dict[str
             except Undecidable:
                 extents[name] = 1
     return extents, unbounded
-
-
-def _subscript(node: Node, lets: Mapping[str, Subscript], reads: list[Read]) -> Subscript:
-    """An expression as a subscript. The loads in it are added to `reads`."""
-    if node.kind == "Let":
-        return _subscript(
-            node.body, {**lets, node.name: _subscript(node.value, lets, reads)}, reads
-        )
-    if node.kind in ("IntImm", "UIntImm", "FloatImm"):
-        return Subscript(offset=node.value)
-    if node.kind == "Variable":  # A parameter is an offset that we do not know.
-        is_loop = not (node.param or node.image)
-        return lets.get(node.name, Subscript.of(node.name) if is_loop else Subscript())
-    operands = (
-        e for each in node.operands().values() for e in (each if isinstance(each, list) else [each])
-    )
-    earlier = len(reads)
-    parts = [_subscript(each, lets, reads) for each in operands]
-    if node.kind == "Select" and any(each.kind == "Mod" for each in node.condition.walk()):
-        # Where even and odd points are unrolled, each takes only one side.
-        reads[earlier:] = [read._replace(times=read.times / 2) for read in reads[earlier:]]
-    varying = [each for each in parts if each.vars or each.rough is not None]
-    name = node.name if node.kind == "Call" else node.kind
-    if nodes.is_load(node):
-        reads.append(Read(name, tuple(parts)))
-    elif name in ("Add", "Sub"):
-        return Subscript.sum(zip(parts, (1, 1 if name == "Add" else -1), strict=True))
-    elif name == "Cast" or _PASSING_ON.fullmatch(name):
-        return parts[0]
-    elif not varying:
-        return Subscript()
-    elif name in ("Min", "Max") and len(varying) == 1:  # A clamp changes little.
-        return varying[0]
-    elif name in ("Mul", "Div", "shift_right") and len(varying) == 1:
-        other = parts[parts[0] is varying[0]].offset
-        if other and (name == "Mul" or parts[0] is varying[0]):
-            factor = {"Mul": other, "Div": 1 / other, "shift_right": 0.5 ** min(other, 64)}[name]
-            return Subscript.sum([(varying[0], factor)])
-    return Subscript(rough=frozenset().union(*(each.vars for each in parts)))

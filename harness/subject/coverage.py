@@ -20,8 +20,7 @@ from harness.compiler.expressions import Scope, Undecidable
 from harness.compiler.tree import Call, Expr, Store
 from harness.compiler.walker import Place, varies
 from harness.schedule.counts import Boxes, Coverage
-from harness.subject.rewrites.atomics import without_atomics
-from harness.subject.rewrites.threads import without_async
+from harness.subject.rewrites.threads import without_async, without_atomics
 from harness.subject.subject import Subject
 
 _Grid = list[Any]

@@ -14,7 +14,9 @@ from harness.compiler.schema import Node
 from harness.schedule.description import Definition
 from harness.schedule.names import Names, input_of
 from harness.subject.identity import digest_of
+from harness.subject.reading import extern_source
 from harness.subject.rewrites.canonical import CanonicalNames
+from harness.subject.schedule_reading import type_name
 from harness.subject.subject import Subject
 
 _SIGNS = {
@@ -76,7 +78,7 @@ class _Speller:
             yield from (f"require {self._text(each.condition)}" for each in part.requirements)
         elif part.kind == "Buffer":
             box = ", ".join(f"{dim.min}..{dim.min + dim.extent - 1}" for dim in part.dims)
-            yield f"{self._func(part.name)}: {_type(part.type)} Buffer over {box}"
+            yield f"{self._func(part.name)}: {type_name(part.type)} Buffer over {box}"
         elif part.extern_name:
             given = (self._extern_argument(each) for each in part.extern_arguments)
             yield f"{self._func(part.name)} = extern {part.extern_name}({', '.join(given)})"
@@ -84,10 +86,8 @@ class _Speller:
             yield from (self._stage(part.name, each) for each in nodes.definitions(part))
 
     def _extern_argument(self, argument: Node) -> str:
-        if argument.expr.kind != "UndefinedExpr":
-            return self._text(argument.expr)
-        name = argument.buffer or argument.image or self._pipeline.func_names[argument.func_index]
-        return self._func(name)
+        source = extern_source(argument, self._pipeline)
+        return self._func(source) if source else self._text(argument.expr)
 
     def _stage(self, func: str, stage: Node) -> str:
         line = f"{self._func(func)}({self._list(stage.args)}) = {self._list(stage.values)}"
@@ -114,15 +114,12 @@ class _Speller:
             element = f"[{node.value_index}]" if node.value_index else ""
             return f"{self._func(node.name)}({self._list(node.args)}){element}"
         if node.kind == "Call":
-            return (
-                "..."
-                if node.name.startswith("halide_error")
-                else f"{node.name}({self._list(node.args)})"
-            )
+            is_message = node.name.startswith("halide_error")
+            return "..." if is_message else f"{node.name}({self._list(node.args)})"
         if node.kind.endswith("Imm"):
             return _literal(node)
-        function = _type(node.type) if node.kind == "Cast" else node.kind.lower()
-        to = f"<{_type(node.type)}>" if node.kind == "Reinterpret" else ""
+        function = type_name(node.type) if node.kind == "Cast" else node.kind.lower()
+        to = f"<{type_name(node.type)}>" if node.kind == "Reinterpret" else ""
         return f"{function}{to}({self._list(operands)})"
 
     def _func(self, name: str) -> str:
@@ -137,12 +134,8 @@ class _Speller:
 
 
 def _literal(node: Node) -> str:
-    if node.kind == "StringImm" or _type(node.type) == "int32":
+    if node.kind == "StringImm" or type_name(node.type) == "int32":
         return repr(node.value)
-    if _type(node.type) == "float32":
+    if type_name(node.type) == "float32":
         return f"{np.float32(node.value)!s}f"
-    return f"{_type(node.type)}({node.value!r})"
-
-
-def _type(of: Node) -> str:
-    return f"{('int', 'uint', 'float', 'handle', 'bfloat')[of.code]}{of.bits}"
+    return f"{type_name(node.type)}({node.value!r})"

@@ -17,8 +17,7 @@ from harness.compiler.nodes import blank_pipeline
 from harness.compiler.schema import Node, decode, encode
 from harness.subject.portable import VALUE, PortablePipeline, pack
 from harness.subject.rewrites.canonical import CanonicalNames
-from harness.subject.rewrites.gpu import with_serial_gpu_loops
-from harness.subject.rewrites.hexagon import without_hexagon
+from harness.subject.rewrites.devices import with_serial_gpu_loops, without_hexagon
 from harness.subject.subject import Subject, parameters_of
 from harness.subject.unpacking import unpack
 

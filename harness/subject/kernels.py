@@ -8,29 +8,20 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from harness.compiler import tree
 from harness.compiler.expressions import Scope, Undecidable
 from harness.compiler.lowered import Lowered
-from harness.compiler.tree import (
-    Allocate,
-    Call,
-    Constant,
-    Expr,
-    For,
-    Load,
-    Produce,
-    Statement,
-    Store,
-    Type,
-    resolved,
-)
+from harness.compiler.tree import Allocate, Call, Expr, For, Load, Produce, Statement, Store, Type
 from harness.compiler.walker import Place
 from harness.schedule.model import ScheduledFunc
 from harness.trace.notes import GpuNote, Grid, KernelNote
 
-_AXIS = re.compile(r"(block|thread)_id_([xyz])[$\d]*$")
+_AXIS = re.compile(r"((?:block|thread)_id_[xyz])[$\d]*$")
 # Where blocks differ in the shared memory that they need, the host first finds the most.
 _SIZE_CELL = ".shared_size"
 _NATIVE_BYTES = 8
+_Launch = dict[str, int | None]
+"""Its bytes of `shared` memory, and the extent of each axis such as `block_id_x`."""
 
 
 def read_kernels(
@@ -42,7 +33,7 @@ def read_kernels(
 ) -> GpuNote:
     """`alignments` has the bytes that each input and output is promised to be aligned to."""
     known: dict[str, Any] = dict(given)
-    kernels: dict[tuple[str, int], KernelNote] = {}
+    launches: dict[tuple[str, int], list[_Launch]] = {}
     inside: dict[Statement, None] = {}
     for statement, place in Place.start(known).walk(lowered.root):
         if isinstance(statement, Store) and statement.name.endswith(_SIZE_CELL):
@@ -52,21 +43,15 @@ def read_kernels(
             if statement in inside:
                 continue
             inside |= dict.fromkeys(statement.walk())
-            new = _launch(statement, place)
-            _widen(kernels.setdefault((new.func, new.stage), new), new)
+            func, stage, _ = statement.name.split(".", 2)
+            launches.setdefault((func, int(stage[1:])), []).append(_launch(statement, place))
+    kernels = [_kernel(*key, own) for key, own in launches.items()]
     allocated = [each for each in inside if isinstance(each, Allocate)]
     produced = {each.name for each in inside if isinstance(each, Produce)}
     memory = {func.name: _memory(func.name, allocated) for func in funcs if func.name in produced}
-    accesses: list[tuple[Load | Store, Type]] = [
-        *((each, each.value.type) for each in inside if isinstance(each, Store)),
-        *(
-            (p, p.type)
-            for s in inside
-            for e in s.expressions
-            for p in e.walk()
-            if isinstance(p, Load)
-        ),
-    ]
+    parts = (part for each in inside for root in each.expressions for part in root.walk())
+    accesses: list[tuple[Load | Store, Type]] = [(p, p.type) for p in parts if isinstance(p, Load)]
+    accesses += [(each, each.value.type) for each in inside if isinstance(each, Store)]
     apart = {
         (access.name, isinstance(access, Store))
         for access, of in accesses
@@ -74,18 +59,17 @@ def read_kernels(
         and not _is_one_access(access, of, alignments.get(access.name, _NATIVE_BYTES))
     }
     by_lane = {(f.name, stores) for f in funcs for name, stores in apart if _holds(name, f.name)}
-    return GpuNote(api, [*kernels.values()], memory, sorted(by_lane))
+    return GpuNote(api, kernels, memory, sorted(by_lane))
 
 
 def _is_one_access(access: Load | Store, of: Type, buffer_alignment: int) -> bool:
     """As CodeGen_PTX_Dev.cpp has it: four words or at most 8 bytes, whose alignment is proved."""
-    match resolved(access.index):
-        case Call(name="ramp", args=[_, Constant(value=1), *_]) if not access.predicate:
+    match tree.resolved(access.index):
+        case Call(name="ramp", args=[_, tree.Constant(value=1), *_]) if not access.predicate:
             modulus, remainder = map(int, re.findall(r"\d+", access.alignment) or (1, 0))
             size = of.lanes * of.bytes
-            fits = (of.lanes, size) == (4, 16) or math.gcd(
-                _NATIVE_BYTES, buffer_alignment
-            ) % size == 0
+            aligned = math.gcd(_NATIVE_BYTES, buffer_alignment)
+            fits = (of.lanes, size) == (4, 16) or aligned % size == 0
             return fits and modulus % of.lanes == remainder % of.lanes == 0
     return False
 
@@ -110,32 +94,26 @@ def _most(place: Place, size: Expr) -> int | None:
         return None
 
 
-def _launch(kernel: For, place: Place) -> KernelNote:
-    extents: dict[tuple[str, str], int | None] = {}
+def _launch(kernel: For, place: Place) -> _Launch:
+    extents: _Launch = {}
     shared: list[int | None] = []
     for statement in kernel.walk():
         if isinstance(statement, For) and (axis := _AXIS.search(statement.name)):
-            extents.setdefault((axis[1], axis[2]), _most(place, statement.extent))
+            extents.setdefault(axis[1], _most(place, statement.extent))
         elif isinstance(statement, Allocate) and statement.memory == "GPUShared":
             sizes = [_most(place, each) for each in statement.extents]
             elements = None if None in sizes else math.prod(each or 0 for each in sizes)
             shared.append(elements and (elements + statement.padding) * statement.type.bytes)
+    return extents | {"shared": None if None in shared else sum(filter(None, shared))}
+
+
+def _kernel(func: str, stage: int, launches: list[_Launch]) -> KernelNote:
+    def largest(of: str) -> int | None:
+        sizes = [each.get(of, 1) for each in launches]
+        return None if None in sizes else max(each or 0 for each in sizes)
 
     def shape(of: str) -> Grid | None:
-        x, y, z = (extents.get((of, axis), 1) for axis in "xyz")
+        x, y, z = (largest(f"{of}_id_{axis}") for axis in "xyz")
         return None if x is None or y is None or z is None else (x, y, z)
 
-    func, stage, _ = kernel.name.split(".", 2)
-    shared_bytes = None if None in shared else sum(filter(None, shared))
-    return KernelNote(func, int(stage[1:]), shape("block"), shape("thread"), shared_bytes)
-
-
-def _widen(old: KernelNote, new: KernelNote) -> None:
-    old.blocks, old.threads = _wider(old.blocks, new.blocks), _wider(old.threads, new.threads)
-    if old.shared_bytes is not None:
-        unknown = new.shared_bytes is None
-        old.shared_bytes = None if unknown else max(old.shared_bytes, new.shared_bytes or 0)
-
-
-def _wider(one: Grid | None, other: Grid | None) -> Grid | None:
-    return one and other and (max(one[0], other[0]), max(one[1], other[1]), max(one[2], other[2]))
+    return KernelNote(func, stage, shape("block"), shape("thread"), largest("shared"))

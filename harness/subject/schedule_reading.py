@@ -28,7 +28,6 @@ from harness.subject.reading import read_funcs
 
 _Call = tuple[Any, ...]
 """A verb, and then its arguments."""
-_TYPE_CODES = ("int", "uint", "float", "handle", "bfloat")
 
 
 def read_schedule(pipeline: Node) -> list[Directive]:
@@ -64,10 +63,8 @@ def input_funcs(pipeline: Node) -> dict[str, str]:
 def bare_dims(func: Node, stage: int) -> list[Node]:
     """The loops that a stage had when it was defined."""
     definition = nodes.definitions(func)[stage]
-    schedule, kind = (
-        definition.schedule,
-        nodes.LOOP_KINDS.index("extern") if func.extern_name else nodes.SERIAL,
-    )
+    schedule = definition.schedule
+    kind = nodes.LOOP_KINDS.index("extern" if func.extern_name else "serial")
     purity = _dim_types(schedule)
     given = [each.name if each.kind == "Variable" else "" for each in definition.args]
     pure = [var for at, var in enumerate(func.args) if not stage or given[at] == var]
@@ -219,12 +216,9 @@ def _own_directives(blank: Directive, schedule: Node, bare: list[Node]) -> list[
             return directive(kind, old, outer, inner, _factor(each.factor), how)
         return directive(kind, inner, outer, old) if kind == "fuse" else directive(kind, old, outer)
 
-    calls: list[_Call] = []
-    if schedule.allow_race_conditions:
-        calls.append(("allow_race_conditions",))
+    directives = [directive("allow_race_conditions")] if schedule.allow_race_conditions else []
     if schedule.atomic:
-        calls.append(("atomic", True) if schedule.override_associativity else ("atomic",))
-    directives = [directive(*each) for each in calls]
+        directives.append(directive("atomic", *([True] if schedule.override_associativity else [])))
     marks = [directive(*each) for dim in schedule.dims for each in _marks(dim, bare[0])]
     loops = [*map(_loop, bare[:-1])], [*map(_loop, schedule.dims[:-1])]
     directives += in_writing_order(blank, *loops, [*map(split, schedule.splits)], marks)
@@ -274,12 +268,11 @@ def _expr(node: Node) -> Expr:
         return _expr(node.body.rebuilt(substituted))
     fields = node.fields()
     operands = fields["args"] if node.kind == "Call" else node.operands().values()
-    typed = fields.get("type", nodes.INT32)
     return Expr(
         node.kind,
         tuple(map(_expr, operands)),
         node.value if node.kind.endswith("Imm") else fields.get("name", 0),
-        f"{_TYPE_CODES[typed.code]}{typed.bits}",
+        type_name(fields.get("type", nodes.INT32)),
         fields.get("param", ""),
         fields.get("call_type", 0),
     )
@@ -301,7 +294,11 @@ def as_node(expr: Expr) -> Node:
     return blank.replace(**{name: fields[name] for name in fields.keys() & blank.fields()})
 
 
+def type_name(value_type: Node) -> str:
+    return f"{nodes.TYPE_CODES[value_type.code]}{value_type.bits}"
+
+
 def type_node(name: str) -> Node:
     """Of a name such as `uint8`."""
     code = name.rstrip("0123456789")
-    return Node("Type", code=_TYPE_CODES.index(code), bits=int(name.removeprefix(code)), lanes=1)
+    return Node("Type", code=nodes.TYPE_CODES.index(code), bits=int(name[len(code) :]), lanes=1)

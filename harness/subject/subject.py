@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,13 +16,21 @@ from harness.schedule.model import ScheduledFunc
 from harness.subject.portable import zero_signs
 from harness.subject.reading import read_funcs
 from harness.subject.regions import Regions
-from harness.subject.rewrites.atomics import without_atomics
-from harness.subject.rewrites.gpu import gpu_loops, with_gpu_loops_as_tasks, with_serial_gpu_loops
-from harness.subject.rewrites.prefetches import without_prefetches
+from harness.subject.rewrites.devices import (
+    gpu_loops,
+    with_gpu_loops_as_tasks,
+    with_serial_gpu_loops,
+)
 from harness.subject.rewrites.probes import Probes, with_probes
-from harness.subject.rewrites.round_trip import with_planar_data, with_signed_zeros
-from harness.subject.rewrites.threads import without_async
+from harness.subject.rewrites.round_trip import (
+    with_planar_data,
+    with_signed_zeros,
+    without_prefetches,
+)
+from harness.subject.rewrites.threads import without_async, without_atomics
 from harness.subject.rewrites.tracing import with_tags, without_own_tracing
+
+_DEEPEST_CALL = 20_000  # The passes recurse, and a sum of a thousand terms is nested as deep.
 
 
 @dataclass
@@ -38,6 +47,7 @@ class Subject:
 
     @staticmethod
     def of(pipeline: hl.Pipeline) -> Subject:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_CALL))
         data, parameters = hl.serialize_pipeline(pipeline, get_params=True)
         written = with_signed_zeros(decode(data), zero_signs(pipeline))
         subject = Subject(without_own_tracing(written), parameters, pipeline)

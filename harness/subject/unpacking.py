@@ -10,8 +10,7 @@ from harness.errors import BadInput
 from harness.schedule.names import plain_name
 from harness.spec.declare import Algorithm
 from harness.subject.portable import VALUE, PortablePipeline, pack, unpack_buffer
-from harness.subject.rewrites.prefetches import with_prefetched_inputs_inside
-from harness.subject.rewrites.round_trip import with_signed_zeros
+from harness.subject.rewrites.round_trip import with_prefetched_inputs_inside, with_signed_zeros
 from harness.subject.rewrites.tracing import without_own_tracing
 from harness.subject.subject import as_exprs, deserialize, parameters_of
 

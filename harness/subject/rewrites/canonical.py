@@ -25,7 +25,7 @@ _MESSAGE_CALL = "halide_error_requirement_failed"
 class CanonicalNames:
     def __init__(self, pipeline: Node, inputs: Mapping[str, int]) -> None:
         """Inputs keep any numbers given, since `a - b` and `b - a` differ in nothing else."""
-        self._pipeline = pipeline
+        self._pipeline, self._written = pipeline, {func.name: func for func in pipeline.funcs}
         self.funcs: dict[str, str] = {}
         self.inputs = dict(inputs)
         self.externs: set[str] = set()
@@ -36,13 +36,11 @@ class CanonicalNames:
         self._stored = 0
         self._name_funcs()
         self._indices = {name: index for index, name in enumerate(self.funcs)}
-        self._vars = _var_names([self._func(name) for name in self.funcs])
+        self._vars = _var_names([self._written[name] for name in self.funcs])
 
     def pipeline(self) -> Node:
-        written, funcs = self._pipeline, [self._func(name) for name in self.funcs]
-        rest = self.renamed(written.replace(funcs=[], func_names=[]))
-        return rest.replace(
-            funcs=[self.renamed(func, func.name) for func in funcs],
+        return self.renamed(self._pipeline.replace(funcs=[], func_names=[])).replace(
+            funcs=[self.renamed(self._written[name], name) for name in self.funcs],
             func_names=[*self.funcs.values()],
         )
 
@@ -107,38 +105,28 @@ class CanonicalNames:
         names = self._vars.get(func, {})
         return ".".join(names.get(part, part) for part in name.split("."))
 
-    def _func(self, name: str) -> Node:
-        func: Node = self._pipeline.funcs[self._pipeline.func_names.index(name)]
-        return func
-
     def _name_funcs(self) -> None:
         """Producers first. Wrappers come last, as their callers must have names to sort by."""
         for name in self._pipeline.output_names:
-            self._enter(self._func(name))
+            self._enter(self._written[name])
         while waiting := [
             (self.funcs[name], self.funcs.get(each.caller, ""), each.func_index)
             for name in self.funcs
-            for each in self._func(name).schedule.wrappers
+            for each in self._written[name].schedule.wrappers
             if self._pipeline.func_names[each.func_index] not in self.funcs
         ]:
             self._enter(self._pipeline.funcs[min(waiting)[2]])
 
     def _enter(self, func: Node) -> None:
         """An inlined Func takes no number from the stored ones, so that it can come and go."""
-        stack = [(func, _uses(func))] if func.name not in self._entered else []
+        if func.name in self._entered:
+            return
         self._entered.add(func.name)
-        while stack:
-            func, uses = stack[-1]
-            use = next(uses, None)
+        for use in _uses(func):
             if isinstance(use, str):
                 self.buffer(use)
-            elif isinstance(use, int) and self._pipeline.func_names[use] not in self._entered:
-                self._entered.add(self._pipeline.func_names[use])
-                stack.append((self._pipeline.funcs[use], _uses(self._pipeline.funcs[use])))
-            elif use is None:
-                self._name(stack.pop()[0])
-
-    def _name(self, func: Node) -> None:
+            else:
+                self._enter(self._pipeline.funcs[use])
         is_output = func.name in self._pipeline.output_names
         stored = bool(is_output or func.updates or func.schedule.compute_level.var)
         name = f"f{self._stored:04}" + ("stored" if stored else f"inlined{len(self.funcs):04}x")

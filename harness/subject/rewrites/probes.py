@@ -15,6 +15,7 @@ from typing import NamedTuple
 from harness.compiler import nodes
 from harness.compiler.nodes import BOOL, INT32, call, integer, variable
 from harness.compiler.schema import Node
+from harness.compiler.value_types import type_of
 from harness.schedule.model import ScheduledFunc
 from harness.trace import notes
 
@@ -99,16 +100,14 @@ class _Prober:
             return sum(nodes.is_load(part) and part.name == callee for part in expression.walk())
 
         def marked(part: Node) -> Node:
-            sides = (
-                [count_in(part.true_value), count_in(part.false_value)]
-                if part.kind == "Select"
-                else []
-            )
-            if not waiting or calls not in sides:
+            if not waiting or part.kind != "Select":
+                return part
+            sides = [count_in(part.true_value), count_in(part.false_value)]
+            if calls not in sides:
                 return part
             waiting.clear()
             keeps = _disguised(part.condition if sides[0] else Node("Not", a=part.condition))
-            result = self._variable(_type_of(part))
+            result = self._variable(type_of(part))
             coordinates = [_as_number(keeps)]
             event = nodes.trace_call(callee, notes.tag("kept"), coordinates, result, self._serials)
             return _after(part, result, event)
@@ -157,16 +156,6 @@ def _disguised(condition: Node) -> Node:
     if condition.kind == "Call":
         return condition
     return condition.replace(**{k: _disguised(each) for k, each in condition.operands().items()})
-
-
-def _type_of(expression: Node) -> Node:
-    """Only leaves, casts and calls state theirs."""
-    while not hasattr(expression, "type"):
-        if expression.kind in ("EQ", "NE", "LT", "LE", "GT", "GE", "Not"):
-            return BOOL
-        expression = [*expression.operands().values()][-1]
-    result: Node = expression.type
-    return result
 
 
 def _masks(definition: Node) -> list[Node]:

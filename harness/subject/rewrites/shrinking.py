@@ -1,4 +1,4 @@
-"""Shrinks the outputs of a pipeline that fixes their size, where that is too much to trace."""
+"""Shrinks what fixes a pipeline's least size, where even that is too much to trace."""
 
 from __future__ import annotations
 
@@ -30,3 +30,22 @@ def with_outputs_bounded_to(pipeline: Node, size: Sequence[int]) -> Node:
         for each in pipeline.parameters
     ]
     return nodes.map_funcs(pipeline, bounded).replace(parameters=parameters)
+
+
+def with_tiles_cut_to(pipeline: Node, side: int) -> Node:
+    """Make tiles smaller. Each still holds whole inner ones, and vectors and unrolling stay."""
+
+    def cut(schedule: Node) -> Node:
+        # For each Var, from the last split to the first: what its extent must be a multiple of.
+        units = {each.var: 1 if each.for_type == nodes.SERIAL else 0 for each in schedule.dims}
+        splits = []
+        for split in reversed(schedule.splits):
+            factor, unit = split.factor.constant or 0, units.get(split.inner, 0)
+            if unit and factor > side and not split.exact:
+                factor = min(factor, max(side // unit, 1) * unit)
+                split = split.replace(factor=nodes.integer(factor))
+            units[split.old] = factor * units.get(split.outer, 0)
+            splits.append(split)
+        return schedule.replace(splits=splits[::-1])
+
+    return nodes.map_stage_schedules(pipeline, cut)

@@ -1,19 +1,11 @@
-"""Brings a GPU schedule onto the CPU, since Halide cannot trace device code."""
+"""Brings a schedule for a GPU or a DSP onto the CPU, since Halide cannot trace device code."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from harness.compiler import nodes
-from harness.compiler.nodes import (
-    GPU_BLOCK,
-    GPU_LANE,
-    GPU_THREAD,
-    HOST,
-    NO_DEVICE,
-    PARALLEL,
-    SERIAL,
-)
+from harness.compiler.nodes import GPU_BLOCK, GPU_LANE, GPU_THREAD, HOST, NO_DEVICE, SERIAL
 from harness.compiler.schema import Node
 from harness.subject.rewrites.heap import on_the_heap
 from harness.trace.notes import GRID_DIMENSIONS
@@ -24,6 +16,14 @@ _NEVER_PARTITIONED = 1
 def gpu_loops(pipeline: Node) -> Iterator[Node]:
     for func in pipeline.funcs:
         yield from (dim for dims in _nests(func) for dim in dims if dim.for_type >= GPU_BLOCK)
+
+
+def without_hexagon(pipeline: Node) -> Node:
+    def on_the_host(loop: Node) -> Node:
+        is_offloaded = nodes.DEVICES[loop.device_api].startswith("Hexagon")
+        return loop.replace(device_api=NO_DEVICE) if is_offloaded else loop
+
+    return on_the_heap(nodes.map_loops(pipeline, on_the_host), memory=("LockedCache", "VTCM"))
 
 
 def with_serial_gpu_loops(pipeline: Node) -> Node:
@@ -50,13 +50,13 @@ def with_gpu_loops_as_tasks(pipeline: Node) -> Node:
         return nodes.map_definitions(func, stage)
 
     # Halide removes a loop of one iteration, unless it names a device.
-    return _on_the_cpu(nodes.map_funcs(pipeline, padded), PARALLEL, HOST)
+    return _on_the_cpu(nodes.map_funcs(pipeline, padded), nodes.PARALLEL, HOST)
 
 
 def _on_the_cpu(pipeline: Node, kind: int, device: int) -> Node:
     def loop(dim: Node) -> Node:
         if dim.for_type < GPU_BLOCK:
-            serial = SERIAL if dim.for_type == PARALLEL else dim.for_type
+            serial = SERIAL if dim.for_type == nodes.PARALLEL else dim.for_type
             return dim.replace(for_type=serial, device_api=NO_DEVICE)
         # All the threads of a warp must run the same code, for their accesses to line up.
         return dim.replace(for_type=kind, device_api=device, partition=_NEVER_PARTITIONED)
