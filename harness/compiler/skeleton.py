@@ -69,7 +69,8 @@ class Skeleton:
                 if values.is_header(_VALUE.findall(line)[0]):
                     yield line
                 elif size[1] not in values.data:
-                    yield f"call i64 @count(ptr @counters, i64 {counter + 1}, i64 {size[1]})"
+                    copied = f"i64 {counter + 1}, i64 {size[1]}"
+                    yield f"{fresh} = call i64 @count(ptr @counters, {copied})"
             else:
                 yield from _replace(line, values, fresh)
 
