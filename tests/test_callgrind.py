@@ -12,7 +12,7 @@ CALLING = """
 def mine(width, height):
     src = harness.image("src", hl.Float(32), (width, height))
     waves, out = hl.Func("waves"), hl.Func("out")
-    waves[x, y] = hl.sin(hl.BoundaryConditions.repeat_edge(src)[x, y] * 6)
+    waves[x, y] = hl.f32(hl.exp(hl.f64(hl.BoundaryConditions.repeat_edge(src)[x, y])))
     out[x, y] = waves[x - 1, y] + waves[x + 1, y + 1]
     return out
 

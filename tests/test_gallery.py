@@ -88,6 +88,17 @@ def test_a_bad_parameter_is_explained(cli, arguments, message):
     assert message in cli("stats", *arguments.split(), "-s", "serial", status=2).err
 
 
+@pytest.mark.parametrize(("width", "conflicts"), [(1024, 15 * 64), (1040, 0)])
+def test_a_column_of_a_power_of_two_conflicts_until_it_is_padded(run, width, conflicts):
+    """The 64 lines of a column fit in the cache, but not in one set of eight."""
+    body = f"""
+        f[x, y] = harness.image("src", hl.Int(32), ({width}, 64))[y, x]
+        return f
+    """
+    source = run((64, 16), body).figures.funcs["src"]
+    assert (source.cache_misses, source.conflict_misses) == (64, conflicts)
+
+
 def test_transpose_misses_less_when_staged():
     src = noise(16, 16, dtype=np.uint32)
     naive, staged = (harness.run("transpose", s, inputs={"src": src}) for s in ("naive", "staged"))

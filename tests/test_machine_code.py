@@ -83,6 +83,19 @@ def test_tasks_guards_and_odd_names_are_counted_at_a_size_too_large_to_run(targe
     assert outside_loops == pytest.approx(4 * 30_000**2 / 16, 1e-3)  # LLVM clears it by memset.
 
 
+@pytest.mark.parametrize("target", [AVX2, NEON, "arm-64-osx"])
+def test_only_an_atomic_update_has_atomics(target):
+    def atomics(atomic):
+        source, r, bins = hl.ImageParam(hl.UInt(8), 2), hl.RDom([(0, 96), (0, 96)]), hl.Func()
+        bins[x, y] = 0
+        bins[hl.i32(source[r.x, r.y]) % 64, 0] += 1
+        if atomic:
+            bins.update().atomic().parallel(r.y)
+        return code_of(bins, target).in_hot_loops("atomics")
+
+    assert (atomics(False), atomics(True)) == (0, 96 * 96)
+
+
 def test_a_count_that_the_data_decides_is_unknown_for_that_func_and_the_run():
     source, r = hl.ImageParam(hl.Float(32), 2), hl.RDom([(0, 96), (0, 96)])
     some, out = hl.Func("some"), hl.Func("out")
@@ -95,6 +108,13 @@ def test_a_count_that_the_data_decides_is_unknown_for_that_func_and_the_run():
     assert code.instructions is code.funcs[some.name()].instructions is None
     assert code.funcs[some.name()].hot_loop.calls == ["sinf"]
     assert code.funcs[out.name()].instructions > 96 * 96
+
+
+def test_sines_leave_the_count_unknown_since_their_angles_decide_it():
+    sines, powers = hl.Func(), hl.Func()
+    sines[x, y], powers[x, y] = hl.sin(hl.f32(x * y)), hl.exp(hl.f64(x * y))
+    assert code_of(sines, AVX2).instructions is None
+    assert 50 < code_of(powers, AVX2).instructions / 96**2 < 70
 
 
 def test_an_extern_stage_and_another_architecture_have_no_figures():
@@ -111,6 +131,6 @@ def test_the_real_figures_hold_the_code_of_the_schedules_own_target(viz):
     options = "matmul", "-s", "vectorized", "--real", "--time-size", "32x32", "--json"
     (run,) = json.loads(viz("stats", *options, "--target", NEON).out)["runs"]
     real, product = run["real"], run["real"]["funcs"]["product"]
-    assert real["target"].startswith(NEON) and "mla v" in product["hot_loop"]["assembly"]
+    assert real["target"].startswith(NEON) and "mla" in product["hot_loop"]["assembly"].split()
     assert 0.9 * real["instructions"] < product["instructions"] < real["instructions"]
     assert run["instructions"] is None

@@ -319,7 +319,7 @@ def test_a_long_wait_keeps_twelve_binary_digits(run):
     assert math.isclose(distance.p95, 19_501, rel_tol=2**-11)
 
 
-def test_without_the_hooks_their_figures_are_unknown(pipeline_file):
+def test_without_the_hooks_the_lowered_code_still_gives_tasks_and_memory(pipeline_file):
     path = pipeline_file("""
         import harness.compiler.hooks
         harness.compiler.hooks.find_hooks = lambda: None
@@ -332,7 +332,7 @@ def test_without_the_hooks_their_figures_are_unknown(pipeline_file):
     """)
     for encoding in ("binary", "text"):
         figures = harness.run(path, encoding=encoding).figures
-        assert (figures.stores, figures.parallel_tasks, figures.peak_heap_bytes) == (16, None, 0)
+        assert (figures.stores, figures.parallel_tasks, figures.peak_heap_bytes) == (16, 4, 0)
 
 
 def test_inlined_calls_are_counted_after_halide_merges_them(run):

@@ -58,7 +58,8 @@ def test_figures_at_the_real_size_are_those_of_a_trace_of_that_size(viz, pipelin
     path = pipeline_file(UNSIZED)
     plain, tiles, across = (run["real"] for run in viz.runs("stats", path, "--real"))
     (kept,) = viz.runs("stats", path, "-s", "tiles", "--size", "256x128")
-    untimed = {name: own | {"time_share": None} for name, own in tiles["funcs"].items()}
+    only_real = dict.fromkeys(("time_share", "time_shared_with", "instructions", "hot_loop"))
+    untimed = {name: own | only_real for name, own in tiles["funcs"].items()}
     assert (tiles["size"], untimed) == ([256, 128], kept["funcs"])
 
     points = 256 * 128

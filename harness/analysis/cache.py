@@ -1,6 +1,7 @@
 """Counts the misses of a simulated cache: fully associative, least recently used out first.
 
-A second level sees only what the first one misses.
+A second level sees only what the first one misses. A copy of the first with eight ways to a set,
+as real caches have, shows the conflicts that strides of a power of two cause.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from harness.trace.rows import Chunk, is_store
 LINE_BYTES = 64
 DEFAULT_CACHE_BYTES = 32 << 10
 SECOND_LEVEL_BYTES = 1 << 20
-_LINE_BITS = 6
+_LINE_BITS, _WAYS = 6, 8
 _REGION_BITS = 40  # Each Func has a range of lines of its own, which its realizations share.
 
 # The lines form a ring from the newest to the oldest, and chains from the hash buckets.
@@ -47,17 +48,30 @@ class Caches:
     def __init__(self, trace: Trace, first_bytes: int) -> None:
         self.sizes = first_bytes, min(max(SECOND_LEVEL_BYTES, 2 * first_bytes), MAX_CACHE_BYTES)
         self.levels = [Cache.of(trace, size) for size in self.sizes]
+        self.conflicts = np.zeros(len(trace.funcs), np.int64)
+        """By Func: the hits of the first level that miss in its copy."""
+        sets = min(first_bytes, SECOND_LEVEL_BYTES) // LINE_BYTES // _WAYS
+        self._sets = np.full((max(sets, 1), _WAYS), -1, np.int64)
         self._widths = np.zeros((len(trace.funcs), MAX_TUPLE_ELEMENTS), np.int64)
         for func in trace.funcs:
             self._widths[func.index, : len(func.types)] = [each.bytes for each in func.types]
 
     def add(self, chunk: Chunk, offsets: Array) -> None:
         """`offsets` are from `Addresses`."""
-        _simulate(chunk.rows, offsets, self._widths, self.levels[0], self.levels[1])
+        first, second = self.levels
+        _simulate(chunk.rows, offsets, self._widths, first, second, self._sets, self.conflicts)
 
 
 @kernel
-def _simulate(rows: Array, offsets: Array, widths: Array, first: Cache, second: Cache) -> None:
+def _simulate(
+    rows: Array,
+    offsets: Array,
+    widths: Array,
+    first: Cache,
+    second: Cache,
+    sets: Array,
+    conflicts: Array,
+) -> None:
     for at in range(len(rows)):
         row = rows[at]
         if row["cell"] >= 0 and (row["kind"] == LOAD or is_store(row["kind"])):
@@ -65,9 +79,24 @@ def _simulate(rows: Array, offsets: Array, widths: Array, first: Cache, second: 
             line = (offsets[at] * widths[func, row["element"]]) >> _LINE_BITS
             region = owner_of(func, row["element"]) << _REGION_BITS
             address = region | (line & ((1 << _REGION_BITS) - 1))
-            if not _touch(first, address):
+            # Each Func starts in another set, as Buffers at arbitrary addresses do.
+            in_set = _touch_set(sets, (address + 11 * func) % len(sets), address)
+            if _touch(first, address):
+                conflicts[func] += not in_set
+            else:
                 first.misses[func] += 1
                 second.misses[func] += not _touch(second, address)
+
+
+@inline
+def _touch_set(sets: Array, index: int, address: int) -> bool:
+    """Move a line to the front of its set. Returns whether it was there."""
+    moved = address
+    for way in range(_WAYS):
+        sets[index, way], moved = moved, sets[index, way]
+        if moved == address:
+            return True
+    return False
 
 
 @inline

@@ -70,6 +70,7 @@ def _add_machine_code(figures: Figures, code: MachineCode) -> None:
     figures.target, figures.instructions = code.target, code.instructions
     figures.spills = code.in_hot_loops("spills")
     figures.lane_moves = code.in_hot_loops("lane_moves")
+    figures.atomics = code.in_hot_loops("atomics")
     for name in code.funcs.keys() & figures.funcs.keys():
         own, compiled = figures.funcs[name], code.funcs[name]
         own.instructions, own.hot_loop = compiled.instructions, compiled.hot_loop

@@ -132,11 +132,14 @@ _ROWS = (
     Figure("cache_bytes", "cache", byte_size, None, GATE),
     Figure("cache_misses", "cache misses", count, "lower",
            MEMORY | COMPARISON | LESSON | LESSON_FUNCS | GATE, best="Fewest cache misses"),
+    Figure("conflict_misses", "conflict misses", count, "lower", MEMORY | REAL,
+           hidden_if_zero=True),
     Figure("second_level_misses", "L2 misses", count, "lower", MEMORY | REAL | GATE),
     Figure("allocations", "allocations", count, "lower", MEMORY | REAL | GATE),
     Figure("instructions", "instructions", count, "lower", CODE | REAL, hidden_if_zero=True),
     Figure("spills", "spills", count, "lower", REAL),
     Figure("lane_moves", "lane moves", count, "lower", REAL, hidden_if_zero=True),
+    Figure("atomics", "atomics", count, "lower", REAL, hidden_if_zero=True),
     Figure("statements", "statements", count, "lower", CODE | REAL | Use.REAL_LESSON | GATE),
     Figure("vector_share", "in vectors", percent, "higher", CODE | LESSON | REAL | GATE,
            can_overshoot=True),
@@ -169,7 +172,7 @@ _ROWS = (
 )
 # fmt: on
 FIGURES = {figure.key: figure for figure in _ROWS}
-OF_THE_TRACED_PART = {"unused", "cache_misses", "second_level_misses", "sectors"}
+OF_THE_TRACED_PART = {"unused", "cache_misses", "conflict_misses", "second_level_misses", "sectors"}
 """The counts that need a trace, and so may be of only a part of the real size."""
 
 

@@ -104,6 +104,7 @@ class Costs:
     allocations: int | None = None
     distance: Distance | None = None
     cache_misses: int | None = None
+    conflict_misses: int | None = None
     cache_levels: list[CacheLevel] | None = None
     parallel_tasks: int | None = None
     work_per_task: float | None = None
@@ -170,8 +171,9 @@ class Figures(Costs):
     target: str | None = None
     """What the machine code is for."""
     spills: int | None = None
-    """All that the hot loops execute, as is the next."""
+    """All that the hot loops execute, as are the next two."""
     lane_moves: int | None = None
+    atomics: int | None = None
     inlined_calls: int | None = None
     peak_bytes: int | None = None
     """Heap and stack together, at the moment when their sum is largest."""
@@ -229,8 +231,10 @@ class Figures(Costs):
             f"{wording.times(self.seconds / self.floor_seconds)} times the "
             f"{wording.duration(self.floor_seconds)} that just reading and writing its data takes"
         )
-        if share := self.float_peak_share:
-            text += f", and runs at {wording.percent(share)} of this machine's peak for floats"
+        # Floats that only fill a small table say nothing of the run.
+        if self.float_peak_share and 10 * (self.float_operations or 0) >= (self.stores or 0):
+            share = wording.percent(self.float_peak_share)
+            text += f", and runs at {share} of this machine's peak for floats"
         return f"{text}."
 
     @property
@@ -244,7 +248,9 @@ class Figures(Costs):
         table = Table([Column("Func", [*self.funcs, "total"]), *columns])
         heading = Markup("<p><b>{}</b>, {}</p>").format(self.title, FIGURES["size"].text(self))
         sentences = [*self.caveats, *map(str, self.diagnoses)]
-        return heading + table.html() + Markup().join(map(Markup("<p>{}</p>").format, sentences))
+        paragraphs = map(Markup("<p>{}</p>").format, sentences)
+        # As Markup, it would escape any HTML that is joined to it.
+        return "".join([heading, table.html(), *paragraphs])
 
 
 def total(figures: Iterable[int | None]) -> int | None:

@@ -130,6 +130,7 @@ class Measurement:
         if self._caches:
             misses = [int(level.misses[funcs].sum()) for level in self._caches.levels]
             costs.cache_misses = misses[0]
+            costs.conflict_misses = int(self._caches.conflicts[funcs].sum())
             costs.cache_levels = [*map(CacheLevel, self._caches.sizes, misses)]
 
 

@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Literal
 
-Kind = Literal["spill", "lane move", "multiply-add", "load", "store", "call"]
+Kind = Literal["spill", "lane move", "multiply-add", "atomic", "load", "store"]
 
 _COMMENT = r"(?:#+|//|;) "
 _FUNCTION = re.compile(rf"\S+:\s+{_COMMENT}@(\S+)")
@@ -30,12 +30,12 @@ _KINDS: dict[Kind, re.Pattern[str]] = {
     "multiply-add": re.compile(
         r"vfn?m(?:add|sub)|v?pmadd|vp?dp[bw]|[fsu]?ml[as]|fn?m(?:add|sub)|(?:u|s|us|bf)dot"
     ),
+    "atomic": re.compile(r"lock|xchg.*\(|lda?xr|cas|swp|(?:ld|st)(?:add|clr|eor|set|[su]m[ai])"),
     "store": re.compile(
         r"(?!lea|nop|prefetch|cmp|test|push|j|call|i?div|i?mul)"
         r"[^#]*%\w+(?:,\d)?\)(?: \{%k\d\})?\s*(?:#|$)|st"
     ),
     "load": re.compile(r"(?!lea|nop|prefetch)[^#]*\(,?%|ld"),
-    "call": _CALL,
 }
 
 

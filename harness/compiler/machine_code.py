@@ -43,6 +43,7 @@ _CALLS = {
     "asin": 62, "acos": 67, "atan": 64, "atan2": 143, "sinh": 118, "cosh": 66, "tanh": 110,
 }
 # fmt: on
+_OF_AN_ANGLE = re.compile("(sin|cos|sincos|tan)f?")  # A large angle takes twice as long.
 _TASK, _BYTES_PER_INSTRUCTION = 100, 16
 _MOST_DOUBT = 0.1
 """How far from its figure the data may take a count, before that is unknown."""
@@ -170,6 +171,7 @@ def _instructions(loops: Iterable[_Loop]) -> int | None:
         length += _TASK * (block.origin == "entry" and block.function != ENTRY)
         copied = visits.copied_bytes / _BYTES_PER_INSTRUCTION * bool(block.callees)
         least += length * visits.least + copied
+        length += sum(_CALLS[each] for each in filter(_OF_AN_ANGLE.fullmatch, block.callees))
         most += length * visits.most + copied
     return round((least + most) / 2) if most - least <= _MOST_DOUBT * (least + most) else None
 
@@ -213,6 +215,7 @@ def _hot_loop(loop: _Loop, values: int) -> HotLoop:
         spills=each_time("spill"),
         lane_moves=each_time("lane move"),
         multiply_adds=each_time("multiply-add"),
+        atomics=each_time("atomic"),
         loads=each_time("load"),
         stores=each_time("store"),
         calls=sorted({callee for block, _ in loop.blocks for callee in block.callees}),

@@ -19,6 +19,7 @@ class HotLoop:
     """Stores of registers to the stack, and reloads from it."""
     lane_moves: int
     multiply_adds: int
+    atomics: int
     loads: int
     stores: int
     calls: list[str]
@@ -38,7 +39,7 @@ class MachineCode:
     instructions: int | None
     funcs: dict[str, FuncCode]
 
-    def in_hot_loops(self, figure: Literal["spills", "lane_moves"]) -> int:
+    def in_hot_loops(self, figure: Literal["spills", "lane_moves", "atomics"]) -> int:
         """How many the hot loops execute in all. One that several Funcs share counts once."""
         loops = {each.hot_loop.assembly: each.hot_loop for each in self.funcs.values()}
         return sum(getattr(loop, figure) * loop.iterations for loop in loops.values())

@@ -37,6 +37,7 @@ def _sentence(loop: HotLoop) -> str:
     ]
     parts += [f"calls to {wording.listing(loop.calls)}"] if loop.calls else []
     parts += [some(loop.lane_moves, "lane move")] if loop.lane_moves else []
+    parts += [some(loop.atomics, "atomic")] if loop.atomics else []
     return (
         f"{some(loop.instructions, 'instruction')} make {some(loop.values, 'value')}: "
         f"{', '.join(parts)}, and {some(loop.spills, 'spill')}."
