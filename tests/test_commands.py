@@ -97,12 +97,33 @@ def test_run_gives_the_documented_json_and_files(viz, tmp_path):
 
 def test_stats_prints_tables_sentences_and_dot(viz):
     printed = viz(
-        "stats", "blur", "-s", "tiled", "-s", "inlined", "--size", "32X8", "--cache", "1k"
+        "stats", "blur", "-s", "tiled", "-s", "inlined", "--size", "32X8", "--cache", "1k", "--all"
     ).out
     assert "blur_x  uint16     320    768     320" in printed
     assert "inlined, 768 calls" in printed
     assert "Cache model: 1 KiB" in printed
     assert 'n0 -> n1 [label="960 loads"]' in viz("stats", "blur", "-s", "tiled", "--dot").out
+
+
+def test_stats_fits_one_screen_and_starts_with_what_matters(viz, pipeline_file):
+    source = """
+        @harness.pipeline(size=(16, 16))
+        def chain():
+            last = hl.Func("stage_number_0")
+            last[x, y] = 1 / hl.f32(x + y)
+            for number in range(1, 12):
+                before, last = last.compute_root(), hl.Func(f"stage_number_{number}")
+                last[x, y] = before[x, y] * (hl.sqrt(before[x, y]) + y if number == 5 else 2)
+            return last
+    """
+    lines = viz("stats", pipeline_file(source)).out.splitlines()
+    assert len(lines) <= 24 and max(map(len, lines)) <= 100
+    assert lines[1] == "The first value that is not finite is stage_number_0(0, 0) = inf."
+    assert lines[2].startswith("stage_number_5 takes ") and lines[5].startswith("stage_number_5 ")
+    assert "peak memory" in lines[4] and "tasks" not in lines[4] and "vectors" not in lines[4]
+    assert "\nblur_x     inlined       2.67 " in viz("stats", "blur", "-s", "inlined").out
+    silent = viz("stats", "blur", "-s", "tiled").out
+    assert silent.endswith("The costliest Func is blur_x. No rule has anything to suggest.\n")
 
 
 def test_list_names_every_schedule(viz):

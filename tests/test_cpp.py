@@ -64,7 +64,7 @@ def test_inputs_keep_their_layout_defaults_and_estimates():
     src = np.random.default_rng(0).integers(0, 256, (3, 4, 8), np.uint8)
     run = harness.run(f"{FILE}:brighten", size=(8, 4), inputs={"src": src})
     assert_array_equal(run.outputs["out"], src * 2.5 - 7 + 1e-9)
-    assert run.figures.remarks == ["The input offset is -7. Set it with --param offset=VALUE."]
+    assert run.figures.remarks == ["It runs with offset=-7. Set others with --param."]
     assert run.figures.funcs["src"].vector_accesses["strided"] == 3 * 4 * 2
     assert "prefetch(src" in run.trace.code.lowered
 

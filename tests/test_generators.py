@@ -41,7 +41,7 @@ def test_params_and_inputs_are_made_for_a_generator(viz, pipeline_file):
     )
     assert (run["size"], run["vector_width"]) == ([8, 4, 3], 8)
     assert run["funcs"]["src"]["bounds"] == [[-1, 8], [0, 3], [0, 2]]
-    assert run["remarks"] == ["The input gain is 2.0. Set it with --param gain=VALUE."]
+    assert run["remarks"] == ["It runs with gain=2.0. Set others with --param."]
     assert (
         "takes float32 values"
         in viz("stats", f"{path}:Brighten", "--param", "gain=big", status=2).err

@@ -64,7 +64,7 @@ def execute(options: argparse.Namespace) -> int:
     else:
         sentence(comparison.verdict)
         say()
-        table = comparison.table
+        table = comparison.table.filled()
         print_table(table, width=shutil.get_terminal_size((120, 24)).columns)
         say()
         sentence(f"* marks the best, in each column where less is surely better.{table.note}")

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness import wording
-from harness.analysis.figure_table import FIGURES, Use, figures_for, table_of
+from harness.analysis.figure_table import Use, table_of
 from harness.cli.terminal import (
     ProgressDisplay,
     complain,
@@ -22,13 +20,12 @@ from harness.cli.terminal import (
 from harness.errors import BadInput
 from harness.runs.run import Run
 from harness.scene.style import Style
-from harness.wording import byte_size, percent, ratio
 
 if TYPE_CHECKING:
-    from harness.analysis.figures import Figures, FuncFigures
+    from harness.analysis.figures import Figures
     from harness.trace.runs import Runs
 
-_DIAGNOSES_SHOWN = 3
+DIAGNOSES_SHOWN = 3
 
 
 def mention_error(run: Run) -> None:
@@ -72,54 +69,9 @@ def _summary(runs: Sequence[Run]) -> None:
             say(str(path))
 
 
-def _func_table(
-    figures: Figures, use: Use, heading: str, describe: Callable[[FuncFigures], str]
-) -> None:
-    """A row for each Func, which starts with a description, and one for the total."""
-    rows: list[object] = [*figures.funcs.values()]
-    names, descriptions = [*figures.funcs], [*map(describe, figures.funcs.values())]
-    if any(figure.text(figures) for figure in figures_for(use)):
-        rows, names, descriptions = [*rows, figures], [*names, "total"], [*descriptions, ""]
-    print_table(table_of(use, rows, {"Func": names, heading: descriptions}))
-
-
-def details(run: Run) -> None:
-    """Print every figure of one run."""
-    figures = run.real or run.figures
-    counted = figures.full_size or figures.size
-    size = f", {wording.shape(counted)}" if counted else ""
-    say(run.title + size, "bold")
-    _func_table(figures, Use.WORK, "type", _kind)
-    say()
-    _func_table(figures, Use.MEMORY if figures.kernels is None else Use.GPU, "storage", _storage)
-    say()
-    _func_table(figures, Use.CODE, "role", lambda func: "inlined" if func.inlined else func.role)
-    say()
-    if figures.kernels is None:
-        say(
-            f"Balance of tasks: {ratio(figures.task_balance)}. "
-            f"Work outside parallel loops: {percent(figures.serial_share)}."
-        )
-    else:
-        titles = [each.title for each in figures.kernels]
-        print_table(table_of(Use.KERNEL, figures.kernels, {"kernel": titles}))
-    if figures.distance:
-        say(
-            f"Waits from store to load, by powers of two from 1: "
-            f"{_sparkline(figures.distance.histogram)}"
-        )
-    if figures.cache_levels:
-        sizes = wording.listing([byte_size(level.bytes) for level in figures.cache_levels])
-        say(f"Cache model: {sizes}, 64-byte lines, fully associative, LRU, cold at the start.")
-    say()
-    for text in [*figures.caveats, *figures.findings]:
-        sentence(text)
-    advise(figures)
-
-
 def advise(figures: Figures, title: str = "") -> None:
     """Print the costliest diagnoses."""
-    if shown := figures.diagnoses[:_DIAGNOSES_SHOWN]:
+    if shown := figures.diagnoses[:DIAGNOSES_SHOWN]:
         say()
         say(f"What to try for {title}:" if title else "What to try:", "bold")
     for number, each in enumerate(shown, 1):
@@ -129,25 +81,6 @@ def advise(figures: Figures, title: str = "") -> None:
             say(f"   {statement}" + (f"    # {each.line}" if is_last else ""))
         for statement in each.replaces:
             say(f"   in place of {statement}", "dim")
-
-
-def _kind(func: FuncFigures) -> str:
-    if func.inlined and func.calls is not None:
-        return f"inlined, {wording.plural(func.calls, 'call')}"
-    return "inlined" if func.inlined else func.type or wording.UNKNOWN
-
-
-def _storage(func: FuncFigures) -> str:
-    if func.inlined:
-        return "inlined"
-    if func.role != "func":
-        return func.role
-    extents = FIGURES["storage"].text(func)
-    return f"{extents} folded" if func.folded else extents
-
-
-def _sparkline(counts: list[int]) -> str:
-    return "".join("·▁▂▃▄▅▆▇█"[math.ceil(8 * each / max(counts))] for each in counts)
 
 
 def draw(run: Run, paths: list[Path], style: Style, progress: ProgressDisplay, show: bool) -> None:

@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
+from harness import wording
+from harness.analysis.dot import to_dot
 from harness.cli import options as shared
 from harness.cli import reports, saved
+from harness.cli.figures import print_everything, print_overview
 from harness.cli.terminal import ProgressDisplay, say
 from harness.errors import BadInput, TooHeavy, unknown_name
 from harness.runs.advice import Adviser
@@ -29,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_schedules(parser)
     form = parser.add_mutually_exclusive_group()
     shared.add_json(form)
+    form.add_argument("--all", action="store_true", help="print every table and finding")
     form.add_argument("--dot", action="store_true", help="print the dataflow graph for Graphviz")
     parser.add_argument(
         "--real", action="store_true", help="count at the real size, not the picture's"
@@ -52,12 +56,13 @@ def execute(options: argparse.Namespace) -> int:
     for at, run in enumerate(run for run in runs if run.real or run.figures.funcs):
         if at:
             say()
+        figures = run.real or run.figures
         if options.dot:
-            from harness.analysis.dot import to_dot
-
-            print(to_dot(run.real or run.figures), end="")
-        else:
-            reports.details(run)
+            print(to_dot(figures), end="")
+            continue
+        size = figures.full_size or figures.size
+        say(f"{run.title}, {wording.shape(size)}" if size else run.title, "bold")
+        (print_everything if options.all else print_overview)(figures)
     return reports.exit_code(runs)
 
 

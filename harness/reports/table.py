@@ -67,8 +67,21 @@ class Table:
     def has_marks(self) -> bool:
         return any(column.best for column in self.columns)
 
+    def filled(self) -> Table:
+        """Without the columns of figures that are all unknown or zero."""
+        kept = [each for each in self.columns if each.values is None or any(each.values)]
+        return Table(kept, self.note)
+
+    def fitted(self, width: int) -> Table:
+        """With as many of its first columns as fit in a line of text."""
+        return Table(self.columns[: len(self._parts(width)[0])], self.note)
+
     def text(self, width: int = sys.maxsize) -> list[list[str]]:
         """The lines of each part: past `width`, the columns go on in another, after the names."""
+        parts = self._parts(width)
+        return [[_GAP.join(line).rstrip() for line in zip(*part, strict=True)] for part in parts]
+
+    def _parts(self, width: int) -> list[list[list[str]]]:
         names, *columns = map(_padded, self.columns)
         parts = [[names]]
         for column in columns:
@@ -76,7 +89,7 @@ class Table:
             if len(last) > 1 and _width(_GAP.join(each[0] for each in [*last, column])) > width:
                 parts.append([names])
             parts[-1].append(column)
-        return [[_GAP.join(line).rstrip() for line in zip(*part, strict=True)] for part in parts]
+        return parts
 
     def markdown(self) -> str:
         columns = [

@@ -26,17 +26,17 @@ def set_scalar(name: str, scalar: hl.Param, value: object) -> None:
 
 
 def set_stand_ins(scalars: Mapping[str, hl.Param]) -> list[str]:
-    """Set the scalars that the user did not. Returns a remark on each that has no default."""
-    remarks = []
+    """Set the scalars that the user did not. Returns a remark if any has no default."""
+    chosen = []
     for name, scalar in sorted(scalars.items()):
         parameter = scalar.parameter()
         if parameter.type().is_handle():
             value = 0
         elif (value := exact_value(parameter.default_value())) is None:
             value = _stand_in(parameter)
-            remarks.append(f"The input {name} is {value}. Set it with --param {name}=VALUE.")
+            chosen.append(f"{name}={value}")
         set_scalar(name, scalar, value)
-    return remarks
+    return [f"It runs with {', '.join(chosen)}. Set others with --param."] if chosen else []
 
 
 def _stand_in(parameter: hl.Parameter) -> Any:
