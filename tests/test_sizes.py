@@ -58,9 +58,12 @@ def test_figures_at_the_real_size_are_those_of_a_trace_of_that_size(viz, pipelin
     path = pipeline_file(UNSIZED)
     plain, tiles, across = (run["real"] for run in viz.runs("stats", path, "--real"))
     (kept,) = viz.runs("stats", path, "-s", "tiles", "--size", "256x128")
-    only_real = dict.fromkeys(("time_share", "time_shared_with", "instructions", "hot_loop"))
-    untimed = {name: own | only_real for name, own in tiles["funcs"].items()}
-    assert (tiles["size"], untimed) == ([256, 128], kept["funcs"])
+    # The clock and the machine code are asked only at the real size.
+    left_out = dict.fromkeys(["time_share", "cost_share", "instructions", "hot_loop"])
+    real, traced = (
+        {name: own | left_out for name, own in each["funcs"].items()} for each in (tiles, kept)
+    )
+    assert (tiles["size"], real) == ([256, 128], traced)
 
     points = 256 * 128
     assert (plain["statements"], tiles["funcs"]["g"]["statements"]) == (points, points // 8)
