@@ -92,10 +92,7 @@ def _main(folder, size):
         dimensions = [buffer.dim(axis) for axis in range(len(size))]
         layouts[name] = [(each.min(), each.stride()) for each in dimensions]
         extents[name] = [each.extent() for each in dimensions]
-    asked = [
-        slice(-low, extent - low)
-        for (low, _), extent in zip(layouts[own], size, strict=True)
-    ]
+    asked = [slice(-low, extent - low) for (low, _), extent in zip(layouts[own], size, strict=True)]
     outputs = [np.array(np.asarray(each)[tuple(asked[::-1])]) for each in buffers]
     assert "harness" not in sys.modules
     (folder / "alone.pickle").write_bytes(pickle.dumps((outputs, layouts, extents)))

@@ -16,8 +16,8 @@ import halide as hl
 
 from harness.schedule.model import Model
 from harness.trace import notes
+from harness.trace.events import BEGIN_PIPELINE, END_PIPELINE, TAG
 
-_BEGIN_PIPELINE, _END_PIPELINE, _TAG = 8, 9, 10
 _MARKER_NAME = b"halide-viz"
 
 # JITSharedRuntime::set_default_handlers, ::populate_jit_handlers, and reset_random_counters.
@@ -81,14 +81,10 @@ def reset_random_counters() -> None:
 
 @cache
 def find_hooks() -> Hooks | None:
-    """The hooks, or None where this Python or Halide lacks what they need.
+    """The hooks, or None where this Halide's library lacks what they need.
 
     Halide must have compiled a pipeline already, since it makes its runtime along with the first.
     """
-    try:
-        import llvmlite.binding  # noqa: F401
-    except (ImportError, OSError):
-        return None
     set_handlers, get_handlers = _function(_SET_HANDLERS), _function(_GET_HANDLERS)
     return Hooks(set_handlers, get_handlers) if set_handlers and get_handlers else None
 
@@ -135,7 +131,7 @@ class Hooks:
         )
         self._set_handlers(ctypes.byref(self._ours))
         run = self._global(ctypes.c_int32, "run")
-        run.value = self._write(_BEGIN_PIPELINE, name.encode(), b"", 0)
+        run.value = self._write(BEGIN_PIPELINE, name.encode(), b"", 0)
         closing: list[Model] = []
         self._write_notes(opening, run.value)
         try:
@@ -146,7 +142,7 @@ class Hooks:
         finally:
             self._write_notes(closing, run.value)
             # This also flushes the events that a failed pipeline leaves in Halide's buffer.
-            self._write(_END_PIPELINE, name.encode(), b"", run.value)
+            self._write(END_PIPELINE, name.encode(), b"", run.value)
             run.value = 0
             self._set_handlers(ctypes.byref(_Handlers()))
 
@@ -156,10 +152,8 @@ class Hooks:
         """In the next run, report each heap block's address and size, and the Func, if any,
         whose realization has just begun.
         """
-        malloc, free = (
-            _MALLOC(self._engine.get_function_address("on_malloc")),
-            _FREE(self._runtime.free),
-        )
+        malloc = _MALLOC(self._engine.get_function_address("on_malloc"))
+        free = _FREE(self._runtime.free)
         realizing = self._global(ctypes.c_char_p, "realizing")
 
         def on_malloc(context: int, size: int) -> int:
@@ -184,7 +178,7 @@ class Hooks:
     def _write_notes(self, written: Iterable[Model], parent: int) -> None:
         for note in written:
             for tag in notes.as_tags(note):
-                self._write(_TAG, _MARKER_NAME, tag.encode(), parent)
+                self._write(TAG, _MARKER_NAME, tag.encode(), parent)
 
     def _write(self, kind: int, name: bytes, tag: bytes, parent: int) -> int:
         write = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(_Event))

@@ -101,10 +101,8 @@ class Parser:
             new = tree.For(loop[1], self._bind(loop[2], None), first, extent)
         elif word == "produce":
             new = tree.Produce(self._real_name(rest))
-        elif word == "acquire":
-            new = tree.Acquire(*self._list(rest[1:-1]))
-        elif word == "atomic":
-            new = tree.Atomic(self._real_name(rest[1:-1].partition(", ")[0]))
+        elif word in ("acquire", "atomic"):
+            new = tree.Acquire() if word == "acquire" else tree.Atomic()
         else:
             raise ValueError(word)
         body.append(new)
@@ -115,7 +113,8 @@ class Parser:
         if word == "let" and not _is_an_expression(line):
             name, _, text = rest.partition(" = ")
             value = self.expression(text)
-            body.append(tree.Let(self._bind(name, value), value))
+            self._bind(name, value)
+            body.append(tree.Let(value))
         elif found := _ALLOCATE.fullmatch(line):
             body.append(self._allocate(*found.groups()))
         elif word == "free":
@@ -173,7 +172,7 @@ class Parser:
             if token in _OPERATORS:
                 top.operator = token.strip()
             elif token == " in ":
-                top.args.append(self._bind(top.token.split()[1], top.args[0]))
+                self._bind(top.token.split()[1], top.args[0])
             elif token[-1] in "([!" or token.startswith("let "):
                 stack.append(_Open(token, stated))
                 stated = None
@@ -194,9 +193,7 @@ class Parser:
             if top.token == "!":
                 operand = Call(operand.type, (operand,), "!")
             else:
-                value, variable = top.args
-                assert isinstance(variable, Variable)
-                operand = LetIn(operand.type, (value, operand), variable)
+                operand = LetIn(operand.type, (*top.args, operand))
                 self._unbind(len(self._hidden) - 1)
             stack.pop()
             top = stack[-1]

@@ -79,11 +79,8 @@ class Load(Expr):
         return self.args[1] if len(self.args) > 1 else None
 
 
-@dataclass(eq=False, slots=True)
 class LetIn(Expr):
-    """Its arguments are the variable's value, and the expression that uses it."""
-
-    variable: Variable
+    """Its arguments are a variable's value, and the expression that uses it."""
 
 
 @dataclass(eq=False)
@@ -93,7 +90,9 @@ class Statement:
     @property
     def expressions(self) -> list[Expr]:
         """Its own, and not those of its body."""
-        return []
+        held = (value for name, value in vars(self).items() if name not in ("body", "variable"))
+        parts = (part for each in held for part in (each if isinstance(each, list) else [each]))
+        return [part for part in parts if isinstance(part, Expr)]
 
     def walk(self) -> Iterator[Statement]:
         yield self
@@ -103,21 +102,13 @@ class Statement:
 
 @dataclass(eq=False)
 class Let(Statement):
-    variable: Variable
     value: Expr
-
-    @property
-    def expressions(self) -> list[Expr]:
-        return [self.value]
+    """Its uses reach it through their Variable."""
 
 
 @dataclass(eq=False)
 class Evaluate(Statement):
     value: Expr
-
-    @property
-    def expressions(self) -> list[Expr]:
-        return [self.value]
 
 
 @dataclass(eq=False)
@@ -127,10 +118,6 @@ class Store(Statement):
     value: Expr
     predicate: Expr | None = None
     alignment: str = ""
-
-    @property
-    def expressions(self) -> list[Expr]:
-        return [self.index, self.value, *filter(None, [self.predicate])]
 
 
 @dataclass(eq=False)
@@ -146,10 +133,6 @@ class Allocate(Statement):
     condition: Expr | None
     custom_new: Expr | None = None
     """Where the memory comes from, if not from Halide's allocator."""
-
-    @property
-    def expressions(self) -> list[Expr]:
-        return [*self.extents, *filter(None, [self.condition, self.custom_new])]
 
 
 @dataclass(eq=False)
@@ -170,10 +153,6 @@ class For(Statement):
         """As in `blur.s0.x.xi`. The parts of a loop that Halide has partitioned share theirs."""
         return self.variable.name
 
-    @property
-    def expressions(self) -> list[Expr]:
-        return [self.first, self.extent]
-
 
 class If(Statement):
     """Its body is Branches, of which the first that holds is taken."""
@@ -183,10 +162,6 @@ class If(Statement):
 class Branch(Statement):
     condition: Expr | None
     """None for a last `else`."""
-
-    @property
-    def expressions(self) -> list[Expr]:
-        return [self.condition] if self.condition else []
 
 
 class Fork(Statement):
@@ -204,19 +179,12 @@ class Produce(Statement):
     name: str
 
 
-@dataclass(eq=False)
 class Acquire(Statement):
-    semaphore: Expr
-    count: Expr
-
-    @property
-    def expressions(self) -> list[Expr]:
-        return [self.semaphore, self.count]
+    """Its body waits for a semaphore."""
 
 
-@dataclass(eq=False)
 class Atomic(Statement):
-    name: str
+    pass
 
 
 def func_and_element(buffer: str) -> tuple[str, int] | None:

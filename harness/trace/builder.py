@@ -23,22 +23,18 @@ from harness.trace.cells import CellTable
 from harness.trace.events import Events, Label
 from harness.trace.model import Repeats, Trace, TracedFunc
 from harness.trace.rows import ROW, Chunk
-from harness.trace.spool import RowSpool
 
-_MARKER = re.compile(
-    rf"{notes.PREFIX}\d+ (task|end-task|where|kept|stage|allocate|free)(?: (\d{{1,9}}))?"
-)
-# The kind of each marker, and the fewest coordinates that it has.
 _MARKERS = {
-    "task": (kinds.BEGIN_TASK, 2),
-    "end-task": (kinds.END_TASK, 0),
-    "stage": (kinds.STAGE, 0),
-    "kept": (kinds.KEPT, 0),
-    "where": (kinds.WHERE, 0),
-    "allocate": (kinds.ALLOCATE, 3),
-    "free": (kinds.FREE, 3),
+    "task": kinds.BEGIN_TASK,
+    "end-task": kinds.END_TASK,
+    "stage": kinds.STAGE,
+    "kept": kinds.KEPT,
+    "where": kinds.WHERE,
+    "allocate": kinds.ALLOCATE,
+    "free": kinds.FREE,
 }
-_TASKS = {kinds.BEGIN_TASK: 2, kinds.END_TASK: 0}
+_MARKER = re.compile(rf"{notes.PREFIX}\d+ ({'|'.join(_MARKERS)})(?: (\d{{1,9}}))?")
+_FEWEST_COORDINATES = {kinds.BEGIN_TASK: 2, kinds.END_TASK: 0, kinds.ALLOCATE: 3, kinds.FREE: 3}
 _LAST_STAGE = 255
 
 
@@ -51,54 +47,41 @@ Observe = Callable[[Trace], Observer]
 
 
 class TraceBuilder:
-    def __init__(self, name: str, limits: Limits, observe: Observe | None = None) -> None:
-        self._observe = observe
+    def __init__(self, trace: Trace, limits: Limits, observe: Observe | None = None) -> None:
+        self.trace, self._limits, self._observe = trace, limits, observe
         self._observer: Observer | None = None
-        self.name = name
-        self.gaps: list[str] = []
-        self._limits = limits
-        self._catalog = Catalog()
-        self._rows = RowSpool()
-        self._cells = CellTable.empty()
-        self._masking = np.zeros(1, guesses.MASKING)
-        self._state = indexer.State(
-            np.zeros(1, indexer.RUN_STATE),
-            np.zeros(1, indexer.FUNC_STATE),
-            np.empty(MAX_NESTING, indexer.OPEN_PRODUCE),
-            np.zeros(0, np.int32),
-            np.zeros(0, np.int64),
-        )
-        self._state.run["first_nonfinite"] = self._state.run["suspect"] = -1
-        self._prepared = 0
-        self._kept_values = self._cut_values = 0
+        self._catalog = Catalog(trace)
+        self._state = indexer.State.empty()
+        self._described = self._kept_values = self._cut_values = 0
 
     @staticmethod
     def of_notes(known: Iterable[Model]) -> Trace:
         """A run that was only described."""
-        builder = TraceBuilder("", Limits())
-        builder._catalog.version = notes.VERSION
+        builder = TraceBuilder(Trace("", version=notes.VERSION), Limits())
         for note in known:
             builder._catalog.add(note)
-        builder._prepare_funcs()
+        builder._describe_funcs()
         return builder.finish()
 
     def add(self, events: Events) -> None:
         """Take events that all belong to this run."""
-        for at in events.places_of(_is_note):
+        tags = events.places_of(_is_note)
+        for at in tags:
             self._catalog.read_tag(events.labels[events.table[at]["label"]])
 
         labels = np.zeros(len(events.labels), indexer.RESOLVED_LABEL)
         labels["kind"] = kinds.IGNORED
         for number in np.flatnonzero(events.lanes_by_label).tolist():
             self._resolve(events.labels[number], labels[number])
-        self._prepare_funcs()
+        self._describe_funcs(with_new_notes=bool(tags))
         events = self._within_budget(events, labels)
         if len(events.table):
+            self._repair(events, labels)
             self._index(events, labels)
 
     def _resolve(self, label: Label, resolved: np.void) -> None:
         marker = _MARKER.fullmatch(label.tag) if label.kind == kinds.TAG else None
-        kind, fewest = _MARKERS[marker[1]] if marker else (label.kind, _TASKS.get(label.kind, 0))
+        kind = _MARKERS[marker[1]] if marker else label.kind
         if kind <= kinds.END_CONSUME:
             func = self._catalog.func_of(label)
             resolved["func"] = func.index
@@ -107,47 +90,37 @@ class TraceBuilder:
                 resolved["element"], resolved["kept_as"] = label.element, value_type.kept_as
                 resolved["read_as"] = value_type.kept_as if label.bits else label.code
                 resolved["is_bool"] = value_type.bits == 1
-                resolved["evaluates"] = kind == kinds.STORE and label.tag in (
-                    notes.EVALUATION_TAG,
-                    notes.BLIND_TAG,
-                )
+                resolved["evaluates"] = kind == kinds.STORE and label.tag in notes.EVALUATION_TAGS
                 resolved["blind"] = label.tag == notes.BLIND_TAG
                 resolved["embedded"] = self._catalog.is_never_masked(func)
-        elif marker and kind in (kinds.STAGE, kinds.WHERE, kinds.KEPT):
+        elif kind in _FEWEST_COORDINATES:
+            if label.dimensions < _FEWEST_COORDINATES[kind]:
+                raise BadInput("The trace is damaged: a task or allocation lacks its numbers.")
+        elif marker:
             resolved["func"] = self._catalog.func(label.name).index
             resolved["stage"] = min(int(marker[2] or 0), _LAST_STAGE)
-        elif not marker and kind not in _TASKS:
+        else:
             return
-        elif label.dimensions < fewest:
-            raise BadInput("The trace is damaged: a task or allocation event lacks its numbers.")
         resolved["kind"], resolved["dimensions"] = kind, label.dimensions
 
-    def _prepare_funcs(self) -> None:
-        """Tell the kernels what is known of the Funcs that are new."""
-        funcs = list(self._catalog.funcs.values())
-        states = with_room(self._state.funcs, len(funcs))
+    def _describe_funcs(self, with_new_notes: bool = True) -> None:
+        """Tell the kernels what is known of each Func."""
+        funcs, states = self.trace.funcs, with_room(self._state.funcs, len(self.trace.funcs))
         self._state = self._state._replace(funcs=states)
-        self._masking = with_room(self._masking, len(funcs))
+        fresh = states[self._described : len(funcs)]
+        fresh["least"], fresh["most"] = np.inf, -np.inf
+        self._described = len(funcs)
         states["elements"][: len(funcs)] = [max(len(func.types), 1) for func in funcs]
-        states["per_lane"][: len(funcs)] = [bool(f.storage and f.storage.lanes > 1) for f in funcs]
-        for func in funcs[self._prepared :]:
-            state, masking, note = states[func.index], self._masking[func.index], func.note
-            state["least"], state["most"] = np.inf, -np.inf
-            if note is None:
-                state["updates"] = guesses.MAY_UPDATE
-                masking["loads"] = masking["stores"] = guesses.MAYBE
-                continue
-            for axis, arg in enumerate(note.args[:MAX_DIMENSIONS]):
-                state["periods"][axis] = min(max(note.period(arg), 0), 1 << 30)
-            signs = {"inf": indexer.PLUS, "-inf": indexer.MINUS}
-            state["infinities"] = sum(signs.get(each, 0) for each in set(note.infinities))
+        for func in funcs if with_new_notes else ():
+            state = states[func.index]
+            state["per_lane"] = bool(func.storage and func.storage.lanes > 1)
+            if note := func.note:
+                for axis, arg in enumerate(note.args[:MAX_DIMENSIONS]):
+                    state["periods"][axis] = min(max(note.period(arg), 0), 1 << 30)
+                state["infinities"] = sum(indexer.SIGNS.get(e, 0) for e in set(note.infinities))
+                state["updates"] = guesses.TOLD
             if isinstance(note, format1.FuncNote):
-                updates = guesses.UPDATES if len(note.stages) > 1 else guesses.TOLD
-                state["updates"] = guesses.ONLY_UPDATES if note.undefined else updates
-                state["blends"], state["overshoots"] = note.blends, note.overshoots
-                masking["loads"], masking["stores"] = note.masks_loads, note.masks_stores
-                masking["period"] = min(max(note.lone_lane_period, 0), 1 << 30)
-        self._prepared = len(funcs)
+                note.guide(state)
 
     def _within_budget(self, events: Events, labels: Array) -> Events:
         if self._limits.values is None:
@@ -161,149 +134,126 @@ class TraceBuilder:
         self._cut_values += int(totals[-1]) - kept_values
         return events.part(0, kept)
 
-    def _index(self, events: Events, labels: Array) -> None:
-        table = events.table
-        columns = table, labels, events.coordinates, events.values
+    def _repair(self, events: Events, labels: Array) -> None:
+        columns = events.table, labels, events.coordinates, events.values
         count = int(events.lanes_by_label.sum())
-        if count > len(table) or labels["is_bool"].any():
-            lanes.unpack(*columns, not self._catalog.run.hooked)
-        if self._catalog.version < 2:
-            guesses.guess_masks(*columns, self._masking, np.empty(count, np.int32))
+        if count > len(events.table) or labels["is_bool"].any():
+            lanes.unpack(*columns, not self.trace.note.hooked)
+        if self.trace.version < 2:
+            guesses.guess_masks(*columns, self._state.funcs, np.empty(count, np.int32))
         elif labels["dimensions"][labels["kind"] == kinds.STAGE].any():
             lanes.apply_masks(*columns)
 
-        widest = max((func.dimensions or 0 for func in self._catalog.funcs.values()), default=0)
-        self._cells = self._cells.with_room(count, widest)
-        state, size = self._state, self._cells.size
-        remembered = size + count if guesses.UPDATES in state.funcs["updates"] else 0
-        self._state = state._replace(
-            stamps=with_room(state.stamps, size + count, size),
-            pure_values=with_room(state.pure_values, remembered, size),
-        )
+    def _index(self, events: Events, labels: Array) -> None:
+        trace, table, count = self.trace, events.table, int(events.lanes_by_label.sum())
+        widest = max((func.dimensions or 0 for func in trace.funcs), default=0)
+        cells = trace.cells = trace.cells.with_room(count, widest)
+        self._state = self._state.with_room(cells.size, count)
         # An event may also close a Produce that Halide skipped.
         rows, boxes = np.empty(count + len(table), ROW), np.empty(4 * widest * len(table), np.int32)
-        row_count, box_count = indexer.index_events(*columns, self._cells, self._state, rows, boxes)
+        row_count, box_count = indexer.index_events(
+            table, labels, events.coordinates, events.values, cells, self._state, rows, boxes
+        )
         if row_count < 0:
             raise LimitPassed(
                 f"More than the limit of {MAX_NESTING:,} Produce events are open at once. "
                 "The trace may have lost its 'End produce' events."
             )
         # Scattered points cost more each, so count the room that they take as well.
-        if max(self._cells.size, self._cells.capacity // 4) > self._limits.points:
+        if max(cells.size, cells.capacity // 4) > self._limits.points:
             raise LimitPassed(
                 f"The run touches more than the limit of {self._limits.points:,} points. "
                 "Trace a smaller size, or raise the limit with --max-points."
             )
         if row_count:
-            self._keep(Chunk(rows[:row_count], boxes[:box_count], self._rows.length))
+            self._keep(Chunk(rows[:row_count], boxes[:box_count], trace.rows.length))
 
     def _keep(self, chunk: Chunk) -> None:
         if self._observe:
-            self._observer = self._observer or self._observe(self.finish())
-            self._observer.add(chunk, self._cells)
+            self._observer = self._observer or self._observe(self._summarized())
+            self._observer.add(chunk, self.trace.cells)
         # The first NaN's chunk is always kept, to say where that came from.
         if self._observe and self._state.run[0]["first_nonfinite"] < chunk.start:
-            self._rows.skip(len(chunk.rows))
+            self.trace.rows.length += len(chunk.rows)
         else:
-            self._rows.append(chunk)
+            self.trace.rows.append(chunk)
 
-    def finish(self) -> Trace:
-        self._rows.wait()
-        catalog, run = self._catalog, self._state.run[0]
-        funcs = list(catalog.funcs.values())
-        states = self._state.funcs[: len(funcs)]
-        if old := [func.note for func in funcs if isinstance(func.note, format2.NamedFuncNote)]:
-            format2.upgrade(catalog.run, catalog.code, old)
-        names = plain_names(catalog.funcs)
-        names |= {name: each.shown for name, each in catalog.run.names.funcs.items()}
-        for func, state in zip(funcs, states, strict=True):
+    def _summarized(self) -> Trace:
+        """The trace, with what the kernels have found so far."""
+        trace, run = self.trace, self._state.run[0]
+        states = self._state.funcs[: len(trace.funcs)]
+        names = plain_names(func.halide_name for func in trace.funcs)
+        names |= {name: each.shown for name, each in trace.names.funcs.items()}
+        for func, state in zip(trace.funcs, states, strict=True):
             func.name = names[func.halide_name]
-            self._summarize(func, state)
-        _decide_what_was_traced(funcs, states, self.name)
-        if catalog.version == 1:
-            self._complete_format_1(funcs, states)
+            _summarize(func, state)
+        _decide_what_was_traced(trace.funcs, states, trace.name)
+        trace.tasks, trace.stage_statements = int(run["tasks"]), states["stage_statements"].copy()
+        asynchronous = any(func.note and func.note.asynchronous for func in trace.funcs)
+        trace.interleaved = asynchronous or bool(run["interleaved"])
         # Without notes, only its updates show that a Func started from an infinity on purpose.
         starts = states["first_infinite_start"][states["stage_stores"][:, 1] == 0] - 1
-        nonfinite = [row for row in [int(run["first_nonfinite"]), *starts.tolist()] if row >= 0]
+        nonfinite = (row for row in [int(run["first_nonfinite"]), *starts.tolist()] if row >= 0)
+        trace.first_nonfinite = min(nonfinite, default=None)
+        return trace
 
-        gaps = [*self.gaps]
-        if catalog.failure:
-            gaps.append(f"The pipeline failed: {catalog.failure}")
+    def finish(self) -> Trace:
+        self.trace.rows.wait()
+        if self.trace.version in (1, 2):
+            format2.upgrade(self.trace)
+        trace = self._summarized()
+        trace.cells = trace.cells.closed()
+        outputs = [func.name for func in trace.funcs if func.role == "output"]
+        trace.name = trace.note.pipeline or next(iter(outputs), trace.name)
+        if trace.version == 1:
+            format1.complete(trace)
+        self._say_what_is_missing(trace)
+        return trace
+
+    def _say_what_is_missing(self, trace: Trace) -> None:
+        if trace.failure:
+            trace.gaps.append(f"The pipeline failed: {trace.failure}")
         if self._cut_values:
-            gaps.append(
+            trace.gaps.append(
                 f"The run was cut after {self._kept_values:,} of its "
                 f"{self._kept_values + self._cut_values:,} loads and stores. "
                 "--max-values raises this budget."
             )
-        if lost := [func.name for func in funcs if func.unplaced]:
-            gaps.append(
-                f"Cannot place {int(states['unplaced'].sum()):,} loads and stores of "
+        if lost := [func.name for func in trace.funcs if func.unplaced]:
+            trace.gaps.append(
+                f"Cannot place {sum(func.unplaced for func in trace.funcs):,} loads and stores of "
                 f"{wording.listing(lost)}: Halide loses coordinates where a vector's width is no "
                 "power of two, or where it cuts a long line of text. `halide-viz run` and "
                 "`halide-viz record` capture them exactly from Python."
             )
-        remarks = [*catalog.remarks]
-        if unknown := [f.name for f, s in zip(funcs, states, strict=True) if s["unknown_values"]]:
-            remarks.append(
-                f"The text lacks {wording.plural(int(states['unknown_values'].sum()), 'value')} of "
+        values = self._state.funcs["unknown_values"]
+        if unknown := [func.name for func in trace.funcs if values[func.index]]:
+            trace.remarks.append(
+                f"The text lacks {wording.plural(int(values.sum()), 'value')} of "
                 f"{wording.listing(unknown)}: Halide prints no bfloat16, and cuts a line at "
                 "4,094 bytes. The binary encoding has them."
             )
-        if unknown := [func.name for func in funcs if func.lanes_unknown]:
-            remarks.append(
+        if unknown := [func.name for func in trace.funcs if func.lanes_unknown]:
+            trace.remarks.append(
                 f"Halide computed {wording.listing(unknown)} for one vector lane at a time, and "
                 "does not say which. So waits, unused values and cache misses are unknown there."
             )
-        asynchronous = any(func.note and func.note.asynchronous for func in funcs)
-        outputs = [func.name for func in funcs if func.role == "output"]
-        return Trace(
-            name=catalog.run.pipeline or next(iter(outputs), self.name),
-            funcs=funcs,
-            rows=self._rows,
-            cells=self._cells.closed(),
-            note=catalog.run,
-            code=catalog.code,
-            memory=catalog.memory,
-            counts=catalog.counts,
-            version=catalog.version,
-            gaps=gaps,
-            remarks=remarks,
-            tasks=int(run["tasks"]),
-            stage_statements=states["stage_statements"].copy(),
-            interleaved=asynchronous or bool(run["interleaved"]),
-            first_nonfinite=min(nonfinite, default=None),
-            failure=catalog.failure,
-        )
 
-    def _complete_format_1(self, funcs: list[TracedFunc], states: Array) -> None:
-        old = [each.note if isinstance(each.note, format1.FuncNote) else None for each in funcs]
-        callers = [
-            (note, int(state["stage_stores"][0]), int(state["stage_stores"][1]))
-            for note, state in zip(old, states, strict=True)
-            if note
-        ]
-        for func in (func for func in funcs if func.inlined):
-            func.calls = format1.count_calls(func.halide_name, callers)
-        if self._catalog.run.hooked:
-            self._catalog.set_memory(format1.follow_memory(self._rows, old))
 
-    @staticmethod
-    def _summarize(func: TracedFunc, state: np.void) -> None:
-        func.cells, func.unplaced = int(state["cells"]), int(state["unplaced"])
-        func.staged = bool(state["produced"]) or func.note is not None
-        func.realized, func.lanes_unknown = bool(state["realized"]), bool(state["lanes_unknown"])
-        func.kept = int(state["kept"]) if state["selected"] else None
-        func.largest_box = state["largest_box"][: func.dimensions or 0].tolist()
-        if state["stores"]:
-            func.stage_stores = state["stage_stores"][: max(len(func.stages), 2)].tolist()
-        func.repeats = Repeats(*state["repeats"].tolist())
-        if func.cells:
-            bounds = zip(state["low"].tolist(), state["high"].tolist(), strict=True)
-            func.bounds = list(bounds)[: func.dimensions]
-        ranges = list(zip(state["least"].tolist(), state["most"].tolist(), strict=True))
-        func.value_ranges = [
-            _value_range(*ranges[2 * at : 2 * at + 2]) for at in range(len(func.types))
-        ]
+def _summarize(func: TracedFunc, state: np.void) -> None:
+    func.cells, func.unplaced = int(state["cells"]), int(state["unplaced"])
+    func.staged = bool(state["produced"]) or func.note is not None
+    func.realized, func.lanes_unknown = bool(state["realized"]), bool(state["lanes_unknown"])
+    func.kept = int(state["kept"]) if state["selected"] else None
+    func.largest_box = state["largest_box"][: func.dimensions or 0].tolist()
+    if state["stores"]:
+        func.stage_stores = state["stage_stores"][: max(len(func.stages), 2)].tolist()
+    func.repeats = Repeats(*state["repeats"].tolist())
+    if func.cells:
+        bounds = zip(state["low"].tolist(), state["high"].tolist(), strict=True)
+        func.bounds = list(bounds)[: func.dimensions]
+    ranges = list(zip(state["least"].tolist(), state["most"].tolist(), strict=True))
+    func.value_ranges = [_value_range(*ranges[2 * e : 2 * e + 2]) for e in range(len(func.types))]
 
 
 def _is_note(label: Label) -> bool:

@@ -1,4 +1,4 @@
-"""Keeps what the labels and tags of a run say about its Funcs."""
+"""Enters what the labels and tags of a run say into its Trace."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from harness.schedule.model import Model, ScheduledFunc
 from harness.trace import notes
 from harness.trace.adapter import format1, format2
 from harness.trace.events import STORE, UNPLACED, Label
-from harness.trace.model import UNTYPED, TracedFunc, ValueType
+from harness.trace.model import UNTYPED, Trace, TracedFunc, ValueType
 
 _TYPE_TAG = "func_type_and_dim:"
 _OLD_NOTES = {
@@ -22,24 +22,18 @@ _OLD_NOTES = {
 
 
 class Catalog:
-    def __init__(self) -> None:
-        self.funcs: dict[str, TracedFunc] = {}
-        self.run = notes.RunNote()
-        self.code = notes.CodeNote()
-        self.memory: notes.MemoryNote | None = None
-        self.counts: CountsNote | None = None
-        self.version = 0
-        """Of its notes, or 0 for a trace from Halide alone."""
-        self.failure: str | None = None
-        self.remarks: list[str] = []
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._by_name: dict[str, TracedFunc] = {}
         self._pieces: list[str] = []
 
     def func(self, name: str) -> TracedFunc:
-        if name not in self.funcs:
-            if len(self.funcs) == MAX_FUNCS:
+        if name not in self._by_name:
+            if len(self._by_name) == MAX_FUNCS:
                 raise LimitPassed(f"A run has more than the limit of {MAX_FUNCS:,} Funcs.")
-            self.funcs[name] = TracedFunc(len(self.funcs), name)
-        return self.funcs[name]
+            self._by_name[name] = TracedFunc(len(self._by_name), name)
+            self._trace.funcs.append(self._by_name[name])
+        return self._by_name[name]
 
     def func_of(self, label: Label) -> TracedFunc:
         """The Func that a load, store, realization, Produce or Consume is about."""
@@ -58,7 +52,7 @@ class Catalog:
 
     def is_never_masked(self, func: TracedFunc) -> bool:
         """A tail predicates the calls of Funcs and ImageParams, and not those of a plain Buffer."""
-        callers = (each for each in self.funcs.values() if func.halide_name in each.callees)
+        callers = (each for each in self._trace.funcs if func.halide_name in each.callees)
         return bool(func.note and func.note.embedded) and not all(f.inlined for f in callers)
 
     def read_tag(self, label: Label) -> None:
@@ -83,7 +77,7 @@ class Catalog:
                 f"The trace's notes have format version {version[:20]}, and this halide-viz "
                 f"reads up to version {notes.VERSION}. Upgrade halide-viz."
             )
-        self.version = int(version)
+        self._trace.version = int(version)
         self._pieces.append(piece)
         if topic == notes.CONTINUED:
             return
@@ -108,22 +102,19 @@ class Catalog:
             self.func(note.name).buffer = note
             self._set_dimensions(self.func(note.name), len(note.mins))
         elif isinstance(note, notes.MemoryNote):
-            self.set_memory(note)
+            self._trace.memory = note
+            for name, storage in note.funcs.items():
+                self.func(name).storage = storage
         elif isinstance(note, CountsNote):
-            self.counts = note
+            self._trace.counts = note
         elif isinstance(note, notes.RunNote):
-            self.run = note
+            self._trace.note = note
         elif isinstance(note, notes.CodeNote):
-            self.code = note
+            self._trace.code = note
         elif isinstance(note, notes.RemarkNote):
-            self.remarks.append(note.text)
+            self._trace.remarks.append(note.text)
         elif isinstance(note, notes.FailureNote):
-            self.failure = note.message
-
-    def set_memory(self, note: notes.MemoryNote) -> None:
-        self.memory = note
-        for name, storage in note.funcs.items():
-            self.func(name).storage = storage
+            self._trace.failure = note.message
 
     def _set_types(self, func: TracedFunc, types: list[tuple[int, int]]) -> None:
         self._set_elements(func, len(types))

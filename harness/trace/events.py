@@ -39,11 +39,8 @@ WHERE = 21  # A marker that gives a `where`'s verdict. As a row: the statement s
 KEPT = 22  # A marker that gives the lanes in which a select keeps a Func's value.
 
 # Halide's type codes.
-INT = 0
-UINT = 1
-FLOAT = 2
-HANDLE = 3
-BFLOAT = 4
+INT, UINT, FLOAT, HANDLE, BFLOAT = range(5)
+TYPE_NAMES = "int", "uint", "float", "handle", "bfloat"
 
 # A value is 64 bits of an integer or a float64. These two NaN patterns stand for no value.
 UNKNOWN_VALUE = 0x7FFD_EADD_EAD0_0001
@@ -74,11 +71,14 @@ LABEL = np.dtype(
         ("name_end", "i4"),
         ("tag", "i4"),
         ("tag_end", "i4"),
-    ]
+        ("digest", "i8"),  # Of the name and the tag. Among so few labels, it stands for them.
+    ],
+    align=True,
 )
 
 MAX_LABELS = 2048
 _LABEL_SLOTS = 4 * MAX_LABELS
+_FNV_PRIME = 0x100_0000_01B3
 
 
 class Label(NamedTuple):
@@ -113,10 +113,7 @@ class Events:
     def places_of(self, chosen: Callable[[Label], bool]) -> list[int]:
         """Where in the table the events with such labels are."""
         flags = np.array([*map(chosen, self.labels)], bool)
-        places: list[int] = (
-            np.flatnonzero(flags[self.table["label"]]).tolist() if flags.any() else []
-        )
-        return places
+        return np.flatnonzero(flags[self.table["label"]]).tolist() if flags.any() else []
 
 
 class Columns(NamedTuple):
@@ -125,41 +122,32 @@ class Columns(NamedTuple):
     table: Array
     coordinates: Array
     values: Array
+    floats: Array
+    """`values`, seen as float64."""
     labels: Array
     label_slots: Array
     label_count: Array
 
     @staticmethod
     def sized(events: int, coordinates: int, values: int) -> Columns:
-        return Columns(
-            np.empty(events, EVENT),
-            np.empty(coordinates, np.int32),
-            np.empty(values, np.int64),
-            np.empty(MAX_LABELS + 1, LABEL),
-            np.zeros(_LABEL_SLOTS, np.int16),
-            np.zeros(1, np.int64),
-        )
+        table, labels = np.empty(events, EVENT), np.empty(MAX_LABELS + 1, LABEL)
+        numbers, words = np.empty(coordinates, np.int32), np.empty(values, np.int64)
+        slots, count = np.zeros(_LABEL_SLOTS, np.int16), np.zeros(1, np.int64)
+        return Columns(table, numbers, words, words.view(np.float64), labels, slots, count)
 
-    def batch(self, block: bytes, count: int, last: bool) -> Events:
-        """The first `count` events, less a last statement that the next block may continue."""
-        if not last:
-            whole = _last_statement(self.table[:count], self.labels, self.coordinates)
-            count = whole if whole or len(block) < MAX_PACKET_BYTES else count
-        labels = [
-            Label(
-                kind,
-                element,
-                dimensions,
-                code,
-                bits,
-                block[name:name_end].decode(errors="replace"),
-                block[tag:tag_end].decode(errors="replace"),
-            )
-            for kind, element, dimensions, code, bits, name, name_end, tag, tag_end in (
-                self.labels[: self.label_count[0]].tolist()
-            )
-        ]
-        return Events(self.table[:count], self.coordinates, self.values, labels)
+    def batch(self, block: bytes, count: int, used: int, last: bool) -> tuple[Events, int]:
+        """The `count` events that took `used` bytes, less a last statement that the next block
+        may continue. Also returns the bytes that the rest took.
+        """
+        table = self.table[:count]
+        whole = count if last else _last_statement(table, self.labels, self.coordinates)
+        if whole < count and (whole or len(block) < MAX_PACKET_BYTES):
+            table, used = table[:whole], int(table[whole]["offset"])
+        labels = []
+        for *form, name, name_end, tag, tag_end, _ in self.labels[: self.label_count[0]].tolist():
+            strings = (block[name:name_end], block[tag:tag_end])
+            labels.append(Label._make(form + [each.decode(errors="replace") for each in strings]))
+        return Events(table, self.coordinates, self.values, labels), used
 
 
 @kernel
@@ -169,20 +157,10 @@ def _add_up_lanes(table: Array, lanes: Array) -> None:
 
 
 @inline
-def _same_bytes(data: Array, start: int, end: int, other: int, other_end: int) -> bool:
-    if end - start != other_end - other:
-        return False
-    for at in range(end - start):  # noqa: SIM110 - numba has no generators
-        if data[start + at] != data[other + at]:
-            return False
-    return True
-
-
-@inline
-def same_form(label: Record, other: Record) -> bool:
-    """Whether two labels agree in all but their strings."""
+def _same_label(label: Record, other: Record) -> bool:
     return bool(
-        label["kind"] == other["kind"]
+        label["digest"] == other["digest"]
+        and label["kind"] == other["kind"]
         and label["element"] == other["element"]
         and label["dimensions"] == other["dimensions"]
         and label["code"] == other["code"]
@@ -195,24 +173,19 @@ def intern_label(columns: Columns, data: Array) -> int:
     """The number of the label that the reader has just written past the last one."""
     count: int = columns.label_count[0]
     new = columns.labels[count]
-    digest = (new["kind"] * 67 + new["element"]) * 31 + new["dimensions"]
+    digest = (new["name_end"] - new["name"]) * _FNV_PRIME
     for at in range(new["name"], new["name_end"]):
-        digest = (digest * 33) ^ data[at]
+        digest = (digest ^ data[at]) * _FNV_PRIME
     for at in range(new["tag"], new["tag_end"]):
-        digest = (digest * 33) ^ data[at]
-    slot = (digest ^ (digest >> 13)) & (_LABEL_SLOTS - 1)
+        digest = (digest ^ data[at]) * _FNV_PRIME
+    new["digest"] = digest
+    slot = (digest + 61 * new["kind"] + 17 * new["element"]) & (_LABEL_SLOTS - 1)
     while columns.label_slots[slot]:
         number: int = columns.label_slots[slot] - 1
-        old = columns.labels[number]
-        if (
-            same_form(old, new)
-            and _same_bytes(data, old["name"], old["name_end"], new["name"], new["name_end"])
-            and _same_bytes(data, old["tag"], old["tag_end"], new["tag"], new["tag_end"])
-        ):
+        if _same_label(columns.labels[number], new):
             return number
         slot = (slot + 1) & (_LABEL_SLOTS - 1)
-    columns.label_slots[slot] = count + 1
-    columns.label_count[0] = count + 1
+    columns.label_slots[slot] = columns.label_count[0] = count + 1
     return count
 
 

@@ -6,34 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
-from harness.native import Array, Record, inline, kernel
-from harness.trace.adapter.guesses import MAY_UPDATE, ONLY_UPDATES, TOLD, is_update, starts_updates
+from harness.limits import MAX_DIMENSIONS, MAX_NESTING, MAX_TUPLE_ELEMENTS
+from harness.native import Array, Record, inline, kernel, with_room
+from harness.trace import events as kinds
+from harness.trace.adapter import guesses
 from harness.trace.cells import CellTable, Point, along, find_cell, find_page, holds, owner_of
 from harness.trace.events import (
-    ALLOCATE,
-    BEGIN_REALIZATION,
-    BEGIN_TASK,
-    CONSUME,
-    END_CONSUME,
-    END_PRODUCE,
-    END_REALIZATION,
     EVALUATE,
     FLOAT,
-    FREE,
-    IGNORED,
-    KEPT,
     LOAD,
     MASKED_VALUE,
-    PRODUCE,
-    RE_EVALUATE,
-    RECOMPUTE,
-    STAGE,
     STORE,
     UNKNOWN_VALUE,
     UNPLACED,
     UPDATE,
-    WHERE,
 )
 from harness.trace.rows import as_float, is_evaluation
 
@@ -57,9 +43,6 @@ RESOLVED_LABEL = np.dtype(
 FUNC_STATE = np.dtype(
     [
         ("stage", "u1"),
-        ("updates", "u1"),  # This and the next two are for `adapter.guesses`.
-        ("blends", "?"),
-        ("overshoots", "?"),
         ("per_lane", "?"),
         ("copies", "i4"),  # If so: the lanes of its last Produce. Its own vectors are within them.
         ("lanes_unknown", "?"),
@@ -90,6 +73,7 @@ FUNC_STATE = np.dtype(
         ("kept_as", "u1", MAX_TUPLE_ELEMENTS),
         ("least", "f8", 2 * MAX_TUPLE_ELEMENTS),  # For each element: pure, then updated.
         ("most", "f8", 2 * MAX_TUPLE_ELEMENTS),
+        *guesses.FUNC_FIELDS,
     ],
     align=True,
 )
@@ -129,7 +113,8 @@ RUN_STATE = np.dtype(
 
 _UNSTAGED = (1 << 31) - 1
 _IN_TAIL, _TOO_WIDE, _IN_REALIZATION, _ELSEWHERE = range(4)
-PLUS, MINUS = 1, 2
+_PLUS, _MINUS = 1, 2
+SIGNS = {"inf": _PLUS, "-inf": _MINUS}
 
 
 class State(NamedTuple):
@@ -142,6 +127,19 @@ class State(NamedTuple):
     """
     pure_values: Array
     """What it stored there. Empty unless a Func is known to have updates."""
+
+    @staticmethod
+    def empty() -> State:
+        run, produces = np.zeros(1, RUN_STATE), np.empty(MAX_NESTING, OPEN_PRODUCE)
+        run["first_nonfinite"] = run["suspect"] = -1
+        return State(run, np.zeros(1, FUNC_STATE), produces, np.zeros(0, "i4"), np.zeros(0, "i8"))
+
+    def with_room(self, cells: int, more: int) -> State:
+        remembered = cells + more if guesses.UPDATES in self.funcs["updates"] else 0
+        return self._replace(
+            stamps=with_room(self.stamps, cells + more, cells),
+            pure_values=with_room(self.pure_values, remembered, cells),
+        )
 
 
 @kernel
@@ -161,7 +159,7 @@ def index_events(
     for event in table:
         label = labels[event["label"]]
         kind = label["kind"]
-        if kind == IGNORED or not event["lanes"]:
+        if kind == kinds.IGNORED or not event["lanes"]:
             continue
         if event["id"]:
             run["interleaved"] |= event["id"] < run["last_id"]
@@ -172,23 +170,23 @@ def index_events(
 
         numbers = coordinates[max(event["coordinates"], 0) :]
         dimensions = max(label["dimensions"], 0)  # A line that was cut does not say.
-        if kind == KEPT:
+        if kind == kinds.KEPT:
             func = state.funcs[label["func"]]
             func["selected"] = True
             for keeps in numbers[: min(dimensions, 1) * event["lanes"]]:
                 func["kept"] += keeps != 0
             continue
-        if kind == STAGE:
+        if kind == kinds.STAGE:
             state.funcs[label["func"]]["stage"] = label["stage"]
-        if kind in (STAGE, WHERE):
+        if kind in (kinds.STAGE, kinds.WHERE):
             if _stores_nothing(event, label, numbers):
-                _begin_row(rows[count], WHERE, label["func"])
+                _begin_row(rows[count], kinds.WHERE, label["func"])
                 count += 1
             continue
-        if kind in (CONSUME, END_REALIZATION):
+        if kind in (kinds.CONSUME, kinds.END_REALIZATION):
             skipped = _skipped_produce(label["func"], event["parent"], state)
             if skipped >= 0:
-                _begin_row(rows[count], END_PRODUCE, label["func"])
+                _begin_row(rows[count], kinds.END_PRODUCE, label["func"])
                 rows[count]["cell"], rows[count]["lanes"] = box_count, dimensions // 2
                 for at in range(dimensions):
                     boxes[box_count + at] = state.produces[skipped]["box"][at]
@@ -198,7 +196,7 @@ def index_events(
         row = rows[count]
         count += 1
         _begin_row(row, kind, label["func"])
-        if kind <= END_CONSUME:
+        if kind <= kinds.END_CONSUME:
             box = boxes[box_count : box_count + dimensions]
             points = -1.0
             if event["coordinates"] != UNPLACED:
@@ -207,12 +205,12 @@ def index_events(
                 box_count += len(box)
             if not _open_or_close(event, label, box, points, state):
                 return -1, 0
-        elif kind == BEGIN_TASK:
+        elif kind == kinds.BEGIN_TASK:
             row["cell"], row["value"] = numbers[0], numbers[1]
             run["interleaved"] |= run["tasks"] > 0 and event["parent"] != run["thread"]
             run["thread"] = event["parent"]
             run["tasks"] += 1
-        elif kind in (ALLOCATE, FREE):
+        elif kind in (kinds.ALLOCATE, kinds.FREE):
             row["cell"], row["value"] = numbers[0], (numbers[2] << 32) | (numbers[1] & 0xFFFFFFFF)
     run["rows"] += count
     return count, box_count
@@ -272,17 +270,17 @@ def _bounding_box(numbers: Array, lanes: int, box: Array) -> float:
 @inline
 def _open_or_close(event: Record, label: Record, box: Array, points: float, state: State) -> bool:
     run, func, kind = state.run[0], state.funcs[label["func"]], label["kind"]
-    if kind == BEGIN_REALIZATION:
+    if kind == kinds.BEGIN_REALIZATION:
         run["interleaved"] |= func["open_realizations"] > 0
         func["open_realizations"] += 1
         func["realized"], func["realized_at"] = True, run["produces"]
-    elif kind == END_REALIZATION:
+    elif kind == kinds.END_REALIZATION:
         func["open_realizations"] = max(func["open_realizations"] - 1, 0)
-    elif kind == CONSUME:
+    elif kind == kinds.CONSUME:
         func["open_consumes"] += 1
-    elif kind == END_CONSUME:
+    elif kind == kinds.END_CONSUME:
         func["open_consumes"] = max(func["open_consumes"] - 1, 0)
-    elif kind == PRODUCE:
+    elif kind == kinds.PRODUCE:
         if run["open_produces"] == len(state.produces):
             return False
         run["interleaved"] |= func["open_produces"] > 0
@@ -291,21 +289,18 @@ def _open_or_close(event: Record, label: Record, box: Array, points: float, stat
         run["produces"] += 1
         func["open_produces"] += 1
         func["produced"], func["copies"] = True, event["lanes"] * func["per_lane"]
-        produce["func"], produce["id"], produce["serial"] = (
-            label["func"],
-            event["id"],
-            run["produces"],
-        )
+        produce["func"], produce["id"] = label["func"], event["id"]
+        produce["serial"] = run["produces"]
         produce["boxed"], produce["points"], produce["stored"] = points >= 0, points, 0
         produce["parent"], produce["empty"] = event["parent"], True
-        produce["updating"] = func["updates"] == ONLY_UPDATES
+        produce["updating"] = func["updates"] == guesses.ONLY_UPDATES
         for at in range(len(box)):
             produce["box"][at] = box[at]
         produce["narrow"] = False
         for at in range(len(box) // 2):
             produce["narrow"] |= box[2 * at + 1] < func["periods"][at]
             func["largest_box"][at] = max(func["largest_box"][at], box[2 * at + 1])
-    elif kind == END_PRODUCE and func["open_produces"]:
+    elif kind == kinds.END_PRODUCE and func["open_produces"]:
         corner = Point(box, 0, 2, len(box) // 2)
         _close_produce(_find_produce(label["func"], event["parent"], corner, state), state)
     return True
@@ -339,29 +334,23 @@ def _add_access(
 ) -> int:
     """Add a row for each live lane of a load, store or evaluation. Returns the new count."""
     run, number, element = state.run[0], label["func"], label["element"]
-    func, kind, lanes, start = (
-        state.funcs[number],
-        label["kind"],
-        event["lanes"],
-        event["coordinates"],
-    )
+    func, kind = state.funcs[number], label["kind"]
+    lanes, start = event["lanes"], event["coordinates"]
     dimensions = label["dimensions"] if start != UNPLACED else 0
+    point = Point(coordinates, start, lanes, dimensions)
     staged, produce = func["open_produces"] > 0, state.produces[0]
     if staged:
-        point = Point(coordinates, start, lanes, dimensions)
         produce = state.produces[_find_produce(number, event["parent"], point, state)]
         produce["empty"] &= kind == LOAD
-    guessing = staged and func["updates"] != TOLD
+    guessing = staged and func["updates"] != guesses.TOLD
     if guessing and not produce["updating"]:
-        corner = Point(coordinates, start, lanes, dimensions)
-        produce["updating"] = starts_updates(event, kind, produce, func, corner, run["interleaved"])
+        produce["updating"] = guesses.starts_updates(event, kind, produce, func, point, run)
     stage = int(produce["updating"]) if guessing else func["stage"]
     if kind == STORE:
         kind = EVALUATE if label["evaluates"] else UPDATE if stage else STORE
         func["kept_as"][element] = label["kept_as"]
 
     first, known_cells = count, cells.counts[1]
-    point = Point(coordinates, start, lanes, dimensions)
     lane_values = values[event["values"] :]
     count = _add_lanes(point, lane_values, label, kind, stage, func, cells, rows, count)
     if count > first:
@@ -376,14 +365,13 @@ def _add_access(
 
     at = first
     for lane in range(lanes if start != UNPLACED else 0):
-        value = lane_values[lane]
-        if value == MASKED_VALUE:
+        if lane_values[lane] == MASKED_VALUE:
             continue
         row = rows[at]
         cell = row["cell"]
         # A tail outside the box may hold any garbage.
         inside = not staged or holds(produce, Point(coordinates, start + lane, lanes, dimensions))
-        if guessing and kind == STORE and is_update(cell, value, inside, produce, func, state):
+        if guessing and kind == STORE and guesses.is_update(row, inside, produce, func, state):
             kind, stage, produce["updating"] = UPDATE, 1, True
             for each in range(first, count):
                 rows[each]["kind"], rows[each]["stage"] = UPDATE, 1
@@ -400,9 +388,9 @@ def _add_access(
         if kind != UPDATE:
             stamp, earlier = produce["serial"] if staged else _UNSTAGED, state.stamps[cell]
             if earlier and kind == EVALUATE:
-                row["kind"] = RE_EVALUATE
+                row["kind"] = kinds.RE_EVALUATE
             elif earlier:
-                row["kind"] = RECOMPUTE
+                row["kind"] = kinds.RECOMPUTE
                 func["repeats"][_kind_of_repeat(earlier, stamp, inside, produce, func)] += 1
             if staged and inside and abs(earlier) != stamp:
                 produce["stored"] += 1
@@ -479,7 +467,7 @@ def _kind_of_repeat(earlier: int, stamp: int, inside: bool, produce: Record, fun
 
 @inline
 def _infinity(row: Record) -> int:
-    return PLUS if row["real"] == np.inf else MINUS if row["real"] == -np.inf else 0
+    return _PLUS if row["real"] == np.inf else _MINUS if row["real"] == -np.inf else 0
 
 
 @inline
@@ -503,7 +491,7 @@ def _note_nonfinite(run: Record, func: Record, row: Record, position: int) -> No
     sign = _infinity(row)
     if run["first_nonfinite"] >= 0 or sign & (func["infinities"] | run["infinities"]):
         run["infinities"] |= sign * is_evaluation(row["kind"])
-    elif sign and row["kind"] == STORE and func["updates"] == MAY_UPDATE:
+    elif sign and row["kind"] == STORE and func["updates"] == guesses.MAY_UPDATE:
         func["first_infinite_start"] = func["first_infinite_start"] or position + 1
     else:
         run["first_nonfinite"] = position
@@ -526,10 +514,8 @@ def _widen_range(func: Record, row: Record, code: int) -> bool:
     if not np.isfinite(number):
         return bool(row["value"] == UNKNOWN_VALUE)
     at = 2 * row["element"] + (row["kind"] == UPDATE)
-    func["least"][at], func["most"][at] = (
-        min(func["least"][at], number),
-        max(func["most"][at], number),
-    )
+    func["least"][at] = min(func["least"][at], number)
+    func["most"][at] = max(func["most"][at], number)
     return True
 
 

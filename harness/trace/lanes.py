@@ -3,16 +3,8 @@
 from __future__ import annotations
 
 from harness.native import Array, Record, inline, kernel
-from harness.trace.events import (
-    KEPT,
-    LOAD,
-    MASKED_VALUE,
-    STAGE,
-    STORE,
-    UNKNOWN_VALUE,
-    UNPLACED,
-    same_access,
-)
+from harness.trace import events as kinds
+from harness.trace.events import UNPLACED, same_access
 from harness.trace.notes import NO_MASK
 
 
@@ -33,7 +25,7 @@ def unpack(table: Array, labels: Array, coordinates: Array, values: Array, padde
 def _unpack_bits(values: Array) -> None:
     for lane in range(len(values) - 1, -1, -1):
         byte = values[lane >> 3]
-        values[lane] = byte if byte == UNKNOWN_VALUE else (byte >> (lane & 7)) & 1
+        values[lane] = byte if byte == kinds.UNKNOWN_VALUE else (byte >> (lane & 7)) & 1
 
 
 @inline
@@ -66,10 +58,11 @@ def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) 
     first_load = 0
     for at in range(len(table)):
         marker, label = table[at], labels[table[at]["label"]]
-        if label["kind"] in (LOAD, KEPT) or label["evaluates"]:
+        if label["kind"] in (kinds.LOAD, kinds.KEPT) or label["evaluates"]:
             continue
         start, lanes = marker["coordinates"], marker["lanes"]
-        if label["kind"] == STAGE and label["dimensions"] == 2 and lanes > 1 and start != UNPLACED:
+        has_masks = label["kind"] == kinds.STAGE and label["dimensions"] == 2
+        if has_masks and lanes > 1 and start != UNPLACED:
             masks = coordinates[start : start + 2 * lanes]
             if masks[0] != NO_MASK:
                 mask_loads(table[first_load:at], masks[:lanes], labels, coordinates, values)
@@ -79,7 +72,7 @@ def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) 
                     mask_lanes(load, masks[:lanes], labels, values)
             for following in range(at + 1, len(table)):
                 store, stored = table[following], labels[table[following]["label"]]
-                if stored["kind"] != STORE or stored["func"] != label["func"]:
+                if stored["kind"] != kinds.STORE or stored["func"] != label["func"]:
                     break
                 mask_lanes(store, masks[lanes:], labels, values)
                 store["lanes"] *= following == at + 1
@@ -88,10 +81,10 @@ def apply_masks(table: Array, labels: Array, coordinates: Array, values: Array) 
 
 @inline
 def mask_lanes(event: Record, mask: Array, labels: Array, values: Array) -> None:
-    has_values = labels[event["label"]]["kind"] <= STORE
+    has_values = labels[event["label"]]["kind"] <= kinds.STORE
     for lane in range(len(mask) if has_values and event["lanes"] == len(mask) else 0):
         if not mask[lane]:
-            values[event["values"] + lane] = MASKED_VALUE
+            values[event["values"] + lane] = kinds.MASKED_VALUE
 
 
 @inline
@@ -110,7 +103,7 @@ def mask_loads(loads: Array, mask: Array, labels: Array, coordinates: Array, val
         live += flag != 0
     for at in range(len(loads) if live else 0):
         load, label = loads[at], labels[loads[at]["label"]]
-        if not load["lanes"] or label["kind"] == KEPT or (live == 1 and label["embedded"]):
+        if not load["lanes"] or label["kind"] == kinds.KEPT or (live == 1 and label["embedded"]):
             continue
         if count_copies(loads[at:], load, labels, coordinates) % live:
             continue

@@ -12,26 +12,13 @@ from harness.native import Array
 from harness.schedule.counts import CountsNote
 from harness.schedule.model import ScheduledFunc, Stage, Storage
 from harness.schedule.names import Names
+from harness.trace import events as kinds
 from harness.trace.cells import CellTable
-from harness.trace.events import (
-    BFLOAT,
-    EVALUATE,
-    FLOAT,
-    HANDLE,
-    INT,
-    LOAD,
-    RE_EVALUATE,
-    RECOMPUTE,
-    STORE,
-    UINT,
-    UNKNOWN_VALUE,
-    UPDATE,
-)
 from harness.trace.notes import BufferNote, CodeNote, MemoryNote, RunNote
 from harness.trace.spool import RowSpool
 
-STORE_KINDS = (STORE, RECOMPUTE, UPDATE)
-EVALUATION_KINDS = (EVALUATE, RE_EVALUATE)
+STORE_KINDS = (kinds.STORE, kinds.RECOMPUTE, kinds.UPDATE)
+EVALUATION_KINDS = (kinds.EVALUATE, kinds.RE_EVALUATE)
 
 
 class ValueType(NamedTuple):
@@ -42,9 +29,9 @@ class ValueType(NamedTuple):
     @property
     def kept_as(self) -> int:
         """Whether rows hold such a value as INT, UINT or FLOAT."""
-        if self.code in (FLOAT, BFLOAT) or not self.bits:
-            return FLOAT
-        return INT if self.code == INT else UINT
+        if self.code in (kinds.FLOAT, kinds.BFLOAT) or not self.bits:
+            return kinds.FLOAT
+        return kinds.INT if self.code == kinds.INT else kinds.UINT
 
     @property
     def bytes(self) -> int:
@@ -52,13 +39,12 @@ class ValueType(NamedTuple):
 
     @property
     def name(self) -> str | None:
-        names = {INT: "int", UINT: "uint", FLOAT: "float", HANDLE: "handle", BFLOAT: "bfloat"}
-        if not self.bits or self.code not in names:
+        if not self.bits or self.code not in range(len(kinds.TYPE_NAMES)):
             return None
-        return "bool" if self.bits == 1 else f"{names[self.code]}{self.bits}"
+        return "bool" if self.bits == 1 else f"{kinds.TYPE_NAMES[self.code]}{self.bits}"
 
 
-UNTYPED = ValueType(FLOAT, 0)
+UNTYPED = ValueType(kinds.FLOAT, 0)
 
 
 class Repeats(NamedTuple):
@@ -142,11 +128,11 @@ class TracedFunc:
     def number(self, row: np.void) -> int | float | None:
         """The value in one of this Func's rows."""
         kept_as, value = self.types[row["element"]].kept_as, int(row["value"])
-        if value == UNKNOWN_VALUE:
+        if value == kinds.UNKNOWN_VALUE:
             return None
-        return (
-            float(row["real"]) if kept_as == FLOAT else value % 2**64 if kept_as == UINT else value
-        )
+        if kept_as == kinds.FLOAT:
+            return float(row["real"])
+        return value % 2**64 if kept_as == kinds.UINT else value
 
 
 class Accesses(NamedTuple):
@@ -164,30 +150,30 @@ class Accesses(NamedTuple):
 class Trace:
     name: str
     """The pipeline's name."""
-    funcs: list[TracedFunc]
-    """Numbered as in the rows: producers first, where the trace says."""
-    rows: RowSpool
-    cells: CellTable
-    note: RunNote
-    code: CodeNote
-    memory: MemoryNote | None
-    counts: CountsNote | None
-    version: int
-    """Of its notes, or 0 if it has none."""
-    gaps: list[str]
-    """Why the trace is incomplete. It is complete if there are none."""
-    remarks: list[str]
-    """What else a reader of its figures should know."""
-    tasks: int
-    stage_statements: Array
-    """By Func and stage: stores, with a vector's lanes and a Tuple's elements taken as one."""
-    interleaved: bool
-    """Several threads wrote it at once, so the order of events is not one thread's."""
-    first_nonfinite: int | None
-    """The row of the first NaN or infinity stored."""
-    failure: str | None
     number: int = 1
     """Its place among the runs of its file or program, from 1."""
+    funcs: list[TracedFunc] = field(default_factory=list)
+    """Numbered as in the rows: producers first, where the trace says."""
+    rows: RowSpool = field(default_factory=RowSpool)
+    cells: CellTable = field(default_factory=CellTable.empty)
+    note: RunNote = field(default_factory=RunNote)
+    code: CodeNote = field(default_factory=CodeNote)
+    memory: MemoryNote | None = None
+    counts: CountsNote | None = None
+    version: int = 0
+    """Of its notes, or 0 if it has none."""
+    gaps: list[str] = field(default_factory=list)
+    """Why the trace is incomplete. It is complete if there are none."""
+    remarks: list[str] = field(default_factory=list)
+    """What else a reader of its figures should know."""
+    tasks: int = 0
+    stage_statements: Array = field(init=False)
+    """By Func and stage: stores, with a vector's lanes and a Tuple's elements taken as one."""
+    interleaved: bool = False
+    """Several threads wrote it at once, so the order of events is not one thread's."""
+    first_nonfinite: int | None = None
+    """The row of the first NaN or infinity stored."""
+    failure: str | None = None
 
     @property
     def names(self) -> Names:
@@ -221,22 +207,19 @@ class Trace:
 
     def loads(self, name: str, element: int = 0) -> Accesses:
         """Every load from a Func or input, or from one element of a Tuple."""
-        return self._accesses(self.func(name), element, (LOAD,))
+        return self._accesses(self.func(name), element, (kinds.LOAD,))
 
-    def _accesses(self, func: TracedFunc, element: int, kinds: tuple[int, ...]) -> Accesses:
-        parts: list[list[Array]] = [[np.zeros(0, np.int64)] for _ in range(3)]
+    def _accesses(self, func: TracedFunc, element: int, wanted: tuple[int, ...]) -> Accesses:
+        parts = [np.zeros((3, 0), np.int64)]
         for rows, _, start in self.rows:
             mine = (rows["func"] == func.index) & (rows["element"] == element) & (rows["cell"] >= 0)
-            at = np.flatnonzero(mine & np.isin(rows["kind"], kinds))
-            for part, column in zip(
-                parts, (rows["cell"][at], rows["value"][at], at + start), strict=True
-            ):
-                part.append(column)
-        cells, values, positions = map(np.concatenate, parts)
+            at = np.flatnonzero(mine & np.isin(rows["kind"], wanted))
+            parts.append(np.array([rows["cell"][at], rows["value"][at], at + start]))
+        cells, values, positions = np.hstack(parts)
         value_type = func.types[element] if element < len(func.types) else UNTYPED
-        if value_type.kept_as == FLOAT:
+        if value_type.kept_as == kinds.FLOAT:
             values = values.view(np.float64)
-        if value_type.name and value_type.code <= FLOAT:
+        if value_type.name and value_type.code <= kinds.FLOAT:
             with np.errstate(invalid="ignore"):
                 values = values.astype(value_type.name)
         return Accesses(self.cells.coordinates(cells, func.dimensions or 0), values, positions)

@@ -23,6 +23,7 @@ CONTINUED = "more"
 EVALUATION_TAG = "inlined"
 """On a Store event that stands for an evaluation of an inlined Func."""
 BLIND_TAG = "inlined, no value"
+EVALUATION_TAGS = EVALUATION_TAG, BLIND_TAG
 NO_MASK = 2
 """In a stage's marker, in place of the 0 or 1 of a lane that a tail can mask."""
 GRID_DIMENSIONS = 3

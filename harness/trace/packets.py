@@ -10,21 +10,9 @@ import numpy as np
 
 from harness.errors import BadInput
 from harness.limits import MAX_PACKET_BYTES
-from harness.native import Array, Record, inline, kernel
-from harness.trace.events import (
-    BEGIN_TASK,
-    BFLOAT,
-    END_TASK,
-    FLOAT,
-    INT,
-    MAX_LABELS,
-    STORE,
-    TAG,
-    Columns,
-    Events,
-    intern_label,
-    same_form,
-)
+from harness.native import Array, inline, kernel
+from harness.trace import events as kinds
+from harness.trace.events import MAX_LABELS, Columns, Events, intern_label
 
 _CLASSIC_HEADER = 28
 _NEW_HEADER = 24
@@ -79,10 +67,8 @@ class PacketReader:
                 f"cannot be read, because {_FAULTS[fault]}. {_PRINTS}"
             )
         last = last and columns.label_count[0] < MAX_LABELS
-        events = columns.batch(block, count, last)
-        if len(events.table) < count:
-            used = int(columns.table[len(events.table)]["offset"])
-        elif last and used < len(block):
+        events, used = columns.batch(block, count, used, last)
+        if last and used < len(block):
             self.gaps.append(f"The trace ends inside the packet at byte {self._offset + used:,}.")
             used = len(block)
         self._offset += used
@@ -108,8 +94,7 @@ def _decode_block(block: bytes, header: int) -> tuple[Columns, int, int, int]:
     # A lane has a coordinate of 4 bytes, save in a damaged trace. Room that is not used is slow.
     for values in (len(data) // 4, len(data)):
         columns = Columns.sized(len(data) // _NEW_HEADER + 1, len(data) // 4, values)
-        floats = columns.values.view(np.float64)
-        count, used, fault = _decode(views, header, columns, floats, np.full(256, -1))
+        count, used, fault = _decode(views, header, columns)
         if fault != _NO_ROOM:
             break
     return columns, count, used, fault
@@ -117,22 +102,23 @@ def _decode_block(block: bytes, header: int) -> tuple[Columns, int, int, int]:
 
 @inline
 def _read_values(
-    views: _Views, at: int, code: int, width: int, values: Array, floats: Array
+    views: _Views, at: int, code: int, width: int, columns: Columns, first: int, stop: int
 ) -> None:
-    """Widen the lanes that start at byte `at`. `floats` is `values` seen as float64."""
-    sign = 1 << (8 * width - 1) if code == INT else 0
+    """Widen the lanes that start at byte `at`, into the values from `first` to `stop`."""
+    values, floats = columns.values[first:stop], columns.floats[first:stop]
+    sign = 1 << (8 * width - 1) if code == kinds.INT else 0
     if width == 8:
         for lane in range(len(values)):
             word = (at >> 2) + 2 * lane
             values[lane] = (views.words[word + 1] << 32) | (views.words[word] & 0xFFFFFFFF)
-    elif width == 4 and code == FLOAT:
+    elif width == 4 and code == kinds.FLOAT:
         for lane in range(len(values)):
             floats[lane] = views.floats[(at >> 2) + lane]
     elif width == 4:
         for lane in range(len(values)):
             values[lane] = ((views.words[(at >> 2) + lane] & 0xFFFFFFFF) ^ sign) - sign
-    elif width == 2 and code >= FLOAT:
-        first = 1 << 16 if code == BFLOAT else 0
+    elif width == 2 and code >= kinds.FLOAT:
+        first = 1 << 16 if code == kinds.BFLOAT else 0
         for lane in range(len(values)):
             floats[lane] = views.halves[first + views.shorts[(at >> 1) + lane]]
     elif width == 2:
@@ -150,22 +136,8 @@ def _string_end(data: Array, at: int, end: int) -> int:
     return at
 
 
-@inline
-def _repeats(data: Array, name: int, end: int, new: Record, old: Record) -> bool:
-    """Whether a packet has an earlier label's form, and its name and tag with their ends."""
-    length = old["tag_end"] + 1 - old["name"]
-    if not same_form(new, old) or name + length > end:
-        return False
-    difference = 0
-    for at in range(length):
-        difference |= data[name + at] ^ data[old["name"] + at]
-    return not difference
-
-
 @kernel
-def _decode(
-    views: _Views, header: int, columns: Columns, floats: Array, recent: Array
-) -> tuple[int, int, int]:
+def _decode(views: _Views, header: int, columns: Columns) -> tuple[int, int, int]:
     """Fill the columns. Returns the number of events, the bytes used, and any fault."""
     words, data = views.words, views.bytes
     count = start = coordinate_count = value_count = 0
@@ -183,18 +155,18 @@ def _decode(
         else:
             kind, parent, identifier = words[word + 1], words[word + 2], words[word + 3]
             packed_type, total, element = words[word + 4], words[word + 5], identifier
-            if kind == BEGIN_TASK:
+            if kind == kinds.BEGIN_TASK:
                 parent = -packed_type
-            if kind > STORE:
+            if kind > kinds.STORE:
                 packed_type = element = 0
             else:
                 identifier = 0
-        if kind < 0 or kind > (TAG if header == _CLASSIC_HEADER else END_TASK):
+        if kind < 0 or kind > (kinds.TAG if header == _CLASSIC_HEADER else kinds.END_TASK):
             return count, start, _BAD_KIND
         code, bits = packed_type & 0xFF, (packed_type >> 8) & 0xFF
         lanes, width = (packed_type >> 16) & 0xFFFF, (bits + 7) >> 3
-        if kind <= STORE and (
-            code > BFLOAT or not lanes or not 0 < bits <= 64 or bits & (bits - 1)
+        if kind <= kinds.STORE and (
+            code > kinds.BFLOAT or not lanes or not 0 < bits <= 64 or bits & (bits - 1)
         ):
             return count, start, _BAD_TYPE
 
@@ -206,29 +178,23 @@ def _decode(
         label = columns.labels[columns.label_count[0]]
         label["kind"], label["element"], label["code"], label["bits"] = kind, element, code, bits
         label["dimensions"] = total if lanes == 1 else total // lanes
-        # Most packets repeat the label of the last one like them, which spares a search.
-        slot = (size + 61 * kind + 17 * element + 7 * data[name]) & (len(recent) - 1)
-        if recent[slot] < 0 or not _repeats(data, name, end, label, columns.labels[recent[slot]]):
-            name_end = _string_end(data, name, end)
-            tag_end = _string_end(data, name_end + 1, end)
-            if tag_end >= end:
-                return count, start, _BAD_CONTENT
-            label["name"], label["name_end"] = name, name_end
-            label["tag"], label["tag_end"] = name_end + 1, tag_end
-            recent[slot] = intern_label(columns, data)
+        label["name"], label["name_end"] = name, _string_end(data, name, end)
+        label["tag"] = label["name_end"] + 1
+        label["tag_end"] = _string_end(data, label["tag"], end)
+        if label["tag_end"] >= end:
+            return count, start, _BAD_CONTENT
         event = columns.table[count]
-        event["label"], event["lanes"] = recent[slot], lanes
+        event["label"], event["lanes"] = intern_label(columns, data), lanes
         event["id"], event["parent"], event["offset"] = identifier, parent, start
         event["coordinates"], event["values"] = coordinate_count, value_count
         for at in range(total):
             columns.coordinates[coordinate_count + at] = words[word + (header >> 2) + at]
         coordinate_count += total
-        if kind <= STORE:
+        if kind <= kinds.STORE:
             first, value_count = value_count, value_count + lanes
-            if value_count > len(floats):
+            if value_count > len(columns.values):
                 return count, start, _NO_ROOM
-            values = columns.values[first:value_count]
-            _read_values(views, value_at, code, width, values, floats[first:value_count])
+            _read_values(views, value_at, code, width, columns, first, value_count)
         count += 1
         start = end
     return count, start, 0

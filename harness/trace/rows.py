@@ -7,16 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.native import Array, inline
-from harness.trace.events import (
-    EVALUATE,
-    FLOAT,
-    RE_EVALUATE,
-    RECOMPUTE,
-    STORE,
-    UINT,
-    UNKNOWN_VALUE,
-    UPDATE,
-)
+from harness.trace import events as kinds
 
 ROW = np.dtype(
     {
@@ -49,17 +40,17 @@ class Chunk(NamedTuple):
 
 @inline
 def is_store(kind: int) -> bool:
-    return kind in (STORE, RECOMPUTE, UPDATE)
+    return kind in (kinds.STORE, kinds.RECOMPUTE, kinds.UPDATE)
 
 
 @inline
 def is_evaluation(kind: int) -> bool:
-    return kind in (EVALUATE, RE_EVALUATE)
+    return kind in (kinds.EVALUATE, kinds.RE_EVALUATE)
 
 
 @inline
 def as_float(value: int, real: float, code: int) -> float:
     """A value of any type as a float. An unknown value is NaN."""
-    if code == FLOAT or value == UNKNOWN_VALUE:
+    if code == kinds.FLOAT or value == kinds.UNKNOWN_VALUE:
         return real
-    return value + 2.0**64 if code == UINT and value < 0 else float(value)
+    return value + 2.0**64 if code == kinds.UINT and value < 0 else float(value)

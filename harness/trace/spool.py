@@ -41,6 +41,7 @@ class RowSpool:
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
         self.length = 0
+        """In rows, with those that a reader saw and did not keep."""
 
     def append(self, chunk: Chunk) -> None:
         self.wait()
@@ -51,10 +52,6 @@ class RowSpool:
         else:
             self._writing = self._writer.submit(self._write, chunk)
         self.length += len(chunk.rows)
-
-    def skip(self, rows: int) -> None:
-        """Count rows that are not kept."""
-        self.length += rows
 
     def wait(self) -> None:
         """Until all is written. Raises BadInput if it cannot be."""

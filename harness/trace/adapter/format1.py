@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 
-from harness.schedule.model import (
-    FuncCall,
-    Level,
-    Loop,
-    Stage,
-    Storage,
-)
-from harness.trace.adapter import format2
+from harness.schedule.model import FuncCall, Level, Loop, Stage, Storage
+from harness.trace.adapter import format2, guesses
 from harness.trace.events import ALLOCATE, BEGIN_REALIZATION, END_PRODUCE, END_REALIZATION, FREE
+from harness.trace.model import Trace
 from harness.trace.notes import MemoryNote
 from harness.trace.spool import RowSpool
 
@@ -61,11 +56,31 @@ class FuncNote(format2.NamedFuncNote):
         self.infinities = ["inf", "-inf"] if len(self.calls) > 1 else []
         self.hoist_at = Level() if self.hoisted else None
 
+    def guide(self, state: np.void) -> None:
+        """Fill in the `guesses.FUNC_FIELDS` of its Func."""
+        updates = guesses.UPDATES if len(self.stages) > 1 else guesses.TOLD
+        state["updates"] = guesses.ONLY_UPDATES if self.undefined else updates
+        state["blends"], state["overshoots"] = self.blends, self.overshoots
+        state["masks_loads"] = guesses.YES if self.masks_loads else guesses.NO
+        state["masks_stores"] = guesses.YES if self.masks_stores else guesses.NO
+        state["period"] = min(max(self.lone_lane_period, 0), 1 << 30)
 
-def count_calls(name: str, callers: Sequence[tuple[FuncNote, int, int]]) -> int | None:
-    """The calls of an inlined Func, from each other Func's note, pure stores and updates."""
+
+def complete(trace: Trace) -> None:
+    """Add the calls of inlined Funcs, and the memory."""
+    notes = {func.index: func.note for func in trace.funcs if isinstance(func.note, FuncNote)}
+    if trace.note.hooked:
+        trace.memory = _follow_memory(trace.rows, notes)
+    for func in trace.funcs:
+        func.storage = trace.memory.funcs.get(func.halide_name) if trace.memory else None
+        if func.inlined:
+            func.calls = _count_calls(func.halide_name, trace, notes)
+
+
+def _count_calls(name: str, trace: Trace, notes: Mapping[int, FuncNote]) -> int | None:
     total = 0
-    for note, pure, updates in callers:
+    for index, note in notes.items():
+        pure, updates, *_ = trace.funcs[index].stage_stores or (0, 0)
         first, *later = (stage.get(name, 0) for stage in note.evaluations or [{}])
         # The trace does not say which update made a store, so they must all call alike.
         if first is None or None in later or len(set(later)) > 1:
@@ -81,9 +96,9 @@ class _Block:
     on_stack: bool = False
 
 
-def follow_memory(rows: RowSpool, notes: Sequence[FuncNote | None]) -> MemoryNote:
+def _follow_memory(rows: RowSpool, notes: Mapping[int, FuncNote]) -> MemoryNote:
     """`notes` go by the number of their Func. A block belongs to the realization beside it."""
-    stored = {at: n for at, n in enumerate(notes) if n and n.role == "func" and not n.inlined}
+    stored = {at: n for at, n in notes.items() if n.role == "func" and not n.inlined}
     held, peaks = Counter[object](), Counter[object]()
     blocks: dict[object, _Block] = {}
     fresh: list[_Block] = []
@@ -113,7 +128,7 @@ def follow_memory(rows: RowSpool, notes: Sequence[FuncNote | None]) -> MemoryNot
         fresh.clear()
         ended: list[object] = [number] if kind == FREE else []
         ended += [note.name] if note and kind == END_REALIZATION and not note.hoisted else []
-        if kind == END_PRODUCE and (producer := notes[func]):
+        if kind == END_PRODUCE and (producer := notes.get(func)):
             ended += [each.name for each in stored.values() if each.freed_after == producer.name]
         for key in ended:
             count(blocks.pop(key, _Block(0)), -1)

@@ -5,7 +5,6 @@ that they lack.
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
 from harness.schedule.calls import EVERY_STAGE
 from harness.schedule.directives import LOOP_VERBS, Directive, Var
@@ -13,7 +12,8 @@ from harness.schedule.editing import Calls
 from harness.schedule.listing import tied_by_name
 from harness.schedule.model import ScheduledFunc, SourceLine
 from harness.schedule.names import Name, is_numbered, last_part, plain_names, written_var
-from harness.trace.notes import CodeNote, RunNote
+from harness.trace.model import Trace
+from harness.trace.notes import RunNote
 
 
 class NamedFuncNote(ScheduledFunc):
@@ -30,7 +30,9 @@ class OldRunNote(RunNote):
         self.names.language = "cpp" if self.from_cpp else "python"
 
 
-def upgrade(run: RunNote, code: CodeNote, funcs: Sequence[NamedFuncNote]) -> None:
+def upgrade(trace: Trace) -> None:
+    run, code = trace.note, trace.code
+    funcs = [func.note for func in trace.funcs if isinstance(func.note, NamedFuncNote)]
     plain = plain_names(func.name for func in funcs)
     by_word: dict[str, str] = {}
     by_text: dict[str, list[tuple[str, str]]] = {}

@@ -4,38 +4,36 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from harness.limits import MAX_DIMENSIONS
 from harness.native import Array, Record, inline, kernel
 from harness.trace.cells import Point, holds
-from harness.trace.events import LOAD, MASKED_VALUE, PRODUCE, STORE, UNPLACED, same_access
-from harness.trace.lanes import count_copies, mask_loads
+from harness.trace.events import LOAD, PRODUCE, STORE, UNPLACED, same_access
+from harness.trace.lanes import count_copies, mask_lanes, mask_loads
 
-NO, YES, MAYBE = range(3)
-
-MASKING = np.dtype(
-    [
-        ("loads", "u1"),  # NO, YES or MAYBE
-        ("stores", "u1"),
-        ("boxed", "?"),
-        ("period", "i4"),
-        ("position", "i4"),
-        ("box", "i4", 2 * MAX_DIMENSIONS),  # Of the latest Produce.
-    ]
-)
-"""For each Func: whether its tails are predicated, and what is needed to find the live lanes."""
-TOLD, MAY_UPDATE, UPDATES, ONLY_UPDATES = range(4)
+MAYBE, NO, YES = range(3)
+MAY_UPDATE, TOLD, UPDATES, ONLY_UPDATES = range(4)
 """What is known of a Func. TOLD needs no guess: it has markers, or no updates."""
+FUNC_FIELDS = [
+    ("updates", "u1"),
+    ("blends", "?"),
+    ("overshoots", "?"),
+    ("masks_loads", "u1"),  # MAYBE, NO or YES: whether its tails are predicated.
+    ("masks_stores", "u1"),
+    ("period", "i4"),
+    ("position", "i4"),
+    ("boxed", "?"),
+    ("box", "i4", 2 * MAX_DIMENSIONS),  # Of the latest Produce.
+]
+"""The guesses' part of each Func's state. It is all zero for a Func that has no note."""
 
 
 @kernel
 def guess_masks(
-    table: Array, labels: Array, coordinates: Array, values: Array, funcs: Array, mask: Array
+    table: Array, labels: Array, coordinates: Array, values: Array, funcs: Array, room: Array
 ) -> None:
     """Do what `lanes.apply_masks` does, from how often each vector is traced and from its box.
 
-    `mask` is room for the widest vector.
+    `room` can hold the mask of the widest vector.
     """
     first_load = 0
     for at in range(len(table)):
@@ -52,47 +50,42 @@ def guess_masks(
         elif label["kind"] == STORE and event["lanes"] == 1:
             func["position"] = 0
         elif label["kind"] == STORE and placed:
-            if func["loads"] != NO and func["boxed"]:
-                _unmask_loads(table[first_load:at], event, labels, coordinates, values, func, mask)
-            if func["stores"] != NO:
-                _unmask_store(table[at:], label, coordinates, values, func)
+            mask = room[: event["lanes"]]
+            if func["masks_loads"] != NO and func["boxed"]:
+                _unmask_loads(table[first_load : at + 1], labels, coordinates, values, func, mask)
+            if func["masks_stores"] != NO:
+                _unmask_store(table[at:], labels, coordinates, values, func, mask)
         first_load = at + 1
 
 
 @inline
-def _in_box(store: Record, lane: int, dimensions: int, coordinates: Array, func: Record) -> bool:
-    for dimension in range(dimensions if func["boxed"] else 0):
-        coordinate = coordinates[store["coordinates"] + dimension * store["lanes"] + lane]
-        if not 0 <= coordinate - func["box"][2 * dimension] < func["box"][2 * dimension + 1]:
-            return False
-    return True
-
-
-@inline
-def _lanes_in_box(store: Record, dimensions: int, coordinates: Array, func: Record) -> int:
+def _mark_box(store: Record, dimensions: int, coordinates: Array, func: Record, mask: Array) -> int:
+    """Set the mask to the lanes that lie in the box. Returns how many do."""
     inside = 0
-    for lane in range(store["lanes"]):
-        inside += _in_box(store, lane, dimensions, coordinates, func)
+    for lane in range(len(mask)):
+        point = Point(coordinates, store["coordinates"] + lane, len(mask), dimensions)
+        mask[lane] = holds(func, point)
+        inside += mask[lane]
     return inside
 
 
 @inline
 def _unmask_store(
-    table: Array, label: Record, coordinates: Array, values: Array, func: Record
+    table: Array, labels: Array, coordinates: Array, values: Array, func: Record, mask: Array
 ) -> None:
-    store, dimensions = table[0], label["dimensions"]
-    lanes = store["lanes"]
+    """Under PredicateStores the store comes once for each live lane."""
+    store, label, lanes = table[0], labels[table[0]["label"]], len(mask)
     repeats = 1
     while repeats < min(len(table), lanes + 1):
-        if not same_access(store, table[repeats], dimensions, coordinates):
+        if not same_access(store, table[repeats], label["dimensions"], coordinates):
             break
         repeats += 1
-    if func["stores"] == MAYBE and repeats == 1:
+    if func["masks_stores"] == MAYBE and repeats == 1:
         return
-    inside = _lanes_in_box(store, dimensions, coordinates, func)
-    if func["stores"] == MAYBE and repeats != inside:
+    inside = _mark_box(store, label["dimensions"], coordinates, func, mask)
+    if func["masks_stores"] == MAYBE and repeats != inside:
         return
-    func["stores"] = YES
+    func["masks_stores"] = YES
 
     live = repeats if repeats <= lanes else inside or lanes
     func["position"] += label["element"] == 0
@@ -101,41 +94,32 @@ def _unmask_store(
         lone = func["period"] and func["position"] % func["period"] == 0
         if not lone and (inside != 1 or func["period"]):
             return
-    for lane in range(lanes):
-        if not (
-            _in_box(store, lane, dimensions, coordinates, func) if inside == live else lane < live
-        ):
-            values[store["values"] + lane] = MASKED_VALUE
+    for lane in range(lanes if inside != live else 0):
+        mask[lane] = lane < live
+    mask_lanes(store, mask, labels, values)
     for repeat in range(1, live):
         table[repeat]["lanes"] = 0
 
 
 @kernel
 def _unmask_loads(
-    loads: Array,
-    store: Record,
-    labels: Array,
-    coordinates: Array,
-    values: Array,
-    func: Record,
-    mask: Array,
+    statement: Array, labels: Array, coordinates: Array, values: Array, func: Record, mask: Array
 ) -> None:
     """Under PredicateLoads the store is whole, and a lane is live if it lies in the box."""
-    dimensions = labels[store["label"]]["dimensions"]
-    if func["loads"] == MAYBE and (len(loads) < 2 or loads[0]["lanes"] == 1):
+    loads, store = statement[: len(statement) - 1], statement[len(statement) - 1]
+    unsure = func["masks_loads"] == MAYBE
+    if unsure and (len(loads) < 2 or loads[0]["lanes"] == 1):
         return
-    if func["loads"] == MAYBE and count_copies(loads, loads[0], labels, coordinates) == 1:
+    if unsure and count_copies(loads, loads[0], labels, coordinates) == 1:
         return
-    live = _lanes_in_box(store, dimensions, coordinates, func)
-    if func["loads"] == MAYBE and live > 1:
+    live = _mark_box(store, labels[store["label"]]["dimensions"], coordinates, func, mask)
+    if unsure and live > 1:
         for load in loads:
             if count_copies(loads, load, labels, coordinates) % live:
                 return
-        func["loads"] = YES
-    if func["loads"] == YES:
-        for lane in range(store["lanes"]):
-            mask[lane] = _in_box(store, lane, dimensions, coordinates, func)
-        mask_loads(loads, mask[: store["lanes"]], labels, coordinates, values)
+        func["masks_loads"] = YES
+    if func["masks_loads"] == YES:
+        mask_loads(loads, mask, labels, coordinates, values)
 
 
 @inline
@@ -145,7 +129,7 @@ def _is_full(produce: Record, func: Record) -> bool:
 
 @inline
 def starts_updates(
-    event: Record, kind: int, produce: Record, func: Record, point: Point, interleaved: bool
+    event: Record, kind: int, produce: Record, func: Record, point: Point, run: Record
 ) -> bool:
     """Only updates load their own Func, or store into a box that is already full."""
     full = _is_full(produce, func)
@@ -153,14 +137,12 @@ def starts_updates(
         own = produce["id"] == event["parent"] != 0 or not func["open_consumes"]
         return bool(own and (full or not func["blends"]))
     # Threads whose boxes overlap spoil each other's count of what is stored.
-    guess = func["updates"] == MAY_UPDATE and not interleaved
+    guess = func["updates"] == MAY_UPDATE and not run["interleaved"]
     return bool(guess and full and holds(produce, point))
 
 
 @inline
-def is_update(
-    cell: int, value: int, inside: bool, produce: Record, func: Record, state: Any
-) -> bool:
+def is_update(row: Record, inside: bool, produce: Record, func: Record, state: Any) -> bool:
     """For a Func known to have updates: they begin with a second store once the box is full.
 
     In a tail outside the box, or if it overshoots, the pure definition may store a point again
@@ -168,6 +150,7 @@ def is_update(
     """
     if func["updates"] != UPDATES:
         return False
+    cell, value = row["cell"], row["value"]
     changed, state.pure_values[cell] = state.pure_values[cell] != value, value
     again = _is_full(produce, func) and abs(state.stamps[cell]) == produce["serial"]
     return bool(again and (changed or (inside and not func["overshoots"])))
