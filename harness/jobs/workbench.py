@@ -51,8 +51,14 @@ def warm_up(portable: bool) -> None:
 
 def _is_too_wide(plan: Plan, built: Built) -> bool:
     """A split of fused loops has no extent along any one axis, so only a smaller size tells."""
-    fuses = any(each.verb == "fuse" for each in plan.directives)
-    return bool(sizes.too_small(built)) or (fuses and math.prod(built.size) < math.prod(plan.size))
+    is_smaller = math.prod(built.size) < math.prod(plan.size)
+    fused = set()
+    for each in plan.directives if is_smaller else ():
+        if each.verb == "fuse":
+            fused.add((each.func, each.args[2]))
+        elif each.verb == "split" and (each.func, each.args[0]) in fused:
+            return True
+    return bool(sizes.too_small(built))
 
 
 class Workbench:

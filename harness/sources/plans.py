@@ -56,12 +56,18 @@ def with_plan(built: Built, plan: Plan) -> Built:
 
 
 def with_guarded_tails(plan: Plan) -> Plan:
-    """So that it runs at a size that is smaller than its splits."""
+    """So that it runs at a size that is smaller than its splits.
+
+    A guard may leave a producer's loop no constant extent, so only the inner loops of splits stay
+    unrolled. The others run in the same order without it.
+    """
+    inner = {(each.func, each.args[2]) for each in plan.directives if each.verb == "split"}
     guarded = (
         msgspec.structs.replace(each, args=(*each.args[:4], _GUARD))
         if each.verb == "split"
         else each
         for each in plan.directives
+        if each.verb != "unroll" or (each.func, each.args[0]) in inner
     )
     return Plan(tuple(guarded), plan.outline, plan.size)
 
