@@ -11,6 +11,13 @@ import pytest
 import harness
 from harness.comparison.outputs import differing
 from harness.comparison.referee import awkward_sizes
+from harness.jobs.kinds import SurveyJob, TraceJob
+from harness.runs.tracing import trace_variant
+from harness.runs.variants import find_variants
+from harness.schedule.directives import Plan
+from harness.spec.origin import VariantRef
+from harness.spec.request import Request, Setup
+from harness.workers.pool import Workers
 
 HISTOGRAM = """
     @harness.pipeline(size=(16,), output_size=(4,), time_size=(32,))
@@ -46,7 +53,9 @@ def test_the_table_and_the_files(viz, tmp_path):
     points = 64 * 66 + 64 * 64
     assert ratios == pytest.approx([4 * 64 * 64 / points, (64 * 80 + 64 * 64) / points, 1])
     assert all(float(row["median_seconds"]) > 0 for row in rows)
-    assert "| **8,320** | 0 | **24,960** | **1.00** | 512 B |" in (folder / "table.md").read_text()
+    markdown = (folder / "table.md").read_text()
+    assert "| 8,320 | 0 | **24,960** | **1.00** | 512 B |" in markdown
+    assert "| **4,096** | 12,288 | 36,864 | 1.97 | **0 B** |" in markdown
     runs = json.loads((folder / "table.json").read_text())["runs"]
     assert [(run["matches"], run["time"]["size"]) for run in runs] == [(True, [64, 64])] * 3
     assert imageio.imread(folder / "chart.png").shape[1:] == (1280, 3)
@@ -279,3 +288,34 @@ def test_a_wrong_schedule_is_never_the_reference(pipeline_file):
         def free(): pass
     """)
     assert [each.matches for each in harness.compare(path, timed=False).runs] == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "guarded"),
+    [
+        ("g.tile(x, y, xi, yi, 8, 8).fuse(x, y, x).parallel(x)", False),
+        ("g.fuse(x, y, x).split(x, x, xi, 512)", True),
+        ("g.split(x, x, xi, 32); f.compute_at(g, x).split(x, x, xi, 8).unroll(x)", True),
+    ],
+)
+def test_an_autoschedulers_splits_are_guarded_only_to_fit(pipeline_file, schedule, guarded):
+    path = pipeline_file(f"""
+        @harness.pipeline(size=(16, 16), time_size=(64, 64))
+        def mine():
+            f, g = hl.funcs("f g")
+            f[x, y] = x + y
+            g[x, y] = f[x, y] * 2
+            return g
+
+        @mine.schedule
+        def written(f, g): {schedule}
+    """)
+    with Workers() as workers:
+        (written,) = find_variants(workers, path, Request())
+        survey = workers.run(SurveyJob(written, Request(), Setup("real"))).result
+        plan = Plan(survey.plan.directives, survey.plan.outline, survey.size)
+        automatic = VariantRef(written.origin, "auto:Adams2019", plan=plan)
+        job = TraceJob(automatic, Request(size=(16, 16)), keep_outputs=True)
+        run = trace_variant(workers, job)
+    assert run.error is None and (run.outputs["g"] == 2 * np.indices((16, 16)).sum(0)).all()
+    assert any("guarded to fit" in remark for remark in run.figures.remarks) == guarded

@@ -127,8 +127,8 @@ def test_noisy_times_are_measured_until_they_part(monkeypatch):
         turns[heat[0]].append([next(clocks[heat[0]])])
         return [timing._Report(0, turns[heat[0]])]
 
-    monkeypatch.setattr(timing, "_give", give)
-    timing._race([*clocks], 7)
+    monkeypatch.setattr(timing, "give_turn", give)
+    timing._race([*clocks])
     assert [len(each) for each in turns.values()] == [9, 9]
 
 
@@ -177,11 +177,12 @@ def test_the_film_finishes_in_the_order_of_the_times(double, tmp_path):
 
 @pytest.mark.parametrize(("at_once", "heats"), [(12, 1), (2, 3)])
 def test_rounds_alternate_between_schedules(pipeline_file, monkeypatch, at_once, heats):
-    turns, give = [], timing._give
+    turns, give = [], timing.give_turn
+    monkeypatch.setattr(timing, "yardsticks_for", lambda *_: [])
     monkeypatch.setattr(timing, "_MOST_AT_ONCE", at_once)
     monkeypatch.setattr(
         timing,
-        "_give",
+        "give_turn",
         lambda turn, jobs: turns.extend((turn, job) for job in jobs) or give(turn, jobs),
     )
     comparison = harness.compare(pipeline_file(DOUBLE))
@@ -190,6 +191,7 @@ def test_rounds_alternate_between_schedules(pipeline_file, monkeypatch, at_once,
     assert timed[: 3 * len(first)] == first + first[::-1] + first and len(set(first)) > 1
     assert sum(turn == "finish" for turn, _ in turns) == (3 if heats == 1 else 3 + 2)
     assert all(run.timing.runs >= 7 for run in comparison.runs)
+    assert all(run.real.seconds == pytest.approx(run.timing.median) for run in comparison.runs)
 
 
 def test_the_profiler_finds_the_func_that_does_nearly_all_the_work(viz, pipeline_file):
@@ -357,7 +359,7 @@ def test_the_page_is_a_report(sweep, page, tmp_path):
     set_times(sweep, (10, 0), (9, 0), (1, 0))
     sweep.animate(tmp_path / "page.html")
     page.goto((tmp_path / "page.html").as_uri())
-    failure, difference, speed, _ = page.inner_text("#verdict").split(". ")
+    failure, difference, speed, _, _ = page.inner_text("#verdict").split(". ")
     assert failure == "tiled,tw=4,th=4 failed" and "another result" in difference
     assert speed.startswith("tiled,tw=2,th=4 is fastest at 9 ms")
     wrong, failed = page.locator(".problem").all_inner_texts()

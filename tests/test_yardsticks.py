@@ -84,6 +84,11 @@ def test_a_float_reference_may_round_as_the_schedule_does(viz, pipeline_file):
     ]
 
 
+def test_a_reference_that_no_schedule_ran_beside_has_no_result(pipeline_file):
+    path = pipeline_file(SCALED + "\n    @mine.schedule\n    def bad(out): out.unroll(c)\n")
+    assert [run.result for run in harness.compare(path).runs] == ["failed"]
+
+
 def test_the_floor_moves_only_what_the_pipeline_must(scaled):
     run = scaled["default"]
     (job,) = yardsticks_for([run], build_request())

@@ -80,7 +80,7 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
                 setup = Setup("real", tuple(run.figures.size or ()))
                 Adviser(workers, run.variant, request, setup, run.trace).complete(run.figures)
             if run.real and not run.real.too_slow:
-                add_times(workers, run, request, progress)
+                add_times(workers, [run], request, progress)
     return runs
 
 

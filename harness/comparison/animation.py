@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +39,11 @@ def write_side_by_side(
     films = [path for path in paths if format_of(path) != "html"]
     times = [seconds.get(run, 0) if seconds else 0 for run, _ in styled]
     measured = times if all(times) else None
-    save_films(films, lambda format: side_by_side(traces, style, format, measured), on_frame)
-    for page in (path for path in paths if path not in films):
-        pairs, codes = [each[:2] for each in traces], [run.real for run, _ in styled]
-        write_player(page, pairs, style, table, report, codes)
+    pairs, codes = [each[:2] for each in traces], [run.real for run, _ in styled]
+    with ThreadPoolExecutor(1) as thread:
+        pages = thread.map(
+            lambda page: write_player(page, pairs, style, table, report, codes),
+            [path for path in paths if path not in films],
+        )
+        save_films(films, lambda format: side_by_side(traces, style, format, measured), on_frame)
+        list(pages)

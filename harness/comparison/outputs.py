@@ -36,16 +36,14 @@ class Mismatch:
     """The first Func whose traced values differ. None if on one thread none does."""
     arrays: tuple[Array, Array, Array] | None = field(default=None, repr=False)
     """The expected values, the actual ones, and where they differ."""
-    traced: bool | None = None
-    """Whether a trace could be made to look for `first_func`. None if none was called for."""
+    cause: str = ""
+    """What the search for `first_func` showed, if there was one."""
     filling: Filling = SAMPLE
 
     def as_json(self) -> dict[str, object]:
-        shown = vars(self).items()
-        hidden = ("arrays", "traced", "filling")
-        return {name: each for name, each in shown if name not in hidden} | {
-            "input": self.filling.kind
-        }
+        hidden = ("arrays", "cause", "filling")
+        shown = {name: each for name, each in vars(self).items() if name not in hidden}
+        return shown | {"input": self.filling.kind}
 
     @property
     def _on_noise(self) -> str:
@@ -58,23 +56,17 @@ class Mismatch:
         return f"{where} is {self.actual}{self._on_noise}, not {self.expected}"
 
     def __str__(self) -> str:
-        cause = f" The first Func whose values diverge is {self.first_func}."
-        if self.traced is None:
-            cause = ""
-        elif not self.traced:
-            cause = " They could not be traced at this size to find the first Func that diverges."
-        elif self.first_func is None:
-            cause = " Traced on one thread no Func's values diverge, which points to a race."
         if self.arrays is None:
             return f"{self.output} should be {self.expected}, and is {self.actual}."
-        if self._on_noise:
-            cause += " If your inputs never hold such values, give your own with --input."
-        return (
+        sentences = [
             f"At {wording.shape(self.size)}{self._on_noise}, {self.count:,} of {self.total:,} "
             f"values of {self.output} differ. "
             f"The first is {wording.point(self.output, self.coordinates)}: "
-            f"{self.actual}, not {self.expected}.{cause}"
-        )
+            f"{self.actual}, not {self.expected}.",
+            self.cause,
+            self._on_noise and "If your inputs never hold such values, give your own with --input.",
+        ]
+        return " ".join(filter(None, sentences))
 
 
 def differing(expected: Array, actual: Array, tolerance: float | None) -> Array:
@@ -102,8 +94,16 @@ def differing(expected: Array, actual: Array, tolerance: float | None) -> Array:
 
 
 def first_mismatch(
-    size: Sequence[int], filling: Filling, expected: Arrays, actual: Arrays, tolerance: float | None
+    size: Sequence[int],
+    filling: Filling,
+    expected: Arrays,
+    actual: Arrays,
+    tolerance: float | None,
+    slack: float = 0,
 ) -> Mismatch | None:
+    """Values may also differ by the absolute `slack`."""
+    if expected is actual:
+        return None
     actual = _named_as(expected, actual)
     for name in expected | actual:
         kinds = [_kind(outputs.get(name)) for outputs in (expected, actual)]
@@ -111,6 +111,9 @@ def first_mismatch(
             total = int(np.size(expected.get(name, 0)))
             return Mismatch([*size], name, total, total, [], kinds[0], kinds[1], first_func=name)
         wrong = np.asarray(differing(expected[name], actual[name], tolerance))
+        if slack:
+            with np.errstate(invalid="ignore"):
+                wrong &= ~(np.abs(actual[name].astype(float) - expected[name]) <= slack)
         if wrong.any():
             first = np.unravel_index(np.argmax(wrong), wrong.shape)
             return Mismatch(
@@ -125,17 +128,6 @@ def first_mismatch(
                 filling=filling,
             )
     return None
-
-
-def within(slack: float, expected: Arrays, actual: Arrays) -> Arrays:
-    """The actual outputs, with the expected value in place of each that is no further from it."""
-    actual = dict(_named_as(expected, actual))
-    for name, values in expected.items() if slack else ():
-        if _kind(values) == _kind(actual.get(name)):
-            with np.errstate(invalid="ignore"):
-                near = np.abs(actual[name].astype(float) - values) <= slack
-            actual[name] = np.where(near, values, actual[name])
-    return actual
 
 
 def _named_as(expected: Arrays, actual: Arrays) -> Arrays:

@@ -10,17 +10,15 @@ from itertools import count
 import numpy as np
 
 from harness import wording
-from harness.comparison.outputs import Mismatch, first_mismatch, is_rounding, within
+from harness.comparison.outputs import Mismatch, first_mismatch, is_rounding
 from harness.errors import HarnessError, InternalError
 from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results
 from harness.limits import ON_NOISE
-from harness.runs.tracing import OnProgress
+from harness.runs.sizes import Size
 from harness.spec.origin import VariantRef
 from harness.spec.request import SAMPLE, Filling, Request, Setup
 from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
-
-Size = tuple[int, ...]
 
 
 class Referee:
@@ -30,19 +28,10 @@ class Referee:
     same = candidate not in referee.errors and not referee.difference([start], candidate)
     """
 
-    def __init__(
-        self,
-        workers: Workers,
-        request: Request,
-        setup: Setup,
-        on_progress: OnProgress = lambda *_: None,
-    ) -> None:
-        self._workers, self._request, self._on_progress = workers, request, on_progress
-        # Unless floats are strict, each schedule fuses other multiplies and adds.
-        self._setup = replace(setup, strict=True)
-        self._shrunk: set[Size] = set()
+    def __init__(self, workers: Workers, request: Request, setup: Setup) -> None:
+        self._workers, self._request, self._setup = workers, request, setup
+        self._setups: dict[Size, Setup] = {}
         self._results: defaultdict[VariantRef, dict[Size, Results]] = defaultdict(dict)
-        self._timed: set[tuple[VariantRef, Size]] = set()
         self._exact: dict[tuple[VariantRef, Size], dict[Filling, Arrays]] = {}
         self._distinct: defaultdict[tuple[Size, Filling], list[Arrays]] = defaultdict(list)
         self.errors: dict[VariantRef, HarnessError] = {}
@@ -53,7 +42,7 @@ class Referee:
 
     def examine(self, variants: Sequence[VariantRef], size: Size, shrunk: bool = False) -> None:
         """Run them at this size, and at an awkward one near it."""
-        self._shrunk |= {size} if shrunk else set()
+        self._setups[size] = replace(self._setup, size=size, shrunk=shrunk)
         for variant, error in self._check_at(variants, size).items():
             self._fail(variant, size, error)
         # Fixed inputs may be too small for a larger output, so a smaller one is the second try.
@@ -62,6 +51,14 @@ class Referee:
             if any(awkward in results for results in self._results.values()):
                 self.refusals |= {variant: (awkward, error) for variant, error in refusals.items()}
                 return
+
+    def examine_at_the_real_size(self, variants: Sequence[VariantRef], size: Size) -> None:
+        """On the inputs that all have accepted so far. Only timing can make a refusal a failure."""
+        taken = [each.outputs for results in self._results.values() for each in results.values()]
+        if taken and not any(size in results for results in self._results.values()):
+            self._setups[size] = replace(self._setup, purpose="real", size=size)
+            fillings = (f for f in taken[0] if f.kind != "floats" and all(f in t for t in taken))
+            self._check_at(variants, size, tuple(fillings))
 
     def fault_of(self, variant: VariantRef, reference: VariantRef, size: Size) -> str:
         """Why a variant cannot stand in for another from this size up, or nothing if it can.
@@ -82,21 +79,9 @@ class Referee:
         found = self.difference([reference], variant)
         return found[1].first if found else ""
 
-    def timed_fillings(self, size: Size) -> tuple[Filling, ...]:
-        """What timed code should also run on at this size: what every variant has accepted.
-
-        Its floats are not strict, so it owes no particular result once they overflow.
-        """
-        taken = [each.outputs for results in self._results.values() for each in results.values()]
-        if not taken or any(size in results for results in self._results.values()):
-            return ()
-        return tuple(f for f in taken[0] if f.kind != "floats" and all(f in t for t in taken))
-
-    def add_timed(self, variant: VariantRef, size: Size, outputs: dict[Filling, Arrays]) -> None:
-        if outputs:
-            earlier = next(iter(self._results[variant].values()))
-            self._keep(variant, size, replace(earlier, outputs=outputs))
-            self._timed.add((variant, size))
+    def setup_at(self, size: Size) -> Setup:
+        """Unless floats are strict, each schedule fuses other multiplies and adds."""
+        return replace(self._setups.get(size, self._setup), size=size, strict=True)
 
     def sizes(self, variant: VariantRef) -> list[Size]:
         return [*self._results[variant]]
@@ -139,39 +124,37 @@ class Referee:
         return None
 
     def _judge(self, pair: Sequence[VariantRef], size: Size, filling: Filling) -> Mismatch | None:
-        def compared() -> Mismatch | None:
-            expected, actual = (self._outputs(each, size, filling) for each in pair)
-            actual = within(max(each.slack for each in pair), expected, actual)
-            return first_mismatch(size, filling, expected, actual, self._request.tolerance)
+        expected, actual = (self._outputs(each, size, filling) for each in pair)
+        slack = max(each.slack for each in pair)
+        mismatch = first_mismatch(size, filling, expected, actual, self._request.tolerance, slack)
+        if mismatch and mismatch.arrays:
+            earlier_first = sorted(pair, key=[*self._results].index)
+            if excuse := self._excuse(earlier_first, size, filling):
+                self._remark(earlier_first[1], excuse)
+                return None
+        return mismatch
 
-        mismatch = compared()
-        earlier_first = sorted(pair, key=[*self._results].index) if mismatch else pair
+    def _excuse(self, pair: Sequence[VariantRef], size: Size, filling: Filling) -> str:
+        """Why two outputs that differ count as the same, if they do."""
+        tolerance = self._request.tolerance
         plain, other = (self._results[each][size] for each in pair)
         has_floats = bool(plain.floats or other.floats)
-        if mismatch and has_floats and any((each, size) in self._timed for each in pair):
-            self._repeat_strictly([each for each in pair if (each, size) in self._timed], size)
-            mismatch = compared()
-        if not (mismatch and mismatch.arrays):
-            return mismatch
-        if filling == SAMPLE and (self._request.tolerance is not None or not has_floats):
-            return mismatch
-        exact = [
-            *self._workers.each(lambda v: self._exactly(v, size).get(filling, {}), earlier_first)
-        ]
+        if filling == SAMPLE and (tolerance is not None or not has_floats):
+            return ""
+        exact = [*self._workers.each(lambda each: self._exactly(each, size).get(filling, {}), pair)]
         if not all(exact):
-            return mismatch
+            return ""
         # A sum that is regrouped may be far more accurate, and an overflow has no accuracy at all.
         regrouped = (plain.regroups or other.regroups) and plain.floats == other.floats
         as_near = not regrouped and filling.kind in ("sample", "unit floats")
-        if earlier_first[1].reference:  # It has no exact result of its own.
+        if pair[1].reference:  # It has no exact result of its own.
             exact, as_near = [exact[0], exact[0]], True
-        rounded = [self._outputs(each, size, filling) for each in earlier_first]
-        if not is_rounding(rounded, exact, filling, as_near, self._request.tolerance):
-            return mismatch
+        rounded = [plain.outputs[filling], other.outputs[filling]]
+        if not is_rounding(rounded, exact, filling, as_near, tolerance):
+            return ""
         cause = "rounding" if has_floats else "an overflow that Halide leaves undefined"
         proof = "computed in float64" if has_floats else "made to wrap"
-        self._remark(earlier_first[1], f"Some values differ by {cause}, and agree when {proof}.")
-        return None
+        return f"Some values differ by {cause}, and agree when {proof}."
 
     def _cases(self, variant: VariantRef) -> list[tuple[Size, Filling]]:
         """The sample comes first, as a difference on it is the easiest to understand."""
@@ -182,14 +165,12 @@ class Referee:
         return self._results[variant][size].outputs[filling]
 
     def _check_at(
-        self, variants: Sequence[VariantRef], size: Size
+        self, variants: Sequence[VariantRef], size: Size, fillings: tuple[Filling, ...] = ()
     ) -> dict[VariantRef, HarnessError]:
         """Returns the error of each that declines to run, as opposed to crashing."""
         refusals = {}
-        outcomes = self._workers.each(lambda variant: self._check(variant, size), variants)
-        for done, variant in enumerate(variants):
-            self._on_progress(f"Comparing results at {wording.shape(size)}", done, len(variants))
-            outcome = next(outcomes)
+        jobs = [CheckJob(each, self._request, self.setup_at(size), fillings) for each in variants]
+        for variant, outcome in zip(variants, self._workers.each(self._check, jobs), strict=True):
             if outcome.error is None:
                 self._keep(variant, size, outcome.result)
                 if reason := outcome.result.refusal.strip():
@@ -201,39 +182,21 @@ class Referee:
                 refusals[variant] = outcome.error
         return refusals
 
-    def _check(self, variant: VariantRef, size: Size) -> Outcome[Results]:
-        job = CheckJob(variant, self._request, self._at(size))
+    def _check(self, job: CheckJob) -> Outcome[Results]:
         outcome = self._workers.run(job)
         if outcome.died != ON_NOISE:
             return outcome
-        again = self._workers.run(replace(job, find_noise=False))
+        again = self._workers.run(replace(job, fillings=(SAMPLE,)))
         if again.returned:
             again.returned.refusal = str(outcome.error)
         return again
 
-    def _repeat_strictly(self, variants: Sequence[VariantRef], size: Size) -> None:
-        """Timed code may round as it likes. Where this fails, its outputs stand."""
-
-        def repeat(variant: VariantRef) -> Outcome[Results]:
-            fillings = tuple(self._results[variant][size].outputs)
-            job = CheckJob(variant, self._request, self._at(size), fillings, find_noise=False)
-            return self._workers.run(job)
-
-        for variant, outcome in zip(variants, self._workers.each(repeat, variants), strict=True):
-            self._timed.remove((variant, size))
-            if outcome.returned:
-                outputs = self._results[variant][size].outputs | outcome.returned.outputs
-                self._keep(variant, size, replace(outcome.returned, outputs=outputs))
-
     def _exactly(self, variant: VariantRef, size: Size) -> dict[Filling, Arrays]:
         if (variant, size) not in self._exact:
             fillings = tuple(self._results[variant][size].outputs)
-            job = ExactJob(variant, self._request, self._at(size), fillings)
+            job = ExactJob(variant, self._request, self.setup_at(size), fillings)
             self._exact[variant, size] = self._workers.run(job).returned or {}
         return self._exact[variant, size]
-
-    def _at(self, size: Size) -> Setup:
-        return replace(self._setup, size=size, shrunk=size in self._shrunk)
 
     def _keep(self, variant: VariantRef, size: Size, results: Results) -> None:
         """Outputs that agree are kept once, or a long sweep would fill the memory."""

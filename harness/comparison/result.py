@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,22 +56,32 @@ class Comparison:
 
     @property
     def table(self) -> Table:
-        times = [run.timing.median for run in self.runs if run.timing and run.matches]
-        beaten = all(run.timing and run.timing.median > min(times) for run in self.fastest)
-        table = tradeoff_table(
-            [run.counts for run in self.runs],
-            [run.timing for run in self.runs],
-            [run.matches for run in self.runs],
-            [run.result for run in self.runs],
-            [] if beaten else [self.runs.index(run) for run in self.fastest],
-            Use.COMPARISON | Use.REAL,
-        )
-        if any(run.mismatch for run in self.runs) and any(run.agrees_with for run in self.runs):
-            peers = [run.agrees_with for run in self.runs]
-            counts = [each if each is None else len(each) for each in peers]
-            cells = [*map(_few_names, peers)]
-            table.columns.insert(2, Column("agrees with", cells, counts, "agrees_with"))
+        wrong = {row for row, run in enumerate(self.runs) if not run.matches}
+        table = tradeoff_table([run.counts for run in self.runs], Use.COMPARISON | Use.REAL, wrong)
+        table.columns[1:1] = self._own_columns()
         return table
+
+    def _own_columns(self) -> Iterator[Column]:
+        runs = self.runs
+        yield Column("result", [r.result for r in runs], [r.matches for r in runs], "matches")
+        if any(run.mismatch for run in runs) and any(run.agrees_with for run in runs):
+            peers = [run.agrees_with for run in runs]
+            counts = [each if each is None else len(each) for each in peers]
+            yield Column("agrees with", [*map(_few_names, peers)], counts, "agrees_with")
+        medians = [run.timing.median if run.timing else None for run in runs]
+        if any(medians):
+            spreads = [run.timing.spread if run.timing else None for run in runs]
+            spelled = [[*map(wording.duration, each)] for each in (medians, spreads)]
+            yield Column("time", spelled[0], medians, "median_seconds", self._quickest_rows())
+            yield Column("spread", spelled[1], spreads, "spread_seconds")
+
+    def _quickest_rows(self) -> list[int]:
+        """None are where all tie, or where a reference function beats every schedule."""
+        timed, winners = [run for run in self.runs if run.timing], self.fastest
+        times = {run: run.timing.median for run in timed if run.timing and run.matches}
+        if 0 < len(winners) < len(timed) and times[winners[0]] == min(times.values()):
+            return [*map(self.runs.index, winners)]
+        return []
 
     @property
     def conditions(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -33,7 +33,7 @@ class ComparedRun(Run):
     refused_size: list[int] | None = None
     """One at which it cannot run, though others can."""
     ran_on_noise: bool = False
-    agrees_with: list[str] | None = None
+    peers: list[ComparedRun] = field(default_factory=list)
     """The other runs that give its output."""
     blank_output: str | None = None
     """One that holds no finite number on any input, as with the others that it is held to."""
@@ -45,7 +45,11 @@ class ComparedRun(Run):
 
     @cached_property
     def figures(self) -> Figures:
-        return super().figures if self.is_schedule else self.counts
+        return replace(super().figures, schedule=self.name) if self.is_schedule else self.counts
+
+    @property
+    def agrees_with(self) -> list[str] | None:
+        return None if self.error else [each.name for each in self.peers if not each.error]
 
     @property
     def title(self) -> str:
@@ -115,7 +119,7 @@ def verdict(runs: Sequence[ComparedRun]) -> str:
 
 def _headroom(runs: Sequence[ComparedRun]) -> Iterator[str]:
     """How the fastest schedule stands to the references, and to what this machine can do."""
-    for best, timing in ranked(runs)[:1]:
+    for best, timing in ranked(fastest(runs))[:1]:
         for run in runs:
             if run.timing and not run.is_schedule:
                 gain = run.timing.median / timing.median

@@ -73,7 +73,7 @@ def share_input_names(runs: Sequence[Run]) -> bool:
     """Whether the pipelines' inputs can be paired by name. If not, their order pairs them."""
     inputs = {
         run.variant.origin: {
-            func.name: f"{func.dimensions}-dimensional {run.figures.funcs[func.name].type}"
+            func.name: f"{func.dimensions}-dimensional {func.type_name}"
             for func in run.trace.funcs
             if func.role == "input" and not (func.note and func.note.embedded)
         }

@@ -1,8 +1,9 @@
-"""Says what is known of a run before it starts, from its schedule and its lowered code."""
+"""Says what is known of a run before it starts, from its schedule and its compiled code."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import halide as hl
@@ -10,11 +11,13 @@ import halide as hl
 from harness import wording
 from harness.compiler.expressions import Scope
 from harness.compiler.lowered import loop_nest
+from harness.compiler.machine_code import machine_code
 from harness.compiler.targets import gpu_api
-from harness.jobs.kinds import Counted, CountJob
+from harness.jobs.kinds import Counted, CountJob, MachineCodeJob
 from harness.jobs.memoized import MemoizedMemory
 from harness.jobs.workbench import Workbench
 from harness.schedule.counts import CountsNote, Coverage
+from harness.schedule.machine_code import MachineCode
 from harness.schedule.model import Model, ScheduledFunc
 from harness.schedule.names import plain_names
 from harness.sources.buffers import values_of
@@ -22,7 +25,7 @@ from harness.sources.building import Built
 from harness.sources.other_machines import gpu_target, lowered_for_gpu
 from harness.sources.places import note_lines, strays
 from harness.sources.plans import outline_of
-from harness.sources.sizes import least_size, planned_layouts, traceable_part
+from harness.sources.sizes import guessed_values, least_size, planned_layouts, traceable_part
 from harness.subject.allocations import plan_memory
 from harness.subject.counts import count
 from harness.subject.coverage import cover
@@ -49,6 +52,15 @@ def count_whole(job: CountJob, bench: Workbench) -> Counted:
     MemoizedMemory(built.subject.funcs, notes.memory, None)  # Only a run shows what a cache holds.
     part = traceable_part(built, notes.counts)
     return Counted(built.size, part, least_size(built), notes.all, notes.counts, notes.coverage)
+
+
+def read_machine_code(_: MachineCodeJob, bench: Workbench) -> MachineCode | None:
+    built, host = bench.build(), bench.targets.compiled_for
+    subject = built.subject
+    if subject.for_gpu:
+        return None
+    code = machine_code(subject.written, built.target, subject.lowered(host), guessed_values(built))
+    return code and replace(code, funcs={built.names.shown(f): c for f, c in code.funcs.items()})
 
 
 def notes_of(

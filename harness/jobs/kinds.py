@@ -17,19 +17,19 @@ from harness.schedule.machine_code import MachineCode
 from harness.schedule.model import Model
 from harness.schedule.names import Names
 from harness.spec.origin import AUTO_PREFIX, PipelineInfo, VariantRef
-from harness.spec.request import SAMPLE, Filling, Request, Setup
+from harness.spec.request import Filling, Request, Setup
 
 Result = TypeVar("Result")
 Arrays = dict[str, Any]
 """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
 
 Turn = Literal["time", "compile for the profiler", "profile", "finish"]
-"""What the worker of a `TimeJob` does next."""
-TURN_FILE = "turn"
-
+"""What the worker of a `TimeJob` does next. The parent makes a folder of that name in the worker's,
+since Windows may refuse to open a file that has just been written.
+"""
 SLOW_COMPILE_FILE = "slow_compile"
 """In a worker's folder: what to tell the user if compiling takes too long."""
-_RACING_THREADS = 4  # At least, so that races show on a small machine too.
+_RACING_THREADS = max(os.cpu_count() or 1, 4)  # So that races show on a small machine too.
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,8 @@ class Job(Generic[Result]):
 
     function: ClassVar[str]
     """In `harness.jobs`. It takes the job and a `Workbench`, and returns the result."""
-
-    @property
-    def threads(self) -> int | None:
-        """For Halide's thread pool. None leaves that to the user's environment."""
-        return None
+    threads: ClassVar[int | None] = None
+    """For Halide's thread pool. None leaves that to the user's environment."""
 
     @property
     def autoscheduling(self) -> AutoscheduleJob | None:
@@ -147,16 +144,13 @@ class TrialsJob(Job[dict[str, str]]):
     only_the_sample: bool = False
 
     function = "trials:try_inputs"
-
-    @property
-    def threads(self) -> int:
-        return 1
+    threads = 1
 
 
 class MachineCodeJob(Job[MachineCode | None]):
     """Compiles to assembly for the schedule's own target, and runs nothing."""
 
-    function = "machine_code:read_machine_code"
+    function = "counting:read_machine_code"
 
 
 @dataclass(frozen=True)
@@ -165,28 +159,20 @@ class TraceJob(Job[Arrays]):
 
     keep_outputs: bool = False
     """Also run untraced, and return the outputs."""
-    binary: bool = False
-    """Whatever encoding the request names."""
     probe_inlined: bool = True
     """Have inlined Funcs emit events, which reorders the loads within a statement."""
     most_values: int | None = None
     """It refuses to trace more."""
 
     function = "trace:trace"
-
-    @property
-    def threads(self) -> int:
-        return 1
+    threads = 1
 
 
 class RealizeJob(Job[Arrays]):
     """Runs untraced, on one thread."""
 
     function = "realize:realize"
-
-    @property
-    def threads(self) -> int:
-        return 1
+    threads = 1
 
 
 @dataclass
@@ -206,30 +192,25 @@ class Results:
 class CheckJob(Job[Results]):
     """Runs untraced on several inputs with one compile, on enough threads for a race to show."""
 
-    fillings: tuple[Filling, ...] = (SAMPLE,)
-    find_noise: bool = True
-    """Also run on each kind of noise, as wide as the pipeline accepts."""
+    fillings: tuple[Filling, ...] = ()
+    """By default the sample, and each kind of noise as wide as the pipeline accepts."""
 
     function = "realize:check"
-
-    @property
-    def threads(self) -> int:
-        return max(os.cpu_count() or 1, _RACING_THREADS)
+    threads = _RACING_THREADS
 
 
 @dataclass(frozen=True)
 class ExactJob(Job[dict[Filling, Arrays]]):
     """Runs in float64, and on noise, with a fixed result for each overflow."""
 
-    fillings: tuple[Filling, ...] = (SAMPLE,)
+    fillings: tuple[Filling, ...] = ()
 
     function = "realize:run_exactly"
-    threads = CheckJob.threads
+    threads = _RACING_THREADS
 
 
 class Timed(NamedTuple):
     size: tuple[int, ...]
-    outputs: dict[Filling, Arrays]
     turns: list[list[float]]
     """The seconds of each run in each turn. A schedule for another kind of machine has none."""
     shares: dict[tuple[str, ...], float]
@@ -237,12 +218,8 @@ class Timed(NamedTuple):
     memoizes: bool
 
 
-@dataclass(frozen=True)
 class TimeJob(Job[Timed]):
-    """Runs only in the turns that the parent writes to `TURN_FILE`."""
-
-    fillings: tuple[Filling, ...] = ()
-    """The inputs for which it then gives its outputs."""
+    """Runs only in the turns that the parent gives it."""
 
     function = "timing:time_in_turns"
 

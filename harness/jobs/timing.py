@@ -7,17 +7,19 @@ import io
 import json
 import os
 import statistics
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import get_args
 
 import halide as hl
 import psutil
 
 from harness.compiler import nodes, profiler
 from harness.jobs import yardsticks
-from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn, YardstickJob, Yardsticks
-from harness.jobs.realize import Runner, runner_for
+from harness.jobs.kinds import Timed, TimeJob, Turn, YardstickJob, Yardsticks
+from harness.jobs.runners import Runner, runner_for
 from harness.jobs.workbench import Workbench
 from harness.subject.subject import Subject
 
@@ -47,9 +49,7 @@ def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
         else:
             shares = _profile(runner, billed)
     shares = {tuple(names[name].shown for name in funcs): share for funcs, share in shares.items()}
-    with contextlib.redirect_stdout(io.StringIO()):  # It may now be compiled for the profiler.
-        outputs = runner.outputs_by_filling(job.fillings)
-    return Timed(built.size, outputs, turns, shares, runner.memoizes)
+    return Timed(built.size, turns, shares, runner.memoizes)
 
 
 def time_yardsticks(job: YardstickJob, bench: Workbench) -> Yardsticks:
@@ -66,14 +66,16 @@ def time_yardsticks(job: YardstickJob, bench: Workbench) -> Yardsticks:
 
 def _turns(bench: Workbench, room: list[list[int]], timed: list[list[float]]) -> Iterator[Turn]:
     """Before each turn, say that this worker is idle, what memory it holds, and its times."""
-    held, file = psutil.Process().memory_full_info().uss, bench.folder / TURN_FILE
+    if sys.platform == "win32":  # A spawned worker shares no pages, and Wine gives no `uss`.
+        held = psutil.Process().memory_info().private
+    else:
+        held = psutil.Process().memory_full_info().uss
     while True:
         bench.enter(None)  # No clock runs while others have their turns.
         os.write(bench.output, f"{json.dumps([held, timed, room])}\n".encode())
-        while not file.exists():
+        while not (turn := next((t for t in get_args(Turn) if (bench.folder / t).exists()), None)):
             time.sleep(_PAUSE)
-        turn: Turn = file.read_text()  # type: ignore[assignment]
-        file.unlink()
+        (bench.folder / turn).rmdir()
         if turn == "finish":
             return
         bench.enter("running")

@@ -17,7 +17,7 @@ from harness.errors import TooHeavy
 from harness.jobs.counting import notes_of
 from harness.jobs.kinds import Arrays, TraceJob
 from harness.jobs.memoized import MemoizedMemory
-from harness.jobs.realize import Runner
+from harness.jobs.runners import Runner
 from harness.jobs.workbench import Workbench
 from harness.sources.buffers import bind_buffers, layouts_of, mostly_nan
 from harness.sources.building import Built
@@ -34,7 +34,7 @@ def trace(job: TraceJob, bench: Workbench) -> Arrays:
     built = bench.build()
     _refuse_the_hopeless(job, built, bench.targets.compiled_for)
     pipe, spilled = Path(f"/dev/fd/{bench.output}"), bench.folder / "trace"
-    if job.binary or job.request.encoding == "binary":
+    if job.request.encoding == "binary":
         os.environ["HL_TRACE_FILE"] = str(pipe if pipe.exists() else spilled)
     try:
         _run_traced(job, built, bench)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import io
 import os
 import platform
 from collections.abc import Callable, Sequence
@@ -13,15 +12,15 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness import wording
-from harness.errors import BadInput, HarnessError, PipelineFailed, PipelineStopped, TooHeavy
+from harness.errors import HarnessError, TooHeavy
 from harness.jobs.kinds import Counted, CountJob, MachineCodeJob, TraceJob
 from harness.limits import MOST_PART_VALUES, Limits
 from harness.runs.advice import MOST_SHOWN, Adviser
 from harness.runs.run import Run
 from harness.runs.sizes import Size, common_part, largest
-from harness.runs.tracing import OnProgress
+from harness.runs.tracing import OnProgress, trace_variant
 from harness.schedule.counts import CountsNote
-from harness.spec.origin import VariantRef
+from harness.spec.origin import AUTO_PREFIX, VariantRef
 from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
@@ -81,7 +80,9 @@ def measure_real(
         on_counted(replace(figures, diagnoses=[]))
         # A GPU's figures need a trace. A CPU's that are judged come from the code alone.
         on_copy = partial(_of_a_copy, workers, jobs[at], part if trace.note.gpu else None)
-        Adviser(workers, variants[at], request, setup, trace).verify(figures, on_copy, advice)
+        # An autoscheduler's schedule is in no file that a fix could go into.
+        wanted = 0 if variants[at].name.startswith(AUTO_PREFIX) else advice
+        Adviser(workers, variants[at], request, setup, trace).verify(figures, on_copy, wanted)
         return figures
 
     results: list[Figures | HarnessError] = []
@@ -116,20 +117,15 @@ def _figures(
     from harness.trace.builder import TraceBuilder
 
     too_slow, traced = _too_slow(counted.counts, job.request.limits), None
-    if part is not None and counted.part is not None and not too_slow:
-        setup = replace(job.setup, size=part, shrunk=part != counted.size)
-        tracing = TraceJob(
-            job.variant, job.request, setup, binary=True, most_values=MOST_PART_VALUES
-        )
-        with suppress(TooHeavy):
-            traced = _trace(workers, tracing)
+    with workers.start(MachineCodeJob(job.variant, job.request, job.setup)) as compiling:
+        if part is not None and counted.part is not None and not too_slow:
+            with suppress(TooHeavy):
+                traced = _trace_part(workers, job, part, shrunk=part != counted.size)
+        compiled = compiling.outcome()
     if traced and part == counted.size:
         trace, figures, warps = traced
-        figures.full_size, figures.traced_share, figures.part_stands_for_whole = (
-            figures.size,
-            1,
-            True,
-        )
+        figures.full_size, figures.traced_share = figures.size, 1
+        figures.part_stands_for_whole = True
     else:
         trace, warps = TraceBuilder.of_notes(counted.notes), traced and traced.warps
         figures = whole_figures(trace, counted.coverage)
@@ -137,7 +133,6 @@ def _figures(
             add_part(figures, trace, traced.figures, traced.trace)
         figures.too_slow = too_slow is not None
         trace.remarks.append(too_slow or _of_the_part(figures, trace))
-    compiled = workers.run(MachineCodeJob(job.variant, job.request, job.setup))
     if compiled.error:
         trace.remarks.append(f"The machine code could not be read: {compiled.error}")
     return conclude(figures, trace, warps, compiled.returned), trace
@@ -169,27 +164,21 @@ class _Traced(NamedTuple):
     warps: Warps | None
 
 
-def _trace(workers: Workers, job: TraceJob) -> _Traced:
+def _trace_part(workers: Workers, job: CountJob, part: Size, shrunk: bool) -> _Traced:
     from harness.analysis.cache import DEFAULT_CACHE_BYTES
     from harness.analysis.measuring import Measurement
-    from harness.trace.runs import read_runs
 
-    request = job.request
+    request = replace(job.request, encoding="binary")
+    setup = replace(job.setup, size=part, shrunk=shrunk)
     measurements: list[Measurement] = []
-    traces: list[Trace] = []
 
     def begin(opening: Trace) -> Measurement:
         # A pipeline's own cache size is meant for its small picture.
         measurements.append(Measurement(opening, request.cache or DEFAULT_CACHE_BYTES))
         return measurements[-1]
 
-    def read(stream: io.BufferedReader) -> None:
-        traces.extend(read_runs(stream, request.limits, observe=begin).traces)
-
-    try:
-        outcome = workers.run(job, read)
-    except BadInput as error:  # Its trace passed a limit.
-        raise PipelineStopped(str(error)) from error
-    if outcome.error or not measurements:
-        raise outcome.error or PipelineFailed("The pipeline ran, and emitted no trace.")
-    return _Traced(traces[-1], measurements[-1].figures(traces[-1]), measurements[-1].warps)
+    tracing = TraceJob(job.variant, request, setup, most_values=MOST_PART_VALUES)
+    run = trace_variant(workers, tracing, begin)
+    if run.error:
+        raise run.error
+    return _Traced(run.trace, measurements[-1].figures(run.trace), measurements[-1].warps)

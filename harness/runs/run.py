@@ -126,7 +126,7 @@ class Run:
         return True
 
     def _repr_html_(self) -> str:
-        return inline_gif(self.save) + self.figures._repr_html_()
+        return f"{inline_gif(self.save)}{self.figures._repr_html_()}"
 
     def __repr__(self) -> str:
         return f"<Run of {self.title}>"

@@ -8,21 +8,21 @@ import os
 import re
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness import wording
 from harness.analysis.figures import Figures
-from harness.files import write_file
-from harness.jobs.kinds import TURN_FILE, Timed, TimeJob, Turn, YardstickJob, Yardsticks
+from harness.jobs.kinds import Timed, TimeJob, Turn, YardstickJob, Yardsticks
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import VariantRef
-from harness.spec.request import Filling, Request, Setup
+from harness.spec.request import Request, Setup
 from harness.workers.messages import Outcome
 from harness.workers.pool import StartedJob, Workers
 
@@ -81,47 +81,57 @@ def winners(timings: Sequence[Timing]) -> list[Timing]:
     return [each for each in near if each.median <= (1 + _WIDEST_TIE) * near[0].median]
 
 
+@dataclass
 class Stopwatch:
     """Each variant waits in a worker of its own. Where they do not all fit, they run in heats."""
 
-    def __init__(
-        self, workers: Workers, request: Request, setup: Setup, on_progress: OnProgress
-    ) -> None:
-        self._setup = setup
-        self._workers, self._request, self._on_progress = workers, request, on_progress
-        self.heats: list[int] = []
-        """How many variants each has had."""
-        self.yardsticks: Yardsticks | None = None
+    workers: Workers
+    request: Request
+    setup: Setup
+    on_progress: OnProgress
+    beside: Sequence[YardstickJob] = ()
+    """They join the first heat, and give `yardsticks`."""
+    yardsticks: Yardsticks | None = None
 
     def run(
-        self,
-        variants: Sequence[VariantRef],
-        rounds: int = _ROUNDS,
-        profile: bool = True,
-        fillings: tuple[Filling, ...] = (),
-        beside: Sequence[YardstickJob] = (),
-    ) -> Iterator[Outcome[Timed]]:
-        """Each also gives its outputs for `fillings`. A job `beside` them joins the first heat."""
-        waiting = [TimeJob(each, self._request, self._setup, fillings) for each in variants]
-        while waiting:
-            self._on_progress("Timing", len(variants) - len(waiting), len(variants))
-            with ExitStack() as stack:
-                guests = [stack.enter_context(self._workers.start(job)) for job in beside]
-                heat, beside = self._start(waiting, stack), ()
-                for guest in guests:
-                    wait_for_turn(guest)
-                _race([*heat, *guests], rounds)
-                for guest in guests:
-                    give_turn("finish", [guest])
-                    self.yardsticks = guest.outcome().returned
-                if profile:
-                    give_turn("compile for the profiler", heat)
-                    for job in heat:
-                        give_turn("profile", [job])
-                self.heats.append(len(heat))
-                del waiting[: len(heat)]
-                give_turn("finish", heat)
-                yield from (job.outcome() for job in heat)
+        self, variants: Sequence[VariantRef], profile: bool = True, barred: Container[object] = ()
+    ) -> list[Outcome[Timed]]:
+        """The best of all heats meet in a final, unless they are `barred`."""
+        outcomes: list[Outcome[Timed]] = []
+        widest = 0
+        while len(outcomes) < len(variants):
+            self.on_progress("Timing", len(outcomes), len(variants))
+            heat = self._heat(variants[len(outcomes) :], profile, () if outcomes else self.beside)
+            outcomes, widest = outcomes + heat, max(widest, len(heat))
+        if widest < len(variants):
+            times = {
+                variant: timed.turns
+                for variant, outcome in zip(variants, outcomes, strict=True)
+                if (timed := outcome.returned) and timed.turns and variant not in barred
+            }
+            best = sorted(times, key=lambda each: statistics.median(chain(*times[each])))[:widest]
+            for variant, final in zip(best, self._heat(best, False, ()), strict=False):
+                if final.returned:
+                    times[variant][:] = final.returned.turns
+        return outcomes
+
+    def _heat(
+        self, variants: Sequence[VariantRef], profile: bool, beside: Sequence[YardstickJob]
+    ) -> list[Outcome[Timed]]:
+        with ExitStack() as stack:
+            guests = [stack.enter_context(self.workers.start(job)) for job in beside]
+            heat = self._start([TimeJob(v, self.request, self.setup) for v in variants], stack)
+            for guest in guests:
+                wait_for_turn(guest)
+            _race([*heat, *guests])
+            if profile:
+                give_turn("compile for the profiler", heat)
+                for job in heat:
+                    give_turn("profile", [job])
+            give_turn("finish", [*heat, *guests])
+            for guest in guests:
+                self.yardsticks = guest.outcome().returned
+            return [job.outcome() for job in heat]
 
     def _start(self, jobs: Sequence[TimeJob], stack: ExitStack) -> list[StartedJob[Timed]]:
         """As many as fit. They compile on all cores, and are idle when this returns."""
@@ -129,7 +139,7 @@ class Stopwatch:
         held, most = 0, min(len(jobs), _MOST_AT_ONCE)
         while len(heat) < most:
             at_once = os.cpu_count() if heat else 2  # The first two show how much each holds.
-            starting = map(self._workers.start, jobs[len(heat) : most][:at_once])
+            starting = map(self.workers.start, jobs[len(heat) : most][:at_once])
             wave = [*map(stack.enter_context, starting)]
             held += sum(wait_for_turn(each).held for each in wave)
             heat += wave
@@ -137,21 +147,17 @@ class Stopwatch:
         return heat
 
 
-def _race(heat: Sequence[StartedJob[Any]], rounds: int) -> None:
+def _race(heat: Sequence[StartedJob[Any]]) -> None:
     """Extra rounds follow while the times are too noisy to name the fastest."""
-
-    def run_round(number: int) -> list[Timing]:
-        order = reversed(heat) if number % 2 else heat
+    end = math.inf
+    for rounds in range(1, _ROUNDS + _MOST_EXTRA_ROUNDS + 1):
+        order = heat if rounds % 2 else heat[::-1]
         reports = [report for job in order for report in give_turn("time", [job])]
-        return [timing for report in reports if (timing := Timing.of((), report.turns))]
-
-    timings: list[Timing] = []
-    for number in range(rounds):
-        timings = run_round(number)
-    end = time.monotonic() + _MOST_EXTRA_SECONDS
-    for number in range(rounds, rounds + _MOST_EXTRA_ROUNDS):
-        if too_noisy(timings) and time.monotonic() < end:
-            timings = run_round(number)
+        timings = [timing for report in reports if (timing := Timing.of((), report.turns))]
+        if rounds >= _ROUNDS:
+            end = min(end, time.monotonic() + _MOST_EXTRA_SECONDS)
+            if time.monotonic() > end or not too_noisy(timings):
+                return
 
 
 class _Report(NamedTuple):
@@ -165,7 +171,7 @@ class _Report(NamedTuple):
 def give_turn(turn: Turn, heat: Sequence[StartedJob[Any]]) -> list[_Report]:
     """Returns when all have taken it."""
     for job in heat:
-        write_file(job.folder / TURN_FILE, turn)
+        (job.folder / turn).mkdir(exist_ok=True)
     return [*map(wait_for_turn, heat)]
 
 
@@ -194,35 +200,37 @@ def _bytes_of(figures: Figures, role: str) -> int:
     )
 
 
-def set_times(run: Run, timed: Timed, yardsticks: Yardsticks | None) -> None:
-    """Put what the clock showed into the run's figures at the real size."""
+def add_times(
+    workers: Workers,
+    runs: Sequence[Run],
+    request: Request,
+    on_progress: OnProgress,
+    setup: Setup | None = None,
+    barred: Container[object] = (),
+) -> list[Outcome[Timed]]:
+    """Time the runs at the real size, and put what the clock shows into their figures there."""
+    setup = replace(setup or Setup(), purpose="real")
+    watch = Stopwatch(workers, request, setup, on_progress, yardsticks_for(runs, request))
+    outcomes = watch.run([run.variant for run in runs], barred=barred)
+    for run, outcome in zip(runs, outcomes, strict=True):
+        if run.real and outcome.returned and outcome.returned.turns:
+            _set_times(run.real, outcome.returned, watch.yardsticks)
+    return outcomes
+
+
+def _set_times(figures: Figures, timed: Timed, yardsticks: Yardsticks | None) -> None:
     from harness.analysis.diagnoses import rank_by_time
 
-    figures, timing = run.real, Timing.of(timed.size, timed.turns)
-    if not (figures and timing):
-        return
     for fused, share in timed.shares.items():
         for name in figures.funcs.keys() & fused:
             figures.funcs[name].time_share = share
             figures.funcs[name].time_shared_with = [each for each in fused if each != name]
-    figures.seconds = timing.median
+    seconds = figures.seconds = statistics.median(chain(*timed.turns))
     if yardsticks:
         figures.floor_seconds = yardsticks.floor_seconds
         if figures.float_operations:
-            rate = figures.float_operations / timing.median
+            rate = figures.float_operations / seconds
             figures.float_peak_share = rate / yardsticks.floats_per_second
     if figures.headroom:
-        figures.findings.insert(
-            0, f"A run takes {wording.duration(timing.median)}, {figures.headroom}"
-        )
+        figures.findings.insert(0, f"A run takes {wording.duration(seconds)}, {figures.headroom}")
     rank_by_time(figures)
-
-
-def add_times(workers: Workers, run: Run, request: Request, on_progress: OnProgress) -> None:
-    """For a run that has figures at the real size."""
-    if run.real:
-        setup = Setup("real", tuple(run.real.full_size or ()))
-        stopwatch = Stopwatch(workers, request, setup, on_progress)
-        for outcome in stopwatch.run([run.variant], beside=yardsticks_for([run], request)):
-            if outcome.returned:
-                set_times(run, outcome.returned, stopwatch.yardsticks)

@@ -6,7 +6,7 @@ import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from harness.errors import BadInput, PipelineFailed
+from harness.errors import BadInput, PipelineFailed, PipelineStopped
 from harness.jobs.kinds import Arrays, TraceJob
 from harness.limits import Limits
 from harness.runs.requests import ScheduleLike, build_request
@@ -18,6 +18,7 @@ from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
+    from harness.trace.builder import Observe
     from harness.trace.model import Trace
 
 
@@ -81,20 +82,22 @@ def trace_variants(
     return map(wait_for, range(len(variants)))
 
 
-def trace_variant(workers: Workers, job: TraceJob) -> Run:
+def trace_variant(workers: Workers, job: TraceJob, observe: Observe | None = None) -> Run:
+    """With `observe`, the rows go there and are not kept, nor is what the pipeline prints."""
     variant, request = job.variant, job.request
     traces: list[Trace] = []
 
     def read(stream: io.BufferedReader) -> None:
         from harness.trace.runs import read_runs
 
-        traces.extend(read_runs(stream, request.limits).traces)
+        traces.extend(read_runs(stream, request.limits, observe=observe).traces)
 
     try:
         outcome = workers.run(job, read)
     except BadInput as error:  # Its trace passed a limit.
-        outcome = Outcome(error=PipelineFailed(str(error)))
-    workers.relay(outcome.log)
+        outcome = Outcome(error=PipelineStopped(str(error)))
+    if not observe:
+        workers.relay(outcome.log)
     # The user's code may run pipelines of its own first, traced by its own wish.
     trace = next((each for each in traces if each.note.schedule == variant.name), None)
     if trace is None and not outcome.error:
