@@ -86,6 +86,12 @@ def markdown_text(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>&|~#!$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)
 
 
+def fenced(code: str, language: str = "") -> str:
+    """A block of Markdown that shows the code as it is."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
 def times(factor: float) -> str:
     if factor >= 10:
         return f"{factor:,.0f}"

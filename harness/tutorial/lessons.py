@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.tutorial.prose import tamed
 from harness.tutorial.sources import PipelineSource
@@ -13,8 +14,7 @@ from harness.tutorial.sources import PipelineSource
 _TAKEAWAY = re.compile(r"^#+ +(?:what to take from it|takeaways?) *$", re.I | re.M)
 
 
-@dataclass(frozen=True)
-class LessonStep:
+class LessonStep(NamedTuple):
     schedule: str
     heading: str
     prose: str
@@ -42,11 +42,14 @@ class Lesson:
         return [self.introduction, self.algorithm, *steps, self.takeaway]
 
 
+def fragment(name: str) -> str:
+    return (Path(__file__).with_name("templates") / name).read_text(encoding="utf-8").strip()
+
+
 @cache
 def glossary() -> dict[str, str]:
     """The course's terms and their meanings, from lines such as `lane: One of ...`."""
-    text = (Path(__file__).with_name("templates") / "terms.md").read_text(encoding="utf-8")
-    return dict(re.findall(r"^(.+?): (.+)", text, re.M))
+    return dict(re.findall(r"^(.+?): (.+)", fragment("terms.md"), re.M))
 
 
 @cache

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -83,8 +83,11 @@ class Manifest:
         self.folder = folder
         self._tool = _tool_digest()
         self._entries = folder.record.results
-        self._used: dict[str, Sequence[str]] = {}
-        """The entries that this build rests on, with their files."""
+        self._used: set[str] = set()
+
+    def place(self, path: Path | None) -> str:
+        """A file as the record names it, so that the folder can move along with its sources."""
+        return relative_path(path, self.folder.path) if path else ""
 
     def recall(self, name: str, key: str, kind: type[_Value]) -> _Value | None:
         """What was remembered under this name, if all that it rests on is as it was."""
@@ -95,25 +98,20 @@ class Manifest:
             return None
         if not all(map(self.folder.is_ours, entry["written"])):
             return None
-        self._used[name] = entry["written"]
+        self._used.add(name)
         return msgspec.convert(entry["value"], kind)
 
     def remember(
-        self,
-        name: str,
-        key: str,
-        value: object,
-        read: Iterable[Path] = (),
-        written: Sequence[str] = (),
+        self, name: str, key: str, value: object, read: Iterable[Path], written: Collection[str]
     ) -> None:
         """The value came from the user's files in `read`, and goes with those in `written`."""
-        self._used[name] = written
+        self._used.add(name)
         self.folder.note_written(written)
         self._entries[name] = {
             "key": digest(self._tool, key),
             "value": msgspec.to_builtins(value),
-            "read": {relative_path(path, self.folder.path): file_digest(path) for path in read},
-            "written": written,
+            "read": {self.place(path): file_digest(path) for path in read},
+            "written": [*written],
         }
 
     def require_ours(self, pages: Iterable[str]) -> None:
@@ -130,12 +128,13 @@ class Manifest:
         for name in pages:
             if name in stale:
                 write_file(self.folder.path / name, contents[name])
-            self.remember(f"page {name}", "", None, written=[name])
+            self.remember(f"page {name}", "", None, [], [name])
 
     def sweep(self) -> None:
         """Remove what earlier builds wrote and this one did not, unless someone has changed it."""
-        self.folder.record.results = {name: self._entries[name] for name in sorted(self._used)}
-        self.folder.remove_all_but(name for names in self._used.values() for name in names)
+        used = {name: self._entries[name] for name in sorted(self._used)}
+        self.folder.record.results = used
+        self.folder.remove_all_but(name for entry in used.values() for name in entry["written"])
 
     def _refuse(self, pages: Sequence[str]) -> None:
         if pages:

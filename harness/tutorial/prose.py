@@ -63,11 +63,6 @@ def summary(markdown: str) -> str:
     return "".join(" " if each.type.endswith("break") else each.content for each in words)
 
 
-def introduces(markdown: str, term: str) -> bool:
-    """The course sets a term in bold where it explains it."""
-    return bool(re.search(rf"\*\*{re.escape(term)}s?\*\*", markdown, re.I))
-
-
 def tamed(docstring: str) -> str:
     """Markdown that keeps to its own section of a page, also in a wiki that allows raw HTML."""
     lines = docstring.strip().split("\n")
@@ -83,8 +78,3 @@ def tamed(docstring: str) -> str:
             closed = end - start > 1 and lines[end - 1].strip().startswith(token.markup)
             lines[end:end] = [] if closed else [token.markup]
     return "\n".join(lines)
-
-
-def fenced(code: str, language: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{fence}{language}\n{code}\n{fence}"

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from harness.errors import HarnessError, InternalError, PipelineFailed
-from harness.files import PathLike, file_name, numbered
+from harness.files import PathLike, digest, file_name, numbered
 from harness.limits import Limits
 from harness.runs.tracing import OnProgress
-from harness.runs.variants import PipelineLike, locate
-from harness.spec.origin import Origin, gallery_names
+from harness.runs.variants import PipelineLike, list_pipelines, locate
+from harness.spec.origin import Origin, VariantRef, gallery_names
 from harness.spec.request import Request
 from harness.tutorial.lessons import course, from_docstrings
-from harness.tutorial.manifest import open_manifest
+from harness.tutorial.manifest import Manifest, open_manifest
 from harness.tutorial.media import Example, LessonPlan, MediaBuilder, examples_of
-from harness.tutorial.pages import write_pages
-from harness.tutorial.sources import PipelineSource
+from harness.tutorial.pages import page_texts
+from harness.tutorial.sources import PipelineSource, source_of
 from harness.workers.pool import Workers
 
 
@@ -50,29 +51,25 @@ def build_tutorial(
     origins = {locate(each): each in gallery_names() for each in pipelines or gallery_names()}
     with open_manifest(folders, [*origins], on_progress) as manifest:
         with Workers() as workers:
-            media = MediaBuilder(workers, manifest, request)
             on_progress("Reading the pipelines", 0, 0)
-            sources = workers.each(media.sources, origins)
-            plans = _plan(zip(origins, origins.values(), sources, strict=True))
+            sources = workers.each(partial(_read, workers, manifest, request), origins)
+            plans = _plan(zip(origins, origins.values(), sources, strict=True), manifest, request)
             if not pipelines:
                 order = {lesson.name: at for at, lesson in enumerate(course())}
                 plans.sort(key=lambda plan: order.get(plan.lesson.name, len(order)))
-            media.produce(plans, on_progress)
-        write_pages(manifest, plans, media, title, whole_course=not pipelines)
+            MediaBuilder(workers, manifest, request, on_progress).produce(plans)
+        manifest.write(page_texts(plans, title, whole_course=not pipelines))
         manifest.folder.claim(origins)
-        if not media.failures:  # A schedule that fails keeps its earlier pictures.
+        examples = examples_of(plans)
+        failures = {each.title: _as_failure(each.error) for each in examples if each.error}
+        if not failures:  # A schedule that fails keeps its earlier pictures.
             manifest.sweep()
-    examples = examples_of(plans)
     return Tutorial(
         manifest.folder.path / "index.html",
         [manifest.folder.path / f"{plan.slug}.html" for plan in plans],
-        [example.title for example in examples if example in media.drawn],
-        [example.title for example in examples if example in media.facts.keys() - media.drawn],
-        {
-            each.title: _as_failure(media.failures[each])
-            for each in examples
-            if each in media.failures
-        },
+        [each.title for each in examples if each.drawn],
+        [each.title for each in examples if each.facts and not each.drawn],
+        failures,
     )
 
 
@@ -81,7 +78,21 @@ def _as_failure(error: HarnessError) -> HarnessError:
     return error if isinstance(error, InternalError) else PipelineFailed(str(error))
 
 
-def _plan(files: Iterable[tuple[Origin, bool, list[PipelineSource]]]) -> list[LessonPlan]:
+def _read(
+    workers: Workers, manifest: Manifest, request: Request, file: Origin
+) -> list[PipelineSource]:
+    name = f"pipelines {digest(manifest.place(file.path), file.name or '', file.pickled or b'')}"
+    pipelines = manifest.recall(name, "", list[PipelineSource])
+    if pipelines is None:
+        read = [file.path] if file.path else []
+        pipelines = [*map(source_of, list_pipelines(workers, file, request, read.extend))]
+        manifest.remember(name, "", pipelines, read, [])
+    return pipelines
+
+
+def _plan(
+    files: Iterable[tuple[Origin, bool, list[PipelineSource]]], manifest: Manifest, request: Request
+) -> list[LessonPlan]:
     """A gallery name gets the course's lessons on it, and a file a lesson from its docstrings."""
     plans = []
     slugs = {"index", "glossary"}
@@ -99,15 +110,17 @@ def _plan(files: Iterable[tuple[Origin, bool, list[PipelineSource]]]) -> list[Le
             if file.path:
                 argument = file.path.stem if in_gallery else f"{file.path.name}:{pipeline.name}"
             written = [each for each in course() if in_gallery and each.pipeline == pipeline.name]
+            ground = f"{manifest.place(file.path)} {pipeline.fingerprint} {request.limits.values}"
+            examples: dict[str, Example] = {}
             for lesson in written or [from_docstrings(pipeline, first_in_file)]:
-                examples = []
-                for step in lesson.steps:
-                    fingerprint = pipeline.schedules.get(step.schedule, pipeline).fingerprint
-                    examples.append(
-                        Example(origin, step.schedule, folder, fingerprint, lesson.real)
-                    )
+                names = [step.schedule for step in lesson.steps]
+                for name in {*names} - examples.keys():
+                    variant = VariantRef(origin, name)
+                    key = digest(ground, variant.title, pipeline.source(name), str(lesson.real))
+                    examples[name] = Example(variant, f"runs/{folder}/{file_name(name)}", key)
                 slug = _unused(file_name(lesson.name), slugs)
-                plans.append(LessonPlan(slug, lesson, pipeline, argument, examples))
+                shown = [examples[name] for name in names]
+                plans.append(LessonPlan(slug, lesson, pipeline, argument, shown))
     return plans
 
 

@@ -16,15 +16,9 @@ _Definition = ast.FunctionDef | ast.ClassDef
 
 
 @dataclass(frozen=True)
-class ScheduleSource:
-    doc: str
-    source: str
-    fingerprint: str
-    """Changes with everything in the file but the other schedules."""
-
-
-@dataclass(frozen=True)
 class PipelineSource:
+    """It names no file, since it is kept in a folder that may be published."""
+
     name: str
     doc: str
     module_doc: str
@@ -32,39 +26,33 @@ class PipelineSource:
     """The source, after that of the constants and helpers that it and its schedules use."""
     language: str
     fingerprint: str
-    """Of the whole file, for the autoschedulers."""
-    schedules: dict[str, ScheduleSource]
+    """Changes with everything in the file but the schedules."""
+    schedules: dict[str, Code]
+
+    def source(self, schedule: str) -> str:
+        """Empty for an autoscheduler."""
+        return self.schedules.get(schedule, Code()).source
 
 
 def source_of(info: PipelineInfo) -> PipelineSource:
-    text = ""
-    if info.origin.path and info.origin.path.suffix == ".py":
-        with tokenize.open(info.origin.path) as stream:
+    path, text = info.origin.path, ""
+    if path and path.suffix == ".py":
+        with tokenize.open(path) as stream:
             text = stream.read()
-    file = _File(text, str(info.origin.path))
-    schedules = {each.name: file.find(each.code) for each in info.variants}
+    file = _File(text, str(path))
+    schedules = [node for each in info.variants if (node := file.find(each.code))]
     # A schedule that another one calls is part of the common ground.
-    separate = [node for node in schedules.values() if node and node.name not in file.names]
-    whole = info.origin.path.read_bytes() if info.origin.path and not text else info.origin.pickled
-    common = digest(file.without(separate), whole or b"", repr(info.origin.library or ""))
+    separate = [node for node in schedules if node.name not in file.names]
+    whole = path.read_bytes() if path and not text else info.origin.pickled
     algorithm = file.find(info.code)
-    if algorithm:
-        shown = file.with_helpers(algorithm, filter(None, schedules.values()))
-    else:
-        shown = info.code.source.rstrip()
     return PipelineSource(
         info.name,
         info.code.doc,
         info.module_doc,
-        shown,
+        file.with_helpers(algorithm, schedules) if algorithm else info.code.source.rstrip(),
         "cpp" if info.code.file.endswith(declaring.SUFFIXES) else "python",
-        common,
-        {
-            each.name: ScheduleSource(
-                each.code.doc, each.code.source.rstrip(), digest(common, each.code.source)
-            )
-            for each in info.variants
-        },
+        digest(file.without(separate), whole or b"", repr(info.origin.library or "")),
+        {each.name: Code(each.code.doc, each.code.source.rstrip()) for each in info.variants},
     )
 
 
@@ -94,8 +82,7 @@ class _File:
         dropped = {line for node in nodes for line in _span(node)}
         return "\n".join(text for at, text in enumerate(self._lines) if text and at not in dropped)
 
-    def with_helpers(self, algorithm: _Definition, schedules: Iterable[_Definition]) -> str:
-        schedules = list(schedules)
+    def with_helpers(self, algorithm: _Definition, schedules: list[_Definition]) -> str:
         helpers = [node for node in self._body if node not in (algorithm, *schedules)]
         shown: list[ast.stmt] = []
         wanted = _names_in(each for node in (algorithm, *schedules) for each in node.body)
