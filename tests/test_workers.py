@@ -55,3 +55,13 @@ def test_a_worker_is_like_a_new_process(run, monkeypatch, tmp_path, kind):
 
 def test_a_crash_on_windows_is_named():
     assert processes.describe_exit(3221225477) == "crashed with an access violation (0xC0000005)"
+
+
+def test_descriptors_are_held_until_the_server_has_them_as_macos_needs(cli, tmp_path):
+    """There the standard library awaits a receipt, and here it is told to do the same."""
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/sitecustomize.py").write_text(
+        "from multiprocessing import reduction\nreduction.ACKNOWLEDGE = True"
+    )
+    runs = cli.runs("stats", "gradient", env={"PYTHONPATH": str(tmp_path / "site")})
+    assert len(runs) > 2 and all(run["stores"] for run in runs)

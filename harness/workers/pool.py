@@ -27,7 +27,7 @@ from harness.schedule.directives import Plan
 from harness.sources import blame
 from harness.workers import messages
 from harness.workers.messages import Outcome, Surroundings
-from harness.workers.processes import ForkedWorker, SpawnedWorker, describe_exit, start_worker
+from harness.workers.processes import Worker, describe_exit, start_worker
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -37,9 +37,7 @@ _WARNING = r"Warning\b|.*:\d+: \w*Warning: "  # Halide's own, or through Python.
 
 
 class StartedJob(Generic[_Result]):
-    def __init__(
-        self, job: Job[_Result], folder: Path, process: ForkedWorker | SpawnedWorker
-    ) -> None:
+    def __init__(self, job: Job[_Result], folder: Path, process: Worker) -> None:
         self._job, self._process = job, process
         self.folder, self.stdout, self.kill = folder, process.stdout, process.kill
         origin = job.variant.origin
@@ -71,7 +69,7 @@ class Workers:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._running: set[ForkedWorker | SpawnedWorker] = set()
+        self._running: set[Worker] = set()
         self._stopped = False
         self._warnings: set[str] = set()
         self._plans: dict[str, Outcome[Plan]] = {}
@@ -79,11 +77,13 @@ class Workers:
         self._threads = ThreadPoolExecutor(os.cpu_count())
 
     def __enter__(self) -> Workers:
+        self._folder = tempfile.TemporaryDirectory(prefix="halide-viz-", ignore_cleanup_errors=True)
         return self
 
     def __exit__(self, *_: object) -> None:
         self.stop()
         self._threads.shutdown(cancel_futures=True)
+        self._folder.cleanup()
 
     def stop(self) -> None:
         with self._lock:
@@ -127,13 +127,23 @@ class Workers:
         planned = self._planned(job.autoscheduling) if job.autoscheduling else Outcome[Plan]()
         if planned.returned:
             job = replace(job, variant=replace(job.variant, plan=planned.returned))
-        with tempfile.TemporaryDirectory(prefix="halide-viz-") as name:
+        self.raise_if_stopped()
+        # On Windows, what a killed worker has started may hold its files for a moment more.
+        with tempfile.TemporaryDirectory(dir=self._folder.name, ignore_cleanup_errors=True) as name:
             folder = Path(name)
             (folder / messages.JOB_FILE).write_bytes(
                 pickle.dumps(_surroundings(job, folder)) + pickle.dumps((job, planned.error))
             )
-            with self._process(job, folder) as process:
+            with self._lock:
+                self.raise_if_stopped()
+                process = start_worker(folder, job.request.portable)
+                self._running.add(process)
+            try:
                 yield StartedJob(job, folder, process)
+            finally:
+                with self._lock:
+                    self._running.remove(process)
+                process.close()
 
     def _planned(self, job: AutoscheduleJob) -> Outcome[Plan]:
         asked = job.request
@@ -143,23 +153,11 @@ class Workers:
                 self._plans[key] = self.run(job)
         return self._plans[key]
 
-    @contextmanager
-    def _process(self, job: Job[Any], folder: Path) -> Iterator[ForkedWorker | SpawnedWorker]:
-        with self._lock:
-            self.raise_if_stopped()
-            process = start_worker(folder, job.request.portable)
-            self._running.add(process)
-        try:
-            yield process
-        finally:
-            with self._lock:
-                self._running.remove(process)
-            process.close()
-
 
 def _surroundings(job: Job[Any], folder: Path) -> Surroundings:
     # A worker's temporary files are in its folder, so that a killed one leaves none.
-    environment = os.environ | {"TMPDIR": str(folder)}
+    environment = os.environ | {"TMPDIR": str(folder), "HL_WINDOWS_TMP_DIR": f"{folder}{os.sep}"}
+    environment["HALIDE_VIZ_SHARED"] = str(folder.parent)  # For what one job can spare the next.
     if job.threads:
         environment["HL_NUM_THREADS"] = str(job.threads)
     return Surroundings(environment, Path.cwd(), [*sys.path, str(Path(__file__).parents[2])])

@@ -10,8 +10,9 @@ import socket
 import subprocess
 import threading
 from collections.abc import Iterator
+from multiprocessing import reduction
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from harness.errors import InternalError
 from harness.interpreters import Python
@@ -26,14 +27,14 @@ _WINDOWS_CRASHES = {
 }
 
 
-class _Server:
+class _Server(Python):
     """A `server.py`, which ends when this process does."""
 
     def __init__(self, portable: bool) -> None:
         self.control, theirs = socket.socketpair()
         with theirs:
             target = "portable" if portable else "host"
-            self.process = Python("harness.workers.server", "main", target, stdin=theirs)
+            super().__init__("harness.workers.server", "main", target, stdin=theirs)
 
 
 _servers: dict[bool, _Server] = {}
@@ -41,21 +42,20 @@ _servers_lock = threading.Lock()
 
 
 def _server_for(portable: bool) -> _Server:
-    with _servers_lock:
-        if portable not in _servers or _servers[portable].process.poll() is not None:
-            _servers[portable] = _Server(portable)
-        return _servers[portable]
+    if portable not in _servers or _servers[portable].poll() is not None:
+        _servers[portable] = _Server(portable)
+    return _servers[portable]
 
 
 def expect_workers() -> None:
     """Have Halide load now, while this process is still busy with its own imports."""
-    if hasattr(os, "fork"):
-        _server_for(portable=False)
+    if start_worker is ForkedWorker:
+        with _servers_lock:
+            _server_for(portable=False)
 
 
 class ForkedWorker:
     def __init__(self, folder: Path, portable: bool) -> None:
-        self._server = _server_for(portable)
         self._line, theirs = socket.socketpair()
         reading, writing = os.pipe()
         self.stdout = open(reading, "rb")  # noqa: PTH123, SIM115
@@ -63,16 +63,19 @@ class ForkedWorker:
             import fcntl
 
             fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 1 << 20)
-        with theirs:
-            self._line.sendall(os.fsencode(folder) + b"\n")
-            socket.send_fds(self._server.control, [b"."], [theirs.fileno(), writing])
+        self._line.sendall(os.fsencode(folder) + b"\n")
+        with theirs, _servers_lock:
+            self._server = _server_for(portable)
+            # macOS loses a descriptor that is closed on its way, so there this awaits a receipt.
+            with contextlib.suppress(ConnectionError, RuntimeError):  # `wait` will say why.
+                reduction.sendfds(self._server.control, [theirs.fileno(), writing])
         os.close(writing)
 
     def wait(self) -> int:
         with contextlib.suppress(ConnectionError):
             if status := self._line.recv(32):
                 return int(status)
-        reason = self._server.process.last_words()
+        reason = self._server.last_words()
         raise InternalError(f"The process that starts workers has ended. {reason}")
 
     def kill(self) -> None:
@@ -86,28 +89,22 @@ class ForkedWorker:
             self._line.recv(32)
 
 
-class SpawnedWorker:
+class SpawnedWorker(Python):
     """Where there is no fork. The worker ends when its standard input does."""
 
+    stdout: io.BufferedReader
+
     def __init__(self, folder: Path, portable: bool) -> None:
-        self._process = Python(
-            "harness.workers.worker",
-            "spawned",
-            folder,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=None,
-        )
-        self.stdout = cast(io.BufferedReader, self._process.stdout)
-        self.wait, self.kill = self._process.wait, self._process.kill
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": None}
+        super().__init__("harness.workers.worker", "spawned", folder, os.environ, **streams)
 
     def close(self) -> None:
-        with self._process:
+        with self:
             self.kill()
 
 
-def start_worker(folder: Path, portable: bool) -> ForkedWorker | SpawnedWorker:
-    return (ForkedWorker if hasattr(os, "fork") else SpawnedWorker)(folder, portable)
+Worker = ForkedWorker | SpawnedWorker
+start_worker: type[Worker] = ForkedWorker if hasattr(os, "fork") else SpawnedWorker
 
 
 @contextlib.contextmanager

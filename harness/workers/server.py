@@ -13,6 +13,7 @@ import signal
 import socket
 import sys
 import threading
+from multiprocessing import reduction
 from pathlib import Path
 from typing import NoReturn
 
@@ -27,7 +28,11 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Leave no zombies.
     for kind in Job.__subclasses__():  # Or else each worker would import its own.
         pkgutil.resolve_name(f"harness.jobs.{kind.function}")
-    while descriptors := socket.recv_fds(control, 1, 2)[1]:
+    while True:
+        try:
+            descriptors = reduction.recvfds(control, 2)
+        except EOFError:
+            return
         if not os.fork():
             control.close()
             _keep(socket.socket(fileno=descriptors[0]), descriptors[1])

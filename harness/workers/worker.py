@@ -35,9 +35,9 @@ def spawned() -> NoReturn:
 
 def main(folder: Path) -> NoReturn:
     # The trace keeps the pipe to itself: whatever is printed goes to the log.
-    log = os.open(folder / messages.LOG_FILE, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    output = take_stream(1, log)
-    os.dup2(log, 2)
+    with (folder / messages.LOG_FILE).open("ab") as log:
+        output = take_stream(1, log.fileno())
+        os.dup2(log.fileno(), 2)
     sys.stdout = sys.stderr
 
     with (folder / messages.JOB_FILE).open("rb") as stream:
@@ -64,7 +64,7 @@ def _do(job: Job[Any], folder: Path, output: int) -> Outcome[Any]:
 
     function = pkgutil.resolve_name(f"harness.jobs.{job.function}")
     bench, outcome = Workbench(job, folder, output, watch), Outcome[Any]()
-    files_read = FilesRead(folder) if job.request.note_files else None
+    files_read = FilesRead(folder.parent) if job.request.note_files else None
     try:
         bench.prepare()
         outcome.returned = function(job, bench)
