@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from harness.spec.origin import PipelineInfo
 from harness.tutorial.prose import tamed
-from harness.tutorial.sources import PipelineSource
 
 _TAKEAWAY = re.compile(r"^#+ +(?:what to take from it|takeaways?) *$", re.I | re.M)
 
@@ -82,8 +82,8 @@ def _step(heading: str, prose: str) -> LessonStep:
     return LessonStep(schedule, title, prose)
 
 
-def from_docstrings(pipeline: PipelineSource, first_in_file: bool) -> Lesson:
-    algorithm, *takeaway = _TAKEAWAY.split(pipeline.doc, maxsplit=1)
+def from_docstrings(pipeline: PipelineInfo, first_in_file: bool) -> Lesson:
+    algorithm, *takeaway = _TAKEAWAY.split(pipeline.code.doc, maxsplit=1)
     introduction = pipeline.module_doc if first_in_file else ""
     return Lesson(
         pipeline.name,
@@ -91,7 +91,7 @@ def from_docstrings(pipeline: PipelineSource, first_in_file: bool) -> Lesson:
         pipeline.name,
         tamed(introduction),
         tamed(algorithm),
-        [LessonStep(name, name, tamed(each.doc)) for name, each in pipeline.schedules.items()],
+        [LessonStep(each.name, each.name, tamed(each.code.doc)) for each in pipeline.variants],
         tamed("".join(takeaway)),
         written=False,
     )

@@ -28,12 +28,8 @@ def _tool_digest() -> str:
     """Of all that shapes a trace or a picture. The pages are made afresh by every build."""
     package = Path(__file__).parents[1]
     apart = [package / "_gallery", package / "tutorial/texts", package / "tutorial/templates"]
-    code = (
-        path.read_bytes()
-        for path in sorted(package.rglob("*"))
-        if path.suffix in (".py", ".ll", ".cpp", ".js", ".css", ".html")
-        and path.parent not in apart
-    )
+    files = (path for path in sorted(package.rglob("*.*")) if path.parent not in apart)
+    code = (file_digest(path) for path in files if path.parent.name != "__pycache__")
     settings = (os.environ.get(name, "") for name in ("HL_JIT_TARGET", "CXX", "CXXFLAGS"))
     return digest(version("halide"), *settings, *code)
 
@@ -85,10 +81,6 @@ class Manifest:
         self._entries = folder.record.results
         self._used: set[str] = set()
 
-    def place(self, path: Path | None) -> str:
-        """A file as the record names it, so that the folder can move along with its sources."""
-        return relative_path(path, self.folder.path) if path else ""
-
     def recall(self, name: str, key: str, kind: type[_Value]) -> _Value | None:
         """What was remembered under this name, if all that it rests on is as it was."""
         entry = self._entries.get(name)
@@ -110,7 +102,7 @@ class Manifest:
         self._entries[name] = {
             "key": digest(self._tool, key),
             "value": msgspec.to_builtins(value),
-            "read": {self.place(path): file_digest(path) for path in read},
+            "read": {relative_path(path, self.folder.path): file_digest(path) for path in read},
             "written": [*written],
         }
 

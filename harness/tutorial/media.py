@@ -11,7 +11,7 @@ from harness.analysis.figures import Figures
 from harness.comparison.animation import write_side_by_side
 from harness.comparison.table import tradeoff_table
 from harness.errors import HarnessError, PipelineFailed
-from harness.files import digest
+from harness.files import digest, relative_path
 from harness.jobs.kinds import TraceJob
 from harness.runs.advice import MOST_SHOWN
 from harness.runs.real_size import measure_real
@@ -49,7 +49,7 @@ class Example:
     variant: VariantRef
     stem: str
     """Of its files."""
-    key: str
+    key: str = ""
     """Changes with all that it rests on, except the other files that the pipeline reads."""
     setup: Setup = field(default_factory=Setup)
     real: Figures | HarnessError | None = None
@@ -75,8 +75,6 @@ class LessonPlan:
     slug: str
     lesson: Lesson
     pipeline: PipelineSource
-    argument: str
-    """The pipeline as a reader would give it to `halide-viz run`, or empty."""
     examples: list[Example]
 
     @property
@@ -117,9 +115,9 @@ class MediaBuilder:
 
     def produce(self, plans: Sequence[LessonPlan]) -> None:
         """Leave each example with its facts or its error, and each lesson with its files."""
+        for plan in plans:
+            self._recall(plan)
         examples = examples_of(plans)
-        for example in examples:
-            example.facts = self.manifest.recall(example.stem, example.key, Facts)
         for origin in dict.fromkeys(each.variant.origin for each in examples):
             self._choose_size([each for each in examples if each.variant.origin == origin])
         stale = []
@@ -138,6 +136,14 @@ class MediaBuilder:
         for done, item in enumerate(items):
             self.on_progress(f"{verb} {item.title}", done, len(items))
             next(results)
+
+    def _recall(self, plan: LessonPlan) -> None:
+        source, path = plan.pipeline, plan.pipeline.info.origin.path
+        place = relative_path(path, self.manifest.folder.path) if path else ""
+        ground = f"{place} {source.fingerprint} {self.request.limits.values} {plan.lesson.real}"
+        for example in plan.examples:
+            example.key = digest(ground, example.title, source.schedule(example.variant.name))
+            example.facts = self.manifest.recall(example.stem, example.key, Facts)
 
     def _choose_size(self, examples: Sequence[Example]) -> None:
         """One for all of a pipeline's examples. Any that was drawn at another is drawn again."""

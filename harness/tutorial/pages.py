@@ -18,7 +18,7 @@ from harness.scene.theme import THEMES
 from harness.spec.origin import AUTO_PREFIX
 from harness.tutorial import figures, prose
 from harness.tutorial.lessons import fragment, glossary
-from harness.tutorial.media import Example, LessonPlan
+from harness.tutorial.media import LessonPlan
 
 
 class Page:
@@ -52,15 +52,16 @@ class Page:
         """The lesson quotes the lines that matter, so the whole listing is folded away."""
         return self.lesson.written and "```python" in self.lesson.algorithm
 
-    def source(self, example: Example) -> str:
-        declared = self.plan.pipeline.source(example.variant.name)
-        return example.facts.source if example.facts else declared
-
     def language(self, schedule: str) -> str:
         return "cpp" if schedule.startswith(AUTO_PREFIX) else self.plan.pipeline.language
 
     def command(self, schedule: str) -> str:
-        return shlex.join(["halide-viz", "run", self.plan.argument, "-s", schedule])
+        """What traces it again, if its pipeline has a file."""
+        origin = self.plan.pipeline.info.origin
+        if not (file := origin.build or origin.path):
+            return ""
+        pipeline = file.stem if self.lesson.written else f"{file.name}:{origin.name}"
+        return shlex.join(["halide-viz", "run", pipeline, "-s", schedule])
 
     def hot_loop(self, run: Figures) -> str:
         """The machine code of the run's busiest loop, if the lesson is about that."""

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import HarnessError, InternalError, PipelineFailed
-from harness.files import PathLike, digest, file_name, numbered
+from harness.files import PathLike, file_name, numbered
 from harness.limits import Limits
 from harness.runs.tracing import OnProgress
 from harness.runs.variants import PipelineLike, list_pipelines, locate
-from harness.spec.origin import Origin, VariantRef, gallery_names
+from harness.spec.origin import PipelineInfo, VariantRef, gallery_names
 from harness.spec.request import Request
 from harness.tutorial.lessons import course, from_docstrings
-from harness.tutorial.manifest import Manifest, open_manifest
+from harness.tutorial.manifest import open_manifest
 from harness.tutorial.media import Example, LessonPlan, MediaBuilder, examples_of
 from harness.tutorial.pages import page_texts
-from harness.tutorial.sources import PipelineSource, source_of
+from harness.tutorial.sources import PipelineSource
 from harness.workers.pool import Workers
 
 
@@ -48,12 +47,15 @@ def build_tutorial(
     """
     folders = map(Path, numbered("out/tutorial") if out is None else [out])
     request = Request(limits=limits or Limits(), note_files=True)
-    origins = {locate(each): each in gallery_names() for each in pipelines or gallery_names()}
-    with open_manifest(folders, [*origins], on_progress) as manifest:
+    named = pipelines or gallery_names()
+    origins = [*dict.fromkeys(map(locate, named))]
+    gallery = {locate(each).path for each in named if each in gallery_names()}
+    with open_manifest(folders, origins, on_progress) as manifest:
         with Workers() as workers:
             on_progress("Reading the pipelines", 0, 0)
-            sources = workers.each(partial(_read, workers, manifest, request), origins)
-            plans = _plan(zip(origins, origins.values(), sources, strict=True), manifest, request)
+            listings = workers.each(lambda each: list_pipelines(workers, each, request), origins)
+            found = {info.origin: info for listing in listings for info in listing}
+            plans = _plan(found.values(), gallery)
             if not pipelines:
                 order = {lesson.name: at for at, lesson in enumerate(course())}
                 plans.sort(key=lambda plan: order.get(plan.lesson.name, len(order)))
@@ -78,49 +80,25 @@ def _as_failure(error: HarnessError) -> HarnessError:
     return error if isinstance(error, InternalError) else PipelineFailed(str(error))
 
 
-def _read(
-    workers: Workers, manifest: Manifest, request: Request, file: Origin
-) -> list[PipelineSource]:
-    name = f"pipelines {digest(manifest.place(file.path), file.name or '', file.pickled or b'')}"
-    pipelines = manifest.recall(name, "", list[PipelineSource])
-    if pipelines is None:
-        read = [file.path] if file.path else []
-        pipelines = [*map(source_of, list_pipelines(workers, file, request, read.extend))]
-        manifest.remember(name, "", pipelines, read, [])
-    return pipelines
-
-
-def _plan(
-    files: Iterable[tuple[Origin, bool, list[PipelineSource]]], manifest: Manifest, request: Request
-) -> list[LessonPlan]:
+def _plan(pipelines: Iterable[PipelineInfo], gallery: set[Path | None]) -> list[LessonPlan]:
     """A gallery name gets the course's lessons on it, and a file a lesson from its docstrings."""
-    plans = []
+    plans: list[LessonPlan] = []
     slugs = {"index", "glossary"}
     folders: set[str] = set()
-    planned: list[Origin] = []
-    for file, in_gallery, sources in files:
-        for pipeline in sources:
-            origin = replace(file, name=pipeline.name)
-            if origin in planned:
-                continue
-            first_in_file = all(each.path != file.path for each in planned)
-            planned.append(origin)
-            folder = _unused(file_name(pipeline.name), folders)
-            argument = ""
-            if file.path:
-                argument = file.path.stem if in_gallery else f"{file.path.name}:{pipeline.name}"
-            written = [each for each in course() if in_gallery and each.pipeline == pipeline.name]
-            ground = f"{manifest.place(file.path)} {pipeline.fingerprint} {request.limits.values}"
-            examples: dict[str, Example] = {}
-            for lesson in written or [from_docstrings(pipeline, first_in_file)]:
-                names = [step.schedule for step in lesson.steps]
-                for name in {*names} - examples.keys():
-                    variant = VariantRef(origin, name)
-                    key = digest(ground, variant.title, pipeline.source(name), str(lesson.real))
-                    examples[name] = Example(variant, f"runs/{folder}/{file_name(name)}", key)
-                slug = _unused(file_name(lesson.name), slugs)
-                shown = [examples[name] for name in names]
-                plans.append(LessonPlan(slug, lesson, pipeline, argument, shown))
+    for info in pipelines:
+        path, source = info.origin.path, PipelineSource(info)
+        first_in_file = all(plan.pipeline.info.origin.path != path for plan in plans)
+        written = [each for each in course() if path in gallery and each.pipeline == info.name]
+        lessons = written or [from_docstrings(info, first_in_file)]
+        folder = _unused(file_name(info.name), folders)
+        examples = {
+            name: Example(VariantRef(info.origin, name), f"runs/{folder}/{file_name(name)}")
+            for lesson in lessons
+            for name, _, _ in lesson.steps
+        }
+        for lesson in lessons:
+            shown = [examples[step.schedule] for step in lesson.steps]
+            plans.append(LessonPlan(_unused(file_name(lesson.name), slugs), lesson, source, shown))
     return plans
 
 

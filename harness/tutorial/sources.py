@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import tokenize
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from harness.cpp import declaring
 from harness.files import digest
@@ -15,45 +14,61 @@ from harness.spec.origin import PipelineInfo
 _Definition = ast.FunctionDef | ast.ClassDef
 
 
-@dataclass(frozen=True)
 class PipelineSource:
-    """It names no file, since it is kept in a folder that may be published."""
+    def __init__(self, info: PipelineInfo) -> None:
+        path, text = info.origin.path, ""
+        if path and path.suffix == ".py":
+            with tokenize.open(path) as stream:
+                text = stream.read()
+        self.info, self._lines, self._body = info, text.split("\n"), ast.parse(text).body
+        self._schedules = [node for each in info.variants if (node := self._find(each.code))]
+        self.language = "cpp" if info.code.file.endswith(declaring.SUFFIXES) else "python"
+        whole = path.read_bytes() if path and not text else info.origin.pickled
+        self.fingerprint = digest(self._common(), whole or b"", repr(info.origin.library or ""))
+        """Changes with everything in the file but the schedules."""
 
-    name: str
-    doc: str
-    module_doc: str
-    algorithm: str
-    """The source, after that of the constants and helpers that it and its schedules use."""
-    language: str
-    fingerprint: str
-    """Changes with everything in the file but the schedules."""
-    schedules: dict[str, Code]
+    def schedule(self, name: str) -> str:
+        """Its source, which an autoscheduler does not have."""
+        variants = (each for each in self.info.variants if each.name == name)
+        return next((each.code.source.rstrip() for each in variants), "")
 
-    def source(self, schedule: str) -> str:
-        """Empty for an autoscheduler."""
-        return self.schedules.get(schedule, Code()).source
+    @property
+    def algorithm(self) -> str:
+        """The source, after that of the constants and helpers that it and its schedules use."""
+        if not (algorithm := self._find(self.info.code)):
+            return self.info.code.source.rstrip()
+        users = [algorithm, *self._schedules]
+        helpers = [node for node in self._body if node not in users]
+        shown: list[ast.stmt] = []
+        wanted = _names_in(each for node in users for each in node.body)
+        while found := [node for node in helpers if node not in shown and _binds(node) & wanted]:
+            shown += found
+            wanted |= _names_in(found)
+        text = ""
+        for node in sorted(shown, key=lambda node: node.lineno):
+            lines = "\n".join(self._lines[at] for at in _span(node))
+            text += f"\n{lines}\n\n" if isinstance(node, _Definition) else f"{lines}\n"
+        return f"{text.strip()}\n\n{self._bare(algorithm)}".lstrip()
 
+    def _find(self, code: Code) -> _Definition | None:
+        """None for code from another file, or from inside a function or a loop."""
+        definitions = (node for node in self._body if isinstance(node, _Definition))
+        here = (node for node in definitions if code.line - 1 in _span(node))
+        found = next(here, None) if code.file == str(self.info.origin.path) else None
+        return found if found and code.line <= found.lineno else None
 
-def source_of(info: PipelineInfo) -> PipelineSource:
-    path, text = info.origin.path, ""
-    if path and path.suffix == ".py":
-        with tokenize.open(path) as stream:
-            text = stream.read()
-    file = _File(text, str(path))
-    schedules = [node for each in info.variants if (node := file.find(each.code))]
-    # A schedule that another one calls is part of the common ground.
-    separate = [node for node in schedules if node.name not in file.names]
-    whole = path.read_bytes() if path and not text else info.origin.pickled
-    algorithm = file.find(info.code)
-    return PipelineSource(
-        info.name,
-        info.code.doc,
-        info.module_doc,
-        file.with_helpers(algorithm, schedules) if algorithm else info.code.source.rstrip(),
-        "cpp" if info.code.file.endswith(declaring.SUFFIXES) else "python",
-        digest(file.without(separate), whole or b"", repr(info.origin.library or "")),
-        {each.name: Code(each.code.doc, each.code.source.rstrip()) for each in info.variants},
-    )
+    def _common(self) -> str:
+        """The file without its schedules, except for those that another one calls."""
+        used = _names_in(self._body)
+        dropped = {at for node in self._schedules if node.name not in used for at in _span(node)}
+        return "\n".join(text for at, text in enumerate(self._lines) if text and at not in dropped)
+
+    def _bare(self, node: _Definition) -> str:
+        """Without the docstring, which the lesson has as prose, or a function's decorator."""
+        doc = _span(node.body[0]) if ast.get_docstring(node) and len(node.body) > 1 else range(0)
+        is_generator = isinstance(node, ast.ClassDef)  # Only its decorator makes it one.
+        lines = (at for at in _span(node) if is_generator or at >= node.lineno - 1)
+        return "\n".join(self._lines[at] for at in lines if at not in doc or at < node.lineno)
 
 
 def _names_in(nodes: Iterable[ast.AST]) -> set[str]:
@@ -64,43 +79,6 @@ def _span(node: ast.stmt) -> range:
     """Line numbers from 0, with the decorators."""
     first = min(each.lineno for each in [node, *getattr(node, "decorator_list", [])])
     return range(first - 1, node.end_lineno or first)
-
-
-class _File:
-    def __init__(self, text: str, path: str) -> None:
-        self._path, self._lines, self._body = path, text.split("\n"), ast.parse(text).body
-        self.names = _names_in(self._body)
-
-    def find(self, code: Code) -> _Definition | None:
-        """None for code from another file, or from inside a function or a loop."""
-        definitions = (node for node in self._body if isinstance(node, _Definition))
-        here = (node for node in definitions if code.line - 1 in _span(node))
-        found = next(here, None) if code.file == self._path else None
-        return found if found and code.line <= found.lineno else None
-
-    def without(self, nodes: Iterable[ast.stmt]) -> str:
-        dropped = {line for node in nodes for line in _span(node)}
-        return "\n".join(text for at, text in enumerate(self._lines) if text and at not in dropped)
-
-    def with_helpers(self, algorithm: _Definition, schedules: list[_Definition]) -> str:
-        helpers = [node for node in self._body if node not in (algorithm, *schedules)]
-        shown: list[ast.stmt] = []
-        wanted = _names_in(each for node in (algorithm, *schedules) for each in node.body)
-        while found := [node for node in helpers if node not in shown and _binds(node) & wanted]:
-            shown += found
-            wanted |= _names_in(found)
-        text = ""
-        for node in sorted(shown, key=lambda node: node.lineno):
-            lines = "\n".join(self._lines[at] for at in _span(node))
-            text += f"\n{lines}\n\n" if isinstance(node, _Definition) else f"{lines}\n"
-        return f"{text.strip()}\n\n{self._bare(algorithm)}".lstrip()
-
-    def _bare(self, node: _Definition) -> str:
-        """Without the docstring, which the lesson has as prose, or a function's decorator."""
-        doc = _span(node.body[0]) if ast.get_docstring(node) and len(node.body) > 1 else range(0)
-        is_generator = isinstance(node, ast.ClassDef)  # Only its decorator makes it one.
-        lines = (at for at in _span(node) if is_generator or at >= node.lineno - 1)
-        return "\n".join(self._lines[at] for at in lines if at not in doc or at < node.lineno)
 
 
 def _binds(node: ast.stmt) -> set[str]:
