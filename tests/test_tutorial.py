@@ -15,8 +15,7 @@ import harness
 from harness import wording
 from harness.analysis.figures import Figures, FuncFigures
 from harness.spec.origin import gallery_names
-from harness.tutorial.figures import filled
-from harness.tutorial.lessons import course, glossary
+from harness.tutorial.lessons import course, filled, glossary
 from harness.tutorial.prose import as_html, highlighted, tamed
 
 HOSTILE = "</script><img src=x onerror=alert(1)> *a*|[b](c)"
@@ -214,8 +213,8 @@ def test_a_rebuild_redoes_only_what_changed(pipeline_file, tmp_path):
 
     assert drawn() == ["inlined", "root"]
     lesson = (out / "pair.md").read_text()
-    # Inlined: 6 stores, and 12 calls for 8 points, with no prize for stores.
-    assert "| 6 | 12 | 0 | 4 |" in lesson and "| inlined | 6 | 12 | **0** |" in lesson
+    # Inlined: 6 stores, and 12 calls for 8 points.
+    assert "| 6 | 12 | 0 | 4 |" in lesson and "| inlined | **6** | 12 | **0** |" in lesson
     assert "Least repeated work: root (0)." in lesson
     blocks = as_html(lesson)
     assert "<li>No value is computed twice.</li>" in blocks

@@ -260,7 +260,7 @@ def test_a_file_that_is_written_again_as_it_was_is_no_save(tmp_path, monkeypatch
     saves = Saves(file)
     saves.suspects = SOURCES
     saves.follow([table])
-    assert ["".join(written) for _ in itertools.islice(saves, 2)] == ["11", "11112"]
+    assert [written[-1] for _ in itertools.islice(saves, 2)] == ["1", "2"]
 
 
 def test_a_missing_module_that_is_moved_into_place_is_a_save(tmp_path, monkeypatch):

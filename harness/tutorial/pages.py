@@ -10,14 +10,17 @@ from functools import cache
 import jinja2
 
 from harness import wording
-from harness.analysis.figures import Figures
+from harness.analysis.figure_table import FIGURES, Use, figures_for, table_of
+from harness.analysis.figures import Figures, FuncFigures
 from harness.comparison.animation import MOST_ANIMATED
+from harness.comparison.table import tradeoff_table
 from harness.errors import PipelineFailed
 from harness.render.pages import templates
+from harness.reports.table import Table
 from harness.scene.theme import THEMES
 from harness.spec.origin import AUTO_PREFIX
-from harness.tutorial import figures, prose
-from harness.tutorial.lessons import fragment, glossary
+from harness.tutorial import prose
+from harness.tutorial.lessons import filled, fragment, glossary
 from harness.tutorial.media import LessonPlan
 
 
@@ -28,15 +31,40 @@ class Page:
         self.plan, self.lesson, self.number = plan, plan.lesson, number
         runs = [*plan.figures.values()]
         self._whole = len(runs) == len(plan.examples) and all(each.complete for each in runs)
-        self._words = "\n".join(self.lesson.texts) if self.lesson.written else ""
         self.sections = [*zip(self.lesson.steps, plan.examples, strict=True)]
-        self.table = figures.comparison_of(runs, self._words, self.lesson.written and self._whole)
-        self.conditions = figures.conditions(runs[0]) if runs else ""
+        self.table = self._comparison(runs)
+        self.conditions = _conditions(runs[0]) if runs else ""
         self.compares = len(runs) > 1
+
+    def _comparison(self, runs: Sequence[Figures]) -> Table:
+        """The usual figures, and any others of the real size that the prose quotes."""
+        real = Use.REAL_LESSON | Use.REAL if self.lesson.real else Use.NOWHERE
+        table = tradeoff_table(runs, use=Use.LESSON | real)
+        keys = {each.key for each in figures_for(Use.LESSON | Use.REAL_LESSON)} | self.lesson.quoted
+        names, *columns = table.columns
+        if self.lesson.written and self._whole:  # The course may not have come to the rest.
+            columns = [each for each in columns if any(each.values or ())]
+        table.columns = [names, *(each for each in columns if each.key in keys)]
+        return table
+
+    def totals(self, run: Figures) -> Table:
+        """One schedule's row of the comparison, without its name."""
+        return Table([FIGURES[each.key].column([run]) for each in self.table.columns[1:]])
+
+    @property
+    def winners(self) -> list[str]:
+        """A sentence on the best schedule for each figure that has a word for it."""
+        sentences = []
+        for column in self.table.columns[1:]:
+            figure = FIGURES[column.key]
+            if figure.best and (rows := figure.best_of(column.values or ())):
+                names = wording.listing([self.table.names[row] for row in rows])
+                sentences.append(f"{figure.best}: {names} ({column.cells[rows[0]]}).")
+        return sentences
 
     def filled(self, text: str) -> str:
         try:
-            return figures.filled(text, self.plan.figures) if self.lesson.written else text
+            return filled(text, self.plan.figures) if self.lesson.written else text
         except PipelineFailed:
             if self._whole:
                 raise
@@ -66,13 +94,38 @@ class Page:
     def hot_loop(self, run: Figures) -> str:
         """The machine code of the run's busiest loop, if the lesson is about that."""
         loops = [func.hot_loop for func in run.funcs.values() if func.hot_loop]
-        if not loops or ".hot_loop." not in self._words:
+        if not loops or not any("hot_loop." in key for key in self.lesson.quoted):
             return ""
         return max(loops, key=lambda loop: loop.iterations * loop.instructions).assembly
 
     def introduces(self, term: str) -> bool:
         """The course sets a term in bold where it explains it."""
-        return bool(re.search(rf"\*\*{re.escape(term)}s?\*\*", self._words, re.I))
+        bold = re.compile(rf"\*\*{re.escape(term)}s?\*\*", re.I)
+        return self.lesson.written and any(map(bold.search, self.lesson.texts))
+
+
+def _per_func(figures: Figures) -> Table:
+    funcs = [*figures.funcs.values()]
+    return table_of(
+        Use.LESSON_FUNCS, funcs, {"Func": [*figures.funcs], "kept": [*map(_kept, funcs)]}
+    )
+
+
+def _kept(func: FuncFigures) -> str:
+    if func.inlined:
+        return "inlined" if func.calls is None else f"inlined: {wording.count(func.calls)} calls"
+    if func.role != "func":
+        return func.role
+    if func.storage is None:
+        return wording.UNKNOWN
+    return f"{wording.shape(func.storage)}, {wording.byte_size(func.peak_bytes)}"
+
+
+def _conditions(figures: Figures) -> str:
+    """What the figures were measured under."""
+    cache = f", with a simulated cache of {wording.byte_size(figures.cache_bytes)}"
+    size = wording.shape(figures.size or ())
+    return f"Counted at a size of {size}{cache if figures.cache_bytes else ''}."
 
 
 def page_texts(
@@ -115,8 +168,6 @@ def _environment(ending: str) -> jinja2.Environment:
         "fenced": wording.fenced,
         "text": wording.markdown_text,
         "printable": wording.printable,
-        "totals": figures.totals,
-        "per_func": figures.per_func,
-        "winners": figures.winners,
+        "per_func": _per_func,
     }
     return environment
