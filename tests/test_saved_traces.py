@@ -239,6 +239,7 @@ def test_a_line_that_does_not_parse_is_reported(read, line):
         (b"".join(b"Store f%d.0(1) = 1\n" % n for n in range(2001)), "limit of 2,000 Funcs"),
         (b"Produce f.0(0, 1)\nStore f.0(0) = 1\n" * 5000, "limit of 4,096 Produce"),
         (b'Tag t.0() tag = "halide-viz/4 run {}"', "Upgrade halide-viz"),
+        (b'Tag t.0() tag = "halide-viz/3 func {"name":"f"}"', "f is damaged: it has no definition"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -330,3 +331,22 @@ def test_vectors_of_bytes_with_no_coordinates_are_read(read):
     header = struct.pack("<7i", 28 + lanes + len(name), 1, 1 | 8 << 8 | lanes << 16, 1, 0, 0, 0)
     (run,) = read((header + bytes(range(lanes)) + name) * 3)
     assert run.trace.stores("f").values.tolist() == [*range(lanes)] * 3
+
+
+def test_a_note_counts_though_it_comes_a_block_after_its_funcs_name(read):
+    """With the note, a second store into a full box is no update, since no marker says so."""
+    lines = [
+        'Tag f.0() tag = "func_type_and_dim: 1 0 32 1 1 0 1"',
+        'Tag f.0() tag = "padding"\nEnd consume f.0(0, 1)\n' * 60_000,
+        'Tag a.0() tag = "halide-viz/3 func {"name":"f","types":[[0,32]],"args":["x"],'
+        '"stages":[{}]}"',
+        *("Produce f.0(0, 1)", "Store f.0(0) = 1", "Store f.0(0) = 1", "End produce f.0(0, 1)"),
+    ]
+    own = read("\n".join(lines))[0].figures.funcs["f"]
+    assert (own.recomputed, own.updates) == (1, 0)
+
+
+def test_names_that_differ_in_one_byte_stay_apart(read):
+    names = [f"stage_{number:03}_blur" for number in range(1000)]
+    (run,) = read("".join(f"Store {name}.0({at}) = 1\n" for at in (0, 1) for name in names))
+    assert [(func.name, func.stores) for func in run.trace.funcs] == [(name, 2) for name in names]

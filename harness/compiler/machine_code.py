@@ -128,18 +128,14 @@ def _loops(visits: dict[Block, Visits], names: set[str]) -> list[_Loop]:
     written |= {b: name for b in visits if b.header is b and (name := _loop_name(b, names))}
     loops: dict[Block | str, _Loop] = {}
     for block, count in visits.items():
+        if not count.most:
+            continue
         header = block.header
         while header and header not in written:
             header = header.outer
-        if header and count.most:
-            loop = loops.setdefault(header, _Loop(written[header], visits[header].mean))
-        elif count.most:
-            loop = loops.setdefault(
-                block.function, _Loop(_task_name(block.function, names), count.mean)
-            )
-        else:
-            continue
-        loop.blocks.append((block, count))
+        name = written[header] if header else _task_name(block.function, names)
+        new = _Loop(name, visits[header or block].mean)
+        loops.setdefault(header or block.function, new).blocks.append((block, count))
     return [*loops.values()]
 
 

@@ -91,6 +91,8 @@ class Catalog:
 
     def add(self, note: Model) -> None:
         if isinstance(note, ScheduledFunc):
+            if note.role != "input" and not note.extern and not note.stages:
+                raise BadInput(f"The trace's note on {note.name} is damaged: it has no definition.")
             func = self.func(note.name)
             func.note = note
             self._set_types(func, note.types)

@@ -169,17 +169,22 @@ def _same_label(label: Record, other: Record) -> bool:
 
 
 @inline
-def intern_label(columns: Columns, data: Array) -> int:
+def digest_string(label: Record, data: Array, at: int, end: int) -> int:
+    """Add a name or a tag to a label's digest. Returns where it ends: at a NUL, or at `end`."""
+    digest = label["digest"]
+    while at < end and data[at]:
+        digest = (digest ^ data[at]) * _FNV_PRIME
+        at += 1
+    label["digest"] = digest * _FNV_PRIME
+    return at
+
+
+@inline
+def intern_label(columns: Columns) -> int:
     """The number of the label that the reader has just written past the last one."""
     count: int = columns.label_count[0]
     new = columns.labels[count]
-    digest = (new["name_end"] - new["name"]) * _FNV_PRIME
-    for at in range(new["name"], new["name_end"]):
-        digest = (digest ^ data[at]) * _FNV_PRIME
-    for at in range(new["tag"], new["tag_end"]):
-        digest = (digest ^ data[at]) * _FNV_PRIME
-    new["digest"] = digest
-    slot = (digest + 61 * new["kind"] + 17 * new["element"]) & (_LABEL_SLOTS - 1)
+    slot = (new["digest"] + 61 * new["kind"] + 17 * new["element"]) & (_LABEL_SLOTS - 1)
     while columns.label_slots[slot]:
         number: int = columns.label_slots[slot] - 1
         if _same_label(columns.labels[number], new):

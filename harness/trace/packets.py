@@ -12,7 +12,7 @@ from harness.errors import BadInput
 from harness.limits import MAX_PACKET_BYTES
 from harness.native import Array, inline, kernel
 from harness.trace import events as kinds
-from harness.trace.events import MAX_LABELS, Columns, Events, intern_label
+from harness.trace.events import MAX_LABELS, Columns, Events, digest_string, intern_label
 
 _CLASSIC_HEADER = 28
 _NEW_HEADER = 24
@@ -129,13 +129,6 @@ def _read_values(
             values[lane] = (views.bytes[at + lane] ^ sign) - sign
 
 
-@inline
-def _string_end(data: Array, at: int, end: int) -> int:
-    while at < end and data[at]:
-        at += 1
-    return at
-
-
 @kernel
 def _decode(views: _Views, header: int, columns: Columns) -> tuple[int, int, int]:
     """Fill the columns. Returns the number of events, the bytes used, and any fault."""
@@ -178,13 +171,14 @@ def _decode(views: _Views, header: int, columns: Columns) -> tuple[int, int, int
         label = columns.labels[columns.label_count[0]]
         label["kind"], label["element"], label["code"], label["bits"] = kind, element, code, bits
         label["dimensions"] = total if lanes == 1 else total // lanes
-        label["name"], label["name_end"] = name, _string_end(data, name, end)
+        label["name"], label["digest"] = name, 0
+        label["name_end"] = digest_string(label, data, name, end)
         label["tag"] = label["name_end"] + 1
-        label["tag_end"] = _string_end(data, label["tag"], end)
+        label["tag_end"] = digest_string(label, data, label["tag"], end)
         if label["tag_end"] >= end:
             return count, start, _BAD_CONTENT
         event = columns.table[count]
-        event["label"], event["lanes"] = intern_label(columns, data), lanes
+        event["label"], event["lanes"] = intern_label(columns), lanes
         event["id"], event["parent"], event["offset"] = identifier, parent, start
         event["coordinates"], event["values"] = coordinate_count, value_count
         for at in range(total):

@@ -7,7 +7,7 @@ import numpy as np
 from harness import wording
 from harness.native import Array, Record, inline, kernel, widen
 from harness.trace import events as kinds
-from harness.trace.events import MAX_LABELS, UNPLACED, Columns, Events, intern_label
+from harness.trace.events import MAX_LABELS, UNPLACED, Columns, Events, digest_string, intern_label
 
 
 def _as_bytes(text: str) -> Array:
@@ -90,7 +90,9 @@ def _scan(data: Array, stop: int, columns: Columns, garbled: Array) -> tuple[int
             event["offset"], label["kind"] = at, kind
             end = _read_event(data, at, after_words, event, label, columns)
             if end >= 0:
-                event["label"] = intern_label(columns, data)
+                digest_string(label, data, label["name"], label["name_end"])
+                digest_string(label, data, label["tag"], label["tag_end"])
+                event["label"] = intern_label(columns)
                 if event["coordinates"] != UNPLACED:
                     coordinate_count += event["lanes"] * label["dimensions"]
                 if kind <= kinds.STORE:
@@ -215,7 +217,7 @@ def _read_event(
     """Read the event whose keyword is at `start`. Returns where it ends, or why it is none."""
     kind = label["kind"]
     data = data[: start + _LINE_LIMIT]
-    label["code"] = label["bits"] = label["tag"] = label["tag_end"] = 0
+    label["code"] = label["bits"] = label["tag"] = label["tag_end"] = label["digest"] = 0
     event["id"] = event["parent"] = 0
     name = start + _KEYWORD_STARTS[kind + 1] - _KEYWORD_STARTS[kind]
     opening = _read_name(data, name, after_words, label)
