@@ -369,19 +369,6 @@ def test_a_generator_that_demands_an_autoscheduler_is_pointed_to_one(pipeline_fi
     assert harness.run(path, "auto:Mullapudi2016").figures.stores == 32
 
 
-def test_channels_are_not_taken_for_a_long_loop_where_rows_were_cut(viz, pipeline_file):
-    source = """
-        @harness.pipeline(size=(16, 16, 3), time_size=(1024, 1 << 14, 3))
-        def mine():
-            h = hl.Func("h")
-            h[x, y, c] = hl.u8(hl.sqrt(x + y + c))
-            return h.vectorize(x, 32)
-    """
-    (run,) = viz.runs("stats", pipeline_file(source), "--real")
-    assert run["real"]["size"][1] <= 1 << 13
-    assert [each["suggestion"] for each in run["real"]["diagnoses"]] == ["h.parallel(y, 32)"]
-
-
 def test_an_error_has_the_users_names_after_a_rebuild(pipeline_file):
     source = """
         @harness.pipeline

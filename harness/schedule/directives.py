@@ -100,6 +100,7 @@ class Nest(msgspec.Struct, frozen=True):
 
 
 OUTERMOST = Var("__outermost")
+GUARD = "GuardWithIf"
 LOOP_VERBS = {
     "serial": "serial",
     "parallel": "parallel",

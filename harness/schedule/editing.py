@@ -18,9 +18,15 @@ from harness.schedule.directives import (
     made_by,
     tail,
 )
+from harness.schedule.names import last_part
 
 _FIRST_NUMBER = 1_000_000
 """For Vars with no name. Halide's own numbering does not get here."""
+
+
+def power_of_two(most: int) -> int:
+    """The largest that is not more."""
+    return 1 << (most.bit_length() - 1)
 
 
 class Edit(NamedTuple):
@@ -92,7 +98,8 @@ class Calls:
 
     def resplit(self, inner: str, factor: Factor, how: str | None = None) -> Calls:
         """Give the split that made the loop `inner` another factor, and perhaps another tail."""
-        old = [each for each in self.own if each.verb == "split" and each.vars[2].name == inner][-1]
+        splits = (each for each in self.own[::-1] if each.verb == "split")
+        old = next(each for each in splits if each.vars[2].name == last_part(inner))
         args = (*old.vars, factor, tail(how) if how else old.args[4])
         self.schedule[self.schedule.index(old)] = Directive(self.func, "split", args, self.stage)
         return self

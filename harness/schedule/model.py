@@ -47,6 +47,10 @@ class Split(Model):
     """0 unless it is a constant."""
     tail: str = ""
 
+    @property
+    def is_guarded(self) -> bool:
+        return self.tail.startswith(("Guard", "Predicate"))
+
 
 class Index(NamedTuple):
     """`scale * argument + offset`, where `axis` picks the caller's argument unless it is -1."""

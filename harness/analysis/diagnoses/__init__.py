@@ -6,104 +6,102 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from statistics import fmean
+from types import ModuleType
 
 from harness import wording
-from harness.analysis.diagnoses import gpu, machine, repeats, shapes, slips
-from harness.analysis.diagnoses.evidence import Cause, Evidence
+from harness.analysis.diagnoses import gpu, gpu_memory, gpu_sums, machine, repeats, shapes, slips
+from harness.analysis.diagnoses.evidence import RunEvidence
+from harness.analysis.diagnoses.rule import COSTLY_SHARE, Rule, values_computed
 from harness.analysis.figures import Diagnosis, Figures
 from harness.analysis.warps import Warps
 from harness.schedule.code import as_statements
 from harness.schedule.editing import Edit
 from harness.trace.model import Trace
 
-_RULES = (*repeats.RULES, *machine.RULES, *shapes.RULES, slips.discarded)
-_REPEATS = ("inlined", "unscheduled_update", "overlap")
 _VERY_OFTEN = 100
 _AT_THE_FLOOR, _NEAR_THE_FLOOR = 1.3, 3
 _A_BARE_CALL = 20e-6  # Seconds. A lower floor is mostly the cost of calling a pipeline.
-DESIGNED = (
-    *(*_REPEATS, "scalar", "strided", "serial", "serial_reduction"),
-    *("not_fused", "one_accumulator", "spills", "lane_by_lane"),
-)
-"""The causes that the tuner's moves can mend, where their rule has no fix that helps."""
 _SPLITTING = ("split", "tile", "gpu_tile", "vectorize", "unroll", "parallel")
 
 
+def _rules_in(*modules: ModuleType) -> dict[str, Rule]:
+    members = (each for module in modules for each in vars(module).items())
+    return {cause: member for cause, member in members if isinstance(member, Rule)}
+
+
+_ON_A_CPU = _rules_in(repeats, machine, shapes, slips)
+_ON_A_GPU = _rules_in(gpu, gpu_sums, gpu_memory) | {"wide_bounds": repeats.wide_bounds}
+
+
+def rules_for(figures: Figures) -> dict[str, Rule]:
+    """By cause. Where one fix mends two things, the earlier rule names the deeper cause."""
+    return _ON_A_CPU if figures.kernels is None else _ON_A_GPU
+
+
 def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list[Diagnosis]:
-    """The costliest first. It takes a whole run, and the schedule that today's notes carry."""
-    found: list[Cause] = []
-    if figures.complete and trace.version >= 2:
-        evidence = Evidence(figures, trace)
-        for func in () if trace.note.gpu else evidence.computed:
-            figures.funcs[func.name].cost_share = evidence.share_with_guests(func)
-            found += [each for rule in _RULES for each in rule(func, evidence)]
-        found += gpu.diagnose(evidence, trace.note.gpu.api, warps) if trace.note.gpu else ()
-        for func in evidence.computed:
-            found = _with_its_root(found, [*repeats.wide_bounds(func, evidence)], evidence)
-    told = []
-    for func, cause, text, fix, share in found:
-        schedule = trace.note.directives
-        edit = Edit.between(schedule, fix.schedule if fix else schedule)
-        told.append(
-            with_fix(Diagnosis(func.name, cause, text, "", None, min(share, 1)), edit, trace)
-        )
-    return _ranked([*slips.of_the_run(trace), *distinct(told)], figures)
-
-
-def distinct(diagnoses: Iterable[Diagnosis]) -> list[Diagnosis]:
-    """Where one fix mends two things, the earlier names the deeper cause."""
-    kept: dict[object, Diagnosis] = {}
-    for each in diagnoses:
-        first = kept.setdefault(each.edit if any(each.edit) else (each.func, each.cause), each)
-        if first is not each:
-            together = min(first.share + each.share, 1)
-            first.share = together if first.cause == each.cause else max(first.share, each.share)
-    return [*kept.values()]
-
-
-def _ranked(diagnoses: list[Diagnosis], figures: Figures) -> list[Diagnosis]:
-    """Vectors and threads only share out work that is repeated very often, so that goes first."""
-
-    def rank(each: Diagnosis) -> tuple[bool, float]:
-        func = figures.funcs.get(each.func)
-        times = func.recompute_ratio if func and each.cause in _REPEATS else None
-        return (times or 1) >= _VERY_OFTEN and each.share >= machine.COSTLY_SHARE, each.share
-
-    return sorted(diagnoses, key=rank, reverse=True)
-
-
-def _with_its_root(found: list[Cause], roots: list[Cause], evidence: Evidence) -> list[Cause]:
-    """Wide bounds cause all else that is wrong with a Func, and on a GPU, with its kernel."""
-    for root in roots:
-        hosts = evidence.hosts(root.func.halide_name) if evidence.figures.kernels else []
-        struck = [*evidence.with_producers_beside(root.func), *evidence.guests(root.func), *hosts]
-        share = max(each.share for each in (root, *found) if each.func in struck)
-        found = [root._replace(share=share), *(e for e in found if e.func not in struck)]
-    return found
+    """The costliest first. Rules need a whole run, and the schedule that today's notes carry."""
+    run = RunEvidence(figures, trace, warps)
+    funcs = run.computed if figures.complete and trace.version >= 2 else []
+    for func in () if trace.note.gpu else funcs:
+        func.figures.cost_share = func.share
+    findings = [
+        (cause, found.blames or func, found)
+        for cause, rule in rules_for(figures).items()
+        for func in funcs
+        for found in rule.find(func)
+    ]
+    explained = {func for *_, found in findings for func in found.explains}
+    diagnoses, schedule = [*slips.of_the_run(trace)], trace.note.directives
+    for cause, func, found in findings:
+        if found.explains or func not in explained:
+            followers = [other.share for _, each, other in findings if each in found.explains]
+            share = min(max([found.share, *followers]), 1)
+            told = Diagnosis(func.name, cause, found.text, "", func.model.place(_SPLITTING), share)
+            edit = Edit.between(schedule, found.fix.schedule) if found.fix else Edit()
+            diagnoses.append(with_fix(told, edit, trace))
+    return ranked(diagnoses, figures)
 
 
 def with_fix(diagnosis: Diagnosis, edit: Edit, trace: Trace) -> Diagnosis:
-    """Its line is the first that has to change, or else one with a like directive."""
     suggestions, replaces = as_statements(edit, trace.note.directives, trace.names)
-    changed = next(iter(edit.removed or edit.added), None)
-    about = _SPLITTING if not changed or changed.verb == "split" else changed.verb.partition("_")[0]
-    notes = [func.note for func in trace.funcs if func.note and func.name == diagnosis.func]
-    notes += [
-        f.note
-        for f in trace.funcs
-        for each in edit.removed[:1]
-        if f.note and f.halide_name == each.func
-    ]
     return replace(
         diagnosis,
         suggestion="\n".join(suggestions),
-        line=notes[-1].place(about)
-        if notes and (changed or not diagnosis.line)
-        else diagnosis.line,
+        line=_line_to_change(diagnosis.func, edit, trace) if any(edit) else diagnosis.line,
         suggestions=suggestions,
         replaces=replaces,
         edit=edit,
     )
+
+
+def _line_to_change(func: str, edit: Edit, trace: Trace) -> str | None:
+    """That of the first directive that has to go, or else of one like the first that is added."""
+    first = (edit.removed or edit.added)[0]
+    notes = {each.halide_name: each.note for each in trace.funcs}
+    note = (notes.get(first.func) if edit.removed else None) or trace.func(func).note
+    about = _SPLITTING if first.verb == "split" else first.verb.partition("_")[0]
+    return note.place(about) if note else None
+
+
+def ranked(diagnoses: Iterable[Diagnosis], figures: Figures) -> list[Diagnosis]:
+    """Those that have one fix are told as one."""
+    distinct: dict[object, Diagnosis] = {}
+    for each in diagnoses:
+        first = distinct.setdefault(each.edit if any(each.edit) else (each.func, each.cause), each)
+        if first is not each:
+            together = min(first.share + each.share, 1)
+            first.share = together if first.cause == each.cause else max(first.share, each.share)
+
+    def rank(each: Diagnosis) -> tuple[bool, bool, float]:
+        rule = rules_for(figures).get(each.cause)
+        repeats = rule and rule.lowers is values_computed and each.share >= COSTLY_SHARE
+        # Vectors and threads would only share out work that is repeated very often.
+        is_urgent = repeats and (figures.funcs[each.func].recompute_ratio or 1) >= _VERY_OFTEN
+        # At the real size, one with no fix was not tried, or nothing helped it.
+        is_open = figures.full_size and rule and not rule.is_fatal and not each.suggestions
+        return not is_open, bool(is_urgent), each.share
+
+    return sorted(distinct.values(), key=rank, reverse=True)
 
 
 def rank_by_time(figures: Figures) -> None:
@@ -123,7 +121,7 @@ def rank_by_time(figures: Figures) -> None:
     for each in figures.diagnoses:
         if each.func in figures.funcs:
             each.share = min(each.share * correction(each.func), 1)
-    figures.diagnoses = _ranked(figures.diagnoses, figures)
+    figures.diagnoses = ranked(figures.diagnoses, figures)
     if figures.seconds and figures.floor_seconds:
         _hold_to_the_floor(figures, figures.seconds / figures.floor_seconds)
 

@@ -1,251 +1,286 @@
-"""A run's figures and its schedule together, as the rules ask about them."""
+"""A run's figures and its schedule together, by Func, stage and loop, as the rules ask for them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cache
-from itertools import chain
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 from harness.analysis.costs import time_by_func
-from harness.analysis.figures import Figures, FuncFigures
+from harness.analysis.figures import Figures, Kernel
+from harness.analysis.warps import Warps
 from harness.schedule.directives import Var
 from harness.schedule.editing import Calls
-from harness.schedule.model import Index, Level, Loop, ScheduledFunc, Stage
+from harness.schedule.model import FuncCall, Index, Level, Loop, ScheduledFunc, Stage
 from harness.trace.model import Trace, TracedFunc
 
-GUARD = "GuardWithIf"
-GUARDING_TAILS = ("Guard", "Predicate")
 _MOST_READS = 2000
-StageRead = tuple[TracedFunc, list[Index | None]]
-"""A stored Func or input, and where a stage reads it, in terms of that stage's arguments."""
+Indices = list[Index | None]
+_Node = TypeVar("_Node")
 
 
-class Cause(NamedTuple):
-    """What a rule finds. `diagnose` makes a Diagnosis of it."""
+class RunEvidence:
+    def __init__(self, figures: Figures, trace: Trace, warps: Warps | None) -> None:
+        self.figures, self.trace, self.names = figures, trace, trace.names
+        self.funcs = [FuncEvidence(self, each, each.note) for each in trace.funcs if each.note]
+        self.named = {func.halide_name: func for func in self.funcs}
+        self.computed = [func for func in self.funcs if func.traced.computes and func.values]
+        self.warps = warps if len(self.funcs) == len(trace.funcs) else None
+        """It numbers the Funcs as `funcs` does."""
 
-    func: TracedFunc
-    cause: str
-    text: str
-    fix: Calls | None
-    """On a copy of the schedule, from `Evidence.draft`."""
-    share: float
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        """Each Func's own share of the time."""
+        operations = {}
+        for func in (each for each in self.computed if not self.trace.is_constant(each.traced)):
+            hosts = [func] if func.stores else func.hosts
+            per_store = sum(s.work for s in func.stages) / (sum(h.stores for h in hosts) or 1)
+            for host in hosts:  # A vector is one statement.
+                operations[func.name, host.name] = per_store * (host.figures.statements or 0)
+        times = time_by_func(self.figures, operations)
+        total = sum(times.values()) or 1
+        return {name: time / total for name, time in times.items()}
+
+    def loop_at(self, level: Level | None) -> LoopEvidence | None:
+        if level is None or level.func not in self.named:
+            return None
+        loops = (loop for stage in self.named[level.func].stages[::-1] for loop in stage.loops)
+        return next((loop for loop in loops if loop.var.name == level.var), None)
 
 
-def model(func: TracedFunc) -> ScheduledFunc:
-    assert func.note is not None
-    return func.note
+class FuncEvidence:
+    """A Func or an input."""
 
+    def __init__(self, run: RunEvidence, traced: TracedFunc, model: ScheduledFunc) -> None:
+        self.run, self.traced, self.model = run, traced, model
+        self.name, self.halide_name, self.args = traced.name, traced.halide_name, model.args
+        self.figures = run.figures.funcs[traced.name]
+        self.stores = traced.stores or 0
+        self.values = self.stores or traced.calls or 0
+        self.has_level = model.role == "output" or model.compute_at is not None
+        self.stages = [StageEvidence(self, *each) for each in enumerate(model.stages)]
 
-class Evidence:
-    def __init__(self, figures: Figures, trace: Trace) -> None:
-        self.figures = figures
-        self.funcs, self.names, self.schedule = trace.funcs, trace.names, trace.note.directives
-        self.named = {func.halide_name: func for func in self.funcs if func.note}
-        self.computed = [f for f in self.named.values() if f.computes and (f.stores or f.calls)]
-        self._callers = {
-            name: [
-                each
-                for each in self.named.values()
-                if name in each.callees and name != each.halide_name
-            ]
-            for name in self.named
-        }
-        self.hosts = cache(self._hosts)
-        working = (func for func in self.computed if not trace.is_constant(func))
-        self._costs = time_by_func(figures, dict(chain(*map(self._operations, working))))
-        self._total = sum(self._costs.values()) or 1
-        self._values = sum(func.stores or func.calls or 0 for func in self.computed) or 1
+    def draft(self) -> Calls:
+        """For trying directives on it, in a copy of the schedule."""
+        return Calls([*self.run.trace.note.directives], self.halide_name)
 
-    def of(self, func: TracedFunc) -> FuncFigures:
-        return self.figures.funcs[func.name]
+    def placed(self, **levels: LoopEvidence | None) -> Calls:
+        """A draft in which it has another loop to `store` or `compute` at, or else the root."""
+        calls = self.draft()
+        for what, loop in levels.items():
+            calls.level(what, *((loop.func.halide_name, loop.var) if loop else ()))
+        return calls
 
-    def draft(self, func: TracedFunc, stage: int = 0) -> Calls:
-        """For trying directives on a stage, in a copy of the schedule."""
-        return Calls([*self.schedule], func.halide_name, stage)
-
-    def is_named(self, func: TracedFunc) -> bool:
+    @property
+    def is_named(self) -> bool:
         """Whether the user's code has it in a variable, as it has not the Func of an `hl.sum`."""
-        name = self.names.funcs.get(func.halide_name)
+        name = self.run.names.funcs.get(self.halide_name)
         return bool(name and name.variable)
 
-    def loop_name(self, loop: Loop) -> str:
-        """For prose. A loop that has no name goes by that of the loop which it was split from."""
-        is_made_up = self.names.is_made_up(loop.var) and "." in loop.var
-        return self.names.shown_var(loop.var.rpartition(".")[0] if is_made_up else loop.var)
+    @property
+    def point(self) -> Indices:
+        """Where a call that passes its arguments on unchanged would read."""
+        return [Index(axis, 1, 0) for axis in range(len(self.args))]
 
-    def callers(self, func: TracedFunc) -> list[TracedFunc]:
-        return self._callers[func.halide_name]
+    @property
+    def innermost(self) -> int:
+        """The dimension whose neighbours are adjacent in memory."""
+        if (buffer := self.traced.buffer) and buffer.strides:
+            return buffer.strides.index(min(buffer.strides, key=abs))
+        return next(iter(self.model.storage_order), 0)
 
-    def _hosts(self, name: str) -> list[TracedFunc]:
-        """The Funcs whose loops use one, looking through those that have no level of their own."""
-        found: dict[int, TracedFunc] = {}
-        for caller in self._callers[name]:
-            hosts = [caller] if has_level(caller) else self.hosts(caller.halide_name)
-            found |= {host.index: host for host in hosts}
-        return [*found.values()]
+    @property
+    def main_stage(self) -> StageEvidence:
+        return max(self.stages, key=lambda stage: stage.work)
 
-    def _operations(self, func: TracedFunc) -> Iterator[tuple[tuple[str, str], float]]:
-        """Its work in the statements of each Func that hosts it, where a vector counts as one."""
-        stored = [func] if func.stores else self.hosts(func.halide_name)
-        per_store = sum(self.stage_work(func)) / (sum(each.stores or 0 for each in stored) or 1)
-        for host in stored:
-            yield (func.name, host.name), per_store * (self.of(host).statements or 0)
+    @property
+    def kernels(self) -> list[tuple[Kernel, StageEvidence]]:
+        """Those of its own whose blocks are known."""
+        own = (k for k in self.run.figures.kernels or () if k.func == self.name and k.threads)
+        return [(k, self.stages[k.stage]) for k in own if 0 <= k.stage < len(self.stages)]
 
-    def stage_work(self, func: TracedFunc) -> list[int]:
-        """The arithmetic, loads and stores of each stage, value by value."""
-        counts = func.stage_stores or [func.calls or 0]
-        return [
-            count * (stage.operations + self.loads_in(stage) + (not func.inlined))
-            for count, stage in zip(counts, func.stages, strict=False)
-        ]
+    @cached_property
+    def callees(self) -> list[FuncEvidence]:
+        named = self.run.named
+        return [named[name] for name in self.model.callees if named.get(name, self) is not self]
 
-    def loads_in(self, stage: Stage) -> int:
-        callees = (self.named[call.func] for call in stage.calls if call.func in self.named)
-        return sum(not (each.inlined and each.computes) for each in callees)
+    @cached_property
+    def callers(self) -> list[FuncEvidence]:
+        return [each for each in self.run.funcs if self in each.callees]
 
-    def share(self, func: TracedFunc) -> float:
-        return self._costs.get(func.name, 0) / self._total
+    def calls_by(self, *callers: FuncEvidence) -> list[FuncCall]:
+        calls = (call for each in callers for stage in each.model.stages for call in stage.calls)
+        return [call for call in calls if call.func == self.halide_name]
 
-    def share_of_values(self, func: TracedFunc) -> float:
-        return (func.stores or func.calls or 0) / self._values
+    @cached_property
+    def hosts(self) -> list[FuncEvidence]:
+        """The Funcs whose loops use it, looking through those that have no level of their own."""
+        found = (h for each in self.callers for h in ([each] if each.has_level else each.hosts))
+        return [*dict.fromkeys(found)]
 
-    def guests(self, func: TracedFunc) -> list[TracedFunc]:
-        """The Funcs with no level of their own that are computed in this one's statements."""
-        return [g for g in self.computed if not has_level(g) and func in self.hosts(g.halide_name)]
+    @cached_property
+    def guests(self) -> list[FuncEvidence]:
+        """The Funcs with no level of their own that are computed in its statements."""
+        return [each for each in self.run.computed if not each.has_level and self in each.hosts]
 
-    def share_with_guests(self, func: TracedFunc) -> float:
-        shares = (
-            self.share(each) / len(self.hosts(each.halide_name)) for each in self.guests(func)
-        )
-        return self.share(func) + sum(shares)
-
-    def whole_share(self, func: TracedFunc) -> float:
-        """Its own, and that of all that is computed in its loops."""
-        return sum(map(self.share_with_guests, [func, *self.inside(func)]))
-
-    def inside(self, func: TracedFunc) -> list[TracedFunc]:
+    @cached_property
+    def inside(self) -> list[FuncEvidence]:
         """The Funcs that are computed at one of its loops, at any depth."""
-        levels = ((each, model(each).compute_at) for each in self.computed)
-        direct = [each for each, level in levels if level and level.func == func.halide_name]
-        return [*direct, *(inner for each in direct for inner in self.inside(each))]
+        levels = ((each, each.model.compute_at) for each in self.run.computed)
+        direct = [each for each, level in levels if level and level.func == self.halide_name]
+        return [*direct, *(inner for each in direct for inner in each.inside)]
 
-    def with_producers_beside(self, func: TracedFunc) -> list[TracedFunc]:
-        """It, and all that is computed for it at its own level."""
-        found = [func]
-        for each in reversed(self.computed):
-            is_beside = model(each).compute_at == model(func).compute_at
-            if (
-                is_beside
-                and each is not func
-                and any(h in found for h in self.hosts(each.halide_name))
-            ):
-                found.append(each)
-        return found
+    @property
+    def computed_at(self) -> LoopEvidence | None:
+        return self.run.loop_at(self.model.compute_at)
 
-    def reads(self, stage: Stage) -> list[StageRead]:
-        waiting = [(call, call.index) for call in stage.calls]
-        found: list[StageRead] = []
+    @property
+    def stored_at(self) -> LoopEvidence | None:
+        return self.run.loop_at(self.model.store_at or self.model.compute_at)
+
+    @property
+    def loops_outside(self) -> list[LoopEvidence]:
+        """Every loop that it is computed in, from the inside out."""
+        if loop := self.computed_at:
+            return loop.outwards + loop.func.loops_outside
+        if self.has_level or not self.hosts:
+            return []
+        return self.hosts[0].main_stage.loops + self.hosts[0].loops_outside
+
+    @property
+    def own_share(self) -> float:
+        return self.run.shares.get(self.name, 0)
+
+    @property
+    def share(self) -> float:
+        """Of the run's time, with its guests."""
+        return self.own_share + sum(each.own_share / len(each.hosts) for each in self.guests)
+
+    @property
+    def whole_share(self) -> float:
+        """With all that is computed in its loops too."""
+        return sum(each.share for each in (self, *self.inside))
+
+    @property
+    def share_of_values(self) -> float:
+        return self.values / sum(each.values for each in self.run.computed)
+
+
+class Access(NamedTuple):
+    """To a stored Func or an input, in terms of the arguments of the stage that makes it."""
+
+    func: FuncEvidence
+    at: Indices
+
+
+class StageEvidence:
+    def __init__(self, func: FuncEvidence, number: int, model: Stage) -> None:
+        self.func, self.number, self.model = func, number, model
+        self.title = func.name + (f".update({number - 1})" if number else "")
+        counts = func.traced.stage_stores or [func.traced.calls or 0]
+        self.values = counts[number] if number < len(counts) else 0
+        self.loops = [LoopEvidence(self, each) for each in model.loops]
+        """Innermost first."""
+
+    def draft(self) -> Calls:
+        return Calls(self.func.draft().schedule, self.func.halide_name, self.number)
+
+    def loops_of(self, *kinds: str) -> list[LoopEvidence]:
+        return [loop for loop in self.loops if loop.kind in kinds]
+
+    @cached_property
+    def operations(self) -> int:
+        """The arithmetic and the loads for one value."""
+        named = self.func.run.named
+        callees = (named[call.func].traced for call in self.model.calls if call.func in named)
+        return self.model.operations + sum(not (each.inlined and each.computes) for each in callees)
+
+    @property
+    def work(self) -> int:
+        return self.values * (self.operations + (not self.func.model.inlined))
+
+    @property
+    def terms(self) -> int:
+        """If it is a sum or the like: how many it takes in for each point."""
+        return self.values // max(self.func.stages[0].values, 1) if self.model.accumulates else 0
+
+    @property
+    def scatters(self) -> bool:
+        """Whether the data picks the point that it changes, as in a histogram.
+
+        The load that picks it is then listed twice, once for each side. A scan has no such load.
+        """
+        own = [call for call in self.model.calls if call.func == self.func.halide_name]
+        others = [call for call in self.model.calls if call not in own]
+        return any(None in call.index for call in own) and any(others.count(c) > 1 for c in others)
+
+    @cached_property
+    def reads(self) -> list[Access]:
+        """With those of the Funcs that are inlined into it."""
+        waiting = [(call.func, call.index) for call in self.model.calls]
+        found: list[Access] = []
         for _ in range(_MOST_READS):
             if not waiting:
                 break
-            call, index = waiting.pop()
-            if not (callee := self.named.get(call.func)):
-                continue
-            if not callee.inlined:
-                found.append((callee, index))
-                continue
-            for inner in callee.stages[0].calls:
-                waiting.append((inner, [*_composed(inner.index, index, not callee.computes)]))
+            name, index = waiting.pop()
+            callee = self.func.run.named.get(name)
+            if callee and callee.model.inlined:
+                for call in callee.model.stages[0].calls:
+                    inner = _composed(call.index, index, callee.model.only_loads)
+                    waiting.append((call.func, [*inner]))
+            elif callee:
+                found.append(Access(callee, index))
         return found
 
-    def loops_around(self, level: Level | None) -> list[tuple[TracedFunc, Stage, Loop]]:
-        """A level's own loop, and then each of the same Func's outside it."""
-        host = self.named.get(level.func) if level else None
-        if host is None or level is None:
-            return []
-        for stage in reversed(host.stages):
-            names = [loop.name for loop in stage.loops]
-            if level.var in names:
-                return [(host, stage, loop) for loop in stage.loops[names.index(level.var) :]]
-        return []
+    @property
+    def accesses(self) -> list[Access]:
+        return [Access(self.func, self.func.point), *self.reads]
 
-    def loops_outside(self, func: TracedFunc) -> list[tuple[TracedFunc, Stage, Loop]]:
-        """Every loop that a Func is computed in, from the inside out."""
-        if loops := self.loops_around(model(func).compute_at):
-            return loops + self.loops_outside(loops[0][0])
-        for host in [] if has_level(func) else self.hosts(func.halide_name):
-            _, stage = main_stage(host, self)
-            return [(host, stage, loop) for loop in stage.loops] + self.loops_outside(host)
-        return []
+    def reads_of(self, func: FuncEvidence) -> list[Indices]:
+        return [read.at for read in self.reads if read.func is func]
 
-    def levels_for(self, func: TracedFunc) -> dict[str, Level]:
-        """Where to store and compute a Func, once for each tile or strip of what uses it."""
-        # It cannot be computed outside the loop in which one of its producers is.
-        producers = (model(each) for stage in func.stages for each, _ in self.reads(stage))
-        inner = [
-            (each, at)
-            for each in producers
-            if (at := each.compute_at) and at.func != func.halide_name and self.loops_around(at)
-        ]
-        if inner:
-            last, at = max(inner, key=lambda each: len(self.loops_around(each[1])))
-            return ({"store": last.store_at} if last.store_at and last.slides else {}) | {
-                "compute": at
-            }
-        first, *others = [*map(self._tile_of, self.hosts(func.halide_name))] or [None]
-        return {"compute": first if first and others.count(first) == len(others) else Level()}
-
-    def placed(self, func: TracedFunc, **levels: Level | None) -> Calls:
-        """A draft in which a Func has another level to `store` or `compute` at."""
-        calls = self.draft(func)
-        for what, level in levels.items():
-            loops = self.loops_around(level)
-            calls.level(what, *((loops[0][0].halide_name, var_of(loops[0][2])) if loops else ()))
-        return calls
-
-    def _tile_of(self, host: TracedFunc) -> Level | None:
-        stage, at = host.stages[0], model(host).compute_at
-        if at and at.func in self.named:
-            return at
-        outer = {split.outer for split in stage.splits if split.kind == "split"}
-        vectors = {
-            s.outer
-            for s in stage.splits
-            if (loop := stage.loop(s.inner)) and loop.kind in ("vectorized", "unrolled")
-        }
-        tiles = [loop for loop in stage.loops if loop.var in outer - vectors and loop.extent != 1]
-        inner = [loop for loop in stage.loops if loop.var.count(".") and loop.var not in outer]
-        if not tiles or len(host.stages) > 1:
-            return None
-        last = max(map(stage.loops.index, inner), default=-1)
-        loop = next((each for each in tiles if stage.loops.index(each) > last), tiles[-1])
-        return Level(host.halide_name, loop.name)
-
-
-def main_stage(func: TracedFunc, evidence: Evidence) -> tuple[int, Stage]:
-    work = evidence.stage_work(func)
-    number = work.index(max(work))
-    return number, func.stages[number]
-
-
-def has_level(func: TracedFunc) -> bool:
-    return func.role == "output" or bool(func.note and func.note.compute_at)
-
-
-def _composed(
-    inner: list[Index | None], outer: list[Index | None], passes_on: bool
-) -> Iterator[Index | None]:
-    """A boundary condition's clamp is taken to change nothing."""
-    for position, index in enumerate(inner):
-        index = index or (Index(position, 1, 0) if passes_on else None)
-        given = outer[index.axis] if index and 0 <= index.axis < len(outer) else None
-        if index and given:
-            yield Index(
-                given.axis, given.scale * index.scale, given.offset * index.scale + index.offset
+    def scattered(self, axis: int | None) -> int:
+        """How many of its accesses would be neither dense nor broadcast, along an axis."""
+        return sum(
+            any(
+                each and each.axis == axis and (at, each.scale) != (func.innermost, 1)
+                for at, each in enumerate(index)
             )
-        else:
-            yield index if index and index.axis < 0 else None
+            for func, index in self.accesses
+        )
+
+
+class LoopEvidence:
+    def __init__(self, stage: StageEvidence, model: Loop) -> None:
+        self.stage, self.func, self.model = stage, stage.func, model
+        self.kind, self.var = model.kind, Var(model.name, model.reduces)
+        self.root = root_of(model.var)
+        is_plain = self.root in self.func.args and not model.reduces
+        self.axis = self.func.args.index(self.root) if is_plain else None
+        """The dimension that it goes along, unless it reduces or is fused."""
+        splits = (each for each in stage.model.splits if each.kind == "split")
+        self.split = next((each for each in splits if each.outer == model.var), None)
+        """The one that it is the outer loop of."""
+
+    @property
+    def extent(self) -> int:
+        """The most steps that it took, or 0 if that is unknown."""
+        box = self.func.traced.largest_box
+        if self.model.extent or self.axis is None or self.axis >= len(box):
+            return self.model.extent
+        return -(-box[self.axis] // self.stage.model.period(self.root))
+
+    @property
+    def outwards(self) -> list[LoopEvidence]:
+        """It, and the loops of its stage that lie outside it."""
+        return self.stage.loops[self.stage.loops.index(self) :]
+
+    @property
+    def shown(self) -> str:
+        """For prose. A loop that has no name goes by that of the loop which it was split from."""
+        names, parent = self.func.run.names, self.model.var.rpartition(".")[0]
+        is_nameless = parent and names.is_made_up(self.model.var)
+        return names.shown_var(parent if is_nameless else self.model.var)
 
 
 def root_of(var: str) -> str:
@@ -253,9 +288,22 @@ def root_of(var: str) -> str:
     return var.partition(".")[0]
 
 
-def stage_name(func: TracedFunc, number: int) -> str:
-    return func.name + (f".update({number - 1})" if number else "")
+def reachable(starts: Iterable[_Node], after: Callable[[_Node], Iterable[_Node]]) -> set[_Node]:
+    found, waiting = set(), [*starts]
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += after(node)
+    return found
 
 
-def var_of(loop: Loop) -> Var:
-    return Var(loop.name, loop.reduces)
+def _composed(inner: Indices, outer: Indices, passes_on: bool) -> Iterator[Index | None]:
+    """A boundary condition's clamp is taken to change nothing."""
+    for position, index in enumerate(inner):
+        index = index or (Index(position, 1, 0) if passes_on else None)
+        given = outer[index.axis] if index and 0 <= index.axis < len(outer) else None
+        if index and given:
+            offset = given.offset * index.scale + index.offset
+            yield Index(given.axis, given.scale * index.scale, offset)
+        else:
+            yield index if index and index.axis < 0 else None

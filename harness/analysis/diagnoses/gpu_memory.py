@@ -6,34 +6,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from harness.analysis.diagnoses.evidence import (
-    Cause,
-    Evidence,
-    main_stage,
-    model,
-    var_of,
-)
-from harness.analysis.diagnoses.gpu_moves import (
-    fits,
-    free_axes,
-    gpu_tile,
-    in_steps,
-    margin_of,
-    thread_loops,
-)
-from harness.analysis.diagnoses.machine import (
-    axis_of,
-    innermost_of,
-    scattered,
-    scatters,
-)
+from harness.analysis.diagnoses import gpu_moves as moves
+from harness.analysis.diagnoses.evidence import FuncEvidence, StageEvidence
+from harness.analysis.diagnoses.gpu_sums import serial_terms
+from harness.analysis.diagnoses.rule import Found, rule
 from harness.analysis.figures import Kernel
-from harness.analysis.warps import BANKS, WORD_BYTES, Route, Traffic, Warps, ways
+from harness.analysis.warps import BANKS, WORD_BYTES, Traffic, ways
 from harness.schedule.directives import Var
 from harness.schedule.editing import Calls
-from harness.schedule.model import Index, Stage
-from harness.trace.model import TracedFunc
+from harness.schedule.model import Index
 
+_WASTEFUL = 2
+"""Times the least sectors, or times two. A row that starts in the middle of one costs less."""
 _WASTEFUL_GATHER = 3
 """Where an index is not plain, a copy may hold far more than is read, so it must save more."""
 _UNALIGNED = (
@@ -42,148 +26,136 @@ _UNALIGNED = (
 )
 
 
-def _vars(func: TracedFunc) -> list[str]:
+def _vars(func: FuncEvidence) -> list[str]:
     """An input and its wrappers have only Halide's implicit ones."""
-    return model(func).args or [f"_{at}" for at in range(func.dimensions or 1)]
+    return func.args or [f"_{at}" for at in range(func.traced.dimensions or 1)]
 
 
-def uncoalesced(route: Route, traffic: Traffic, evidence: Evidence) -> Iterator[Cause]:
-    func, touched = evidence.funcs[route.producing], evidence.funcs[route.func]
-    if not func.stores:
+@rule(lowers=lambda run, _: run.sectors)
+def uncoalesced(func: FuncEvidence) -> Iterator[Found]:
+    run = func.run
+    if not (run.warps and func.stores) or serial_terms(func):  # A sum's own fix coalesces too.
         return
-    kernel = (evidence.figures.kernels or [])[route.kernel]
-    number = kernel.stage if kernel.func == func.name else main_stage(func, evidence)[0]
-    stage = func.stages[number]
-    if touched is func and scatters(func, stage):
-        return  # No order of threads changes where the data sends a value.
-    text = (
-        f"A warp of {func.name} touches {traffic.cost / traffic.accesses:.3g} sectors in each "
-        f"{'store' if route.stores else 'load'} of {touched.name}, where "
-        f"{traffic.least / traffic.accesses:.3g} would hold the values."
-    )
-    share = (traffic.cost - traffic.least) / (evidence.figures.sectors or traffic.cost)
-    inner, args = innermost_of(touched), model(func).args
-    reads = [index for callee, index in evidence.reads(stage) if callee is touched]
-    indices = [index[inner] for index in reads if index[inner:]]
-    along = inner if touched is func else next((i.axis for i in indices if i), -1)
+    for route, traffic in run.warps.traffic.items():
+        touched = run.funcs[route.func]
+        is_global = touched.figures.gpu and touched.figures.gpu.memory == "global"
+        is_wasteful = traffic.cost >= _WASTEFUL * max(traffic.least, 2 * traffic.accesses)
+        if route.producing != func.traced.index or not (is_global and is_wasteful):
+            continue
+        kernel = (run.figures.kernels or [])[route.kernel]
+        stage = func.stages[kernel.stage] if kernel.func == func.name else func.main_stage
+        if remedy := _coalescing(stage, touched, kernel, traffic):
+            reason, fix = remedy
+            text = (
+                f"A warp of {func.name} touches {traffic.cost / traffic.accesses:.3g} sectors in "
+                f"each {'store' if route.stores else 'load'} of {touched.name}, where "
+                f"{traffic.least / traffic.accesses:.3g} would hold the values. {reason}"
+            )
+            share = (traffic.cost - traffic.least) / (run.figures.sectors or traffic.cost)
+            yield Found(text, share, fix)
+
+
+def _coalescing(
+    stage: StageEvidence, touched: FuncEvidence, kernel: Kernel, traffic: Traffic
+) -> tuple[str, Calls | None] | None:
+    """What would make a stage's accesses to a Func coalesce, if that is worth saying."""
+    func, reads = stage.func, stage.reads_of(touched)
+    if touched is func and stage.scatters:
+        return None  # No order of threads changes where the data sends a value.
+    indices = [index[touched.innermost] for index in reads if index[touched.innermost :]]
+    along = func.innermost if touched is func else next((i.axis for i in indices if i), -1)
+    side = func.run.names.shown_var(func.args[along]) if func.args else ""
     # A Func that each thread computes for itself has the threads of the Func that it is in.
-    nest = [(func, stage, loop) for loop in stage.loops] + evidence.loops_outside(func)
-    owner, owned = next(((f, s) for f, s, loop in nest if loop in thread_loops(s)), (func, stage))
-    loops, calls = thread_loops(owned), evidence.draft(owner, owner.stages.index(owned))
-    fix, side = None, evidence.names.shown_var(args[along]) if args else ""
-    axis = axis_of(func, loops[0]) if loops else None
+    nest = stage.loops + func.loops_outside
+    owner = next((loop.stage for loop in nest if loop in moves.thread_loops(loop.stage)), stage)
+    threads = moves.thread_loops(owner)
+    roots = [loop.root for loop in threads]
+    axis = func.args.index(roots[0]) if roots and roots[0] in func.args else None
     if along == axis and (touched is func or all(i and i.scale == 1 for i in indices)):
-        within = owned.loops[: owned.loops.index(loops[0])]
-        own = next((loop for loop in within if axis_of(func, loop) == axis), None)
-        if own:
-            text += f" Each thread takes several neighbours along {side}, one at a time."
-            text += _UNALIGNED if own.kind == "vectorized" else ""
-        else:
-            text += f" Too few of its threads are neighbours along {side}."
-        fix = gpu_tile(
-            calls, evidence, margin=margin_of(kernel, owned) * (owner.name == kernel.func)
-        )
-    elif (
-        axis is not None
-        and along not in (-1, axis)
-        and scattered(func, stage, along, evidence) < scattered(func, stage, axis, evidence)
-    ):
-        text += f" With its threads along {side} they would coalesce."
-        better = next((loop for loop in loops if axis_of(func, loop) == along), None)
-        if better:
-            fix = calls.reorder(var_of(better), var_of(loops[0]))
-        elif args[along] in (axes := free_axes(owner, owned)):
-            fix = gpu_tile(calls, evidence, sorted(axes, key=lambda each: each != args[along])[:2])
-    elif traffic.cost < _WASTEFUL_GATHER * traffic.least and any(None in i for i in reads):
-        return
-    else:
-        block = next(((f, loop) for f, _, loop in nest if loop.kind == "gpu_block"), None)
-        wrapper = _wrapper(touched, func, evidence)
-        if block and wrapper and touched is not func:
-            text += " A copy into shared memory could read them in order."
-            copy = wrapper[0].level("compute", block[0].halide_name, var_of(block[1]))
-            fix = _threads_of_a_copy(copy, touched, wrapper[1], func, stage, kernel, evidence)
-        else:
-            text += f" They would coalesce along dimension {inner} of {touched.name}."
-    yield Cause(func, "uncoalesced", text, fix, share)
+        reason = f"Too few of its threads are neighbours along {side}."
+        if (first := next(e for e in owner.loops if e.root == roots[0])) is not threads[0]:
+            reason = f"Each thread takes several neighbours along {side}, one at a time."
+            reason += _UNALIGNED if first.kind == "vectorized" else ""
+        return reason, moves.with_good_blocks(owner, kernel)
+    if axis is not None and along != -1 and stage.scattered(along) < stage.scattered(axis):
+        reason, better = f"With its threads along {side} they would coalesce.", func.args[along]
+        if better in roots:
+            return reason, owner.draft().reorder(threads[roots.index(better)].var, threads[0].var)
+        axes = sorted(moves.free_axes(owner), key=lambda each: each != better)[:2]
+        tile = moves.good_tile(owner, axes)
+        return reason, moves.retiled(owner, tile) if better in tile else None
+    if traffic.cost < _WASTEFUL_GATHER * traffic.least and any(None in index for index in reads):
+        return None
+    block = next((loop for loop in nest if loop.kind == "gpu_block"), None)
+    if not (block and touched is not func and (wrapper := _wrapper(touched, func))):
+        return f"They would coalesce along dimension {touched.innermost} of {touched.name}.", None
+    copy, args = wrapper
+    copy.level("compute", block.func.halide_name, block.var)
+    fix = _threads_of_a_copy(copy, args, touched, stage, kernel)
+    return "A copy into shared memory could read them in order.", fix
 
 
-def _wrapper(
-    touched: TracedFunc, func: TracedFunc, evidence: Evidence
-) -> tuple[Calls, list[str]] | None:
+def _wrapper(touched: FuncEvidence, func: FuncEvidence) -> tuple[Calls, list[str]] | None:
     """A wrapper that copies what one Func reads of another, and the wrapper's Vars.
 
     Halide wraps a Func only in those that call it directly, or else in all of them.
     """
-    if not model(touched).embedded:
-        if touched.halide_name in func.callees and evidence.is_named(func):
-            return evidence.draft(touched).wrapper(func.halide_name), _vars(touched)
-        if len(evidence.hosts(touched.halide_name)) == 1:
-            return evidence.draft(touched).wrapper(), _vars(touched)
-    for each in evidence.callers(touched):  # A boundary condition stands for what it clamps.
-        if each.computes or each.halide_name not in func.callees or not evidence.is_named(each):
+    if not touched.model.embedded:
+        if touched in func.callees and func.is_named:
+            return touched.draft().wrapper(func.halide_name), _vars(touched)
+        if len(touched.hosts) == 1:
+            return touched.draft().wrapper(), _vars(touched)
+    for each in touched.callers:  # A boundary condition stands for what it clamps.
+        if each.traced.computes or each not in func.callees or not each.is_named:
             continue
-        index = each.stages[0].calls[0].index
+        index = each.model.stages[0].calls[0].index
         in_order = all(not i or i.axis == at for at, i in enumerate(index))
         if in_order and len(each.callees) == 1 and len(index) == len(_vars(each)):
-            return evidence.draft(each).wrapper(func.halide_name), _vars(each)
+            return each.draft().wrapper(func.halide_name), _vars(each)
     return None
 
 
 def _threads_of_a_copy(
-    copy: Calls,
-    touched: TracedFunc,
-    own: list[str],
-    func: TracedFunc,
-    stage: Stage,
-    kernel: Kernel,
-    evidence: Evidence,
+    copy: Calls, args: list[str], touched: FuncEvidence, stage: StageEvidence, kernel: Kernel
 ) -> Calls:
-    inner, args, block = innermost_of(touched), model(func).args, kernel.threads or []
-    order = sorted(range(len(own)), key=lambda at: at != inner)[:2]
-    names = [Var(own[at]) for at in order]
+    order = sorted(range(len(args)), key=lambda at: at != touched.innermost)[:2]
+    func, block, loops = stage.func, kernel.threads or [], [Var(args[at]) for at in order]
 
     # How much of it a block reads is known only where each index follows a tile.
     def extent(index: Index | None) -> int:
         if index and index.axis < 0:
             return 1
-        return abs(index.scale) * stage.period(args[index.axis]) if index else 0
+        return abs(index.scale) * stage.model.period(func.args[index.axis]) if index else 0
 
-    reads = [index for callee, index in evidence.reads(stage) if callee is touched and index]
-    extents = [[extent(index[at]) for at in order] for index in reads]
-    if kernel.func == func.name and all(fits(each, block) for each in extents):
-        return copy.mark("gpu_threads", *names)
-    return in_steps(copy, names, block, evidence)
+    extents = [[extent(index[at]) for at in order] for index in stage.reads_of(touched) if index]
+    if kernel.func == func.name and all(moves.fits(each, block) for each in extents):
+        return copy.mark("gpu_threads", *loops)
+    return moves.in_steps(copy, loops, block, func.run.names)
 
 
-def bank_conflicts(func: TracedFunc, warps: Warps, evidence: Evidence) -> Iterator[Cause]:
+@rule(lowers=lambda _, func: func.gpu.bank_conflict_ways if func.gpu else None)
+def bank_conflicts(func: FuncEvidence) -> Iterator[Found]:
     """Try each padding of its rows on the worst access of each kind."""
-    traffic = [each for route, each in warps.traffic.items() if route.func == func.index]
-    cost, least = sum(t.cost for t in traffic), sum(t.least for t in traffic)
-    storage, inner = evidence.of(func).storage, innermost_of(func)
-    if cost < 1.25 * least or not traffic or not storage or not storage[inner]:
+    warps, gpu, storage = func.run.warps, func.figures.gpu, func.figures.storage
+    if not (warps and gpu and gpu.memory == "shared" and storage):
         return
-    row, size, var = storage[inner], func.types[0].bytes, _vars(func)[inner]
+    traffic = [each for route, each in warps.traffic.items() if route.func == func.traced.index]
+    cost, least = sum(t.cost for t in traffic), sum(t.least for t in traffic)
+    row, size = storage[func.innermost], func.traced.types[0].bytes
+    if cost < 1.25 * least or not (traffic and row):
+        return
 
     def worst_with(padding: int) -> int:
         moved = (np.array(t.worst_offsets) for t in traffic)
         return max(int(ways(0 * at, (at + at // row * padding) * size)[0]) for at in moved)
 
-    padding = min(range(BANKS * WORD_BYTES // size), key=worst_with)
     text = f"A warp asks one bank for up to {max(t.worst for t in traffic)} words of {func.name}."
-    if padding:
-        left = worst_with(padding)
-        outcome = "removes the conflict" if left == 1 else f"leaves {left}"
+    share = (cost - least) / sum(each.cost for each in warps.traffic.values())
+    if padding := min(range(BANKS * WORD_BYTES // size), key=worst_with):
+        outcome = "removes the conflict" if (left := worst_with(padding)) == 1 else f"leaves {left}"
         text += f" Padding its rows from {row} to {row + padding} {outcome}."
-        fix = (
-            evidence.draft(func)
-            .remove("align_storage")
-            .call("align_storage", Var(var), row + padding)
-        )
+        fix, var = func.draft().remove("align_storage"), Var(_vars(func)[func.innermost])
+        yield Found(text, share, fix.call("align_storage", var, row + padding))
     else:
-        fix, text = (
-            None,
-            f"{text} No padding helps, until neighbouring threads use neighbours in it.",
-        )
-    every = sum(each.cost for each in warps.traffic.values())
-    yield Cause(func, "bank_conflicts", text, fix, (cost - least) / every)
+        text += " No padding helps, until neighbouring threads use neighbours in it."
+        yield Found(text, share)

@@ -4,22 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import takewhile
 
 from harness.analysis.cache import SECOND_LEVEL_BYTES
-from harness.analysis.diagnoses.evidence import (
-    GUARD,
-    GUARDING_TAILS,
-    Cause,
-    Evidence,
-    has_level,
-    model,
-    root_of,
-    var_of,
-)
-from harness.schedule.directives import LEVEL_VERBS, Func, Var
+from harness.analysis.diagnoses.evidence import FuncEvidence, LoopEvidence, reachable, root_of
+from harness.analysis.diagnoses.rule import Found, bytes_held, rule, values_computed
+from harness.schedule.directives import GUARD, LEVEL_VERBS, Func, Var
 from harness.schedule.editing import Calls
-from harness.schedule.model import Level, Loop, Split, Stage
-from harness.schedule.names import last_part
+from harness.schedule.model import Split
 from harness.trace.model import TracedFunc
 from harness.wording import byte_size, count, percent, plural, shape
 
@@ -36,280 +28,263 @@ def recomputed_by(func: TracedFunc, recomputed: int) -> dict[str, int]:
     """The parts sum to the whole. Without a schedule, repeats across Produces are all overlap."""
     if func.inlined:
         return {"inlined": recomputed} if recomputed else {}
+    note = func.note
     parts = {"tail": func.repeats.in_tail, "wide_vector": func.repeats.too_wide}
-    slides = bool(func.note and func.note.slides)
-    rebuilt = (
-        func.note and func.note.stages[0].loops and len(func.stages) > 1 and not has_level(func)
-    )
-    parts["no_slide"] = func.repeats.in_realization if slides else 0
+    parts["no_slide"] = func.repeats.in_realization if note and note.slides else 0
+    has_no_level = note and note.role == "func" and not note.compute_at
+    rebuilt = has_no_level and len(func.stages) > 1 and func.stages[0].loops
     parts["unscheduled_update" if rebuilt else "overlap"] = recomputed - sum(parts.values())
     return {cause: part for cause, part in parts.items() if part}
 
 
-def _waste(func: TracedFunc, evidence: Evidence, cause: str) -> tuple[str, float] | None:
-    """The start of a sentence on one cause's cost, and its share of the run, if it matters."""
-    part = (evidence.of(func).recomputed_by or {}).get(cause, 0)
-    computed = func.stage_stores[0] if func.stage_stores else func.calls
-    wasted = part / (computed or 1)
-    if wasted < _SMALLEST_WASTE or evidence.share_of_values(func) < _SMALLEST_FUNC:
+def _waste(func: FuncEvidence, cause: str) -> Found | None:
+    """One cause's share of the run, with the start of a sentence on it, if it matters."""
+    part = (func.figures.recomputed_by or {}).get(cause, 0)
+    wasted = part / (func.stages[0].values or 1)
+    if wasted < _SMALLEST_WASTE or func.share_of_values < _SMALLEST_FUNC:
         return None
     opening = f"{func.name} computes {plural(part, 'value')} again, {percent(wasted)} of its work"
-    return opening, wasted * evidence.share_with_guests(func)
+    return Found(opening, wasted * func.share)
 
 
-def inlined(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    own = evidence.of(func)
+@rule(lowers=values_computed)
+def inlined(func: FuncEvidence) -> Iterator[Found]:
+    own, calls = func.figures, func.figures.calls or 0
     # Where data picks the points, as in a table, only the traced part shows how few they are.
-    points = func.cells if own.recomputed is None else (own.calls or 0) - own.recomputed
-    if not (func.inlined and own.calls and 0 < points < own.calls):
+    points = func.traced.cells if own.recomputed is None else calls - own.recomputed
+    if not (own.inlined and 0 < points < calls):
         return
-    each = func.stages[0].operations + evidence.loads_in(func.stages[0])
-    calls = (
-        c
-        for by in evidence.callers(func)
-        for s in by.stages
-        for c in s.calls
-        if c.func == func.halide_name
-    )
-    is_table = len(model(func).args) == 1 and all(call.index == [None] for call in calls)
-    levels = {"compute": Level()} if is_table else evidence.levels_for(func)
+    is_table = all(call.index == [None] for call in func.calls_by(*func.callers))
+    levels = {"compute": None} if is_table else _levels_for(func)
     # Stored, each point would take a store, and each use a load.
-    storing = points * _cost_of_storing(func, levels["compute"], evidence)
-    saved = (own.calls - points) * each - own.calls - storing
-    share = evidence.share(func) * saved / (own.calls * max(each, 1))
+    storing = points * (1 if levels["compute"] else _cost_at_the_root(func))
+    each = func.stages[0].operations
+    saved = (calls - points) * each - calls - storing
+    share = func.own_share * saved / (calls * max(each, 1))
     if share >= _SMALLEST_SAVING:
         few = plural(own.points, "point") if own.points else f"about {plural(points, 'point')}"
-        text = f"{func.name} is inlined, so it is computed at each use: {count(own.calls)} times"
-        text += f" for {few}."
-        yield Cause(func, "inlined", text, evidence.placed(func, **levels), share)
+        text = f"{func.name} is inlined, so it is computed at each use: {count(calls)} times"
+        yield Found(f"{text} for {few}.", share, func.placed(**levels))
 
 
-def _cost_of_storing(func: TracedFunc, level: Level, evidence: Evidence) -> float:
+def _cost_at_the_root(func: FuncEvidence) -> float:
     """In operations for each value. Vectors make arithmetic cheaper, but not main memory."""
-    value_bytes = max(each.bytes for each in func.types)
-    held = (evidence.of(func).points or 0) * value_bytes
-    if level.func or held <= SECOND_LEVEL_BYTES:
+    value_bytes = max(each.bytes for each in func.traced.types)
+    if (func.figures.points or 0) * value_bytes <= SECOND_LEVEL_BYTES:
         return 1
-    lanes = max(evidence.of(host).vector_width or 1 for host in evidence.hosts(func.halide_name))
+    lanes = max(host.figures.vector_width or 1 for host in func.hosts)
     return 1 + _OPERATIONS_PER_BYTE * value_bytes * lanes
 
 
-def unscheduled_update(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    if waste := _waste(func, evidence, "unscheduled_update"):
+def _levels_for(func: FuncEvidence) -> dict[str, LoopEvidence | None]:
+    """Where to store and compute a Func, once for each tile or strip of what uses it."""
+    # It cannot be computed outside the loop in which one of its producers is.
+    producers = (read.func for stage in func.stages for read in stage.reads)
+    inner = [each for each in producers if each.computed_at and each.computed_at.func is not func]
+    if inner:
+        last = max(inner, key=lambda each: len(each.loops_outside))
+        window = {"store": last.stored_at} if last.model.slides else {}
+        return window | {"compute": last.computed_at}
+    tiles = {host.computed_at or _tile_of(host) for host in func.hosts}
+    return {"compute": tiles.pop() if len(tiles) == 1 else None}
+
+
+def _tile_of(host: FuncEvidence) -> LoopEvidence | None:
+    """The innermost loop that goes from one whole tile or strip to the next."""
+    if len(host.stages) > 1:
+        return None
+    stage = host.stages[0]
+    narrow = {loop.model.var for loop in stage.loops_of("vectorized", "unrolled")}
+    cut = (loop for loop in stage.loops if loop.split and loop.split.inner not in narrow)
+    tiles = [loop for loop in cut if loop.model.extent != 1]
+    within = {loop for loop in stage.loops if "." in loop.model.var and not loop.split}
+    outermost = tiles[-1] if tiles else None
+    return next((loop for loop in tiles if within.isdisjoint(loop.outwards)), outermost)
+
+
+@rule(lowers=values_computed)
+def unscheduled_update(func: FuncEvidence) -> Iterator[Found]:
+    if waste := _waste(func, "unscheduled_update"):
         # An `hl.sum` has no name to schedule it by, but the inlined Func that it is part of has.
-        callers = evidence.callers(func)
-        nameless = not evidence.is_named(func) and len(callers) == 1 and callers[0].inlined
-        owner = callers[0] if nameless else func
-        text = f"{waste[0]}: it has updates and no compute level, so each use builds it afresh."
-        fix = evidence.placed(owner, **evidence.levels_for(owner))
-        yield Cause(func, "unscheduled_update", text, fix, waste[1])
+        is_part = not func.is_named and [each.model.inlined for each in func.callers] == [True]
+        owner = func.callers[0] if is_part else func
+        text = f"{waste.text}: it has updates and no compute level, so each use builds it afresh."
+        yield Found(text, waste.share, owner.placed(**_levels_for(owner)))
 
 
-def resplit(
-    func: TracedFunc, split: Split, factor: int, evidence: Evidence, how: str | None = None
-) -> Calls:
-    return evidence.draft(func).resplit(last_part(split.inner), factor, how)
-
-
-def _worst_split(func: TracedFunc) -> tuple[Split, int] | None:
+def _worst_split(func: FuncEvidence) -> tuple[Split, int] | None:
     """The split that overshoots its loop by most, and that loop's extent."""
-    extents = dict(zip(model(func).args, func.largest_box, strict=False))
+    extents = dict(zip(func.args, func.traced.largest_box, strict=False))
     found = []
-    for split in func.stages[0].splits:
+    for split in func.model.stages[0].splits:
         if split.kind == "split" and split.factor and (extent := extents.get(split.old)):
             extents[split.inner], extents[split.outer] = split.factor, -(-extent // split.factor)
-            if not split.tail.startswith(GUARDING_TAILS):
+            if not split.is_guarded:
                 found.append((extents[split.outer] * split.factor / extent, split, extent))
     return max(found, key=lambda each: (each[0], each[1].factor))[1:] if found else None
 
 
-def tail(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    if (waste := _waste(func, evidence, "tail")) and (worst := _worst_split(func)):
+@rule(lowers=values_computed)
+def tail(func: FuncEvidence) -> Iterator[Found]:
+    if (waste := _waste(func, "tail")) and (worst := _worst_split(func)):
         split, extent = worst
-        axis = evidence.names.shown_var(root_of(split.old))
         text = (
-            f"{waste[0]}: {split.factor} does not divide its {extent} points along "
-            f"{axis}, so the last step goes over points that are done."
+            f"{waste.text}: {split.factor} does not divide its {extent} points along "
+            f"{func.run.names.shown_var(root_of(split.old))}, so the last step goes over points "
+            f"that are done."
         )
-        yield Cause(
-            func, "tail", text, resplit(func, split, split.factor, evidence, GUARD), waste[1]
-        )
+        yield Found(text, waste.share, func.draft().resplit(split.inner, split.factor, GUARD))
 
 
-def wide_vector(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    if (waste := _waste(func, evidence, "wide_vector")) and (worst := _worst_split(func)):
-        (split, extent), note, stage = worst, model(func), func.stages[0]
-        is_vector = (loop := stage.loop(split.inner)) and loop.kind == "vectorized"
-        dense, axis = note.storage_order[0], evidence.names.shown_var(root_of(split.old))
-        fix = resplit(func, split, split.factor, evidence, GUARD)
-        if is_vector and func.largest_box[dense] >= split.factor and stage.loop(note.args[dense]):
-            fix = evidence.draft(func).unvectorize().vectorize(Var(note.args[dense]), split.factor)
-        text = (
-            f"{waste[0]}: its {'vector' if is_vector else 'split'} covers {split.factor} points "
-            f"along {axis}, and it is needed for only {extent} at a time."
-        )
-        yield Cause(func, "wide_vector", text, fix, waste[1])
-
-
-def _spreads(func: TracedFunc, evidence: Evidence) -> list[int]:
-    """For each dimension: how far apart the points lie that one statement reads of it."""
-    readers = (each for each in evidence.computed if not each.inlined and each is not func)
-    stages = (stage for reader in readers for stage in reader.stages)
-    indices = [
-        index for stage in stages for callee, index in evidence.reads(stage) if callee is func
-    ]
-    columns = zip(*indices, strict=True)
-    offsets = (
-        [each.offset for each in column if each] if all(column) else [0, 1] for column in columns
-    )
-    return [max(each) - min(each) for each in offsets] or [0] * len(model(func).args)
-
-
-def _loop_that_repeats(func: TracedFunc, loops: list[tuple[TracedFunc, Stage, Loop]]) -> int:
-    """The place of an outer loop over a dimension that the Func lacks, such as channels, or 0."""
-    for at, (host, _, loop) in enumerate(loops[1:], 1):
-        own, hosts = set(model(func).args), model(host).args
-        if own < set(hosts) and len(host.stages) == 1 and loop.var in set(hosts) - own:
-            steps = host.largest_box[hosts.index(loop.var) :][:1]
-            if steps and steps[0] > 1 and func.stage_stores[0] >= steps[0] * func.cells:
-                return at
-    return 0
-
-
-def _shared_along(func: TracedFunc, host: TracedFunc, evidence: Evidence) -> set[str]:
-    """The host's arguments along which neighbours need some of the same points of a Func."""
-    names = [*model(func).args]
-    for callee, index in (each for stage in host.stages for each in evidence.reads(stage)):
-        for at, each in enumerate(index if callee is func else ()):
-            if each and each.axis >= 0:
-                names[at] = model(host).args[each.axis]
-    return {name for name, spread in zip(names, _spreads(func, evidence), strict=False) if spread}
-
-
-def overlap(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    if not (waste := _waste(func, evidence, "overlap")):
-        return
-    note = model(func)
-    loops = evidence.loops_around(note.store_at or note.compute_at)
-    shared = _shared_along(func, loops[0][0], evidence) if loops else set()
-    position = next(
-        (at for at, (*_, loop) in enumerate(loops) if root_of(loop.var) in shared), None
-    )
-    text = f"{waste[0]}: the regions that it is computed for overlap."
-    fix = evidence.placed(func, compute=None)
-    if outer := _loop_that_repeats(func, loops):
-        host, _, loop = loops[outer]
-        step = evidence.loop_name(loop)
-        text = f"{waste[0]}: the same values are made for each {step} of {host.name}."
-        fix = evidence.draft(host).reorder(*(var_of(e) for *_, e in (loops[outer], *loops[:outer])))
-    elif position is not None:
-        host, stage, loop = loops[position]
-        steps = f"neighbouring steps of {host.name}'s {evidence.loop_name(loop)}"
-        text = f"{waste[0]}: the regions for {steps} overlap."
-        outside = [Level(host.halide_name, each.name) for *_, each in loops[position + 1 :]]
-        split = next((s for s in stage.splits if s.kind == "split" and s.outer == loop.var), None)
-        if split and split.factor and len(host.stages) == 1:
-            fix = resplit(host, split, 2 * split.factor, evidence)
+@rule(lowers=values_computed)
+def wide_vector(func: FuncEvidence) -> Iterator[Found]:
+    if (waste := _waste(func, "wide_vector")) and (worst := _worst_split(func)):
+        (split, extent), stage = worst, func.stages[0]
+        is_vector = any(loop.model.var == split.inner for loop in stage.loops_of("vectorized"))
+        dense = next((loop for loop in stage.loops if loop.axis == func.innermost), None)
+        if is_vector and dense and dense.model.var in func.args and dense.extent >= split.factor:
+            fix = func.draft().unvectorize().vectorize(dense.var, split.factor)
         else:
-            can_slide = loop.kind == "serial" and not position and not note.slides
-            verb, level = "store" if can_slide else "compute", next(iter(outside), None)
-            fix = evidence.placed(func, **{verb: level})
-    yield Cause(func, "overlap", text, fix, waste[1])
+            fix = func.draft().resplit(split.inner, split.factor, GUARD)
+        text = (
+            f"{waste.text}: its {'vector' if is_vector else 'split'} covers {split.factor} points "
+            f"along {func.run.names.shown_var(root_of(split.old))}, and it is needed for only "
+            f"{extent} at a time."
+        )
+        yield Found(text, waste.share, fix)
 
 
-def wide_bounds(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    """Halide bounds a remainder by its whole range, however little of it a tile needs."""
-    loops, callers = evidence.loops_around(model(func).compute_at), evidence.callers(func)
-    wrapping = [
-        caller
-        for caller in callers
-        if any(c.func == func.halide_name and c.wraps for s in caller.stages for c in s.calls)
-    ]
-    wasted = (evidence.of(func).recomputed or 0) / (next(iter(func.stage_stores), 0) or 1)
-    is_whole = math.prod(func.largest_box) >= 0.9 * math.prod(func.extents)
-    if not (loops and wrapping and is_whole and wasted >= _SMALLEST_WASTE):
+def _spreads(func: FuncEvidence) -> list[int]:
+    """For each dimension: how far apart the points lie that one statement reads of it."""
+    readers = (each for each in func.run.computed if each.stores and each is not func)
+    indices = [at for each in readers for stage in each.stages for at in stage.reads_of(func)]
+    columns = zip(*indices, strict=True)
+    offsets = ([i.offset for i in column if i] if all(column) else [0, 1] for column in columns)
+    return [max(each) - min(each) for each in offsets] or [0] * len(func.args)
+
+
+def _repeats_all(func: FuncEvidence, loop: LoopEvidence) -> bool:
+    """Whether a loop goes over a dimension that the Func lacks, such as channels."""
+    host = loop.func
+    lacks = set(func.args) < set(host.args) and loop.model.var in set(host.args) - set(func.args)
+    repeats = loop.extent > 1 and func.stages[0].values >= loop.extent * func.traced.cells
+    return lacks and repeats and len(host.stages) == 1
+
+
+def _shared_along(func: FuncEvidence, host: FuncEvidence) -> set[str]:
+    """The host's arguments along which neighbours need some of the same points of a Func."""
+    names = [*func.args]
+    for index in (each for stage in host.stages for each in stage.reads_of(func)):
+        for at, each in enumerate(index):
+            if each and each.axis >= 0:
+                names[at] = host.args[each.axis]
+    return {name for name, spread in zip(names, _spreads(func), strict=False) if spread}
+
+
+@rule(lowers=values_computed)
+def overlap(func: FuncEvidence) -> Iterator[Found]:
+    if not (waste := _waste(func, "overlap")):
         return
-    edge = wrapping[0]
+    loops = func.stored_at.outwards if func.stored_at else []
+    shared = _shared_along(func, loops[0].func) if loops else set()
+    if loop := next((each for each in loops[1:] if _repeats_all(func, each)), None):
+        reason = f"the same values are made for each {loop.shown} of {loop.func.name}"
+        fix = loop.func.draft().reorder(loop.var, *(e.var for e in loops[: loops.index(loop)]))
+    elif loop := next((each for each in loops if each.root in shared), None):
+        reason = f"the regions for neighbouring steps of {loop.func.name}'s {loop.shown} overlap"
+        outside = next(iter(loop.outwards[1:]), None)
+        if loop.split and loop.split.factor and len(loop.func.stages) == 1:
+            fix = loop.func.draft().resplit(loop.split.inner, 2 * loop.split.factor)
+        elif loop.kind == "serial" and loop is loops[0] and not func.model.slides:
+            fix = func.placed(store=outside)
+        else:
+            fix = func.placed(compute=outside)
+    else:
+        reason, fix = "the regions that it is computed for overlap", func.placed(compute=None)
+    yield Found(f"{waste.text}: {reason}.", waste.share, fix)
+
+
+@rule(lowers=values_computed)
+def wide_bounds(func: FuncEvidence) -> Iterator[Found]:
+    """Halide bounds a remainder by its whole range, however little of it a tile needs."""
+    edge = next((e for e in func.callers if any(call.wraps for call in func.calls_by(e))), None)
+    wasted = (func.figures.recomputed or 0) / (func.stages[0].values or 1)
+    is_whole = math.prod(func.traced.largest_box) >= 0.9 * math.prod(func.traced.extents)
+    if not (edge and func.computed_at and is_whole and wasted >= _SMALLEST_WASTE):
+        return
+    name = func.run.names.func(edge.halide_name) if edge.is_named else edge.name
     text = (
-        f"{edge.name} reads {func.name} through a mirror, a wrap or a remainder, so one step of "
-        f"{loops[0][0].name} can need all {shape(func.extents)} of it, and {percent(wasted)} of "
-        f"its work is repeated. Put the boundary on the input, or store {edge.name} in its place."
+        f"{name} reads {func.name} through a mirror, a wrap or a remainder, so one step of "
+        f"{func.computed_at.func.name} can need all {shape(func.traced.extents)} of it, and "
+        f"{percent(wasted)} of its work is repeated. Put the boundary on the input, or store "
+        f"{name} in its place."
     )
-    fix = None
-    if edge.inlined and callers == [edge] and len(model(edge).args) == len(model(func).args):
-        own = dict(zip(map(Var, model(func).args), map(Var, model(edge).args), strict=True))
-        fix = evidence.draft(func)
-        for stretched in evidence.with_producers_beside(func):
-            Calls(fix.schedule, stretched.halide_name).inline()
-        for each in evidence.draft(func).own:
-            is_level = any(isinstance(arg, Func) for arg in each.args)
-            args = (
-                each.args
-                if is_level
-                else (own.get(a, a) if isinstance(a, Var) else a for a in each.args)
-            )
-            Calls(fix.schedule, edge.halide_name).call(each.verb, *args)
-    yield Cause(func, "wide_bounds", text, fix, wasted * evidence.share_with_guests(func))
+    beside = [each for each in func.run.computed if each.computed_at is func.computed_at]
+    stretched = reachable([func], lambda host: (each for each in beside if host in each.hosts))
+    can_swap = edge.model.inlined and func.callers == [edge] and len(edge.args) == len(func.args)
+    fix = _in_place_of(func, edge, [e for e in beside if e in stretched]) if can_swap else None
+    kernels = func.hosts if func.run.figures.kernels else []
+    yield Found(text, wasted * func.share, fix, explains=[*stretched, *func.guests, *kernels])
 
 
-def _obstacle(func: TracedFunc, evidence: Evidence) -> str:
+def _in_place_of(func: FuncEvidence, edge: FuncEvidence, inlined: list[FuncEvidence]) -> Calls:
+    """A draft in which the boundary condition has the directives of the Func that it reads."""
+    fix, renamed = edge.draft(), dict(zip(map(Var, func.args), map(Var, edge.args), strict=True))
+    for stretched in inlined:
+        Calls(fix.schedule, stretched.halide_name).inline()
+    for each in func.draft().own:
+        names = {} if any(isinstance(arg, Func) for arg in each.args) else renamed
+        fix.call(each.verb, *(names.get(a, a) if isinstance(a, Var) else a for a in each.args))
+    return fix
+
+
+def _obstacle(func: FuncEvidence) -> str:
     """What among the loops between a Func's two levels keeps Halide from following a window."""
-    note = model(func)
-    outside = [loop for *_, loop in evidence.loops_around(note.store_at)]
-    for host, stage, loop in evidence.loops_around(note.compute_at):
-        if note.store_at and note.store_at.func == host.halide_name and loop in outside:
-            break
-        where = f" {host.name}'s loop over {evidence.loop_name(loop)}"
-        splits = [
-            each for each in stage.splits if loop.var.startswith(each.old) or each.old == loop.var
-        ]
+    around = func.computed_at.outwards if func.computed_at else []
+    for loop in takewhile(lambda loop: loop is not func.stored_at, around):
+        where = f"{loop.func.name}'s loop over {loop.shown}"
+        splits = [each for each in loop.stage.model.splits if loop.model.var.startswith(each.old)]
         if loop.kind in ("parallel", "vectorized"):
-            return f",{where} being {loop.kind}"
+            return f", {where} being {loop.kind}"
         if any(each.kind == "fuse" for each in splits):
-            return f", because{where} is fused"
-        if tails := [each.tail for each in splits if each.tail.startswith(GUARDING_TAILS)]:
-            return f", because{where} is split with {tails[0]}"
+            return f", because {where} is fused"
+        if tails := [each.tail for each in splits if each.is_guarded]:
+            return f", because {where} is split with {tails[0]}"
         if splits:
-            return f", because{where} comes from a split"
+            return f", because {where} comes from a split"
     return ""
 
 
-def no_slide(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    if waste := _waste(func, evidence, "no_slide"):
+@rule(lowers=values_computed)
+def no_slide(func: FuncEvidence) -> Iterator[Found]:
+    if waste := _waste(func, "no_slide"):
         text = (
-            f"{waste[0]}. It is stored outside its compute level, but its window did not "
-            f"slide{_obstacle(func, evidence)}."
+            f"{waste.text}. It is stored outside its compute level, but its window did not "
+            f"slide{_obstacle(func)}."
         )
-        fix = evidence.placed(func, compute=model(func).store_at).remove(*LEVEL_VERBS["store"])
-        yield Cause(func, "no_slide", text, fix, waste[1])
+        fix = func.placed(compute=func.stored_at).remove(*LEVEL_VERBS["store"])
+        yield Found(text, waste.share, fix)
 
 
-def no_fold(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    note, own = model(func), evidence.of(func)
-    if not (note.slides and own.storage) or own.folded or _waste(func, evidence, "no_slide"):
+@rule(lowers=bytes_held)
+def no_fold(func: FuncEvidence) -> Iterator[Found]:
+    own = func.figures
+    if not (func.model.slides and own.storage) or own.folded or _waste(func, "no_slide"):
         return
-    spreads = _spreads(func, evidence)
-    windows = [
-        1 << (box + spread - 1).bit_length()
-        for box, spread in zip(func.largest_box, spreads, strict=False)
-    ]
-    gains = [held / window for held, window in zip(own.storage, windows, strict=False)]
-    if max(gains, default=0) < 4 or evidence.share_of_values(func) < _SMALLEST_FUNC:
+    spreads = _spreads(func)
+    boxes = zip(func.traced.largest_box, spreads, strict=False)
+    windows = [1 << (box + spread - 1).bit_length() for box, spread in boxes]
+    pairs = enumerate(zip(own.storage, windows, strict=False))
+    axis = max((at for at, (held, window) in pairs if held >= 4 * window), default=None)
+    if axis is None or func.share_of_values < _SMALLEST_FUNC:
         return
-    axis = max(range(len(gains)), key=lambda at: (gains[at] >= 4, at))
-    fix = evidence.draft(func).call("fold_storage", Var(note.args[axis]), windows[axis])
-    if not any(spreads):
-        fix = evidence.placed(func, store=note.compute_at)
+    fix = func.draft().call("fold_storage", Var(func.args[axis]), windows[axis])
     text = (
-        f"{func.name} is stored outside its compute level, but was not "
-        f"folded{_obstacle(func, evidence)}. It holds {shape(own.storage)}, "
-        f"{byte_size(own.peak_bytes)}, where {windows[axis]:,} along "
-        f"{evidence.names.shown_var(note.args[axis])} would do."
+        f"{func.name} is stored outside its compute level, but was not folded{_obstacle(func)}. "
+        f"It holds {shape(own.storage)}, {byte_size(own.peak_bytes)}, where {windows[axis]:,} "
+        f"along {func.run.names.shown_var(func.args[axis])} would do."
     )
     # Its cost is that of the misses that the larger storage takes.
-    misses = (own.cache_misses or 0) / (evidence.figures.traced_share or 1)
-    share = evidence.share(func) * misses / (own.statements or 1)
-    yield Cause(func, "no_fold", text, fix, share)
-
-
-RULES = (inlined, unscheduled_update, tail, wide_vector, overlap, no_slide, no_fold)
+    misses = (own.cache_misses or 0) / (func.run.figures.traced_share or 1)
+    share = func.own_share * misses / (own.statements or 1)
+    yield Found(text, share, fix if any(spreads) else func.placed(store=func.computed_at))

@@ -1,6 +1,6 @@
 """What is left once a schedule has vectors and threads and repeats nothing.
 
-No one directive mends these, so `designed.py` takes their fix from the tuner's moves.
+No one directive mends these, so their fixes come from the tuner's moves.
 """
 
 from __future__ import annotations
@@ -9,109 +9,84 @@ import math
 from collections.abc import Iterator
 from itertools import takewhile
 
-from harness.analysis.cache import SECOND_LEVEL_BYTES
 from harness.analysis.costs import cycles_in_memory, whole_cycles
-from harness.analysis.diagnoses.evidence import Cause, Evidence, has_level, main_stage, model
-from harness.analysis.diagnoses.machine import (
-    COSTLY_SHARE,
-    VECTORS_FROM,
-    axis_of,
-    extent_of,
-    innermost_of,
-)
-from harness.schedule.model import Index, Level, Loop
-from harness.trace.model import TracedFunc
+from harness.analysis.diagnoses.evidence import FuncEvidence
+from harness.analysis.diagnoses.machine import LONG_SUM, VECTORS_FROM
+from harness.analysis.diagnoses.rule import COSTLY_SHARE, Found, bytes_held, rule
+from harness.schedule.model import Level
 from harness.wording import byte_size, count, listing, plural
 
 _FEW_SUMS = 2
-_LONG_SUM = 32
 _MUCH_OF_A_LOOP = 0.3
 """Halide's tuned apps spill in up to a quarter of a loop's instructions."""
 
 
-def not_fused(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    own = evidence.of(func)
-    if model(func).compute_at == Level() and (own.peak_bytes or 0) > SECOND_LEVEL_BYTES:
-        readers = listing([each.name for each in evidence.hosts(func.halide_name)])
+@rule(lowers=bytes_held)
+def not_fused(func: FuncEvidence) -> Iterator[Found]:
+    if func.model.compute_at == Level() and (cycles := cycles_in_memory(func.figures)):
+        share = cycles / whole_cycles(func.run.figures, bool(func.run.figures.instructions))
         text = (
-            f"{func.name} is computed whole before {readers}, so its {byte_size(own.peak_bytes)} "
-            f"go out to main memory and come back."
+            f"{func.name} is computed whole before {listing([each.name for each in func.hosts])}, "
+            f"so its {byte_size(func.figures.peak_bytes)} go out to main memory and come back."
         )
-        share = cycles_in_memory(own) / whole_cycles(
-            evidence.figures, bool(evidence.figures.instructions)
-        )
-        if share >= COSTLY_SHARE / 4:
-            yield Cause(func, "not_fused", text, None, share)
+        if func.hosts and share >= COSTLY_SHARE / 4:
+            yield Found(text, share)
 
 
-def one_accumulator(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
+@rule(lowers=lambda run, _: run.instructions)
+def one_accumulator(func: FuncEvidence) -> Iterator[Found]:
     """Each sum waits for its last addition, and shares none of its loads with another."""
-    if not func.stores or (evidence.of(func).vector_width or 1) == 1:
+    stage = func.main_stage
+    is_costly = stage.values >= VECTORS_FROM and func.share >= COSTLY_SHARE
+    if not is_costly or stage.terms < LONG_SUM or (func.figures.vector_width or 1) == 1:
         return
-    (number, stage), share = main_stage(func, evidence), evidence.share_with_guests(func)
-    inner = [*takewhile(lambda loop: not (loop.reduces and loop.kind == "serial"), stage.loops)]
-    free = [loop for loop in inner if not loop.reduces]
-    axes = [axis for axis, extent in enumerate(func.extents) if extent > 1]
-    read_along = (
-        {i.axis for i in at if i} for each, at in evidence.reads(stage) if each is not func
-    )
-    if (
-        not stage.accumulates
-        or inner == stage.loops
-        or func.stage_stores[number] < max(_LONG_SUM * func.stage_stores[0], VECTORS_FROM)
-        or share < COSTLY_SHARE
-        or all(each.issuperset(axes) for each in read_along)
-    ):
-        return
-
-    def steps(loop: Loop) -> int:
-        return extent_of(func, stage, loop)
-
-    sums = math.prod(steps(loop) for loop in free if loop.kind == "unrolled")
-    in_memory = any(loop.kind == "serial" and steps(loop) > 1 for loop in free)
-    if in_memory or sums <= _FEW_SUMS:
+    axes = {axis for axis, extent in enumerate(func.traced.extents) if extent > 1}
+    others = (read.at for read in stage.reads if read.func is not func)
+    can_share = any(axes - {each.axis for each in index if each} for index in others)
+    inner = [*takewhile(lambda loop: loop.kind != "serial" or not loop.var.reduces, stage.loops)]
+    free = [loop for loop in inner if not loop.var.reduces]
+    sums = math.prod(loop.extent for loop in free if loop.kind == "unrolled")
+    in_memory = any(loop.kind == "serial" and loop.extent > 1 for loop in free)
+    if can_share and inner != stage.loops and (in_memory or sums <= _FEW_SUMS):
         held = "none of its sums" if in_memory else f"only {plural(sums, 'vector')} of sums"
         text = (
             f"{func.name} keeps {held} in registers. With a tile of them, each value that it "
             f"loads would serve several."
         )
-        yield Cause(func, "one_accumulator", text, None, share / 2)
+        yield Found(text, func.share / 2)
 
 
-def spills(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    loop, share = evidence.of(func).hot_loop, evidence.share_with_guests(func)
-    if loop and loop.spills >= _MUCH_OF_A_LOOP * loop.instructions and share >= COSTLY_SHARE:
+@rule(lowers=lambda run, _: run.spills)
+def spills(func: FuncEvidence) -> Iterator[Found]:
+    loop = func.figures.hot_loop
+    if loop and loop.spills >= _MUCH_OF_A_LOOP * loop.instructions and func.share >= COSTLY_SHARE:
         text = (
             f"{func.name}'s loop has more live values than registers: {count(loop.spills)} of its "
             f"{count(loop.instructions)} instructions put them on the stack or fetch them back."
         )
-        yield Cause(func, "spills", text, None, share * loop.spills / loop.instructions)
+        yield Found(text, func.share * loop.spills / loop.instructions)
 
 
-def lane_by_lane(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
+@rule(lowers=lambda run, _: run.instructions)
+def lane_by_lane(func: FuncEvidence) -> Iterator[Found]:
     """Its vectors cut across what lies side by side. Unrolled, those would be shuffles."""
-    if not (has_level(func) and func.stores) or func.stores < VECTORS_FROM:
+    if not func.has_level or func.stores < VECTORS_FROM or func.share < COSTLY_SHARE:
         return
-    (_, stage), share = main_stage(func, evidence), evidence.share_with_guests(func)
-    axis = next((axis_of(func, each) for each in stage.loops if each.kind == "vectorized"), None)
-    unrolled = {axis_of(func, each) for each in stage.loops if each.kind == "unrolled"}
-    point: list[Index | None] = [Index(at, 1, 0) for at in range(len(model(func).args))]
+    stage, loop = func.main_stage, func.figures.hot_loop
+    across = {each.axis for each in stage.loops_of("vectorized")}
+    unrolled = {each.axis for each in stage.loops_of("unrolled")}
     crossed = {
         each.name
-        for each, index in [(func, point), *evidence.reads(stage)]
-        if any(i and i.axis == axis and at != innermost_of(each) for at, i in enumerate(index))
-        and not ((dense := index[innermost_of(each)]) and dense.axis in unrolled)
+        for each, index in stage.accesses
+        if any(i and i.axis in across and at != each.innermost for at, i in enumerate(index))
+        and not ((dense := index[each.innermost]) and dense.axis in unrolled)
     }
-    loop = evidence.of(func).hot_loop
     part = loop.lane_moves / loop.instructions if loop else 0.5
-    if crossed and share >= COSTLY_SHARE and part >= _MUCH_OF_A_LOOP / 2:
+    if crossed and part >= _MUCH_OF_A_LOOP / 2:
         text = (
             f"{func.name}'s vectors cut across what lies side by side in "
             f"{listing(sorted(crossed))}, so they are loaded or stored a lane at a time."
         )
         if loop:
             text += f" That takes {loop.lane_moves} of its loop's {loop.instructions} instructions."
-        yield Cause(func, "lane_by_lane", text, None, share * part)
-
-
-RULES = (not_fused, one_accumulator, spills, lane_by_lane)
+        yield Found(text, func.share * part)

@@ -4,34 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from harness.analysis.diagnoses.evidence import Cause, Evidence
+from harness.analysis.diagnoses.evidence import FuncEvidence
+from harness.analysis.diagnoses.rule import COSTLY_SHARE, Found, rule, values_computed
 from harness.analysis.figures import Diagnosis
-from harness.schedule.model import Level
-from harness.trace.model import Trace, TracedFunc
+from harness.trace.model import Trace
 from harness.wording import count, duration, plural
 
 
-def discarded(func: TracedFunc, evidence: Evidence) -> Iterator[Cause]:
-    hosts = evidence.hosts(func.halide_name)
-    if func.kept is None or len(hosts) != 1 or not func.stores:
+@rule(lowers=values_computed)
+def discarded(func: FuncEvidence) -> Iterator[Found]:
+    if func.traced.kept is None or len(func.hosts) != 1 or not func.stores:
         return
-    computed = func.stage_stores[0] // len(func.types)
-    reads = sum(
-        call.func == func.halide_name
-        for caller in evidence.callers(func)
-        for stage in caller.stages
-        for call in stage.calls
-    )
-    wasted = 1 - func.kept * reads / max(computed, 1)
-    loops = [loop for loop in hosts[0].stages[-1].loops if loop.kind != "vectorized"]
-    loops = [loop for loop in loops if not evidence.names.is_made_up(loop.var)]
-    if wasted > 0.5 and loops and evidence.share(func) > 0.1:
+    computed = func.stages[0].values // len(func.traced.types)
+    kept = func.traced.kept * len(func.calls_by(*func.callers))
+    wasted = 1 - kept / max(computed, 1)
+    loops = [loop for loop in func.hosts[0].stages[-1].loops if loop.kind != "vectorized"]
+    loops = [loop for loop in loops if not func.run.names.is_made_up(loop.var.name)]
+    if wasted > 0.5 and loops and func.own_share > COSTLY_SHARE:
         text = (
             f"{func.name} is computed at {plural(computed, 'point')}, and a select keeps only "
-            f"{count(func.kept * reads)}. At each use, Halide could skip the rest."
+            f"{count(kept)}. At each use, Halide could skip the rest."
         )
-        fix = evidence.placed(func, compute=Level(hosts[0].halide_name, loops[0].name))
-        yield Cause(func, "discarded", text, fix, wasted * evidence.share(func))
+        yield Found(text, wasted * func.own_share, func.placed(compute=loops[0]))
 
 
 def of_the_run(trace: Trace) -> Iterator[Diagnosis]:

@@ -1,0 +1,191 @@
+"""At the real size, advice goes on where an expert would, and each fix has been tried on a copy."""
+
+import numpy as np
+import pytest
+from advice import followed
+
+from harness.runs.real_size import measure_real
+from harness.runs.variants import find_variants
+from harness.spec.request import Request
+from harness.workers.pool import Workers
+
+PRODUCT = """
+    a, b = (harness.image(name, hl.Int(32), (64, 64)) for name in "ab")
+    k = hl.RDom([(0, 64)], "k")
+    f[x, y] = 0
+    f[x, y] += a[k.x, y] * b[x, k.x]
+    h[x, y] = f[x, y]
+"""
+PICTURE = """
+    src = harness.image("src", hl.UInt(8), (1024, 256))
+    r = hl.RDom([(0, 1024), (0, 256)], "r")
+"""
+CASES = {
+    "all at the root": (
+        "not_fused",
+        (768, 512),
+        """
+        f[x, y] = x * y
+        h[x, y] = f[x, y] + 1
+        f.compute_root().vectorize(x, 8).parallel(y, 16)
+        h.vectorize(x, 8).parallel(y, 16)
+        """,
+        "f.compute_inline()",
+    ),
+    "one vector of sums": (
+        "one_accumulator",
+        (64, 64),
+        f"{PRODUCT} h.vectorize(x, 8).parallel(y, 16)",
+        "f.update(0).reorder(x, y, k.x)",
+    ),
+    "too many sums": (
+        "spills",
+        (64, 64),
+        f"""{PRODUCT}
+        h.tile(x, y, xi, yi, 64, 8).vectorize(xi, 8).unroll(xi).unroll(yi).parallel(y)
+        f.compute_at(h, x).vectorize(x, 8).unroll(x).unroll(y)
+        f.update(0).reorder(x, y, k.x).vectorize(x, 8).unroll(x).unroll(y)
+        """,
+        "h.",
+    ),
+    "interleaved channels": (
+        "lane_by_lane",
+        (128, 64, 3),
+        """
+        src = harness.image("src", hl.UInt(8), (128, 64, 3), interleaved=True)
+        h[x, y, c] = src[x, y, c] + 20
+        h.output_buffer().dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
+        h.reorder(c, x, y).vectorize(x, 32)
+        """,
+        ".unroll(c, 3)",
+    ),
+    "a transpose": (
+        "lane_by_lane",
+        (128, 128),
+        """
+        src = harness.image("src", hl.UInt(16), (128, 128))
+        h[x, y] = src[y, x]
+        h.vectorize(x, 8)
+        """,
+        "src.in_().compute_at(h, ",
+    ),
+    "a histogram": (
+        "serial_reduction",
+        (256,),
+        f"{PICTURE} h[x] = 0 \n h[hl.i32(src[r.x, r.y])] += 1",
+        ".parallel(chunk)",
+    ),
+    "a maximum": (
+        "serial_reduction",
+        (1,),
+        f"{PICTURE} f[()] = hl.u8(0) \n f[()] = hl.max(f[()], src[r.x, r.y]) \n h[x] = f[()]"
+        "\n f.compute_root()",
+        ".vectorize(lane",
+    ),
+    "a table behind its callers": (
+        "inlined",
+        (1024, 64),
+        f"""{PICTURE}
+        f[x] = hl.u8(hl.pow(hl.f32(x) / 255, hl.f32(0.45)) * 255)
+        g[x, y] = f[hl.i32(src[x, y])]
+        h[x, y] = g[x, y] / 2
+        h.vectorize(x, 32)
+        """,
+        "f.compute_root()",
+    ),
+}
+
+
+@pytest.fixture
+def real(pipeline_file):
+    """The diagnoses of a body, as the fixture `run` takes one, at a real size. No clock is read."""
+
+    def real(size, body):
+        lines = "".join(f"    {line.strip()}\n" for line in body.strip().splitlines())
+        header = f"@harness.pipeline(size={size}, time_size={size})\ndef mine():\n"
+        path = pipeline_file(f"{header}    f, g, h = hl.funcs('f g h')\n{lines}")
+        with Workers() as workers:
+            variants = find_variants(workers, str(path), Request())
+            (figures,) = measure_real(workers, variants, Request(), advice=1)
+        return figures.diagnoses
+
+    return real
+
+
+@pytest.mark.parametrize(("cause", "size", "body", "move"), CASES.values(), ids=CASES)
+def test_the_first_fix_is_the_experts_move_and_keeps_the_output(real, run, cause, size, body, move):
+    body += "\n return h"
+    first = real(size, body)[0]
+    assert first.cause == cause and move in first.suggestion
+    before, after = run(size, body), run(size, followed(body, first))
+    np.testing.assert_array_equal(after.outputs["h"], before.outputs["h"])
+    assert cause not in [each.cause for each in after.figures.diagnoses]
+
+
+def test_a_tile_of_sums_that_fits_gets_no_fix(real):
+    body = f"""{PRODUCT}
+        h.tile(x, y, xi, yi, 16, 4).vectorize(xi, 8).unroll(xi).unroll(yi).parallel(y)
+        f.compute_at(h, x).vectorize(x, 8).unroll(x).unroll(y)
+        f.update(0).reorder(x, y, k.x).vectorize(x, 8).unroll(x).unroll(y)
+        return h
+    """
+    assert real((64, 64), body) == []
+
+
+def test_stats_has_such_a_fix_at_the_pictures_size_too(viz, pipeline_file):
+    body = f"    f, h = hl.funcs('f h'){PRODUCT}    return h.vectorize(x, 8).parallel(y, 16)"
+    (run,) = viz.runs("stats", pipeline_file(f"@harness.pipeline(size=(64, 64))\ndef p():\n{body}"))
+    assert run["diagnoses"][0]["cause"] == "one_accumulator"
+    assert "f.compute_at(h, x)" in run["diagnoses"][0]["suggestion"]
+
+
+def test_a_fix_that_the_gpu_would_refuse_is_not_shown_but_its_cause_is(real, run):
+    body = """
+        src = harness.image("src", hl.Float(64), (100, 256))
+        r = hl.RDom([(0, 100)])
+        f[y] += src[r.x, y]
+        h[y] = f[y]
+        return h.gpu_tile(y, yo, yi, 256)
+    """
+    (untried,) = run((256,), body).figures.diagnoses
+    assert untried.suggestion.startswith("src.in_(f).compute_at(h, yo)")  # It takes 200 KiB.
+    (tried,) = real((256,), body)
+    assert (tried.cause, tried.suggestions, tried.share) == ("uncoalesced", [], 0)
+    assert tried.text.endswith("No change that was tried on a copy helped.")
+
+
+def test_work_that_is_repeated_a_thousand_times_ranks_above_threads(real):
+    body = """
+        r = hl.RDom([(0, 1024)])
+        f[y] += r.x * y
+        g[x, y] += x * r.x + y
+        h[x, y] = f[y] + g[x, y]
+        return h
+    """
+    first, *others = real((1024, 1024), body)
+    assert (first.cause, first.func) == ("unscheduled_update", "f")
+    assert next(each for each in others if each.cause == "serial").share > first.share
+
+
+def test_channels_are_not_taken_for_a_long_loop_where_rows_were_cut(real):
+    found = real((1024, 1 << 15, 3), "h[x, y, c] = hl.u8(x + y + c) \n return h.vectorize(x, 32)")
+    assert [each.suggestion for each in found] == ["h.parallel(y, 32)"]
+
+
+def test_a_suggested_split_may_be_larger_than_the_declared_size(run):
+    figures = run((16, 16), "h[x, y] = x + y \n return h.parallel(y, 32)").figures
+    assert figures.size == [16, 96] and "own 16×16 is smaller" in figures.remarks[0]
+
+
+def test_a_pipeline_that_is_too_slow_to_compile_is_told_what_to_store(viz, pipeline_file):
+    source = """
+        @harness.pipeline
+        def mine():
+            levels = [hl.Func(f"level{number}") for number in range(12)]
+            levels[0][x, y] = x * y
+            for fine, coarse in zip(levels, levels[1:]):
+                coarse[x, y] = sum(fine[2 * x + i, 2 * y + j] for i in range(3) for j in range(3))
+            return levels[-1]
+    """
+    message = viz("stats", pipeline_file(source), "--timeout", "3", status=3).err
+    assert "still compiling" in message and "levels[2].compute_root()" in message
