@@ -2,6 +2,7 @@
 
 import copy
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ import pytest
 from advice import followed
 
 import harness
-from harness.analysis.diagnoses import rank_by_time
+from harness.analysis.diagnoses import rank_by_time, rules_for
+from harness.analysis.figures import Figures
 
 COLUMN = "f[x, y] = x * 7 + y \n h[x, y] = f[x, y - 1] + f[x, y] + f[x, y + 1]"
 DIAGONAL = "f[x, y] = x * y \n h[x, y] = f[x, y] + f[x + 1, y + 1]"
@@ -186,6 +188,13 @@ def test_a_cause_is_found_and_its_suggestion_helps(run, case, tmp_path):
 
     near_miss = run(case.size, body(case, case.near_miss)).figures
     assert case.cause not in [each.cause for each in near_miss.diagnoses]
+
+
+@pytest.mark.parametrize(("kernels", "page"), [(None, "diagnoses.md"), ([], "gpu.md")])
+def test_each_cause_has_a_row_in_the_manual(kernels, page):
+    text = (Path(__file__).parents[1] / "docs" / page).read_text()
+    causes = rules_for(Figures("", None, None, True, [], kernels=kernels))
+    assert [cause for cause in causes if f"| `{cause}` |" not in text] == []
 
 
 def test_a_notebook_shows_a_table_and_what_to_try(run):
