@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from harness.gate.verdicts import Verdicts as Verdicts
     from harness.limits import Limits as Limits
     from harness.runs.run import Run as Run
-    from harness.runs.saved import load as load
+    from harness.runs.run import load as load
     from harness.runs.tracing import run as run
     from harness.scene.style import Style as Style
     from harness.spec.declare import pipeline as pipeline
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Figures": "analysis.figures",
     "Run": "runs.run",
-    "load": "runs.saved",
+    "load": "runs.run",
     "run": "runs.tracing",
     "compare": "comparison.comparing",
     "tune": "tuning.tuner",

@@ -3,7 +3,7 @@
 import pytest
 
 import harness
-from harness.runs.sizes import common_size
+from harness.runs.tracing import common_size
 from harness.runs.variants import find_variants
 from harness.scene.code import lowered_text
 from harness.spec.request import Request

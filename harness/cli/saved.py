@@ -12,8 +12,7 @@ from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.terminal import ProgressDisplay
 from harness.errors import BadInput
-from harness.runs.run import Run
-from harness.runs.saved import read_file
+from harness.runs.run import Run, read_file
 from harness.spec.request import Request
 
 _UNDER_WAY_BYTES = 8 << 20

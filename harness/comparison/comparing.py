@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from harness import wording
@@ -13,21 +14,21 @@ from harness.comparison.outputs import Mismatch, first_divergence
 from harness.comparison.referee import Referee, awkward_sizes
 from harness.comparison.result import Comparison
 from harness.comparison.verdict import ComparedRun
-from harness.comparison.versions import names_of, share_input_names, variants_of
-from harness.errors import HarnessError
+from harness.errors import BadInput, HarnessError
+from harness.files import relative_path
 from harness.limits import Limits
 from harness.runs.real_size import measure_real
 from harness.runs.requests import ScheduleLike, build_request
-from harness.runs.run import Run
-from harness.runs.sizes import Size, common_size
+from harness.runs.run import Run, prepare_to_draw
 from harness.runs.timing import Timing, add_times
-from harness.runs.tracing import OnProgress, trace_variants
-from harness.runs.variants import PipelineLike
-from harness.spec.origin import VariantRef
+from harness.runs.tracing import OnProgress, Size, common_size, trace_variants
+from harness.runs.variants import PipelineLike, list_pipelines, locate, require_one_pipeline, select
+from harness.spec.origin import AUTO_PREFIX, Origin, VariantRef
 from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
 _MOST_BYTES_FOR_A_CAUSE = 1 << 30  # A trace at the timed size could take many minutes.
+_Counts = list[Figures | HarnessError]
 
 
 def compare(
@@ -78,24 +79,29 @@ def compare_schedules(
 ) -> Comparison:
     # The workers stop first, so that an interrupt leaves the threads nothing to wait for.
     with ThreadPoolExecutor() as aside, Workers() as workers:
-        variants = variants_of(workers, pipelines, request)
+        variants = _variants_of(workers, pipelines, request)
         schedules = [variant for variant in variants if not variant.reference]
+        counted = None
+        if len(pipelines) == 1 and any(each.name.startswith(AUTO_PREFIX) for each in schedules):
+            # An autoscheduler leaves cores idle, so all that needs no picture starts at once.
+            counted = aside.submit(measure_real, workers, schedules, request, advice=1)
+            prepare_to_draw(["gif", "html"])
         pictured = common_size(workers, schedules, request)
         traced = [*trace_variants(workers, schedules, request, on_progress, pictured)]
         if running := [run for run in traced if not run.error]:
             traced += [Run(None, variant=variant) for variant in variants if variant.reference]
-        named = zip(traced, names_of(variants), strict=False)
+        named = zip(traced, _names_of(variants), strict=False)
         comparison = Comparison([ComparedRun(**vars(run), name=name) for run, name in named])
         on_traced(comparison)
         if not running:
             return comparison
         size = tuple(running[0].trace.note.size or ())
-        setup = Setup(samples="by_name" if share_input_names(running) else "in_order")
+        setup = Setup(samples="by_name" if _share_input_names(running) else "in_order")
         contest = _Contest(workers, comparison, request, setup, on_progress)
         # All but the timing can share the cores.
         checked = aside.submit(contest.check_results, size, pictured.shrunk)
         measured = aside.submit(lambda: [run.figures for run in comparison.runs])
-        contest.count(size, checked)
+        contest.count(size, checked, counted)
         contest.note_results()
         measured.result()
         if request.timed:
@@ -137,9 +143,11 @@ class _Contest:
                 f"can run at {' or '.join(map(wording.shape, sizes))}."
             )
 
-    def count(self, pictured: Size, checked: Future[None]) -> None:
+    def count(self, pictured: Size, checked: Future[None], begun: Future[_Counts] | None) -> None:
         """One that cannot be counted may still run, so only timing it can make it fail."""
-        results = self._measure()
+        self._on_progress("Counting at the real size", 0, 1)
+        runs = self._runs.values()
+        results = dict(zip(runs, begun.result(), strict=False)) if begun else self._measure()
         checked.result()
         self._note_errors()
         results = {run: each for run, each in results.items() if not run.error}
@@ -240,3 +248,81 @@ class _Contest:
     def _remark(self, what: str, error: HarnessError) -> None:
         reason = str(error).splitlines()[0].rstrip(".")
         self._remarks.append(f"{what}: {reason}.")
+
+
+def _variants_of(
+    workers: Workers, pipelines: Sequence[PipelineLike], request: Request
+) -> list[VariantRef]:
+    """The schedules, and then the references, each of which borrows the first one's inputs."""
+    if not pipelines:
+        raise BadInput("Give at least one pipeline to compare.")
+    listed = [list_pipelines(workers, locate(each), request) for each in pipelines]
+    found = [pipeline for in_file in listed for pipeline in in_file]
+    named = request.schedules
+    variants = select(found, [n for n in named if not any(n in each.references for each in found)])
+    references = [
+        replace(host, reference=name, slack=slack)
+        for each in found
+        for name, slack in each.references.items()
+        for host in [variant for variant in variants if variant.origin == each.origin][:1]
+        if name in named or not named
+    ]
+    if len(listed) == 1:
+        require_one_pipeline(variants)
+        return variants + references
+    for given, in_file in zip(pipelines, listed, strict=True):
+        own = select(in_file, ())
+        require_one_pipeline(own)
+        if all(variant.origin != own[0].origin for variant in variants):
+            raise BadInput(
+                f"{given} has none of the schedules that you named, so it would not be compared. "
+                f"Add one of its own: {', '.join(variant.name for variant in own)}."
+            )
+    if len(set(variants)) < len(variants):
+        raise BadInput("The same pipeline is named twice. Name it once, or name two versions.")
+    return variants + references
+
+
+def _names_of(variants: Sequence[VariantRef]) -> list[str]:
+    """The schedules' own, or with several pipelines, `old:tiled` and `new:tiled`."""
+    origins = [*dict.fromkeys(variant.origin for variant in variants)]
+    if len(origins) == 1:
+        return [variant.reference or variant.name for variant in variants]
+    candidates = [_prefixes(origin, number) for number, origin in enumerate(origins, 1)]
+    distinct = next(each for each in zip(*candidates, strict=True) if len(set(each)) == len(each))
+    prefixes = dict(zip(origins, distinct, strict=True))
+    return [
+        prefixes[each.origin] + f":{each.reference or each.name}".removesuffix(":default")
+        for each in variants
+    ]
+
+
+def _prefixes(origin: Origin, number: int) -> list[str]:
+    """The shortest first."""
+    path = origin.path or Path(origin.name or "")
+    return [path.stem, path.name, origin.name or "", relative_path(path, Path()), str(number)]
+
+
+def _share_input_names(runs: Sequence[Run]) -> bool:
+    """Whether the pipelines' inputs can be paired by name. If not, their order pairs them."""
+    inputs = {
+        run.variant.origin: {
+            func.name: f"{func.dimensions}-dimensional {func.type_name}"
+            for func in run.trace.funcs
+            if func.role == "input" and not (func.note and func.note.embedded)
+        }
+        for run in runs
+    }
+    (first, expected), *others = inputs.items()
+    for origin, actual in others:
+        if sorted(actual.values()) != sorted(expected.values()):
+            raise BadInput(
+                f"The inputs do not agree: {_describe(first, expected)}, "
+                f"and {_describe(origin, actual)}."
+            )
+    return bool(others) and all(actual == expected for _, actual in others)
+
+
+def _describe(origin: Origin, inputs: dict[str, str]) -> str:
+    each = wording.listing([f"a {kind} {name}" for name, kind in inputs.items()])
+    return f"{origin.path.name if origin.path else origin.name} takes {each or 'none'}"

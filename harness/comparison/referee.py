@@ -14,7 +14,7 @@ from harness.comparison.outputs import Mismatch, first_mismatch, is_rounding
 from harness.errors import HarnessError, InternalError
 from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results
 from harness.limits import ON_NOISE
-from harness.runs.sizes import Size
+from harness.runs.tracing import Size
 from harness.spec.origin import VariantRef
 from harness.spec.request import SAMPLE, Filling, Request, Setup
 from harness.workers.messages import Outcome

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from harness import wording
-from harness.analysis.figure_table import Use
-from harness.comparison.animation import MOST_ANIMATED, write_side_by_side
-from harness.comparison.table import tradeoff_table
+from harness.analysis.figure_table import OF_THE_TRACED_PART, Use, columns_for
+from harness.analysis.figures import Figures
 from harness.comparison.verdict import ComparedRun, fastest, verdict
 from harness.errors import unknown_name
 from harness.files import PathLike, file_name, json_text, write_file
 from harness.reports.table import Column, Table
 from harness.runs.out_folder import OutFolder, pipeline_folder
-from harness.runs.run import inline_gif, with_styles
+from harness.runs.run import Run, inline_gif, with_styles
 from harness.scene.style import Style, format_of
 
 if TYPE_CHECKING:
     from harness.render.films import OnFrame
+
+MOST_ANIMATED = 12
 
 
 @dataclass
@@ -242,3 +244,51 @@ def _few_names(names: Sequence[str] | None) -> str:
     if names is None:
         return wording.UNKNOWN
     return f"{len(names)} others" if len(names) > 1 else "".join(names) or "none"
+
+
+def tradeoff_table(
+    runs: Sequence[Figures], use: Use = Use.COMPARISON, wrong: Set[int] = frozenset()
+) -> Table:
+    """A row for each run. One that is incomplete has dashes, and a `wrong` one wins nothing."""
+    complete = [each if each.complete else None for each in runs]
+    columns = [Column("schedule", [each.schedule or each.pipeline for each in runs])]
+    for figure in columns_for(use, complete):
+        ranks = figure.surely_better and figure.key != "inlined_calls"  # Stores take their place.
+        if figure.key in OF_THE_TRACED_PART:
+            ranks = ranks and all(each.part_stands_for_whole is not False for each in runs)
+        values = [figure.value(each) for each in complete]
+        best = figure.best_of(values, wrong) if ranks else ()
+        columns.append(Column(figure.label, [*map(figure.spell, values)], values, figure.key, best))
+    return Table(columns, " A schedule that differs or fails wins nothing." if wrong else "")
+
+
+def write_side_by_side(
+    paths: Sequence[Path],
+    runs: Sequence[Run],
+    table: Table | None,
+    style: Style,
+    on_frame: OnFrame | None = None,
+    seconds: Mapping[Any, float] | None = None,
+    report: str = "",
+) -> None:
+    """Write each path in the format of its ending. A page also shows the table or the report.
+
+    If every run has its `seconds`, a film has them finish in that order.
+    """
+    from harness.render.films import save_films
+    from harness.render.player import write_player
+    from harness.render.side_by_side import side_by_side
+
+    styled = with_styles(runs[:MOST_ANIMATED], style)
+    traces = [(run.trace, run.figures, narrowed) for run, narrowed in styled]
+    films = [path for path in paths if format_of(path) != "html"]
+    times = [seconds.get(run, 0) if seconds else 0 for run, _ in styled]
+    measured = times if all(times) else None
+    pairs, codes = [each[:2] for each in traces], [run.real for run, _ in styled]
+    with ThreadPoolExecutor(1) as thread:
+        pages = thread.map(
+            lambda page: write_player(page, pairs, style, table, report, codes),
+            [path for path in paths if path not in films],
+        )
+        save_films(films, lambda format: side_by_side(traces, style, format, measured), on_frame)
+        list(pages)

@@ -14,10 +14,9 @@ from harness import wording
 from harness.compiler import hooks
 from harness.compiler.targets import with_tracing
 from harness.errors import TooHeavy
-from harness.jobs.counting import notes_of
+from harness.jobs.counting import MemoizedMemory, notes_of
 from harness.jobs.kinds import Arrays, TraceJob
-from harness.jobs.memoized import MemoizedMemory
-from harness.jobs.runners import Runner
+from harness.jobs.realize import Runner
 from harness.jobs.workbench import Workbench
 from harness.sources.buffers import bind_buffers, layouts_of, mostly_nan
 from harness.sources.building import Built

@@ -12,7 +12,7 @@ from harness import wording
 from harness.compiler import nodes
 from harness.compiler.expressions import number_of
 from harness.jobs.kinds import TrialsJob
-from harness.jobs.runners import Runner
+from harness.jobs.realize import Runner
 from harness.jobs.workbench import Workbench
 from harness.sources.buffers import layouts_of, values_of
 from harness.sources.building import Built

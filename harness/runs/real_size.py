@@ -17,8 +17,7 @@ from harness.jobs.kinds import Counted, CountJob, MachineCodeJob, TraceJob
 from harness.limits import MOST_PART_VALUES, Limits
 from harness.runs.advice import MOST_SHOWN, Adviser
 from harness.runs.run import Run
-from harness.runs.sizes import Size, common_part, largest
-from harness.runs.tracing import OnProgress, trace_variant
+from harness.runs.tracing import OnProgress, Size, largest, trace_variant
 from harness.schedule.counts import CountsNote
 from harness.spec.origin import AUTO_PREFIX, VariantRef
 from harness.spec.request import Request, Setup
@@ -70,7 +69,7 @@ def measure_real(
     jobs = [replace(job, setup=setup) for job in jobs]
     if any(not each.error and each.result.size != (setup.size or ()) for each in outcomes):
         outcomes = [*workers.each(workers.run, jobs)]
-    part = common_part([each.result for each in outcomes if not each.error], earlier)
+    part = _common_part([each.result for each in outcomes if not each.error], earlier)
 
     def measure(at: int) -> Figures | HarnessError:
         try:
@@ -91,6 +90,19 @@ def measure_real(
         _return_freed_memory()
         on_progress("Counting at the real size", len(results), len(variants))
     return results
+
+
+def _common_part(counted: Sequence[Counted], earlier: Figures | None) -> Size | None:
+    """The part of their real size that these variants are all traced at, so that their cache
+    misses can be compared, with each other and with those of `earlier` figures.
+    """
+    parts = [each.part for each in counted if each.part is not None]
+    if parts and earlier and earlier.size and tuple(earlier.full_size or ()) == counted[0].size:
+        parts.append(tuple(earlier.size))
+    affordable = tuple(map(min, zip(*parts, strict=False)))
+    # One heavy variant must not shrink the size below what another's tiles need.
+    needs = [tuple(map(min, each.least, each.part)) for each in counted if each.part]
+    return largest([affordable, *needs]) or next(iter(parts), None)
 
 
 def _return_freed_memory() -> None:

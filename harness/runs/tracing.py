@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from harness.errors import BadInput, PipelineFailed, PipelineStopped
-from harness.jobs.kinds import Arrays, TraceJob
+from harness.jobs.kinds import Arrays, SizesJob, TraceJob
 from harness.limits import Limits
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from harness.trace.builder import Observe
     from harness.trace.model import Trace
 
-
 OnProgress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is, and of how much."""
+Size = tuple[int, ...]
 
 
 def run(
@@ -62,6 +62,24 @@ def run(
     if traced.error:
         raise traced.error
     return traced
+
+
+def common_size(workers: Workers, variants: Sequence[VariantRef], request: Request) -> Setup:
+    """One picture's size that suits every variant."""
+    if request.size or len(variants) < 2:
+        return Setup()
+    # A variant that fails is left out here, and reports its error when it is run.
+    outcomes = workers.each(workers.run, [SizesJob(each, request) for each in variants])
+    sized = [outcome.result for outcome in outcomes if not outcome.error]
+    named = all(each.full is None for each in sized)
+    if named and len({variant.origin for variant in variants}) == 1:
+        return Setup()
+    shrunk = any(each.full and each.size != each.full for each in sized)
+    return Setup(size=largest([each.size for each in sized]), shrunk=shrunk)
+
+
+def largest(sizes: Sequence[Size | None]) -> Size | None:
+    return tuple(map(max, zip(*filter(None, sizes), strict=False))) or None
 
 
 def trace_variants(

@@ -14,8 +14,7 @@ from harness.errors import BadInput
 from harness.files import PathLike, write_file
 from harness.jobs.kinds import Survey
 from harness.runs.out_folder import OutFolder, pipeline_folder
-from harness.runs.sizes import common_size
-from harness.runs.tracing import OnProgress, trace_variants
+from harness.runs.tracing import OnProgress, common_size, trace_variants
 from harness.scene.style import Style
 from harness.schedule.code import as_code
 from harness.schedule.directives import Directive

@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import TypeVar
 
 from harness.analysis.figures import Figures
-from harness.comparison.animation import write_side_by_side
-from harness.comparison.table import tradeoff_table
+from harness.comparison.result import tradeoff_table, write_side_by_side
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import digest, relative_path
 from harness.jobs.kinds import TraceJob
 from harness.runs.advice import MOST_SHOWN
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
-from harness.runs.sizes import common_size
-from harness.runs.tracing import OnProgress, trace_variant
+from harness.runs.tracing import OnProgress, common_size, trace_variant
 from harness.scene.code import code_blocks
 from harness.scene.style import Style
 from harness.scene.theme import THEMES

@@ -12,8 +12,7 @@ import jinja2
 from harness import wording
 from harness.analysis.figure_table import FIGURES, Use, figures_for, table_of
 from harness.analysis.figures import Figures, FuncFigures
-from harness.comparison.animation import MOST_ANIMATED
-from harness.comparison.table import tradeoff_table
+from harness.comparison.result import MOST_ANIMATED, tradeoff_table
 from harness.errors import PipelineFailed
 from harness.render.pages import templates
 from harness.reports.table import Table
