@@ -10,8 +10,11 @@ import pytest
 from conftest import PRELUDE
 
 import harness
+from harness.analysis.figure_table import Use, figures_for
 from harness.comparison.report import chart_of
 from harness.render.charts import Bar, Chart, draw_chart, draw_difference, func_colours
+from harness.render.pages import templates
+from harness.reports.table import Table
 from harness.runs import timing
 from harness.runs.timing import Timing
 from harness.scene.style import Style
@@ -378,3 +381,10 @@ def test_the_page_is_a_report(sweep, page, tmp_path):
         page.locator("#figures").get_by_role("button", name="time").click()
         assert page.locator("#figures td:nth-child(4)").all_inner_texts() == order
     assert page.locator("#runs .run").count() == 3
+
+
+def test_the_page_explains_every_column_that_it_can_have():
+    figures = figures_for(Use.COMPARISON | Use.REAL)
+    table = Table([figure.column([]) for figure in figures])
+    key = templates().get_template("report-key.html").render(table=table)
+    assert re.findall("<dt>(.*)</dt>", key) == [figure.label for figure in figures]
