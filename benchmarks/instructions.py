@@ -26,7 +26,8 @@ from harness.jobs.kinds import MachineCodeJob
 from harness.jobs.workbench import Workbench
 from harness.limits import Limits
 from harness.runs.variants import find_variants
-from harness.sources.buffers import bind_buffers, layouts_of, values_of
+from harness.sources.buffers import bind_buffers
+from harness.sources.layouts import layouts_of, values_of
 from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 

@@ -287,6 +287,20 @@ def test_a_build_is_kept_until_a_source_header_or_flag_changes(number, tmp_path,
     assert number(*words, "-DN=2") == 106
 
 
+def test_the_workers_of_one_command_see_one_version_of_a_source(number, tmp_path, monkeypatch):
+    monkeypatch.setenv("HALIDE_VIZ_SHARED", str(tmp_path))
+    for value in (1, 2):
+        (tmp_path / "my.cpp").write_text(f'extern "C" int number() {{ return {value}; }}')
+        assert number(tmp_path / "my.cpp") == 1
+    assert len(objects(tmp_path)) == 1
+
+
+def test_windows_gets_a_plain_refusal(number, tmp_path, monkeypatch):
+    with monkeypatch.context() as patches, pytest.raises(harness.BadInput, match="use WSL"):
+        patches.setattr(sys, "platform", "win32")
+        number(tmp_path / "my.cpp")
+
+
 def test_a_library_that_was_built_again_is_linked_again(number, tmp_path):
     (tmp_path / "my.cpp").write_text('int k(); extern "C" int number() { return k(); }')
     (tmp_path / "k.cpp").write_text("int k() { return K; }")

@@ -41,7 +41,7 @@ def test_it_is_gated_and_its_estimates_set_the_real_size(data, viz, tmp_path):
     (tmp_path / "mine.hlpipe").write_bytes(data)
     (run,) = viz.runs("stats", "mine.hlpipe", "--real")
     assert run["real"]["size"] == [64, 48]
-    assert run["remarks"][0].startswith("The input stored_gain is 1.")
+    assert run["remarks"][0].startswith("It runs with stored_gain=1.")
     viz("accept", "mine.hlpipe")
     viz("check")
 

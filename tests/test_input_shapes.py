@@ -126,3 +126,19 @@ def test_sample_values_that_leave_work_undone_or_give_nan_get_a_remark(generator
         "To give your own, add --input taps=FILE."
     )
     assert harness.run(path, size=(16, 4), inputs={"taps": [9, 0]}).figures.remarks == []
+
+
+def test_constraints_may_tie_an_input_and_an_output_to_each_other(generator):
+    path = generator(
+        "out[x, y] = src[x, y] + taps[0]",
+        "made = out.output_buffer()",
+        "src.dim(1).set_stride(made.dim(1).stride())",
+        "made.dim(1).set_stride((src.width() + 15) // 16 * 16)",
+    )
+    trace = harness.run(path, size=(20, 3)).trace
+    assert [trace.func(name).buffer.strides for name in ("src", "out")] == [[1, 32], [1, 32]]
+
+
+def test_a_func_that_is_scheduled_too_early_gets_a_reason(generator):
+    with pytest.raises(harness.PipelineFailed, match="scheduled before it is defined"):
+        harness.run(generator("hl.Func().parallel(x)"))

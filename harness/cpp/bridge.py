@@ -10,7 +10,7 @@ from pathlib import Path
 import halide as hl
 
 from harness.cpp import sightings
-from harness.cpp.compiling import is_clang, own_library, shared_library
+from harness.cpp.compiling import is_clang, made_once, own_library, shared_library, with_halide
 from harness.cpp.declaring import CppGenerator, Recipe, words_of
 from harness.cpp.reading import Sighting
 from harness.errors import BadInput, unknown_name
@@ -19,7 +19,10 @@ from harness.schedule.calls import FileLine
 
 @cache
 def _bridge() -> Path:
-    library = own_library("bridge.cpp", [sightings.watching_flag()])
+    def make(folder: Path) -> Path:
+        return own_library("bridge.cpp", [sightings.watching_flag()], with_halide([]), folder)
+
+    library = made_once("bridge", make)
     hl.load_plugin(str(library))
     return library
 

@@ -1,12 +1,13 @@
 """Compiles and links C++ against the installed Halide.
 
 Only object files are kept, each under a digest of its preprocessed source. Linking takes a moment
-and is done afresh, so no change to a header, a search path or a library can go unnoticed.
+and is done afresh by each command, so no change to a header, a search path or a library is missed.
 """
 
 from __future__ import annotations
 
 import codecs
+import json
 import os
 import re
 import shutil
@@ -23,7 +24,15 @@ import halide as hl
 
 from harness.cpp.declaring import Recipe, Source, words_of
 from harness.errors import BadInput
-from harness.files import cache_folder, digest, file_digest, mark_used, prune_cache, replacing
+from harness.files import (
+    cache_folder,
+    digest,
+    file_digest,
+    mark_used,
+    prune_cache,
+    replacing,
+    write_file,
+)
 
 _IMAGE_LIBRARIES = {"png.h": "-lpng", "jpeglib.h": "-ljpeg"}
 _MOST_ERROR_LINES = 40
@@ -34,13 +43,31 @@ files_read: set[str] = set()
 
 
 def halide_library() -> Path:
+    if sys.platform == "win32":  # It cannot put our definitions in front of a library's own.
+        raise BadInput(
+            "C++ sources need Linux or macOS. On Windows, use WSL, or give a .hlpipe file or a "
+            "saved trace."
+        )
     return min(Path(hl.install_dir()).glob("lib*/libHalide.*"))
 
 
 def shared_library(recipe: Recipe, *libraries: Path) -> Path:
-    """In a new temporary folder. A worker's are removed with it."""
-    flags = ["-shared", *map(str, libraries), *_with_halide(recipe.linking)]
-    return _link(recipe, _object_files(recipe), flags, Path(tempfile.mkdtemp()), ".so")
+    flags = ["-shared", *map(str, libraries), *with_halide(recipe.linking)]
+    return made_once(
+        repr(recipe), lambda folder: _link(recipe, _object_files(recipe), flags, folder, ".so")
+    )
+
+
+def made_once(key: str, make: Callable[[Path], Path]) -> Path:
+    """The workers of a command share a folder, so all see one version of the sources."""
+    folder = Path(os.environ.get("HALIDE_VIZ_SHARED") or tempfile.mkdtemp(), digest(key))
+    folder.mkdir(exist_ok=True)
+    with filelock.FileLock(folder / "lock"):
+        if not (folder / "made").exists():
+            write_file(folder / "made", json.dumps([str(make(folder)), *files_read]))
+        made, *read = json.loads((folder / "made").read_bytes())
+    files_read.update(read)
+    return Path(made)
 
 
 def program(recipe: Recipe, folder: Path) -> Path:
@@ -48,21 +75,17 @@ def program(recipe: Recipe, folder: Path) -> Path:
     # halide_image_io.h needs these. The JIT looks for extern functions among what is exported.
     headers = {Path(name).name for name in files_read}
     images = [flag for header, flag in _IMAGE_LIBRARIES.items() if header in headers]
-    flags = _with_halide([*recipe.linking, *images, "-pthread", "-rdynamic"])
+    flags = with_halide([*recipe.linking, *images, "-pthread", "-rdynamic"])
     return _link(recipe, objects, flags, folder)
 
 
-def own_library(name: str, flags: Sequence[str], preloaded_from: Path | None = None) -> Path:
-    """One of ours, which includes only Halide's header and so need not be preprocessed. One that
-    is preloaded into a program uses that program's Halide.
-    """
-    source = Path(__file__).with_name(name)
-    recipe = Recipe((Source(source, ("-fno-access-control", *flags)),))
-    files = source, source.with_name("sightings.h"), Path(hl.install_dir(), "include", "Halide.h")
-    text = partial(digest, *map(file_digest, files))
-    kept = _kept_object(_command(recipe, recipe.sources[0]), source, text)
-    linking = ["-shared", *(["-ldl"] if preloaded_from else _with_halide([]))]
-    return _link(recipe, [kept], linking, preloaded_from or Path(tempfile.mkdtemp()), ".so")
+def own_library(name: str, flags: Sequence[str], linking: Sequence[str], folder: Path) -> Path:
+    """One of ours, which includes only Halide's header and so need not be preprocessed."""
+    source = Source(Path(__file__).with_name(name), ("-fno-access-control", *flags))
+    headers = source.path.with_name("sightings.h"), Path(hl.install_dir(), "include", "Halide.h")
+    recipe, text = Recipe((source,)), digest(*map(file_digest, (source.path, *headers)))
+    kept = _kept_object(_command(recipe, source), source.path, lambda: text)
+    return _link(recipe, [kept], ["-shared", *linking], folder, ".so")
 
 
 def is_clang(recipe: Recipe) -> bool:
@@ -79,7 +102,7 @@ def _object_files(recipe: Recipe) -> list[Path]:
 
 
 def _command(recipe: Recipe, source: Source) -> list[str]:
-    halide = Path(hl.install_dir())
+    halide = halide_library().parents[1]
     return [
         *(*_compiler(recipe), "-std=c++17", "-fPIC", "-Wno-unused-command-line-argument"),
         *source.flags,
@@ -116,7 +139,7 @@ def _kept_object(command: list[str], source: Path, text: Callable[[], str]) -> P
     return kept
 
 
-def _with_halide(flags: Sequence[str]) -> list[str]:
+def with_halide(flags: Sequence[str]) -> list[str]:
     strict = ["-Wl,--no-undefined", "-ldl"] if sys.platform == "linux" else []
     return [f"-Wl,-rpath,{halide_library().parent}", *flags, str(halide_library()), *strict]
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.cpp.text import comment_above, read_source, without_comments
+from harness.cpp.text import comment_above, read_code, read_source
 from harness.errors import BadInput
 from harness.files import PathLike
 
@@ -74,21 +74,21 @@ class CppGenerator:
     @property
     def doc(self) -> str:
         """The comment above its class."""
-        text = read_source(self.path)
-        written = registered_classes(text).get(self.name, self.name).rpartition("::")[2].strip()
-        return comment_above(text, rf"(class|struct)\s+{re.escape(written)}\s*(final\s*)?:")
+        written = _registered_classes(self.path).get(self.name, self.name)
+        own = re.escape(written.rpartition("::")[2].strip())
+        return comment_above(read_source(self.path), rf"(class|struct)\s+{own}\s*(final\s*)?:")
 
 
-def registered_classes(text: str) -> dict[str, str]:
-    """The class of each Generator that the text itself registers, by the Generator's name."""
+def _registered_classes(file: Path) -> dict[str, str]:
+    """The class of each Generator that the file's own text registers, by the Generator's name."""
     pattern = r"\bHALIDE_REGISTER_GENERATOR\s*\(([^(),]+),\s*(\w+)"
-    return {name: written for written, name in re.findall(pattern, without_comments(text))}
+    return {name: written for written, name in re.findall(pattern, read_code(file))}
 
 
-def registered_names(text: str) -> list[str]:
+def registered_names(file: Path) -> list[str]:
     """Those of its Generators, and then of its aliases."""
-    aliases = re.findall(r"\bHALIDE_REGISTER_GENERATOR_ALIAS\s*\(\s*(\w+)", without_comments(text))
-    return [*registered_classes(text), *aliases]
+    aliases = re.findall(r"\bHALIDE_REGISTER_GENERATOR_ALIAS\s*\(\s*(\w+)", read_code(file))
+    return [*_registered_classes(file), *aliases]
 
 
 def cpp_generator(path: PathLike, name: str | None = None) -> CppGenerator:
@@ -100,7 +100,7 @@ def cpp_generator(path: PathLike, name: str | None = None) -> CppGenerator:
     file = ((Path(caller).parent if caller else Path()) / Path(path).expanduser()).absolute()
     if not file.is_file():
         raise BadInput(f"There is no file {file}.")
-    names = [name] if name else list(registered_classes(read_source(file)))
+    names = [name] if name else list(_registered_classes(file))
     if len(names) != 1:
         raise BadInput(
             f"Say which Generator of {file.name} is meant, as in "

@@ -8,6 +8,7 @@ from itertools import cycle, groupby
 from typing import NamedTuple
 
 from harness.cpp import text
+from harness.cpp.text import listing
 from harness.schedule.calls import MAKERS, FileLine, SeenCall, Spelling
 from harness.schedule.names import AXES, is_numbered, plain_name
 
@@ -43,11 +44,11 @@ def declarations(unnamed: Sequence[Sighting]) -> list[Declared]:
     for (file, line), on_line in groupby(by_file, lambda each: each.frames[0]):
         # An array's elements are made by one call, in a loop.
         made = [[*group] for _, group in groupby(on_line, lambda each: each.address)]
-        declared = text.declarators(_lines(file)[line - 1 :])
+        declared = text.declarators(listing(file).lines[line - 1 :])
         if len({group[0].address for group in made}) != len(declared):
             continue
         for group, (name, is_array) in zip(made, cycle(declared)):
-            function = text.function_returning(name, _lines(file), line)
+            function = text.function_returning(name, listing(file).lines, line)
             for index, each in enumerate(group):
                 at = index if is_array else None
                 found.append(Declared(each.name, name, at, function, (file, line)))
@@ -67,7 +68,7 @@ def variables(
         code = variable if index is None else f"{variable}[{index}]"
         (loop_vars if is_numbered(name) else funcs).insert(0, (name, code, place))
     for file in dict.fromkeys(file for call in calls for file, _ in call.frames):
-        for kind, variable, name, line in text.names_given("\n".join(_lines(file))):
+        for kind, variable, name, line in text.names_given("\n".join(listing(file).lines)):
             namesakes = {name} | {call.func for call in calls if plain_name(call.func) == name}
             if kind in ("Var", "RVar"):
                 loop_vars.append((name, variable, (file, line)))
@@ -93,17 +94,16 @@ def _receivers(calls: Sequence[SeenCall]) -> Iterator[tuple[str, str, FileLine]]
     """A statement that only ever acted on one Func starts with that Func's variable."""
     by_statement: dict[tuple[str, range], list[SeenCall]] = defaultdict(list)
     for call in calls:
-        by_statement[call.frames[0][0], _statement(*call.frames[0])].append(call)
+        by_statement[_statement(call.frames[0])].append(call)
     for (file, lines), own in by_statement.items():
         one_func = all(call.func == own[0].func and call.method not in MAKERS for call in own)
-        if one_func and (variable := text.receiver(_lines(file)[lines.start - 1])):
+        if one_func and (variable := text.receiver(listing(file).lines[lines.start - 1])):
             yield own[0].func, variable, (file, lines.start)
 
 
 def _rvars(rvars: Sequence[Sighting]) -> Iterator[tuple[str, str, FileLine]]:
-    by_line = groupby(rvars, lambda each: (each.frames[0][0], _statement(*each.frames[0])))
-    for (file, lines), made in by_line:
-        statement = " ".join(_lines(file)[lines.start - 1 : lines.stop - 1])
+    for (file, lines), made in groupby(rvars, lambda each: _statement(each.frames[0])):
+        statement = " ".join(listing(file).lines[lines.start - 1 : lines.stop - 1])
         domains, domain = cycle(text.domains_declared(statement)), ""
         for each in made:
             domain = domain if each.number else next(domains, "")
@@ -113,12 +113,9 @@ def _rvars(rvars: Sequence[Sighting]) -> Iterator[tuple[str, str, FileLine]]:
 
 
 def _scopes(file: str, line: int) -> set[FileLine]:
-    return {(file, head) for head in text.scopes_around(_lines(file), line - 1)}
+    return {(file, head) for head in text.scopes_around(listing(file).lines, line - 1)}
 
 
-def _lines(file: str) -> list[str]:
-    return text.read_code(file)[0]
-
-
-def _statement(file: str, line: int) -> range:
-    return next((each for each in text.read_code(file)[1] if line in each), range(line, line + 1))
+def _statement(place: FileLine) -> tuple[str, range]:
+    file, line = place
+    return file, listing(file).statement(line)

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import dropwhile
 from pathlib import Path
+from typing import NamedTuple
 
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'"""
 _COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
@@ -31,11 +32,10 @@ def read_source(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace")
 
 
-def without_comments(text: str) -> str:
-    """Each line keeps its number."""
-    return re.sub(
-        f"({_LITERAL})|{_COMMENT}", lambda found: found[1] or "\n" * found[0].count("\n"), text
-    )
+def read_code(path: Path) -> str:
+    """Without its comments. Each line keeps its number."""
+    pattern = f"({_LITERAL})|{_COMMENT}"
+    return re.sub(pattern, lambda found: found[1] or "\n" * found[0].count("\n"), read_source(path))
 
 
 def comment_above(text: str, pattern: str) -> str:
@@ -103,11 +103,20 @@ def function_returning(variable: str, lines: Sequence[str], line: int) -> str:
     return str(heads[-1]) if heads and returned and returned[1] == variable else ""
 
 
+class Listing(NamedTuple):
+    """A source file's lines, and the numbers of those of each statement, counted from 1."""
+
+    lines: list[str]
+    statements: list[range]
+
+    def statement(self, line: int) -> range:
+        return next((each for each in self.statements if line in each), range(line, line + 1))
+
+
 @cache
-def read_code(file: str) -> tuple[list[str], list[range]]:
-    """A file's lines without their comments, and the lines of each statement, counted from 1."""
-    code = without_comments(read_source(Path(file)))
-    return code.split("\n"), [*_statements(code)]
+def listing(file: str) -> Listing:
+    code = read_code(Path(file))
+    return Listing(code.split("\n"), [*_statements(code)])
 
 
 def _statements(code: str) -> Iterator[range]:

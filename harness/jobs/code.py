@@ -10,7 +10,6 @@ from harness.jobs.workbench import Workbench
 from harness.schedule.description import Code, Constraint, Description, Input
 from harness.schedule.names import Name, Names, is_numbered, plain_name
 from harness.sources.building import Built
-from harness.sources.other_machines import gpu_target, lowered_for_gpu
 from harness.sources.shapes import output_estimates
 from harness.subject.definitions import read_algorithm
 from harness.subject.identity import Identity, digest_of
@@ -45,9 +44,9 @@ def identify(job: CodeJob, bench: Workbench) -> Identified:
         code.lowered, code.outline = job.old.lowered, job.old.outline
     else:
         if not job.only_describe:
-            code.lowered = identity.lowered(gpu_target(built) if subject.for_gpu else built.target)
+            code.lowered = identity.lowered(built.gpu_target if subject.for_gpu else built.target)
         if not job.described:
-            lowered = lowered_for_gpu(built) or subject.lowered(built.target)
+            lowered = built.lowered_for_gpu() or subject.lowered(built.target)
             code.outline = Outline(lowered, subject.pipeline, names).lines
     # A new name that takes the number of a lost one takes its samples too.
     samples = {each.number: each.sample for each in job.inputs.values()}

@@ -21,12 +21,11 @@ from harness.schedule.counts import CountsNote, Coverage
 from harness.schedule.machine_code import MachineCode
 from harness.schedule.model import Model, ScheduledFunc
 from harness.schedule.names import plain_names
-from harness.sources.buffers import values_of
 from harness.sources.building import Built
-from harness.sources.other_machines import gpu_target, lowered_for_gpu
+from harness.sources.layouts import guessed_values, planned_layouts, values_of
 from harness.sources.places import note_lines, strays
 from harness.sources.plans import outline_of
-from harness.sources.sizes import guessed_values, least_size, planned_layouts, traceable_part
+from harness.sources.sizes import least_size, traceable_part
 from harness.subject.allocations import plan_memory
 from harness.subject.counts import count
 from harness.subject.coverage import cover
@@ -69,7 +68,7 @@ def notes_of(
 ) -> Notes:
     subject, target, algorithm = built.subject, bench.targets.compiled_for, bench.algorithm
     assert algorithm is not None
-    on_gpu, lowered = lowered_for_gpu(built), subject.lowered(target)
+    on_gpu, lowered = built.lowered_for_gpu(), subject.lowered(target)
     values = values_of(subject, layouts)
     run = RunNote(algorithm.name, schedule, [*built.size], cache_bytes=algorithm.cache)
     run.names, run.directives = built.names, read_schedule(subject.pipeline)
@@ -79,7 +78,7 @@ def notes_of(
     if on_gpu:
         given = subject.parameters | output_parameters(subject.written)
         aligned = {name: each.host_alignment() for name, each in given.items() if each.is_buffer()}
-        run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(gpu_target(built)), aligned)
+        run.gpu = read_kernels(on_gpu, subject.funcs, values, gpu_api(built.gpu_target), aligned)
     memory, counts = _memory(subject, target, values), count(lowered, subject.funcs, values)
     coverage = cover(subject, target, values, whole)
     for func in (func for func in subject.funcs if func.inlined and coverage[func.name].known):

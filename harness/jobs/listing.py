@@ -8,7 +8,8 @@ from dataclasses import replace
 from harness.cpp.declaring import CppGenerator
 from harness.jobs.kinds import ListJob, Sizes, SizesJob
 from harness.jobs.workbench import Workbench
-from harness.sources.loading import default_params, load_algorithms, takes_param, variants_of
+from harness.sources.loading import load_algorithms
+from harness.sources.parameters import default_params, takes_param, variants_of
 from harness.sources.sizes import least_size
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import PipelineInfo

@@ -23,8 +23,9 @@ from harness.jobs.kinds import Arrays, CheckJob, ExactJob, RealizeJob, Results
 from harness.jobs.workbench import Workbench
 from harness.limits import ON_NOISE
 from harness.schedule.names import plain_name
-from harness.sources.buffers import bind_buffers, layouts_of, output_arrays
+from harness.sources.buffers import bind_buffers, output_arrays
 from harness.sources.building import Built
+from harness.sources.layouts import layouts_of
 from harness.spec.buffers import numbers_of
 from harness.spec.declare import Reference
 from harness.spec.origin import VariantRef

@@ -15,8 +15,8 @@ from harness.schedule.calls import DEFINE
 from harness.schedule.design import Design
 from harness.schedule.directives import Argument, Lanes, Plan
 from harness.sources.building import Built
+from harness.sources.layouts import guessed_values
 from harness.sources.plans import autoschedule, outline_of
-from harness.sources.sizes import guessed_values
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import AUTO_PREFIX
 from harness.subject.anatomy import read_anatomy

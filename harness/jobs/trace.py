@@ -18,9 +18,9 @@ from harness.jobs.counting import MemoizedMemory, notes_of
 from harness.jobs.kinds import Arrays, TraceJob
 from harness.jobs.realize import Runner
 from harness.jobs.workbench import Workbench
-from harness.sources.buffers import bind_buffers, layouts_of, mostly_nan
+from harness.sources.buffers import bind_buffers, mostly_nan
 from harness.sources.building import Built
-from harness.sources.sizes import guessed_values
+from harness.sources.layouts import guessed_values, layouts_of
 from harness.subject.counts import count
 from harness.subject.rewrites.probes import choose_probes
 from harness.trace.notes import RemarkNote, as_tags

@@ -14,9 +14,9 @@ from harness.compiler.expressions import number_of
 from harness.jobs.kinds import TrialsJob
 from harness.jobs.realize import Runner
 from harness.jobs.workbench import Workbench
-from harness.sources.buffers import layouts_of, values_of
 from harness.sources.building import Built
-from harness.sources.scalars import exact_value
+from harness.sources.layouts import layouts_of, values_of
+from harness.sources.parameters import exact_value
 from harness.spec.request import NOISES, SAMPLE, Filling
 from harness.subject.identity import digest_of
 from harness.subject.subject import as_exprs

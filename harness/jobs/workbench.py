@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +24,13 @@ from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
 from harness.jobs.kinds import SLOW_COMPILE_FILE, Job
 from harness.schedule.directives import Plan
 from harness.sources import blame, causes, sizes
-from harness.sources.building import Built, build
-from harness.sources.lifetimes import keep_arrays_alive
-from harness.sources.loading import load_algorithms, variants_of
-from harness.sources.other_machines import on_the_host
+from harness.sources.building import Built, build, on_the_host
+from harness.sources.loading import fresh_copies
 from harness.sources.places import note_lines
 from harness.sources.plans import with_guarded_tails, with_plan
-from harness.sources.storing import what_to_store
+from harness.sources.python_calls import keep_arrays_alive
 from harness.spec.declare import Algorithm, Code
-from harness.spec.origin import AUTO_PREFIX, automatic_variant
+from harness.spec.origin import AUTO_PREFIX
 from harness.subject.subject import carrier
 
 # The errors in Halide's runtime/errors.cpp that a fold, a bound or a split's factor causes.
@@ -115,13 +114,12 @@ class Workbench:
         self.enter(None)
         warm_up(portable=job.request.portable)
         self.enter("building")
-        (algorithm, *_), _ = load_algorithms(job.variant.origin)
+        copies = fresh_copies(job.variant, job.request.sweeps)
+        algorithm, variant = next(copies)
+        copies = chain([(algorithm, variant)], copies)
         if isinstance(algorithm.function, CppGenerator):
             self.enter("compiling")  # A project's sources may need more than a build's time.
             bridge.generator_names(algorithm.function)
-        variants = {each.name: each for each in variants_of(algorithm, job.request.sweeps)}
-        name = job.variant.name
-        variant = variants.get(name) or automatic_variant(name.removeprefix(AUTO_PREFIX))
         self.algorithm = algorithm
         self._code = variant.code if variant.code.source else algorithm.code
         printed = os.lseek(2, 0, os.SEEK_END)
@@ -130,6 +128,7 @@ class Workbench:
             os.ftruncate(2, printed)  # Keep only what the last build prints.
             self.enter("building")
             options = job.request, job.setup, written_for, size
+            algorithm, variant = next(copies)
             self._built = build(
                 algorithm, variant, *options, for_plan=bool(plan and not plan.amends)
             )
@@ -137,14 +136,14 @@ class Workbench:
                 self._built = with_plan(self._built, plan)
             if to_run:
                 self._built = on_the_host(self._built, foreign)
-            advice = what_to_store(self._built.subject.funcs, self._built.names)
+            advice = causes.what_to_store(self._built.subject.funcs, self._built.names)
             (self.folder / SLOW_COMPILE_FILE).write_text(advice, "utf-8")
             self.enter("compiling")
             return self._built
 
         self._built = sizes.build_for(job.request, job.setup, build_at, compiled_for)
         plan = job.variant.plan
-        if plan and name.startswith(AUTO_PREFIX) and _is_too_wide(plan, self._built):
+        if plan and job.variant.name.startswith(AUTO_PREFIX) and _is_too_wide(plan, self._built):
             self._built = build_at(self._built.size, with_guarded_tails(plan))
             self._built.remarks.append(
                 "The schedule is for the real size, and its splits are larger than this one. "
@@ -165,7 +164,7 @@ class Workbench:
             return type(error)(f"{error}{place}")
         if isinstance(error, SystemExit):
             return PipelineFailed(f"The pipeline's code called sys.exit({error.code!r}).{place}")
-        message = str(error).removeprefix("Error: ").strip() or "Halide failed, and gave no reason."
+        message = causes.reason(error)
         if not isinstance(error, hl.HalideError):
             message = f"{type(error).__name__}: {message}"
             # Once the pipeline is built, no code of the user's runs.

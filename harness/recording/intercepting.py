@@ -6,12 +6,11 @@ schedule runs on the CPU instead.
 
 from __future__ import annotations
 
-import functools
 import json
 import sys
 import time
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -24,8 +23,13 @@ import halide as hl
 from harness.recording.hosting import StandIn, StandIns
 from harness.recording.journal import Entry, Journal
 from harness.schedule.calls import Observed, SeenCall
-from harness.sources.lifetimes import keep_arrays_alive
-from harness.sources.python_calls import variables_in, watch_calls
+from harness.sources.python_calls import (
+    keep_arrays_alive,
+    place_of,
+    variables_in,
+    watch_calls,
+    wrap,
+)
 from harness.subject.portable import all_funcs, pack, pack_buffer
 
 _LEAST_COMPILE_SECONDS = 1e-3  # Of the processor's time. Finding compiled code takes far less.
@@ -40,28 +44,13 @@ _OPAQUE_CALLABLE = (
 def intercept(folder: Path) -> None:
     recorder = _Recorder(Journal(folder))
     for kind in (hl.Func, hl.Pipeline):
-        _wrap(kind, "compile_jit", recorder.compile_jit)
-        _wrap(kind, "infer_input_bounds", recorder.infer_input_bounds)
-        _wrap(kind, "realize", recorder.realize)
-        _wrap(kind, "compile_to_callable", recorder.compile_to_callable)
-    _wrap(hl.Callable, "__call__", recorder.call)
-    _wrap(hl, "evaluate", _evaluate)
-    watch_calls(recorder.see)
+        wrap(kind, "compile_jit", recorder.compile_jit)
+        wrap(kind, "infer_input_bounds", recorder.infer_input_bounds)
+        wrap(kind, "realize", recorder.realize)
+        wrap(kind, "compile_to_callable", recorder.compile_to_callable)
+    wrap(hl.Callable, "__call__", recorder.call)
+    wrap(hl, "evaluate", _evaluate)
     keep_arrays_alive(_MOST_BYTES_KEPT)
-
-
-def _wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(owner, name)
-
-    @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return wrapper(original, *args, **kwargs)
-        except (hl.HalideError, TypeError) as error:
-            error.__traceback__ = None  # It ends at the script's line, as it does alone.
-            raise
-
-    setattr(owner, name, method)
 
 
 def _evaluate(_: object, expr: Any) -> Any:
@@ -96,9 +85,7 @@ class _Recorder:
         self._builds: dict[tuple[int, str], str] = {}
         self._stand_ins = StandIns()
         self._calls: dict[SeenCall, None] = {}
-
-    def see(self, call: SeenCall, _: object) -> None:
-        self._calls[call] = None
+        watch_calls(lambda call, _: self._calls.setdefault(call))
 
     def compile_jit(self, original: Any, subject: Any, *args: Any, **kwargs: Any) -> None:
         self._builds.clear()  # It may replace one, which `realize` would not see.
@@ -147,7 +134,7 @@ class _Recorder:
 
     def call(self, original: Any, compiled: Any, *args: Any, **kwargs: Any) -> Any:
         if id(compiled) not in self._callables:
-            self._journal.add(Entry(_place(_script_frame()), error=_OPAQUE_CALLABLE))
+            self._journal.add(Entry([place_of(_script_frame())], error=_OPAQUE_CALLABLE))
             return original(compiled, *args, **kwargs)
         _, names, usual = self._callables[id(compiled)]
         given = dict(zip(names, args, strict=False))
@@ -164,11 +151,11 @@ class _Recorder:
         target = run.stand_in.written_for.to_string() if run.stand_in else None
         try:
             file, size = self._pack(run, frame) if self._journal.has_room() else ("", [])
-            entry = Entry(_place(frame), file, size, target, run.compile_seconds, run.build)
+            entry = Entry([place_of(frame)], file, size, target, run.compile_seconds, run.build)
         except BufferError:  # A bounds query has no values, and is no run.
             entry = None
         except Exception as error:  # The script must go on all the same.
-            entry = Entry(_place(frame), error=f"cannot copy the pipeline: {_message(error)}")
+            entry = Entry([place_of(frame)], error=f"cannot copy the pipeline: {_message(error)}")
         if entry is None:
             yield
             return
@@ -212,10 +199,6 @@ def _script_frame() -> FrameType:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_SCRIPT):
         frame = frame.f_back
     return frame
-
-
-def _place(frame: FrameType) -> str:
-    return f"{Path(frame.f_code.co_filename).name}, line {frame.f_lineno}"
 
 
 def _observed(

@@ -16,6 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from harness.schedule.calls import FileLine
 from harness.subject.portable import PortablePipeline
 
 _RUNS_PER_KEPT_RUN = 10
@@ -23,8 +24,8 @@ _RUNS_PER_KEPT_RUN = 10
 
 
 class Entry(NamedTuple):
-    place: str
-    """As in `lesson.py, line 12`."""
+    frames: Sequence[FileLine]
+    """The program's, innermost first. A line of 0 is unknown."""
     file: str = ""
     """Empty for a run that is only counted."""
     size: Sequence[int] = ()
@@ -37,6 +38,10 @@ class Entry(NamedTuple):
     """None if the call never returned."""
     error: str = ""
     """What the call raised. With no file, it is why the run could not be packed."""
+
+    def place(self, separator: str = ", line ") -> str:
+        file, line = self.frames[0]
+        return Path(file).name + (f"{separator}{line}" if line else "")
 
 
 class Journal:

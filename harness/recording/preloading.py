@@ -10,7 +10,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from harness.cpp import compiling, sightings
 from harness.cpp.reading import Sighting
@@ -20,7 +19,7 @@ from harness.schedule.calls import FileLine
 
 _COMPILES = re.compile(r"_ZN6Halide\d+(?:Func|Pipeline)\d+(?:compile_jit|infer_input_bounds)E\w+")
 _NOT_THE_PROGRAMS = re.compile(r"/(usr/)?lib(64)?/.*|.*/(libHalide[^/]*|recorder\.so)")
-_Stack = Any
+_Stack = Sequence[tuple[str, int]]
 """A file and an address in it for each frame, innermost first. The program's own file is ""."""
 
 
@@ -38,14 +37,20 @@ def environment_for(program: str, folder: Path) -> dict[str, str]:
         raise BadInput(f"{halide} is not of Halide 21")
     compilers = (f"COMPILER({each})" for each in _COMPILES.findall(sightings.halide_symbols()))
     flags = sightings.watching_flag(), f"-DCOMPILERS={' '.join(compilers)}"
-    recorder = compiling.own_library("recorder.cpp", flags, preloaded_from=folder)
+    # It is linked to no Halide, since it must use the program's.
+    recorder = compiling.own_library("recorder.cpp", flags, ["-ldl"], folder)
     (folder / "seen").touch()
     theirs = os.environ.get("LD_PRELOAD", "")
-    return {"LD_PRELOAD": f"{theirs} {recorder}", "HALIDE_VIZ_THEIR_PRELOAD": theirs}
+    return {
+        "LD_PRELOAD": f"{theirs} {recorder}",
+        "HALIDE_VIZ_THEIR_PRELOAD": theirs,
+        # AddressSanitizer would refuse to start behind another library.
+        "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
+    }
 
 
 def with_lines(entries: Sequence[Entry], journal: Journal, program: str) -> tuple[list[Entry], str]:
-    """The entries with a line in place of each stack, and the program's `Observed` as JSON."""
+    """The entries with lines in place of addresses, and the program's `Observed` as JSON."""
     calls = [call for call in journal.lines("seen") if not _is_halides_own(call[0])]
     stacks: list[_Stack] = [each[0] for each in (*entries, *calls)]
     addresses = defaultdict(set)
@@ -60,17 +65,14 @@ def with_lines(entries: Sequence[Entry], journal: Journal, program: str) -> tupl
     def frames_of(stack: _Stack) -> tuple[FileLine, ...]:
         return tuple(place for file, at in stack for place in places.get(file, {}).get(at, ()))
 
-    def located(entry: Entry) -> Entry:
-        lines = (f"{Path(file).name}, line {line}" for file, line in frames_of(entry.place))
-        return entry._replace(place=next(lines, Path(program).name))
-
     seen = [
         Sighting(method, name, number, stack[0][1], frames)
         for stack, method, name, number in calls
         if (frames := frames_of(stack))
     ]
     observed, _ = sightings.observe(seen)
-    return [*map(located, entries)], json.dumps(observed._replace(runs_funcs=True))
+    located = [each._replace(frames=frames_of(each.frames) or [(program, 0)]) for each in entries]
+    return located, json.dumps(observed._replace(runs_funcs=True))
 
 
 def _is_halides_own(stack: _Stack) -> bool:

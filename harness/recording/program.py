@@ -59,9 +59,9 @@ def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, i
         entries, observed = journal.entries(), ""
         if not obstacle:
             entries, observed = preloading.with_lines(entries, journal, program)
-            if entries and all(", line " not in each.place for each in entries):
+            if entries and not any(each.frames[0][1] for each in entries):
                 _say(f"{program_name(command)} has no lines of source to show. Build it with -g.")
-        unpacked = Counter((e.place, e.error) for e in entries if e.error and not e.file)
+        unpacked = Counter((e.place(), e.error) for e in entries if e.error and not e.file)
         for place, reason in unpacked:
             _say(f"{place}: {reason.splitlines()[0]}")
         runs.accounted_for += unpacked.total()
@@ -116,11 +116,11 @@ def _trace(
 ) -> Trace | None:
     """Run a program's pipeline again, in a worker. What it prints there is a repeat."""
     run, traces = distinct.first, list[Trace]()
-    packed = replace(journal.read(run.file), caption=run.place)
+    packed = replace(journal.read(run.file), caption=run.place())
     packed.observed = observed or packed.observed
     output = decode(packed.pipeline).output_names[0]
     title, failure = plain_name(output), run.error
-    refusal = f"{run.place}: cannot trace {title}:"
+    refusal = f"{run.place()}: cannot trace {title}:"
     if 0 in run.size and not failure:
         _say(f"{refusal} Its output has no points.")
         return None
@@ -147,7 +147,7 @@ def _trace(
     note = traces[0].note
     note.schedule, note.identical_runs, note.times = None, distinct.count, distinct.times
     traces[0].name = note.pipeline = note.names.shown(output)
-    note.place = run.place.rpartition(", ")[2] if ", line " in run.place else ""
+    note.place = f"line {line}" if (line := run.frames[0][1]) else ""
     return traces[0]
 
 

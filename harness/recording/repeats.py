@@ -46,14 +46,13 @@ def distinct_runs(journal: Journal, entries: Sequence[Entry]) -> list[DistinctRu
         if not entry.file:
             continue
         funcs, values = digests(entry.file)
-        code = f"{entry.place} {funcs}"
+        code = f"{entry.place()} {funcs}"
         stale = bool(entry.build) and compiled.setdefault(entry.build, funcs) != funcs
         key = code, values, *entry.size, entry.error, entry.run_seconds is None, stale
         distinct = runs.setdefault(key, DistinctRun(entry, number, stale))
         distinct.count += 1
         if code not in times:
-            place = entry.place.replace(", line ", ":")
-            distinct.times = times[code] = ScriptTimes(place, 0, 0.0, 0.0)
+            distinct.times = times[code] = ScriptTimes(entry.place(":"), 0, 0.0, 0.0)
         times[code].compiles += entry.compile_seconds > 0
         times[code].compile_seconds += entry.compile_seconds
         times[code].run_seconds += entry.run_seconds or 0

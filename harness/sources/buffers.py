@@ -1,106 +1,87 @@
-"""Makes the Buffers that a built pipeline runs on."""
+"""Makes the Buffers that a built pipeline runs on, and reads its outputs from them."""
 
 from __future__ import annotations
 
 import math
 import operator
 from collections.abc import Iterator
-from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import halide as hl
 import numpy as np
 
 from harness import wording
-from harness.compiler.expressions import Scope, number_of
 from harness.errors import BadInput, PipelineFailed
 from harness.schedule.names import plain_name
 from harness.sources.building import Built
-from harness.sources.constraints import constrained, follows
-from harness.sources.shapes import input_frames, unbound_inputs
+from harness.sources.layouts import Outputs, Wanted, layout_of, legal_layouts
+from harness.sources.shapes import input_frames
 from harness.spec.buffers import numbers_of
 from harness.spec.images import Frame
-from harness.subject.portable import unpack_buffer
-from harness.subject.subject import Subject
+from harness.subject.portable import laid_out, unpack_buffer
+from harness.subject.subject import output_parameters
 from harness.trace.notes import BufferNote
-
-Outputs = list[tuple[hl.Func, hl.Buffer]]
-"""A Buffer for each element of each output."""
-_BUFFER_ALIGNMENT = 128  # Of those that Halide allocates.
-
-
-def output_shape(built: Built, output: hl.Func) -> list[int]:
-    return list(built.output_size[: output.dimensions()])
-
-
-def _extents(buffer: hl.Buffer) -> list[int]:
-    return [buffer.dim(axis).extent() for axis in range(buffer.dimensions())]
-
-
-def _mins(buffer: hl.Buffer) -> list[int]:
-    return [buffer.dim(axis).min() for axis in range(buffer.dimensions())]
 
 
 def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outputs:
-    """Fill the unbound inputs, and make the outputs' Buffers.
-
-    Halide's bounds query says what the schedule needs: it may enlarge an output, and it knows
-    the strides that the pipeline demands.
-    """
+    """Fill the unbound inputs, and make the outputs' Buffers."""
+    owners = [output for output in pipeline.outputs() for _ in output.types()]
     if built.given_outputs:
-        owners = [output for output in pipeline.outputs() for _ in output.types()]
         pipeline.compile_jit(target)
         return [*zip(owners, map(unpack_buffer, built.given_outputs), strict=False)]
-    unbound, frames = unbound_inputs(built.subject), input_frames(built)
-    queries = _query(built, pipeline, target, frames)
-
-    waiting = dict(unbound)
-    while waiting:
-        # An input may be constrained to the size of another, which must then be made first.
-        name = min(waiting, key=lambda name: follows(waiting[name], waiting.keys() - {name}))
-        made = [each for each in layouts_of(built.subject, queries) if each.name not in waiting]
-        parameter = waiting.pop(name)
-        parameter.set_buffer(_input(built, parameter, frames[name], values_of(built.subject, made)))
-    for name, parameter in unbound.items():
-        _check_given(built, parameter, frames[name])
-        built.supply.fill(plain_name(name), parameter.buffer(), frames[name])
-    built.supply.check_all_used()
-    values = values_of(built.subject, layouts_of(built.subject, []))
-    return [(output, _allocate(built, output, query, values)) for output, query in queries]
-
-
-def _query(
-    built: Built, pipeline: hl.Pipeline, target: hl.Target, frames: dict[str, Frame]
-) -> Outputs:
-    """Halide's answers for the outputs. Each input that has a frame is bound to its own."""
+    frames = input_frames(built)
+    layouts = legal_layouts(built.subject, [*_ask_halide(built, pipeline, target, frames)])
     for name, frame in frames.items():
         parameter = built.subject.inputs[name]
-        parameter.set_buffer(hl.Buffer.make_bounds_query(parameter.type(), frame.extents))
+        _check_input(built, parameter, frame, layouts[name].extents)
+        parameter.set_buffer(_made(parameter, layouts[name]))
+        built.supply.fill(plain_name(name), parameter.buffer(), frame)
+    built.supply.check_all_used()
+    outputs = []
+    for owner, (name, parameter) in zip(owners, output_parameters(pipeline).items(), strict=True):
+        _check_output(built, plain_name(owner.name()), layouts[name])
+        outputs.append((owner, buffer := _made(parameter, layouts[name])))
+        with numbers_of(buffer) as numbers:
+            numbers[...] = 0  # A pure definition of `undef` starts from what is there.
+    return outputs
+
+
+def _ask_halide(
+    built: Built, pipeline: hl.Pipeline, target: hl.Target, frames: dict[str, Frame]
+) -> Iterator[Wanted]:
+    """A bounds query says what the schedule needs of each input, and may enlarge an output. Its
+    strides are of no use: it leaves free ones as if planar, and rounds others down.
+    """
+    inputs, outputs = built.subject.inputs, output_parameters(pipeline).values()
+    for name, frame in frames.items():
+        inputs[name].set_buffer(hl.Buffer.make_bounds_query(inputs[name].type(), frame.extents))
     queries = [
-        (output, hl.Buffer.make_bounds_query(value_type, output_shape(built, output)))
-        for output in pipeline.outputs()
-        for value_type in output.types()
+        hl.Buffer.make_bounds_query(each.type(), built.output_size[: each.dimensions()])
+        for each in outputs
     ]
-    pipeline.realize([query for _, query in queries], target)
-    return queries
+    pipeline.realize(queries, target)
+    for name, frame in frames.items():
+        needed = layout_of(inputs[name].buffer())
+        regions = zip(needed.mins, needed.extents, frame.extents, strict=True)
+        # Under a boundary condition, an input's size is part of the result: keep it as offered.
+        if all(0 <= low <= most - extent for low, extent, most in regions):
+            built.supply.check_size(f"The input {name}", frame.extents)
+            yield Wanted(inputs[name], [0] * len(frame.extents), frame.extents)
+        else:
+            built.supply.check_size(f"The region needed of {name}", needed.extents)
+            yield Wanted(inputs[name], needed.mins, needed.extents)
+    for parameter, needed in zip(outputs, map(layout_of, queries), strict=True):
+        yield Wanted(parameter, needed.mins, needed.extents)
 
 
-def _input(built: Built, parameter: Any, frame: Frame, values: Scope) -> hl.Buffer:
-    """What takes the place of the bounds query that an input is bound to."""
-    query, guess = parameter.buffer(), frame.extents
-    regions = zip(_mins(query), _extents(query), guess, strict=True)
-    # Under a boundary condition, an input's size is part of the result: keep it as offered.
-    if all(0 <= low <= most - extent for low, extent, most in regions):
-        built.supply.check_size(f"The input {parameter.name()}", guess)
-        return constrained(parameter, query.type(), [0] * len(guess), guess, values)
-    built.supply.check_size(f"The region needed of {parameter.name()}", _extents(query))
-    return _allocated(query, parameter, values)
+def _made(parameter: hl.Parameter, layout: BufferNote) -> hl.Buffer:
+    alignment = parameter.host_alignment()
+    return laid_out(parameter.type(), layout.mins, layout.extents, layout.strides, alignment)
 
 
-def _check_given(built: Built, parameter: hl.Parameter, frame: Frame) -> None:
+def _check_input(built: Built, parameter: hl.Parameter, frame: Frame, needed: list[int]) -> None:
     """A shape that the user chose may lack a stencil's margin, and no more."""
-    name, given, needed = plain_name(parameter.name()), frame.extents, _extents(parameter.buffer())
+    name, given = plain_name(parameter.name()), frame.extents
     if frame.guessed:
         built.remarks.append(
             f"Nothing says how large {name} is, so it is {wording.shape(needed)}. "
@@ -120,47 +101,24 @@ def _check_given(built: Built, parameter: hl.Parameter, frame: Frame) -> None:
         built.remarks.append(f"{facts} Its edges are repeated to fill the rest.")
 
 
-def _allocate(built: Built, output: hl.Func, query: hl.Buffer, values: Scope) -> hl.Buffer:
-    name = plain_name(output.name())
-    built.supply.check_size(f"The output {name}", _extents(query))
-    asked = output_shape(built, output)
-    if any(extent < wanted for extent, wanted in zip(_extents(query), asked, strict=True)):
+def _check_output(built: Built, name: str, layout: BufferNote) -> None:
+    """The schedule may make it larger than was asked for, with a remark, and never smaller."""
+    mins, extents = layout.mins, layout.extents
+    asked = [*built.output_size[: len(extents)]]
+    built.supply.check_size(f"The output {name}", extents)
+    if any(map(operator.lt, extents, asked)):
         raise PipelineFailed(
-            f"The schedule bounds {name} to {wording.shape(_extents(query))}, so it cannot give "
+            f"The schedule bounds {name} to {wording.shape(extents)}, so it cannot give "
             f"{wording.shape(asked)}. --size sets the size."
         )
-    buffer = _allocated(query, output.output_buffers()[0].parameter(), values)
-    with numbers_of(buffer) as numbers:
-        numbers[...] = 0  # A pure definition of `undef` starts from what is there.
-    remark = _enlargement(name, asked, buffer)
-    if remark and remark not in built.remarks:
-        built.remarks.append(remark)
-    return buffer
-
-
-def _enlargement(name: str, asked: list[int], buffer: hl.Buffer) -> str | None:
-    """A remark, if a bounds query has made an output larger than was asked for."""
-    mins, extents = _mins(buffer), _extents(buffer)
-    if extents == asked and not any(mins):
-        return None
     start = f" starting at {wording.point('', mins)}" if any(mins) else ""
     verb = "enlarged" if math.prod(extents) > math.prod(asked) else "changed"
-    return (
+    remark = (
         f"Halide {verb} {name} from {wording.shape(asked)} to {wording.shape(extents)}"
         f"{start} to fit the schedule. The figures are of all that it computed."
     )
-
-
-def _allocated(query: hl.Buffer, parameter: Any, values: Scope) -> hl.Buffer:
-    """A query's rows may overlap: it leaves free strides as if planar, and rounds others down."""
-    extents = _extents(query)
-    strides = [query.dim(axis).stride() for axis in range(len(extents))]
-    spans = sorted(pair for pair in zip(strides, extents, strict=True) if pair[1] > 1)
-    apart = all(stride * extent <= outer for (stride, extent), (outer, _) in pairwise(spans))
-    if apart and all(strides) and parameter.host_alignment() <= _BUFFER_ALIGNMENT:
-        query.allocate()
-        return query
-    return constrained(parameter, query.type(), _mins(query), extents, values)
+    if (extents != asked or start) and remark not in built.remarks:
+        built.remarks.append(remark)
 
 
 def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
@@ -171,7 +129,7 @@ def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
         for element, buffer in enumerate(elements):
             window = [
                 slice(max(-low, 0), max(-low, 0) + extent)
-                for low, extent in zip(_mins(buffer), output_shape(built, output), strict=True)
+                for low, extent in zip(layout_of(buffer).mins, built.output_size, strict=False)
             ]
             name = built.names.shown(output.name()) + (f".{element}" if len(elements) > 1 else "")
             with numbers_of(buffer) as numbers:
@@ -187,39 +145,3 @@ def mostly_nan(built: Built, outputs: Outputs) -> Iterator[str]:
                 f"{wording.percent(share)} of {name} is NaN. If the inputs are the cause, give "
                 "others with --input, --input-size or --param."
             )
-
-
-def layouts_of(subject: Subject, outputs: Outputs) -> list[BufferNote]:
-    """Where each input and output lies in memory, under the name of its Buffer."""
-    funcs = {func.name: func for func in subject.pipeline.funcs}
-    names = [name for each in subject.pipeline.output_names for name in funcs[each].output_buffers]
-    buffers = {name: each.buffer() for name, each in subject.inputs.items() if each.is_buffer()}
-    buffers |= {name: buffer for name, (_, buffer) in zip(names, outputs, strict=False)}
-    dimensions = {
-        name: [(d.min(), d.extent(), d.stride()) for d in map(each.dim, range(each.dimensions()))]
-        for name, each in buffers.items()
-        if each.defined()
-    }
-    for embedded in subject.pipeline.buffers:
-        dimensions[embedded.name] = [(d.min, d.extent, d.stride) for d in embedded.dims]
-    return [
-        BufferNote(name, *([each[part] for each in layout] for part in range(3)))
-        for name, layout in dimensions.items()
-    ]
-
-
-def values_of(subject: Subject, layouts: list[BufferNote]) -> Scope:
-    """The run's scalars and layouts, by the names that Halide's expressions have for them."""
-
-    def scalar(parameter: hl.Parameter) -> Any:
-        return number_of(parameter.scalar_expr())
-
-    values = {name: partial(scalar, p) for name, p in subject.inputs.items() if not p.is_buffer()}
-    for each in layouts:
-        for part, numbers in {
-            "min": each.mins,
-            "extent": each.extents,
-            "stride": each.strides,
-        }.items():
-            values |= {f"{each.name}.{part}.{at}": partial(int, n) for at, n in enumerate(numbers)}
-    return values

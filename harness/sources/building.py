@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from types import FunctionType
 from typing import Any
 
 import halide as hl
 import msgspec
 
 from harness import wording
+from harness.compiler.lowered import Lowered
 from harness.compiler.nodes import blank_pipeline, definitions
-from harness.compiler.schema import encode
+from harness.compiler.schema import Node, encode
+from harness.compiler.targets import with_gpu
 from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, unknown_name
 from harness.schedule.calls import Observed
@@ -22,19 +23,18 @@ from harness.schedule.model import SourceLine
 from harness.schedule.names import Names, input_of, plain_names
 from harness.sources.cpp import generate_in_cpp
 from harness.sources.defined import Defined
-from harness.sources.lifetimes import on_creation
-from harness.sources.loading import default_params, unbuilt
 from harness.sources.names import name_table
+from harness.sources.parameters import default_params, set_scalar, set_stand_ins
 from harness.sources.places import remember_source, schedule_listing
 from harness.sources.python import Witness, call, generate, keeping_frame, size_arguments
-from harness.sources.python_calls import watch_calls
-from harness.sources.scalars import set_scalar, set_stand_ins
+from harness.sources.python_calls import on_creation, watch_calls
 from harness.spec.declare import Algorithm, Size, Variant
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.origin import AUTO_PREFIX
 from harness.spec.params import call_with, read_param
 from harness.spec.request import Request, Setup
 from harness.subject.portable import PackedBuffer, PortablePipeline, all_funcs, pack
+from harness.subject.rewrites.devices import gpu_loops, without_hexagon
 from harness.subject.scheduling import stripped
 from harness.subject.subject import Subject, parameters_of
 from harness.subject.unpacking import unpack
@@ -78,6 +78,19 @@ class Built:
     def names(self) -> Names:
         return name_table(self.subject, self.variables, self.observed)
 
+    @property
+    def gpu_target(self) -> hl.Target:
+        apis = (loop.device_api for loop in gpu_loops(self.subject.pipeline))
+        return with_gpu(self.target, apis)
+
+    def lowered_for_gpu(self) -> Lowered | None:
+        """A GPU schedule's real code. Halide refuses one here that its target cannot run."""
+        subject = self.subject
+        return subject.lower(subject.written, self.gpu_target) if subject.for_gpu else None
+
+    def rewritten(self, pipeline: Node) -> Built:
+        return replace(self, subject=Subject.of(self.subject.load(pipeline)))
+
 
 def build(
     algorithm: Algorithm,
@@ -91,7 +104,6 @@ def build(
     """With no size, it is built for its own or for the default one. `for_plan` leaves out the
     schedule function, and lets a declared size grow to suit the schedule that is to come.
     """
-    algorithm, variant = unbuilt(algorithm, variant, request.sweeps)
     schedule = algorithm.schedules.get(variant.schedule)
     asked = _asked(algorithm, variant, request)
     supply = Supply(
@@ -128,26 +140,24 @@ def build(
     hidden = {f"{image.name()}_im" for image in images}
     parameters = {n: e.replace("$", "_") for n, e in plain_names(by_name.keys() - hidden).items()}
     named |= {parameter: by_name[name] for name, parameter in parameters.items()}
-    if for_plan:  # A function of the user's module sees the names that a pasted schedule would.
-        schedule = defined.frame and FunctionType(_nothing.__code__, defined.frame.f_globals)
-    elif variant.schedule in algorithm.afresh:
+    if variant.schedule in algorithm.afresh and not for_plan:
         pipeline, named = _unscheduled(pipeline, named)
-    if schedule:
+    observed, frame = defined.observed, defined.frame
+    asked_for = {name: named[name] for name in variables if name in named}
+    if for_plan and frame:  # It will be pasted into the user's module, as a schedule function.
+        observed = witness.observed(observed, [asked_for, frame.f_globals], parameters)
+    elif schedule and not for_plan:
         with watch_calls(witness.see), keeping_frame(schedule) as frames:
             _apply(schedule, variant, named)
-        asked_for = {name: named[name] for name in variables if name in named}
-        observed = witness.observed(defined.observed, frames[0], asked_for)
-        observed = observed._replace(parameters=parameters)
-    else:
-        observed = (
-            witness.observed(defined.observed, defined.frame) if defined.frame else defined.observed
-        )
+        scopes = [frames[0].f_locals, asked_for, frames[0].f_globals]
+        observed = witness.observed(observed, scopes, parameters)
+    elif frame:
+        observed = witness.observed(observed, [frame.f_locals, frame.f_globals], {})
     subject = Subject.of(pipeline)
     if subject.written is not pipeline:  # Its own tracing came off, and its prefetches with it.
         subject = Subject.of(unpack(pack(pipeline, encode(blank_pipeline())))[0])
-    caption = (
-        variant.code.summary if schedule or algorithm.is_generator else _default_caption(subject)
-    )
+    has_own_caption = algorithm.is_generator or (frame if for_plan else schedule)
+    caption = variant.code.summary if has_own_caption else _default_caption(subject)
     remember_source(algorithm.code)
     remember_source(variant.code)
     packed = algorithm.packed or PortablePipeline(b"")
@@ -173,8 +183,17 @@ def build(
     )
 
 
-def _nothing() -> None:
-    pass
+def on_the_host(built: Built, foreign: bool) -> Built:
+    """Make a schedule that was written for another kind of machine run on this one."""
+    if built.target.has_gpu_feature() and not built.subject.for_gpu:
+        built.remarks.append("The target has a GPU, and the schedule does not use it.")
+    if not foreign:
+        return built
+    built.remarks.append(
+        f"The schedule is written for {built.target.to_string()}. It ran on another kind of "
+        "machine, so it has no time."
+    )
+    return built.rewritten(without_hexagon(built.subject.pipeline))
 
 
 def _unscheduled(

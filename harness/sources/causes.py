@@ -1,8 +1,9 @@
-"""Adds its cause to one of Halide's errors, where the pipeline shows it."""
+"""Adds its cause to one of Halide's errors or to a timeout, where the pipeline shows it."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
@@ -15,7 +16,16 @@ _OUT_OF_BOUNDS = re.compile(
 )
 _OPEN_INPUT = re.compile(r"(?:specify|setting) '(\w+)\.(type|dim|size)'")
 _OPEN_OUTPUT = re.compile(r'Func "(\w+)" because it is undefined or has no (type|dim)')
+_MOST_LOADS = 50  # In one statement, once all that is inlined has been pasted into it.
+_NO_REASON = (
+    "Halide failed, and gave no reason. It does so if a Func is scheduled before it is defined."
+)
 _Step = tuple[ScheduledFunc, FuncCall]
+
+
+def reason(error: BaseException) -> str:
+    text = str(error).removeprefix("Error: ").strip()
+    return text or (_NO_REASON if str(error) else "It gave no reason.")
 
 
 def reach(message: str, funcs: Sequence[ScheduledFunc], names: Names) -> str:
@@ -46,7 +56,7 @@ def reach(message: str, funcs: Sequence[ScheduledFunc], names: Names) -> str:
         f"{called[call.func]}[{_spell(call, caller, names)}]" for caller, call in steps
     )
     line = steps[-1][0].line(DEFINE)
-    text = f"\n{called[steps[0][0].name]} reads {chain}.{quoted(line)}"
+    text = f"\n{called[steps[0][0].name]} reads {chain}.{_quoted(line)}"
     if any(call.picks for _, call in steps):
         text += (
             "\nA select picks that index, and Halide's bounds take in both of its sides. Use "
@@ -91,7 +101,7 @@ def illegal_directive(message: str, funcs: Sequence[ScheduledFunc]) -> str:
         message.lower(),
     )
     lines = (func.line(stem, required=True) for stem in stems)
-    return quoted(next(filter(None, lines), func.line()))
+    return _quoted(next(filter(None, lines), func.line()))
 
 
 def open_parameter(message: str) -> str:
@@ -103,11 +113,29 @@ def open_parameter(message: str) -> str:
     return f"\nIf the Generator leaves that open, set it, as in: --param {name}.{part}={example}"
 
 
+def what_to_store(funcs: Sequence[ScheduledFunc], names: Names) -> str:
+    """Sentences for a timeout's message, from the definitions alone. Producers come first."""
+    uses = Counter(call.func for func in funcs for stage in func.stages for call in stage.calls)
+    loads: dict[str, int] = {}
+    stored = []
+    for func in funcs:
+        own = sum(loads.get(call.func, 1) for stage in func.stages for call in stage.calls)
+        if func.role == "func" and not func.compute_at:
+            if own * uses[func.name] > _MOST_LOADS and uses[func.name] > 1 and not func.only_loads:
+                stored.append(names.func(func.name, at_top=True))
+            else:
+                loads[func.name] = max(own, 1)
+    end = ";" if names.language == "cpp" else ""
+    statements = "".join(f"\n  {each}.compute_root(){end}" for each in stored)
+    opening = "\nEach use of an inlined Func is a copy of all that it calls. Try storing these:"
+    return opening + statements if stored else ""
+
+
 def with_plain_names(message: str, funcs: Sequence[ScheduledFunc]) -> str:
     """Without the `$1` that Halide adds to a name which the process has used before."""
     names = plain_names(func.name for func in funcs)
     return re.sub(r"\w+\$\d+", lambda word: names.get(word[0], word[0]), message)
 
 
-def quoted(line: SourceLine | None) -> str:
+def _quoted(line: SourceLine | None) -> str:
     return f"\n  at {line.place}\n    {line.text}" if line else ""

@@ -17,9 +17,9 @@ from harness.cpp.declaring import CppGenerator
 from harness.errors import PipelineFailed
 from harness.schedule.names import is_numbered
 from harness.sources.blame import quote_line
-from harness.sources.causes import open_parameter
+from harness.sources.causes import open_parameter, reason
 from harness.sources.defined import Defined
-from harness.sources.scalars import exact_value
+from harness.sources.parameters import exact_value
 from harness.spec.origin import AUTOSCHEDULERS
 from harness.spec.params import read_param
 from harness.subject.portable import all_funcs
@@ -37,8 +37,7 @@ def generate_in_cpp(
     except Exception as error:
         line = instance.last_line_run()
         place = quote_line(*line) if line else ""
-        message = str(error).removeprefix("Error: ").strip()
-        raise PipelineFailed(message + place + open_parameter(message)) from error
+        raise PipelineFailed(reason(error) + place + open_parameter(str(error))) from error
     observed, declared = sightings.observe(instance.sightings())
     defined = Defined(
         pipeline,

@@ -1,55 +1,78 @@
-"""Runs a user's file and finds the pipelines in it. Only a worker calls this."""
+"""Finds the pipelines in a file of any kind. It runs the user's code, so only a worker calls it."""
 
 from __future__ import annotations
 
-import importlib
 import importlib.util
-import inspect
 import io
+import json
+import os
 import pickle
+import re
 import shlex
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import redirect_stdout
 from contextvars import Context
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 import halide as hl
 
 from harness.compiler.hooks import reset_random_counters
-from harness.cpp import bridge, declaring
-from harness.cpp.declaring import CppGenerator
-from harness.cpp.text import read_source
+from harness.compiler.schema import decode
+from harness.cpp import bridge, cmake, declaring
+from harness.cpp.declaring import CppGenerator, HalideLibrary
 from harness.errors import BadInput, unknown_name
-from harness.limits import MAX_VARIANTS
-from harness.sources import projects
+from harness.schedule.calls import Observed
 from harness.sources.blame import is_users
-from harness.sources.hlpipe import read_hlpipe
+from harness.sources.parameters import variants_of
 from harness.spec.declare import Algorithm, Code, Variant
-from harness.spec.origin import Origin
-from harness.spec.params import read_param
+from harness.spec.origin import AUTO_PREFIX, Origin, VariantRef, automatic_variant
 from harness.spec.request import Sweeps
+from harness.subject.portable import PortablePipeline
+from harness.subject.subject import Subject, carrier
 from harness.subject.unpacking import unpack
+
+_UNCONSTRAINED = (
+    "A .hlpipe file does not keep its inputs' strides, bounds or alignment, so they are planar "
+    "and unconstrained here."
+)
 
 
 def load_algorithms(origin: Origin) -> tuple[list[Algorithm], str]:
     """The pipelines that an origin names, and their module's docstring."""
-    earlier_modules = set(sys.modules)
+    if origin.path is None:
+        return [pickle.loads(origin.pickled or b"")], ""
+    if origin.path.name == declaring.PROJECT_FILE:
+        # Once a command has listed the libraries, its other jobs need not ask CMake.
+        libraries = [origin.library] if origin.library else _libraries(origin.path, origin)
+        return [*map(_library_algorithm, libraries)], ""
+    if origin.path.suffix in declaring.SUFFIXES:
+        return _cpp_generators(origin.path, origin.name), ""
+    if origin.path.suffix == ".hlpipe":
+        return [_read_hlpipe(origin.path)], ""
+    module = _import_file(origin.path)
+    return _python_pipelines(module, origin.path, origin.name), module.__doc__ or ""
 
-    def load_again() -> Algorithm:
-        """The file runs again, and so do the user's modules that it imports."""
+
+def fresh_copies(variant: VariantRef, sweeps: Sweeps) -> Iterator[tuple[Algorithm, Variant]]:
+    """A variant and its pipeline without end, each time as a new process would find them.
+
+    Choosing a size takes several builds, and each would define and schedule a global Func again.
+    """
+    origin, earlier_modules = variant.origin, set(sys.modules)
+    (algorithm, *_), _ = load_algorithms(origin)
+    # Variants go by their places, since a name may hold the number of an unnamed Var.
+    names = [each.name for each in variants_of(algorithm, sweeps)]
+    while True:
+        own = dict(zip(names, variants_of(algorithm, sweeps), strict=True)).get(variant.name)
+        yield algorithm, own or automatic_variant(variant.name.removeprefix(AUTO_PREFIX))
         if origin.path:
             _forget_users_modules(sys.modules.keys() - earlier_modules, origin.path.parent)
         hl._generator_helpers._python_generators.clear()
         reset_random_counters()
         with redirect_stdout(io.StringIO()):  # It has printed all this before.
-            return Context().run(_load, origin)[0][0]
-
-    algorithms, module_doc = _load(origin)
-    algorithms[0].load_again = load_again
-    return algorithms, module_doc
+            (algorithm, *_), _ = Context().run(load_algorithms, origin)
 
 
 def _forget_users_modules(names: Iterable[str], folder: Path) -> None:
@@ -67,33 +90,7 @@ def _forget_users_modules(names: Iterable[str], folder: Path) -> None:
         getattr(sys.modules.get(package), "__dict__", {}).pop(module, None)
 
 
-def unbuilt(algorithm: Algorithm, variant: Variant, sweeps: Sweeps) -> tuple[Algorithm, Variant]:
-    """The same two, as a new process would find them.
-
-    Choosing a size takes several builds, and each would define and schedule a global Func again.
-    """
-    if not (algorithm.was_built and algorithm.load_again):
-        algorithm.was_built = True
-        return algorithm, variant
-    fresh = algorithm.load_again()
-    # By their places, since a name may hold the number of an unnamed Var.
-    names = (each.name for each in variants_of(algorithm, sweeps))
-    return fresh, dict(zip(names, variants_of(fresh, sweeps), strict=True)).get(
-        variant.name, variant
-    )
-
-
-def _load(origin: Origin) -> tuple[list[Algorithm], str]:
-    if origin.path is None:
-        return [pickle.loads(origin.pickled or b"")], ""
-    if origin.path.name == declaring.PROJECT_FILE:
-        libraries = projects.libraries_of(origin)
-        return [projects.algorithm_of(each, _load) for each in libraries], ""
-    if origin.path.suffix in declaring.SUFFIXES:
-        return _cpp_generators(origin.path, origin.name), ""
-    if origin.path.suffix == ".hlpipe":
-        return [read_hlpipe(origin.path)], ""
-    module = _import_file(origin.path)
+def _python_pipelines(module: ModuleType, path: Path, wanted: str | None) -> list[Algorithm]:
     found: dict[str, Algorithm] = {}
     aliases: dict[str, str] = {}
     for name, value in vars(module).items():
@@ -103,39 +100,24 @@ def _load(origin: Origin) -> tuple[list[Algorithm], str]:
             # A declared pipeline takes the place of the bare Generator that it wraps.
             bare = Algorithm(value)
             aliases[name] = found.setdefault(bare.name, bare).name
-    if origin.name:
-        name = origin.name if origin.name in found else aliases.get(origin.name, "")
-        aliased = hl._generator_helpers._python_generators.get(origin.name)
+    if wanted:
+        name = wanted if wanted in found else aliases.get(wanted, "")
+        aliased = hl._generator_helpers._python_generators.get(wanted)
         if not name and not aliased:
-            raise unknown_name(f"pipeline in {origin.path.name} named", origin.name, found)
-        return [found[name] if name else Algorithm(aliased)], module.__doc__ or ""
+            raise unknown_name(f"pipeline in {path.name} named", wanted, found)
+        return [found[name] if name else Algorithm(aliased)]
     if not found:
         raise BadInput(
-            f"{origin.path} has no @harness.pipeline function and no @hl.generator class. To "
-            f"trace a script as it is, use: halide-viz record -- python "
-            + shlex.quote(origin.path.name)
+            f"{path} has no @harness.pipeline function and no @hl.generator class. To "
+            f"trace a script as it is, use: halide-viz record -- python {shlex.quote(path.name)}"
         )
     # Pipelines that the file imports for its own use are not its own.
     defined_here = [
         each
         for each in found.values()
-        if each.code.file == str(origin.path) or isinstance(each.function, CppGenerator)
+        if each.code.file == str(path) or isinstance(each.function, CppGenerator)
     ]
-    return defined_here or list(found.values()), module.__doc__ or ""
-
-
-def _cpp_generators(path: Path, name: str | None) -> list[Algorithm]:
-    names = bridge.generator_names(CppGenerator(path, ""))
-    if not names:
-        raise BadInput(
-            f"{path} has no HALIDE_REGISTER_GENERATOR. For a program that uses Halide's JIT, "
-            f"use: halide-viz record -- {shlex.quote(path.name)}"
-        )
-    if name and name not in names:
-        raise unknown_name(f"Generator in {path.name} named", name, names)
-    # Those of the further sources in $CXXFLAGS are not its own.
-    own = [each for each in declaring.registered_names(read_source(path)) if each in names]
-    return [Algorithm(CppGenerator(path, each)) for each in ([name] if name else own or names)]
+    return defined_here or list(found.values())
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -157,82 +139,78 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def variants_of(algorithm: Algorithm, sweeps: Sweeps) -> list[Variant]:
-    own = (
-        algorithm.code.doc if algorithm.is_generator else "Whatever the pipeline itself schedules."
-    )
-    variants = algorithm.variants or [Variant("default", "default", Code(own))]
-    return swept(algorithm, variants, sweeps)
+def _cpp_generators(path: Path, name: str | None) -> list[Algorithm]:
+    names = bridge.generator_names(CppGenerator(path, ""))
+    if not names:
+        raise BadInput(
+            f"{path} has no HALIDE_REGISTER_GENERATOR. For a program that uses Halide's JIT, "
+            f"use: halide-viz record -- {shlex.quote(path.name)}"
+        )
+    if name and name not in names:
+        raise unknown_name(f"Generator in {path.name} named", name, names)
+    # Those of the further sources in $CXXFLAGS are not its own.
+    own = [each for each in declaring.registered_names(path) if each in names]
+    return [Algorithm(CppGenerator(path, each)) for each in ([name] if name else own or names)]
 
 
-def takes_param(generator: Algorithm, name: str) -> bool:
-    """Also as in `src.type`, where it has an input or output `src`."""
-    argument, dot, _ = name.partition(".")
-    if not dot:
-        return name in default_params(generator)
-    if not isinstance(generator.function, CppGenerator):
-        return hasattr(generator.function, argument)
-    names = bridge.Instance(generator.function, hl.get_host_target()).argument_names()
-    return argument in names or f"{argument}." in names
+def _libraries(project: Path, origin: Origin) -> list[HalideLibrary]:
+    build = origin.build or cmake.find_build(project.parent)
+    libraries = {each.name: each for each in cmake.halide_libraries(build)}
+    if not libraries:
+        raise BadInput(f"As {build} is configured, {project} calls no add_halide_library.")
+    if origin.name and origin.name not in libraries:
+        raise unknown_name(f"Halide library in {build.name} named", origin.name, libraries)
+    return [libraries[origin.name]] if origin.name else [*libraries.values()]
 
 
-def default_params(algorithm: Algorithm) -> dict[str, object]:
-    """A function's keyword-only parameters, or a Generator's GeneratorParams and scalar inputs."""
-    if algorithm.packed:
-        return dict.fromkeys(sorted(unpack(algorithm.packed)[1]))
-    if isinstance(algorithm.function, CppGenerator):
-        instance = bridge.Instance(algorithm.function, hl.get_host_target())
-        scalars = (name for name in instance.argument_names() if not name.endswith("."))
-        return {**instance.params, **dict.fromkeys(scalars)}
-    if isinstance(algorithm.function, type):
-        members = inspect.getmembers(algorithm.function)
-        return {
-            name: member._value if isinstance(member, hl.GeneratorParam) else None
-            for name, member in members
-            if isinstance(member, hl.GeneratorParam | hl.InputScalar)
-        }
-    parameters = inspect.signature(algorithm.function).parameters.values()
-    return {
-        each.name: None if each.default is each.empty else each.default
-        for each in parameters
-        if each.kind is each.KEYWORD_ONLY
-    }
+def _library_algorithm(library: HalideLibrary) -> Algorithm:
+    """It has a variant for each of the library's targets. Nothing is compiled yet."""
+    if library.script:
+        (declared, *_), _ = load_algorithms(Origin(library.script, library.generator))
+        algorithm = Algorithm(declared.function)
+    else:
+        algorithm = Algorithm(CppGenerator(_file_of(library), library.generator, library))
+    algorithm.name, algorithm.library = library.name, library
+    own = Variant("default", "default", Code(algorithm.code.doc))
+    if library.autoscheduler:
+        own = automatic_variant(library.autoscheduler)
+    several = len(library.targets) > 1
+    algorithm.variants = [
+        Variant(f"{own.name},target={target}" if several else own.name, own.schedule, own.code)
+        for target in library.targets
+    ]
+    return algorithm
 
 
-def swept(
-    algorithm: Algorithm, variants: list[Variant], sweeps: Mapping[str, Sequence[str]]
-) -> list[Variant]:
-    """A parameter that some schedule functions take leaves the other schedules as they are."""
-    for name, values in sweeps.items():
-        own = {
-            schedule: parameter.default
-            for schedule, function in algorithm.schedules.items()
-            if (parameter := inspect.signature(function).parameters.get(name))
-        }
-        found: dict[str, Variant] = {}
-        for variant in variants:
-            if own and variant.schedule not in own:
-                found[variant.name] = variant
-                continue
-            for text in values:
-                value: object = text  # The pipeline's own parameters are read as it is built.
-                if own:
-                    like = variant.params.get(name, own[variant.schedule])
-                    value = read_param(
-                        name, text, None if like is inspect.Parameter.empty else like
-                    )
-                label = _relabelled(variant.name.split(","), name, text)
-                found[label] = replace(variant, name=label, params=variant.params | {name: value})
-        variants = [*found.values()]
-        if len(variants) > MAX_VARIANTS:
+def _file_of(library: HalideLibrary) -> Path:
+    """The source that registers its Generator."""
+    files = [source.path for source in library.recipe.sources if source.path.is_file()]
+    own = (each for each in files if library.generator in declaring.registered_names(each))
+    return next(own, files[0] if files else Path(os.devnull))
+
+
+def _read_hlpipe(path: Path) -> Algorithm:
+    """Halide does not verify the bytes, and may crash on them."""
+    data = path.read_bytes()
+    ours = decode(hl.serialize_pipeline(carrier()))
+    try:
+        written = decode(data)
+        version, installed = written.halide_version, ours.halide_version
+        if not re.fullmatch(r"\d+(\.\d+)+", version):
+            raise ValueError("The file has no mark but its version.")
+        # The format's own version stays the same over releases that change the format.
+        if version.split(".")[0] != installed.split(".")[0]:
             raise BadInput(
-                f"--sweep makes {len(variants):,} variants. The limit is {MAX_VARIANTS}."
+                f"{path.name} is from Halide {version}, and halide-viz has Halide {installed}. "
+                "Write it again with that."
             )
-    return variants
-
-
-def _relabelled(parts: Collection[str], name: str, text: str) -> str:
-    """The new values take the place of any that the file sweeps."""
-    return ",".join(
-        [*(part for part in parts if not part.startswith(f"{name}=")), f"{name}={text}"]
-    )
+        subject = Subject.of(unpack(PortablePipeline(data))[0])
+    except BadInput:
+        raise
+    except Exception as error:
+        reason = f" {error}".rstrip() if isinstance(error, hl.HalideError) else ""
+        raise BadInput(f"{path.name} is damaged, or is no Halide pipeline.{reason}") from error
+    has_inputs = any(each.is_buffer() for each in subject.inputs.values())
+    packed = PortablePipeline(data, remarks=[_UNCONSTRAINED] if has_inputs else [])
+    packed.observed = json.dumps(Observed(in_cpp=True))
+    return Algorithm.of_built(path.stem, packed)

@@ -13,8 +13,8 @@ from typing import Any
 
 import halide as hl
 
-from harness.cpp import text as cpp
 from harness.cpp.declaring import SUFFIXES
+from harness.cpp.text import Listing, listing, loops_around
 from harness.schedule.calls import DEFINE, MAKERS, UPDATE, FileLine, Observed, SeenCall
 from harness.schedule.model import ScheduledFunc, SourceLine
 from harness.spec.declare import Code, Variant
@@ -33,24 +33,19 @@ def remember_source(code: Code) -> None:
 
 
 @cache
-def _read(file: str) -> tuple[list[str], list[range]]:
-    """A file's lines, and the lines of each statement, counted from 1."""
+def _read(file: str) -> Listing:
     if file.endswith(_CPP_SUFFIXES):
-        return cpp.read_code(file)
+        return listing(file)
     lines, statements = linecache.getlines(file), []
     with suppress(SyntaxError):  # The lines of a lambda are seldom a whole statement.
         for node in ast.walk(ast.parse("".join(lines))):
             if isinstance(node, ast.Expr | ast.Assign | ast.AnnAssign | ast.AugAssign | ast.Return):
                 statements.append(range(node.lineno, (node.end_lineno or node.lineno) + 1))
-    return lines, statements
+    return Listing(lines, statements)
 
 
 def _text(file: str, line: int) -> str:
-    return "".join(_read(file)[0][line - 1 : line]).strip()
-
-
-def _statement(file: str, line: int) -> range:
-    return next((each for each in _read(file)[1] if line in each), range(line, line + 1))
+    return "".join(_read(file).lines[line - 1 : line]).strip()
 
 
 def _spell_place(file: str, line: int) -> str:
@@ -102,7 +97,7 @@ def schedule_listing(
     texts = _statements([place for place in calls_at if place not in body]) | body
     lines = []
     for (file, line), text in texts.items():
-        statement = [call for each in _statement(file, line) for call in calls_at[file, each]]
+        statement = [call for each in _read(file).statement(line) for call in calls_at[file, each]]
         stages = _stages(calls_at[file, line] or statement)
         lines.append(SourceLine(_spell_place(file, line), text, stages=stages))
     mark = "" if lines else "# "
@@ -119,8 +114,8 @@ def _statements(places: Sequence[FileLine]) -> dict[FileLine, str]:
     """The statements at these places, each under the loops that it is in, in the file's order."""
     texts: dict[FileLine, str] = {}
     for file, line in places:
-        statement = _statement(file, line)
-        heads = [at + 1 for at in cpp.loops_around(_read(file)[0], statement.start - 1)]
+        statement = _read(file).statement(line)
+        heads = [at + 1 for at in loops_around(_read(file).lines, statement.start - 1)]
         for depth, head in enumerate(heads):
             texts[file, head] = "    " * depth + _text(file, head).strip("{} ")
         for each in statement:

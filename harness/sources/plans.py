@@ -15,9 +15,8 @@ from harness.errors import PipelineFailed
 from harness.schedule.code import as_code
 from harness.schedule.directives import Directive, Nest, Plan, Var, tail
 from harness.schedule.listing import tied_by_name
-from harness.sources.buffers import output_shape
 from harness.sources.building import Built
-from harness.sources.shapes import input_frames
+from harness.sources.layouts import planned_layouts
 from harness.subject.schedule_reading import read_nests, read_schedule
 from harness.subject.scheduling import called_by_definitions, with_schedule
 from harness.subject.subject import Subject
@@ -81,21 +80,15 @@ def autoschedule(built: Built, name: str, settings: dict[str, str] | None = None
 
     written = built.subject
     pipeline = written.load(written.pipeline)
-    for output in pipeline.outputs():
-        if output.dimensions():
-            output.set_estimates([hl.Range(0, extent) for extent in output_shape(built, output)])
-    frames = input_frames(built)
-    for parameter in written.inputs.values():
+    for output in (each for each in pipeline.outputs() if each.dimensions()):
+        output.set_estimates([hl.Range(0, e) for e in built.output_size[: output.dimensions()]])
+    layouts = {each.name: each for each in planned_layouts(built)}
+    for buffer, parameter in written.inputs.items():
         if not parameter.is_buffer():
             parameter.set_estimate(parameter.scalar_expr())
-            continue
-        buffer = parameter.buffer()
-        frame = frames.get(parameter.name())
         for axis in range(parameter.dimensions()):
-            parameter.set_min_constraint_estimate(axis, 0 if frame else buffer.dim(axis).min())
-            parameter.set_extent_constraint_estimate(
-                axis, frame.extents[axis] if frame else buffer.dim(axis).extent()
-            )
+            parameter.set_min_constraint_estimate(axis, layouts[buffer].mins[axis])
+            parameter.set_extent_constraint_estimate(axis, layouts[buffer].extents[axis])
 
     # Anderson2021 schedules for nothing but a GPU.
     target = with_gpu(built.target) if name == "Anderson2021" else built.target

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any
@@ -15,7 +15,7 @@ from harness import wording
 from harness.errors import BadInput, PipelineFailed
 from harness.schedule.calls import Observed, SeenCall
 from harness.sources.defined import Defined
-from harness.sources.loading import default_params
+from harness.sources.parameters import default_params
 from harness.sources.python_calls import Namespace, variables_in
 from harness.spec.declare import Algorithm
 from harness.spec.params import read_param
@@ -108,10 +108,12 @@ class Witness:
         self._calls[call] = None
         self._frames |= dict.fromkeys(frames)
 
-    def observed(self, before: Observed, top: FrameType, more: Namespace | None = None) -> Observed:
-        """A schedule is written in the function of `top`, which can also ask for `more`."""
-        helpers = (frame.f_locals for frame in self._frames)
-        variables = variables_in([top.f_locals, more or {}, top.f_globals], helpers)
+    def observed(
+        self, before: Observed, top: Iterable[Namespace], parameters: Mapping[str, str]
+    ) -> Observed:
+        """`top` is what the code sees where a schedule is written, innermost first."""
+        funcs, loop_vars = variables_in(top, (frame.f_locals for frame in self._frames))
         used = {name for frame in self._frames for name in frame.f_code.co_names}
         runs_funcs = any(name.startswith(("realize", "compile_")) for name in used)
-        return Observed([*before.calls, *self._calls], *variables, runs_funcs=runs_funcs)
+        calls = [*before.calls, *self._calls]
+        return Observed(calls, funcs, loop_vars, parameters, runs_funcs=runs_funcs)

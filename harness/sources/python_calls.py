@@ -1,4 +1,4 @@
-"""Sees Python code define and schedule Funcs, and finds the variables that hold them.
+"""Sees Python code make Halide's objects and schedule them, and finds the variables that hold them.
 
 A recorded program imports this, so it needs no library but Halide.
 """
@@ -6,6 +6,7 @@ A recorded program imports this, so it needs no library but Halide.
 from __future__ import annotations
 
 import functools
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,7 +17,7 @@ from typing import Any
 
 import halide as hl
 
-from harness.schedule.calls import DEFINE, SCHEDULING, SeenCall, Spelling, seen_call
+from harness.schedule.calls import DEFINE, SCHEDULING, FileLine, SeenCall, Spelling, seen_call
 
 OnCall = Callable[[SeenCall, list[FrameType]], None]
 Namespace = Mapping[str, Any]
@@ -28,36 +29,71 @@ _NESTING = 2  # As in `self.levels[2]`.
 _MOST_MEMBERS = 256  # A longer list is data.
 
 
+def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> Callable[[], None]:
+    """Send each call of a method to `wrapper`, with the original first. Returns the undoing."""
+    original = vars(owner)[name]
+
+    @functools.wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return wrapper(original, *args, **kwargs)
+        except Exception as error:
+            error.__traceback__ = None  # It ends at the user's line, as it does unwrapped.
+            raise
+
+    setattr(owner, name, method)
+    return functools.partial(setattr, owner, name, original)
+
+
+def on_creation(kind: type, observe: Callable[..., object]) -> None:
+    """From now on, pass each new instance of a Halide class and its arguments to `observe`."""
+
+    def initialize(original: Any, *args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        observe(*args, *kwargs.values())
+
+    wrap(kind, "__init__", initialize)
+
+
+def keep_arrays_alive(room: float = math.inf) -> None:
+    """A Buffer over a numpy array lets the array go once its Python object dies, though a Func
+    still reads from it. A function's local Buffers would be freed memory by the time they run.
+    No more are kept once they fill `room` bytes.
+    """
+    kept: dict[int, object] = {}
+
+    def keep(_: hl.Buffer, source: object = None, *__: object) -> None:
+        nonlocal room
+        if room > 0 and not isinstance(source, hl.Type) and id(source) not in kept:
+            room -= getattr(source, "nbytes", 0)
+            kept[id(source)] = source
+
+    on_creation(hl.Buffer, keep)
+
+
 def watch_calls(on_call: OnCall) -> ExitStack:
     """Report each call that defines or schedules, with its frames, until the result is closed."""
-    undoing = ExitStack()
-    for kind in (hl.Func, hl.Stage, hl.ImageParam):
-        for name, original in [*vars(kind).items()]:
-            if name in _METHODS or name in SCHEDULING:
-                setattr(kind, name, _watched(original, _METHODS.get(name, name), on_call))
-                undoing.callback(setattr, kind, name, original)
-    return undoing
 
-
-def _watched(original: Any, method: str, on_call: OnCall) -> Any:
-    @functools.wraps(original)
-    def watched(self: Any, *args: Any, **kwargs: Any) -> Any:
-        try:
-            result = original(self, *args, **kwargs)
-        except Exception as error:
-            error.__traceback__ = None  # It ends at the user's line, as it does unwatched.
-            raise
+    def watched(method: str, original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(self, *args, **kwargs)
         # A Stage is called `f`, or `f.update(0)`.
         func, _, update = (self if result is None else result).name().partition(".update(")
         stage = int(update[:-1]) + 1 if update else 0
         if method == DEFINE:
             stage = self.num_update_definitions()
-        if frames := [*_users_frames(sys._getframe(1))]:
-            places = [(frame.f_code.co_filename, frame.f_lineno) for frame in frames]
-            on_call(seen_call(method, func, stage, places), frames)
+        if frames := [*_users_frames(sys._getframe(2))]:  # Past this and `wrap`.
+            on_call(seen_call(method, func, stage, [*map(place_of, frames)]), frames)
         return result
 
-    return watched
+    undoing = ExitStack()
+    for kind in (hl.Func, hl.Stage, hl.ImageParam):
+        for name in vars(kind).keys() & {*_METHODS, *SCHEDULING}:
+            undoing.callback(wrap(kind, name, functools.partial(watched, _METHODS.get(name, name))))
+    return undoing
+
+
+def place_of(frame: FrameType) -> FileLine:
+    return frame.f_code.co_filename, frame.f_lineno
 
 
 def _users_frames(frame: FrameType | None) -> Iterator[FrameType]:

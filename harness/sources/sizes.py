@@ -10,16 +10,12 @@ from functools import partial
 import halide as hl
 
 from harness import wording
-from harness.compiler.expressions import Scope, number_of
+from harness.compiler.expressions import number_of
 from harness.errors import BadInput, TooManyPoints
 from harness.limits import MOST_PART_VALUES, PICTURE_VALUES, TRACED_PART_VALUES
 from harness.schedule.counts import CountsNote
-from harness.sources.buffers import (
-    layouts_of,
-    values_of,
-)
 from harness.sources.building import Built
-from harness.sources.constraints import follows, legal_layout
+from harness.sources.layouts import guessed_values
 from harness.sources.shapes import (
     LARGEST_CHANNELS,
     input_frames,
@@ -31,8 +27,7 @@ from harness.spec.images import InputSizes
 from harness.spec.request import Request, Setup
 from harness.subject.counts import count
 from harness.subject.rewrites.shrinking import with_outputs_bounded_to, with_tiles_cut_to
-from harness.subject.subject import Subject, as_exprs, output_parameters
-from harness.trace.notes import BufferNote
+from harness.subject.subject import as_exprs, output_parameters
 
 Size = tuple[int, ...]
 Build = Callable[[Size | None], Built]
@@ -122,44 +117,38 @@ def _outgrows_its_size(built: Built) -> bool:
     return False
 
 
-def _fixed_extents(built: Built) -> list[int]:
-    """For each dimension of the size: the extent that the output must have, or 0."""
-    fixed = [0] * len(built.size)
+def _demanded_extents(built: Built, offered: Sequence[int] = ()) -> list[int]:
+    """For each dimension of the size: the extent that the output must have, or 0. One that is
+    worked out from the output's own, as to round it to whole strips, needs an `offered` size.
+    """
+    demanded, subject = [0] * len(built.size), built.subject
     if built.size != built.output_size:
-        return fixed
-    bounds = {func.name: func.schedule.bounds for func in built.subject.pipeline.funcs}
-    for output in built.subject.untraced.outputs():
-        bounded = {each.var: each.extent.constant for each in bounds[output.name()]}
-        constraints = output.output_buffers()[0].parameter()
-        for axis, arg in enumerate(output.args()):
-            extent = bounded.get(arg.name()) or number_of(constraints.extent_constraint(axis))
-            fixed[axis] = extent or fixed[axis]
-    return fixed
+        return demanded
+    outputs = output_parameters(subject.untraced)
+    scope = {
+        f"{buffer}.extent.{axis}": partial(int, extent)
+        for buffer in outputs
+        for axis, extent in enumerate(offered)
+    }
+    for func in (f for f in subject.pipeline.funcs if f.name in subject.pipeline.output_names):
+        bounds = {e.var: e.extent for e in func.schedule.bounds if e.extent.kind != "UndefinedExpr"}
+        bounded = as_exprs([*bounds.values()], subject.parameters | outputs)
+        extents = dict(zip(bounds, bounded, strict=True))
+        for axis, arg in enumerate(func.args):
+            constraint = outputs[func.output_buffers[0]].extent_constraint(axis)
+            for extent in (constraint, extents.get(arg, hl.Expr())):
+                demanded[axis] = number_of(extent, scope) or demanded[axis]
+    return demanded
 
 
 def _legal(built: Built, wanted: Sequence[int]) -> Size:
-    size = [fixed or extent for fixed, extent in zip(_fixed_extents(built), wanted, strict=True)]
-    return _as_bounded(built, largest_legal(built, size))
+    size = [fixed or extent for fixed, extent in zip(_demanded_extents(built), wanted, strict=True)]
+    return _rounded_down(built, largest_legal(built, size))
 
 
-def _as_bounded(built: Built, size: Sequence[int]) -> Size:
-    """A bound may round the output's own extent down, as to whole strips."""
-    if built.size != built.output_size:
-        return tuple(size)
-    subject, rounded = built.subject, [*size]
-    for func in (f for f in subject.pipeline.funcs if f.name in subject.pipeline.output_names):
-        scope = {
-            f"{buffer}.extent.{axis}": partial(int, extent)
-            for buffer in func.output_buffers
-            for axis, extent in enumerate(size)
-        }
-        for bound in func.schedule.bounds:
-            if bound.extent.kind != "UndefinedExpr" and bound.extent.constant is None:
-                parameters = subject.parameters | output_parameters(subject.untraced)
-                (extent,) = as_exprs([bound.extent], parameters)
-                axis = func.args.index(bound.var)
-                rounded[axis] = min(size[axis], number_of(extent, scope) or size[axis])
-    return tuple(rounded)
+def _rounded_down(built: Built, size: Sequence[int]) -> Size:
+    pairs = zip(size, _demanded_extents(built, size), strict=True)
+    return tuple(min(extent, demanded or extent) for extent, demanded in pairs)
 
 
 def _picture_size(built: Built) -> Size:
@@ -219,11 +208,8 @@ def traceable_part(built: Built, counts: CountsNote) -> Size | None:
     """
     excess = (counts.work + sum(counts.calls.values())) / TRACED_PART_VALUES
     part = _smaller(built, excess, longest_first=False)
-    return (
-        part
-        if excess * math.prod(part) <= MOST_PART_VALUES / TRACED_PART_VALUES * math.prod(built.size)
-        else None
-    )
+    values = excess * TRACED_PART_VALUES * math.prod(part) / math.prod(built.size)
+    return part if values <= MOST_PART_VALUES else None
 
 
 def _within_budget(built: Built, build: Build, target: hl.Target) -> Built:
@@ -233,7 +219,7 @@ def _within_budget(built: Built, build: Build, target: hl.Target) -> Built:
         size = _smaller(built, excess, longest_first=True)
         if size == built.size and excess > _BUDGETS_OF_A_TILE:
             sides = zip(size, _periods(built), strict=True)
-            size = _as_bounded(built, [min(e, _SMALL_TILE) if e <= p else e for e, p in sides])
+            size = _rounded_down(built, [min(e, _SMALL_TILE) if e <= p else e for e, p in sides])
         if size == built.size:
             break
         smaller = replace(_with_small_tiles(_loosened(build(size))), full_size=built.full_size)
@@ -255,7 +241,7 @@ def _smaller(built: Built, excess: float, longest_first: bool) -> Size:
                 break
             axis = max(axes, key=size.__getitem__) if longest_first else axes[0]
             size[axis] = halves[axis]
-    return _as_bounded(built, size)
+    return _rounded_down(built, size)
 
 
 def _values(built: Built, target: hl.Target) -> int:
@@ -264,39 +250,16 @@ def _values(built: Built, target: hl.Target) -> int:
     return 2 * values if any(func.inlined for func in built.subject.funcs) else values
 
 
-def planned_layouts(built: Built) -> list[BufferNote]:
-    """Where the inputs and outputs will lie, before any Buffer is made or any code compiled."""
-    subject = built.subject
-    layouts, frames = layouts_of(subject, []), input_frames(built)
-    waiting = {name: p for name, p in subject.inputs.items() if p.is_buffer()}
-    outputs = output_parameters(subject.untraced)
-    waiting = {n: p for n, p in (waiting | outputs).items() if n not in {e.name for e in layouts}}
-    while waiting:
-        name = min(waiting, key=lambda name: follows(waiting[name], waiting.keys() - {name}))
-        parameter = waiting.pop(name)
-        shape = built.output_size if name in outputs else frames[name].extents
-        extents = shape[: parameter.dimensions()]
-        legal = legal_layout(parameter, [0] * len(extents), extents, values_of(subject, layouts))
-        layouts.append(BufferNote(name, *legal))
-    return layouts
-
-
-def guessed_values(built: Built) -> Scope:
-    """The values of a run, with a guess at each Buffer that is not yet made."""
-    return values_of(built.subject, planned_layouts(built))
-
-
 def _loosened(built: Built) -> Built:
     """Loosen what keeps a pipeline from a size that a budget chose."""
-    fixed, subject = _fixed_extents(built), built.subject
+    fixed, subject = _demanded_extents(built), built.subject
     if any(extent < most for extent, most in zip(built.size, fixed, strict=True)):
         _shrink_measured_inputs(built, fixed)
         for output in subject.untraced.outputs():
             for buffer in output.output_buffers():
                 for axis in (axis for axis in range(output.dimensions()) if fixed[axis]):
                     buffer.dim(axis).set_extent(built.size[axis])
-        loosened = subject.load(with_outputs_bounded_to(subject.pipeline, built.size))
-        built = replace(built, subject=Subject.of(loosened))
+        built = built.rewritten(with_outputs_bounded_to(subject.pipeline, built.size))
         built.remarks.append(
             f"The pipeline fixes its output's size, which is too much to trace. It was bounded "
             f"to {wording.shape(built.size)} instead."
@@ -307,8 +270,7 @@ def _loosened(built: Built) -> Built:
 def _with_small_tiles(built: Built) -> Built:
     periods = _periods(built)
     if any(e == _SMALL_TILE < period for e, period in zip(built.size, periods, strict=True)):
-        cut = with_tiles_cut_to(built.subject.pipeline, _SMALL_TILE)
-        built = replace(built, subject=Subject.of(built.subject.load(cut)))
+        built = built.rewritten(with_tiles_cut_to(built.subject.pipeline, _SMALL_TILE))
         built.remarks.append(
             f"Even one tile of {wording.shape(periods)} is too much to trace. The picture has the "
             f"same schedule with tiles of {wording.shape(_periods(built))}. "

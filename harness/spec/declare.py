@@ -79,11 +79,8 @@ class Algorithm:
         self.cache = cache
         self.packed: Any = None
         """In place of the function, the `PortablePipeline` of one that came already built."""
-        self.load_again: Callable[[], Algorithm] | None = None
-        """Set by the worker that loaded it."""
         self.library: HalideLibrary | None = None
         """What a CMake project makes of it."""
-        self.was_built = False
         self.variants: list[Variant] = []
         self.schedules: dict[str, Callable[..., Any]] = {}
         self.references: dict[str, Reference] = {}
