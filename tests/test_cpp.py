@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 import harness
 from harness.cpp.compiling import shared_library
 from harness.cpp.declaring import Recipe
-from harness.cpp.reading import Sighting, declarations
+from harness.cpp.sightings import Sighting, declarations
 from harness.scene.code import code_blocks
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")

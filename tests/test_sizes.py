@@ -59,7 +59,9 @@ def test_figures_at_the_real_size_are_those_of_a_trace_of_that_size(viz, pipelin
     plain, tiles, across = (run["real"] for run in viz.runs("stats", path, "--real"))
     (kept,) = viz.runs("stats", path, "-s", "tiles", "--size", "256x128")
     # The clock and the machine code are asked only at the real size.
-    left_out = dict.fromkeys(["time_share", "cost_share", "instructions", "hot_loop"])
+    left_out = dict.fromkeys(
+        ["time_share", "time_shared_with", "cost_share", "instructions", "hot_loop"]
+    )
     real, traced = (
         {name: own | left_out for name, own in each["funcs"].items()} for each in (tiles, kept)
     )

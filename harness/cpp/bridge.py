@@ -12,7 +12,7 @@ import halide as hl
 from harness.cpp import sightings
 from harness.cpp.compiling import is_clang, made_once, own_library, shared_library, with_halide
 from harness.cpp.declaring import CppGenerator, Recipe, words_of
-from harness.cpp.reading import Sighting
+from harness.cpp.sightings import Sighting
 from harness.errors import BadInput, unknown_name
 from harness.schedule.calls import FileLine
 
@@ -73,7 +73,14 @@ def generator_names(generator: CppGenerator) -> list[str]:
 class Instance:
     """A Generator that has been created. Only the newest one can be used."""
 
-    def __init__(self, generator: CppGenerator, target: hl.Target, autoscheduler: str = "") -> None:
+    def __init__(
+        self,
+        generator: CppGenerator,
+        target: hl.Target,
+        asked: Mapping[str, object],
+        autoscheduler: str = "",
+    ) -> None:
+        """Takes those of `asked` that are GeneratorParams, or like `input.type` have a dot."""
         path, name = generator.path, generator.name
         if name not in (names := generator_names(generator)):
             raise unknown_name(f"Generator in {path.name} named", name, names)
@@ -82,11 +89,9 @@ class Instance:
             "create", target=target, library=self._library, name=name, autoscheduler=autoscheduler
         )
         pairs = (line.partition("=") for line in lines)
-        self.params = {name: _as_typed(default) for name, _, default in pairs}
-        """The GeneratorParams and their defaults."""
-
-    def set_params(self, values: Mapping[str, object]) -> None:
-        for name, value in values.items():
+        self.params: dict[str, object] = {name: _as_typed(default) for name, _, default in pairs}
+        for name in (name for name in asked if name in self.params or "." in name):
+            value = self.params[name] = asked[name]
             text = str(value).lower() if isinstance(value, bool) else str(value)
             try:
                 _ask("set_param", name=name, value=text)

@@ -23,7 +23,7 @@ from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, HarnessError, InternalError, PipelineFailed
 from harness.jobs.kinds import SLOW_COMPILE_FILE, Job
 from harness.schedule.directives import Plan
-from harness.sources import blame, causes, sizes
+from harness.sources import causes, sizes
 from harness.sources.building import Built, build, on_the_host
 from harness.sources.loading import fresh_copies
 from harness.sources.places import note_lines
@@ -154,9 +154,11 @@ class Workbench:
     def explain(self, error: BaseException) -> HarnessError:
         """The user's error with the line that caused it."""
         frames = traceback.extract_tb(error.__traceback__)
-        place = blame.quote_innermost((frame.filename, frame.lineno or 0) for frame in frames[::-1])
+        place = causes.quote_innermost(
+            (frame.filename, frame.lineno or 0) for frame in frames[::-1]
+        )
         if isinstance(error, SyntaxError):
-            place = blame.quote_line(
+            place = causes.quote_line(
                 error.filename or str(self._job.variant.origin.path), error.lineno or 1
             )
             return BadInput(f"SyntaxError: {error.msg}{place}")
@@ -180,7 +182,7 @@ class Workbench:
                 place = causes.illegal_directive(message, built.subject.funcs)
             message = causes.with_plain_names(message, built.subject.funcs)
         if not place and self._phase != "running":
-            place = blame.quote_header(self._code)
+            place = causes.quote_header(self._code)
         if self.algorithm and self.algorithm.is_generator:
             place += causes.open_parameter(message)
         if "autosched" in (message + place).lower() and AUTO_PREFIX not in self._job.variant.name:

@@ -7,6 +7,7 @@ schedule runs on the CPU instead.
 from __future__ import annotations
 
 import json
+import os
 import sys
 import time
 import uuid
@@ -16,11 +17,10 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import halide as hl
 
-from harness.recording.hosting import StandIn, StandIns
 from harness.recording.journal import Entry, Journal
 from harness.schedule.calls import Observed, SeenCall
 from harness.sources.python_calls import (
@@ -31,6 +31,14 @@ from harness.sources.python_calls import (
     wrap,
 )
 from harness.subject.portable import all_funcs, pack, pack_buffer
+
+try:
+    from harness.compiler import targets
+    from harness.subject.subject import Subject
+
+    _CAN_REWRITE = True
+except ImportError:  # The script's Python lacks our libraries, so the script needs its GPU.
+    _CAN_REWRITE = False
 
 _LEAST_COMPILE_SECONDS = 1e-3  # Of the processor's time. Finding compiled code takes far less.
 _MOST_BYTES_KEPT = 256 << 20  # Or a loop over a film would hold all of its frames.
@@ -62,6 +70,54 @@ def _evaluate(_: object, expr: Any) -> Any:
     return tuple(each[()] for each in result) if len(values) > 1 else result[()]
 
 
+class _StandIn(NamedTuple):
+    pipeline: hl.Pipeline
+    target: hl.Target
+    written_for: hl.Target
+
+
+class _StandIns:
+    """Has GPU schedules run on the CPU, so that the script needs no GPU."""
+
+    def __init__(self) -> None:
+        # By id, each with its Func or Pipeline so that the id stays taken.
+        self._latest: dict[int, tuple[object, tuple[bytes, str], _StandIn]] = {}
+
+    def of(self, written: hl.Func | hl.Pipeline, arguments: Iterable[object]) -> _StandIn | None:
+        """What to run in place of a GPU schedule, in a call with these arguments. Raises Halide's
+        own error if the real target refuses the schedule.
+        """
+        _, known, stand_in = self._latest.get(id(written), (None, None, None))
+        if not _CAN_REWRITE:
+            return None
+        named = (t for t in arguments if isinstance(t, hl.Target) and t.bits)
+        # With no target, Halide keeps to the one that it last compiled for.
+        last = (
+            stand_in.written_for
+            if stand_in
+            else _chosen(os.environ.get("HL_JIT_TARGET")).written_for
+        )
+        target = next(named, last)
+        if not target.has_gpu_feature():
+            self._latest.pop(id(written), None)
+            return None
+        pipeline = hl.Pipeline(written) if isinstance(written, hl.Func) else written
+        identity = bytes(hl.serialize_pipeline(pipeline)), target.to_string()
+        if identity == known:
+            return stand_in
+        subject = Subject.of(pipeline)
+        if not subject.for_gpu:
+            return None
+        subject.lower(subject.written, target)
+        stand_in = _StandIn(subject.untraced, _chosen(target.to_string()).compiled_for, target)
+        self._latest[id(written)] = written, identity, stand_in
+        return stand_in
+
+
+def _chosen(named: str | None) -> targets.Targets:
+    return targets.choose(named, hl.get_host_target())
+
+
 @dataclass
 class _Run:
     """One call of a pipeline."""
@@ -69,7 +125,7 @@ class _Run:
     subject: hl.Func | hl.Pipeline
     outputs: Any
     """Their sizes, or their Buffers."""
-    stand_in: StandIn | None = None
+    stand_in: _StandIn | None = None
     compile_seconds: float = 0
     build: str = ""
     arguments: Mapping[str, Any] = field(default_factory=dict)
@@ -83,7 +139,7 @@ class _Recorder:
         # By id: the Callable, so that its id stays taken, its arguments' names, and its next run.
         self._callables: dict[int, tuple[object, list[str], _Run]] = {}
         self._builds: dict[tuple[int, str], str] = {}
-        self._stand_ins = StandIns()
+        self._stand_ins = _StandIns()
         self._calls: dict[SeenCall, None] = {}
         watch_calls(lambda call, _: self._calls.setdefault(call))
 

@@ -6,13 +6,15 @@ import io
 import json
 import os
 import pickle
+import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -21,14 +23,15 @@ from pathlib import Path
 from harness import wording
 from harness.compiler.nodes import blank_pipeline
 from harness.compiler.schema import decode, encode
-from harness.cpp import compiling
+from harness.cpp import compiling, sightings
 from harness.cpp.declaring import SUFFIXES, Recipe, words_of
+from harness.cpp.sightings import Sighting
 from harness.errors import BadInput
 from harness.jobs.kinds import TraceJob
 from harness.limits import Limits
-from harness.recording import preloading
-from harness.recording.journal import Journal
+from harness.recording.journal import Entry, Journal
 from harness.recording.repeats import DistinctRun, distinct_runs
+from harness.schedule.calls import FileLine
 from harness.schedule.names import plain_name
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin, VariantRef
@@ -37,6 +40,11 @@ from harness.trace.model import Trace
 from harness.trace.runs import Runs, read_runs
 from harness.workers.pool import Workers
 from harness.workers.processes import describe_exit, kill_tree, signals_deferred
+
+_COMPILES = re.compile(r"_ZN6Halide\d+(?:Func|Pipeline)\d+(?:compile_jit|infer_input_bounds)E\w+")
+_NOT_THE_PROGRAMS = re.compile(r"/(usr/)?lib(64)?/.*|.*/(libHalide[^/]*|recorder\.so)")
+_Stack = Sequence[tuple[str, int]]
+"""A file and an address in it for each frame, innermost first. The program's own file is ""."""
 
 
 def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, int]:
@@ -58,7 +66,7 @@ def record(command: Sequence[str], limits: Limits, quiet: bool) -> tuple[Runs, i
             )
         entries, observed = journal.entries(), ""
         if not obstacle:
-            entries, observed = preloading.with_lines(entries, journal, program)
+            entries, observed = _with_lines(entries, journal, program)
             if entries and not any(each.frames[0][1] for each in entries):
                 _say(f"{program_name(command)} has no lines of source to show. Build it with -g.")
         unpacked = Counter((e.place(), e.error) for e in entries if e.error and not e.file)
@@ -94,7 +102,7 @@ def _environment(program: str, folder: Path) -> tuple[dict[str, str], str]:
     """What to add to the program's, and why it cannot have our C++ recorder, if it cannot."""
     journal = {"HALIDE_VIZ_JOURNAL": str(folder)}
     try:
-        return journal | preloading.environment_for(program, folder), ""
+        return journal | _preloading(program, folder), ""
     except BadInput as error:
         obstacle = str(error).removesuffix(".")
     # Then Halide traces what it compiles. A Python script takes that back, and uses the journal.
@@ -109,6 +117,66 @@ def _environment(program: str, folder: Path) -> tuple[dict[str, str], str]:
         "HALIDE_VIZ_CHANGED": json.dumps({k: (os.environ.get(k), v) for k, v in tracing.items()}),
     }
     return journal | tracing | python, obstacle
+
+
+def _preloading(program: str, folder: Path) -> dict[str, str]:
+    """Gets `cpp/recorder.cpp` into a program, or raises BadInput with the reason why not."""
+    if sys.platform != "linux":
+        raise BadInput("halide-viz can get into a C++ program only on Linux")
+    linked = sightings.binutils("ldd", shutil.which(program) or program)
+    if not (found := re.search(r"libHalide\S* => (.*) \(", linked)):
+        raise BadInput(f"{Path(program).name} does not itself link a shared Halide")
+    halide = Path(found[1]).resolve()
+    header = halide.parents[1] / "include/HalideRuntime.h"
+    text = header.read_text(errors="replace") if header.exists() else ""
+    if not (".so.21" in halide.name or "#define HALIDE_VERSION_MAJOR 21\n" in text):
+        raise BadInput(f"{halide} is not of Halide 21")
+    compilers = (f"COMPILER({each})" for each in _COMPILES.findall(sightings.halide_symbols()))
+    flags = sightings.watching_flag(), f"-DCOMPILERS={' '.join(compilers)}"
+    # It is linked to no Halide, since it must use the program's.
+    recorder = compiling.own_library("recorder.cpp", flags, ["-ldl"], folder)
+    (folder / "seen").touch()
+    theirs = os.environ.get("LD_PRELOAD", "")
+    return {
+        "LD_PRELOAD": f"{theirs} {recorder}",
+        "HALIDE_VIZ_THEIR_PRELOAD": theirs,
+        # AddressSanitizer would refuse to start behind another library.
+        "ASAN_OPTIONS": f"verify_asan_link_order=0:{os.environ.get('ASAN_OPTIONS', '')}",
+    }
+
+
+def _with_lines(
+    entries: Sequence[Entry], journal: Journal, program: str
+) -> tuple[list[Entry], str]:
+    """The entries with lines in place of addresses, and the program's `Observed` as JSON."""
+    calls = [call for call in journal.lines("seen") if not _is_halides_own(call[0])]
+    stacks: list[_Stack] = [each[0] for each in (*entries, *calls)]
+    addresses = defaultdict(set)
+    for file, address in (frame for stack in stacks for frame in stack):
+        addresses[file].add(address)
+    places = {
+        file: sightings.places(file or shutil.which(program) or program, own)
+        for file, own in addresses.items()
+        if not _NOT_THE_PROGRAMS.fullmatch(file)
+    }
+
+    def frames_of(stack: _Stack) -> tuple[FileLine, ...]:
+        return tuple(place for file, at in stack for place in places.get(file, {}).get(at, ()))
+
+    seen = [
+        Sighting(method, name, number, stack[0][1], frames)
+        for stack, method, name, number in calls
+        if (frames := frames_of(stack))
+    ]
+    observed, _ = sightings.observe(seen)
+    located = [each._replace(frames=frames_of(each.frames) or [(program, 0)]) for each in entries]
+    return located, json.dumps(observed._replace(runs_funcs=True))
+
+
+def _is_halides_own(stack: _Stack) -> bool:
+    """Whether Halide made a call itself, as it makes a `split` for a `tile`."""
+    callers = (Path(file).name for file, _ in stack if not file.endswith("/recorder.so"))
+    return next(callers, "").startswith("libHalide")
 
 
 def _trace(

@@ -9,29 +9,22 @@ from functools import cached_property
 from typing import Any
 
 import halide as hl
-import msgspec
 
 from harness import wording
 from harness.compiler.lowered import Lowered
 from harness.compiler.nodes import blank_pipeline, definitions
 from harness.compiler.schema import Node, encode
 from harness.compiler.targets import with_gpu
-from harness.cpp.declaring import CppGenerator
 from harness.errors import BadInput, unknown_name
 from harness.schedule.calls import Observed
 from harness.schedule.model import SourceLine
 from harness.schedule.names import Names, input_of, plain_names
-from harness.sources.cpp import generate_in_cpp
-from harness.sources.defined import Defined
+from harness.sources.defining import default_size, define, size_arguments, size_for
 from harness.sources.names import name_table
-from harness.sources.parameters import default_params, set_scalar, set_stand_ins
 from harness.sources.places import remember_source, schedule_listing
-from harness.sources.python import Witness, call, generate, keeping_frame, size_arguments
-from harness.sources.python_calls import on_creation, watch_calls
-from harness.spec.declare import Algorithm, Size, Variant
+from harness.sources.python_calls import Witness, keeping_frame, on_creation, watch_calls
+from harness.spec.declare import Algorithm, Variant
 from harness.spec.images import SUPPLY, Supply
-from harness.spec.origin import AUTO_PREFIX
-from harness.spec.params import call_with, read_param
 from harness.spec.request import Request, Setup
 from harness.subject.portable import PackedBuffer, PortablePipeline, all_funcs, pack
 from harness.subject.rewrites.devices import gpu_loops, without_hexagon
@@ -40,7 +33,6 @@ from harness.subject.subject import Subject, parameters_of
 from harness.subject.unpacking import unpack
 
 _NAMED = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var, list, tuple, dict)
-_FUNCTION_EXTENT, _GENERATOR_EXTENT = 16, 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +97,6 @@ def build(
     schedule function, and lets a declared size grow to suit the schedule that is to come.
     """
     schedule = algorithm.schedules.get(variant.schedule)
-    asked = _asked(algorithm, variant, request)
     supply = Supply(
         {} if setup.samples == "noise" else request.inputs,
         request.limits.points,
@@ -116,21 +107,13 @@ def build(
     SUPPLY.set(supply)
     images: list[hl.ImageParam] = []
     on_creation(hl.ImageParam, lambda image, *_: images.append(image))
-    scalars: dict[str, hl.Param] = {}
-    on_creation(hl.Param, lambda each, *_: scalars.setdefault(each.name().partition("$")[0], each))
-    automatic = variant.name.startswith(AUTO_PREFIX)
-    autoscheduler = variant.schedule.removeprefix(AUTO_PREFIX) if automatic else ""
     witness = Witness()
     with watch_calls(witness.see):
-        defined = _define(algorithm, asked, target, autoscheduler, size)
-    remarks = _set_scalars(algorithm, defined, scalars, asked)
-    pipeline = defined.pipeline
-    params = defined.params | {
-        name: read_param(name, asked.get(name), None) for name in defined.scalars
-    }
+        defined = define(algorithm, variant, request, target, size)
+    pipeline, params = defined.pipeline, defined.params
     has_fixed_inputs = request.inputs or (supply.names and size_arguments(algorithm) == 0)
     may_grow = for_plan and size is None and not has_fixed_inputs
-    named_size = _evaluate(algorithm.size, params) if size is None else size
+    named_size = size_for(algorithm.size, params) if size is None else size
     size, output_size = _sizes(algorithm, pipeline, named_size, params)
     supply.check_size("The size", output_size)
 
@@ -166,7 +149,7 @@ def build(
         size=size,
         output_size=output_size,
         supply=supply,
-        remarks=[*remarks, *packed.remarks],
+        remarks=[*defined.remarks, *packed.remarks],
         caption=packed.caption or caption,
         listing=schedule_listing(observed.calls, subject.pipeline.func_names, variant),
         target=target,
@@ -174,11 +157,11 @@ def build(
         variables=variables,
         params=params,
         observed=observed,
-        scalars=scalars | defined.scalars,
-        own_size=_evaluate(algorithm.size, params),
+        scalars=defined.scalars,
+        own_size=size_for(algorithm.size, params),
         size_is_named=named_size is not None and not may_grow,
         takes_size=size_arguments(algorithm) != 0,
-        time_size=_evaluate(algorithm.time_size, params),
+        time_size=size_for(algorithm.time_size, params),
         offered=frozenset(named),
     )
 
@@ -215,59 +198,6 @@ def _unscheduled(
     return copy, copied(named)
 
 
-def _asked(algorithm: Algorithm, variant: Variant, request: Request) -> dict[str, Any]:
-    """The values for the pipeline's parameters, as opposed to the schedule function's."""
-    schedule = algorithm.schedules.get(variant.schedule)
-    own = inspect.signature(schedule).parameters if schedule else {}
-    if swept := [name for name in request.params if f",{name}=" in variant.name]:
-        raise BadInput(
-            f"{variant.schedule} sweeps {swept[0]}, so --param cannot set it. "
-            f"Pick a variant, as in -s {variant.name}."
-        )
-    of_project = algorithm.library.params if algorithm.library else {}
-    of_variant = {name: each for name, each in variant.params.items() if name not in own}
-    return of_project | of_variant | request.params
-
-
-def _define(
-    algorithm: Algorithm,
-    asked: dict[str, Any],
-    target: hl.Target,
-    autoscheduler: str,
-    size: tuple[int, ...] | None,
-) -> Defined:
-    if algorithm.library and algorithm.library.is_gradient:
-        raise BadInput(f"{algorithm.name} has GRADIENT_DESCENT, which halide-viz cannot follow.")
-    if isinstance(algorithm.function, CppGenerator):
-        return generate_in_cpp(algorithm.function, asked, target, autoscheduler)
-    if algorithm.is_generator:
-        return generate(algorithm, asked, target, autoscheduler)
-    if algorithm.packed:
-        pipeline, unset = unpack(algorithm.packed)
-        observed = msgspec.json.decode(algorithm.packed.observed, type=Observed)
-        return Defined(pipeline, scalars=unset, observed=observed)
-    defaults = default_params(algorithm)
-    params = {n: read_param(n, asked[n], v) if n in asked else v for n, v in defaults.items()}
-    size = size or _evaluate(algorithm.size, params)
-    SUPPLY.get().check_size("The size", size or ())
-    count = size_arguments(algorithm)
-    default = _default_size(2 if count is None else count, _FUNCTION_EXTENT)
-    return call(algorithm, default if size is None else size, params)
-
-
-def _set_scalars(
-    algorithm: Algorithm, defined: Defined, created: dict[str, hl.Param], asked: dict[str, Any]
-) -> list[str]:
-    """What the source did not take for itself must be for a scalar input. Returns remarks."""
-    scalars = created | defined.scalars
-    for name in (name for name in asked if name not in defined.params):
-        if name not in scalars:
-            known = defined.params | scalars
-            raise unknown_name(f"parameter of {algorithm.name} named", name, known)
-        set_scalar(name, scalars[name], asked[name])
-    return set_stand_ins({n: each for n, each in defined.scalars.items() if n not in asked})
-
-
 def _sizes(
     algorithm: Algorithm,
     pipeline: hl.Pipeline,
@@ -280,9 +210,8 @@ def _sizes(
     if of_input:
         dimensions = _unbound_dimensions(pipeline)
     if size is None:
-        extent = _GENERATOR_EXTENT if algorithm.is_generator else _FUNCTION_EXTENT
-        size = _default_size(dimensions, extent)
-    if (output_size := _evaluate(algorithm.output_size, params, *size)) is not None:
+        size = default_size(algorithm, dimensions)
+    if (output_size := size_for(algorithm.output_size, params, *size)) is not None:
         return size, output_size
     if (len(size), dimensions) == (2, 3) and not size_arguments(algorithm):
         size = (*size, 3)  # The channels of a colour picture go without saying.
@@ -311,20 +240,6 @@ def _default_caption(subject: Subject) -> str:
         return "As the pipeline schedules itself."
     stored = any(func.role == "func" and not func.inlined for func in subject.funcs)
     return "Halide's default schedule" + ("." if stored else ": everything inlined.")
-
-
-def _evaluate(size: Size | None, params: dict[str, Any], *sizes: int) -> tuple[int, ...] | None:
-    value = call_with(size, params, *sizes) if callable(size) else size
-    if value is None:
-        return None
-    extents = (value,) if isinstance(value, int) else tuple(value)
-    if not all(isinstance(extent, int) and extent > 0 for extent in extents):
-        raise BadInput(f"A size must be positive whole numbers, and {value!r} is not.")
-    return extents
-
-
-def _default_size(dimensions: int, extent: int) -> tuple[int, ...]:
-    return (extent, extent, 3, *[2] * dimensions)[:dimensions]
 
 
 def _apply(schedule: Callable[..., Any], variant: Variant, named: dict[str, Any]) -> None:

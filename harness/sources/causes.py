@@ -1,16 +1,28 @@
-"""Adds its cause to one of Halide's errors or to a timeout, where the pipeline shows it."""
+"""Adds the user's line to an error or a timeout, and its cause where the pipeline shows that."""
 
 from __future__ import annotations
 
+import linecache
+import os
 import re
+import site
+import sysconfig
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
+from pathlib import Path
 
 from harness.schedule.calls import DEFINE
 from harness.schedule.model import FuncCall, ScheduledFunc, SourceLine
 from harness.schedule.names import Names, plain_names
+from harness.spec.declare import Code
 
+_PACKAGE = Path(__file__).parents[1]
+LIBRARIES: list[str] = [
+    sysconfig.get_path("stdlib"),
+    *site.getsitepackages(),
+    site.getusersitepackages(),
+]
 _OUT_OF_BOUNDS = re.compile(
     r"Input buffer (.+) is accessed at -?\d+, which is (before|beyond) .* in dimension (\d+)"
 )
@@ -21,6 +33,32 @@ _NO_REASON = (
     "Halide failed, and gave no reason. It does so if a Func is scheduled before it is defined."
 )
 _Step = tuple[ScheduledFunc, FuncCall]
+
+
+def is_users(file: str) -> bool:
+    path = Path(file)
+    if path.is_relative_to(_PACKAGE / "_gallery"):
+        return True
+    ours = any(path.is_relative_to(folder) for folder in (str(_PACKAGE), *LIBRARIES))
+    return not ours and not file.startswith(("<frozen", "<string>"))
+
+
+def quote_line(file: str, line: int, text: str | None = None) -> str:
+    text = linecache.getline(file, line) if text is None else text
+    shown = file.removeprefix(f"{Path.cwd()}{os.sep}")
+    return _quoted(SourceLine(f"{shown}:{line}", text.strip()))
+
+
+def quote_innermost(frames: Iterable[tuple[str, int]]) -> str:
+    """The first of these files and lines that is the user's."""
+    return next((quote_line(file, line) for file, line in frames if is_users(file)), "")
+
+
+def quote_header(code: Code) -> str:
+    """The `def` or `class` line, where nothing says more."""
+    lines = code.source.splitlines()
+    at = next((at for at, line in enumerate(lines) if line.startswith(("def ", "class "))), None)
+    return "" if at is None else quote_line(code.file, code.line + at, lines[at])
 
 
 def reason(error: BaseException) -> str:
@@ -138,4 +176,4 @@ def with_plain_names(message: str, funcs: Sequence[ScheduledFunc]) -> str:
 
 
 def _quoted(line: SourceLine | None) -> str:
-    return f"\n  at {line.place}\n    {line.text}" if line else ""
+    return f"\n  at {line.place}\n    {line.text}".rstrip() if line else ""

@@ -24,7 +24,7 @@ from harness.cpp import bridge, cmake, declaring
 from harness.cpp.declaring import CppGenerator, HalideLibrary
 from harness.errors import BadInput, unknown_name
 from harness.schedule.calls import Observed
-from harness.sources.blame import is_users
+from harness.sources.causes import is_users
 from harness.sources.parameters import variants_of
 from harness.spec.declare import Algorithm, Code, Variant
 from harness.spec.origin import AUTO_PREFIX, Origin, VariantRef, automatic_variant

@@ -19,7 +19,7 @@ from harness.errors import BadInput
 from harness.limits import MAX_VARIANTS
 from harness.spec.declare import Algorithm, Code, Variant
 from harness.spec.params import read_param
-from harness.spec.request import Sweeps
+from harness.spec.request import Request, Sweeps
 from harness.subject.portable import signs_in
 from harness.subject.subject import carrier
 from harness.subject.unpacking import unpack
@@ -32,7 +32,7 @@ def takes_param(generator: Algorithm, name: str) -> bool:
         return name in default_params(generator)
     if not isinstance(generator.function, CppGenerator):
         return hasattr(generator.function, argument)
-    names = bridge.Instance(generator.function, hl.get_host_target()).argument_names()
+    names = bridge.Instance(generator.function, hl.get_host_target(), {}).argument_names()
     return argument in names or f"{argument}." in names
 
 
@@ -41,7 +41,7 @@ def default_params(algorithm: Algorithm) -> dict[str, object]:
     if algorithm.packed:
         return dict.fromkeys(sorted(unpack(algorithm.packed)[1]))
     if isinstance(algorithm.function, CppGenerator):
-        instance = bridge.Instance(algorithm.function, hl.get_host_target())
+        instance = bridge.Instance(algorithm.function, hl.get_host_target(), {})
         scalars = (name for name in instance.argument_names() if not name.endswith("."))
         return {**instance.params, **dict.fromkeys(scalars)}
     if isinstance(algorithm.function, type):
@@ -93,6 +93,20 @@ def variants_of(algorithm: Algorithm, sweeps: Sweeps) -> list[Variant]:
                 f"--sweep makes {len(variants):,} variants. The limit is {MAX_VARIANTS}."
             )
     return variants
+
+
+def asked_of(algorithm: Algorithm, variant: Variant, request: Request) -> dict[str, Any]:
+    """The values for the pipeline's parameters, as opposed to the schedule function's."""
+    schedule = algorithm.schedules.get(variant.schedule)
+    own = inspect.signature(schedule).parameters if schedule else {}
+    if swept := [name for name in request.params if f",{name}=" in variant.name]:
+        raise BadInput(
+            f"{variant.schedule} sweeps {swept[0]}, so --param cannot set it. "
+            f"Pick a variant, as in -s {variant.name}."
+        )
+    of_project = algorithm.library.params if algorithm.library else {}
+    of_variant = {name: each for name, each in variant.params.items() if name not in own}
+    return of_project | of_variant | request.params
 
 
 def set_scalar(name: str, scalar: hl.Param, value: object) -> None:

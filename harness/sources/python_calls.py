@@ -6,18 +6,27 @@ A recorded program imports this, so it needs no library but Halide.
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
 import halide as hl
 
-from harness.schedule.calls import DEFINE, SCHEDULING, FileLine, SeenCall, Spelling, seen_call
+from harness.schedule.calls import (
+    DEFINE,
+    SCHEDULING,
+    FileLine,
+    Observed,
+    SeenCall,
+    Spelling,
+    seen_call,
+)
 
 OnCall = Callable[[SeenCall, list[FrameType]], None]
 Namespace = Mapping[str, Any]
@@ -152,3 +161,45 @@ def _held(code: str, value: Any, nesting: int) -> Iterator[tuple[str, Any]]:
         members = ((f".{name}", each) for name, each in vars(value).items() if name[:1] != "_")
     for suffix, member in members if nesting else ():
         yield from _held(code + suffix, member, nesting - 1)
+
+
+@contextmanager
+def keeping_frame(function: Callable[..., Any]) -> Iterator[list[FrameType]]:
+    """The frames of a function's calls, which keep its variables as it left them. Halide has no
+    way to look up an RDom or a Var.
+    """
+    frames: list[FrameType] = []
+    own = inspect.unwrap(function).__code__
+
+    def on_entry(frame: FrameType, *_: object) -> None:
+        if frame.f_code is own:
+            frames.append(frame)
+
+    before = sys.gettrace()
+    sys.settrace(on_entry)
+    try:
+        yield frames
+    finally:
+        sys.settrace(before)
+
+
+class Witness:
+    """Keeps the calls that Python code makes, and the frames that hold its variables."""
+
+    def __init__(self) -> None:
+        self._calls: dict[SeenCall, None] = {}
+        self._frames: dict[FrameType, None] = {}
+
+    def see(self, call: SeenCall, frames: list[FrameType]) -> None:
+        self._calls[call] = None
+        self._frames |= dict.fromkeys(frames)
+
+    def observed(
+        self, before: Observed, top: Iterable[Namespace], parameters: Mapping[str, str]
+    ) -> Observed:
+        """`top` is what the code sees where a schedule is written, innermost first."""
+        funcs, loop_vars = variables_in(top, (frame.f_locals for frame in self._frames))
+        used = {name for frame in self._frames for name in frame.f_code.co_names}
+        runs_funcs = any(name.startswith(("realize", "compile_")) for name in used)
+        calls = [*before.calls, *self._calls]
+        return Observed(calls, funcs, loop_vars, parameters, runs_funcs=runs_funcs)

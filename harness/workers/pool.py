@@ -24,7 +24,7 @@ from harness.errors import PipelineStopped, TimedOut
 from harness.jobs.kinds import SLOW_COMPILE_FILE, AutoscheduleJob, Job
 from harness.limits import PHASE_SECONDS
 from harness.schedule.directives import Plan
-from harness.sources import blame
+from harness.sources import causes
 from harness.workers import messages
 from harness.workers.messages import Outcome, Surroundings
 from harness.workers.processes import Worker, describe_exit, start_worker
@@ -170,7 +170,7 @@ def _read_text(path: Path) -> str:
 def _explain_death(job: Job[Any], folder: Path, status: int, phase: str) -> PipelineStopped:
     stack = _read_text(folder / messages.STACK_FILE)
     frames = re.findall(r'File "(.+)", line (\d+)', stack)
-    place = blame.quote_innermost((file, int(line)) for file, line in frames)
+    place = causes.quote_innermost((file, int(line)) for file, line in frames)
     if stack.startswith("Timeout"):
         seconds = job.request.limits.timeout or PHASE_SECONDS[phase]
         place += _read_text(folder / SLOW_COMPILE_FILE) if phase == "compiling" else ""

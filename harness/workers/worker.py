@@ -18,7 +18,7 @@ from harness.interpreters import take_standard_input, take_stream
 from harness.jobs.kinds import Job
 from harness.jobs.workbench import Workbench
 from harness.limits import PHASE_SECONDS
-from harness.sources.blame import LIBRARIES
+from harness.sources.causes import LIBRARIES
 from harness.workers import messages
 from harness.workers.messages import Outcome, Surroundings
 
