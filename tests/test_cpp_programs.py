@@ -50,6 +50,12 @@ def test_every_way_to_run_is_seen_and_goes_ahead_untouched(viz, program):
     assert "cannot trace unbound: The program's own call failed" in printed
 
 
+def test_a_repeated_call_is_the_same_run_only_while_its_inputs_are(viz, program):
+    runs, _ = record(viz, program, "repeats")
+    found = [(run["funcs"]["table"]["bounds"], run["identical_runs"]) for run in runs]
+    assert found == [([[11, 11]], 3), ([[12, 12]], 2), ([[22, 22]], 1)]
+
+
 def test_a_pipeline_that_needs_the_programs_code_is_traced_in_place(viz, program):
     (run,), printed = record(viz, program, "extern")
     assert (run["stores"], run["peak_bytes"]) == (4, None)

@@ -69,6 +69,7 @@ struct Recorder {
     std::set<std::string> files, distinct_runs;
     std::map<void *, size_t> builds;  // The compilation that each Pipeline last had.
     std::map<void *, Compiled> callables;
+    std::map<std::string, std::string> packed;  // Files by `state_of`, since a Func last changed.
 
     Recorder() {
         std::ifstream(folder + "/room") >> most_runs >> most_distinct_runs;
@@ -140,6 +141,7 @@ std::string describe(const std::vector<void *> &stack) {
 void log_sightings() {
     std::lock_guard<std::mutex> lock(seen_mutex);
     for (const Sighting &each : seen) {
+        recorder.packed.clear();
         if (!watching) {
             break;
         }
@@ -171,6 +173,14 @@ std::string values_of(const halide_buffer_t &raw) {
     return values;
 }
 
+// Fetches them from a device, if they are there.
+bool has_values(halide_buffer_t *raw) {
+    if (raw->device_dirty()) {
+        raw->device_interface->copy_to_host(nullptr, raw);
+    }
+    return raw->host && raw->number_of_elements();
+}
+
 std::string pack_buffer(halide_buffer_t *raw, bool with_values) {
     std::vector<std::string> mins, extents, strides;
     for (int axis = 0; axis < raw->dimensions; axis++) {
@@ -180,10 +190,7 @@ std::string pack_buffer(halide_buffer_t *raw, bool with_values) {
     }
     std::string type = list({std::to_string(raw->type.code), std::to_string(raw->type.bits)});
     std::string values = recorder.keep("");
-    if (with_values && raw->device_dirty()) {
-        raw->device_interface->copy_to_host(nullptr, raw);
-    }
-    if (with_values && raw->host && raw->number_of_elements()) {
+    if (with_values && has_values(raw)) {
         std::string_view memory((const char *)raw->begin(), raw->size_in_bytes());
         values = recorder.keep(memory, type + list(extents) + list(strides), [&] { return values_of(*raw); });
     }
@@ -229,15 +236,59 @@ struct Run {
     Buffers outputs;
     // Only a Callable has these two.
     std::map<std::string, const void *> arguments;
-    Bytes as_compiled;
+    const Bytes *as_compiled = nullptr;
 };
+
+// All that can differ between two runs of unchanged Funcs. It takes one reading of the inputs, where
+// serializing copies each plain Buffer several times, which would spoil a program's own timings.
+std::string state_of(const Run &run) {
+    std::string state;
+    auto add = [&](const void *start, size_t bytes) {
+        state += std::to_string(std::hash<std::string_view>()({(const char *)start, bytes})) + " ";
+    };
+    auto add_buffer = [&](halide_buffer_t *raw, bool with_values) {
+        add(raw->dim, raw->dimensions * sizeof(*raw->dim));
+        add(&raw->type, sizeof(raw->type));
+        if (with_values && has_values(raw)) {
+            add(raw->begin(), raw->size_in_bytes());
+        }
+    };
+    add(&run.build, sizeof(run.build));
+    add(&run.as_compiled, sizeof(run.as_compiled));
+    for (halide_buffer_t *each : run.outputs) {
+        add_buffer(each, false);
+    }
+    std::vector<Function> outputs;
+    for (const Func &each : run.pipeline.outputs()) {
+        outputs.push_back(each.function());
+    }
+    for (auto &[argument, parameter, embedded] : infer_arguments(Stmt(), outputs)) {
+        auto given = run.arguments.find(argument.name);
+        if (argument.is_scalar()) {
+            bool is_given = given != run.arguments.end();
+            if (is_given || parameter.has_scalar_value()) {
+                add(is_given ? given->second : parameter.read_only_scalar_address(), argument.type.bytes());
+            }
+        } else if (given != run.arguments.end() && given->second) {
+            add_buffer((halide_buffer_t *)given->second, true);
+        } else if (Buffer<> bound = parameter.defined() ? parameter.buffer() : embedded; bound.defined()) {
+            add_buffer(bound.raw_buffer(), true);
+        }
+        state += ",";
+    }
+    return state;
+}
 
 // What `pack` in subject/portable.py does for a pipeline in Python. Gives its file.
 std::string pack(const Run &run) {
+    std::string state = state_of(run);
+    if (recorder.packed.count(state)) {
+        return recorder.packed.at(state);
+    }
     Bytes serialized, expressions;
     std::map<std::string, Parameter> parameters, packed;
     serialize_pipeline(run.pipeline, serialized, parameters);
-    serialized = run.as_compiled.empty() ? serialized : run.as_compiled;
+    serialized = run.as_compiled && !run.as_compiled->empty() ? *run.as_compiled : serialized;
     Pipeline carrier = deserialize_pipeline(recorder.folder + "/blank", {});
     std::vector<std::string> facts, negative_zeros, outputs;
     std::map<std::string, std::string> alignments, inputs;
@@ -294,14 +345,18 @@ std::string pack(const Run &run) {
     for (halide_buffer_t *each : run.outputs) {
         outputs.push_back(pack_buffer(each, reads_outputs));
     }
-    return recorder.keep(object({{"pipeline", file_of(serialized)},
-                                 {"zero_signs", zero_signs(run.pipeline)},
-                                 {"negative_zeros", list(negative_zeros)},
-                                 {"expressions", file_of(expressions)},
-                                 {"facts", list(facts)},
-                                 {"alignments", object(alignments)},
-                                 {"inputs", object(inputs)},
-                                 {"outputs", list(outputs)}}));
+    std::string file = recorder.keep(object({{"pipeline", file_of(serialized)},
+                                             {"zero_signs", zero_signs(run.pipeline)},
+                                             {"negative_zeros", list(negative_zeros)},
+                                             {"expressions", file_of(expressions)},
+                                             {"facts", list(facts)},
+                                             {"alignments", object(alignments)},
+                                             {"inputs", object(inputs)},
+                                             {"outputs", list(outputs)}}));
+    if (!reads_outputs) {
+        recorder.packed[state] = file;
+    }
+    return file;
 }
 
 // Its size as it was asked for, or else that of the output with the most dimensions.
@@ -447,7 +502,7 @@ auto realized(Run run, Call call) {
 
 }  // namespace
 
-// preloading.py defines COMPILERS as one of these for each other method that may compile a Pipeline.
+// program.py defines COMPILERS as one of these for each other method that may compile a Pipeline.
 #define COMPILER(symbol)                                                                      \
     extern "C" void symbol(Word self, Word a, Word b, Word c) {                               \
         if (!realizing) {                                                                     \
@@ -502,7 +557,7 @@ int Callable::call_argv_fast(size_t count, const void *const *values) const {
         if (auto found = recorder.callables.find(contents.get()); found != recorder.callables.end()) {
             Compiled &compiled = found->second;
             run = {compiled.pipeline, compiled.target, std::exchange(compiled.seconds, "0")};
-            run.as_compiled = recorder.has_room() ? compiled.serialized : Bytes();
+            run.as_compiled = &compiled.serialized;
         }
     }
     for (size_t at = 0; at < count; at++) {

@@ -70,6 +70,21 @@ void calls() {
     printf("LD_PRELOAD is %s\n", getenv("LD_PRELOAD") ? "set" : "not set");
 }
 
+// One line runs one compiled pipeline, on values that change twice.
+void repeats() {
+    Buffer<int> indices(1, "indices"), table(100, "table"), out(1);
+    table.fill(0);
+    Param<int> offset("offset");
+    Func index("index"), picked("picked");
+    index(x) = clamp(indices(x) + offset, 0, 99);
+    picked(x) = table(index(x));
+    for (int call = 0; call < 6; call++) {
+        indices(0) = call < 3 ? 1 : 2;
+        offset.set(call < 5 ? 10 : 20);
+        picked.realize(out);
+    }
+}
+
 int count = 0;
 
 extern "C" int counted(int) {
@@ -83,6 +98,8 @@ int main(int, char **arguments) {
         schedules();
     } else if (part == "calls") {
         calls();
+    } else if (part == "repeats") {
+        repeats();
     } else {
         Func outside("outside");
         outside(x) = counted(x);
