@@ -15,7 +15,8 @@ NAMED = $(if $(filter-out file,$(origin PIPELINE)),"$$PIPELINE")
 # The folder shows a baseline whose file is gone, and the files a pipeline that has none yet.
 GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
 TRIALS = $(wildcard tests/test_random_*.py) $(patsubst %,tests/test_%.py,\
-  cmake cpp cpp_programs docs kernel_cache layout other_browsers player tune tutorial verdicts watch)
+  advice cmake cpp cpp_programs docs kernel_cache layout other_browsers player \
+  tune tutorial verdicts watch)
 
 .PHONY: help viz watch compare tune check accept tutorial test trials lint bench pictures
 
