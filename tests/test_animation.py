@@ -12,6 +12,7 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 from PIL import Image
+from test_layout import overlap
 
 import harness
 from harness.errors import BadInput
@@ -27,9 +28,7 @@ def cells(run, name, frame, where=(0.3, 0.5)):
     """The colour of each cell of a Func, by row and column."""
     layout = lay_out(run.trace, run.figures, frame.shape[1::-1])
     (panel,) = (each for each in layout.panels if each.func.name == name)
-    boxes = [
-        [panel.cells(0, x, y) for x in range(panel.grid.columns)] for y in range(panel.grid.rows)
-    ]
+    boxes = [[panel.cells(0, x, y) for x in range(panel.columns)] for y in range(panel.rows)]
     at = np.array(
         [[(b.y + where[0] * b.height, b.x + where[1] * b.width) for b in row] for row in boxes], int
     )
@@ -172,7 +171,7 @@ def test_any_shape_fits_with_no_overlap(shape, size, read, tmp_path):
     assert all(
         min(each[:2]) >= 0 and each.right <= size[0] and each.bottom <= size[1] for each in boxes
     )
-    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert not any(overlap(a, b) for a, b in itertools.combinations(boxes, 2))
     assert len(boxes) + layout.diagram.hidden == len(run.trace.funcs)
     frame = animate(run, tmp_path / "a.png", frame_size=size)
     for panel in layout.panels:
@@ -292,7 +291,7 @@ def test_a_batch_with_channels_first_is_drawn_as_pictures_unless_axes_say_otherw
 
     def drawn(*axes):
         (panel,) = lay_out(run.trace, run.figures, (1280, 720), axes=axes).panels
-        return panel.grid.columns, panel.grid.rows, panel.grid.channels, len(panel.planes)
+        return panel.columns, panel.rows, panel.channels, panel.shape.planes
 
     run = harness.run(batch)
     assert drawn() == (6, 5, 3, 2)

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageSequence
 
-from harness.render.gif import CLEAR, gif_parts
+from harness.render.gif import CLEAR, write_frames
 
 PALETTE = np.random.default_rng(0).integers(256, size=(CLEAR, 3))
 
@@ -21,8 +21,8 @@ def film(seed, shape, colours, shares):
     for share in shares:
         fresh = dice.integers(colours, size=shape, dtype=np.uint8)
         frames.append(np.where(dice.random(shape) < share, fresh, frames[-1]))
-    data = b"".join(gif_parts(zip(frames[1:], range(2, 99), strict=False), PALETTE))
-    return data, PALETTE[np.array(frames[1:])]
+    write_frames(file := io.BytesIO(), zip(frames[1:], range(2, 99), strict=False), PALETTE)
+    return file.getvalue(), PALETTE[np.array(frames[1:])]
 
 
 @settings(max_examples=150)

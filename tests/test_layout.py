@@ -13,7 +13,8 @@ from harness.render.side_by_side import side_by_side
 from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph, ranked_alike
 from harness.scene.grids import shape_of
-from harness.scene.layout import lay_out
+from harness.scene.layout import lay_out, lay_out_tile
+from harness.scene.panels import panels_of
 from harness.trace.model import UNTYPED, TracedFunc
 
 
@@ -59,7 +60,7 @@ def check(diagram):
 
     bodies = {box.node.func.index: box.body for box in diagram.boxes}
     level = {}
-    for route in diagram.routes:
+    for route in diagram.arrows:
         points = pixels_along(route.corners)
         assert not any(inside(points, rect.grown(1)) for rect in labels + planes)
         assert inside(points[:1], bodies[route.producer].grown(8))
@@ -78,18 +79,19 @@ def test_no_label_touches_another_or_an_arrow(seed, read):
     (run,) = read(random_trace(seed))
     graph = FuncGraph(run.trace, run.figures)
     costliest = int(np.argmax(graph.shares))
-    for size, chrome in (((1280, 720), "full"), ((628, 280), "compact")):
-        layout = lay_out(run.trace, run.figures, size, chrome)
-        check(layout.diagram)
-        bounds = layout.diagram.bounds
+    film = lay_out(run.trace, run.figures, (1280, 720))
+    tile = lay_out_tile(graph, [], Rect(0, 0, 628, 280), titled=True)
+    assert not any(overlap(film.diagram.bounds, card.box) for card in film.cards)
+    for diagram, size in ((film.diagram, (1280, 720)), (tile, (628, 280))):
+        check(diagram)
+        bounds, panels = diagram.bounds, panels_of(diagram)
         assert min(bounds[:2]) >= 0 and bounds.right <= size[0] and bounds.bottom <= size[1]
-        assert not any(overlap(bounds, card.box) for card in layout.cards)
-        assert costliest in [panel.func.index for panel in layout.panels]
-        assert len(layout.panels) + layout.diagram.hidden == len(run.trace.funcs)
+        assert costliest in [panel.func.index for panel in panels]
+        assert len(panels) + diagram.hidden == len(run.trace.funcs)
 
     player = diagrams_of(graph, graph.ranked, 100_000)
     assert len(player.whole.boxes) == len(run.trace.funcs)
-    for diagram in (player.whole, *player.overviews, *player.neighbourhoods[costliest]):
+    for diagram in (player.whole, *player.overviews, *player.around[costliest]):
         check(diagram)
 
 
@@ -107,15 +109,15 @@ def layout_of(read, *funcs):
 
 def test_only_small_cells_are_stretched_to_save_a_panel_from_being_a_sliver(read):
     wide, tall = layout_of(read, ("wide", 900, 40), ("tall", 40, 900)).panels
-    for length, breadth in (wide.box.plane[2:], tall.box.plane[:1:-1]):
+    for length, breadth in (wide.box.plane, tall.box.plane[::-1]):
         assert length > 200 and breadth >= min(length // 2, 240)
     (row,) = layout_of(read, ("row", 32, 2)).panels
-    assert row.box.plane.width == 16 * row.box.plane.height
+    assert row.box.plane[0] == 16 * row.box.plane[1]
 
 
 def test_small_planes_line_up_by_their_dimension_and_share_a_label(read):
     (grid,) = layout_of(read, ("grid", 4, 30, 14, 2)).panels
-    assert len({plane.x for plane in grid.planes}) in (7, 14)
+    assert len({plane.x for plane in grid.box.planes}) in (7, 14)
     assert "d2=0..13 d3=0..1" in [label.text for label in grid.box.labels]
 
 
@@ -142,7 +144,8 @@ def test_a_tensor_is_drawn_with_its_many_channels_across():
         0, "conv", types=[UNTYPED], bounds=[(0, 63), (0, 4), (0, 3), (0, 1)], cells=2560
     )
     shape = shape_of(func, ["c", "x", "y", "n"])
-    assert (shape.columns, shape.rows, shape.planes, shape.slice_steps) == (64, 5, 8, [1, 1])
+    assert (shape.extents, shape.planes) == ((64, 5), 8)
+    assert [each.step for each in shape.sliced] == [1, 1]
 
 
 def test_a_root_func_ranks_for_all_that_is_computed_inside_it(run):

@@ -4,12 +4,12 @@ import halide as hl
 import pytest
 
 import harness
+from harness.render.cards import in_view
 from harness.scene.clock import store_timing
 from harness.scene.code import code_blocks
-from harness.scene.lines import in_view
 from harness.scene.loops import NO_VALUE
 from harness.scene.nest import loop_lines
-from harness.scene.scene import build_scene
+from harness.scene.scene import Scene
 
 x, y, xo, yo, xi, yi = hl.vars("x y xo yo xi yi")
 
@@ -26,9 +26,7 @@ def shown(schedule):
         return g
 
     run = harness.run(pair)
-    scene = build_scene(
-        run.trace, run.figures, [], store_timing(run.trace), reuse=False, loops=True
-    )
+    scene = Scene(run.trace, run.figures, [], store_timing(run.trace), reuse=False, loops=True)
     return [tuple(step[step != NO_VALUE]) for step in scene.loop_values.T[1:-1]]
 
 

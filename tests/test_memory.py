@@ -4,7 +4,7 @@ import pytest
 
 from harness.scene.clock import store_timing
 from harness.scene.legend import view_of
-from harness.scene.scene import build_scene
+from harness.scene.scene import Scene
 
 
 def memory(figures, name=None):
@@ -64,7 +64,7 @@ def test_reuse_is_unknown_where_halide_does_not_say_which_lane_runs(run):
     assert (own.stores, own.lanes, own.unused, own.distance) == (64, 4, None, None)
     assert (figures.distance, figures.cache_misses, figures.funcs["g"].unused) == (None, None, 0)
     assert any("one vector lane at a time" in remark for remark in figures.remarks)
-    scene = build_scene(traced.trace, figures, [], store_timing(traced.trace), reuse=True)
+    scene = Scene(traced.trace, figures, [], store_timing(traced.trace), reuse=True)
     assert "which vector lane" in view_of([scene], "reuse").legend[0].label
 
 

@@ -183,7 +183,7 @@ def test_cells_have_the_colours_of_the_animation(viewer, view, side):
     run, style = blur("parallel_strips", (side, side)), {"view": view, "theme": "light"}
     viewer.open(run, address="#step=99999", **style)
     film = film_of(run.trace, run.figures, harness.Style(frames=8, **style), "gif")
-    (*_, frame), points = film.frames, [(x, y) for x in range(2, 14) for y in range(7, 18)]
+    (*_, frame), points = film.frames(), [(x, y) for x in range(2, 14) for y in range(7, 18)]
     for name, panel in zip(("src", "blur_x"), film.scenes[0].panels, strict=False):
         cells = [panel.cells(0, *point) for point in points]
         expected = [frame[c.y + c.height * 2 // 3, c.x + c.width // 3] for c in cells]
@@ -581,8 +581,8 @@ def test_no_figure_is_called_the_peak_after_a_larger_one(viewer):
 def test_no_cell_is_drawn_past_the_end_of_a_vector_that_wraps(viewer, length):
     run = harness.run("vector_add", "vectorized", size=(length,))
     film = film_of(run.trace, run.figures, harness.Style(frames=3, theme="light"), "gif")
-    (*_, frame), panel = film.frames, film.scenes[0].panels[0]
-    last, past = panel.cell_of(panel.grid.real_cells - 1), panel.cell_of(panel.spots.stop - 1)
+    (*_, frame), panel = film.frames(), film.scenes[0].panels[0]
+    last, past = panel.cell_of(panel.real_cells - 1), panel.cell_of(panel.spots.stop - 1)
     assert tuple(frame[past.y, past.x]) == LIGHT.background != tuple(frame[last.y, last.x])
     viewer.open(run)
     script = """const { run, stage: { canvas, camera } } = player.runView;

@@ -9,16 +9,7 @@ import numpy as np
 from harness.native import Array, Record, inline, kernel
 from harness.scene.clock import NO_WORKER
 from harness.scene.legend import View
-from harness.scene.look import (
-    EMPTY_SHADE,
-    INVALID_SHADE,
-    NUMBERS_FROM,
-    SHADES,
-    SHAPES_FROM,
-    UNKNOWN_SHADE,
-    Look,
-    look_of,
-)
+from harness.scene.look import EMPTY_SHADE, INVALID_SHADE, SHADES, UNKNOWN_SHADE, Look, look_of
 from harness.scene.panels import Panel
 from harness.scene.scene import Scene
 from harness.scene.theme import VIEWS, Theme
@@ -29,10 +20,7 @@ _LONG_AGO = -1000
 # A tile is one drawn cell: one spot, or three for a colour.
 _TILE = np.dtype(
     [
-        ("left", "i2"),
-        ("top", "i2"),
-        ("right", "i2"),
-        ("bottom", "i2"),
+        *((side, "i2") for side in ("left", "top", "right", "bottom")),
         ("spot", "i4"),
         ("stored_at", "i4"),
         ("loaded_at", "i4"),
@@ -44,25 +32,18 @@ _TILE = np.dtype(
 )
 _SPOT = np.dtype(
     [
-        ("tile", "i4"),
         ("cells", "i4"),
-        ("live", "i4"),
         ("value", "f4"),
+        ("tile", "i4"),
+        ("live", "i4"),
         ("pure", "f4"),
         ("loads", "f4"),
-        ("shade", "u1"),
         ("reuse", "u1"),
+        ("shade", "u1"),
         ("held", "?"),
     ],
     align=True,
 )
-
-
-class _Scale(NamedTuple):
-    mode: int
-    """The view. numba keeps that word for itself."""
-    low: float
-    span: float
 
 
 class _State(NamedTuple):
@@ -70,12 +51,16 @@ class _State(NamedTuple):
     spots: Array
     active: Array
     """How many tiles need painting, and then which."""
+    look: Look
+    mode: int
+    """The view. numba keeps that word for itself."""
+    low: float
+    span: float
 
 
 class CellPainter:
     def __init__(self, scene: Scene, theme: Theme, view: View) -> None:
-        self._changes = scene.changes
-        self._starts = np.searchsorted(scene.changes["step"], np.arange(len(scene.steps) + 1))
+        self._changes, self._starts, self._step = scene.changes, scene.step_starts, -1
         # As bytes, which numpy copies far faster than records.
         parts = [_tiles(panel).view(np.uint8) for panel in scene.panels]
         tiles = np.concatenate([np.zeros(0, np.uint8), *parts]).view(_TILE)
@@ -85,43 +70,39 @@ class CellPainter:
         for field in ("shade", "value", "held"):
             spots[field] = scene.spots[field]
         spots["live"] = spots["shade"] != EMPTY_SHADE
-        self._state = _State(tiles, spots, np.zeros(len(tiles) + 1, np.int32))
-        self._look, self._step = look_of(theme), -1
         mode = VIEWS.index(view.name) if view.known else _TASKS
-        self._scale = _Scale(mode, float(view.low), float(view.high - view.low or 1))
-        self._list_all()
-
-    def _list_all(self) -> None:
-        tiles, _, active = self._state
-        tiles["listed"], active[0], active[1:] = True, len(tiles), np.arange(len(tiles))
+        scale = float(view.low), float(view.high - view.low or 1)
+        active = np.zeros(len(tiles) + 1, np.int32)
+        self._state = _State(tiles, spots, active, look_of(theme), mode, *scale)
 
     def advance(self, canvas: Array, step: int, summary: bool) -> None:
         """Bring the canvas up to a step. In the `summary` nothing glows, and freed values show."""
+        tiles, active = self._state.tiles, self._state.active
+        if summary or self._step < 0:
+            tiles["listed"], active[0], active[1:] = True, len(tiles), np.arange(len(tiles))
         _apply(self._changes[self._starts[self._step + 1] : self._starts[step + 1]], self._state)
-        if summary:
-            self._list_all()
-        _paint(canvas, self._state, self._look, self._scale, step, summary)
+        _paint(canvas, self._state, step, summary)
         self._step = step
 
     def values(self, panel: Panel) -> list[tuple[int, float]]:
         """Each of a panel's spots that has a known value, with that value."""
         spots = self._state.spots[panel.spots]
         known = np.flatnonzero((spots["shade"] != EMPTY_SHADE) & (spots["shade"] != UNKNOWN_SHADE))
-        return [(panel.first_spot + at, float(spots[at]["value"])) for at in known.tolist()]
+        return [(panel.spots.start + at, float(spots[at]["value"])) for at in known.tolist()]
 
 
 def _tiles(panel: Panel) -> Array:
-    grid, planes = panel.grid, np.array(panel.planes)
-    tiles: Array = np.zeros((len(planes), grid.rows, grid.columns), _TILE)
-    xs = planes[:, :1] + np.arange(grid.columns + 1) * planes[0, 2] // grid.columns
-    ys = planes[:, 1:2] + np.arange(grid.rows + 1) * planes[0, 3] // grid.rows
+    planes = np.array(panel.box.planes)
+    tiles: Array = np.zeros((len(planes), panel.rows, panel.columns), _TILE)
+    xs = planes[:, :1] + np.arange(panel.columns + 1) * planes[0, 2] // panel.columns
+    ys = planes[:, 1:2] + np.arange(panel.rows + 1) * planes[0, 3] // panel.rows
     tiles["left"], tiles["right"] = xs[:, None, :-1], xs[:, None, 1:]
     tiles["top"], tiles["bottom"] = ys[:, :-1, None], ys[:, 1:, None]
-    tiles.reshape(len(planes), -1)["bottom"][:, grid.real_cells :] = 0  # Never painted.
+    tiles.reshape(len(planes), -1)["bottom"][:, panel.real_cells :] = 0  # Never painted.
     tiles = tiles.ravel()
-    tiles["spot"] = panel.first_spot + grid.channels * np.arange(len(tiles))
-    tiles["channels"], tiles["worker"] = grid.channels, NO_WORKER
-    tiles["gap"] = int(panel.cell_size >= SHAPES_FROM) + int(panel.cell_size >= NUMBERS_FROM)
+    tiles["spot"] = panel.spots.start + panel.channels * np.arange(len(tiles))
+    tiles["channels"], tiles["worker"] = panel.channels, NO_WORKER
+    tiles["gap"] = panel.gap
     tiles["stored_at"] = tiles["loaded_at"] = _LONG_AGO
     return tiles
 
@@ -167,24 +148,22 @@ def _fill(canvas: Array, left: int, top: int, right: int, bottom: int, colour: i
 
 
 @inline
-def _resting_colour(
-    tile: Record, spots: Array, look: Look, scale: _Scale, summary: bool
-) -> tuple[int, bool, int]:
+def _resting_colour(tile: Record, state: _State, summary: bool) -> tuple[int, bool, int]:
     """A tile's colour with no glow, whether it has lost its storage, and its level of repeats."""
-    colour = 0
+    look, mode, colour = state.look, state.mode, 0
     repeats = figure = 0.0
     filled = live = invalid = False
     for channel in range(tile["channels"]):
-        spot = spots[tile["spot"] + channel]
+        spot = state.spots[tile["spot"] + channel]
         shade, cells = spot["shade"], max(spot["cells"], 1)
         filled, live = filled or shade != EMPTY_SHADE, live or spot["live"] > 0
         invalid |= shade == INVALID_SHADE
         colour = colour << 8 | (shade if shade < SHADES else 0)
         if spot["pure"] > cells:
             repeats = max(repeats, spot["pure"] / cells - 1)
-        if scale.mode == _RECOMPUTE or scale.mode == _LOADS:
-            figure = max(figure, (spot["loads"] if scale.mode == _LOADS else spot["pure"]) / cells)
-        elif scale.mode == _REUSE:
+        if mode in (_RECOMPUTE, _LOADS):
+            figure = max(figure, (spot["loads"] if mode == _LOADS else spot["pure"]) / cells)
+        elif mode == _REUSE:
             figure = max(figure, spot["reuse"])
     if not filled:
         return look.empty, False, 0
@@ -194,12 +173,12 @@ def _resting_colour(
         colour = look.shades[shade]
     level = min(int(4 * repeats + 0.999), len(look.repeat_tints) - 1)
 
-    if figure or scale.mode == _LOADS:
-        heat = min(max(figure - scale.low, 0.0) / scale.span, 1.0)
+    if figure or mode == _LOADS:
+        heat = min(max(figure - state.low, 0.0) / state.span, 1.0)
         return look.heat[int(255 * heat)], False, level
-    if scale.mode == _TASKS and tile["worker"] != NO_WORKER:
+    if mode == _TASKS and tile["worker"] != NO_WORKER:
         return _mix(colour, look.workers[tile["worker"]], look.task_tint), False, level
-    if scale.mode != _VALUES:
+    if mode != _VALUES:
         return _mix(look.empty, colour, look.no_figure), False, level
     if summary:
         return colour if spot["held"] else _mix(look.empty, colour, look.not_held), False, level
@@ -209,25 +188,22 @@ def _resting_colour(
 
 
 @kernel
-def _paint(
-    canvas: Array, state: _State, look: Look, scale: _Scale, step: int, summary: bool
-) -> None:
+def _paint(canvas: Array, state: _State, step: int, summary: bool) -> None:
+    look = state.look
     kept, now = 0, step + len(look.glows) * summary
     for at in range(1, state.active[0] + 1):
         tile = state.tiles[state.active[at]]
-        colour, freed, repeats = _resting_colour(tile, state.spots, look, scale, summary)
-        storing, loading = (
-            _glow(now - tile["stored_at"], look),
-            _glow(now - tile["loaded_at"], look),
-        )
+        colour, freed, repeats = _resting_colour(tile, state, summary)
+        storing = _glow(now - tile["stored_at"], look)
+        loading = _glow(now - tile["loaded_at"], look)
         if tile["gap"]:
-            _paint_large(canvas, tile, look, colour, freed, repeats, storing, loading)
-        elif colour == look.invalid:
-            _fill(canvas, tile["left"], tile["top"], tile["right"], tile["bottom"], colour)
+            _paint_large(canvas, tile, look, colour, freed, storing, loading)
+            _mark_corner(canvas, tile, look.repeat_marks[repeats], look.waste)
         else:
-            if repeats and scale.mode == _VALUES:
+            if repeats and state.mode == _VALUES:
                 colour = _mix(colour, look.waste, look.repeat_tints[repeats])
-            colour = _mix(_mix(colour, look.load, loading * 3 // 4), look.store, storing)
+            if colour != look.invalid:
+                colour = _mix(_mix(colour, look.load, loading * 3 // 4), look.store, storing)
             _fill(canvas, tile["left"], tile["top"], tile["right"], tile["bottom"], colour)
         tile["listed"] = storing > 0 or loading > 0
         if tile["listed"]:
@@ -238,16 +214,9 @@ def _paint(
 
 @inline
 def _paint_large(
-    canvas: Array,
-    tile: Record,
-    look: Look,
-    colour: int,
-    freed: bool,
-    repeats: int,
-    storing: int,
-    loading: int,
+    canvas: Array, tile: Record, look: Look, colour: int, freed: bool, storing: int, loading: int
 ) -> None:
-    """A store fills the cell, a load rings it, a free shrinks it, a repeat marks its corner."""
+    """A store fills the cell, a load rings it, and a free shrinks it."""
     left, top, numbered = tile["left"], tile["top"], tile["gap"] > 1
     right, bottom = tile["right"] - tile["gap"], tile["bottom"] - tile["gap"]
     side = min(right - left, bottom - top)
@@ -262,6 +231,13 @@ def _paint_large(
         for along in range(edge, side - edge):
             for x in (left + along, right - 1 - along):
                 _fill(canvas, x, top + along, x + 1, top + along + 1, look.background)
-    size = (side * look.repeat_marks[repeats] + 255) // (384 if numbered else 256)
+
+
+@inline
+def _mark_corner(canvas: Array, tile: Record, reach: int, colour: int) -> None:
+    """The mark leaves room for a number, in a cell that has one."""
+    right, top = tile["right"] - tile["gap"], tile["top"]
+    side = min(right - tile["left"], tile["bottom"] - tile["gap"] - top)
+    size = (side * reach + 255) // (384 if tile["gap"] > 1 else 256)
     for row in range(size):
-        _fill(canvas, right - size + row, top + row, right, top + row + 1, look.waste)
+        _fill(canvas, right - size + row, top + row, right, top + row + 1, colour)

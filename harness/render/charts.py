@@ -11,12 +11,11 @@ import numpy as np
 
 from harness import wording
 from harness.native import Array
-from harness.render import pen as draw
+from harness.render.canvas import Canvas, Font
 from harness.render.opencv import cv2
-from harness.render.pen import Pen
 from harness.scene.geometry import Rect
 from harness.scene.style import Style
-from harness.scene.theme import THEMES, Colour, Theme
+from harness.scene.theme import Colour, Theme
 
 _WIDTH, _USUAL_HEIGHT, _MARGIN = 1280, 720, 28
 _MOST_COLOURED = 5
@@ -72,95 +71,69 @@ def func_colours(theme: Theme) -> list[Colour]:
     return [theme.load, *theme.workers[:3], theme.held]
 
 
-def _page(title: str, sentences: Sequence[str], body: int, style: Style) -> tuple[Array, int]:
-    """A picture with its heading written and `body` pixels free, and where those begin."""
-    theme, pen = THEMES[style.theme], Pen(style.font)
-    lines: list[tuple[str, Colour]] = []
-    for sentence, colour in zip(sentences, (theme.text, theme.muted), strict=False):
-        wrapped = [""]
-        for word in sentence.split():
-            if pen.width(f"{wrapped[-1]} {word}", 18) > _WIDTH - 2 * _MARGIN:
-                wrapped.append("")
-            wrapped[-1] = f"{wrapped[-1]} {word}".lstrip()
-        lines += [(line, colour) for line in wrapped if line]
-    top = 84 + 26 * len(lines)
-    image = np.empty((top + body, _WIDTH, 3), np.uint8)
-    image[:] = theme.background
-    pen.text(image, title, (_MARGIN, 54), 30, theme.text, bold=True, room=_WIDTH - 2 * _MARGIN)
-    for at, (line, colour) in enumerate(lines):
-        pen.text(image, line, (_MARGIN, 88 + 26 * at), 18, colour, room=_WIDTH - 2 * _MARGIN)
-    return image, top
+def _page(title: str, verdict: str, caption: str, style: Style) -> Canvas:
+    """A picture that has only its heading so far."""
+    canvas, room = Canvas((_WIDTH, 84), style), _WIDTH - 2 * _MARGIN
+    canvas.text(title, (_MARGIN, 54), 30, canvas.theme.text, "bold", room=room)
+    for sentence, ink in ((verdict, canvas.theme.text), (caption, canvas.theme.muted)):
+        lines = sentence.split()[:1]
+        for word in sentence.split()[1:]:
+            longer = f"{lines[-1]} {word}"
+            lines[-1:] = [longer] if canvas.measure(longer, 18) <= room else [lines[-1], word]
+        for line in lines:
+            canvas.text(line, (_MARGIN, canvas.lengthen(26) + 4), 18, ink, room=room)
+    return canvas
 
 
 def draw_chart(chart: Chart, style: Style) -> Array:
     """A row for each schedule, however many there are."""
-    theme, pen = THEMES[style.theme], Pen(style.font)
-    top = _page(chart.title, (chart.verdict, chart.caption), 0, style)[1]
-    pitch = min(max((_USUAL_HEIGHT - top - 120) // len(chart.bars), 24), 72)
-    body = pitch * len(chart.bars) + 120
-    image, _ = _page(chart.title, (chart.verdict, chart.caption), body, style)
+    canvas = _page(chart.title, chart.verdict, chart.caption, style)
+    pitch = min(max((_USUAL_HEIGHT - canvas.height - 120) // len(chart.bars), 24), 72)
+    theme, top = canvas.theme, canvas.lengthen(pitch * len(chart.bars) + 120)
     size = 18 if pitch > 30 else 15
-    names = min(max(pen.width(bar.name[:60], size, bold=True) for bar in chart.bars), 360)
+    names = min(max(canvas.measure(bar.name[:60], size, "bold") for bar in chart.bars), 360)
     left, right = _MARGIN + names + 16, _WIDTH - _MARGIN - 130 * len(chart.details)
     plot = Rect(left, top + 50, right - left - 190, pitch * len(chart.bars))
     scale = plot.width / chart.marks[-1]
 
     for mark in chart.marks:
-        x = left + round(mark * scale)
-        draw.fill(image, Rect(x, plot.y, 1, plot.height + 6), theme.card if mark else theme.line)
-        text = chart.spell(mark) if mark else "0"
-        pen.text(image, text, (x, plot.bottom + 26), 16, theme.muted, align="centre")
+        x, text = left + round(mark * scale), chart.spell(mark) if mark else "0"
+        canvas.fill(Rect(x, plot.y, 1, plot.height + 6), theme.card if mark else theme.line)
+        canvas.text(text, (x, plot.bottom + 26), 16, theme.muted, align="centre")
     axis = chart.axis + (_KEY if any(bar.quartiles for bar in chart.bars) else "")
-    pen.text(image, axis, (left, plot.bottom + 54), 16, theme.muted)
+    canvas.text(axis, (left, plot.bottom + 54), 16, theme.muted)
     colours, x = dict(zip(chart.funcs, func_colours(theme), strict=False)), left
     for name, colour in [*colours.items(), ("other", theme.line)] if colours else ():
-        draw.fill(image, Rect(x, top + 24, 14, 14), colour)
-        x = pen.text(image, name, (x + 20, top + 37), 16, theme.muted, room=100) + 18
+        canvas.fill(Rect(x, top + 24, 14, 14), colour)
+        x = canvas.text(name, (x + 20, top + 37), 16, theme.muted, room=100) + 18
     columns = [right + 130 * (at + 1) for at in range(len(chart.details))]
     for x, heading in zip(columns, chart.details, strict=True):
-        pen.text(image, heading, (x, top + 37), 16, theme.muted, align="right")
+        canvas.text(heading, (x, top + 37), 16, theme.muted, align="right")
 
-    inks = {"fastest": theme.ink(theme.store), "": theme.text}
-    for at, bar in enumerate(chart.bars):
-        middle, ink = (
-            plot.y + pitch * at + pitch // 2,
-            inks.get(bar.status, theme.ink(theme.invalid)),
-        )
-        line, thickness = middle + size // 3, pitch * 3 // 5
-        pen.text(
-            image,
-            bar.name,
-            (left - 16, line),
-            size,
-            ink,
-            bold=bool(bar.status),
-            align="right",
-            room=names,
-        )
-        end = left
-        if bar.value is not None:
-            box = Rect(left, middle - thickness // 2, max(round(bar.value * scale), 2), thickness)
-            end = _draw_bar(image, bar, box, scale, colours, theme)
+    for bar, row in zip(chart.bars, plot.tiles(len(chart.bars), 1), strict=True):
+        line = row.y + pitch // 2 + size // 3
+        ink = theme.inks[{"": "text", "fastest": "store"}.get(bar.status, "invalid")]
+        font: Font = "bold" if bar.status else "plain"
+        canvas.text(bar.name, (left - 16, line), size, ink, font, "right", names)
+        end = _draw_bar(canvas, bar, row, scale, colours)
         room = (right if bar.details else _WIDTH - _MARGIN) - end - 10
-        pen.text(image, bar.label, (end + 10, line), size, ink, room=room)
+        canvas.text(bar.label, (end + 10, line), size, ink, room=room)
         for x, detail in zip(columns, bar.details, strict=False):
-            pen.text(image, detail, (x, line), size, theme.muted, align="right")
-    return image
+            canvas.text(detail, (x, line), size, theme.muted, align="right")
+    return canvas.image
 
 
-def _draw_bar(
-    image: Array, bar: Bar, box: Rect, scale: float, colours: dict[str, Colour], theme: Theme
-) -> int:
+def _draw_bar(canvas: Canvas, bar: Bar, row: Rect, scale: float, colours: dict[str, Colour]) -> int:
     """Returns where it ends, with its whisker."""
-    draw.fill(image, box, theme.invalid if bar.status == "differs" else theme.line)
-    done = 0.0
+    theme, middle, thickness = canvas.theme, row.y + row.height // 2, row.height * 3 // 5
+    width, done = 0 if bar.value is None else max(round(bar.value * scale), 2), 0.0
+    box = Rect(row.x, middle - thickness // 2, width, thickness)
+    canvas.fill(box, theme.invalid if bar.status == "differs" else theme.line)
     for name, colour in colours.items() if bar.status != "differs" else ():
-        start, done = round(done * box.width), done + bar.shares.get(name, 0)
-        draw.fill(
-            image, Rect(box.x + start, box.y, round(done * box.width) - start, box.height), colour
-        )
+        start, done = round(done * width), done + bar.shares.get(name, 0)
+        canvas.fill(box._replace(x=box.x + start, width=round(done * width) - start), colour)
     low, high = (box.x + round(each * scale) for each in bar.quartiles or (0, 0))
-    draw.fill(image, Rect(low, box.y + box.height // 2 - 1, high - low, 2), theme.text)
+    canvas.fill(Rect(low, middle - 1, high - low, 2), theme.text)
     return max(box.right, high)
 
 
@@ -168,17 +141,16 @@ def draw_difference(
     title: str, caption: str, arrays: tuple[Array, Array, Array], style: Style
 ) -> Array:
     """The expected output, the actual one and where they differ, in the slice that differs most."""
-    theme, pen = THEMES[style.theme], Pen(style.font)
     (expected, actual, wrong), where = _worst_slice(arrays)
-    finite = np.concatenate(
-        [each[np.isfinite(each)].astype(np.float64) for each in (expected, actual)]
-    )
+    finite = np.array([expected, actual], np.float64)
+    finite = finite[np.isfinite(finite)]
     least, most = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
     scale = min(384 / wrong.shape[1], 500 / wrong.shape[0], 96)
     scale = math.floor(scale) if scale >= 2 else scale
     size = max(round(wrong.shape[1] * scale), 32), max(round(wrong.shape[0] * scale), 32)
     legend = f"{where}Shades run from {least:.4g} to {most:.4g}, and a NaN or an infinity is red."
-    image, top = _page(title, (caption, legend), 48 + size[1] + _MARGIN, style)
+    canvas = _page(title, caption, legend, style)
+    theme, top = canvas.theme, canvas.lengthen(48 + size[1] + _MARGIN)
 
     def resized(values: Array) -> Array:
         # Averaging keeps a single cell of a large output in view.
@@ -194,17 +166,13 @@ def draw_difference(
     differs: Array = (resized(wrong) > 0).astype(np.uint8)
     if scale < 3:
         differs = cv2.dilate(differs, np.ones((3, 3), np.uint8))[..., None]
-    pictures = {
-        "expected": shaded(expected),
-        "actual": shaded(actual),
-        "differs": np.where(differs, theme.waste, theme.empty),
-    }
-    for at, (label, picture) in enumerate(pictures.items()):
-        x, y = _MARGIN + 420 * at, top + 48
-        pen.text(image, label, (x, y - 14), 18, theme.text, mono=True, bold=True)
-        image[y : y + size[1], x : x + size[0]] = picture
-        draw.frame(image, Rect(x, y, *size).grown(1), theme.line, 1)
-    return image
+    pictures = shaded(expected), shaded(actual), np.where(differs, theme.waste, theme.empty)
+    for at, label in enumerate(("expected", "actual", "differs")):
+        box = Rect(_MARGIN + 420 * at, top + 48, *size)
+        canvas.text(label, (box.x, box.y - 14), 18, theme.text, "bold mono")
+        canvas.area(box)[...] = pictures[at]
+        canvas.frame(box.grown(1), theme.line)
+    return canvas.image
 
 
 def _worst_slice(arrays: Sequence[Array]) -> tuple[list[Array], str]:

@@ -5,17 +5,17 @@ from __future__ import annotations
 import contextlib
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 from imageio_ffmpeg import get_ffmpeg_exe as find_ffmpeg
 
 from harness.errors import BadInput
 from harness.files import replacing
 from harness.native import Array
 from harness.overlap import ahead
-from harness.render.gif import gif_parts
+from harness.render.canvas import Canvas
+from harness.render.gif import write_frames
 from harness.render.opencv import cv2
 from harness.render.palette import Quantizer
 from harness.scene.style import HOLD_SECONDS, Pace
@@ -35,37 +35,25 @@ def write_png(path: Path, image: Array) -> None:
         imageio.imwrite(draft, image, extension=".png", plugin="pillow", compress_level=3)
 
 
-def write_gif(path: Path, frames: Iterable[Array], pace: Pace, quantizer: Quantizer) -> Array:
-    """Returns the last frame."""
-    frames = iter(frames)
-    frame = next(frames)
-
-    def timed() -> Iterator[tuple[Array, int]]:
-        nonlocal frame
-        indices = quantizer(frame)
-        for frame in frames:
-            yield indices, pace.hundredths
-            indices = quantizer(frame)
-        yield indices, 100 * HOLD_SECONDS
-
+def write_gif(path: Path, frames: Iterable[Array], pace: Pace, canvas: Canvas) -> None:
+    quantizer = Quantizer(canvas.theme)
+    times = [*[pace.hundredths] * (pace.frames - 1), 100 * HOLD_SECONDS]
     with replacing(path) as draft, draft.open("wb") as file:
-        file.writelines(gif_parts(ahead(timed()), quantizer.colours))
-    return frame
+        timed = zip(map(quantizer, frames), times, strict=True)
+        write_frames(file, ahead(timed), quantizer.colours)
 
 
-def _even(frame: Array) -> Array:
+def _as_yuv(frame: Array) -> memoryview:
     """H.264 as players know it has one colour sample for each 2 by 2 pixels."""
     down, across = frame.shape[0] % 2, frame.shape[1] % 2
-    return (
-        cv2.copyMakeBorder(frame, 0, down, 0, across, cv2.BORDER_REPLICATE)
-        if down or across
-        else frame
-    )
+    if down or across:
+        frame = cv2.copyMakeBorder(frame, 0, down, 0, across, cv2.BORDER_REPLICATE)
+    return cv2.cvtColor(frame, cv2.COLOR_RGB2YUV_I420).reshape(-1).data
 
 
-def write_mp4(path: Path, frames: Iterable[Array], size: tuple[int, int], pace: Pace) -> Array:
-    """Returns the last frame. ffmpeg starts while the first is being painted."""
-    width, height = (side + side % 2 for side in size)
+def write_mp4(path: Path, frames: Iterable[Array], pace: Pace, canvas: Canvas) -> None:
+    """ffmpeg starts while the first frame is being painted."""
+    width, height = (side + side % 2 for side in (canvas.width, canvas.height))
     # A recent ffmpeg tags its output as its input is.
     options = (
         f"-y -v error -f rawvideo -pix_fmt yuv420p -video_size {width}x{height} "
@@ -73,25 +61,15 @@ def write_mp4(path: Path, frames: Iterable[Array], size: tuple[int, int], pace: 
         f"-vf tpad=stop_mode=clone:stop={pace.repeats} {H264} {_COLOUR_TAGS} "
         "-movflags +faststart -f mp4"
     )
-    frame = np.empty(0)
-
-    def converted() -> Iterator[memoryview]:
-        nonlocal frame
-        for frame in frames:
-            yield cv2.cvtColor(_even(frame), cv2.COLOR_RGB2YUV_I420).reshape(-1).data
-
-    command = [find_ffmpeg(), *options.split()]
     with replacing(path) as draft, tempfile.TemporaryFile() as log:
-        ffmpeg = subprocess.Popen(
-            [*command, f"file:{draft}"], stdin=subprocess.PIPE, stderr=log, pipesize=1 << 20
-        )
-
+        command = [find_ffmpeg(), *options.split(), f"file:{draft}"]
+        ffmpeg = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log, pipesize=1 << 20)
         assert ffmpeg.stdin is not None
         with contextlib.ExitStack() as cleanup:
             cleanup.push(ffmpeg)
             cleanup.callback(ffmpeg.kill)
             with contextlib.suppress(BrokenPipeError):  # ffmpeg's log says why.
-                for data in ahead(converted()):  # So that drawing never waits on the pipe.
+                for data in ahead(map(_as_yuv, frames)):  # So that drawing never waits on the pipe.
                     ffmpeg.stdin.write(data)
                     ffmpeg.stdin.flush()
             ffmpeg.communicate()
@@ -99,4 +77,3 @@ def write_mp4(path: Path, frames: Iterable[Array], size: tuple[int, int], pace: 
         complaint = log.read().decode(errors="replace").strip()
         if ffmpeg.returncode or complaint:
             raise BadInput(f"Cannot write {path}. ffmpeg says: {complaint or ffmpeg.returncode}")
-    return frame

@@ -1,190 +1,149 @@
-"""Puts the frames of a scene together."""
+"""Draws the frames of one run: its diagram, and the header, counts and code around that."""
 
 from __future__ import annotations
 
-import math
-import re
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from harness.native import Array
-from harness.render import pen as draw
-from harness.render.backdrop import Backdrop
+from harness import wording
+from harness.render.canvas import Canvas
 from harness.render.cards import CardPainter
-from harness.render.cells import CellPainter
-from harness.render.gauges import CounterPainter, draw_threads
+from harness.render.diagrams import DiagramPainter
 from harness.render.legend import draw_legend
 from harness.render.opencv import cv2
-from harness.render.pen import Pen
-from harness.scene.clock import NO_WORKER
-from harness.scene.geometry import Pixel, Rect
-from harness.scene.layout import Layout
-from harness.scene.legend import Phase, View
-from harness.scene.look import NUMBERS_FROM, SHAPES_FROM, ink_on
-from harness.scene.panels import NOT_DRAWN, Panel
+from harness.scene.blocks import NO_GRID, Blocks, ThreadGrid
+from harness.scene.geometry import Rect, advance
+from harness.scene.layout import Layout, Ranking
+from harness.scene.legend import View, counters_of
 from harness.scene.scene import Scene
-from harness.scene.style import Style
-from harness.scene.theme import THEMES, Colour, mix
-
-_MOST_OUTLINES = 200
+from harness.scene.theme import WORKERS, Colour, mix
 
 
-class FramePainter:
-    """Draws a scene's steps, in rising order."""
-
-    def __init__(self, scene: Scene, layout: Layout, style: Style, view: View) -> None:
-        self._scene, self._layout, self._view = scene, layout, view
-        self._theme, self._pen = theme, pen = THEMES[style.theme], Pen(style.font)
-        self._counters = CounterPainter(scene, layout, theme, pen)
-        self._canvas = Backdrop(scene, layout, theme, pen, self._counters.left).image
-        self._cells = CellPainter(scene, theme, view)
-        self._cards = [CardPainter(card, theme, pen) for card in layout.cards]
-        self._panels = {panel.func.index: panel for panel in scene.panels}
-        self._covered: list[tuple[Array, Array]] = []
-        self._thickness = 2 if layout.diagram.metrics.name > 12 else 1
-        self.last_step = len(scene.steps) - 1
-        self._draw_legend("playing")
-
-    def frame(self, step: int, share: float | None = None) -> Array:
-        """An RGB image, which the next call paints over.
-
-        `share` is how full the progress bar is, by default the step's.
-        """
-        image, now, summary = self._canvas, self._scene.steps[step], step == self.last_step
-        while self._covered:
-            area, pixels = self._covered.pop()
-            area[...] = pixels
-        self._cells.advance(image, step, summary)
-        if self._scene.blocks and step:  # A step of loads belongs to the store that follows it.
-            later = self._scene.steps[step:]
-            now = later[(later["funcs"] >= 0).any(axis=1).argmax()]
-        stages = set(zip(now["funcs"].tolist(), now["stages"].tolist(), strict=True))
-        for card in self._cards:
-            card.update(image, stages)
-        if self._layout.threads and self._scene.blocks:
-            draw_threads(
-                image, self._layout.threads, self._scene.blocks, step, self._theme, self._pen
-            )
-
-        numbers = self._numbers()
-        if summary:
-            self._cover(Rect(0, 0, *self._layout.size))
-            self._draw_legend("summary")
-            self._draw_regions(self._scene.paths.regions, self._theme.muted, 1)
-            self._draw_strokes()
-            self._draw_regions(self._scene.held, self._theme.held, self._thickness + 1)
-        for text, at, size, ink in numbers:
-            self._pen.text(image, text, at, size, ink, align="centre")
-        outlines = self._scene.outlines
-        shown = outlines[(outlines["first"] <= step) & (step < outlines["end"])]
-        self._draw_regions(shown[-_MOST_OUTLINES:], self._theme.text, self._thickness)
-        self._draw_markers(step)
-        self._light_hidden({func for func, _ in stages})
-        if self._layout.chrome != "bare":
-            self._cover(*self._counters.areas)
-            self._counters.draw(image, step, step / self.last_step if share is None else share)
-        return image
-
-    def _cover(self, *boxes: Rect) -> None:
-        """Keep what lies under marks that last for one frame."""
-        for box in boxes:
-            area = self._canvas[max(box.y, 0) : box.bottom, max(box.x, 0) : box.right]
-            self._covered.append((area, area.copy()))
-
-    def _draw_legend(self, phase: Phase) -> None:
-        if self._layout.chrome == "full":
-            entries = [entry for entry in self._view.legend if entry.only in (None, phase)]
-            layout = self._layout
-            draw_legend(self._canvas, entries, [layout], self._theme, self._pen, layout.unit)
-
-    def _draw_regions(self, regions: Array, serial: Colour, thickest: int) -> None:
-        for func, worker, low, high in regions[["func", "worker", "low", "high"]].tolist():
-            panel = self._panels[func]
-            colour = serial if worker == NO_WORKER else self._theme.workers[worker]
-            gap = int(panel.cell_size >= SHAPES_FROM)
-            boxes = panel.region(low, high)
-            for box in boxes:
-                thickness = min(thickest, 1 + min(box.width, box.height) // (7 + len(boxes)))
-                border = Rect(box.x, box.y, box.width - gap, box.height - gap).grown(thickness)
-                self._cover(*border.edges(thickness))
-                draw.frame(self._canvas, border, colour, thickness)
-
-    def _draw_markers(self, step: int) -> None:
-        """Each worker's badge, and a ring around a first NaN whose cell is too small to notice."""
-        scene, theme = self._scene, self._theme
-        radius = max(self._layout.diagram.metrics.name // 2, 6)
-        for since, spot in scene.nonfinite:
-            cell = next(p for p in scene.panels if spot < p.spots.stop).cell_of(spot)
-            if since <= step and cell.width < radius:
-                centre = cell.x + cell.width // 2, cell.y + cell.height // 2
-                self._cover(Rect(*centre, 1, 1).grown(2 * radius))
-                draw.ring(self._canvas, centre, radius, theme.background, 4)
-                draw.ring(self._canvas, centre, radius, theme.invalid, 2)
-        for worker, colour in enumerate(theme.workers if scene.parallel else ()):
-            if (spot := int(scene.stored_spots[step, worker])) != NOT_DRAWN:
-                cell = self._panels[scene.steps[step]["funcs"][worker]].cell_of(spot)
-                centre = cell.right + radius // 3, cell.y - radius // 3
-                self._cover(Rect(*centre, 1, 1).grown(2 * radius))
-                label = str(worker + 1)
-                draw.badge(self._canvas, self._pen, label, centre, radius, colour, theme.background)
-
-    def _light_hidden(self, running: set[int]) -> None:
-        for box in self._layout.diagram.boxes:
-            if not running.isdisjoint(box.node.hidden):
-                label, ink = box.footnote, ink_on(self._theme.store)
-                self._cover(label.rect.grown(3))
-                draw.fill(self._canvas, label.rect.grown(2), self._theme.store)
-                self._pen.text(self._canvas, label.text, label.baseline, label.size, ink, mono=True)
-
-    def _numbers(self) -> list[tuple[str, Pixel, int, Colour]]:
-        """Large cells spell out their values, in an ink that shows on them."""
-        numbers = []
-        for panel in self._scene.panels:
-            if panel.cell_size < NUMBERS_FROM or panel.grid.channels > 1 or not panel.grid.exact:
-                continue
-            self._cover(panel.box.body.grown(NUMBERS_FROM))
-            size = min(round(panel.cell_size * 0.26), 20)
-            for spot, value in self._cells.values(panel):
-                cell = panel.cell_of(spot)
-                x, y = cell.x + cell.width // 2 - 1, cell.bottom - round(0.16 * cell.height) - 1
-                ink = ink_on(self._canvas[y - size // 2, x].tolist())
-                numbers.append((_spell(value, int(cell.width / (0.68 * size))), (x, y), size, ink))
-        return numbers
-
-    def _draw_strokes(self) -> None:
-        """Steps to a neighbour are solid, jumps faint, and the lanes of a vector one thick bar."""
-        image, theme = self._canvas, self._theme
-        jumps, steps = [], []
-        for func, first, second, in_vector, worker in self._scene.paths.strokes.tolist():
-            panel = self._panels[func]
-            start, end = _centre(panel, first), _centre(panel, second)
-            colour = theme.store if worker == NO_WORKER else theme.workers[worker]
-            if in_vector:
-                steps.append((start, end, colour, max(round(panel.cell_size / 7), 2)))
-            elif math.dist(start, end) < 1.3 * panel.cell_size:
-                steps.append((start, end, colour, 2 if panel.cell_size >= 30 else 1))
-            else:
-                jumps.append((start, end, mix(colour, theme.background, 0.1), 1))
-        if jumps:
-            faint = image.copy()
-            for jump in jumps:
-                draw.line(faint, *jump)
-            cv2.addWeighted(image, 0.55, faint, 0.45, 0, image)
-        for step in steps:
-            draw.line(image, *step)
+def draw_frames(
+    canvas: Canvas, scene: Scene, layout: Layout, view: View, steps: Iterable[int]
+) -> Iterator[None]:
+    """Pauses with each step on the canvas."""
+    counts = _CountPainter(canvas, scene)
+    _draw_header(canvas, scene, counts.area.x - canvas.px(24))
+    if layout.ranking:
+        _draw_ranking(canvas, layout.ranking)
+    panels = DiagramPainter(canvas, scene, layout.diagram, view)
+    cards = [CardPainter(canvas, card) for card in layout.cards]
+    for step in steps:
+        if step in (0, scene.last_step):
+            phase = "summary" if step else "playing"
+            entries = [entry for entry in view.legend if entry.only in (None, phase)]
+            draw_legend(canvas, entries, [layout.diagram])
+        panels.draw(step)
+        for card in cards:
+            card.draw(scene.running(step))
+        if layout.threads and scene.blocks:
+            _draw_threads(canvas, layout.threads, scene.blocks, step)
+        counts.draw(step)
+        # At the top, near the counts: a GIF encodes the whole rectangle around what changed.
+        draw_progress(canvas, Rect(0, 0, canvas.width, canvas.px(6)), step / scene.last_step)
+        yield
 
 
-def _centre(panel: Panel, spot: int) -> Pixel:
-    """Above the middle where the cell has a number in it."""
-    cell = panel.cell_of(spot)
-    down = 0.38 if panel.cell_size >= NUMBERS_FROM else 0.5
-    return cell.x + (cell.width - 1) // 2, cell.y + int((cell.height - 1) * down)
+def draw_progress(canvas: Canvas, bar: Rect, share: float) -> None:
+    canvas.fill(bar, canvas.theme.card)
+    canvas.fill(bar._replace(width=round(bar.width * share)), canvas.theme.line)
 
 
-def _spell(value: float, room: int) -> str:
-    """With as many digits as fit in `room` characters. Fractions get no more than three."""
-    if not np.isfinite(value):
-        return "NaN" if np.isnan(value) else str(value)
-    digits = range(7 if value == int(value) or abs(value) >= 1000 else 3, 0, -1)
-    texts = [re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.{count}g}") for count in digits]
-    return next((text for text in texts if len(text) <= room), texts[-1])
+class _CountPainter:
+    """The running counts in the top right corner, each under its label."""
+
+    def __init__(self, canvas: Canvas, scene: Scene) -> None:
+        self._canvas, self._last_step, px = canvas, scene.last_step, canvas.px
+        self._columns, right = [], canvas.width - px(28)
+        for counter in reversed(counters_of(scene)):
+            self._columns.append((counter, right, canvas.theme.inks[counter.ink]))
+            digits = (len(counter.final_text) + 1) * advance(px(25))
+            right -= max(canvas.measure(counter.final_label, px(14)), digits) + px(24)
+        self.area = Rect(right, px(6), canvas.width - right, px(60))
+
+    def draw(self, step: int) -> None:
+        canvas, px, final = self._canvas, self._canvas.px, step == self._last_step
+        relabel = step in (0, self._last_step)
+        under_labels = self.area._replace(y=px(35), height=px(31))
+        canvas.fill(self.area if relabel else under_labels, canvas.theme.background)
+        for counter, right, ink in self._columns:
+            if relabel:
+                label = counter.final_label if final else counter.label
+                canvas.text(label, (right, px(28)), px(14), canvas.theme.muted, align="right")
+            value = counter.final_text if final else counter.text(step)
+            canvas.text(value, (right, px(55)), px(25), ink, "bold mono", "right")
+
+
+def _draw_header(canvas: Canvas, scene: Scene, room: int) -> None:
+    px, theme, figures = canvas.px, canvas.theme, scene.figures
+    x, size = px(28), px(30)
+    while size > px(18) and canvas.measure(figures.title, size, "bold") > room:
+        size -= 1
+    if figures.schedule:
+        left = max(room - canvas.measure(f" {figures.schedule}", size, "bold"), room // 2)
+        x = canvas.text(f"{figures.pipeline} /", (x, px(54)), size, theme.muted, room=left)
+        x += size // 3
+    name = figures.schedule or figures.pipeline
+    canvas.text(name, (x, px(54)), size, theme.text, "bold", room=room + px(28) - x)
+    caption, ink, room = wording.unmarked(scene.trace.code.caption), theme.muted, canvas.width
+    if not figures.complete:
+        caption, ink = f"Incomplete. {' '.join(figures.incomplete_because)}", theme.inks["store"]
+    size = px(19) if canvas.measure(caption[:400], px(19)) <= room - px(56) else px(16)
+    canvas.text(caption, (px(28), px(90)), size, ink, room=room - px(56))
+
+
+def _draw_ranking(canvas: Canvas, ranking: Ranking) -> None:
+    theme, box, line = canvas.theme, ranking.box, ranking.line_height
+    size, left, right = round(0.56 * line), box.x + line // 2, box.right - line // 2
+    canvas.card(box, size // 2)
+    canvas.text("Work at this size", (left, box.y + round(0.85 * line)), size - 1, theme.muted)
+    rows, longest = [*ranking.shares], right - left - 3 * size
+    if ranking.others:
+        rest = max(1 - sum(share for _, share in rows), 1e-9)
+        rows.append((wording.plural(ranking.others, "other Func"), rest))
+    for at, (name, share) in enumerate(rows):
+        top, named = box.y + round((at + 1.25) * line), at < len(ranking.shares)
+        if named:
+            bar = Rect(left - 4, top, max(round((longest + 8) * share / rows[0][1]), 2), line - 3)
+            canvas.fill(bar, mix(theme.card, theme.store, 0.22 if at else 0.45))
+        y, ink = top + round(0.64 * line), theme.text if named else theme.muted
+        canvas.text(name, (left, y), size, ink, "mono" if at else "bold mono", room=longest)
+        ink = theme.inks["store"] if named else theme.muted
+        canvas.text(wording.percent(share), (right, y), size, ink, "bold mono", "right")
+
+
+def _draw_threads(canvas: Canvas, area: Rect, blocks: Blocks, step: int) -> None:
+    """A card for each block that is running on a GPU."""
+    theme, summary = canvas.theme, step == len(blocks.shown) - 1
+    canvas.fill(area, theme.background)
+    margin, size = max(area.height // 12, 1), max(area.height // 7, 6)
+    tiles = area._replace(width=area.width + margin).tiles(WORKERS, WORKERS)
+    for tile, number, colour in zip(tiles, blocks.shown[step], theme.workers, strict=True):
+        card = tile._replace(width=tile.width - margin)
+        if number != NO_GRID or not summary:
+            canvas.card(card, margin)
+        if number == NO_GRID:
+            continue
+        grid, (x, y, width, height) = blocks.grids[number], card.grown(-margin)
+        canvas.text(grid.title, (x, y + round(0.8 * size)), size, theme.text, room=width)
+        canvas.text(grid.detail, (x, y + 2 * size), size, theme.muted, room=width)
+        cells = Rect(x, y + round(2.6 * size), width, height - round(2.6 * size))
+        if grid.busy and cells.height > 0:
+            _draw_grid(canvas, cells, grid, theme.text if summary else colour)
+
+
+def _draw_grid(canvas: Canvas, area: Rect, grid: ThreadGrid, busy: Colour) -> None:
+    theme, rows = canvas.theme, -(-len(grid.busy) // grid.columns)
+    states = np.array([*map(int, grid.busy.ljust(rows * grid.columns, "2"))]).reshape(rows, -1)
+    picture = np.array([theme.line, busy, theme.card], np.uint8)[states]
+    wide = min(area.width // grid.columns, 8) or 1
+    tall = min(area.height // rows, wide)
+    size = min(wide * grid.columns, area.width), tall * rows or area.height
+    picture = cv2.resize(picture, size, interpolation=cv2.INTER_NEAREST)
+    if wide > 2:
+        picture[:, wide - 1 :: wide] = theme.card
+    if tall > 2:
+        picture[tall - 1 :: tall] = theme.card
+    canvas.area(Rect(area.x, area.y, *size))[...] = picture

@@ -7,7 +7,8 @@ pixels between those, one by one. This one takes a clear stretch in a single ste
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import BinaryIO
 
 import numpy as np
 
@@ -18,18 +19,18 @@ CLEAR = 255
 _RESET, _END, _FIRST_CODE, _CODES = 256, 257, 258, 4096
 _SLOTS = 4 * _CODES
 _LOOP_FOR_EVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
+_HEADER_BYTES = 13 + 3 * 256
 _OUTPUT = np.dtype([(name, "i8") for name in ("bytes", "bits", "pending", "width")])
 
 
-def gif_parts(frames: Iterable[tuple[Array, int]], palette: Array) -> Iterator[bytes]:
-    """Each frame is a palette index for each pixel, with its time in hundredths of a second."""
-    earlier = None
+def write_frames(file: BinaryIO, frames: Iterable[tuple[Array, int]], palette: Array) -> None:
+    """Each frame is a palette index for each pixel, with its time in hundredths of a second.
+
+    The palette is read last, so it may grow while the frames are made.
+    """
+    file.write(bytes(_HEADER_BYTES) + _LOOP_FOR_EVER)
+    earlier: Array | int = CLEAR
     for indices, hundredths in frames:
-        if earlier is None:
-            # 0xF7: a palette of 256 colours follows.
-            yield b"GIF89a" + struct.pack("<HHBxx", *indices.shape[::-1], 0xF7)
-            yield palette.astype(np.uint8).tobytes().ljust(3 * 256, b"\0") + _LOOP_FOR_EVER
-            earlier = np.full_like(indices, CLEAR)
         changed = indices != earlier
         rows = _span(changed.any(axis=1))
         columns = _span(changed[rows].any(axis=0))
@@ -37,10 +38,14 @@ def gif_parts(frames: Iterable[tuple[Array, int]], palette: Array) -> Iterator[b
         pixels = indices[rows, columns] | changed[rows, columns].view(np.uint8) - 1
         earlier = indices
         # 5: the frame stays for the next to be drawn over, and has a clear colour.
-        yield b"!\xf9\x04" + struct.pack("<BHBx", 5, hundredths, CLEAR)
-        yield b"," + struct.pack("<HHHHxB", columns.start, rows.start, *pixels.shape[::-1], 8)
-        yield _compressed(pixels) + b"\0"
-    yield b";"
+        file.write(b"!\xf9\x04" + struct.pack("<BHBx", 5, hundredths, CLEAR) + b",")
+        file.write(struct.pack("<HHHHxB", columns.start, rows.start, *pixels.shape[::-1], 8))
+        file.write(_compressed(pixels) + b"\0")
+    file.write(b";")
+    file.seek(0)
+    # 0xF7: a palette of 256 colours follows.
+    file.write(b"GIF89a" + struct.pack("<HHBxx", *indices.shape[::-1], 0xF7))
+    file.write(palette.astype(np.uint8).tobytes())
 
 
 def _span(flags: Array) -> slice:

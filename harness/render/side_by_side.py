@@ -4,124 +4,118 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-
-import numpy as np
 
 from harness.analysis.figures import Figures
 from harness.errors import BadInput
-from harness.native import Array
-from harness.render import pen as draw
-from harness.render.films import Film, steps_shown
-from harness.render.frames import FramePainter
+from harness.render.canvas import Canvas
+from harness.render.diagrams import DiagramPainter
+from harness.render.films import Film
+from harness.render.frames import draw_progress
 from harness.render.legend import draw_legend
-from harness.render.pen import Pen
 from harness.scene.clock import work_timing
-from harness.scene.geometry import Rect
+from harness.scene.diagram import Diagram
+from harness.scene.geometry import Pixel, Rect
 from harness.scene.graph import FuncGraph, ranked_alike
-from harness.scene.layout import Layout, lay_out
-from harness.scene.legend import view_of
-from harness.scene.scene import Scene, build_scene
-from harness.scene.style import Pace, Style, pace_of
-from harness.scene.theme import THEMES
+from harness.scene.layout import lay_out_tile, tile_unit
+from harness.scene.legend import View, counters_of, view_of
+from harness.scene.panels import panels_of
+from harness.scene.scene import Scene
+from harness.scene.style import Style, pace_of
 from harness.trace.model import Trace
 
-_Entrant = tuple[Trace, Figures, Style]
 _HEADER, _FOOTER, _MARGIN, _LEAST_TILE_HEIGHT = 64, 58, 12, 280
 _CLOCK = "A tick per load, store or inlined call. Lanes and workers go at once."
 _MEASURED_CLOCK = "Each lasts in proportion to its measured time at the real size."
 
 
 def side_by_side(
-    entrants: Sequence[_Entrant], style: Style, format: str, seconds: Sequence[float] | None = None
+    runs: Sequence[tuple[Trace, Figures, Style]],
+    style: Style,
+    format: str,
+    seconds: Sequence[float] | None = None,
 ) -> Film:
     """With `seconds`, each plays at the pace that makes it finish in its measured time."""
-    rankings = ranked_alike([FuncGraph(trace, figures) for trace, figures, _ in entrants])
-    entrants = [
-        (trace, figures, replace(own, funcs=own.funcs or ranked))
-        for (trace, figures, own), ranked in zip(entrants, rankings, strict=True)
-    ]
-    size, tiles = _arrange(entrants, style)
-    timings = [work_timing(trace) for trace, _, _ in entrants]
-    longest = max(timing.ticks for timing in timings)
-    pace = pace_of(longest, 1 if format == "png" else style.frames, format)
-    layouts = [_lay_out(entrant, tiles[0][2:]) for entrant in entrants]
-    lengths = seconds or [timing.ticks for timing in timings]
-    shares = [length / max(lengths) for length in lengths]
-    fitted = [
-        each.over(pace.steps, round(each.ticks / share))
-        for each, share in zip(timings, shares, strict=True)
-    ]
-    scenes = [
-        build_scene(trace, figures, layout.panels, timing, style.view == "reuse")
-        for (trace, figures, _), layout, timing in zip(entrants, layouts, fitted, strict=True)
-    ]
-    clock = _MEASURED_CLOCK if seconds else _CLOCK
-    frames = _frames(scenes, layouts, tiles, shares, clock, size, style, pace)
-    return Film(scenes, style, pace, size, frames)
+    graphs = [FuncGraph(trace, figures, own.axes) for trace, figures, own in runs]
+    funcs = [run[2].funcs or ranked for run, ranked in zip(runs, ranked_alike(graphs), strict=True)]
+    largest = max(range(len(runs)), key=lambda at: sum(func.cells for func in runs[at][0].funcs))
+    size, tiles = _arrange(len(runs), graphs[largest], funcs[largest], style)
+    diagrams = [lay_out_tile(*each, titled=True) for each in zip(graphs, funcs, tiles, strict=True)]
+    timings = [work_timing(trace) for trace, _, _ in runs]
+    ticks = [timing.ticks for timing in timings]
+    pace = pace_of(max(ticks), style.frames, format)
+    shares = [length / max(seconds or ticks) for length in seconds or ticks]
+    scenes = []
+    for at, (trace, figures, _) in enumerate(runs):
+        timing = timings[at].over(pace.steps, round(ticks[at] / shares[at]))
+        scenes.append(Scene(trace, figures, panels_of(diagrams[at]), timing, style.view == "reuse"))
+
+    canvas, view = Canvas(size, style, size[0] / 1280), view_of(scenes, style.view)
+    px, theme, clock = canvas.px, canvas.theme, _MEASURED_CLOCK if seconds else _CLOCK
+    canvas.text(runs[0][1].pipeline, (px(28), px(44)), px(30), theme.text, "bold", room=px(640))
+    canvas.text(clock, (size[0] - px(28), px(44)), px(17), theme.muted, align="right")
+    draw_legend(canvas, view.legend, diagrams)
+
+    def frames() -> Iterator[None]:
+        racing = {
+            _TilePainter(canvas, scene, diagram, view, tile): share
+            for scene, diagram, tile, share in zip(scenes, diagrams, tiles, shares, strict=True)
+        }
+        for step in pace.steps_shown:
+            for painter, share in [*racing.items()]:
+                done = step > min(share * pace.steps + 1, pace.steps)
+                painter.draw(pace.steps + 1 if done else step, min(step / pace.steps, share))
+                if done:
+                    del racing[painter]
+            yield
+
+    return Film(scenes, pace, canvas, frames())
 
 
-def _lay_out(entrant: _Entrant, size: tuple[int, int]) -> Layout:
-    trace, figures, style = entrant
-    return lay_out(trace, figures, size, "compact", style.funcs, style.axes)
-
-
-def _arrange(entrants: Sequence[_Entrant], style: Style) -> tuple[tuple[int, int], list[Rect]]:
+def _arrange(
+    count: int, graph: FuncGraph, funcs: Sequence[str], style: Style
+) -> tuple[Pixel, list[Rect]]:
     """The frame's size and a tile for each. The default frame grows taller to give them room."""
     width, unit = style.frame_size[0], style.frame_size[0] / 1280
     header, footer, margin = (round(each * unit) for each in (_HEADER, _FOOTER, _MARGIN))
-    largest = max(entrants, key=lambda entrant: sum(func.cells for func in entrant[0].funcs))
     options = []
-    for columns in range(1, min(len(entrants), 3) + 1):
-        rows, height = -(-len(entrants) // columns), style.frame_size[1]
+    for columns in range(1, min(count, 3) + 1):
+        height, drawn = style.frame_size[1], 0
         if style.frame_size == Style().frame_size:
-            height = max(height, header + footer + rows * _LEAST_TILE_HEIGHT)
-        tile = (width - 2 * margin) // columns, (height - header - footer) // rows
-        drawn = 0
+            height = max(height, header + footer + -(-count // columns) * _LEAST_TILE_HEIGHT)
+        body = Rect(margin, header, width - 2 * margin, height - header - footer)
+        tiles = body.tiles(count, columns)
         with suppress(BadInput):  # Tiles of another shape may still have room.
-            bodies = [panel.box.body for panel in _lay_out(largest, tile).panels]
-            drawn = len(bodies) * sum(body.width * body.height for body in bodies)
-        tiles = [
-            Rect(margin + at % columns * tile[0], header + at // columns * tile[1], *tile)
-            for at in range(len(entrants))
-        ]
+            diagram = lay_out_tile(graph, funcs, tiles[0], titled=True)
+            drawn = len(diagram.boxes) * diagram.panel_area
         options.append((drawn / height**1.2, (width, height), tiles))
     return max(options)[1:]
 
 
-def _frames(
-    scenes: list[Scene],
-    layouts: list[Layout],
-    tiles: list[Rect],
-    shares: list[float],
-    clock: str,
-    size: tuple[int, int],
-    style: Style,
-    pace: Pace,
-) -> Iterator[Array]:
-    theme, pen, unit = THEMES[style.theme], Pen(style.font), size[0] / 1280
-    canvas = np.empty((size[1], size[0], 3), np.uint8)
-    draw.fill(canvas, Rect(0, 0, *size), theme.background)
-    left, baseline = round(28 * unit), round(44 * unit)
-    title = scenes[0].figures.pipeline
-    pen.text(
-        canvas, title, (left, baseline), round(30 * unit), theme.text, bold=True, room=size[0] // 2
-    )
-    pen.text(
-        canvas, clock, (size[0] - left, baseline), round(17 * unit), theme.muted, align="right"
-    )
-    view = view_of(scenes, style.view)
-    draw_legend(canvas, view.legend, layouts, theme, pen, unit)
+class _TilePainter:
+    """One schedule: its name, a line of counts, its diagram and its progress."""
 
-    painters = {
-        at: FramePainter(scene, layouts[at], style, view) for at, scene in enumerate(scenes)
-    }
-    for step in steps_shown(pace):
-        for at, painter in list(painters.items()):
-            tile, done = tiles[at], step > shares[at] * pace.steps + 1 or step > pace.steps
-            share = min(step / pace.steps, shares[at])
-            picture = painter.frame(painter.last_step if done else step, share)
-            canvas[tile.y : tile.bottom, tile.x : tile.right] = picture
-            if done:
-                del painters[at]
-        yield canvas
+    def __init__(
+        self, canvas: Canvas, scene: Scene, diagram: Diagram, view: View, tile: Rect
+    ) -> None:
+        self._canvas, self._last_step, self._counters = canvas, scene.last_step, counters_of(scene)
+        self._panels = DiagramPainter(canvas, scene, diagram, view)
+        side, line, bar, size = (round(each * tile_unit(tile)) for each in (16, 30, 6, 22))
+        x, width = tile.x + side, tile.width - 2 * side
+        title = scene.figures.schedule or scene.figures.pipeline
+        canvas.text(title, (x, tile.y + line), size, canvas.theme.text, "bold", room=width)
+        self._line = Rect(x, tile.y + line + bar, width + side, line)
+        self._bar = Rect(x, tile.bottom - 2 * bar, width, bar)
+        longest = "".join(f"{each.final_text} {each.short_label}  " for each in self._counters)
+        self._size = min(round(15 * tile_unit(tile)), int(width / len(longest) / 0.52))
+
+    def draw(self, step: int, share: float) -> None:
+        canvas, size, final = self._canvas, self._size, step == self._last_step
+        self._panels.draw(step)
+        canvas.fill(self._line, canvas.theme.background)
+        x, y = self._line.x, self._line.y + self._line.height * 2 // 3
+        for counter in self._counters:
+            value = counter.final_text if final else counter.text(step)
+            label = counter.short_label if final else counter.label
+            x = canvas.text(value, (x, y), size, canvas.theme.inks[counter.ink], "bold mono")
+            x = canvas.text(f" {label}", (x, y), size, canvas.theme.muted) + size * 3 // 4
+        draw_progress(canvas, self._bar, share)

@@ -74,16 +74,16 @@ class BlockRecorder:
         self._in_threads.update(np.unique(rows["func"][produced]).tolist())
         stores = np.isin(rows["kind"], STORE_KINDS)
         working = np.flatnonzero((stores | (rows["kind"] == LOAD)) & (places["depth"] >= IN_BLOCK))
-        for at in _runs(working, places["phase"]):
+        starts = np.flatnonzero(np.diff(places["phase"][working], prepend=-1))
+        for at in np.split(working, starts)[1:]:
             place, first, last = places[at[0]], int(steps[at].min()), int(steps[at].max())
             block, launch = int(place["block"]), int(place["launch"])
             new = _Phase(launch, int(workers[at[0]]), place["index"][:IN_BLOCK].tolist(), first)
             phase = self._phases.setdefault(int(place["phase"]), new)
             phase.last, phase.func = max(phase.last, last), int(places["producing"][at[-1]])
             threads = places["index"][at, IN_BLOCK:]
-            phase.threads.append(
-                threads[np.append(True, (threads[1:] != threads[:-1]).any(axis=1))]
-            )
+            differs = np.append(True, (threads[1:] != threads[:-1]).any(axis=1))
+            phase.threads.append(threads[differs])
             began, ended = self._spans.get(block, (first, last))
             self._spans[block] = began, max(ended, last)
             self._add_stores(rows[at[stores[at]]], block, phase)
@@ -150,13 +150,7 @@ class BlockRecorder:
             if not (own and kernel.blocks and kernel.threads):
                 continue
             phase = min(own, key=lambda each: sum(map(len, each.threads)))
-            blocks, threads = (
-                wording.shape(each).removesuffix("×1") for each in (kernel.blocks, kernel.threads)
-            )
+            blocks = wording.shape(kernel.blocks).removesuffix("×1")
+            threads = wording.shape(kernel.threads).removesuffix("×1")
             detail = f"{blocks} blocks of {threads}, {wording.percent(kernel.idle_share)} idle"
             yield ThreadGrid(f"kernel {kernel.title}", detail, *self._grid(phase))
-
-
-def _runs(at: Array, column: Array) -> list[Array]:
-    """These rows, cut wherever a column changes."""
-    return np.split(at, np.flatnonzero(np.diff(column[at])) + 1) if len(at) else []

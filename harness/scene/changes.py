@@ -198,7 +198,12 @@ def _replay(
             distance = abs(follow(replay.last_stores, row))
         if kind == LOAD or is_store(kind) or is_evaluation(kind):
             if cell >= 0 and replay.spot_of_cell[cell] != NOT_DRAWN:
-                _access(row, step, workers[at], distance, at < fault, replay, changes)
+                change = _change(replay.spot_of_cell[cell], step, replay, changes)
+                if kind == LOAD:
+                    _load(row, change, distance, replay)
+                else:
+                    change["worker"] = workers[at]
+                    _store(row, change, at < fault, replay, changes)
             continue
         if kind == BEGIN_REALIZATION:
             replay.funcs[row["func"]]["realizations"] += 1
@@ -218,10 +223,8 @@ def _change(spot: int, step: int, replay: Replay, changes: Array) -> Record:
     at = replay.latest[spot]
     if at != _NONE:
         change = changes[at]
-        if (
-            change["step"] == step
-            and max(change["loads"], change["stores"], abs(change["live"])) < _FULL
-        ):
+        has_room = max(change["loads"], change["stores"], abs(change["live"])) < _FULL
+        if change["step"] == step and has_room:
             return change
     replay.latest[spot] = at = replay.counts[0]
     replay.counts[0] += 1
@@ -243,29 +246,22 @@ def _shade(row: Record, func: Record, harmless: bool) -> tuple[int, float]:
 
 
 @inline
-def _access(
-    row: Record,
-    step: int,
-    worker: int,
-    distance: int,
-    harmless: bool,
-    replay: Replay,
-    changes: Array,
-) -> None:
-    cell, func = row["cell"], replay.funcs[row["func"]]
-    number = replay.spot_of_cell[cell]
-    spot, change = replay.spots[number], _change(number, step, replay, changes)
-    if row["kind"] == LOAD:
-        change["loads"] += 1
-        while distance >> change["reuse"]:
-            change["reuse"] += 1
-        if func["given"] and replay.status[cell] == _UNLISTED:
-            replay.status[cell] = _LIVE
-            shade, value = _shade(row, func, False)
-            if spot["shade"] == EMPTY_SHADE or shade == INVALID_SHADE:
-                spot["shade"], spot["value"] = shade, value
-        return
+def _load(row: Record, change: Record, distance: int, replay: Replay) -> None:
+    change["loads"] += 1
+    while distance >> change["reuse"]:
+        change["reuse"] += 1
+    func, spot = replay.funcs[row["func"]], replay.spots[change["spot"]]
+    if func["given"] and replay.status[row["cell"]] == _UNLISTED:
+        replay.status[row["cell"]] = _LIVE
+        shade, value = _shade(row, func, False)
+        if spot["shade"] == EMPTY_SHADE or shade == INVALID_SHADE:
+            spot["shade"], spot["value"] = shade, value
 
+
+@inline
+def _store(row: Record, change: Record, harmless: bool, replay: Replay, changes: Array) -> None:
+    cell, func, number = row["cell"], replay.funcs[row["func"]], change["spot"]
+    spot = replay.spots[number]
     change["stores"] += 1
     change["pure"] += row["kind"] != UPDATE
     spot["cells"] += row["kind"] in (STORE, EVALUATE)
@@ -278,7 +274,6 @@ def _access(
             spot["value"] = change["value"]
         elif replay.invalid_counts[number]:
             change["shade"], change["value"] = INVALID_SHADE, spot["value"]
-    change["worker"] = worker
     if replay.status[cell] == _LIVE or is_evaluation(row["kind"]):
         return
     change["live"] += 1
@@ -291,13 +286,11 @@ def _access(
         for dimension in range(func["dimensions"]):
             modulus = func["moduli"][dimension]
             slot = slot * modulus + coordinate_of(replay.cells, cell, dimension) % modulus
-        evicted, replay.occupants[func["slots"] + slot] = (
-            replay.occupants[func["slots"] + slot],
-            cell,
-        )
+        evicted = replay.occupants[func["slots"] + slot]
+        replay.occupants[func["slots"] + slot] = cell
         if _NONE != evicted != cell and replay.status[evicted] == _LIVE:
             replay.status[evicted] = _OVERWRITTEN
-            _change(replay.spot_of_cell[evicted], step, replay, changes)["live"] -= 1
+            _change(replay.spot_of_cell[evicted], change["step"], replay, changes)["live"] -= 1
 
 
 @inline
@@ -327,24 +320,19 @@ def spare_scales(changes: Array, panels: Sequence[Panel]) -> None:
     Where nearly all of a Func's values look alike, those are spread over the shades instead, and
     the rest get the darkest or the brightest.
     """
-    sample = _shaded(changes[:: len(changes) // _SAMPLES + 1])
+    sample = changes[:: len(changes) // _SAMPLES + 1]
+    # A value that is too large for the change's own float is infinite there.
+    sample = sample[(sample["stores"] > 0) & (sample["shade"] < SHADES)]
+    sample = sample[np.isfinite(sample["value"])]
     for panel in panels:
-        stride = panel.grid.element_stride
-        for first in range(panel.spots.start, panel.spots.stop, stride):
-            own = sample[(sample["spot"] >= first) & (sample["spot"] < first + stride)]
-            usual = _usual_values(own)
+        for first in range(panel.spots.start, panel.spots.stop, panel.element_stride):
+            end = first + panel.element_stride
+            usual = _usual_values(sample[(sample["spot"] >= first) & (sample["spot"] < end)])
             if len(usual) and (span := np.ptp(usual)) > 0:
-                at = np.flatnonzero((changes["spot"] >= first) & (changes["spot"] < first + stride))
+                at = np.flatnonzero((changes["spot"] >= first) & (changes["spot"] < end))
                 at = at[(changes["stores"][at] > 0) & (changes["shade"][at] < SHADES)]
                 shares = (changes["value"][at].astype(float) - usual.min()) / span
                 changes["shade"][at] = np.rint(shares.clip(0, 1) * (SHADES - 1))
-
-
-def _shaded(changes: Array) -> Array:
-    """Those that store a value which their own float can hold."""
-    known = (changes["shade"] < SHADES) & np.isfinite(changes["value"])
-    stores: Array = changes[(changes["stores"] > 0) & known]
-    return stores
 
 
 def _usual_values(stores: Array) -> Array:

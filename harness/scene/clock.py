@@ -149,9 +149,8 @@ def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
             if row["lanes"] and not row["element"]:
                 stage = min(row["stage"], _STAGES - 1)
                 now["time"] += timing.store_ticks[row["func"], stage]
-                clock.spent[row["func"], stage] += (not now["echoes"]) / (
-                    WORKERS if now["depth"] else 1
-                )
+                if not now["echoes"]:
+                    clock.spent[row["func"], stage] += 1 / WORKERS if now["depth"] else 1
                 now["store_step"] = step
             else:
                 # Later lanes and Tuple elements are the same statement, as is what they load.
@@ -161,12 +160,7 @@ def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
         else:
             after_store = at + 1
             if row["kind"] == BEGIN_TASK and clock.parallel and now["depth"] < len(clock.loops):
-                if clock.gpu:
-                    _begin_on_gpu(now, clock.loops, clock.free_at, row["value"])
-                else:
-                    _begin_task(now, clock.loops[now["depth"]], clock.free_at, row["value"])
-            elif row["kind"] == END_TASK and now["depth"] and clock.gpu:
-                _end_on_gpu(now, clock.loops, clock.free_at)
+                _begin_task(now, clock, row["value"])
             elif row["kind"] == END_TASK and now["depth"]:
                 _end_task(now, clock.loops[now["depth"] - 1], clock.free_at)
         now["end"] = max(now["end"], now["time"])
@@ -174,17 +168,24 @@ def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
 
 
 @inline
-def _begin_task(now: Record, loop: Record, free_at: Array, extent: int) -> None:
-    if loop["remaining"] <= 0:
+def _begin_task(now: Record, clock: Clock, extent: int) -> None:
+    loop, free_at = clock.loops[now["depth"]], clock.free_at
+    first = loop["remaining"] <= 0
+    if first:
         loop["remaining"], loop["began"], loop["ended"] = extent, now["time"], now["time"]
         loop["last_worker"] = now["worker"]
         free_at[now["worker"]] = now["time"]  # Whoever reaches a loop works on it too.
-    worker = 0
-    for other in range(len(free_at)):
-        if max(free_at[other], loop["began"]) < max(free_at[worker], loop["began"]):
-            worker = other
-    now["worker"], now["time"] = worker, max(free_at[worker], loop["began"])
     now["depth"] += 1
+    if clock.gpu and now["depth"] > IN_BLOCK:
+        now["time"], loop["echo"] = loop["began"], not first
+        now["echoes"] += loop["echo"]
+        return
+    # A kernel's loops over blocks are one grid, with no barrier between its rows.
+    began, worker = clock.loops[0]["began"] if clock.gpu else loop["began"], 0
+    for other in range(len(free_at)):
+        if max(free_at[other], began) < max(free_at[worker], began):
+            worker = other
+    now["worker"], now["time"] = worker, max(free_at[worker], began)
 
 
 @inline
@@ -194,40 +195,6 @@ def _end_task(now: Record, loop: Record, free_at: Array) -> None:
         loop["ended"], loop["last_worker"] = now["time"], now["worker"]
     loop["remaining"] -= 1
     now["depth"] -= 1
+    now["echoes"] -= loop["echo"]
     if loop["remaining"] <= 0:
         now["time"], now["worker"] = loop["ended"], loop["last_worker"]
-
-
-@inline
-def _begin_on_gpu(now: Record, loops: Array, free_at: Array, extent: int) -> None:
-    loop = loops[now["depth"]]
-    first = loop["remaining"] <= 0
-    if first:
-        loop["remaining"], loop["began"], loop["ended"] = extent, now["time"], now["time"]
-        if not now["depth"]:
-            free_at[:] = now["time"]
-    now["depth"] += 1
-    if now["depth"] == IN_BLOCK:
-        now["worker"] = 0
-        for other in range(len(free_at)):
-            if free_at[other] < free_at[now["worker"]]:
-                now["worker"] = other
-        now["time"] = free_at[now["worker"]]
-    elif now["depth"] > IN_BLOCK:
-        now["time"], loop["echo"] = loop["began"], not first
-        now["echoes"] += loop["echo"]
-
-
-@inline
-def _end_on_gpu(now: Record, loops: Array, free_at: Array) -> None:
-    """After a loop over threads comes a barrier, and after a kernel another."""
-    loop = loops[now["depth"] - 1]
-    loop["remaining"] -= 1
-    if now["depth"] > IN_BLOCK:
-        now["echoes"] -= loop["echo"]
-        now["time"] = loop["ended"] = max(loop["ended"], now["time"])
-    elif now["depth"] == IN_BLOCK:
-        free_at[now["worker"]] = now["time"]
-    elif now["depth"] == 1 and loop["remaining"] <= 0:
-        now["time"] = now["end"]
-    now["depth"] -= 1

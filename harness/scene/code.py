@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 import textwrap
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from harness.scene.lines import Line, shown_lines
-from harness.scene.nest import loop_lines
+from harness.scene.nest import Line, loop_lines, shown_lines
 from harness.schedule.calls import EVERY_STAGE
 from harness.schedule.names import plain_name
 from harness.trace.model import Trace
@@ -15,19 +14,16 @@ from harness.trace.model import Trace
 _LONG_SOURCE = 30  # Lines. A longer source is shown without its comments.
 
 
-@dataclass(frozen=True)
-class CodeBlock:
+class CodeBlock(NamedTuple):
     title: str
     lines: list[Line]
     wraps: bool
     """Long lines are broken. In a loop nest that would spoil the indents."""
 
     def wrapped(self, columns: int) -> list[Line]:
-        return (
-            [part for line in self.lines for part in _wrap(line, columns)]
-            if self.wraps
-            else self.lines
-        )
+        if not self.wraps:
+            return self.lines
+        return [part for line in self.lines for part in _wrap(line, columns)]
 
 
 def _wrap(line: Line, columns: int) -> list[Line]:
@@ -44,7 +40,7 @@ def _wrap(line: Line, columns: int) -> list[Line]:
     return [Line(text, line.stages) for texts in wrapped for text in texts]
 
 
-def source_lines(trace: Trace) -> list[Line]:
+def _source_lines(trace: Trace) -> list[Line]:
     funcs = {func.halide_name: func for func in trace.funcs}
     lines = []
     for line in trace.code.lines:
@@ -62,11 +58,9 @@ def source_lines(trace: Trace) -> list[Line]:
 
 
 def code_blocks(trace: Trace) -> list[CodeBlock]:
-    both = (
-        CodeBlock("schedule", source_lines(trace), True),
-        CodeBlock("loop nest", loop_lines(trace), False),
-    )
-    return [block for block in both if block.lines]
+    source = CodeBlock("schedule", _source_lines(trace), wraps=True)
+    nest = CodeBlock("loop nest", loop_lines(trace), wraps=False)
+    return [block for block in (source, nest) if block.lines]
 
 
 def lowered_text(trace: Trace) -> str:

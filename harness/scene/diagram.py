@@ -3,33 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
 from harness.scene.boxes import Box, Metrics
 from harness.scene.geometry import Pixel, Rect
+from harness.scene.graph import Arrow, FuncGraph
 from harness.scene.layers import Slot
-from harness.scene.packing import Packing
+from harness.scene.packing import Packing, pack
 
+MOST_PANELS = 24
+MOST_TANGLE = 14
+_FEWER_PANELS = (12, 10, 8, 6, 5, 4, 3, 2, 1)
+_ENOUGH_PANELS = 8
 _SWEEPS = 5
 _CLEARANCE = 6  # Between a panel and the end of an arrow.
 
 
-class ArrowRoute(NamedTuple):
-    producer: int
-    """A Func's number, as is `consumer`."""
-    consumer: int
-    corners: list[Pixel]
-    """The last stretch is level."""
-    indirect: bool
-
-
-@dataclass
-class Diagram:
+class Diagram(NamedTuple):
     boxes: list[Box]
-    routes: list[ArrowRoute]
+    arrows: list[Arrow]
     metrics: Metrics
     scale: float
     """Pixels per point."""
@@ -38,23 +32,39 @@ class Diagram:
 
     @property
     def bounds(self) -> Rect:
-        points = [corner for route in self.routes for corner in route.corners]
+        points = [corner for arrow in self.arrows for corner in arrow.corners]
         for box in self.boxes:
             points += [(box.rect.x, box.rect.y), (box.rect.right, box.rect.bottom)]
-        xs, ys = zip(*points, strict=True)
-        return Rect(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
+        return Rect.around(points)
+
+    @property
+    def panel_area(self) -> int:
+        return sum(box.body.width * box.body.height for box in self.boxes)
 
 
 def place(packing: Packing) -> Diagram:
-    placer, graph = _Placer(packing), packing.graph
-    funcs = [node.func.index for node in graph.nodes]
-    routes = [
-        ArrowRoute(
-            funcs[arrow.producer], funcs[arrow.consumer], placer.corners(path), arrow.indirect
-        )
-        for arrow, path in zip(graph.arrows, packing.layers.paths, strict=True)
-    ]
-    return Diagram(packing.boxes, routes, packing.metrics, packing.scale, graph.hidden)
+    placer, graph, boxes = _Placer(packing), packing.graph, [*packing.boxes.values()]
+    paths = zip(graph.arrows, packing.layers.paths, strict=True)
+    arrows = [arrow._replace(corners=placer.corners(path)) for arrow, path in paths]
+    return Diagram(boxes, arrows, packing.metrics, packing.scale, graph.hidden)
+
+
+def place_costliest(
+    graph: FuncGraph, funcs: Sequence[int], area: Rect, unit: float, least_text: int = 8
+) -> Diagram | None:
+    """As many of the first Funcs as have legible panels and arrows that can be followed.
+
+    Where some are hidden anyway, a few more go if that makes much better use of the area.
+    """
+    counts = (len(funcs), *(each for each in _FEWER_PANELS if each < len(funcs)))
+    cuts = (graph.cut(funcs, count) for count in counts if count <= MOST_PANELS)
+    packings = (pack(cut, area, unit, least_text) for cut in cuts)
+    legible = (place(each) for each in packings if each and each.layers.tangle <= MOST_TANGLE)
+    most = next(legible, None)
+    if most and most.hidden and len(most.boxes) > _ENOUGH_PANELS:
+        fewer = next(legible, most)
+        return fewer if fewer.panel_area > 1.25 * most.panel_area else most
+    return most
 
 
 def _spread(
@@ -84,10 +94,9 @@ class _Placer:
         self._lefts: dict[int, int] = {}
         self._levels: dict[Slot, int] = {}
         """The height at which lines leave each slot."""
-        area, metrics, (width, height) = packing.area, packing.metrics, packing.size
-        gutters = max(len(max(packing.rows, key=len)) - 1, 1)
-        slack = min((area.width - width) // gutters, metrics.gutter) * (len(self._row_of) > 1)
-        width += slack * gutters
+        area, metrics, height = packing.area, packing.metrics, packing.height
+        gutters = len(max(packing.rows, key=len)) - 1 if self._layers.paths else 0
+        width = min(packing.width + gutters * metrics.gutter, area.width)
         self._left = area.x + (area.width - width) // 2 + packing.margin(1)
         self._right = self._left + width - packing.margin(0) - packing.margin(1)
         between = min((area.height - height) // len(packing.rows), metrics.gutter // 2)
@@ -105,8 +114,6 @@ class _Placer:
         packing, forwards = self._packing, self._direction(row[0]) > 0
         spare = (self._right - self._left - packing.row_width(row)) // max(len(row) - 1, 1)
         spare, x = min(spare, 2 * packing.metrics.gutter) * bool(self._layers.paths), 0
-        if len(packing.rows) == 1:
-            x = (self._right - self._left - packing.row_width(row) - spare * (len(row) - 1)) // 2
         for column in row:
             width = packing.widths[column]
             self._lefts[column] = self._left + x if forwards else self._right - x - width
@@ -138,14 +145,14 @@ class _Placer:
                 tops = _spread(wishes, sizes, top, bottom, weights)
                 levels |= {slot: y + drops[slot] for slot, y in zip(column, tops, strict=True)}
         for slot in (slot for slot in drops if not slot.passing):
-            self._boxes[slot.node].move(self._lefts[slot.column], levels[slot] - drops[slot])
+            self._boxes[slot.func].move(self._lefts[slot.column], levels[slot] - drops[slot])
 
     def _drops(self, slots: list[Slot]) -> dict[Slot, int]:
         """How far under its top each slot's line is.
 
         It is the same for panels of about one size, so that their rows of cells line up.
         """
-        bodies = {slot: self._boxes[slot.node].body for slot in slots if not slot.passing}
+        bodies = {slot: self._boxes[slot.func].body for slot in slots if not slot.passing}
         heights = [body.height for body in bodies.values()]
         alike = min((each for each in heights if each > 0.7 * max(heights)), default=0)
         drops = {slot: body.y + min(body.height, alike) // 2 for slot, body in bodies.items()}
@@ -157,7 +164,7 @@ class _Placer:
             return self._levels[end]
         turning = self._row_of[start.column] != self._row_of[end.column]
         sources = sorted(self._layers.before[end], key=self._levels.__getitem__, reverse=turning)
-        body = self._boxes[end.node].body
+        body = self._boxes[end.func].body
         pitch = min(self._packing.metrics.name, body.height // len(sources))
         wanted = [self._levels[end if turning else each] - pitch // 2 for each in sources]
         tops = _spread(wanted, [pitch] * len(sources), body.y, body.bottom, [1] * len(sources))
@@ -169,7 +176,7 @@ class _Placer:
         return self._lefts[column] + self._packing.widths[column] * on_right
 
     def _tip(self, slot: Slot, side: int) -> int:
-        body, on_right = self._boxes[slot.node].body, side * self._direction(slot.column) > 0
+        body, on_right = self._boxes[slot.func].body, side * self._direction(slot.column) > 0
         return body.right + _CLEARANCE if on_right else body.x - _CLEARANCE
 
     def corners(self, path: list[Slot]) -> list[Pixel]:

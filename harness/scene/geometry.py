@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 Pixel = tuple[int, int]
@@ -12,6 +13,11 @@ class Rect(NamedTuple):
     y: int
     width: int
     height: int
+
+    @staticmethod
+    def around(points: Iterable[Pixel]) -> Rect:
+        xs, ys = zip(*points, strict=True)
+        return Rect(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
 
     @property
     def right(self) -> int:
@@ -31,10 +37,15 @@ class Rect(NamedTuple):
             *(Rect(x, self.y, thickness, self.height) for x in (self.x, self.right - thickness)),
         ]
 
+    def tiles(self, count: int, columns: int) -> list[Rect]:
+        """Equal parts, row by row."""
+        width, height = self.width // columns, self.height // -(-count // columns)
+        first = Rect(self.x, self.y, width, height)
+        return [first.moved(at % columns * width, at // columns * height) for at in range(count)]
+
     def grown(self, margin: int) -> Rect:
-        return Rect(
-            self.x - margin, self.y - margin, self.width + 2 * margin, self.height + 2 * margin
-        )
+        x, y, width, height = self
+        return Rect(x - margin, y - margin, width + 2 * margin, height + 2 * margin)
 
 
 def advance(size: int) -> int:

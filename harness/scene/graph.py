@@ -4,37 +4,36 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from harness import wording
 from harness.analysis.figures import Figures
-from harness.errors import BadInput, unknown_name
-from harness.scene.grids import GridShape, shape_of
+from harness.errors import BadInput
+from harness.scene.geometry import Pixel
+from harness.scene.grids import GridShape, shapes_of
 from harness.schedule.model import Level
 from harness.trace.model import Trace, TracedFunc
 
-LONGEST_DETAIL = 30
+_LONGEST_NAME, _LONGEST_DETAIL = 24, 30
 _ROOMY_UP_TO = 4  # Panels. With more, the labels are shorter, and give each Func's share of work.
 _MEMORY = {"global": "global memory", "shared": "shared memory", "register": "registers"}
 
 
-@dataclass
-class FuncNode:
+class FuncNode(NamedTuple):
     func: TracedFunc
     shape: GridShape | None
     """None for an empty box: a Func that has no cells to show."""
-    detail: str
-    """The line under its name."""
-    footnote: str
-    """The line under its cells."""
+    name: str
     share: str
     """Its share of the work, to stand beside its name, or nothing."""
+    detail: str
+    """The line under its name."""
+    planes_label: str
+    footnote: str
+    """The line under its cells."""
     prominence: float
     """The least that it spans, as a share of the largest node. Costly Funcs have more."""
-    to_scale: bool
-    """Its cells are no smaller than any other node's. Otherwise only its cost sets its size."""
     hidden: list[int]
     """The hidden Funcs that feed it. Its footnote lights up while one of them runs."""
 
@@ -44,12 +43,13 @@ class Arrow(NamedTuple):
     consumer: int
     indirect: bool
     """It leads through hidden Funcs."""
+    corners: Sequence[Pixel] = ()
+    """Once it is placed. The last stretch is level."""
 
 
-@dataclass
-class Graph:
-    nodes: list[FuncNode]
-    """Producers come first, and arrows hold places in this list."""
+class Graph(NamedTuple):
+    nodes: dict[int, FuncNode]
+    """By Func, with producers first."""
     arrows: list[Arrow]
     hidden: int
     """How many Funcs had to go without a node."""
@@ -63,7 +63,7 @@ class FuncGraph:
             reason = " ".join(trace.gaps) or "It has no loads and no stores."
             raise BadInput(f"There is nothing to draw of {trace.name}. {reason}")
         self._trace, self._figures = trace, figures
-        self.shapes = _shapes(trace, axes)
+        self._shapes = shapes_of(trace, axes)
         self.shares = work_shares(trace, figures)
         numbers = {func.name: func.index for func in trace.funcs}
         self._producers: list[list[int]] = [[] for _ in trace.funcs]
@@ -137,51 +137,37 @@ class FuncGraph:
                     waiting.insert(0, (producer, True))
         return found, between
 
-    def cut(self, funcs: Sequence[int], hidden: int = 0) -> Graph:
-        """The graph of some Funcs. Each of `hidden` more counts towards its first consumer."""
+    def cut(self, funcs: Sequence[int], most: int | None = None) -> Graph:
+        """The graph of the first few Funcs. Each of the rest counts towards its first consumer."""
+        funcs, hidden = funcs[:most], len(funcs) - len(funcs[:most])
         upstream = {func: self._upstream(func, set(funcs)) for func in funcs}
-        ancestors: dict[int, set[int]] = {}
-        places: dict[int, int] = {}
-        arrows: list[Arrow] = []
+        unseen, ancestors, arrows = set(funcs), dict[int, set[int]](), list[Arrow]()
 
         def visit(func: int) -> None:
-            ancestors[func] = set()
+            unseen.remove(func)
             for producer in upstream[func][0]:
-                if producer not in ancestors:
+                if producer in unseen:
                     visit(producer)
-            # A producer that has no place yet closes a cycle, which only a damaged trace has.
-            producers = {each: far for each, far in upstream[func][0].items() if each in places}
+            # A producer that is still being visited closes a cycle, as only a damaged trace has.
+            producers = {each: far for each, far in upstream[func][0].items() if each in ancestors}
             implied = set[int]().union(*(ancestors[each] for each in producers))
-            ancestors[func], places[func] = implied | producers.keys(), len(places)
-            arrows.extend(
-                Arrow(places[each], places[func], indirect)
-                for each, indirect in producers.items()
-                if not (indirect and each in implied)
-            )
+            ancestors[func] = implied | producers.keys()
+            for producer, indirect in producers.items():
+                if not (indirect and producer in implied):
+                    arrows.append(Arrow(producer, func, indirect))
 
-        for func in sorted(funcs):
-            if func not in ancestors:
-                visit(func)
-        hosts = {each: func for func in reversed(places) for each in upstream[func][1]}
-        guests = {
-            func: [each for each in hosts if hosts[each] == func and hidden] for func in places
-        }
-        nodes = [self._node(func, len(funcs), guests[func], bool(hidden)) for func in places]
+        while unseen:
+            visit(min(unseen))
+        hosts = {each: func for func in reversed(ancestors) for each in upstream[func][1]}
+        nodes = {}
+        for func in ancestors:
+            guests = [each for each in hosts if hosts[each] == func and hidden]
+            nodes[func] = self._node(func, len(funcs) <= _ROOMY_UP_TO, guests, bool(hidden))
         return Graph(nodes, arrows, hidden)
 
-    def _node(self, number: int, nodes: int, guests: list[int], sized_by_cost: bool) -> FuncNode:
-        func, share, roomy = self._trace.funcs[number], self.shares[number], nodes <= _ROOMY_UP_TO
-        calls = self._figures.funcs[func.name].calls
-        if func.cells:
-            detail = " ".join(filter(None, [func.type_name, wording.shape(func.extents)]))
-            lows = [low for low, _ in func.bounds or []]
-            placed = f"{detail} at {','.join(map(str, lows))}"
-            if roomy and not sized_by_cost and any(lows) and len(placed) <= LONGEST_DETAIL:
-                detail = placed
-        elif func.inlined:
-            detail = "not traced" if calls is None else wording.plural(calls, "call")
-        else:
-            detail = "coordinates lost" if func.unplaced else "never touched"
+    def _node(self, number: int, roomy: bool, guests: list[int], sized_by_cost: bool) -> FuncNode:
+        func, share = self._trace.funcs[number], self.shares[number]
+        shape = self._shapes.get(number)
         notes = [self._held(func), f"+{wording.plural(len(guests), 'Func')}" if guests else ""]
         cost = math.sqrt(share / (max(self.shares) or 1))
         prominence = max(0.35, 0 if roomy else 0.8 * cost)
@@ -189,14 +175,26 @@ class FuncGraph:
             prominence = max(cost, 0.5 if func.role == "func" else 0.63)
         return FuncNode(
             func,
-            self.shapes.get(number),
-            detail,
-            ", ".join(filter(None, notes)),
+            shape,
+            _shorten(func.name, _LONGEST_NAME),
             wording.percent(share) if share and len(self.ranked) > _ROOMY_UP_TO else "",
+            _shorten(self._detail(func, roomy and not sized_by_cost)),
+            _shorten(shape.planes_label if shape else ""),
+            _shorten(", ".join(filter(None, notes))),
             prominence,
-            not sized_by_cost,
             guests,
         )
+
+    def _detail(self, func: TracedFunc, with_corner: bool) -> str:
+        if not func.cells and func.inlined:
+            calls = self._figures.funcs[func.name].calls
+            return "not traced" if calls is None else wording.plural(calls, "call")
+        if not func.cells:
+            return "coordinates lost" if func.unplaced else "never touched"
+        detail = " ".join(filter(None, [func.type_name, wording.shape(func.extents)]))
+        lows = [low for low, _ in func.bounds or []]
+        placed = f"{detail} at {','.join(map(str, lows))}"
+        return placed if with_corner and any(lows) and len(placed) <= _LONGEST_DETAIL else detail
 
     def _held(self, func: TracedFunc) -> str:
         extents = held_extents(func, self._figures)
@@ -205,12 +203,16 @@ class FuncGraph:
         if extents is None:
             return "inlined" if func.inlined else memory
         held = "all" if extents == func.extents else wording.shape(extents)
-        if gpu and memory:
-            ways = (
-                f", {gpu.bank_conflict_ways} bank ways" if (gpu.bank_conflict_ways or 0) > 1 else ""
-            )
-            return (memory if held == "all" else f"{held} in {memory.split()[0]}") + ways
-        return f"holds {held}"
+        if not (gpu and memory):
+            return f"holds {held}"
+        place = memory if held == "all" else f"{held} in {memory.split()[0]}"
+        ways = gpu.bank_conflict_ways or 1
+        return f"{place}, {ways} bank ways" if ways > 1 else place
+
+
+def _shorten(text: str, most: int = _LONGEST_DETAIL) -> str:
+    """From the middle, since names often differ only in their last few characters."""
+    return text if len(text) <= most else f"{text[: most - 7]}…{text[-6:]}"
 
 
 def ranked_alike(graphs: Sequence[FuncGraph]) -> list[list[str]]:
@@ -242,26 +244,3 @@ def work_shares(trace: Trace, figures: Figures) -> list[float]:
             work[edge.consumer] += edge.loads or 0
     total = sum(work.values()) or 1
     return [work[func.name] / total for func in trace.funcs]
-
-
-def _shapes(trace: Trace, axes: Sequence[str]) -> dict[int, GridShape]:
-    variables = {func.index: _variables(trace, func) for func in trace.funcs if func.cells}
-    known = [name for names in variables.values() for name in names]
-    known += map(str, range(max(map(len, variables.values()))))
-    for axis in axes:
-        if axis not in known:
-            raise unknown_name("dimension", axis, dict.fromkeys(known))
-    return {at: shape_of(trace.funcs[at], names, axes) for at, names in variables.items()}
-
-
-def _variables(trace: Trace, func: TracedFunc) -> list[str]:
-    """An input names no variables, and nor does `_`. They borrow from the nearest like Func."""
-    nearest = sorted(trace.funcs, key=lambda each: abs(each.index - func.index))
-    shown = {f.index: [*map(trace.names.shown_var, f.note.args)] for f in nearest if f.note}
-    fitting = (args for args in shown.values() if len(args) == len(func.extents) and all(args))
-    own = shown[func.index] if func.note and len(func.note.args) == len(func.extents) else []
-    own = [arg if arg[:1] not in "_" else "" for arg in own] or [""] * len(func.extents)
-    for args in fitting:
-        if all(mine in ("", arg) and arg[0] != "_" for mine, arg in zip(own, args, strict=True)):
-            return args
-    return [arg or f"d{at}" for at, arg in enumerate(own)]

@@ -17,7 +17,7 @@ class Slot(NamedTuple):
     """A place in a column: for a node, or for the line on which its arrows pass through."""
 
     column: int
-    node: int
+    func: int
     passing: bool
 
 
@@ -40,26 +40,24 @@ class Layers:
 
 def layers_of(graph: Graph, tallest: int) -> Layers:
     """Put each producer as near to its first consumer as columns of `tallest` nodes allow."""
-    depths, heights = [0] * len(graph.nodes), Counter[int]()
-    consumers = defaultdict(list)
-    for arrow in graph.arrows:
-        consumers[arrow.producer].append(arrow.consumer)
-    for node in reversed(range(len(depths))):
-        depths[node] = max((depths[each] + 1 for each in consumers[node]), default=0)
-        while heights[depths[node]] >= (tallest if graph.arrows else 1):
-            depths[node] += 1
-        heights[depths[node]] += 1
-    slots = [Slot(max(depths) - depth, node, False) for node, depth in enumerate(depths)]
+    depths, heights = dict[int, int](), Counter[int]()
+    for func in reversed(graph.nodes):
+        consumers = (arrow.consumer for arrow in graph.arrows if arrow.producer == func)
+        depths[func] = max((depths[each] + 1 for each in consumers), default=0)
+        while heights[depths[func]] >= (tallest if graph.arrows else 1):
+            depths[func] += 1
+        heights[depths[func]] += 1
+    slots = {func: Slot(max(heights) - depths[func], func, False) for func in graph.nodes}
 
     layers = Layers([[] for _ in heights], [], defaultdict(list), defaultdict(list))
     for arrow in graph.arrows:
         start, end = slots[arrow.producer], slots[arrow.consumer]
-        between = [Slot(at, start.node, True) for at in range(start.column + 1, end.column)]
+        between = [Slot(at, start.func, True) for at in range(start.column + 1, end.column)]
         layers.paths.append([start, *between, end])
     for start, end in dict.fromkeys(pair for path in layers.paths for pair in pairwise(path)):
         layers.after[start].append(end)
         layers.before[end].append(start)
-    for slot in dict.fromkeys([*slots, *layers.before]):
+    for slot in dict.fromkeys([*slots.values(), *layers.before]):
         layers.columns[slot.column].append(slot)
     _untangle(layers)
     return layers

@@ -2,44 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from harness import wording
 from harness.analysis.figures import Figures
 from harness.analysis.threads import threads_are_known
 from harness.errors import BadInput
 from harness.scene.code import CodeBlock, code_blocks
-from harness.scene.diagram import Diagram, place
+from harness.scene.diagram import MOST_PANELS, MOST_TANGLE, Diagram, place, place_costliest
 from harness.scene.geometry import Rect, advance
 from harness.scene.graph import FuncGraph, Graph
-from harness.scene.grids import grid_of
-from harness.scene.packing import MOST_PANELS, MOST_TANGLE, Packing, pack, pack_costliest
+from harness.scene.packing import pack
 from harness.scene.panels import Panel, panels_of
-from harness.trace.model import Trace, TracedFunc
-
-Chrome = Literal["full", "compact", "bare"]
-"""With code and a legend; with only a title and counts; or nothing but the panels."""
+from harness.trace.model import Trace
 
 _MOST_RANKED = 8
 _MOST_ASKED = 120
 _TALLEST_BELOW = 190
 
 
-class CodeCard(NamedTuple):
-    block: CodeBlock
-    box: Rect
-    font_size: int
+class CodeCard:
+    """Its box is as tall as its lines need, until it is given another."""
 
-    @property
-    def line_height(self) -> int:
-        return round(self.font_size * 1.3)
-
-    @property
-    def columns(self) -> int:
-        return _columns(self.box.width, self.font_size)
+    def __init__(self, block: CodeBlock, width: int, font_size: int) -> None:
+        self.block, self.font_size, self.line_height = block, font_size, round(font_size * 1.3)
+        self.columns = max(width // advance(font_size) - 2, 8)
+        self.lines = block.wrapped(self.columns)
+        self.whole_lines = all(len(line.text) <= self.columns for line in self.lines)
+        self.box = Rect(0, 0, width, self.line_height * (len(self.lines) + 2))
 
     @property
     def rows(self) -> int:
@@ -47,23 +39,21 @@ class CodeCard(NamedTuple):
 
     @property
     def scrolls(self) -> bool:
-        return len(self.block.wrapped(self.columns)) > self.rows
+        return len(self.lines) > self.rows
 
 
 class Ranking(NamedTuple):
     """A chart of the costliest Funcs, for a pipeline that has too many to draw."""
 
-    shares: list[tuple[TracedFunc, float]]
+    shares: list[tuple[str, float]]
     others: int
     """How many more Funcs do any work."""
     box: Rect
     line_height: int
 
 
-@dataclass
-class Layout:
+class Layout(NamedTuple):
     size: tuple[int, int]
-    chrome: Chrome
     unit: float
     """Pixels per pixel of a 1280 by 720 frame."""
     diagram: Diagram
@@ -78,166 +68,149 @@ def lay_out(
     trace: Trace,
     figures: Figures,
     size: tuple[int, int],
-    chrome: Chrome = "full",
     funcs: Sequence[str] = (),
     axes: Sequence[str] = (),
 ) -> Layout:
     graph, (width, height) = FuncGraph(trace, figures, axes), size
-    full, wanted = chrome == "full", graph.chosen(funcs)
-    unit = min(width / 1280, height / 720) if full else min(width / 500, height / 270, 1)
-    margins = {"full": (28, 112, 66), "compact": (16, 66, 24), "bare": (16, 12, 20)}[chrome]
-    side, top, bottom = (round(each * unit) for each in margins)
+    wanted, blocks, unit = graph.chosen(funcs), code_blocks(trace), min(width / 1280, height / 720)
+    side, top, bottom = (round(each * unit) for each in (28, 112, 66))
     body = Rect(side, top, width - 2 * side, height - top - bottom)
-    threads = None
-    if full and threads_are_known(trace):
+    threads, ranking, diagram, cards = None, None, None, list[CodeCard]()
+    if threads_are_known(trace):
         body = body._replace(height=body.height - round(124 * unit))
         threads = Rect(side, body.bottom + round(14 * unit), body.width, round(110 * unit))
-    least_text = 8 if full else min(max(height // 14, 8), 12)
-    blocks, ranking = code_blocks(trace), None
-
-    packing, cards = None, list[CodeCard]()
-    if full and (funcs or len(wanted) <= MOST_PANELS):
-        whole = graph.cut(wanted[:_MOST_ASKED], max(len(wanted) - _MOST_ASKED, 0))
-        packing, cards = _all_drawn(whole, blocks, body, unit, insist=bool(funcs))
-    if full and not packing:
+    if funcs or len(wanted) <= MOST_PANELS:
+        diagram, cards = _all_drawn(graph.cut(wanted, _MOST_ASKED), blocks, body, unit, bool(funcs))
+    if not diagram:
         area, ranking, cards = _ranked(trace, graph, blocks, body, unit)
-        packing = pack_costliest(graph, wanted, area, unit, least_text)
-    elif not packing:
-        text_unit = 0.8 * unit if chrome == "compact" else unit
-        packing = pack_costliest(graph, wanted, body, text_unit, least_text)
-    if not packing:
+        diagram = place_costliest(graph, wanted, area, unit)
+    if not diagram:
         raise BadInput(f"A frame of {wording.shape(size)} is too small for any panel.")
+    return Layout(size, unit, diagram, panels_of(diagram), cards, ranking, threads)
 
-    diagram = place(packing)
-    grids = [
-        grid_of(shape, *map(min, shape.drawn_extents, box.plane[2:]))
-        for box in diagram.boxes
-        if (shape := box.node.shape)
-    ]
-    return Layout(size, chrome, unit, diagram, panels_of(diagram, grids), cards, ranking, threads)
+
+def lay_out_tile(graph: FuncGraph, funcs: Sequence[str], tile: Rect, titled: bool) -> Diagram:
+    """The panels alone, in a part of a picture. A title and counts may go above them."""
+    unit = tile_unit(tile)
+    side, top, bottom = (round(each * unit) for each in ((16, 66, 24) if titled else (16, 12, 20)))
+    body = Rect(tile.x + side, tile.y + top, tile.width - 2 * side, tile.height - top - bottom)
+    least_text = min(max(tile.height // 14, 8), 12)
+    text_unit = 0.8 * unit if titled else unit
+    if diagram := place_costliest(graph, graph.chosen(funcs), body, text_unit, least_text):
+        return diagram
+    raise BadInput(f"A frame of {wording.shape(tile[2:])} is too small for any panel.")
+
+
+def tile_unit(tile: Rect) -> float:
+    return min(tile.width / 500, tile.height / 270, 1)
 
 
 def _all_drawn(
     graph: Graph, blocks: list[CodeBlock], body: Rect, unit: float, insist: bool
-) -> tuple[Packing | None, list[CodeCard]]:
-    """Code beside or below the panels, whichever leaves them larger."""
-    options: list[tuple[float, Rect, list[CodeCard]]] = []
-    if blocks:
-        options += [(1, *_beside(blocks, body, unit)), (1.12, *_around(blocks, body, unit))]
-    if len(blocks) > 1:
-        area, cards = _below(blocks, body, unit)
-        if cards[0].font_size >= round(15 * unit) and not any(card.scrolls for card in cards):
-            options.append((1.12, area, cards))
-    if blocks and len(graph.nodes) > 5:
-        options.append((0.9, *_beside(blocks, body, unit, widest=340)))
-    if blocks and len(graph.nodes) > 12 and (corner := _free_corner(graph, body, unit)):
-        both_fit = corner.width >= 500 * unit
-        options.append((0.9, body, _below(blocks if both_fit else blocks[-1:], corner, unit)[1]))
+) -> tuple[Diagram | None, list[CodeCard]]:
+    """With the code wherever it leaves the panels largest."""
+    options = [*_places_for_code(graph, blocks, body, unit)] if blocks else []
     if insist or not blocks:
         options.append((0.3, body, []))
     found = []
     for weight, area, cards in options:
-        packing = pack(graph, area, unit, 8)
+        packing = pack(graph, area, unit)
         if packing and (insist or packing.layers.tangle <= MOST_TANGLE):
             legible = packing.metrics.name * (0.85 if any(card.scrolls for card in cards) else 1)
             found.append((weight * packing.merit * legible, packing, cards))
-    return max(found, key=lambda option: option[0])[1:] if found else (None, [])
+    if not found:
+        return None, []
+    _, packing, cards = max(found, key=lambda option: option[0])
+    return place(packing), cards
 
 
-def _free_corner(graph: Graph, body: Rect, unit: float) -> Rect | None:
-    """The widest room for code that the panels leave in a corner, if they have the whole body."""
-    if not (packing := pack(graph, body, unit, 8)):
-        return None
-    diagram, height = place(packing), round(_TALLEST_BELOW * unit)
-    taken = [box.rect for box in diagram.boxes] + [
-        Rect(min(x0, x1), min(y0, y1), abs(x1 - x0), abs(y1 - y0))
-        for route in diagram.routes
-        for (x0, y0), (x1, y1) in pairwise(route.corners)
-    ]
-    corners = []
+def _places_for_code(
+    graph: Graph, blocks: list[CodeBlock], body: Rect, unit: float
+) -> Iterator[tuple[float, Rect, list[CodeCard]]]:
+    """Each has how well it suits the code, the area that it leaves, and the cards."""
+    yield 1, *_beside(blocks, body, unit)
+    yield 1.12, *_around(blocks, body, unit)
+    area, cards = _below(blocks, body, unit)
+    if cards[1:] and cards[0].font_size >= round(15 * unit) and not any(c.scrolls for c in cards):
+        yield 1.12, area, cards
+    if len(graph.nodes) > 5:
+        yield 0.9, *_beside(blocks, body, unit, widest=340)
+    if len(graph.nodes) > 12 and (packing := pack(graph, body, unit)):
+        corner = _free_corner(place(packing), body, unit)
+        if corner.width >= 300 * unit:
+            shown = blocks if corner.width >= 500 * unit else blocks[-1:]
+            yield 0.9, body, _below(shown, corner, unit)[1]
+
+
+def _free_corner(diagram: Diagram, body: Rect, unit: float) -> Rect:
+    """The widest room for code that the panels leave in a corner."""
+    taken = [box.rect for box in diagram.boxes]
+    taken += [Rect.around(ends) for arrow in diagram.arrows for ends in pairwise(arrow.corners)]
+    corners, height = [], round(_TALLEST_BELOW * unit)
     for top in (body.bottom - height, body.y):
         level = [r.grown(round(14 * unit)) for r in taken if r.y < top + height and r.bottom > top]
         left = min((each.x for each in level), default=body.right)
         right = max((each.right for each in level), default=body.x)
         corners.append(Rect(body.x, top, left - body.x, height))
         corners.append(Rect(right, top, body.right - right, height))
-    widest = max(corners, key=lambda corner: corner.width)
-    return widest if widest.width >= 300 * unit else None
+    return max(corners, key=lambda corner: corner.width)
 
 
 def _ranked(
     trace: Trace, graph: FuncGraph, blocks: list[CodeBlock], body: Rect, unit: float
 ) -> tuple[Rect, Ranking, list[CodeCard]]:
     """A narrow column for the ranking, and under it the loop nest, which has hidden Funcs too."""
-    working = [
-        (func, share) for func, share in zip(trace.funcs, graph.shares, strict=True) if share
-    ]
+    working = [(f.name, graph.shares[f.index]) for f in trace.funcs if graph.shares[f.index]]
     working.sort(key=lambda pair: -pair[1])
     shown, others = working[:_MOST_RANKED], len(working[_MOST_RANKED:])
     width, line, gap = round(290 * unit), max(round(25 * unit), 9), round(14 * unit)
     box = Rect(body.right - width, body.y, width, round(line * (len(shown) + bool(others) + 1.6)))
-    below = Rect(box.x, box.bottom + gap, width, body.bottom - box.bottom - gap)
-    cards = [CodeCard(block, below, max(round(13 * unit), 7)) for block in blocks[-1:]]
-    area = body._replace(width=body.width - width - gap)
-    return area, Ranking(shown, others, box, line), cards if below.height > 3 * line else []
+    below, cards = Rect(box.x, box.bottom + gap, width, body.bottom - box.bottom - gap), []
+    if blocks and below.height > 3 * line:
+        cards = [CodeCard(blocks[-1], width, _font_sizes(unit)[-1])]
+        cards[0].box = below
+    return body._replace(width=body.width - width - gap), Ranking(shown, others, box, line), cards
 
 
-def _font_size(block: CodeBlock, width: int, height: int, unit: float) -> int:
-    longest = 0 if block.wraps else max(len(line.text) for line in block.lines)
-    sizes = [max(round(size * unit), 7) for size in (17, 16, 15, 14, 13)]
-    fitting = (
-        s
-        for s in sizes
-        if longest <= _columns(width, s) and _card_height(block, s, width) <= height
-    )
-    return next(fitting, sizes[-1])
-
-
-def _card_height(block: CodeBlock, font_size: int, width: int) -> int:
-    return round(font_size * 1.3) * (len(block.wrapped(_columns(width, font_size))) + 2)
-
-
-def _columns(width: int, font_size: int) -> int:
-    return max(width // advance(font_size) - 2, 8)
+def _font_sizes(unit: float) -> list[int]:
+    return [max(round(size * unit), 7) for size in (17, 16, 15, 14, 13)]
 
 
 def _beside(
     blocks: list[CodeBlock], body: Rect, unit: float, widest: int = 520
 ) -> tuple[Rect, list[CodeCard]]:
+    """One above the other. Each gets the height that it needs, or else a fair share."""
     gap = round(14 * unit)
     longest = max(len(line.text) for block in blocks for line in block.lines) + 3
     width = round(min(max(longest * advance(round(17 * unit)), 300 * unit), widest * unit))
-    # Each card gets what it needs, or else a fair share.
-    needs = [_card_height(block, round(17 * unit), width) for block in blocks]
     room = body.height - gap * (len(blocks) - 1)
-    shares = [max(room // len(needs), room - (sum(needs) - need)) for need in needs]
-    size = min(
-        _font_size(each, width, share, unit) for each, share in zip(blocks, shares, strict=True)
-    )
-    needs = [_card_height(block, size, width) for block in blocks]
-    heights = [min(need, max(room // len(needs), room - (sum(needs) - need))) for need in needs]
-    cards, y = [], body.y + (room - sum(heights)) // 2
-    for block, height in zip(blocks, heights, strict=True):
-        cards.append(CodeCard(block, Rect(body.right - width, y, width, height), size))
+    for size in _font_sizes(unit):
+        cards = [CodeCard(block, width, size) for block in blocks]
+        spare = room - sum(card.box.height for card in cards)
+        if spare >= 0 and all(card.whole_lines for card in cards):
+            break
+    y = body.y + max(spare, 0) // 2
+    for card in cards:
+        height = min(card.box.height, max(room // len(cards), card.box.height + spare))
+        card.box = Rect(body.right - width, y, width, height)
         y += height + gap
-    return Rect(body.x, body.y, body.width - width - 2 * gap, body.height), cards
+    return body._replace(width=body.width - width - 2 * gap), cards
 
 
 def _below(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, list[CodeCard]]:
     """Side by side, with widths in proportion to their longest lines, up to an even share."""
     gap, tallest = round(14 * unit), round(_TALLEST_BELOW * unit)
-    share = body.width // len(blocks) // advance(max(round(13 * unit), 7))
+    share = body.width // len(blocks) // advance(_font_sizes(unit)[-1])
     lengths = [min(max(len(line.text) for line in each.lines) + 3, share) for each in blocks]
-    ends = [(body.width + gap) * end // sum(lengths) for end in accumulate(lengths, initial=0)]
-    spans = [
-        (block, x, end - gap - x) for block, (x, end) in zip(blocks, pairwise(ends), strict=True)
-    ]
-    size = min(_font_size(block, width, tallest, unit) for block, _, width in spans)
-    height = min(max(_card_height(block, size, width) for block, _, width in spans), tallest)
-    cards = [
-        CodeCard(block, Rect(body.x + x, body.bottom - height, width, height), size)
-        for block, x, width in spans
-    ]
+    lefts = [(body.width + gap) * end // sum(lengths) for end in accumulate(lengths, initial=0)]
+    widths = [right - gap - left for left, right in pairwise(lefts)]
+    for size in _font_sizes(unit):
+        cards = [CodeCard(block, width, size) for block, width in zip(blocks, widths, strict=True)]
+        if all(card.whole_lines and card.box.height <= tallest for card in cards):
+            break
+    height = min(max(card.box.height for card in cards), tallest)
+    for card, left in zip(cards, lefts, strict=False):
+        card.box = Rect(body.x + left, body.bottom - height, card.box.width, height)
     return body._replace(height=body.height - height - round(22 * unit)), cards
 
 
@@ -249,6 +222,6 @@ def _around(blocks: list[CodeBlock], body: Rect, unit: float) -> tuple[Rect, lis
     area, (nest,) = _beside(blocks[1:], area, unit)
     left, (tall,) = _beside(blocks[1:], body, unit)
     if nest.scrolls or nest.font_size < tall.font_size:  # It needs the frame's whole height.
-        area, below = _below(blocks[:1], left, unit)
-        nest = tall._replace(box=tall.box._replace(y=body.y, height=body.height))
+        (area, below), nest = _below(blocks[:1], left, unit), tall
+        nest.box = nest.box._replace(y=body.y, height=body.height)
     return area, [*below, nest]

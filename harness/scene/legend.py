@@ -58,12 +58,12 @@ def counters_of(scene: Scene) -> list[Counter]:
     return [
         running("store", "stores", "traced stores"),
         running("load", "loads", "traced loads"),
-        running("waste", "recomputed", repeats_label(scene)),
+        running("waste", "recomputed", _repeats_label(scene)),
         last,
     ]
 
 
-def repeats_label(scene: Scene) -> str:
+def _repeats_label(scene: Scene) -> str:
     """Without Produce events, a recomputed value cannot be told from an update."""
     if scene.figures.recomputed is not None:
         return "recomputed"
@@ -135,33 +135,28 @@ def _why_unknown(scenes: Sequence[Scene], view: str) -> str:
 
 
 def _marks(scenes: Sequence[Scene], view: str) -> list[LegendEntry]:
-    inlined = any(panel.func.inlined for scene in scenes for panel in scene.panels)
+    panels = [panel for scene in scenes for panel in scene.panels]
+    inlined, shares = any(p.func.inlined for p in panels), any(p.box.node.share for p in panels)
     stored, gone = ("computed", "not held") if inlined else ("store", "freed")
     shown: dict[LegendEntry, bool] = {}
     for scene in scenes:
         totals, values = scene.steps[-1], view == "values"
         freed = inlined or (scene.changes["live"] < 0).any()
-        by_worker = view == "tasks" or any(
-            each != -1 for each in (*scene.paths.regions["worker"], *scene.paths.strokes["worker"])
-        )
+        summed_up = any((each["worker"] >= 0).any() for each in (scene.pieces, scene.strokes))
+        only: Phase | None = None if summed_up or view == "tasks" else "playing"
+        workers = "simulated blocks at once" if scene.blocks else "simulated workers"
         for entry, occurs in {
             LegendEntry("value", "value"): values,
             LegendEntry("store", stored, "playing"): totals["stores"],
             LegendEntry("load", "load", "playing"): totals["loads"],
-            LegendEntry("waste", repeats_label(scene)): totals["recomputed"],
+            LegendEntry("waste", _repeats_label(scene)): totals["recomputed"],
             LegendEntry("freed", gone, "playing"): values and freed,
             LegendEntry("producing", "producing", "playing"): len(scene.outlines),
             LegendEntry("held", "held at once", "summary"): len(scene.held),
             LegendEntry("invalid", "NaN or infinity"): len(scene.nonfinite),
-            LegendEntry("share", "of the work at this size", "summary"): any(
-                p.box.node.share for p in scene.panels
-            ),
-            LegendEntry("path", "order of stores", "summary"): len(scene.paths.strokes),
-            LegendEntry(
-                "workers",
-                "simulated blocks at once" if scene.blocks else "simulated workers",
-                None if by_worker else "playing",
-            ): scene.parallel,
+            LegendEntry("share", "of the work at this size", "summary"): shares,
+            LegendEntry("path", "order of stores", "summary"): len(scene.strokes),
+            LegendEntry("workers", workers, only): scene.parallel,
         }.items():
             shown[entry] = shown.get(entry, False) or bool(occurs)
     return list({entry.label: entry for entry, occurs in shown.items() if occurs}.values())

@@ -13,6 +13,10 @@ SHADES = 253
 """A value's place in its Func's range is a shade below this. The rest mean:"""
 UNKNOWN_SHADE, INVALID_SHADE, EMPTY_SHADE = 253, 254, 255
 
+SHAPES_FROM = 6
+"""Cells of this many pixels have grid lines, and shapes as well as colours."""
+NUMBERS_FROM = 40
+
 _REPEATS = np.arange(32) / 4
 
 
@@ -48,27 +52,8 @@ class Look(NamedTuple):
     """The same in a view that has no figure for the cell."""
     worker_tint: int = 44
     task_tint: int = 230
-    shapes_from: int = 6
-    """Cells of this size have grid lines, and shapes as well as colours."""
-    numbers_from: int = 40
-    strokes_from: int = 10
-    dark_ink: int = 0x10141A
-    light_ink: int = 0xF0F4F8
-    bright_from: int = 1350
-    """Text gets the dark ink on a colour whose 3 red + 6 green + blue is more than this."""
-
-
-MEASURES = Look._field_defaults
-SHAPES_FROM: int = MEASURES["shapes_from"]
-NUMBERS_FROM: int = MEASURES["numbers_from"]
-STROKES_FROM: int = MEASURES["strokes_from"]
-
-
-def ink_on(colour: Colour) -> Colour:
-    """For text on a cell or a lit label."""
-    bright = 3 * colour[0] + 6 * colour[1] + colour[2] > MEASURES["bright_from"]
-    red, green, blue = MEASURES["dark_ink" if bright else "light_ink"].to_bytes(3, "big")
-    return red, green, blue
+    shapes_from: int = SHAPES_FROM
+    numbers_from: int = NUMBERS_FROM
 
 
 def look_of(theme: Theme) -> Look:
@@ -79,7 +64,7 @@ def look_of(theme: Theme) -> Look:
         shades=np.array([*map(_packed, shades)]),
         heat=np.array([_packed(theme.heat_at(level / 255)) for level in range(256)]),
         workers=np.array([*map(_packed, theme.workers)]),
-        work=_packed(theme.ink(theme.store)),
+        work=_packed(theme.inks["store"]),
         glows=np.array([256, 128, 64]),
         repeat_tints=((44 + 20 * growth) * (_REPEATS > 0)).astype(np.int64),
         repeat_marks=((84 + 30 * growth) * (_REPEATS > 0)).astype(np.int64),

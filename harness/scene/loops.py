@@ -8,14 +8,14 @@ trace really stored, as under a `where` or a specialization, the stage's values 
 from __future__ import annotations
 
 import math
+import sys
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.native import Array, kernel
-from harness.scene.lines import PrintedLoop
-from harness.scene.nest import loop_lines
+from harness.scene.nest import PrintedLoop, loop_lines
 from harness.scene.progress import SERIAL
 from harness.trace.events import PRODUCE
 from harness.trace.model import Trace, TracedFunc
@@ -27,18 +27,16 @@ _GUARDS = ("GuardWithIf", "Predicate", "PredicateStores")
 
 
 class _Progress(NamedTuple):
-    """Stages go by their places in the list of those that the loop nest shows."""
+    """All but the last two are by Func and stage."""
 
-    places: Array
-    """By Func and stage, or -1."""
-    chains: Array
-    """For each stage: the stages whose loops are around it, up to a -1."""
+    owners: Array
+    """The Func and stage of each stage whose loops are around it, up to a -1."""
     latest: Array
-    """For each stage: its values stored since the latest Produce, and then that one's box."""
+    """Its values stored since the latest Produce, and then that one's box."""
     followed: Array
     """For each step: the first worker that stores in it. Its last store is sampled."""
     samples: Array
-    """For each step: `latest` for the chain of that store's stage, just before it."""
+    """For each step: `latest` for the owners of that store's loops, just before it."""
 
 
 class LoopRecorder:
@@ -49,23 +47,21 @@ class LoopRecorder:
         self._around = {
             stage: loops for stage, loops in nests if printed[stage] == 1 and not trace.interleaved
         }
-        stages = [*self._around]
-        self._chains = {
-            stage: [*dict.fromkeys(loop.stage for loop in loops if loop.stage in stages)]
+        self._owners = {
+            stage: [*dict.fromkeys(loop.stage for loop in loops if loop.stage in self._around)]
             for stage, loops in self._around.items()
         }
-        width = 1 + 2 * max((trace.funcs[func].dimensions or 0 for func, _ in stages), default=0)
-        links = 1 + max(map(len, self._chains.values()), default=0)
-        self._progress = progress = _Progress(
-            np.full((len(trace.funcs), 1 + max((stage for _, stage in stages), default=0)), -1),
-            np.full((len(stages), links), -1),
-            np.zeros((len(stages), width), np.int64),
+        stages = len(trace.funcs), 1 + max((stage for _, stage in printed), default=0)
+        width = 1 + 2 * max((trace.funcs[func].dimensions or 0 for func, _ in printed), default=0)
+        links = 1 + max(map(len, self._owners.values()), default=0)
+        self._progress = _Progress(
+            np.full((*stages, links, 2), -1),
+            np.zeros((*stages, width), np.int64),
             np.full(steps + 2, SERIAL),
             np.zeros((steps + 2, links, width), np.int64),
         )
-        for place, (stage, chain) in enumerate(self._chains.items()):
-            progress.places[stage] = place
-            progress.chains[place, : len(chain)] = [*map(stages.index, chain)]
+        for stage, owners in self._owners.items():
+            self._progress.owners[stage].flat[: 2 * len(owners)] = owners
 
     def add(self, chunk: Chunk, steps: Array, workers: Array) -> None:
         _count(chunk.rows, chunk.boxes, steps, workers, self._progress)
@@ -75,57 +71,50 @@ class LoopRecorder:
         values = np.full((self._depth, len(steps)), NO_VALUE, np.int32)
         sampled = np.arange(len(steps)), self._progress.followed
         funcs, stages, cells = (steps[field][sampled] for field in ("funcs", "stages", "cells"))
-        running = {
-            each: np.flatnonzero((funcs == each[0]) & (stages == each[1])) for each in self._around
-        }
-        for owner, last in zip(self._around, self._progress.latest, strict=True):
+        running = {(f, s): np.flatnonzero((funcs == f) & (stages == s)) for f, s in self._around}
+        for owner, loops in self._around.items():
             func = self._trace.funcs[owner[0]]
-            if owner not in self._chains[owner] or owner[1] >= len(func.stages):
+            if owner not in self._owners[owner] or owner[1] >= len(func.stages):
                 continue
-            loops = [loop for loop in self._around[owner] if loop.stage == owner]
-            iterations = _Iterations(func, owner[1], loops)
+            iterations = _Iterations(func, owner[1], [e for e in loops if e.stage == owner])
             variables = {
-                stage: iterations.at(self._progress.samples[running[stage], chain.index(owner)])
-                for stage, chain in self._chains.items()
-                if owner in chain
+                stage: iterations.at(self._progress.samples[running[stage], owners.index(owner)])
+                for stage, owners in self._owners.items()
+                if owner in owners
             }
-            stored = self._trace.cells.coordinates(
-                cells[running[owner]].clip(0), func.dimensions or 0
-            )
-            for stage in (
-                variables if iterations.predicts(last, variables[owner][0], stored) else ()
-            ):
+            stored = self._trace.cells.coordinates(cells[running[owner]].clip(0), len(func.extents))
+            if not iterations.predicts(self._progress.latest[owner], variables[owner][0], stored):
+                continue
+            for stage, (found, first) in variables.items():
                 for depth, loop in enumerate(self._around[stage]):
                     if name := iterations.shown.get(loop):
                         # A window is filled in extra iterations before the consumer's first.
-                        value, first = (each[name] for each in variables[stage])
-                        unknown = first & (loop.sliding and stage != owner)
-                        values[depth, running[stage]] = np.where(unknown, NO_VALUE, value)
+                        unknown = first[name] & (loop.sliding and stage != owner)
+                        values[depth, running[stage]] = np.where(unknown, NO_VALUE, found[name])
         return values
 
 
 @kernel
 def _count(rows: Array, boxes: Array, steps: Array, workers: Array, progress: _Progress) -> None:
-    places, chains, latest, followed, samples = progress
+    owners, latest, followed, samples = progress
     for at in range(len(rows)):
         row, step = rows[at], steps[at]
+        func, stage = row["func"], row["stage"]
         if row["kind"] == PRODUCE and row["cell"] >= 0:
-            for place in places[row["func"]]:
-                if place >= 0:
-                    latest[place, 0] = 0
-                    for index in range(min(2 * row["lanes"], latest.shape[1] - 1)):
-                        latest[place, 1 + index] = boxes[row["cell"] + index]
-        elif is_store(row["kind"]) and not row["element"] and row["stage"] < places.shape[1]:
-            place = places[row["func"], row["stage"]]
+            for each in range(latest.shape[1]):
+                latest[func, each, 0] = 0
+                for index in range(min(2 * row["lanes"], latest.shape[2] - 1)):
+                    latest[func, each, 1 + index] = boxes[row["cell"] + index]
+        elif is_store(row["kind"]) and not row["element"] and stage < latest.shape[1]:
             worker = workers[at] if workers[at] >= 0 else SERIAL
             if row["lanes"] and worker <= followed[step]:
                 followed[step], link = worker, 0
-                while place >= 0 and chains[place, link] >= 0:
-                    for index in range(latest.shape[1]):
-                        samples[step, link, index] = latest[chains[place, link], index]
+                while owners[func, stage, link, 0] >= 0:
+                    owner, its_stage = owners[func, stage, link, 0], owners[func, stage, link, 1]
+                    for index in range(latest.shape[2]):
+                        samples[step, link, index] = latest[owner, its_stage, index]
                     link += 1
-            if place >= 0:
-                latest[place, 0] += 1
+            latest[func, stage, 0] += 1
 
 
 class _Iterations:
@@ -141,9 +130,8 @@ class _Iterations:
         }
         self.shown = {each: loop.var for each, loop in matched.items() if loop.kind != "vectorized"}
         # Wherever a vectorized loop stands, its lanes are stored together.
-        self._order = [
-            loop.var for loop in sorted(loops, key=lambda loop: loop.kind == "vectorized")
-        ]
+        loops.sort(key=lambda loop: loop.kind == "vectorized")
+        self._order = [loop.var for loop in loops]
         self._pure = {*self._order, *(split.old for split in self._splits)}
         self._pure |= {name for split in self._splits for name in (split.inner, split.outer)}
 
@@ -168,10 +156,8 @@ class _Iterations:
 
     def predicts(self, last: Array, variables: dict[str, Array], stored: Array) -> bool:
         """Whether the last Produce had a store for each iteration, and all were where expected."""
-        pure = [
-            (at, arg) for at, arg in enumerate(self._args[: stored.shape[1]]) if arg in self._pure
-        ]
-        placed = all((variables[arg] == stored[:, at]).all() for at, arg in pure)
+        pairs = zip(self._args, stored.T, strict=False)
+        placed = all((variables[arg] == values).all() for arg, values in pairs if arg in self._pure)
         return placed and last[0] == len(self._walk(last[2::2].tolist())[1])
 
     def _walk(self, shape: list[int]) -> tuple[dict[str, int], Array | range]:
@@ -190,8 +176,10 @@ class _Iterations:
                 guarded |= split.tail in _GUARDS and whole % factor > 0
         extents |= {name: len(bounds) for name, bounds in self._bounds.items()}
         count = math.prod(max(extents.get(name, 1), 0) for name in self._order)
-        if not guarded or count > _MOST_GUARDED:
-            return extents, range(min(count, 1 << 62) * (not guarded))
+        if count > (_MOST_GUARDED if guarded else sys.maxsize):
+            return extents, range(0)
+        if not guarded:
+            return extents, range(count)
         return extents, np.flatnonzero(self._variables(extents, np.arange(count))[1])
 
     def _variables(self, extents: dict[str, int], flat: Array) -> tuple[dict[str, Array], Array]:

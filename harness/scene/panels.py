@@ -1,12 +1,10 @@
-"""Joins a Func's grid of spots to its place in a diagram, and its cells to those spots."""
+"""Divides each box of a diagram into spots, and says which spot shows each cell of a trace."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate, product
+from itertools import product
 
 import numpy as np
 
@@ -14,18 +12,15 @@ from harness.limits import MAX_DIMENSIONS
 from harness.native import Array, kernel
 from harness.scene.boxes import Box
 from harness.scene.diagram import Diagram
-from harness.scene.geometry import Rect
-from harness.scene.grids import CellGrid
+from harness.scene.geometry import Pixel, Rect
+from harness.scene.grids import GridShape
+from harness.scene.look import NUMBERS_FROM, SHAPES_FROM
 from harness.trace.cells import CellTable, coordinate_of, func_and_element
-from harness.trace.model import Trace, TracedFunc
+from harness.trace.model import Trace
 
-_COMMON = [
-    ("func", "i4"),
-    ("worker", "i4"),
-    ("first", "i4"),
-    ("end", "i4"),  # The first step at which it is gone.
-]
+_COMMON = [(name, "i4") for name in ("func", "worker", "first", "end")]
 BOX = np.dtype([*_COMMON, ("box", "i4", 2 * MAX_DIMENSIONS)])
+"""Mins and extents, which are shown from step `first` until just before `end`."""
 REGION = np.dtype([*_COMMON, ("low", "i4"), ("high", "i4")])
 """`low` and `high` are the spots at its corners."""
 NOT_DRAWN = -1
@@ -42,38 +37,48 @@ _MAPPING = np.dtype(
 )
 
 
-@dataclass
 class Panel:
-    box: Box
-    grid: CellGrid
-    first_spot: int
+    """A Func's shape at a resolution. A spot is one channel of one drawn cell."""
 
-    @property
-    def func(self) -> TracedFunc:
-        return self.grid.shape.func
-
-    @property
-    def spots(self) -> slice:
-        return slice(self.first_spot, self.first_spot + self.grid.spots)
-
-    @cached_property
-    def planes(self) -> list[Rect]:
-        return self.box.planes
-
-    @property
-    def cell_size(self) -> float:
-        return min(self.box.plane.width / self.grid.columns, self.box.plane.height / self.grid.rows)
+    def __init__(self, box: Box, shape: GridShape, most: Pixel, first_spot: int) -> None:
+        self.box, self.shape, self.func = box, shape, shape.func
+        columns, rows = shape.extents
+        most_columns, most_rows = map(min, shape.drawn_extents, most)
+        across, down = -(-columns // most_columns), -(-rows // most_rows)
+        self.columns, self.rows = -(-columns // across), -(-rows // down)
+        self.channels = 1 if shape.channel is None else 3
+        self.plane_spots = stride = self.rows * self.columns * self.channels
+        axes = {
+            shape.across: (across * down if shape.down is None else across, self.channels),
+            shape.down: (down, self.columns * self.channels),
+            shape.channel: (1, 1),
+        }
+        for dimension, step, planes in shape.sliced:
+            axes[dimension], stride = (step, stride), stride * planes
+        self.steps = [axes[at][0] for at in range(len(self.func.extents))]
+        """For each dimension: how many coordinates share a spot."""
+        self.strides = [axes[at][1] for at in range(len(self.func.extents))]
+        """For each dimension: how far apart its neighbouring spots are."""
+        self.element_stride = stride
+        self.spots = slice(first_spot, first_spot + stride * len(self.func.types))
+        self.exact = all(step == 1 for step in self.steps)
+        self.cell_size = min(box.plane[0] / self.columns, box.plane[1] / self.rows)
+        self.gap = (self.cell_size >= SHAPES_FROM) + (self.cell_size >= NUMBERS_FROM)
+        """The pixels of the grid line after each cell."""
+        self.real_cells = self.rows * self.columns
+        if len(self.steps) == 1:  # A vector that wraps may end before its last row does.
+            self.real_cells = -(-self.func.extents[0] // self.steps[0])
 
     def cells(self, plane: int, column: int, row: int, columns: int = 1, rows: int = 1) -> Rect:
         """The pixels of a block of cells."""
-        area, grid = self.planes[plane], self.grid
-        left, right = (area.width * at // grid.columns for at in (column, column + columns))
-        top, bottom = (area.height * at // grid.rows for at in (row, row + rows))
+        area = self.box.planes[plane]
+        left, right = (area.width * at // self.columns for at in (column, column + columns))
+        top, bottom = (area.height * at // self.rows for at in (row, row + rows))
         return Rect(area.x + left, area.y + top, right - left, bottom - top)
 
     def _place_of(self, spot: int) -> tuple[int, int, int]:
-        rest, column = divmod((spot - self.first_spot) // self.grid.channels, self.grid.columns)
-        plane, row = divmod(rest, self.grid.rows)
+        rest, column = divmod((spot - self.spots.start) // self.channels, self.columns)
+        plane, row = divmod(rest, self.rows)
         return plane, column, row
 
     def cell_of(self, spot: int) -> Rect:
@@ -84,29 +89,35 @@ class Panel:
         lows, highs = np.array(self.func.bounds or [], np.int64).reshape(-1, 2).T
         mins, extents = (boxes[:, at : 2 * len(lows) : 2].astype(np.int64) for at in (0, 1))
         ends = np.array([np.maximum(mins, lows), np.minimum(mins + extents - 1, highs)])
-        spots = self.first_spot + ((ends - lows) // self.grid.steps * self.grid.strides).sum(axis=2)
+        spots = self.spots.start + ((ends - lows) // self.steps * self.strides).sum(axis=2)
         return np.where((ends[0] <= ends[1]).all(axis=1), spots, -1)
 
     def region(self, low: int, high: int) -> list[Rect]:
         """The pixels between two corners, in each plane that they reach."""
-        grid, shape = self.grid, self.grid.shape
         (first, left, top), (last, right, bottom) = self._place_of(low), self._place_of(high)
-        if shape.down is None and bottom > top:  # A vector that wraps.
-            left, right = 0, grid.columns - 1
-        size = grid.rows * grid.columns * grid.channels
-        offsets = [range(0, shape.planes, grid.element_stride // size)]
-        for at, count in zip(shape.sliced, shape.slice_counts, strict=True):
-            stride = grid.strides[at] // size
+        if self.shape.down is None and bottom > top:  # A vector that wraps.
+            left, right = 0, self.columns - 1
+        offsets = [range(0, self.shape.planes, self.element_stride // self.plane_spots)]
+        for at, _, count in self.shape.sliced:
+            stride = self.strides[at] // self.plane_spots
             start, end = (plane // stride % count * stride for plane in (first, last))
             offsets.append(range(start, end + 1, stride))
         columns, rows = right - left + 1, bottom - top + 1
         return [self.cells(sum(each), left, top, columns, rows) for each in product(*offsets)]
 
 
-def panels_of(diagram: Diagram, grids: Sequence[CellGrid]) -> list[Panel]:
-    """`grids` has one for each box that has a shape."""
-    boxes = [box for box in diagram.boxes if box.node.shape]
-    return [*map(Panel, boxes, grids, accumulate((grid.spots for grid in grids), initial=0))]
+def panels_of(diagram: Diagram, side: int = 0) -> list[Panel]:
+    """With at most `side` columns and rows in a plane, or else one for each of its pixels."""
+    panels: list[Panel] = []
+    for box in diagram.boxes:
+        if box.node.shape:
+            most = (side, side) if side else box.plane
+            panels.append(Panel(box, box.node.shape, most, spot_count(panels)))
+    return panels
+
+
+def spot_count(panels: Sequence[Panel]) -> int:
+    return panels[-1].spots.stop if panels else 0
 
 
 def regions_of(boxes: Array, panels: Sequence[Panel]) -> Array:
@@ -124,11 +135,11 @@ def spots_of_cells(trace: Trace, panels: Sequence[Panel]) -> Array:
     mappings = np.zeros(len(trace.funcs), _MAPPING)
     mappings["first"] = NOT_DRAWN
     for panel in panels:
-        mapping, grid, count = mappings[panel.func.index], panel.grid, len(panel.grid.steps)
-        mapping["first"], mapping["element_stride"] = panel.first_spot, grid.element_stride
+        mapping, count = mappings[panel.func.index], len(panel.steps)
+        mapping["first"], mapping["element_stride"] = panel.spots.start, panel.element_stride
         mapping["dimensions"] = count
         mapping["lows"][:count] = [low for low, _ in panel.func.bounds or []]
-        mapping["steps"][:count], mapping["strides"][:count] = grid.steps, grid.strides
+        mapping["steps"][:count], mapping["strides"][:count] = panel.steps, panel.strides
     spots = np.empty(trace.cells.size, np.int32)
     half = len(spots) // 2
     with ThreadPoolExecutor(1) as thread:

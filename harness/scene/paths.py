@@ -3,94 +3,70 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from harness.native import Array
-from harness.scene.blocks import Blocks
-from harness.scene.clock import NO_WORKER, Clock, StepTimes
-from harness.scene.look import STROKES_FROM
-from harness.scene.panels import BOX, REGION, Panel, regions_of
-from harness.trace.events import PRODUCE, UPDATE
+from harness.scene.clock import NO_WORKER
+from harness.scene.panels import Panel
+from harness.scene.progress import ALWAYS_OUTLINED
+from harness.trace.events import UPDATE
 from harness.trace.model import STORE_KINDS, Trace
 
-_REGIONS_FROM = 2  # Pixels per cell.
+_STROKES_FROM, _PIECES_FROM = 10, 2  # Pixels per cell.
 _MOST_ROWS = 2_000_000
-_MOST_REGIONS = 300
-_THINNEST_REGION = 8  # Pixels. Outlines that lie closer would hide the cells.
+_MOST_PIECES = 300
+_THINNEST = 8  # Pixels. Outlines that lie closer would hide the cells.
 
 STROKE = np.dtype([(name, "i4") for name in ("func", "start", "end", "vector", "worker")])
 """From the spot of one store to that of the next, which may be another lane of its vector."""
 
 
-class Paths(NamedTuple):
-    strokes: Array
-    regions: Array
-
-
-def paths_of(
-    trace: Trace, panels: Sequence[Panel], spot_of_cell: Array, timing: StepTimes
-) -> Paths:
+class PathRecorder:
     """A Func produced all at once shows its path. One produced in pieces shows the pieces."""
-    strokes, regions = [np.zeros(0, STROKE)], [np.zeros(0, REGION)]
-    panels = [p for p in panels if p.grid.exact and p.cell_size >= _REGIONS_FROM and p.func.stores]
-    if not panels or trace.rows.length > _MOST_ROWS:
-        return Paths(strokes[0], regions[0])
-    clock = Clock.of(trace, timing)
-    stroked = [panel.func.index for panel in panels if panel.cell_size >= STROKES_FROM]
-    parts, produced = [], {panel.func.index: dict[tuple[int, ...], int]() for panel in panels}
-    for chunk in trace.rows:
-        rows, (_, workers) = chunk.rows, clock.add(chunk)
-        placed = (rows["cell"] >= 0) & (rows["element"] == 0)
-        stored = placed & np.isin(rows["func"], stroked) & np.isin(rows["kind"], STORE_KINDS)
+
+    def __init__(self, trace: Trace, panels: Sequence[Panel]) -> None:
+        self._panels, self._gpu = panels, trace.note.gpu is not None
+        roomy = (panel for panel in panels if panel.exact and panel.cell_size >= _STROKES_FROM)
+        self._stroked = [panel.func.index for panel in roomy if trace.rows.length <= _MOST_ROWS]
+        self._stores = [np.zeros((0, 5), np.int32)]
+
+    def add(self, rows: Array, workers: Array) -> None:
+        if not self._stroked:
+            return
+        stored = np.isin(rows["func"], self._stroked) & np.isin(rows["kind"], STORE_KINDS)
+        stored &= (rows["cell"] >= 0) & (rows["element"] == 0)
+        if self._gpu:  # Threads store at once, so a kernel has no path.
+            stored &= workers == NO_WORKER
         columns = rows["func"], rows["kind"] == UPDATE, rows["lanes"] == 0, workers, rows["cell"]
-        parts.append(np.column_stack([column[stored] for column in columns]))
-        starts = np.flatnonzero(placed & (rows["kind"] == PRODUCE))
-        for func, boxes in produced.items():
-            room = _MOST_REGIONS * (len(boxes) < _MOST_REGIONS)
-            for at in starts[rows["func"][starts] == func][:room]:
-                box = chunk.boxes[rows[at]["cell"] :][: 2 * rows[at]["lanes"]]
-                boxes[tuple(box.tolist())] = int(workers[at])
+        self._stores.append(np.column_stack([column[stored] for column in columns]))
 
-    stores = np.concatenate(parts)
-    for panel in panels:
-        boxes = produced[panel.func.index]
-        if len(boxes) <= 1:
-            strokes.append(_strokes(panel, stores[stores[:, 0] == panel.func.index], spot_of_cell))
-        elif len(boxes) < _MOST_REGIONS:
-            regions.append(_pieces(panel, boxes))
-    return Paths(np.concatenate(strokes), np.concatenate(regions))
+    def finish(self, outlines: Array, spot_of_cell: Array) -> tuple[Array, Array]:
+        """The STROKEs, and those of the outlines that the last frame keeps."""
+        stores = np.concatenate(self._stores)
+        strokes, pieces = [np.zeros(0, STROKE)], [outlines[:0]]
+        for panel in self._panels:
+            own = outlines[outlines["func"] == panel.func.index][:ALWAYS_OUTLINED]
+            distinct = own[np.sort(np.unique(own[["low", "high"]], return_index=True)[1])]
+            if len(distinct) <= 1:
+                strokes.append(_strokes(panel, stores, spot_of_cell))
+            elif len(own) < ALWAYS_OUTLINED and self._can_show(panel, distinct):
+                pieces.append(distinct)
+        return np.concatenate(strokes), np.concatenate(pieces)
 
-
-def with_blocks(paths: Paths, blocks: Blocks, panels: Sequence[Panel]) -> Paths:
-    """Threads store at once, so a kernel has no path. Its Func shows its blocks instead."""
-    regions = [paths.regions[~np.isin(paths.regions["func"], blocks.in_threads)]]
-    for panel in panels:
-        own = blocks.outlines[blocks.outlines["func"] == panel.func.index]
-        if 0 < len(own) < _MOST_REGIONS:
-            boxes = map(tuple, own["box"].tolist())
-            regions.append(_pieces(panel, dict(zip(boxes, own["worker"].tolist(), strict=True))))
-    return Paths(paths.strokes[paths.strokes["worker"] == NO_WORKER], np.concatenate(regions))
-
-
-def _pieces(panel: Panel, workers: dict[tuple[int, ...], int]) -> Array:
-    boxes = np.zeros(len(workers), BOX)
-    boxes["func"], boxes["worker"] = panel.func.index, [*workers.values()]
-    for row, box in zip(boxes["box"], workers, strict=True):
-        row[: len(box)] = box
-    pieces = regions_of(boxes, [panel])
-    areas = (
-        area for low, high in pieces[["low", "high"]].tolist() for area in panel.region(low, high)
-    )
-    return pieces if all(min(area[2:]) >= _THINNEST_REGION for area in areas) else pieces[:0]
+    def _can_show(self, panel: Panel, pieces: Array) -> bool:
+        """A line would hide the tiny cells that it crosses. Only a GPU's blocks are worth that."""
+        roomy = self._gpu or (panel.exact and panel.cell_size >= _PIECES_FROM)
+        areas = (area for ends in pieces[["low", "high"]].tolist() for area in panel.region(*ends))
+        return roomy and len(pieces) < _MOST_PIECES and all(min(a[2:]) >= _THINNEST for a in areas)
 
 
 def _strokes(panel: Panel, stores: Array, spot_of_cell: Array) -> Array:
     """A Func with updates shows the path of those. A path ends where its worker changes."""
+    stores = stores[stores[:, 0] == panel.func.index]
     func, updated, in_vector, worker, cell = stores[stores[:, 1] == stores[:, 1].max(initial=0)].T
     spot = spot_of_cell[cell]
-    spot -= (spot - panel.first_spot) % panel.grid.channels
+    spot -= (spot - panel.spots.start) % panel.channels
     moves = np.column_stack([func[1:], spot[:-1], spot[1:], in_vector[1:], worker[1:]])
     moves = np.unique(moves[(spot[:-1] != spot[1:]) & (worker[:-1] == worker[1:])], axis=0)
     scattered = updated.any() and _is_scatter(moves[:, 1], moves[:, 2])

@@ -17,6 +17,8 @@ from harness.trace.rows import Chunk, is_store
 IDLE = -1
 SERIAL = WORKERS
 """The cursor of the stores outside any parallel loop."""
+ALWAYS_OUTLINED = 3000
+"""A Func's first Produces are all kept. Later ones must last long enough to be seen."""
 
 STEP = np.dtype(
     [
@@ -40,6 +42,8 @@ class _State(NamedTuple):
     """Open Produce events, and finished outlines."""
     computes: Array
     """By Func. One that only passes values on recomputes nothing."""
+    produced: Array
+    """By Func: its finished Produces."""
 
 
 class ProgressRecorder:
@@ -47,7 +51,8 @@ class ProgressRecorder:
         table = np.zeros(steps + 2, STEP)
         table["funcs"], table["cells"] = IDLE, UNPLACED
         computes = np.array([func.computes for func in trace.funcs])
-        self._state = _State(table, np.zeros(MAX_NESTING, BOX), np.zeros(2, "i8"), computes)
+        counts, produced = np.zeros(2, "i8"), np.zeros(len(trace.funcs), "i8")
+        self._state = _State(table, np.zeros(MAX_NESTING, BOX), counts, computes, produced)
         self._outlines = np.zeros(0, BOX)
 
     def add(self, chunk: Chunk, steps: Array, workers: Array, entries: Array) -> None:
@@ -56,7 +61,7 @@ class ProgressRecorder:
         _record(chunk.rows, chunk.boxes, steps, workers, entries, self._state, self._outlines)
 
     def finish(self) -> tuple[Array, Array]:
-        """The steps, with running totals, and the outlines that last long enough to be seen."""
+        """The steps, with running totals, and a BOX for each outline."""
         steps, (still_open, used) = self._state.steps, self._state.counts
         for field in ("stores", "loads", "recomputed", "bytes"):
             steps[field] = np.cumsum(steps[field])
@@ -110,7 +115,8 @@ def _close(row: Record, box: Array, step: int, state: _State, outlines: Array) -
         found = at if same else found
     if found < 0:
         return
-    if step > state.open[found]["first"]:
+    state.produced[row["func"]] += 1
+    if step > state.open[found]["first"] or state.produced[row["func"]] <= ALWAYS_OUTLINED:
         state.open[found]["end"] = step
         outlines[state.counts[1]] = state.open[found]
         state.counts[1] += 1

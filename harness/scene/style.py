@@ -69,9 +69,15 @@ class Pace(NamedTuple):
     repeats: int
     """Further copies of the last frame, in a format that cannot just hold it."""
 
+    @property
+    def steps_shown(self) -> list[int]:
+        """All of them, unless there is only room for the last, or the first and the last."""
+        return [*range(self.frames - 1), self.steps + 1]
+
 
 def pace_of(ticks: int, frames: int | None, format: str) -> Pace:
-    repeating = format == "mp4"
+    """A PNG is just the last frame."""
+    frames, repeating = 1 if format == "png" else frames, format == "mp4"
     if frames is None:
         steps = min(ticks, DEFAULT_STEPS)
         hundredths = min(round(100 * _PLAY_SECONDS / steps), 50)

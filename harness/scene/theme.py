@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 Colour = tuple[int, int, int]
 
@@ -28,6 +29,12 @@ def contrast(first: Colour, second: Colour) -> float:
     return (lighter + 0.05) / (darker + 0.05)
 
 
+def ink_on(colour: Colour) -> Colour:
+    """For text on a cell or a lit label."""
+    bright = 3 * colour[0] + 6 * colour[1] + colour[2] > 1350
+    return (16, 20, 26) if bright else (240, 244, 248)
+
+
 @dataclass(frozen=True)
 class Theme:
     background: Colour
@@ -49,17 +56,21 @@ class Theme:
     @property
     def roles(self) -> dict[str, Colour]:
         """The single colours, by name."""
-        return {role: colour for role, colour in vars(self).items() if isinstance(colour[0], int)}
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.type == "Colour"}
 
     @property
     def marked(self) -> Colour:
         """Behind the line of code that is running."""
         return mix(self.card, self.store, 0.2)
 
-    def ink(self, accent: Colour) -> Colour:
-        """An accent for text: as near to the text's own colour as it must be to be legible."""
-        inks = (mix(accent, self.text, step / 20) for step in range(21))
-        return next(ink for ink in inks if contrast(ink, self.card) >= 4.6)
+    @cached_property
+    def inks(self) -> dict[str, Colour]:
+        """The accents for text: each as near to the text's own colour as it must be to be read."""
+        inks = {}
+        for role in ("store", "load", "waste", "invalid", "text"):
+            tries = (mix(self.roles[role], self.text, step / 20) for step in range(21))
+            inks[role] = next(ink for ink in tries if contrast(ink, self.card) >= 4.6)
+        return inks
 
     def heat_at(self, share: float) -> Colour:
         position = min(max(share, 0), 0.999) * (len(self.heat) - 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.analysis.figures import Figures
 from harness.files import write_file
 from harness.render.pages import templates, theme_variables
-from harness.render.player.payload import ArrayPacker, page_data
+from harness.render.player.payload import encoded, page_data
 from harness.render.player.playback import playbacks_of
 from harness.reports.table import Table
 from harness.scene.style import Style
@@ -40,8 +40,8 @@ def player_page(
 
     `report` is HTML to go above them. `codes` has each one's hot loops, at the real size.
     """
-    playbacks, arrays = playbacks_of(runs, style), ArrayPacker()
-    data = arrays.encode(page_data(playbacks, codes, style, arrays))
+    playbacks = playbacks_of(runs, style)
+    data, json_offset = encoded(page_data(playbacks, codes, style))
     # The scripts only declare things, so their order does not matter.
     scripts = sorted((_HERE / "scripts").glob("*.js"))
     page = templates("harness.render.player").get_template("player.html")
@@ -53,7 +53,7 @@ def player_page(
         report=report,
         themes=theme_variables(),
         data=data,
-        json_offset=arrays.size,
+        json_offset=json_offset,
         styles=(_HERE / "player.css").read_text(encoding="utf-8"),
         script="\n".join(script.read_text(encoding="utf-8") for script in scripts),
     )

@@ -93,7 +93,7 @@ def _telling_store(changes: Array, panel: Panel) -> tuple[int, int] | tuple[None
     stores = changes[inside & (changes["stores"] > 0)]
     if not len(stores):
         return None, None
-    repeats = (stores["pure"] > 0) & panel.grid.exact
+    repeats = (stores["pure"] > 0) & panel.exact
     firsts = np.unique(stores["spot"], return_index=True)[1]
     repeats[firsts] &= stores["pure"][firsts] > 1
     change = stores[repeats.argmax()]

@@ -17,7 +17,7 @@ from harness.analysis.figures import Figures
 from harness.native import Array
 from harness.render.player.funcs import FUNC_COLUMNS, findings_of, func_row
 from harness.render.player.hot_loops import listings_of
-from harness.render.player.playback import Playback, step_times
+from harness.render.player.playback import Playback, counted_in, step_times
 from harness.scene.code import CodeBlock, code_blocks, lowered_text
 from harness.scene.diagram import Diagram
 from harness.scene.legend import Counter, counters_of, view_of
@@ -34,49 +34,40 @@ _KEPT_AS = {INT: "int", UINT: "uint", FLOAT: "float"}
 _THOROUGH_UP_TO = 1 << 20
 
 
-class ArrayPacker:
-    """An array's bytes go by significance, since the high ones repeat."""
+def encoded(data: Data) -> tuple[str, int]:
+    """The stream, and the place in it where the arrays end and the JSON begins."""
+    stream = bytearray()
 
-    def __init__(self) -> None:
-        self._parts: list[bytes] = []
-        self.size = 0
-
-    def add(self, values: Array, dtype: str = "", *, delta: bool = False) -> Data:
-        """Returns what stands for it in the JSON. `delta` suits values that move steadily."""
-        dtype = dtype or values.dtype.str[1:].replace("b", "u").replace("i8", "i4")
-        array = np.ascontiguousarray(values, f"<{dtype}").ravel()
+    def pack(values: Array) -> Data:
+        """What stands for an array in the JSON. Its bytes go by significance, since the high ones
+        repeat. Places and running totals move steadily, so those go as differences.
+        """
+        if values.dtype.names:
+            return {name: pack(values[name]) for name in values.dtype.names}
+        dtype = values.dtype.str[1:].replace("b", "u")
+        if dtype == "i8":  # JavaScript's numbers have no such type.
+            dtype = "i4" if np.abs(values).max(initial=0) < 2**31 else "f8"
+        array, delta = np.ascontiguousarray(values, f"<{dtype}").ravel(), dtype in ("i4", "f8")
         if delta:
             array = np.diff(array, prepend=np.zeros(1, array.dtype))
-        self._parts.append(array.view(np.uint8).reshape(-1, array.itemsize).T.tobytes())
-        offset, self.size = self.size, self.size + array.nbytes
+        offset = len(stream)
+        stream.extend(array.view(np.uint8).reshape(-1, array.itemsize).T.tobytes())
         return {"packed": dtype, "offset": offset, "count": len(array), "delta": delta}
 
-    def add_fields(self, table: Array, *names: str, steady: tuple[str, ...] = ()) -> Data:
-        return {name: self.add(table[name], delta=name in steady) for name in (*steady, *names)}
-
-    def encode(self, data: object) -> str:
-        """The arrays, and from `size` on the JSON of data in which any others are packed too."""
-        document = msgspec.to_builtins(data, enc_hook=self.add)
-        # Unlike msgspec, `json` takes the lone surrogates that a damaged name may hold.
-        stream = b"".join([*self._parts, json.dumps(document, separators=(",", ":")).encode()])
-        level = 6 if self.size <= _THOROUGH_UP_TO else 2
-        return base64.b64encode(zlib.compress(stream, level)).decode()
+    # Unlike msgspec, `json` takes the lone surrogates that a damaged name may hold.
+    text = json.dumps(msgspec.to_builtins(data, enc_hook=pack), separators=(",", ":"))
+    level = 6 if len(stream) <= _THOROUGH_UP_TO else 2
+    return base64.b64encode(zlib.compress(stream + text.encode(), level)).decode(), len(stream)
 
 
 def page_data(
-    playbacks: Sequence[Playback],
-    codes: Sequence[MachineCode | Figures | None],
-    style: Style,
-    arrays: ArrayPacker,
+    playbacks: Sequence[Playback], codes: Sequence[MachineCode | Figures | None], style: Style
 ) -> Data:
     scenes = [playback.scene for playback in playbacks]
     pace = pace_of(scenes[0].timing.steps, None, "html")
     return {
-        "runs": [
-            _run(playback, arrays) | {"listings": listings_of(code)}
-            for playback, code in zip_longest(playbacks, codes)
-        ],
-        "stepTimes": arrays.add(step_times(scenes), "i4", delta=True),
+        "runs": [_run(playback, code) for playback, code in zip_longest(playbacks, codes)],
+        "stepTimes": step_times(scenes),
         "seconds": pace.steps * pace.hundredths / 100,
         "firstView": style.view,
         "views": [view_of(scenes, name)._asdict() for name in VIEWS],
@@ -85,49 +76,43 @@ def page_data(
     }
 
 
-def _run(playback: Playback, arrays: ArrayPacker) -> Data:
-    scene, diagrams = playback.scene, playback.diagrams
-    figures, changes, blocks = scene.figures, scene.changes, scene.blocks
-    starts = np.searchsorted(changes["step"], np.arange(len(scene.steps) + 1))
-    corners = "low", "high"
+def _run(playback: Playback, code: MachineCode | Figures | None) -> Data:
+    scene, diagrams, shares = playback.scene, playback.diagrams, playback.graph.shares
+    trace, figures, blocks = scene.trace, scene.figures, scene.blocks
     return {
         "name": figures.schedule or figures.pipeline,
-        "caption": wording.unmarked(scene.trace.code.caption),
+        "caption": wording.unmarked(trace.code.caption),
         "incomplete": " ".join(figures.incomplete_because),
         "end": playback.end,
         "mostBytes": max(int(scene.steps["bytes"].max()), figures.peak_bytes or 0),
         "memoryLabel": _memory_label(scene),
-        "counters": [_counter(counter, arrays) for counter in counters_of(scene)],
-        "code": [*map(_code, code_blocks(scene.trace))],
-        # For each depth of the loop nest: its variable at each step.
-        "loopValues": [arrays.add(values, delta=True) for values in scene.loop_values],
-        "lowered": lowered_text(scene.trace),
+        "counters": [*map(_counter, counters_of(scene))],
+        "code": [block._asdict() | {"lines": _lines(block)} for block in code_blocks(trace)],
+        "loopValues": [*scene.loop_values],
+        "lowered": lowered_text(trace),
+        "listings": listings_of(code),
         "findings": findings_of(scene),
-        "funcs": [func_row(f, figures, playback.graph.shares[f.index]) for f in scene.trace.funcs],
+        "funcs": [func_row(func, figures, shares[func.index]) for func in trace.funcs],
         "panels": [*map(_panel, scene.panels)],
         "overviews": [*map(_diagram, diagrams.overviews)],
         "whole": _diagram(diagrams.whole),
-        "neighbourhoods": {
-            f: [*map(_diagram, each)] for f, each in diagrams.neighbourhoods.items()
-        },
-        "spots": arrays.add_fields(scene.spots, "held", steady=("shade",))
-        | {"cells": arrays.add(scene.cells_per_spot)},
-        "changes": arrays.add_fields(
-            changes, "loads", "stores", "pure", "live", "shade", "worker", "reuse", steady=("spot",)
-        )
-        | {"starts": arrays.add(starts, delta=True)},
-        "steps": _steps(scene, arrays),
-        "outlines": arrays.add_fields(scene.outlines, "worker", steady=(*corners, "first", "end")),
-        "held": arrays.add_fields(scene.held, "worker", *corners),
-        "pieces": arrays.add_fields(scene.paths.regions, "worker", *corners),
-        "strokes": arrays.add_fields(
-            scene.paths.strokes, "vector", "worker", steady=("start", "end")
-        ),
+        "neighbourhoods": {f: [*map(_diagram, near)] for f, near in diagrams.around.items()},
+        "spots": {"cells": scene.cells_per_spot, **_without(scene.spots, "cells", "value")},
+        "changes": {"starts": scene.step_starts, **_without(scene.changes, "step", "value")},
+        "steps": _steps(scene),
+        "outlines": scene.outlines,
+        "held": scene.held,
+        "pieces": scene.pieces,
+        "strokes": scene.strokes,
         "warps": _warps(figures),
         "nonfinite": scene.nonfinite,
-        "history": _history(playback, arrays),
-        "threads": blocks and {"grids": blocks.grids, "shown": arrays.add(blocks.shown, "i4")},
+        "history": playback.history._asdict(),
+        "threads": blocks and {"grids": blocks.grids, "shown": blocks.shown},
     }
+
+
+def _without(table: Array, *fields: str) -> Data:
+    return {name: table[name] for name in table.dtype.names or () if name not in fields}
 
 
 def _warps(figures: Figures) -> Data | None:
@@ -139,17 +124,11 @@ def _warps(figures: Figures) -> Data | None:
     return {"header": kernels.header, "kernels": kernels.rows, "funcs": [*funcs.items()]}
 
 
-def _code(block: CodeBlock) -> Data:
-    lines = [
-        (
-            line.text,
-            sorted(line.stages),
-            [(loop.line, loop.name) for loop in line.loops],
-            line.place,
-        )
-        for line in block.lines
+def _lines(block: CodeBlock) -> list[tuple[object, ...]]:
+    return [
+        (text, sorted(stages), [(loop.line, loop.name) for loop in loops], place)
+        for text, stages, loops, place in block.lines
     ]
-    return {"title": block.title, "wraps": block.wraps, "lines": lines}
 
 
 def _memory_label(scene: Scene) -> str:
@@ -163,41 +142,31 @@ def _memory_label(scene: Scene) -> str:
     return f"peak memory {one}" + (f" a thread, {total} in all" if total != one else "")
 
 
-def _counter(counter: Counter, arrays: ArrayPacker) -> Data:
+def _counter(counter: Counter) -> Data:
+    """`texts` says how its values are spelled, unless they are plain counts."""
     values = counter.values
     sizes = np.unique(values).tolist() if counter.in_bytes and values is not None else []
-    return {
-        "ink": counter.ink,
-        "label": counter.label,
-        "finalLabel": counter.short_label,
-        "finalText": counter.final_text,
-        "values": None if values is None else arrays.add(values, "f8", delta=True),
-        # How its values are spelled, unless they are plain counts.
-        "texts": {size: wording.byte_size(size) for size in sizes},
-    }
+    return counter._asdict() | {"texts": {size: wording.byte_size(size) for size in sizes}}
 
 
 def _panel(panel: Panel) -> Data:
-    grid, shape, func = panel.grid, panel.grid.shape, panel.func
-    axes = zip(func.bounds or [], grid.steps, grid.strides, strict=True)
+    shape, func = panel.shape, panel.func
+    axes = zip(func.bounds or [], panel.steps, panel.strides, strict=True)
     return {
         "name": func.name,
         "func": func.index,
         "role": func.role,
         "inlined": func.inlined,
-        "firstSpot": panel.first_spot,
-        "columns": grid.columns,
-        "rows": grid.rows,
+        "firstSpot": panel.spots.start,
+        "columns": panel.columns,
+        "rows": panel.rows,
         "planes": shape.planes,
-        "realCells": grid.real_cells,
-        "channels": grid.channels,
-        "elementStride": grid.element_stride,
-        "exact": grid.exact,
-        "axes": [
-            {"low": low, "high": high, "step": step, "stride": by} for (low, high), step, by in axes
-        ],
-        "channelAxis": shape.channel,
-        "slicedAxes": shape.sliced,
+        "realCells": panel.real_cells,
+        "channels": panel.channels,
+        "elementStride": panel.element_stride,
+        "exact": panel.exact,
+        "axes": [{"low": a, "high": b, "step": step, "stride": by} for (a, b), step, by in axes],
+        "slicedAxes": [each.dimension for each in shape.sliced],
         "types": [(_KEPT_AS[each.kept_as], each.bits) for each in func.types],
         "storesKnown": func.stores is not None or func.inlined,
         "loadsKnown": func.loads is not None,
@@ -213,7 +182,7 @@ def _diagram(diagram: Diagram) -> Data:
             "planes": box.planes,
             "dashed": box.dashed,
             "labels": box.labels,
-            "footnote": box.footnote.text,
+            "footnote": box.node.footnote,
             "hidden": box.node.hidden,
         }
         for box in diagram.boxes
@@ -224,35 +193,19 @@ def _diagram(diagram: Diagram) -> Data:
         "nameSize": diagram.metrics.name,
         "hidden": diagram.hidden,
         "boxes": boxes,
-        "routes": diagram.routes,
+        "arrows": diagram.arrows,
     }
 
 
-def _steps(scene: Scene, arrays: ArrayPacker) -> Data:
+def _steps(scene: Scene) -> Data:
     steps = scene.steps
-    counted = "stores" if steps["stores"][-1] else "loads"
     return {
-        "bytes": arrays.add(steps["bytes"], "f8", delta=True),
-        "loads": arrays.add(steps["loads"], "f8", delta=True),
+        "bytes": steps["bytes"],
+        "loads": steps["loads"],
         # Each of these three has all of one worker's steps, and then the next worker's.
-        "funcs": arrays.add(steps["funcs"].T, "i2"),
-        "spots": arrays.add(scene.stored_spots.T, "i4", delta=True),
-        "stages": arrays.add(steps["stages"].T),
-        "storeStops": arrays.add(np.flatnonzero(np.diff(steps[counted])) + 1, delta=True),
-        "produceStops": arrays.add(np.unique(scene.outlines["first"]), delta=True),
-    }
-
-
-def _history(playback: Playback, arrays: ArrayPacker) -> Data:
-    history, funcs = playback.history, [panel.func for panel in playback.scene.panels]
-    unloaded = [f.name for f in funcs if f.loads is None and f.role != "output" and not f.inlined]
-    sources = np.zeros(0) if history.sources is None else history.sources
-    return {
-        "exact": history.exact,
-        "noSources": playback.no_sources,
-        "caveat": f"Loads of {wording.listing(unloaded)} are not traced." if unloaded else "",
-        "entries": arrays.add_fields(history.entries, "sources", steady=("spot", "step"))
-        | {"value": arrays.add(history.entries["value"].view(np.uint64))},
-        "sources": arrays.add(sources, "i4", delta=True),
-        "places": None if history.places is None else [*map(arrays.add, history.places.T)],
+        "funcs": steps["funcs"].T,
+        "spots": scene.stored_spots.T,
+        "stages": steps["stages"].T,
+        "storeStops": np.flatnonzero(np.diff(steps[counted_in(scene)])) + 1,
+        "produceStops": np.unique(scene.outlines["first"]),
     }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,12 @@ from harness.analysis.figures import Figures
 from harness.native import Array
 from harness.render.player.history import History, brief_history, full_history
 from harness.scene.clock import StepTimes, paced, store_timing, work_timing
-from harness.scene.diagram import Diagram, place
+from harness.scene.diagram import Diagram, place, place_costliest
 from harness.scene.geometry import Rect
 from harness.scene.graph import FuncGraph, ranked_alike
-from harness.scene.grids import CellGrid, GridShape, grid_of
-from harness.scene.packing import pack, pack_costliest
-from harness.scene.panels import Panel, panels_of
-from harness.scene.scene import MAX_STEPS, Scene, build_scene
+from harness.scene.packing import pack
+from harness.scene.panels import Panel, panels_of, spot_count
+from harness.scene.scene import MAX_STEPS, Scene
 from harness.scene.style import DEFAULT_STEPS, Style
 from harness.trace.model import Trace
 
@@ -39,16 +38,23 @@ _TILE, _PHONE_TILE = (Rect(0, 0, 560, 220), 0.7), (Rect(0, 0, 340, 150), 0.7)
 _LOW_TILE = (Rect(0, 0, 460, 130), 0.7)
 
 
-@dataclass
-class Playback:
+class Diagrams(NamedTuple):
+    panels: list[Panel]
+    """All the diagrams show these same spots."""
+    whole: Diagram
+    overviews: list[Diagram]
+    """One for each screen, with as many Funcs as are legible on it."""
+    around: dict[int, list[Diagram]]
+    """Each Func with its neighbours."""
+
+
+class Playback(NamedTuple):
     scene: Scene
     graph: FuncGraph
     diagrams: Diagrams
     history: History
     end: int
     """The first step after the run's last tick."""
-    no_sources: str
-    """Why the page cannot say what a value was computed from, if it cannot."""
     notices: list[str]
     """What the page leaves out."""
 
@@ -68,18 +74,13 @@ def playbacks_of(runs: Sequence[tuple[Trace, Figures]], style: Style) -> list[Pl
     timings = [work_timing(trace) if compared else store_timing(trace) for trace, _ in runs]
     playbacks = []
     for at, scene in enumerate(_scenes(runs, diagrams, timings)):
-        no_sources, (*_, ticks, steps) = _why_no_sources(scene.trace), scene.timing
-        if scene.trace.rows.length > MAX_HISTORY_ROWS // len(runs):
-            history = brief_history(scene)
-        else:
-            history = full_history(scene, 0 if no_sources else MAX_SOURCES // len(runs))
-        if history.sources is None and not no_sources:
-            no_sources = "This trace is too large for a page to keep track. Try a smaller size."
-        end = min(2 + timings[at].ticks * steps // ticks, steps + 1) if compared else steps + 1
+        brief = scene.trace.rows.length > MAX_HISTORY_ROWS // len(runs)
+        history = brief_history(scene) if brief else full_history(scene, MAX_SOURCES // len(runs))
+        end = scene.last_step
+        if compared:
+            end = min(2 + timings[at].ticks * scene.timing.steps // scene.timing.ticks, end)
         notices = _notices(scene, len(wanted[at][most:]), compared)
-        playbacks.append(
-            Playback(scene, graphs[at], diagrams[at], history, end, no_sources, notices)
-        )
+        playbacks.append(Playback(scene, graphs[at], diagrams[at], history, end, notices))
     return playbacks
 
 
@@ -97,7 +98,7 @@ def _scenes(
         if len(runs) == 1 and steps < ticks:
             fitted = [store_timing(runs[0][0], steps)]
         scenes = [
-            build_scene(trace, figures, each.panels, timing, reuse=True, loops=True)
+            Scene(trace, figures, each.panels, timing, reuse=True, loops=True)
             for (trace, figures), each, timing in zip(runs, diagrams, fitted, strict=True)
         ]
         changes = sum(len(scene.changes) for scene in scenes)
@@ -118,19 +119,9 @@ def step_times(scenes: Sequence[Scene]) -> Array:
     return times
 
 
-def _why_no_sources(trace: Trace) -> str:
-    if trace.interleaved:
-        return "Several threads wrote this trace at once, so no load can be tied to its store."
-    if all(func.loads is None for func in trace.funcs):
-        return "This trace has no loads."
-    if not any(func.stores for func in trace.funcs):
-        return "This trace has no stores."
-    for func in trace.funcs:
-        # Its loads would pass for those of the next store that is traced.
-        untraced = func.role == "func" and func.cells and func.stores is None
-        if untraced and not func.staged and not func.inlined:
-            return f"The stores of {func.name} are not traced."
-    return ""
+def counted_in(scene: Scene) -> str:
+    """What a reader steps by."""
+    return "stores" if scene.steps["stores"][-1] else "loads"
 
 
 def _notices(scene: Scene, left_out: int, compared: bool) -> list[str]:
@@ -138,58 +129,41 @@ def _notices(scene: Scene, left_out: int, compared: bool) -> list[str]:
     if scene.timing.steps < scene.timing.ticks and compared:
         notices.append("Each step of the films shows many loads and stores at once.")
     elif scene.timing.steps < scene.timing.ticks:
-        counted = "stores" if scene.steps["stores"][-1] else "loads"
-        most = int(np.diff(scene.steps[counted]).max())
-        notices.append(f"Time is coarsened: a step has up to {most:,} {counted}.")
-    if merged := [panel.func.name for panel in scene.panels if not panel.grid.exact]:
+        most = int(np.diff(scene.steps[counted_in(scene)]).max())
+        notices.append(f"Time is coarsened: a step has up to {most:,} {counted_in(scene)}.")
+    if merged := [panel.func.name for panel in scene.panels if not panel.exact]:
         notices.append(f"Neighbouring points share a cell in {wording.listing(merged)}.")
     if left_out:
         notices.append(f"The cheapest {left_out} Funcs have no panel; pick them with --func.")
     return notices
 
 
-@dataclass
-class Diagrams:
-    panels: list[Panel]
-    """All the diagrams show these same spots."""
-    whole: Diagram
-    overviews: list[Diagram]
-    """One for each screen, with as many Funcs as are legible on it."""
-    neighbourhoods: dict[int, list[Diagram]]
-
-
 def diagrams_of(graph: FuncGraph, funcs: Sequence[int], most_spots: int) -> Diagrams:
     """The panels arranged for screens of several shapes, and each Func with its neighbours."""
-    overviews = _for_screens(graph, funcs, [_DESKTOP, _PHONE, _TILE, _LOW_TILE, _PHONE_TILE])
-    whole = overviews[0]
+
+    def for_screens(shown: Sequence[int], *screens: tuple[Rect, float]) -> list[Diagram]:
+        diagrams = (place_costliest(graph, shown, *screen, _LEAST_TEXT) for screen in screens)
+        return [*filter(None, diagrams)]
+
+    overviews = for_screens(funcs, _DESKTOP, _PHONE, _TILE, _LOW_TILE, _PHONE_TILE)
+    whole, neighbours = overviews[0], graph.neighbours(funcs)
     if whole.hidden:
         # What does not fit gets more room, and the reader zooms in.
         everything, (area, unit) = graph.cut(funcs), _DESKTOP
         while not (packing := pack(everything, area, unit, _LEAST_TEXT)):
             area = Rect(0, 0, area.width * 4 // 3, area.height * 4 // 3)
         whole = place(packing)
-    neighbourhoods = {
-        func: _for_screens(graph, [func, *near], [_DESKTOP, _PHONE])
-        for func, near in graph.neighbours(funcs).items()
-    }
-    grids = _grids([box.node.shape for box in whole.boxes if box.node.shape], most_spots)
-    return Diagrams(panels_of(whole, grids), whole, overviews, neighbourhoods)
+    around = {func: for_screens([func, *neighbours[func]], _DESKTOP, _PHONE) for func in funcs}
+    return Diagrams(_panels(whole, most_spots), whole, overviews, around)
 
 
-def _for_screens(
-    graph: FuncGraph, funcs: Sequence[int], screens: list[tuple[Rect, float]]
-) -> list[Diagram]:
-    packings = (pack_costliest(graph, funcs, area, unit, _LEAST_TEXT) for area, unit in screens)
-    return [place(packing) for packing in packings if packing]
-
-
-def _grids(shapes: list[GridShape], most_spots: int) -> list[CellGrid]:
+def _panels(whole: Diagram, most_spots: int) -> list[Panel]:
     """A spot for every cell if they are few enough. Otherwise the largest Funcs merge theirs."""
+    shapes = [box.node.shape for box in whole.boxes if box.node.shape]
     longest = max((max(shape.drawn_extents) for shape in shapes), default=1)
     merged = -(-longest // _LONGEST_SIDE)
-    while True:
-        side = -(-longest // merged)
-        grids = [grid_of(shape, *map(min, shape.drawn_extents, (side, side))) for shape in shapes]
-        if side == 1 or sum(grid.spots for grid in grids) <= most_spots:
-            return grids
+    while spot_count(panels := panels_of(whole, -(-longest // merged))) > most_spots:
+        if merged >= longest:
+            break
         merged += 1 + merged // 8
+    return panels

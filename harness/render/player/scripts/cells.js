@@ -20,7 +20,7 @@ class CellPainter {
     Object.assign(this, { look, view, selection: run.selection, summary: run.finished });
     this.numbers = []; // Written last, so that no line covers them.
     this.mode = view.known ? view.name : "tasks";
-    this.marks = run.selection && !run.history.noSources ? run.selection.marks : null;
+    this.marks = run.selection && !run.history.no_sources ? run.selection.marks : null;
   }
 
   glow(change) {
@@ -148,7 +148,7 @@ class CellPainter {
     const value = roomy && panel.exact && panel.channels === 1 ? this.run.valueOf(cell) : null;
     if (value === null) return;
     const quiet = (this.freed || this.marks) && !mark;
-    const ink = quiet ? look.muted : inkOn(inner, look);
+    const ink = quiet ? look.muted : inkOn(inner);
     const size = Math.min(side * 0.24, 17 * devicePixelRatio);
     const text = abbreviate(value, Math.floor((0.94 * width) / (0.61 * size)));
     this.numbers.push([text, x + width / 2, y + height * 0.82, size, ink, { align: "center", halo: inner }]);

@@ -12,8 +12,8 @@ function mix(first, second, share) {
 
 const css = (colour) => `#${(colour | 0x1000000).toString(16).slice(1)}`;
 
-/** For text on a cell or a lit label. */
-function inkOn(colour, look) {
+/** For text on a cell or a lit label, as in scene/theme.py. */
+function inkOn(colour) {
   const brightness = 3 * (colour >> 16) + 6 * ((colour >> 8) & 255) + (colour & 255);
-  return brightness > look.bright_from ? look.dark_ink : look.light_ink;
+  return brightness > 1350 ? 0x10141a : 0xf0f4f8;
 }

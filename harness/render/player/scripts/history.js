@@ -49,7 +49,7 @@ class History {
   lineageOf(chosen) {
     const { sources, sourceCount } = this, marks = new Uint8Array(sourceCount.length);
     for (const entry of chosen) marks[entry] = CHOSEN;
-    if (this.noSources) return marks;
+    if (this.no_sources) return marks;
     // Sources come before their users, so one pass each way reaches them all.
     for (let entry = marks.length - 1, end = sources.length; entry >= 0; entry--) {
       const start = end - sourceCount[entry];

@@ -22,7 +22,7 @@ class Readout {
     Object.assign(this, { selection, runView });
     if (!selection) {
       const pointing = hovered && hovered.cell !== null, reads = pointing || this.player.transport.playing ? [] : describeReads(runView.run);
-      const hint = runView.run.history.noSources ? "its value" : "its sources and its uses";
+      const hint = runView.run.history.no_sources ? "its value" : "its sources and its uses";
       const notices = EMBEDDED && byId("notices")?.textContent;
       const words = reads.length ? reads : [notices || `Pick a cell to see ${hint}${EMBEDDED ? "" : ", or a name to see its neighbours"}.`];
       if (words[0] !== byId("lineage").textContent) byId("lineage").replaceChildren(...words);
@@ -50,7 +50,7 @@ class Readout {
   /** A cell that was stored several times gets a button for each: the first and last, if many. */
   storeButtons(runView) {
     const { cell, storeSteps } = runView.run.selection, buttons = element("span");
-    if (storeSteps.length < 2 || runView.run.history.noSources) return buttons;
+    if (storeSteps.length < 2 || runView.run.history.no_sources) return buttons;
     const add = (store, label) => buttons.append(element("button", {
       store,
       onclick: () => {
@@ -134,7 +134,7 @@ function describeReads(run) {
 }
 
 function describeLineage(run) {
-  const { noSources, caveat } = run.history, { cell, sources, users, own, hidden, storeSteps } = run.selection;
+  const { no_sources: noSources, caveat } = run.history, { cell, sources, users, own, hidden, storeSteps } = run.selection;
   if (noSources) return [`What it came from is unknown. ${noSources}`];
   const part = (kind, lead, counts, mark, otherwise) => {
     const reached = run.panels.flatMap(({ name, role }, at) => (counts[at] ? { name, role, count: counts[at] } : []));

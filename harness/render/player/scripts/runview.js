@@ -20,7 +20,7 @@ class RunView {
     this.scopeButton = Object.assign(scope, { onclick: () => player.setScope(player.scope === OVERVIEW ? WHOLE : OVERVIEW) });
     [0, 1 / ZOOM_STEP, ZOOM_STEP].forEach((factor, at) => (zooms[at].onclick = () => this.zoomBy(factor)));
 
-    this.readings = run.counters.map(({ ink, finalText, texts }) => {
+    this.readings = run.counters.map(({ ink, final_text: finalText, texts }) => {
       const label = element("dt"), reading = element("dd");
       const widest = Object.values(texts).reduce((most, text) => Math.max(most, text.length), finalText.length);
       reading.style.cssText = `min-width: ${widest}ch; color: var(--${ink}-ink)`;
@@ -32,7 +32,7 @@ class RunView {
   /** Each counter's text and label at the playhead. */
   counts() {
     const { counters, finished, step } = this.run;
-    return counters.map(({ label, finalLabel, finalText, values, texts }) =>
+    return counters.map(({ label, short_label: finalLabel, final_text: finalText, values, texts }) =>
       finished || !values ? [finalText, finished ? finalLabel : label] : [texts[values[step]] ?? spellCount(values[step]), label]);
   }
 

@@ -49,7 +49,7 @@ class Stage {
   drawArrows(func) {
     const { camera, pen, look } = this, head = 0.6 * camera.diagram.nameSize * this.textScale;
     for (const lit of [false, true]) {
-      for (const [producer, consumer, corners, indirect] of camera.diagram.routes) {
+      for (const [producer, consumer, indirect, corners] of camera.diagram.arrows) {
         if (lit !== (producer === func || consumer === func)) continue;
         pen.arrow(corners.map((corner) => camera.point(corner)), lit ? look.text : look.line, head, head / 5.5, indirect);
       }
@@ -77,7 +77,7 @@ class Stage {
       if (lit || (down < 0 && (left > x || baseline > y))) {
         pen.fill(place[0] - margin, place[1] - 1.05 * pixels, 0.61 * pixels * text.length + 2 * margin, 1.4 * pixels, lit ? look.store : look.background);
       }
-      pen.text(text, ...place, pixels, lit ? inkOn(look.store, look) : look[ink], { bold: ink !== "muted" });
+      pen.text(text, ...place, pixels, lit ? inkOn(look.store) : look[ink], { bold: ink !== "muted" });
     }
   }
 
