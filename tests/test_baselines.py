@@ -200,6 +200,14 @@ def test_a_copy_of_a_file_spares_the_originals_baselines(project, viz, tmp_path)
     assert baseline.read_text() == before
 
 
+def test_the_command_to_accept_has_the_options_of_the_check(pipeline_file):
+    path = pipeline_file(SUMS.replace("mine()", "mine(*, n=1, m=1)"))
+    verdicts = harness.check(path, size=(2, 3), params={"n": 2}, sweeps={"m": [1, 2]})
+    assert verdicts.accept_command.endswith("mine.py --size 2x3 --param n=2 --sweep m=1,2")
+    with pytest.raises(TypeError, match="no keyword argument 'cache'"):
+        harness.accept(path, cache=64)
+
+
 def test_with_no_name_it_checks_the_files_that_have_baselines(project, viz):
     project(".parallel(yo)", "")
     assert "mine / tuned differs" in viz("check", status=1).out

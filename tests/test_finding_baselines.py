@@ -113,7 +113,7 @@ def test_a_figure_that_is_no_number_is_a_change(viz, ramp, tmp_path):
     viz("accept", ramp("a.py", "a"))
     path = tmp_path / "baselines/a/default.json"
     path.write_text(path.read_text().replace('"parallel_tasks": 0', '"parallel_tasks": "0"'))
-    assert "parallel_tasks" in viz("check", "--margin", "5%", status=1).out
+    assert "parallel_tasks" in viz("check", "--full", "--margin", "5%", status=1).out
 
 
 def test_a_renamed_file_takes_its_baselines_along(viz, ramp, tmp_path):

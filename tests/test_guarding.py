@@ -115,6 +115,28 @@ def test_arithmetic_is_judged_by_its_instructions(edited):
     assert edited(SMOOTH.replace(quarter, costly))(costly, quarter).findings[0].status == "allowed"
 
 
+def test_no_margin_passes_an_algorithm_that_changes_for_a_target_that_is_not_run(edited):
+    for_arm = "/ (5 if hl.get_host_target().arch == hl.TargetArch.ARM else 4))"
+    (result,) = edited(SMOOTH)("/ 4)", for_arm, margin=10).findings
+    assert (result.status, result.causes[0].kind) == ("changed", "algorithm"), str(result)
+    assert "differs among the targets" in result.sentences[-1]
+
+
+def test_an_edit_that_no_directive_shows_is_not_put_down_to_the_tools(edited, tmp_path):
+    check = edited(SMOOTH.replace("store_root().compute_at(out, y)", "compute_root()"))
+    path, dump = tmp_path / "baselines/smooth/default.json", str(tmp_path / "rows.tmp")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": "0.0"}))
+    (result,) = check("return", f"rows.debug_to_file({dump!r}); return", margin=10).findings
+    assert (result.status, result.causes[0].kind) == ("changed", "schedule"), str(result)
+    assert "no directive or definition shows its cause" in result.remark
+
+
+def test_a_sum_of_many_terms_is_guarded(edited):
+    many = "sum(rows[x, y + n % 2] * (n + 2) for n in range(400))"
+    check = edited(SMOOTH.replace("rows[x, y] + rows[x, y + 1]", many))
+    assert [each.status for each in check().findings] == ["same"]
+
+
 def test_the_same_code_is_run_only_if_asked(edited, tmp_path):
     check, path = edited(SMOOTH), tmp_path / "baselines/smooth/default.json"
     kept = json.loads(path.read_text())
@@ -322,7 +344,9 @@ def test_the_rest_of_the_scheduling_language_is_described(pipeline_file):
             f.compute_at(out, xo).hoist_storage(out, yo).ring_buffer(2).async_()
             g.compute_root().memoize()
     """)
-    fused, ring = (each.new for each in harness.accept(path).findings)
+    accepted = harness.accept(path)
+    assert accepted, str(accepted)
+    fused, ring = (each.new for each in accepted.findings)
     outline = fused.first_code.outline
     fused, ring = (facts_of(each.description, {}) for each in (fused, ring))
     assert fused["g"].items() >= {

@@ -21,7 +21,7 @@ from harness.errors import BadInput
 from harness.files import json_text, write_file
 from harness.gate.fingerprints import Fingerprint, fingerprint_of
 from harness.runs.run import Run
-from harness.schedule.description import Code, Description, Input
+from harness.schedule.description import Code, Definition, Description, Input
 from harness.schedule.model import ScheduledFunc
 from harness.trace.events import LOAD
 from harness.trace.model import STORE_KINDS, Trace, TracedFunc
@@ -35,7 +35,6 @@ TARGETS = {
 """Those that the code is guarded for, unless the user names one."""
 PICTURE = "picture"
 """Among targets: the first of them, at the picture's size."""
-
 
 FigureValues = dict[str, Any]
 
@@ -72,9 +71,9 @@ class Baseline:
     """Only `migration.py` reads this."""
     source: str | None = None
     """The way from the folder to the file, or a gallery name, unless the folder lies beside it."""
-    given_size: list[int] | None = None
+    given_size: tuple[int, ...] | None = None
     """This and the rest are the options that `accept` had, which `check` uses again."""
-    given_time_size: list[int] | None = None
+    given_time_size: tuple[int, ...] | None = None
     given_params: dict[str, str] = field(default_factory=dict)
     given_sweeps: dict[str, list[str]] = field(default_factory=dict)
     given_inputs: dict[str, str] = field(default_factory=dict)
@@ -85,9 +84,9 @@ class Baseline:
 
     @property
     def first_code(self) -> Code:
-        first, *_ = (
-            build for build in (*TARGETS, *self.code) if build in self.code and build != PICTURE
-        )
+        """That of SSE4.1, or of the one target that was named."""
+        usual = next(iter(TARGETS))
+        (first,) = [usual] if usual in self.code else self.code.keys() - {PICTURE}
         return self.code[first]
 
     @property
@@ -96,20 +95,17 @@ class Baseline:
         return self.first_code.description
 
     @property
-    def definitions(self) -> list[object]:
-        return [
-            each.description.algorithm
-            for each in map(self.code.get, sorted(self.code))
-            if each and each.description
-        ]
+    def algorithms(self) -> dict[str, list[Definition]]:
+        codes = self.code.items()
+        return {build: code.description.algorithm for build, code in codes if code.description}
 
     @property
     def real_funcs(self) -> Mapping[str, Mapping[str, object]]:
         return self.real.funcs if self.real else {}
 
     @property
-    def conditions(self) -> tuple[object, ...]:
-        return self.size, self.real and self.real.full_size, self.given_target
+    def real_size(self) -> list[int]:
+        return self.real.full_size if self.real else self.size
 
     @property
     def unswept_schedule(self) -> str:
@@ -160,9 +156,8 @@ def _directives(func: TracedFunc) -> dict[str, Any]:
 def _known(values: FigureValues) -> FigureValues:
     """The values that are known, as they will read back from JSON."""
     rounded = {name: round(v, 6) if isinstance(v, float) else v for name, v in values.items()}
-    return {
-        name: json.loads(json.dumps(value)) for name, value in rounded.items() if value is not None
-    }
+    known = {name: value for name, value in rounded.items() if value is not None}
+    return dict(json.loads(json.dumps(known)))
 
 
 def _orders(trace: Trace) -> tuple[str | None, dict[str, str], dict[str, str]]:
@@ -215,9 +210,8 @@ def read_baseline(path: Path) -> Baseline:
                 f"{FORMAT}. Upgrade halide-viz."
             )
         baseline = msgspec.convert(document, Baseline)
-        if baseline.format > 1 and not (
-            baseline.real and (baseline.shape or baseline.first_code.description)
-        ):
+        is_described = baseline.shape or (baseline.code and baseline.first_code.description)
+        if baseline.format > 1 and not (baseline.real and is_described):
             raise ValueError("it lacks `real` or `code`")
         return baseline
     except (ValueError, msgspec.ValidationError) as error:

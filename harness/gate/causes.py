@@ -6,16 +6,17 @@ import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Literal
+from typing import Any, Literal
 
-import msgspec
+from msgspec import structs
 
 from harness import wording
 from harness.gate.baselines import PICTURE, TARGETS, Baseline
-from harness.gate.changes import Change, result_sentences, under_new_names
-from harness.schedule.description import Description
+from harness.gate.changes import Change, changes_between, result_sentences
+from harness.schedule.description import Code, Description
 from harness.schedule.english import Facts, as_facts
 
 Kind = Literal["schedule", "algorithm", "inputs", "extern", "tools", "unknown"]
@@ -32,6 +33,7 @@ _MEASURED = ("computed", "stored", "hoisted", "looped", "split", "laid out")
 _MEASURED_IF_NEW = ("vectorized", "folded")
 _MOST_LINES = 4
 _LONG_LINE, _CONTEXT = 160, 30
+_OWNER = re.compile(r"(kernel |)(.*?)(\.\d+|\.update\(\d+\)|)$")
 _BRANCHES = "a run takes only one branch of a specialization."
 
 
@@ -65,71 +67,105 @@ def renames(old: Baseline, new: Baseline) -> dict[str, str]:
     return found
 
 
-def is_reworded(old: Baseline, new: Baseline) -> bool:
-    """Whether any name, definition or directive differs."""
+def _under_new_names(old: Baseline, renamed: Mapping[str, str]) -> Baseline:
+    def now(name: str) -> str:
+        return renamed.get(name, name)
+
+    def keyed(values: dict[str, Any]) -> dict[str, Any]:
+        owners = {key: _OWNER.findall(key)[0] for key in values}
+        return {start + now(func) + end: values[key] for key, (start, func, end) in owners.items()}
+
+    def described(code: Code) -> Code:
+        own = deepcopy(code.description or old.description)
+        for name in own.names.funcs.values():
+            name.shown = now(name.shown)
+        for each in own.algorithm:
+            each.name, each.uses = now(each.name), [*map(now, each.uses)]
+        return structs.replace(code, description=own)
+
+    real = old.real
+    real = real and replace(real, funcs=keyed(real.funcs), outputs=keyed(real.outputs))
+    code = {build: described(each) for build, each in old.code.items()}
+    return replace(old, funcs=keyed(old.funcs), outputs=keyed(old.outputs), real=real, code=code)
+
+
+def differing(old: Baseline, new: Baseline, digest: str) -> list[str]:
+    """The targets that both guard, and whose code has another digest of this name."""
+    pairs = ((build, old.code[build], new.code[build]) for build in new.code if build in old.code)
+    return [build for build, was, now in pairs if getattr(was, digest) != getattr(now, digest)]
+
+
+def is_same_code(old: Baseline, new: Baseline) -> bool:
+    """With the same inputs, so that its figures and outputs must be the same too."""
+    same_options = (old.size, *_conditions(old)) == (new.size, *_conditions(new))
+    return same_options and not (differing(old, new, "lowered") or differing(old, new, "inputs"))
+
+
+def _conditions(baseline: Baseline) -> tuple[object, ...]:
+    return baseline.real_size, baseline.given_target
+
+
+def what_changed(old: Baseline, new: Baseline, extern: bool) -> tuple[list[Change], list[Cause]]:
+    """All is told in the new names. `extern` says that it calls a function from outside."""
     was, now = (
         (each.first_code.written, each.description.algorithm, facts_of(each.description, {}))
         for each in (old, new)
     )
-    return was != now
+    old = _under_new_names(old, renames(old, new))
+    changes = changes_between(old, new)
+    if was != now and is_same_code(old, new):
+        # Halide orders siblings by name, and an inlined Func has figures of its own.
+        changes = [each for each in changes if each.is_of_a_result]
+    results, builds = [*result_sentences(changes)], differing(old, new, "lowered")
+    # A change in the code at the picture's size is told only if the real size has none.
+    if PICTURE in builds and (len(builds) > 1 or old.size != new.size):
+        builds.remove(PICTURE)
+    by_inputs = changes and not builds and differing(old, new, "inputs")
+    if by_inputs or _conditions(old) != _conditions(new):
+        return changes, [Cause("inputs", results)]
+    causes = _edits(old, new, builds, results)
+    if not causes and (builds or changes):
+        causes = [_without_an_edit(old, new, bool(builds), extern)]
+        causes[0].sentences += results
+    return changes, causes
 
 
-def causes(
-    old: Baseline, new: Baseline, renamed: Mapping[str, str], changes: list[Change], extern: bool
-) -> list[Cause]:
-    """A change in the code at the picture's size is told only if the real size has none."""
-    both = [build for build in new.code if build in old.code]
-    differing = [build for build in both if old.code[build].lowered != new.code[build].lowered]
-    at_real_size = [build for build in differing if build != PICTURE]
-    differing = at_real_size if at_real_size or old.size != new.size else differing
-    results = [*result_sentences(changes)]
-    same_inputs = all(old.code[build].inputs == new.code[build].inputs for build in both)
-    if old.conditions[1:] != new.conditions[1:] or (changes and not same_inputs and not differing):
-        return [Cause("inputs", results)]
-
+def _edits(old: Baseline, new: Baseline, builds: list[str], results: list[str]) -> list[Cause]:
+    """What the directives and the definitions show, for these targets."""
     counted = all(code.costs for build, code in new.code.items() if build != PICTURE)
-    folds = under_new_names(old, renamed).real_funcs
-    builds: dict[str, list[str]] = defaultdict(list)
+    holds_for: dict[str, list[str]] = defaultdict(list)
     schedule, algorithm = Cause("schedule"), Cause("algorithm")
-    for build in differing:
-        before = _with_new_names(old.code[build].description or old.description, renamed)
-        after = new.code[build].description or new.description
-        found = schedule_change(facts_of(before, folds), facts_of(after, new.real_funcs), counted)
+    for build in builds:
+        before, after = (each.code[build].description or each.description for each in (old, new))
+        facts = facts_of(before, old.real_funcs), facts_of(after, new.real_funcs)
+        found = schedule_change(*facts, counted)
         schedule.objection = schedule.objection or found.objection
         for sentence in found.sentences:
-            builds[sentence].append(build)
-        algorithm.definitions = algorithm.definitions or [*_redefinitions(before, after, renamed)]
-    for sentence, where in builds.items():
-        everywhere = {*where, PICTURE} >= {*both}
+            holds_for[sentence].append(build)
+        algorithm.definitions = algorithm.definitions or [*_redefinitions(before, after)]
+    for sentence, where in holds_for.items():
+        everywhere = {*where, PICTURE} >= old.code.keys() & new.code.keys()
         places = wording.listing([TARGETS.get(build, "the picture's size") for build in where])
         schedule.sentences.append(sentence if everywhere else f"{sentence[:-1]}, for {places}.")
     if algorithm.definitions:
-        if not counted:
-            algorithm.objection = "its instructions cannot be counted."
+        algorithm.objection = "" if counted else "its instructions cannot be counted."
         _add_trials(algorithm, old, new, results)
-        return [schedule, algorithm] if builds else [algorithm]
-    if builds:
+    elif schedule.sentences:
         schedule.sentences += results
-        return [schedule]
+    return [each for each in (schedule, algorithm) if each.sentences]
 
+
+def _without_an_edit(old: Baseline, new: Baseline, other_code: bool, extern: bool) -> Cause:
+    """For a change that no directive and no definition shows."""
     tools = {"Halide": (old.halide, new.halide), "halide-viz": (old.version, new.version)}
-    moved = [
-        f"{tool} is now {now} (it was {was})." for tool, (was, now) in tools.items() if was != now
-    ]
-    if differing:
-        code = code_difference(old.first_code.outline, new.first_code.outline)
-        return [Cause("tools" if moved else "schedule", [*moved, code, *results])]
-    return (
-        [Cause("extern" if extern and not moved else "tools", moved + results)] if changes else []
-    )
-
-
-def _with_new_names(old: Description, renamed: Mapping[str, str]) -> Description:
-    funcs = {
-        name: msgspec.structs.replace(each, shown=renamed.get(each.shown, each.shown))
-        for name, each in old.names.funcs.items()
-    }
-    return msgspec.structs.replace(old, names=msgspec.structs.replace(old.names, funcs=funcs))
+    moved = [f"{tool} is now {b} (it was {a})." for tool, (a, b) in tools.items() if a != b]
+    if not other_code:
+        return Cause("extern" if extern and not moved else "tools", moved)
+    code = code_difference(old.first_code.outline, new.first_code.outline)
+    # What is written has Halide's version in it.
+    if differing(old, new, "written") and old.halide == new.halide:
+        return Cause("schedule", [code], objection="no directive or definition shows its cause.")
+    return Cause("tools", [*moved, code])
 
 
 def facts_of(code: Description, funcs: Mapping[str, Mapping[str, object]]) -> dict[str, Facts]:
@@ -180,21 +216,19 @@ def _sentence(stage: str, fact: str, was: str | None, now: str | None) -> str:
     return f"{stage} is now {fact} {now}".rstrip() + (f" (it was {was})." if was else ".")
 
 
-def _redefinitions(old: Description, new: Description, renamed: Mapping[str, str]) -> Iterator[str]:
-    before = {renamed.get(each.name, each.name): each for each in old.algorithm}
-    after = {each.name: each for each in new.algorithm}
+def _redefinitions(old: Description, new: Description) -> Iterator[str]:
+    before, after = ({each.name: each for each in own.algorithm} for own in (old, new))
     for name in after | before:
         was, now = before.get(name), after.get(name)
-        uses = [renamed.get(use, use) for use in was.uses] if was else []
-        if was and now and (was.digest, uses) == (now.digest, now.uses):
+        if was and now and (was.digest, was.uses) == (now.digest, now.uses):
             continue
         moves = _moves(was.lines if was else [], now.lines if now else [])
         if [line[0] for line in moves] == ["-", "+"]:
             yield from _near_the_difference(name, moves[0][1:], moves[1][1:])
+        elif moves:
+            yield from (f"{line[0]} {line[1:]}" for line in moves)
         else:
-            yield from [f"{line[0]} {line[1:]}" for line in moves] or [
-                f"+ {name}, with other values"
-            ]
+            yield f"+ {name}, with other values"
 
 
 def _near_the_difference(name: str, old: str, new: str) -> Iterator[str]:
@@ -214,21 +248,27 @@ def _add_trials(cause: Cause, old: Baseline, new: Baseline, results: list[str]) 
     both = [trial for trial in new.trials if trial in old.trials]
     other = [trial for trial in both if old.trials[trial] != new.trials[trial]]
     untried = [trial for trial in new.trials if trial not in both]
-    cause.sentences = results
+    cause.sentences = sentences = [*results]
     if other:
-        cause.sentences.append(f"The output differs for {wording.listing(other)}.")
+        sentences.append(f"The output differs for {wording.listing(other)}.")
         cause.objection = "an output differs."
-    elif not results:
-        cause.sentences.append(
-            f"No output differed on any of the {len(both) + 2} inputs that were tried."
-        )
-    if not (other or results) and (untried or not both):
-        cause.sentences.append(
-            f"There is no output to compare for {wording.listing(untried) or 'other inputs'}."
-        )
+    if sentences:
+        return
+    sentences.append(f"No output differed on any of the {len(both) + 2} inputs that were tried.")
+    if untried or not both:
+        missing = wording.listing(untried) or "other inputs"
+        sentences.append(f"There is no output to compare for {missing}.")
+        cause.objection = "some outputs could not be compared."
+    if _varies_with_the_target(old) or _varies_with_the_target(new):
+        sentences.append("The algorithm differs among the targets, and was run for only one.")
         cause.objection = "some outputs could not be compared."
     if any(each.verb == "specialize" for each in new.description.directives):
         cause.objection = cause.objection or _BRANCHES
+
+
+def _varies_with_the_target(baseline: Baseline) -> bool:
+    algorithms = (own for build, own in baseline.algorithms.items() if build != PICTURE)
+    return len({tuple(each.digest for each in own) for own in algorithms}) > 1
 
 
 def _moves(old: list[str], new: list[str]) -> list[str]:

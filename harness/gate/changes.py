@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -19,7 +18,6 @@ _ORDERS = {"order": "order of stores", "load_order": "order of loads"}
 TOTAL, RESULT, NOISE_RESULT = "total", "result", "result on noise"
 _CONDITIONS = ("size", "real size", "counted size", "cache_bytes", "target")
 _OF_THE_COUNTED_PART = ("unused", "cache_misses", "second_level_misses", "sectors")
-_OWNER = re.compile(r"(kernel |)(.*?)(\.\d+|\.update\(\d+\)|)$")
 
 
 @dataclass(frozen=True)
@@ -88,17 +86,6 @@ def _spell(value: Any) -> str:
     return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
-def under_new_names(old: Baseline, renames: Mapping[str, str]) -> Baseline:
-    def keyed(values: dict[str, Any]) -> dict[str, Any]:
-        owners = (_OWNER.findall(key)[0] for key in values)
-        keys = (start + renames.get(func, func) + end for start, func, end in owners)
-        return dict(zip(keys, values.values(), strict=True))
-
-    real = old.real
-    real = real and replace(real, funcs=keyed(real.funcs), outputs=keyed(real.outputs))
-    return replace(old, funcs=keyed(old.funcs), outputs=keyed(old.outputs), real=real)
-
-
 def changes_between(old: Baseline, new: Baseline) -> list[Change]:
     """Figures and results are held against each other only where the sizes agree."""
     found = []
@@ -119,11 +106,9 @@ def changes_between(old: Baseline, new: Baseline) -> list[Change]:
                 size = after.size if of_part else after.full_size
                 found.append(replace(each, at=wording.shape(size)))
         for build in (build for build in new.code if build in old.code):
-            at = wording.shape(after.full_size) + (
-                f" on {TARGETS[build]}" if build in TARGETS else ""
-            )
+            on = f" on {TARGETS[build]}" if build in TARGETS else ""
             costs = _figure_changes(TOTAL, old.code[build].costs, new.code[build].costs)
-            found += [replace(each, at=at) for each in costs]
+            found += [replace(each, at=wording.shape(after.full_size) + on) for each in costs]
     return sorted(found, key=lambda each: (not each.is_inexcusable, each.verdict != "worse"))
 
 

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from harness.errors import BadInput, HarnessError, PipelineStopped
+from harness.errors import BadInput, HarnessError
 from harness.files import PathLike, relative_path
 from harness.gate.baselines import FORMAT, Baseline, DamagedBaseline, write_baseline
-from harness.gate.causes import causes, is_reworded, renames
-from harness.gate.changes import changes_between, objection, under_new_names
+from harness.gate.causes import renames, what_changed
+from harness.gate.changes import objection
 from harness.gate.measuring import Measurer
 from harness.gate.migration import held_to_old_format
 from harness.gate.options import Options, replaced_options
@@ -28,71 +28,50 @@ from harness.runs.variants import PipelineLike
 from harness.spec.request import Request
 from harness.workers.pool import Workers
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class GateOptions(TypedDict, total=False):
+    """The keywords that `check` and `accept` both take."""
+
+    baselines: PathLike | None
+    schedules: Sequence[ScheduleLike] | None
+    size: Sequence[int] | None
+    time_size: Sequence[int] | None
+    params: Mapping[str, object] | None
+    sweeps: Mapping[str, Iterable[object]] | None
+    inputs: Mapping[str, Any] | None
+    input_sizes: Mapping[str, Sequence[int]] | None
+    target: str | None
+    limits: Limits | None
+    on_progress: OnProgress
+
 
 def check(
     *pipelines: PipelineLike,
-    baselines: PathLike | None = None,
-    schedules: Sequence[ScheduleLike] | None = None,
-    size: Sequence[int] | None = None,
-    params: Mapping[str, object] | None = None,
-    sweeps: Mapping[str, Iterable[object]] | None = None,
-    inputs: Mapping[str, Any] | None = None,
-    input_sizes: Mapping[str, Sequence[int]] | None = None,
-    time_size: Sequence[int] | None = None,
-    target: str | None = None,
     allow_improvements: bool = False,
     margin: float = 0.0,
     full: bool = False,
-    limits: Limits | None = None,
-    on_progress: OnProgress = lambda *_: None,
+    **options: Unpack[GateOptions],
 ) -> Verdicts:
     """Compare each schedule with its baseline. `margin` is a share, such as 0.05.
 
     Unless `full`, one whose code and inputs are the same is neither traced nor run.
     """
-    request = build_request(
-        schedules,
-        size,
-        params,
-        inputs,
-        limits,
-        sweeps=sweeps,
-        time_size=time_size,
-        input_sizes=input_sizes,
-        target=target,
-    )
-    return Gate(pipelines, baselines, request, inputs or {}, on_progress).check(
-        allow_improvements, margin, full
-    )
+    return _gate(pipelines, {**options}).check(allow_improvements, margin, full)
 
 
-def accept(
-    *pipelines: PipelineLike,
-    baselines: PathLike | None = None,
-    schedules: Sequence[ScheduleLike] | None = None,
-    size: Sequence[int] | None = None,
-    params: Mapping[str, object] | None = None,
-    sweeps: Mapping[str, Iterable[object]] | None = None,
-    inputs: Mapping[str, Any] | None = None,
-    input_sizes: Mapping[str, Sequence[int]] | None = None,
-    time_size: Sequence[int] | None = None,
-    target: str | None = None,
-    limits: Limits | None = None,
-    on_progress: OnProgress = lambda *_: None,
-) -> Verdicts:
+def accept(*pipelines: PipelineLike, **options: Unpack[GateOptions]) -> Verdicts:
     """Write the baselines that changed, and remove orphans. A schedule that fails keeps its own."""
-    request = build_request(
-        schedules,
-        size,
-        params,
-        inputs,
-        limits,
-        sweeps=sweeps,
-        time_size=time_size,
-        input_sizes=input_sizes,
-        target=target,
-    )
-    return Gate(pipelines, baselines, request, inputs or {}, on_progress).accept()
+    return _gate(pipelines, {**options}).accept()
+
+
+def _gate(pipelines: Sequence[PipelineLike], options: dict[str, Any]) -> Gate:
+    for name in options.keys() - GateOptions.__optional_keys__:
+        raise TypeError(f"check() and accept() have no keyword argument {name!r}")
+    baselines, shown = options.pop("baselines", None), options.pop("on_progress", lambda *_: None)
+    return Gate(pipelines, baselines, build_request(**options), options.get("inputs") or {}, shown)
 
 
 class Gate:
@@ -116,11 +95,9 @@ class Gate:
     def check(self, allow_improvements: bool, margin: float, full: bool) -> Verdicts:
         results = self._measure(accepting=False, full=full)
         for result in (each for each in results if each.differs and not each.error):
-            reason = (
-                objection(result.changes, allow_improvements, margin) if result.causes else None
-            )
-            for cause in (each for each in result.causes if each.objection):
-                reason = f"No option excuses this, as {cause.objection}"
+            objections = [each.objection for each in result.causes if each.objection]
+            reason = result.causes and objection(result.changes, allow_improvements, margin)
+            reason = f"No option excuses this, as {objections[-1]}" if objections else reason
             result.status = "changed" if reason else "allowed"
             if reason and (allow_improvements or margin):
                 result.remark = f"{reason} {result.remark}"
@@ -130,9 +107,8 @@ class Gate:
         results = self._measure(accepting=True, full=True)
         for result in results:
             old, new = result.old, result.new
-            if not new:
-                continue
-            if old and not result.differs and _but_results(old) == _but_results(new):
+            is_same = old and new and not result.differs and _but_results(old) == _but_results(new)
+            if not new or is_same:
                 continue
             _, folder = self._scope.claimed[result.path]
             if old and result.differs and len(folder.owners(old)) > 1:
@@ -160,7 +136,7 @@ class Gate:
             for result in threads.map(lambda at: self._trace(workers, at, accepting, full), paths):
                 results.append(result)
                 self._on_progress("Measuring", len(results), len(paths))
-        return [*results, *self._scope.unloadable()]
+        return [*results, *sorted(self._scope.unloadable.values(), key=lambda each: each.title)]
 
     def _trace(self, workers: Workers, path: Path, accepting: bool, full: bool) -> BaselineResult:
         variant, folder = self._scope.claimed[path]
@@ -185,14 +161,11 @@ class Gate:
             if old and old.format < FORMAT:
                 result.changes, result.causes = held_to_old_format(measurer, old)
                 if not accepting:
-                    return result
+                    return replace(result, diagnosis=measurer.diagnosis)
             # With other options, the baseline's sizes may not be today's.
             quick = bool(old and not full and replace(old, **given) == old)
-            new = _measured(
-                measurer, old if old and old.format == FORMAT else None, quick, accepting
-            )
+            new = measurer.baseline(quick, accepting)
         except HarnessError as error:
-            result.new = None
             if isinstance(error, BadInput) and old and (kept := self._options.kept_by(old)):
                 result.remark = f"{path} remembers {kept}. Give other values, or delete it."
             return result.fail(error)
@@ -203,7 +176,7 @@ class Gate:
         if old and old.format == FORMAT:
             result.renames = renames(old, new)
             if measurer.has_run:
-                _compare(result, old, result.new, measurer.calls_extern)
+                result.changes, result.causes = what_changed(old, result.new, measurer.calls_extern)
         return result
 
     def _unclaimed(self, removing: bool) -> list[BaselineResult]:
@@ -212,8 +185,9 @@ class Gate:
         if names and removing:
             return []
         results = list(self._scope.unclaimed(removing))
-        if names and (self._scope.claimed or any(self._scope.unloadable())):
-            return [each for each in results if each.old and _is_named(each.old, names)]
+        if names and (self._scope.claimed or self._scope.unloadable):
+            olds = [(each, each.old) for each in results if each.old]
+            return [each for each, old in olds if {old.schedule, old.unswept_schedule} & {*names}]
         return results
 
     def _accept_command(self) -> str:
@@ -225,46 +199,7 @@ class Gate:
         return shlex.join([*words, *self._options.arguments()])
 
 
-def _measured(measurer: Measurer, old: Baseline | None, quick: bool, accepting: bool) -> Baseline:
-    """If `quick`, and the code and the inputs are the same, so are the figures."""
-    coded = None
-    try:
-        coded = old and measurer.with_code(old, trusted=old if quick else None)
-    except HarnessError as error:  # At sizes that it may no longer have.
-        if isinstance(error, PipelineStopped):
-            raise
-    if old and coded and quick and _same_code(old, coded) and not measurer.calls_extern:
-        return coded
-    new = measurer.figures()
-    if coded and coded.conditions[:2] == new.conditions[:2]:
-        new = replace(new, code=coded.code, inputs=coded.inputs)
-    else:
-        new = measurer.with_code(new)
-    measurer.add_costs(new)
-    if accepting or (old and old.definitions != new.definitions):
-        measurer.add_trials(new)
-    return new
-
-
-def _same_code(old: Baseline, new: Baseline) -> bool:
-    pairs = [(old.code[build], new.code[build]) for build in old.code.keys() & new.code.keys()]
-    same = all((was.lowered, was.inputs) == (now.lowered, now.inputs) for was, now in pairs)
-    return same and old.conditions == new.conditions
-
-
-def _compare(result: BaselineResult, old: Baseline, new: Baseline, calls_extern: bool) -> None:
-    result.changes = changes_between(under_new_names(old, result.renames), new)
-    if _same_code(old, new) and is_reworded(old, new):
-        # Halide orders siblings by name, and an inlined Func has figures of its own.
-        result.changes = [each for each in result.changes if each.is_of_a_result]
-    result.causes = causes(old, new, result.renames, result.changes, calls_extern)
-
-
 def _but_results(baseline: Baseline) -> Baseline:
     """Floats that moved only in their last bits are no reason for a diff."""
     real = baseline.real and replace(baseline.real, outputs={})
     return replace(baseline, outputs={}, real=real, version="")
-
-
-def _is_named(baseline: Baseline, names: Sequence[str]) -> bool:
-    return baseline.schedule in names or baseline.unswept_schedule in names

@@ -6,17 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from harness import wording
+from harness.analysis.figures import Figures
 from harness.errors import HarnessError, InternalError, PipelineStopped, TimedOut
 from harness.gate.baselines import PICTURE, TARGETS, Baseline, RealSize, baseline_of, gated_figures
-from harness.gate.fingerprints import fingerprint_of
-from harness.jobs.kinds import (
-    CodeJob,
-    Identified,
-    MachineCodeJob,
-    RealizeJob,
-    TraceJob,
-    TrialsJob,
-)
+from harness.gate.causes import is_same_code
+from harness.gate.fingerprints import Fingerprint, fingerprint_of
+from harness.jobs.kinds import CodeJob, Identified, MachineCodeJob, RealizeJob, TraceJob, TrialsJob
 from harness.runs.real_size import measure_real
 from harness.runs.run import Run
 from harness.runs.tracing import trace_variant
@@ -43,24 +38,40 @@ class Measurer:
         self._setup = Setup(samples="by_name")
         own = request.target or variant.target or "host"
         # A project that builds for `host` may be built on any of the usual machines.
-        self._targets: dict[str, str | None] = (
-            {each: own.replace("host", each) for each in TARGETS}
-            if "host" in own.split("-")
-            else {own: own}
-        )
+        usual = {each: own.replace("host", each) for each in TARGETS}
+        self._targets = usual if "host" in own.split("-") else {own: own}
 
-    def with_code(self, baseline: Baseline, trusted: Baseline | None = None) -> Baseline:
-        """With the code at its sizes. What is written as in `trusted` is not lowered again."""
-        olds, inputs = trusted.code if trusted else {}, self._old.inputs if self._old else {}
+    def baseline(self, quick: bool, accepting: bool) -> Baseline:
+        """If `quick`, and the code and the inputs are the same, so are the figures."""
+        old, coded = self._old, None
+        try:
+            coded = self._with_code(old, trusted=quick) if old and old.code else None
+        except HarnessError as error:  # At sizes that it may no longer have.
+            if isinstance(error, PipelineStopped):
+                raise
+        is_same = bool(old and coded and is_same_code(old, coded))
+        if coded and is_same and quick and not self.calls_extern:
+            return coded
+        new = self.figures(advise=bool(old) and not (accepting or is_same))
+        if coded and (coded.size, coded.real_size) == (new.size, new.real_size):
+            new = replace(new, code=coded.code, inputs=coded.inputs)
+        else:
+            new = self._with_code(new)
+        self._add_costs(new)
+        if accepting or (old and old.algorithms != new.algorithms):
+            self._add_trials(new)
+        return new
 
-        def job(build: str, target: str | None, described: str = "") -> CodeJob:
+    def _with_code(self, baseline: Baseline, trusted: bool = False) -> Baseline:
+        """With the code at its sizes. If `trusted`, what is written as before is not lowered."""
+        olds, inputs = baseline.code if trusted else {}, self._old.inputs if self._old else {}
+
+        def job(build: str, target: str, described: str = "") -> CodeJob:
             request, setup = self.at_real_size(baseline)
             if build == PICTURE:
                 request, setup = self.request, replace(setup, size=tuple(baseline.size))
-            request, setup = (
-                replace(request, target=target),
-                replace(setup, samples="alike", shipped=True),
-            )
+            request = replace(request, target=target)
+            setup = replace(setup, samples="alike", shipped=True)
             return CodeJob(self.variant, request, setup, inputs, olds.get(build), described)
 
         (first, target), *others = self._targets.items()
@@ -86,57 +97,56 @@ class Measurer:
             raise run.error
         return run
 
-    def figures(self) -> Baseline:
-        """The figures and the outputs at both sizes."""
-        baseline, old = baseline_of(self.traced()), self._old and self._old.real
-        guarded = self._old and old and old.full_size != self._old.size
-        (figures,) = measure_real(self.workers, [self.variant], self._scalable(), setup=self._setup)
+    def figures(self, advise: bool = False) -> Baseline:
+        """The figures and the outputs at both sizes. To `advise` takes a compile."""
+
+        def counted(request: Request, setup: Setup) -> Figures | HarnessError:
+            variants = [self.variant]
+            return measure_real(self.workers, variants, request, setup=setup, advice=advise)[0]
+
+        baseline = baseline_of(self.traced())
+        figures = counted(self._scalable(), self._setup)
         if isinstance(figures, HarnessError):
+            guarded = self._old and self._old.real_size != self._old.size
             if guarded or self.request.time_size or isinstance(figures, PipelineStopped):
                 raise type(figures)(f"At the real size: {figures}")
             self.remarks["size"] = (
                 f"It is guarded at {wording.shape(baseline.size)} only, as it fails at a real "
                 f"size: {_reason(figures)}"
             )
-            setup = replace(self._setup, size=tuple(baseline.size))
-            (figures,) = measure_real(self.workers, [self.variant], self.request, setup=setup)
+            figures = counted(self.request, replace(self._setup, size=tuple(baseline.size)))
         if isinstance(figures, HarnessError):
             raise figures
-        self.has_run = True
+        self.has_run, self._too_slow = True, figures.too_slow
         self.diagnosis = str(figures.diagnoses[0]) if figures.diagnoses else ""
         sizes = figures.size or [], figures.full_size or []
         baseline.real = RealSize(*sizes, *gated_figures(figures), {})
+        baseline.real.outputs = self._outputs_for_noise(baseline)
+        return baseline
 
-        self._too_slow = figures.too_slow
-        if figures.too_slow and old and old.outputs:
+    def _outputs_for_noise(self, baseline: Baseline) -> dict[str, Fingerprint]:
+        guarded = bool(self._old and self._old.real and self._old.real.outputs)
+        if self._too_slow and guarded:
             raise TimedOut("At the real size: its counts show that it cannot end within --timeout.")
-        if figures.too_slow:
+        if self._too_slow:
             self.remarks["slow"] = (
                 "It is too slow to run at the real size, so no output is guarded there."
             )
-            return baseline
-
+            return {}
         request, setup = self.at_real_size(baseline)
-        outcome = self.workers.run(
-            RealizeJob(self.variant, request, replace(setup, samples="noise"))
-        )
-        if outcome.error and not outcome.died and old and old.outputs:
+        noise = self.workers.run(RealizeJob(self.variant, request, replace(setup, samples="noise")))
+        if noise.error and not noise.died and guarded:
             # Only a new refusal of the noise is a change. One of the size is a failure.
             sample = self.workers.run(RealizeJob(self.variant, request, setup))
-            self._went_well(sample, "at the real size", guarded=True)
-        if self._went_well(
-            outcome, "on an input of noise", bool(outcome.died and old and old.outputs)
-        ):
-            baseline.real.outputs = {n: fingerprint_of(a) for n, a in outcome.result.items()}
-        return baseline
+            self._went_well(sample, "at the real size", guarded)
+        self._went_well(noise, "on an input of noise", guarded and bool(noise.died))
+        return {name: fingerprint_of(array) for name, array in (noise.returned or {}).items()}
 
-    def add_costs(self, baseline: Baseline) -> None:
+    def _add_costs(self, baseline: Baseline) -> None:
         request, setup = self.at_real_size(baseline)
         builds = [build for build in self._targets if build in baseline.code]
         requests = (replace(request, target=self._targets[build]) for build in builds)
-        jobs = [
-            MachineCodeJob(self.variant, each, replace(setup, shipped=True)) for each in requests
-        ]
+        jobs = [MachineCodeJob(self.variant, r, replace(setup, shipped=True)) for r in requests]
         for build, outcome in zip(builds, self._run(jobs), strict=True):
             guarded = bool(self._old and build in self._old.code and self._old.code[build].costs)
             self._went_well(outcome, f"to compile for {TARGETS.get(build, build)}", guarded)
@@ -144,18 +154,14 @@ class Measurer:
                 costs = {"instructions": code.instructions, "spills": code.in_hot_loops("spills")}
                 baseline.code[build].costs = costs
 
-    def add_trials(self, baseline: Baseline) -> None:
+    def _add_trials(self, baseline: Baseline) -> None:
         """A schedule may well refuse an odd size."""
         request, setup = self.at_real_size(baseline)
         setup = replace(setup, size=tuple(baseline.size)) if self._too_slow else setup
         odd = tuple(n + 1 + n % 2 if n > _FEW_CHANNELS else n for n in baseline.size)
-        jobs = [
-            TrialsJob(self.variant, request, setup),
-            TrialsJob(
-                self.variant, self._scalable(), replace(setup, size=odd), only_the_sample=True
-            ),
-        ]
-        varied, at_odd_size = self._run(jobs)
+        job = TrialsJob(self.variant, request, setup)
+        odd_job = replace(job, request=self._scalable(), setup=replace(setup, size=odd))
+        varied, at_odd_size = self._run([job, replace(odd_job, only_the_sample=True)])
         if self._went_well(varied, "on other inputs", isinstance(varied.error, InternalError)):
             baseline.trials = varied.result | (at_odd_size.returned or {})
 
@@ -170,9 +176,8 @@ class Measurer:
         return not outcome.error
 
     def at_real_size(self, baseline: Baseline) -> tuple[Request, Setup]:
-        size = baseline.real.full_size if baseline.real else baseline.size
-        request = self.request if size == baseline.size else self._scalable()
-        return request, replace(self._setup, size=tuple(size))
+        request = self.request if baseline.real_size == baseline.size else self._scalable()
+        return request, replace(self._setup, size=tuple(baseline.real_size))
 
     def _scalable(self) -> Request:
         """An array is never scaled, so it fits the picture's size alone."""

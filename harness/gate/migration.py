@@ -32,10 +32,8 @@ def held_to_old_format(measurer: Measurer, old: Baseline) -> tuple[list[Change],
     new, wrong = _as_format_1(measurer, old) if old.format == 1 else (measurer.figures(), set())
     cause = _reshaping(measurer, old, new) if old.shape else Cause("schedule")
     new = replace(new, given_target=measurer.request.target)
-    if any(
-        new.funcs.get(name, each).get("loads") != each.get("loads")
-        for name, each in old.funcs.items()
-    ):
+    shared = old.funcs.keys() & new.funcs.keys()
+    if any(old.funcs[name].get("loads") != new.funcs[name].get("loads") for name in shared):
         wrong |= {"load_order"}
     changes = changes_between(_narrowed(old, old, wrong), _narrowed(new, old, wrong))
     results = [*result_sentences(changes)]
@@ -50,10 +48,8 @@ def _as_format_1(measurer: Measurer, old: Baseline) -> tuple[Baseline, set[str]]
     """
     named = measurer.workers.run(SizesJob(measurer.variant, measurer.request)).result.full is None
     run = measurer.traced(Setup(size=None if named else tuple(old.size)), probe_inlined=False)
-    names, wrong = (
-        plain_names(func.halide_name for func in run.trace.funcs),
-        {*_ESTIMATED_IN_FORMAT_1},
-    )
+    names = plain_names(func.halide_name for func in run.trace.funcs)
+    wrong = {*_ESTIMATED_IN_FORMAT_1}
     for func in run.trace.funcs:
         for suffix in ("", *(f".{element}" for element in range(len(func.types)))):
             if func.name + suffix in run.outputs:
@@ -75,9 +71,8 @@ def _reshaping(measurer: Measurer, old: Baseline, new: Baseline) -> Cause:
     code = measurer.workers.run(job).result.code
     assert code.description
     facts = facts_of(code.description, new.real_funcs)
-    cause = schedule_change(
-        _respelled(old.shape["schedule"], facts, code.description.names), facts, counted=False
-    )
+    before = _respelled(old.shape["schedule"], facts, code.description.names)
+    cause = schedule_change(before, facts, counted=False)
     if not cause.sentences and old.shape["code"] != code.outline:
         cause.sentences.append(code_difference(old.shape["code"], code.outline))
     return cause
@@ -87,7 +82,6 @@ def _respelled(old: dict[str, Facts], new: dict[str, Facts], names: Names) -> di
     """Unnamed Vars and expressions are now spelled otherwise. So a phrase stands for today's if it
     has the same Funcs, numbers, operators and options. The outline has the order of the loops.
     """
-
     telling = {*_KEYWORDS, *map(names.shown, names.funcs)}
 
     def gist(phrase: str) -> list[object]:

@@ -19,18 +19,24 @@ from harness.runs.requests import build_request
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request, Sweeps
 
+_FLAGS = {
+    **{"size": "--size", "time_size": "--time-size", "params": "--param", "sweeps": "--sweep"},
+    **{"inputs": "--input", "input_sizes": "--input-size", "target": "--target"},
+}
+"""By their fields in a Request. A baseline's fields have `given_` in front."""
 _HERE = "$BASELINES/"
 _PATH_FLAG = re.compile(r"(-I|-L|-isystem|-iquote|-idirafter|-include|@|)(.+)")
 
 
 class Options:
     def __init__(self, request: Request, inputs: Mapping[str, Any]) -> None:
+        """`inputs` are the request's as the user gave them, so that a baseline can name files."""
         if request.target and "host" in request.target.split("-"):
             raise BadInput(
                 f"The target {request.target} is another on each machine, so a baseline cannot "
                 "guard it. Spell it out, as in x86-64-linux-avx2."
             )
-        self._request = request
+        self._request = replace(request, params={n: str(v) for n, v in request.params.items()})
         self._files = {
             name: Path(given).expanduser()
             for name, given in inputs.items()
@@ -41,68 +47,50 @@ class Options:
         self, variant: VariantRef, folder: BaselineFolder, sweeps: Sweeps
     ) -> tuple[Request, dict[str, Any]]:
         """How to run a variant, and the fields of its baseline that record this."""
-        request, old = self._request, folder.baselines.get(folder.path_of(variant))
+        old = folder.baselines.get(folder.path_of(variant))
         others = (each for each in folder.baselines.values() if each.pipeline == variant.pipeline)
-        if like := old or next(others, None):
-            request = replace(request, target=request.target or like.given_target)
-        request = replace(request, sweeps=sweeps).without(variant.origin.params_of_others)
-        params = {name: str(value) for name, value in request.params.items()}
-        request = with_cxxflags(replace(request, params=params, portable=True), like, folder)
+        like = old or next(others, None)
+        request = replace(self._request, sweeps=sweeps).without(variant.origin.params_of_others)
+        given = {name: getattr(request, name) for name in _FLAGS}
+        given["inputs"] = {n: relative_path(file, folder.path) for n, file in self._files.items()}
+        given["target"] = request.target or (like and like.given_target)
+        given |= _kept(old, request) if old else {}
+        files = {name: folder.path.resolve() / file for name, file in given["inputs"].items()}
+        arrays = request.inputs or build_request(inputs=files).inputs
+        request = replace(replace(request, **given), inputs=arrays, portable=True)
+        request = with_cxxflags(request, like, folder)
         flags = (request.cxxflags or words_of("CXXFLAGS")) if variant.origin.takes_cxxflags else []
-        files = {name: relative_path(file, folder.path) for name, file in self._files.items()}
-        if old:
-            request = replace(
-                request,
-                size=request.size or tuple(old.given_size or ()) or None,
-                time_size=request.time_size or tuple(old.given_time_size or ()) or None,
-                params=params or old.given_params,
-                input_sizes=request.input_sizes or old.given_input_sizes,
-            )
-        if old and not request.inputs:
-            files = old.given_inputs
-            paths = {name: folder.path.resolve() / file for name, file in files.items()}
-            request = replace(request, inputs=build_request(inputs=paths).inputs)
-        return request, {
-            "given_size": request.size and [*request.size],
-            "given_time_size": request.time_size and [*request.time_size],
-            "given_params": request.params,
-            "given_sweeps": request.sweeps,
-            "given_inputs": files,
-            "given_input_sizes": request.input_sizes,
-            "given_target": request.target,
-            "given_cxxflags": [_portable(flag, folder) for flag in flags],
-        }
+        given["cxxflags"] = [_portable(flag, folder) for flag in flags]
+        return request, {f"given_{name}": value for name, value in given.items()}
 
     def kept_by(self, old: Baseline) -> str:
         """The options that can go out of date, and that only the baseline gives."""
-        flags = []
-        if old.given_params and not self._request.params:
-            flags.append("--param")
-        if old.given_inputs and not self._request.inputs:
-            flags.append("--input")
-        if old.given_input_sizes and not self._request.input_sizes:
-            flags.append("--input-size")
+        kept = _kept(old, self._request)
+        flags = [_FLAGS[name] for name in ("params", "inputs", "input_sizes") if name in kept]
         if old.given_cxxflags and "CXXFLAGS" not in os.environ:
             flags.append("$CXXFLAGS")
         return " and ".join(flags)
 
     def arguments(self) -> list[str]:
         """The command's own, as they are typed."""
-        request, words = self._request, []
-        for flag, size in (("--size", request.size), ("--time-size", request.time_size)):
-            if size:
-                words += [flag, "x".join(map(str, size))]
-        for name, value in request.params.items():
-            words += ["--param", f"{name}={value}"]
-        for name, values in request.sweeps.items():
-            words += ["--sweep", f"{name}={','.join(values)}"]
-        for name, file in self._files.items():
-            words += ["--input", f"{name}={file}" if name else str(file)]
-        for name, shape in request.input_sizes.items():
-            words += ["--input-size", f"{name}={'x'.join(map(str, shape))}".removeprefix("=")]
-        if request.target:
-            words += ["--target", request.target]
+        words = []
+        for field, flag in _FLAGS.items():
+            given = self._files if field == "inputs" else getattr(self._request, field) or {}
+            for name, value in given.items() if isinstance(given, dict) else [("", given)]:
+                words += [flag, f"{name}={_typed(value)}".removeprefix("=")]
         return words
+
+
+def _kept(old: Baseline, request: Request) -> dict[str, Any]:
+    """What a baseline has and the command lacks. Sweeps are settled as schedules are listed."""
+    lacking = (name for name in _FLAGS if name != "sweeps" and not getattr(request, name))
+    return {name: value for name in lacking if (value := getattr(old, f"given_{name}"))}
+
+
+def _typed(value: object) -> str:
+    if isinstance(value, tuple):
+        return "x".join(map(str, value))
+    return ",".join(value) if isinstance(value, list) else str(value)
 
 
 def with_cxxflags(request: Request, old: Baseline | None, folder: BaselineFolder) -> Request:
@@ -110,9 +98,7 @@ def with_cxxflags(request: Request, old: Baseline | None, folder: BaselineFolder
     if not old or "CXXFLAGS" in os.environ:
         return request
     here = f"{folder.path.resolve()}/"
-    return replace(
-        request, cxxflags=tuple(each.replace(_HERE, here) for each in old.given_cxxflags)
-    )
+    return replace(request, cxxflags=tuple(f.replace(_HERE, here) for f in old.given_cxxflags))
 
 
 def _portable(flag: str, folder: BaselineFolder) -> str:

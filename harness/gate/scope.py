@@ -48,7 +48,8 @@ class Coverage:
         """Each variant to trace and its folder, by the path of its baseline."""
         self.sweeps: dict[Path, Sweeps] = {}
         """Those that a variant has from an earlier `accept`, by the same paths."""
-        self._unloadable: dict[tuple[Origin, BaselineFolder], HarnessError] = {}
+        self.unloadable: dict[Origin, BaselineResult] = {}
+        """A failure for each file that could not be loaded."""
         for root in roots if pipelines else [Path()]:
             self._search(root)
 
@@ -84,12 +85,9 @@ class Coverage:
         homes = [(origin, folder) for (_, folder), origin in self._origins.items()]
         listed = list(workers.each(lambda home: self._list(workers, *home, request), homes))
         pipelines, names = [each for in_file in listed for each in in_file], request.schedules
-        if self._unloadable:  # Any other name may be of a schedule in those files.
-            names = tuple(
-                name
-                for name in names
-                if name.startswith(AUTO_PREFIX) or any(each.has(name) for each in pipelines)
-            )
+        if self.unloadable:  # Any other name may be of a schedule in those files.
+            known = {name for name in names for each in pipelines if each.has(name)}
+            names = tuple(name for name in names if name in known or name.startswith(AUTO_PREFIX))
         chosen = select(pipelines, names) if names or not request.schedules else []
         for (_, folder), in_file in zip(self._origins, listed, strict=True):
             for origin in (pipeline.origin for pipeline in in_file):
@@ -116,15 +114,10 @@ class Coverage:
         except HarnessError as error:
             if isinstance(error, BadInput) and (request.sweeps or len(self._origins) == 1):
                 raise  # The command itself is wrong.
-            self._unloadable[_resolved(origin), folder] = error
+            title = relative_path(origin.path, Path()) if origin.path else origin.name or ""
+            failure = BaselineResult(title, folder.path, "failed", error=error)
+            self.unloadable[_resolved(origin)] = failure
             return []
-
-    def unloadable(self) -> Iterator[BaselineResult]:
-        """One failure for each file that could not be loaded."""
-        for (origin, folder), given in self._origins.items():
-            if error := self._unloadable.get((origin, folder)):
-                title = relative_path(given.path, Path()) if given.path else given.name or ""
-                yield BaselineResult(title, folder.path, "failed", error=error)
 
     def _as_accepted(
         self, workers: Workers, pipeline: PipelineInfo, folder: BaselineFolder, request: Request
@@ -135,10 +128,9 @@ class Coverage:
         if not swept:
             return pipeline
         listings: list[tuple[Sweeps, PipelineInfo]] = [({}, pipeline)]
-        for at, sweeps in enumerate(swept):
-            if sweeps not in swept[:at]:
-                asked = replace(request, sweeps=sweeps)
-                listings.append((sweeps, list_pipelines(workers, pipeline.origin, asked)[0]))
+        for sweeps in (each for at, each in enumerate(swept) if each not in swept[:at]):
+            asked = replace(request, sweeps=sweeps)
+            listings.append((sweeps, list_pipelines(workers, pipeline.origin, asked)[0]))
         variants = {}
         for sweeps, listed in listings:
             for variant in listed.variants:
@@ -156,7 +148,7 @@ class Coverage:
 
     def unclaimed(self, removing: bool) -> Iterator[BaselineResult]:
         """The baselines in scope that no schedule was held to."""
-        unloaded = {origin.path for origin, _ in self._unloadable}
+        unloaded = {origin.path for origin in self.unloadable}
         for folder in self._folders.values():
             searched = folder in self._searched
             for path, error in folder.unreadable.items():
@@ -167,9 +159,8 @@ class Coverage:
                 owners = folder.owners(old)
                 if path in self.claimed or not in_scope or unloaded.intersection(owners):
                     continue
-                result = BaselineResult(
-                    f"{old.pipeline} / {old.schedule}", path, "orphaned", old=old
-                )
+                title = f"{old.pipeline} / {old.schedule}"
+                result = BaselineResult(title, path, "orphaned", old=old)
                 if len(owners) > 1 or (removing and not owners and not folder.is_surely_gone(old)):
                     result.fail(folder.unclear_owner(path))
                 elif old.file and not owners:

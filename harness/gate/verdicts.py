@@ -101,30 +101,31 @@ class BaselineResult:
         text = wording.markdown_text
         headline, *details = wording.printable(self.headline).split("\n")
         # Such as a compiler's, whose marks point into the line above.
-        parts = [
-            f"### {text(self.title)}",
-            text(headline),
-            _code(details),
-            _bullets(self.renamings),
-        ]
+        parts = [f"### {text(self.title)}", text(headline), _code(details)]
+        parts.append(_bullets(self.renamings))
         for cause in self.causes:
             parts += [f"**{cause.heading}**", _code(cause.definitions[:_SHOWN], "diff")]
             parts.append(_bullets(cause.sentences[:_SHOWN]))
             rest = [*cause.definitions[_SHOWN:], *cause.sentences[_SHOWN:]]
             parts.append(_folded(wording.plural(len(rest), "more line"), _bullets(rest)))
-        # A Func's figure and the total often tell one story, as do the three targets.
-        real = {
-            (each.figure, each.move): each for each in self.changes[::-1] if each.at and each.move
-        }
-        most = sorted(real.values(), key=lambda each: -each.move)[:_MOST_MOVED]
+        most = _moved_most(self.changes)
         parts.append(_table(most).markdown() if most else "")
-        parts.append(
-            f"**Diagnosis.** {text(self.diagnosis)}" if self.diagnosis and self.causes else ""
-        )
+        if self.diagnosis and self.causes:
+            parts.append(f"**Diagnosis.** {text(self.diagnosis)}")
         if len(self.changes) > len(most):
             summary = f"All {wording.plural(len(self.changes), 'change')} in figures and results"
             parts.append(_folded(summary, self.table.markdown()))
         return "\n\n".join(part.rstrip() for part in parts if part)
+
+
+def _moved_most(changes: list[Change]) -> list[Change]:
+    """At the real size. A Func's figure and the total often tell one story, as do the targets."""
+    most: list[Change] = []
+    for change in sorted((c for c in changes if c.at and c.move), key=lambda each: -each.move):
+        alike = [each for each in most if each.figure == change.figure]
+        if not any(each.subject == change.subject or each.move == change.move for each in alike):
+            most.append(change)
+    return most[:_MOST_MOVED]
 
 
 def _table(changes: list[Change]) -> Table:
@@ -172,25 +173,20 @@ class Verdicts:
         counts = Counter(finding.status for finding in self.findings)
         tally = ", ".join(f"{number} {status}" for status, number in counts.items())
         lines = [f"{wording.plural(len(self.findings), 'baseline')}: {tally}."]
+        checked = (each.old for each in self.findings if each.status in ("same", "allowed"))
+        command = self.accept_command
         if counts.keys() & {"changed", "missing", "orphaned"}:
-            lines.append(f"If this is what you meant, run: {self.accept_command}")
-        elif any(
-            each.old and each.old.format < FORMAT and not each.new
-            for each in self.findings
-            if each.passed
-        ):
-            lines.append(
-                f"Some baselines have an older format. To guard more, run: {self.accept_command}"
-            )
+            lines.append(f"If this is what you meant, run: {command}")
+        elif any(old and old.format < FORMAT for old in checked):
+            lines.append(f"Some baselines have an older format. To guard more, run: {command}")
         return lines
 
     def __str__(self) -> str:
         return "\n".join([*map(str, self.notable), *self.conclusion])
 
     def markdown(self) -> str:
-        first, *others = [
-            each.markdown() for each in sorted(self.notable, key=lambda each: each.passed)
-        ] or [""]
+        failures_first = sorted(self.notable, key=lambda each: each.passed)
+        first, *others = [each.markdown() for each in failures_first] or [""]
         parts = [
             f"## halide-viz check {'passed' if self.passed else 'failed'}",
             *map(wording.markdown_text, self.conclusion),
@@ -202,11 +198,8 @@ class Verdicts:
     def junit(self) -> bytes:
         errors = sum(finding.status == "failed" for finding in self.findings)
         failures = sum(not finding.passed for finding in self.findings) - errors
-        counts = {
-            "tests": str(len(self.findings)),
-            "failures": str(failures),
-            "errors": str(errors),
-        }
+        numbers = {"tests": len(self.findings), "failures": failures, "errors": errors}
+        counts = {name: str(number) for name, number in numbers.items()}
         root = ElementTree.Element("testsuites", counts)
         suite = ElementTree.SubElement(root, "testsuite", counts, name="halide-viz check")
         titles = Counter(finding.title for finding in self.findings)
@@ -218,9 +211,8 @@ class Verdicts:
             case = ElementTree.SubElement(suite, "testcase", classname=pipeline, name=name)
             if not finding.passed:
                 tag = "error" if finding.status == "failed" else "failure"
-                element = ElementTree.SubElement(
-                    case, tag, message=wording.printable(finding.headline)
-                )
+                message = wording.printable(finding.headline)
+                element = ElementTree.SubElement(case, tag, message=message)
                 element.text = wording.printable("\n".join([str(finding), *self.conclusion[1:]]))
         ElementTree.indent(root)
         return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
