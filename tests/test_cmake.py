@@ -150,6 +150,9 @@ def test_the_gate_follows_the_projects_files_from_any_build(build, viz, tmp_path
         assert changed == {"flat / default": "changed", "ramp_u16 / default": "orphaned"}
         other = configure(project, tmp_path / "elsewhere", "-DOFFSET=100")
         viz("check", f"{other}:ramp_u8")
+        lists.write_text(edited.replace("PARAMS level=8", "FEATURES no_asserts PARAMS level=7"))
+        (result,) = harness.check("build:flat").findings
+        assert (result.status, result.changes[0].figure) == ("changed", "target")
         lists.write_text("nonsense(")
         assert "CMake cannot configure" in viz("check", "build", status=2).err
     finally:

@@ -104,6 +104,11 @@ class Baseline:
         return self.real.funcs if self.real else {}
 
     @property
+    def target(self) -> str | None:
+        """A CMake project names its own, so no option need give it."""
+        return self.first_code.target if self.code else self.given_target
+
+    @property
     def real_size(self) -> list[int]:
         return self.real.full_size if self.real else self.size
 

@@ -97,12 +97,8 @@ def differing(old: Baseline, new: Baseline, digest: str) -> list[str]:
 
 def is_same_code(old: Baseline, new: Baseline) -> bool:
     """With the same inputs, so that its figures and outputs must be the same too."""
-    same_options = (old.size, *_conditions(old)) == (new.size, *_conditions(new))
-    return same_options and not (differing(old, new, "lowered") or differing(old, new, "inputs"))
-
-
-def _conditions(baseline: Baseline) -> tuple[object, ...]:
-    return baseline.real_size, baseline.given_target
+    alike = (old.size, old.real_size, old.target) == (new.size, new.real_size, new.target)
+    return alike and not (differing(old, new, "lowered") or differing(old, new, "inputs"))
 
 
 def what_changed(old: Baseline, new: Baseline, extern: bool) -> tuple[list[Change], list[Cause]]:
@@ -121,7 +117,7 @@ def what_changed(old: Baseline, new: Baseline, extern: bool) -> tuple[list[Chang
     if PICTURE in builds and (len(builds) > 1 or old.size != new.size):
         builds.remove(PICTURE)
     by_inputs = changes and not builds and differing(old, new, "inputs")
-    if by_inputs or _conditions(old) != _conditions(new):
+    if by_inputs or (old.real_size, old.target) != (new.real_size, new.target):
         return changes, [Cause("inputs", results)]
     causes = _edits(old, new, builds, results)
     if not causes and (builds or changes):

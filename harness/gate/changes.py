@@ -89,8 +89,8 @@ def _spell(value: Any) -> str:
 def changes_between(old: Baseline, new: Baseline) -> list[Change]:
     """Figures and results are held against each other only where the sizes agree."""
     found = []
-    if old.given_target != new.given_target:
-        found.append(Change(TOTAL, "target", old.given_target, new.given_target, "changed"))
+    if old.target != new.target:
+        found.append(Change(TOTAL, "target", old.target, new.target, "changed"))
     found += _resized("size", old.size, new.size) or [
         *_result_changes(RESULT, old.outputs, new.outputs),
         *_all_figure_changes(old, new),

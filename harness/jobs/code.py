@@ -23,9 +23,8 @@ def identify(job: CodeJob, bench: Workbench) -> Identified:
     subject, names = built.subject, built.names
     known = {n: job.inputs[names.shown(n)] for n in subject.inputs if names.shown(n) in job.inputs}
     identity = Identity(subject, {name: each.number for name, each in known.items()})
-    code = Code(
-        identity.written(), "", digest_of(identity.inputs(), _conditions(job, bench, built))
-    )
+    given = digest_of(identity.inputs(), _conditions(job, bench, built))
+    code = Code(identity.written(), "", given, job.request.target or "")
     if code.written != job.described:
         code.description = Description(
             read_algorithm(subject, names, identity.names),
@@ -40,7 +39,7 @@ def identify(job: CodeJob, bench: Workbench) -> Identified:
                 },
             ),
         )
-    if job.old and job.old.written == code.written:
+    if job.old and (job.old.written, job.old.target) == (code.written, code.target):
         code.lowered, code.outline = job.old.lowered, job.old.outline
     else:
         if not job.only_describe:

@@ -47,6 +47,7 @@ class Code(Model):
     lowered: str
     inputs: str
     """These three are digests."""
+    target: str = ""
     description: Description | None = None
     outline: list[str] = []
     costs: dict[str, int] = {}
