@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -138,9 +137,7 @@ def _bullets(sentences: list[str]) -> str:
 
 
 def _code(lines: list[str], language: str = "") -> str:
-    text = wording.printable("\n".join(lines))
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return text and f"{fence}{language}\n{text}\n{fence}"
+    return wording.fenced(wording.printable("\n".join(lines)), language) if lines else ""
 
 
 def _folded(summary: str, text: str) -> str:

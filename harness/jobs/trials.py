@@ -27,7 +27,8 @@ _Setting = dict[str, Any]
 
 
 def try_inputs(job: TrialsJob, bench: Workbench) -> dict[str, str]:
-    if "strict_float" not in (job.request.target or ""):  # Floats round as the user has them.
+    own = job.request.target or job.variant.target or ""
+    if "strict_float" not in own:  # Floats round as the user has them.
         bench.targets.compiled_for.set_feature(hl.TargetFeature.StrictFloat, False)
     built = bench.build()
     runner = Runner(built, bench)
