@@ -23,13 +23,14 @@ SECOND_LEVEL_BYTES = 1 << 20
 _LINE_BITS, _WAYS = 6, 8
 _REGION_BITS = 40  # Each Func has a range of lines of its own, which its realizations share.
 
-# The lines form a ring from the newest to the oldest, and chains from the hash buckets.
-_LINE = np.dtype([("address", "i8"), ("older", "i4"), ("newer", "i4"), ("next", "i4")], align=True)
+# The lines form a ring from the newest to the oldest.
+_LINE = np.dtype([("address", "i8"), ("older", "i4"), ("newer", "i4")])
 
 
 class Cache(NamedTuple):
     lines: Array
-    buckets: Array
+    links: Array
+    """Chains of lines: the next after each line, and then the first of each hash bucket."""
     newest: Array
     misses: Array
     """By Func."""
@@ -40,8 +41,8 @@ class Cache(NamedTuple):
         lines = np.zeros(count, _LINE)
         lines["address"] = -1
         lines["older"], lines["newer"] = np.roll(np.arange(count), -1), np.roll(np.arange(count), 1)
-        buckets = np.full(4 << count.bit_length(), -1, np.int32)
-        return Cache(lines, buckets, np.zeros(1, np.int64), np.zeros(len(trace.funcs), np.int64))
+        links = np.full(count + (4 << count.bit_length()), -1, np.int32)
+        return Cache(lines, links, np.zeros(1, np.int64), np.zeros(len(trace.funcs), np.int64))
 
 
 class Caches:
@@ -100,25 +101,28 @@ def _touch_set(sets: Array, index: int, address: int) -> bool:
 
 
 @inline
-def _bucket(cache: Cache, address: int) -> int:
-    return ((address * 0x2545_F491_4F6C_DD1D) >> 36) & (len(cache.buckets) - 1)
+def _link_to(cache: Cache, address: int) -> int:
+    """The link that leads to the line of an address, or else the last link of its chain."""
+    lines, links = cache.lines, cache.links
+    bucket = ((address * 0x2545_F491_4F6C_DD1D) >> 36) & (len(links) - len(lines) - 1)
+    link = len(lines) + bucket
+    while links[link] >= 0 and lines[links[link]]["address"] != address:
+        link = links[link]
+    return link
 
 
 @inline
 def _touch(cache: Cache, address: int) -> bool:
     """Make a line the newest. Returns whether it was in the cache."""
-    lines, newest = cache.lines, cache.newest[0]
+    lines, links, newest = cache.lines, cache.links, cache.newest[0]
     if lines[newest]["address"] == address:
         return True
-    bucket = _bucket(cache, address)
-    at = cache.buckets[bucket]
-    while at >= 0 and lines[at]["address"] != address:
-        at = lines[at]["next"]
-    oldest = lines[newest]["newer"]
+    at, oldest = links[_link_to(cache, address)], lines[newest]["newer"]
     if at < 0:
-        _forget(cache, oldest)
-        lines[oldest]["address"], lines[oldest]["next"] = address, cache.buckets[bucket]
-        cache.newest[0] = cache.buckets[bucket] = oldest
+        # For a line that was never used, this puts -1 where a chain already ends.
+        links[_link_to(cache, lines[oldest]["address"])] = links[oldest]
+        lines[oldest]["address"], links[oldest] = address, -1
+        cache.newest[0] = links[_link_to(cache, address)] = oldest
         return False
     if at != oldest:
         line = lines[at]
@@ -127,17 +131,3 @@ def _touch(cache: Cache, address: int) -> bool:
         lines[newest]["newer"] = lines[oldest]["older"] = at
     cache.newest[0] = at
     return True
-
-
-@inline
-def _forget(cache: Cache, victim: int) -> None:
-    if cache.lines[victim]["address"] < 0:
-        return
-    bucket = _bucket(cache, cache.lines[victim]["address"])
-    at = cache.buckets[bucket]
-    if at == victim:
-        cache.buckets[bucket] = cache.lines[victim]["next"]
-        return
-    while cache.lines[at]["next"] != victim:
-        at = cache.lines[at]["next"]
-    cache.lines[at]["next"] = cache.lines[victim]["next"]

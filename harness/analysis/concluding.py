@@ -5,12 +5,12 @@ from __future__ import annotations
 from harness.analysis.addresses import PATTERNS
 from harness.analysis.diagnoses import diagnose
 from harness.analysis.diagnoses.repeats import recomputed_by
-from harness.analysis.figures import Figures, FuncFigures, total
+from harness.analysis.figures import Figures, FuncFigures, GpuFigures, Kernel, total
 from harness.analysis.findings import describe, left_idle
-from harness.analysis.gpu import add_gpu_figures
-from harness.analysis.warps import Warps
+from harness.analysis.warps import Occupancy, Traffic, Warps
 from harness.schedule.machine_code import MachineCode
 from harness.trace.model import Trace
+from harness.trace.notes import GpuNote
 
 
 def conclude(
@@ -22,7 +22,7 @@ def conclude(
             own.recompute_ratio = _ratio(own.recomputed, [own])
     _add_totals(figures, trace)
     if trace.note.gpu:
-        add_gpu_figures(figures, trace, trace.note.gpu, warps)
+        _add_gpu_figures(figures, trace, trace.note.gpu, warps)
     if code:
         _add_machine_code(figures, code)
     figures.diagnoses = diagnose(figures, trace, warps)
@@ -74,3 +74,50 @@ def _add_machine_code(figures: Figures, code: MachineCode) -> None:
     for name in code.funcs.keys() & figures.funcs.keys():
         own, compiled = figures.funcs[name], code.funcs[name]
         own.instructions, own.hot_loop = compiled.instructions, compiled.hot_loop
+
+
+def _add_gpu_figures(figures: Figures, trace: Trace, note: GpuNote, warps: Warps | None) -> None:
+    """In place of those that only describe a CPU. Without `warps`, only its code tells any."""
+    for costs in (figures, *figures.funcs.values()):
+        costs.peak_heap_bytes = costs.peak_stack_bytes = costs.allocations = costs.distance = None
+    figures.peak_bytes = figures.compile_seconds = figures.run_seconds = None
+    if warps:
+        warps.flush()
+    names = {func.halide_name: func.name for func in trace.funcs}
+    occupancies = warps.kernels if warps else [Occupancy()] * len(note.kernels)
+    figures.kernels = [
+        Kernel(
+            names.get(each.func, each.func),
+            each.stage,
+            each.blocks and [*each.blocks],
+            each.threads and [*each.threads],
+            each.shared_bytes,
+            (seen.slots - seen.busy) / seen.slots if seen.slots else None,
+            seen.launches if warps else None,
+        )
+        for each, seen in zip(note.kernels, occupancies, strict=True)
+    ]
+    traffic = warps.traffic if warps else {}
+    sectors = 0
+    for func in trace.funcs:
+        loads, stores = (
+            [t for route, t in traffic.items() if (route.func, route.stores) == (func.index, side)]
+            for side in (False, True)
+        )
+        if not (loads or stores or func.halide_name in note.memory):
+            continue
+        own = figures.funcs[func.name].gpu = GpuFigures(note.memory.get(func.halide_name, "global"))
+        if worst := max(loads + stores, key=lambda each: each.worst, default=None):
+            own.worst_access = [offset * func.types[0].bytes for offset in worst.worst_offsets]
+        if own.memory == "global":
+            own.sectors_per_load, own.sectors_per_store = _mean(loads), _mean(stores)
+            sectors += sum(each.cost for each in loads + stores)
+        else:
+            own.bank_conflict_ways = max((each.worst for each in loads + stores), default=None)
+    if warps and all(each.threads for each in note.kernels):
+        figures.sectors = sectors
+
+
+def _mean(traffic: list[Traffic]) -> float | None:
+    accesses = sum(each.accesses for each in traffic)
+    return sum(each.cost for each in traffic) / accesses if accesses else None

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
-from harness.native import Array, inline, kernel
+from harness.native import Array, kernel
 from harness.trace.events import END_PRODUCE, LOAD, WHERE
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_store
@@ -21,24 +20,17 @@ class Edge:
     """None where either end is inlined, or the consumer is an extern stage."""
 
 
-class Dataflow(NamedTuple):
+class Dataflow:
     """A load belongs to the Func that is stored next."""
 
-    loads: Array
-    """By producer and consumer."""
-    pending: Array
-    pending_funcs: Array
-    """How many Funcs have pending loads, and then which."""
-
-    @staticmethod
-    def of(trace: Trace) -> Dataflow:
-        count = len(trace.funcs)
-        return Dataflow(
-            np.zeros((count, count), "i8"), np.zeros(count, "i8"), np.zeros(count + 1, "i8")
-        )
+    def __init__(self, trace: Trace) -> None:
+        self._loads = np.zeros((len(trace.funcs), len(trace.funcs) + 1), np.int64)
+        """By producer and consumer. The last column has those whose store is yet to come."""
 
     def add(self, chunk: Chunk) -> None:
-        _attribute(chunk.rows, self)
+        waiting, self._loads[:, -1] = self._loads[:, -1].copy(), 0
+        first_consumer = _attribute(chunk.rows, self._loads)
+        self._loads[:, first_consumer] += waiting
 
     def edges(self, trace: Trace) -> list[Edge] | None:
         """By the definitions where the trace has them, and otherwise by the loads."""
@@ -53,35 +45,26 @@ class Dataflow(NamedTuple):
         elif trace.interleaved or not any(func.loads for func in trace.funcs):
             return None
         else:
-            pairs = [(trace.funcs[p], trace.funcs[c]) for p, c in np.argwhere(self.loads).tolist()]
+            loaded = np.argwhere(self._loads[:, :-1]).tolist()
+            pairs = [(trace.funcs[first], trace.funcs[second]) for first, second in loaded]
         return [
             Edge(
                 producer.name,
                 consumer.name,
                 None
                 if producer.inlined or consumer.stores is None or trace.interleaved
-                else int(self.loads[producer.index, consumer.index]),
+                else int(self._loads[producer.index, consumer.index]),
             )
             for producer, consumer in pairs
         ]
 
 
 @kernel
-def _attribute(rows: Array, flow: Dataflow) -> None:
-    for row in rows:
+def _attribute(rows: Array, loads: Array) -> int:
+    consumer = len(loads)
+    for row in rows[::-1]:
         if row["kind"] == LOAD:
-            if not flow.pending[row["func"]]:
-                flow.pending_funcs[0] += 1
-                flow.pending_funcs[flow.pending_funcs[0]] = row["func"]
-            flow.pending[row["func"]] += 1
+            loads[row["func"], consumer] += 1
         elif is_store(row["kind"]) or row["kind"] in (END_PRODUCE, WHERE):
-            _settle(flow, row["func"])
-
-
-@inline
-def _settle(flow: Dataflow, consumer: int) -> None:
-    for at in range(1, flow.pending_funcs[0] + 1):
-        producer = flow.pending_funcs[at]
-        flow.loads[producer, consumer] += flow.pending[producer]
-        flow.pending[producer] = 0
-    flow.pending_funcs[0] = 0
+            consumer = row["func"]
+    return consumer

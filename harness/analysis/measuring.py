@@ -42,7 +42,7 @@ class Measurement:
         in_order = not trace.interleaved
         placed = not any(func.unplaced for func in trace.funcs)
         extern = any(func.note and func.note.extern for func in trace.funcs)
-        self._work, self._flow = Work.of(trace), Dataflow.of(trace)
+        self._work, self._flow = Work.of(trace), Dataflow(trace)
         self._reuse = Reuse.of(trace) if in_order and placed else None
         # Only notes tell how storage is folded and laid out.
         self._memory = Memory.of(trace) if trace.memory else None

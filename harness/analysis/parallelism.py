@@ -15,9 +15,7 @@ from harness.trace.rows import Chunk, is_store
 _LOOP = np.dtype(
     [(name, "i8") for name in ("remaining", "tasks", "work", "largest", "began_at", "func")]
 )
-_TOTALS = np.dtype(
-    [(name, "i8") for name in ("depth", "produces", "work", "serial", "shared", "room")]
-)
+_TOTALS = np.dtype([(name, "i8") for name in ("depth", "produces", "work", "serial", "room")])
 _FUNC = np.dtype([(name, "i8") for name in ("loops", "tasks", "work", "serial_stores")])
 """Of a Func's own parallel loops, but for its stores outside any."""
 
@@ -60,8 +58,8 @@ class Parallelism(NamedTuple):
     @property
     def balance(self) -> float | None:
         """The tasks' work, over what it would be if each were as large as its loop's largest."""
-        totals = self.totals[0]
-        return int(totals["shared"]) / int(totals["room"]) if totals["room"] else None
+        room = int(self.totals[0]["room"])
+        return int(self.funcs["work"].sum()) / room if room else None
 
     @property
     def serial_share(self) -> float | None:
@@ -105,6 +103,5 @@ def _end_task(loop: Record, totals: Record, funcs: Array) -> None:
         func["loops"] += 1
         func["tasks"] += loop["tasks"]
         func["work"] += loop["work"]
-        totals["shared"] += loop["work"]
         totals["room"] += loop["tasks"] * loop["largest"]
         loop["remaining"] = loop["tasks"] = loop["work"] = loop["largest"] = 0

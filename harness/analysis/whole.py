@@ -37,17 +37,13 @@ def whole_figures(whole: Trace, coverage: Mapping[str, Coverage]) -> Figures:
             own.loads = func.loads if counted.loads_known else None
         covered = coverage.get(func.halide_name)
         if covered and func.role == "input":
-            own.points, own.bounds, own.recomputed, own.updates = (
-                covered.points,
-                covered.bounds,
-                0,
-                0,
-            )
+            own.points, own.bounds = covered.points, covered.bounds
+            own.recomputed = own.updates = 0
         elif covered:
             _add_coverage(own, func, covered)
             memory.add(_realization(func, covered.realized.largest))
         func.realized = True
-    figures.dataflow = [replace(e, loads=None) for e in Dataflow.of(whole).edges(whole) or ()]
+    figures.dataflow = [replace(e, loads=None) for e in Dataflow(whole).edges(whole) or ()]
     add_memory(figures, whole, memory)
     add_counts(figures, whole, counts)
     return figures
