@@ -40,6 +40,22 @@ def test_a_pipeline_in_a_test_module():
         harness.run(ramp, "column")
 
 
+def test_a_cell_that_runs_again_may_turn_a_reschedule_into_a_schedule():
+    @harness.pipeline(size=(8,))
+    def ramp():
+        f, x = hl.Func("f"), hl.Var("x")
+        f[x] = x
+        return f.vectorize(x, 4)
+
+    def plain(f):
+        pass
+
+    ramp.reschedule(plain)
+    assert harness.run(ramp).figures.vector_width == 1
+    ramp.schedule(plain)
+    assert harness.run(ramp).figures.vector_width == 4
+
+
 def test_a_pipeline_typed_at_a_prompt_shows_inline():
     cell = """
 import halide as hl, harness

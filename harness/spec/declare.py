@@ -90,16 +90,11 @@ class Algorithm:
             self.name = function.name
             self.code = Code(function.doc, read_source(function.path), str(function.path), 1)
             return
-        # A Generator with no name of its own is registered under its module's and its class's.
-        name: str = getattr(function, "_halide_registered_name", function.__name__)
-        self.name = (
-            name.removeprefix(f"{function.__bases__[0].__module__}.")
-            if isinstance(function, type)
-            else name
-        )
         # `@hl.generator` returns an empty subclass of the class that the user wrote.
         written = function.__bases__[0] if isinstance(function, type) else function
-        self.code = Code.of(written)
+        # A Generator with no name of its own is registered under its module's and its class's.
+        name: str = getattr(function, "_halide_registered_name", function.__name__)
+        self.name, self.code = name.removeprefix(f"{written.__module__}."), Code.of(written)
 
     @property
     def is_generator(self) -> bool:
@@ -139,6 +134,7 @@ class Algorithm:
         # A notebook cell that runs again replaces its schedule.
         self.variants = [variant for variant in self.variants if variant.schedule != name]
         self.schedules[name] = function
+        self.afresh.discard(name)
         labelled = [zip(_labels(values), values, strict=True) for values in swept.values()]
         for combination in itertools.product(*labelled):
             labels, chosen = [name], dict(params)
@@ -154,8 +150,9 @@ class Algorithm:
         """
         if function is None:
             return lambda function: self.reschedule(function, **params)
+        self.schedule(function, **params)
         self.afresh.add(function.__name__)
-        return self.schedule(function, **params)
+        return function
 
     def reference(self, function: Any = None, /, *, tolerance: float = 0) -> Any:
         """Add a function that computes the outputs without Halide, for `compare` to run.
