@@ -26,3 +26,11 @@ def test_markdown_html_and_csv_keep_names_as_text():
     assert "&lt;漢&gt;" in TABLE.html()
     assert '<td data-value="1200.0"><strong title="Best">1,200</strong></td>' in TABLE.html()
     assert TABLE.csv() == "schedule,all_loads,tasks\n'=a|b,1200,4\n<漢>\\x1b,,16\n"
+
+
+def test_a_column_of_dashes_and_zeros_is_left_out_but_not_one_that_says_why():
+    empty = Column("memory", ["0 B", "–"], [0, None])
+    failures = Column("result", ["DIFFERS", "failed"], [False, None])
+    filled = Table([*TABLE.columns, empty, failures]).filled()
+    assert filled.header == ["schedule", "loads", "tasks", "result"]
+    assert filled.fitted(22).header == ["schedule", "loads"]

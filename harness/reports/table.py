@@ -30,6 +30,12 @@ class Column:
     best: Sequence[int] = ()
     """The rows to mark."""
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has figures, and all are dashes or zeros."""
+        no_words = all(cell[:1] in ("", "0", wording.UNKNOWN) for cell in self.cells)
+        return self.values is not None and not any(self.values) and no_words
+
     def marked(self, mark: Callable[[str], str], escape: Callable[[str], str]) -> list[str]:
         cells = enumerate(map(escape, self.cells))
         return [mark(cell) if row in self.best else cell for row, cell in cells]
@@ -68,9 +74,7 @@ class Table:
         return any(column.best for column in self.columns)
 
     def filled(self) -> Table:
-        """Without the columns of figures that are all unknown or zero."""
-        kept = [each for each in self.columns if each.values is None or any(each.values)]
-        return Table(kept, self.note)
+        return Table([each for each in self.columns if not each.is_empty], self.note)
 
     def fitted(self, width: int) -> Table:
         """With as many of its first columns as fit in a line of text."""
