@@ -2,7 +2,8 @@
 
     python benchmarks/reasons.py blur matmul path/to/generator.cpp -s default -s auto:Mullapudi2016
 
-It prints each such pair with the verdict's reasons, and exits with 1 if a pair has none.
+It prints each such pair with the verdict's reasons, and exits with 1 if a pair has none or a
+schedule fails or differs. It reads the clock, so run it on a quiet machine.
 """
 
 from __future__ import annotations
@@ -23,8 +24,12 @@ def main() -> int:
     unexplained = 0
     print("| faster | slower | by | it |\n| --- | --- | ---: | --- |")
     for pipeline in options.pipelines:
-        runs = ranked(harness.compare(pipeline, options.schedule).runs)
-        for (fast, short), (slow, long) in itertools.combinations(runs, 2):
+        runs = harness.compare(pipeline, options.schedule).runs
+        for run in runs:
+            if not run.matches:
+                unexplained += 1
+                print(f"| | {run.title} | | {run.result} |", flush=True)
+        for (fast, short), (slow, long) in itertools.combinations(ranked(runs), 2):
             if fast.real and slow.real and (gain := long.median / short.median) > 2:
                 reasons = "; ".join(advantages(fast.real, slow.real))
                 unexplained += not reasons
