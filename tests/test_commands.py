@@ -105,6 +105,12 @@ def test_stats_prints_tables_sentences_and_dot(viz):
     assert 'n0 -> n1 [label="960 loads"]' in viz("stats", "blur", "-s", "tiled", "--dot").out
 
 
+def test_stats_at_the_real_size_starts_with_the_time(viz):
+    lines = viz("stats", "blur", "-s", "inlined", "--time-size", "512x512").out.splitlines()
+    assert lines[0] == "blur / inlined, 512×512" and lines[1].startswith("A run takes ")
+    assert lines[2].startswith("blur_y takes ") and "instructions" in lines[4]
+
+
 def test_stats_fits_one_screen_and_starts_with_what_matters(viz, pipeline_file):
     source = """
         @harness.pipeline(size=(16, 16))

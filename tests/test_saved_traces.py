@@ -272,6 +272,7 @@ def test_several_runs_and_the_limits_on_them(viz, tmp_path):
     assert [run["stores"] for run in viz.runs("stats", "two.txt")] == [42, 1]
     assert [run["run"] for run in viz.runs("stats", "two.txt", "--run", "2")] == [2]
     assert "There is no run 3" in viz("stats", "two.txt", "--run", "3", status=2).err
+    assert "is for a pipeline" in viz("stats", "two.txt", "--input-size", "8", status=2).err
     assert "first 1 of 2 runs" in viz("stats", "two.txt", "--max-runs", "1").err
     assert "--max-bytes" in viz("stats", "two.txt", "--max-bytes", "1k", status=2).err
     assert "--max-points" in viz("stats", "two.txt", "--max-points", "9", status=2).err

@@ -29,9 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="(default: baselines/ beside each pipeline's file)",
     )
-    shared.add_schedules(parser)
     shared.add_building(parser)
-    shared.add_time_size(parser)
+    shared.add(parser, "--time-size")
     shared.add_limits(parser)
 
 

@@ -17,13 +17,11 @@ EXAMPLE = "blur -s breadth_first -s tiled --time-size 2048x2048"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
+    shared.add(parser, "pipeline", "--time-size", "--cache")
     parser.add_argument("others", nargs="*", metavar="OTHER", help="other versions of it")
-    shared.add_schedules(parser)
     shared.add_output(
         parser, "gif,png,html", "out", "writes DIR/<pipeline>/compare/ (default: out)"
     )
-    shared.add_time_size(parser)
     parser.add_argument("--no-time", action="store_true", help="skip the timing runs")
     parser.add_argument(
         "--tolerance",
@@ -31,10 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="relative, for floats (default: as much as their rounding is measured to be)",
     )
     form = parser.add_mutually_exclusive_group()
-    shared.add_json(form)
+    shared.add(form, "--json")
     form.add_argument("--csv", action="store_true", help="print the table as CSV")
     form.add_argument("--markdown", action="store_true", help="print the table as Markdown")
-    shared.add_cache(parser)
     shared.add_building(parser)
     shared.add_style(parser)
     shared.add_limits(parser)

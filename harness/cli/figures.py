@@ -23,14 +23,12 @@ _COLUMNS = (
 
 
 def print_overview(figures: Figures) -> None:
-    shares = _shares(figures)
+    what, shares = _shares(figures)
     # The findings begin with the time, and with the first value that is not finite.
     for text in figures.findings[: bool(figures.headroom) + bool(figures.first_nonfinite)]:
         sentence(text)
-    if figures.time_shares:
-        sentence(_where_it_goes(figures.time_shares, "time"))
-    elif shares:
-        sentence(_where_it_goes(shares, "work"))
+    if shares:
+        sentence(_where_it_goes(figures.time_shares if what == "time" else shares, what))
     say()
     print_table(_overview_table(figures, shares).filled().fitted(_SCREEN_COLUMNS))
     if figures.caveats:
@@ -43,14 +41,14 @@ def print_overview(figures: Figures) -> None:
         sentence(f"The costliest Func is {_largest_first(shares)[0]}. {_why_no_advice(figures)}")
 
 
-def _shares(figures: Figures) -> dict[str, float]:
-    """Each stored Func's share of the time, or failing that of the work."""
+def _shares(figures: Figures) -> tuple[str, dict[str, float]]:
+    """The best measure of cost that is known, and each stored Func's share of it."""
     stored = {name: func for name, func in figures.funcs.items() if func.stores}
-    for field in ("time_share", "cost_share", "stores"):
+    for what, field in (("time", "time_share"), ("work", "cost_share"), ("stores", "stores")):
         amounts = {name: getattr(func, field) or 0 for name, func in stored.items()}
         if whole := sum(amounts.values()):
-            return {name: amount / whole for name, amount in amounts.items()}
-    return {}
+            return what, {name: amount / whole for name, amount in amounts.items()}
+    return "", {}
 
 
 def _where_it_goes(shares: Mapping[str, float], what: str) -> str:

@@ -138,8 +138,11 @@ def main() -> NoReturn:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), _exit_cleanly)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    # Windows gives a pipe a code page, and what reads the pipe expects UTF-8.
+    encoding = "utf-8" if sys.platform == "win32" else None
+    for stream, errors in ((sys.stdout, "replace"), (sys.stderr, "backslashreplace")):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors=errors)
     status = execute(sys.argv[1:])
     sys.stderr.flush()
     os._exit(status)  # Everything is written, and taking the modules apart only costs time.

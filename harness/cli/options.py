@@ -5,9 +5,8 @@ from __future__ import annotations
 import argparse
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +22,7 @@ PIPELINE_HELP = "a gallery name, a .py, .cpp or .hlpipe file, a CMake build fold
 _Value = TypeVar("_Value")
 
 
-def checked(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
+def _checked(parse: Callable[[str], _Value]) -> Callable[[str], _Value]:
     """Have argparse say which option a bad value was given to."""
 
     def parse_option(text: str) -> _Value:
@@ -45,8 +44,9 @@ def _amount(text: str, base: int) -> int:
     return number
 
 
-byte_count = checked(lambda text: _amount(text, 1024))
-count = checked(lambda text: _amount(text, 1000))
+_byte_count = _checked(lambda text: _amount(text, 1024))
+_count = _checked(lambda text: _amount(text, 1000))
+_size = _checked(parse_size)
 
 
 def number_from_zero(text: str) -> float:
@@ -56,7 +56,7 @@ def number_from_zero(text: str) -> float:
     raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 up.")
 
 
-@checked
+@_checked
 def seconds(text: str) -> float:
     if not re.fullmatch(r"\d{0,7}\.?\d+s?", text) or not float(text.removesuffix("s")):
         raise BadInput(f"'{text}' is not a positive number of seconds.")
@@ -103,68 +103,62 @@ def _input_size(text: str) -> tuple[str, tuple[int, ...]]:
     return name.strip(), parse_size(size.strip())
 
 
-def add_schedules(parser: argparse.ArgumentParser, default: str = "all") -> None:
-    parser.add_argument(
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "pipeline": {"metavar": "PIPELINE", "help": PIPELINE_HELP},
+    "--time-size": {
+        "type": _size,
+        "metavar": "SIZE",
+        "help": "the real size (default: the pipeline's own, or about a million points)",
+    },
+    "--encoding": {
+        "choices": ("binary", "text"),
+        "default": "binary",
+        "help": "how Halide writes the trace (default: %(default)s)",
+    },
+    "--cache": {
+        "type": _byte_count,
+        "metavar": "BYTES",
+        "help": "the simulated cache's size (default: the pipeline's own, or 32k)",
+    },
+    "--run": {"type": _count, "metavar": "N", "help": "only this run of a saved trace, from 1"},
+    "--json": {"action": "store_true", "help": "print the result as JSON"},
+}
+_ALIASES = {"--cache": ["--cache-size"]}
+
+
+def add(parser: argparse._ActionsContainer, *names: str) -> None:
+    """Add some of the options that belong to no group."""
+    for name in names:
+        parser.add_argument(name, *_ALIASES.get(name, ()), **_OPTIONS[name])
+
+
+def add_building(parser: argparse.ArgumentParser, schedules: str = "all") -> None:
+    group = parser.add_argument_group("building the pipeline")
+    group.add_argument(
         "-s",
         "--schedule",
         action="append",
         metavar="NAME",
-        help=f"a schedule, or an autoscheduler such as auto:Adams2019 (default: {default})",
+        help=f"a schedule, or an autoscheduler such as auto:Adams2019 (default: {schedules})",
     )
-
-
-def add_building(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("building the pipeline")
-    group.add_argument("--size", type=checked(parse_size), help="as in 32x32 (default: its own)")
+    group.add_argument("--size", type=_size, help="as in 32x32 (default: its own)")
     for flag, parse, form, meaning in (
         ("--input", _input, "[NAME=]FILE", "a picture or .npy file for the first or named input"),
         ("--input-size", _input_size, "[NAME=]SIZE", "an input's shape at the real size"),
         ("--param", _assignment, "NAME=VALUE", "a parameter, a GeneratorParam or a scalar input"),
         ("--sweep", _sweep, "NAME=A,B", "a variant of each schedule for each value of a parameter"),
     ):
-        group.add_argument(flag, action="append", type=checked(parse), metavar=form, help=meaning)
+        group.add_argument(flag, action="append", type=_checked(parse), metavar=form, help=meaning)
     group.add_argument(
         "--target", help="what the schedule is written for, as in arm-64-android (default: host)"
     )
-
-
-def add_time_size(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--time-size",
-        type=checked(parse_size),
-        metavar="SIZE",
-        help="the real size (default: the pipeline's own, or about a million points)",
-    )
-
-
-def add_encoding(parser: argparse.ArgumentParser, default: str = "binary") -> None:
-    parser.add_argument(
-        "--encoding",
-        choices=("binary", "text"),
-        default=default,
-        help=f"how Halide writes the trace (default: {default})",
-    )
-
-
-def add_cache(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--cache",
-        "--cache-size",
-        type=byte_count,
-        metavar="BYTES",
-        help="the simulated cache's size (default: the pipeline's own, or 32k)",
-    )
-
-
-def add_json(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
 def add_output(parser: argparse.ArgumentParser, formats: str, out: str | None, where: str) -> None:
     parser.add_argument(
         "--format",
         action=_AddFormats,
-        type=checked(_formats),
+        type=_checked(_formats),
         default=formats,
         help=f"any of {','.join(FORMATS)} (default: {formats})",
     )
@@ -179,12 +173,9 @@ def add_style(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--axes", metavar="X,Y[,C]", help="the dimensions to draw across, down and as colour"
     )
-    group.add_argument("--frames", type=count, metavar="N", help="how many frames the file has")
+    group.add_argument("--frames", type=_count, metavar="N", help="how many frames the file has")
     group.add_argument(
-        "--frame-size",
-        type=checked(parse_size),
-        metavar="WxH",
-        help="in pixels (default: 1280x720)",
+        "--frame-size", type=_size, metavar="WxH", help="in pixels (default: 1280x720)"
     )
     group.add_argument("--font", type=Path, metavar="TTF", help="a font for other scripts")
 
@@ -198,10 +189,10 @@ def add_limits(parser: argparse.ArgumentParser, values: int | None = None) -> No
         help="for each of building, compiling and running (default: 60, 180 and 300)",
     )
     for flag, kind, value, meaning in (
-        ("--max-bytes", byte_count, default.trace_bytes, "of a trace"),
-        ("--max-points", count, default.points, "in one run"),
-        ("--max-runs", count, default.runs, "read from a trace or program"),
-        ("--max-values", count, values, "loaded or stored, after which a run is cut"),
+        ("--max-bytes", _byte_count, default.trace_bytes, "of a trace"),
+        ("--max-points", _count, default.points, "in one run"),
+        ("--max-runs", _count, default.runs, "read from a trace or program"),
+        ("--max-values", _count, values, "loaded or stored, after which a run is cut"),
     ):
         shown = "no limit" if value is None else f"{value:,}"
         group.add_argument(
@@ -212,14 +203,8 @@ def add_limits(parser: argparse.ArgumentParser, values: int | None = None) -> No
 def request_of(options: argparse.Namespace) -> Request:
     """The command's options as one object. Those that it does not have keep their defaults."""
     given = vars(options)
-    inputs = given.get("input") or []
-    if len(dict(inputs)) < len(inputs):
-        raise BadInput(
-            "Say which input each file is for, as in --input a=first.png --input b=second.png."
-        )
-    sizes = given.get("input_size") or []
-    if len(dict(sizes)) < len(sizes):
-        raise BadInput("Say which input each size is for, as in --input-size weights=3x3.")
+    inputs = _dictionary(given.get("input") or (), "file", "--input a=one.png --input b=two.png")
+    sizes = _dictionary(given.get("input_size") or (), "size", "--input-size weights=3x3")
     sweeps: dict[str, list[str]] = {}
     for name, values in given.get("sweep") or ():
         sweeps.setdefault(name, []).extend(values)
@@ -230,10 +215,10 @@ def request_of(options: argparse.Namespace) -> Request:
         given.get("schedule"),
         given.get("size"),
         dict(given.get("param") or ()),
-        dict(inputs),
+        inputs,
         limits,
         sweeps=sweeps,
-        input_sizes=dict(sizes),
+        input_sizes=sizes,
         target=given.get("target"),
         encoding=given.get("encoding", "binary"),
         cache=given.get("cache"),
@@ -243,8 +228,19 @@ def request_of(options: argparse.Namespace) -> Request:
     )
 
 
+def _dictionary(pairs: Sequence[tuple[str, _Value]], what: str, example: str) -> dict[str, _Value]:
+    if len(dict(pairs)) < len(pairs):
+        raise BadInput(f"Say which input each {what} is for, as in {example}.")
+    return dict(pairs)
+
+
 def style_of(options: argparse.Namespace) -> Style:
-    style = Style(frames=options.frames, theme=options.theme, view=options.view, font=options.font)
-    funcs = [name.strip() for names in options.func or () for name in names.split(",")]
-    axes = [axis.strip() for axis in options.axes.split(",")] if options.axes else []
-    return replace(style, funcs=funcs, axes=axes, frame_size=options.frame_size or style.frame_size)
+    return Style(
+        frame_size=options.frame_size or Style.frame_size,
+        frames=options.frames,
+        theme=options.theme,
+        view=options.view,
+        funcs=[name.strip() for names in options.func or () for name in names.split(",")],
+        font=options.font,
+        axes=[axis.strip() for axis in options.axes.split(",")] if options.axes else [],
+    )

@@ -26,8 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared.add_output(
         parser, "gif,png,html", None, "gets index.html and the runs (default: out/<program>)"
     )
-    shared.add_cache(parser)
-    shared.add_json(parser)
+    shared.add(parser, "--cache", "--json")
     shared.add_style(parser)
     shared.add_limits(parser, RECORD_VALUES)
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")

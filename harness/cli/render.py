@@ -12,7 +12,6 @@ from pathlib import Path
 
 from harness.cli import options as shared
 from harness.cli import reports, saved
-from harness.cli.reports import draw
 from harness.cli.terminal import ProgressDisplay
 from harness.errors import BadInput
 from harness.runs.run import prepare_to_draw, with_styles
@@ -36,9 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a .gif, .mp4, .png or .html file (default: out/<trace>.gif)",
     )
     parser.add_argument("--show", "--Show", action="store_true", help="play it in a window too")
-    saved.add_run_choice(parser)
-    shared.add_cache(parser)
-    shared.add_json(parser)
+    shared.add(parser, "--run", "--cache", "--json")
     shared.add_style(parser)
     shared.add_limits(parser)
 
@@ -59,5 +56,5 @@ def execute(options: argparse.Namespace) -> int:
         styled = with_styles(runs, style)
         for run, narrowed in styled:
             path = output.with_stem(f"{output.stem}-{run.number}") if len(runs) > 1 else output
-            draw(run, [path], narrowed, progress, options.show)
+            reports.draw(run, [path], narrowed, progress, options.show)
     return reports.report([run for run, _ in styled], options.json)

@@ -58,15 +58,13 @@ def _summary(runs: Sequence[Run]) -> None:
     titles = [run.title for run in runs]
     print_table(table_of(Use.SUMMARY, [run.figures for run in runs], {"run": titles}))
     for run in runs:
-        gaps = [] if run.error else run.figures.incomplete_because
-        for text in [*(f"Incomplete. {gap}" for gap in gaps), *run.figures.remarks]:
+        for text in run.figures.remarks if run.error else run.figures.caveats:
             sentence(f"{run.title}: {text}")
     for run in runs:
         advise(run.figures, run.title if len(runs) > 1 else "")
     if files := [path for run in runs for path in run.files]:
         say()
-        for path in files:
-            say(str(path))
+        say("\n".join(map(str, files)))
 
 
 def advise(figures: Figures, title: str = "") -> None:

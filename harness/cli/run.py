@@ -6,7 +6,6 @@ import argparse
 
 from harness.cli import options as shared
 from harness.cli import reports
-from harness.cli.reports import draw
 from harness.cli.terminal import ProgressDisplay
 from harness.files import file_name
 from harness.jobs.kinds import MachineCodeJob
@@ -21,15 +20,11 @@ EXAMPLE = "blur -s tiled --size 32x32"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
-    shared.add_schedules(parser)
+    shared.add(parser, "pipeline", "--encoding", "--cache", "--json")
     shared.add_output(
         parser, "gif,png,html", "out", "writes DIR/<pipeline>/<schedule>.<format> (default: out)"
     )
     parser.add_argument("--show", action="store_true", help="also play each animation in a window")
-    shared.add_encoding(parser)
-    shared.add_cache(parser)
-    shared.add_json(parser)
     shared.add_building(parser)
     shared.add_style(parser)
     shared.add_limits(parser)
@@ -58,7 +53,7 @@ def execute(options: argparse.Namespace) -> int:
             # A run that failed midway spares the last good files.
             good = [folder / f"{stem}.{format}" for format in options.format]
             failed = [folder / f"{stem}.failed.{format}" for format in options.format]
-            draw(run, failed if run.error else good, style, progress, options.show)
+            reports.draw(run, failed if run.error else good, style, progress, options.show)
             if not run.error:
                 for outdated in failed:
                     outdated.unlink(missing_ok=True)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from harness import wording
-from harness.cli import options as shared
 from harness.cli import reports
 from harness.cli.terminal import ProgressDisplay
 from harness.errors import BadInput
@@ -16,15 +14,6 @@ from harness.runs.run import Run, read_file
 from harness.spec.request import Request
 
 _UNDER_WAY_BYTES = 8 << 20
-
-
-def add_run_choice(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--run",
-        type=shared.count,
-        metavar="N",
-        help="only this run of a saved trace, counting from 1",
-    )
 
 
 def read_saved(

@@ -23,24 +23,24 @@ from harness.spec.request import Setup
 from harness.workers.pool import Workers
 
 EXAMPLE = "blur -s sliding -s tiled"
+_ONLY_FOR_A_PIPELINE = (
+    *("schedule", "size", "input", "input-size", "param", "sweep", "target"),
+    *("real", "time-size"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "source", metavar="TRACE|PIPELINE", help=f"a trace file, -, {shared.PIPELINE_HELP}"
     )
-    shared.add_schedules(parser)
     form = parser.add_mutually_exclusive_group()
-    shared.add_json(form)
+    shared.add(form, "--json")
     form.add_argument("--all", action="store_true", help="print every table and finding")
     form.add_argument("--dot", action="store_true", help="print the dataflow graph for Graphviz")
     parser.add_argument(
         "--real", action="store_true", help="count at the real size, not the picture's"
     )
-    shared.add_time_size(parser)
-    saved.add_run_choice(parser)
-    shared.add_encoding(parser)
-    shared.add_cache(parser)
+    shared.add(parser, "--time-size", "--run", "--encoding", "--cache")
     shared.add_building(parser)
     shared.add_limits(parser)
 
@@ -87,7 +87,7 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
 def _of_trace(options: argparse.Namespace, progress: ProgressDisplay) -> list[Run]:
     if options.source.isidentifier() and not Path(options.source).exists():
         raise unknown_name("trace file or gallery pipeline", options.source, gallery_names())
-    for name in ("schedule", "size", "input", "param", "sweep", "target", "real", "time-size"):
+    for name in _ONLY_FOR_A_PIPELINE:
         if getattr(options, name.replace("-", "_")):
             raise BadInput(f"--{name} is for a pipeline, and {options.source} is a saved trace.")
     return saved.read_saved(options.source, options.run, shared.request_of(options), progress)

@@ -16,10 +16,9 @@ EXAMPLE = "blur -s tiled --size 8x8"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
-    shared.add_schedules(parser, "the only one")
-    shared.add_encoding(parser, "text")
-    shared.add_building(parser)
+    shared.add(parser, "pipeline", "--encoding")
+    parser.set_defaults(encoding="text")
+    shared.add_building(parser, "the only one")
     shared.add_limits(parser)
 
 

@@ -16,8 +16,7 @@ _MOST_LINES = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
-    shared.add_schedules(parser, "the first")
+    shared.add(parser, "pipeline", "--time-size", "--json")
     parser.add_argument("--fresh", action="store_true", help="discard that schedule first")
     parser.add_argument(
         "--budget",
@@ -27,9 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the time for the search (default: 60)",
     )
     shared.add_output(parser, "gif,html", "out", "writes DIR/<pipeline>/tune/ (default: out)")
-    shared.add_time_size(parser)
-    shared.add_json(parser)
-    shared.add_building(parser)
+    shared.add_building(parser, "the first")
     shared.add_style(parser)
     shared.add_limits(parser)
 

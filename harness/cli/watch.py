@@ -20,12 +20,9 @@ EXAMPLE = "mine.py -s tiled"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("pipeline", metavar="PIPELINE", help=shared.PIPELINE_HELP)
-    shared.add_schedules(parser)
+    shared.add(parser, "pipeline", "--time-size", "--cache")
     parser.add_argument("--port", type=int, default=0, help="on 127.0.0.1 (default: a free one)")
     parser.add_argument("--no-open", action="store_true", help="only print the page's address")
-    shared.add_time_size(parser)
-    shared.add_cache(parser)
     shared.add_building(parser)
     shared.add_style(parser)
     shared.add_limits(parser)
