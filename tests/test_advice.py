@@ -75,11 +75,10 @@ CASES = {
         f"{PICTURE} h[x] = 0 \n h[hl.i32(src[r.x, r.y])] += 1",
         ".parallel(chunk)",
     ),
-    "a maximum": (
+    "a total": (
         "serial_reduction",
         (1,),
-        f"{PICTURE} f[()] = hl.u8(0) \n f[()] = hl.max(f[()], src[r.x, r.y]) \n h[x] = f[()]"
-        "\n f.compute_root()",
+        f"{PICTURE} f[()] = 0 \n f[()] += hl.i32(src[r.x, r.y]) \n h[x] = f[()]\n f.compute_root()",
         ".vectorize(lane",
     ),
     "a table behind its callers": (

@@ -57,7 +57,7 @@ class AutoscheduleJob(Job[Plan]):
     function = "survey:run_autoscheduler"
 
 
-class DesignJob(Job[Plan]):
+class DesignJob(Job[list[Plan]]):
     function = "survey:design"
 
 

@@ -6,14 +6,13 @@ import inspect
 import sys
 
 import halide as hl
-from msgspec.structs import replace
 
 from harness.errors import BadInput
 from harness.jobs.kinds import AutoscheduleJob, DesignJob, Survey, SurveyJob
 from harness.jobs.workbench import Workbench
 from harness.schedule.calls import DEFINE
-from harness.schedule.design import Design
-from harness.schedule.directives import Argument, Lanes, Plan
+from harness.schedule.design import for_advice
+from harness.schedule.directives import Plan
 from harness.sources.building import Built
 from harness.sources.layouts import guessed_values
 from harness.sources.plans import autoschedule, outline_of
@@ -21,7 +20,6 @@ from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import AUTO_PREFIX
 from harness.subject.anatomy import read_anatomy
 from harness.subject.schedule_reading import read_schedule
-from harness.subject.scheduling import lanes_on
 
 
 def run_autoscheduler(job: AutoscheduleJob, bench: Workbench) -> Plan:
@@ -31,18 +29,10 @@ def run_autoscheduler(job: AutoscheduleJob, bench: Workbench) -> Plan:
     return autoschedule(bench.build(), name, settings)
 
 
-def design(job: DesignJob, bench: Workbench) -> Plan:
-    """The schedule that a search would start with, in plain numbers."""
-    built, target = bench.build(), bench.targets.compiled_for
-    anatomy = read_anatomy(built.subject, built.names, target, guessed_values(built))
-
-    def plain(argument: Argument) -> Argument:
-        return lanes_on(target, argument) if isinstance(argument, Lanes) else argument
-
-    schedule = (
-        replace(each, args=tuple(map(plain, each.args))) for each in Design(anatomy).schedule
-    )
-    return Plan(tuple(schedule), outline_of(built.subject))
+def design(job: DesignJob, bench: Workbench) -> list[Plan]:
+    built = bench.build(to_run=False)
+    anatomy = read_anatomy(built.subject, built.names, built.target, guessed_values(built))
+    return [Plan(each, outline_of(built.subject)) for each in for_advice(anatomy)]
 
 
 def survey(job: SurveyJob, bench: Workbench) -> Survey:

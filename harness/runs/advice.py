@@ -29,16 +29,16 @@ class Adviser:
         self, workers: Workers, variant: VariantRef, request: Request, setup: Setup, trace: Trace
     ) -> None:
         @cache
-        def design() -> list[Directive]:
-            plan = workers.run(DesignJob(variant, request, setup)).returned
-            return plan.carried_to(trace.note.outline) if plan else []
+        def designs() -> list[list[Directive]]:
+            plans = workers.run(DesignJob(variant, request, setup)).returned or []
+            return [plan.carried_to(trace.note.outline) for plan in plans]
 
-        self._variant, self._trace, self._design = variant, trace, design
+        self._variant, self._trace, self._designs = variant, trace, designs
 
     def complete(self, figures: Figures) -> None:
         from harness.analysis.diagnoses.fixes import complete
 
-        complete(figures, self._trace, self._design)
+        complete(figures, self._trace, self._designs)
 
     def verify(
         self, figures: Figures, measure: Callable[[VariantRef], Figures | HarnessError], wanted: int
@@ -51,4 +51,4 @@ class Adviser:
             result = measure(replace(self._variant, plan=plan))
             return None if isinstance(result, HarnessError) else result
 
-        verify(figures, self._trace, self._design, on_a_copy, wanted)
+        verify(figures, self._trace, self._designs, on_a_copy, wanted)

@@ -7,13 +7,16 @@ notes the others. A search can then try them.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from string import ascii_lowercase
 from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from harness.schedule import moves
 from harness.schedule.anatomy import MOST_CHANNELS, Anatomy, Definition, Part
-from harness.schedule.directives import Directive, Lanes, Option, Var
+from harness.schedule.directives import Argument, Directive, Lanes, Option, Var
 from harness.schedule.editing import Calls
 from harness.schedule.loop_nests import ENOUGH_TASKS, Shape, in_registers, in_tiles
 from harness.schedule.placement import Placer, Placing
@@ -337,3 +340,23 @@ class Design:
         pairs = halves and block[0] == 1 and 2 * shape.width <= extents[across]
         pairs = pairs and self._either(part.name, "pairs", True)
         return replace(shape, block=block, rows=rows if block[1] > 1 else "", pairs=pairs)
+
+
+def for_advice(anatomy: Anatomy) -> Iterator[tuple[Directive, ...]]:
+    """The first guess in plain numbers, and the one for vectors of half the width. Those take fewer
+    shuffles and registers.
+    """
+    for vector_bytes in (anatomy.vector_bytes, anatomy.vector_bytes // 2):
+        # An aligned Func may read past the end of an input, which only a run would show.
+        design = Design(replace(anatomy, vector_bytes=vector_bytes), {(ALL, "aligned"): False})
+        yield tuple(_in_numbers(each, vector_bytes) for each in design.schedule)
+
+
+def _in_numbers(directive: Directive, vector_bytes: int) -> Directive:
+    def plain(argument: Argument) -> Argument:
+        if not isinstance(argument, Lanes):
+            return argument
+        bits = int(argument.type.lstrip(ascii_lowercase))
+        return 8 * vector_bytes // bits * argument.times
+
+    return msgspec.structs.replace(directive, args=tuple(map(plain, directive.args)))

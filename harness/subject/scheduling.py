@@ -39,12 +39,6 @@ def with_schedule(subject: Subject, schedule: Iterable[Directive], target: hl.Ta
     return Subject.of(pipeline)
 
 
-def lanes_on(target: hl.Target, lanes: Lanes) -> int:
-    element = type_node(lanes.type)
-    natural: int = target.natural_vector_size(hl.Type(hl.TypeCode(element.code), element.bits, 1))
-    return natural * lanes.times
-
-
 def _without_schedule(pipeline: Node) -> Node:
     called = called_by_definitions(pipeline)
 
@@ -137,8 +131,10 @@ class _Scheduler:
                 return self._stage(name, 0)
             case Option(enum, name):
                 return getattr(getattr(hl, enum), name)
-            case Lanes():
-                return lanes_on(self._target, argument)
+            case Lanes(name, times):
+                element = type_node(name)
+                value_type = hl.Type(hl.TypeCode(element.code), element.bits, 1)
+                return self._target.natural_vector_size(value_type) * times
             case Expr():
                 return as_exprs([as_node(argument)], self._parameters)[0]
         return argument

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -15,7 +16,8 @@ from harness.schedule.directives import LEVEL_VERBS, Directive, Func
 from harness.schedule.editing import Edit
 from harness.trace.model import Trace
 
-Designer = Callable[[], Sequence[Directive]]
+Designs = Callable[[], Sequence[Sequence[Directive]]]
+"""Whole schedules, the likeliest first. They take a worker, so they are made only if needed."""
 Measure = Callable[[Edit], Figures | None]
 """The figures of a copy that has been edited, unless Halide refuses it."""
 
@@ -24,58 +26,73 @@ _TOLERATED = 1.05
 _WORTH_A_REWRITE = 0.85
 
 
-def complete(figures: Figures, trace: Trace, design: Designer) -> None:
-    """Give the design's fix to each diagnosis that has no other."""
-    fixed = (next(_fixes(each, figures, trace, design), each) for each in figures.diagnoses)
-    figures.diagnoses = ranked(fixed, figures)
-
-
-def verify(figures: Figures, trace: Trace, design: Designer, measure: Measure, wanted: int) -> None:
-    """Try fixes until `wanted` have helped. No other diagnosis keeps its fix."""
-    measured, rules = cache(measure), rules_for(figures)
-    told: list[Diagnosis] = []
+def complete(figures: Figures, trace: Trace, designs: Designs) -> None:
+    """Give a rewrite to each diagnosis that has no fix."""
+    told = []
     for each in figures.diagnoses:
-        outcome = with_fix(each, Edit(), trace)
-        helpful = {other.edit for other in told if any(other.edit)}
-        # A fix that fails takes a compile too, so the search for others has to end.
-        if len(helpful) < wanted and measured.cache_info().currsize < 2 * wanted + 2:
-            for fixed in _fixes(each, figures, trace, design):
-                after = measured(fixed.edit)
-                most_cost = _TOLERATED if fixed is each else _WORTH_A_REWRITE
-                if after and _helps(each, figures, after, most_cost):
-                    outcome = fixed
-                    break
-                text = f"{each.text} No change that was tried on a copy helped."
-                share = each.share if rules[each.cause].is_fatal else 0
-                outcome = replace(outcome, text=text, share=share)
-        told.append(outcome)
+        rewrites = [] if any(each.edit) else _rewrites(each, figures, trace, designs)
+        told.append(with_fix(each, rewrites[0], trace) if rewrites else each)
     figures.diagnoses = ranked(told, figures)
 
 
-def _fixes(
-    found: Diagnosis, figures: Figures, trace: Trace, design: Designer
-) -> Iterator[Diagnosis]:
-    """With its rule's own fix, and then with the design's."""
-    if any(found.edit):
-        yield found
-    if found.cause in rules_for(figures) and not trace.note.gpu and design():
-        edit = _adopted(design(), trace.func(found.func).halide_name, trace)
-        if any(edit):
-            yield with_fix(found, edit, trace)
+def verify(figures: Figures, trace: Trace, designs: Designs, measure: Measure, wanted: int) -> None:
+    """Try fixes until `wanted` have helped. No other diagnosis keeps its fix."""
+    measured = cache(measure)
+
+    def best(found: Diagnosis, edits: list[Edit], most_cost: float) -> Edit | None:
+        copies = ((edit, after) for edit in edits if (after := measured(edit)))
+        costs = {e: _cost(figures, after) for e, after in copies if _mends(found, figures, after)}
+        cheap = (edit for edit, cost in costs.items() if cost <= most_cost)
+        return min(cheap, key=costs.__getitem__, default=None)
+
+    def tried(found: Diagnosis) -> Diagnosis:
+        own = [found.edit] if any(found.edit) else []
+        if best(found, own, _TOLERATED):
+            return found
+        rewrites = _rewrites(found, figures, trace, designs)
+        if rewrite := best(found, rewrites, _WORTH_A_REWRITE):
+            return with_fix(found, rewrite, trace)
+        if own or rewrites:
+            text = f"{found.text} No change that was tried on a copy helped."
+            share = found.share if rules_for(figures)[found.cause].is_fatal else 0
+            found = replace(found, text=text, share=share)
+        return with_fix(found, Edit(), trace)
+
+    told: list[Diagnosis] = []
+    for each in figures.diagnoses:
+        helpful = {other.edit for other in told if any(other.edit)}
+        # A fix that fails takes a compile too, so the search for others has to end.
+        goes_on = len(helpful) < wanted and measured.cache_info().currsize < 2 * wanted + 4
+        told.append(tried(each) if goes_on else with_fix(each, Edit(), trace))
+    figures.diagnoses = ranked(told, figures)
 
 
-def _helps(found: Diagnosis, before: Figures, after: Figures, most_cost: float) -> bool:
+def _mends(found: Diagnosis, before: Figures, after: Figures) -> bool:
+    """Whether a copy has less of what was found, and nothing new that keeps it from running."""
     rules, gone = rules_for(before), FuncFigures("func", None, True)
+    had, left = ({(each.func, each.cause) for each in run.diagnoses} for run in (before, after))
+    if any(cause in rules and rules[cause].is_fatal for _, cause in left - had):
+        return False
     figure = rules[found.cause].lowers
     old, new = (figure(run, run.funcs.get(found.func, gone)) for run in (before, after))
-    had, left = ({(each.func, each.cause) for each in run.diagnoses} for run in (before, after))
-    is_better = (found.func, found.cause) not in left if old is None or new is None else new < old
-    is_legal = not any(cause in rules and rules[cause].is_fatal for _, cause in left - had)
-    if not (is_better and is_legal) or before.kernels is not None:  # A GPU has no model of time.
-        return is_better and is_legal
+    return (found.func, found.cause) not in left if old is None or new is None else new < old
+
+
+def _cost(before: Figures, after: Figures) -> float:
+    """That of a copy, where the original's is 1. There is no model of a GPU's time."""
+    if before.kernels is not None:
+        return 1
+    if before.target and not after.target:
+        return math.inf  # It lowers, but LLVM fails on it.
     by_code = None not in (before.instructions, after.instructions)
-    compiles = after.target is not None or before.target is None
-    return compiles and whole_cycles(after, by_code) <= most_cost * whole_cycles(before, by_code)
+    return whole_cycles(after, by_code) / whole_cycles(before, by_code)
+
+
+def _rewrites(found: Diagnosis, figures: Figures, trace: Trace, designs: Designs) -> list[Edit]:
+    if trace.note.gpu or found.cause not in rules_for(figures):
+        return []
+    edits = (_adopted(design, trace.func(found.func).halide_name, trace) for design in designs())
+    return [*filter(any, edits)]
 
 
 def _adopted(design: Sequence[Directive], func: str, trace: Trace) -> Edit:
@@ -107,9 +124,10 @@ def _sharing_loops(func: str, design: Sequence[Directive], trace: Trace) -> set[
             tied[other].add(each.func)
     inlined = {each.halide_name for each in trace.funcs if each.role == "func"}
     inlined -= {each.func for each in design}
+    wrapped = {each.func for each in design if each.verb == "in"}
     for caller in trace.funcs:
+        tied[caller.halide_name] |= (inlined | wrapped).intersection(caller.callees)
         for callee in inlined.intersection(caller.callees):
-            tied[caller.halide_name].add(callee)
             pasted_into[callee].add(caller.halide_name)
     # A Func that the design inlines has no loops but those of its callers.
     return reachable(reachable([func], pasted_into.__getitem__), tied.__getitem__)

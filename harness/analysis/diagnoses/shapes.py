@@ -41,8 +41,9 @@ def one_accumulator(func: FuncEvidence) -> Iterator[Found]:
     if not is_costly or stage.terms < LONG_SUM or (func.figures.vector_width or 1) == 1:
         return
     axes = {axis for axis, extent in enumerate(func.traced.extents) if extent > 1}
-    others = (read.at for read in stage.reads if read.func is not func)
-    can_share = any(axes - {each.axis for each in index if each} for index in others)
+    factors = {(read.func, tuple(read.at)) for read in stage.reads if read.func is not func}
+    unused = (axes - {each.axis for each in index if each} for _, index in factors)
+    can_share = len(factors) > 1 and any(unused)
     inner = [*takewhile(lambda loop: loop.kind != "serial" or not loop.var.reduces, stage.loops)]
     free = [loop for loop in inner if not loop.var.reduces]
     sums = math.prod(loop.extent for loop in free if loop.kind == "unrolled")
@@ -67,7 +68,7 @@ def spills(func: FuncEvidence) -> Iterator[Found]:
         yield Found(text, func.share * loop.spills / loop.instructions)
 
 
-@rule(lowers=lambda run, _: run.instructions)
+@rule(lowers=lambda run, _: run.lane_moves)
 def lane_by_lane(func: FuncEvidence) -> Iterator[Found]:
     """Its vectors cut across what lies side by side. Unrolled, those would be shuffles."""
     if not func.has_level or func.stores < VECTORS_FROM or func.share < COSTLY_SHARE:
