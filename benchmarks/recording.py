@@ -34,10 +34,10 @@ def main() -> None:
         folder = Path(name)
         (folder / "blur.cpp").write_text(PROGRAM)
         program = compiling.program(Recipe.of(folder / "blur.cpp", ["-g1", "-O2"]), folder)
-        halide_viz = Path(sys.executable).with_name("halide-viz")
+        halide_viz = str(Path(sys.executable).with_name("halide-viz"))
         recorder = [halide_viz, "record", "--format", "png", "--max-values", "10k", "--"]
-        for label, prefix in ("alone", []), ("recorded", recorder):
-            done = subprocess.run([*prefix, program], cwd=folder, capture_output=True, check=True)
+        for label, command in ("alone", [str(program)]), ("recorded", [*recorder, str(program)]):
+            done = subprocess.run(command, cwd=folder, capture_output=True, check=True)
             print(f"{label}: {done.stdout.decode().splitlines()[0]}")
 
 
