@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -68,6 +69,15 @@ def test_a_program_out_of_reach_gets_halides_own_trace_and_the_reason(viz, progr
     runs, printed = record(viz, "env", program, "schedules")
     assert [(run["stores"], run["peak_bytes"]) for run in runs] == [(16, None), (56, None)]
     assert "env does not itself link a shared Halide" in printed
+
+
+def test_a_temporary_folder_that_cannot_be_preloaded_from_is_named(
+    viz, program, tmp_path, monkeypatch
+):
+    (tmp_path / "with space").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "with space"))
+    runs, printed = record(viz, program, "schedules")
+    assert [run["stores"] for run in runs] == [16, 56] and "another $TMPDIR" in printed
 
 
 def test_a_program_with_no_lines_gets_its_figures(viz, program, tmp_path):

@@ -142,3 +142,12 @@ def test_constraints_may_tie_an_input_and_an_output_to_each_other(generator):
 def test_a_func_that_is_scheduled_too_early_gets_a_reason(generator):
     with pytest.raises(harness.PipelineFailed, match="scheduled before it is defined"):
         harness.run(generator("hl.Func().parallel(x)"))
+
+
+def test_an_output_of_bfloats_keeps_its_padded_rows(run):
+    body = """
+        f[x, y] = hl.cast(hl.BFloat(16), x + 4 * y)
+        f.output_buffer().dim(1).set_stride(8)
+        return f
+    """
+    assert run((3, 2), body).outputs["f"].tolist() == [[0, 1, 2], [4, 5, 6]]

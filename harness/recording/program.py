@@ -131,6 +131,8 @@ def _preloading(program: str, folder: Path) -> dict[str, str]:
     text = header.read_text(errors="replace") if header.exists() else ""
     if not (".so.21" in halide.name or "#define HALIDE_VERSION_MAJOR 21\n" in text):
         raise BadInput(f"{halide} is not of Halide 21")
+    if re.search(r"[ :]", str(folder)):
+        raise BadInput(f"LD_PRELOAD cannot name a file in {folder.parent}. Set another $TMPDIR")
     compilers = (f"COMPILER({each})" for each in _COMPILES.findall(sightings.halide_symbols()))
     flags = sightings.watching_flag(), f"-DCOMPILERS={' '.join(compilers)}"
     # It is linked to no Halide, since it must use the program's.

@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import halide as hl
@@ -174,11 +175,21 @@ def laid_out(
     value_type: hl.Type, mins: list[int], extents: list[int], strides: list[int], alignment: int = 1
 ) -> hl.Buffer:
     if value_type.is_bfloat():  # numpy cannot lay these out.
-        order = sorted(range(len(extents)), key=lambda axis: abs(strides[axis]))
-        buffer = hl.Buffer(value_type, extents, order)
+        buffer = _padded(value_type, extents, [*map(abs, strides)])
     else:
         buffer = _strided(value_type, extents[::-1], strides[::-1], alignment)
     buffer.set_min(mins)
+    return buffer
+
+
+def _padded(value_type: hl.Type, extents: list[int], strides: list[int]) -> hl.Buffer:
+    """It is cut from a dense Buffer, so each stride is a multiple of the next smaller one."""
+    order, padded = sorted(range(len(extents)), key=strides.__getitem__), [*extents]
+    for inner, outer in pairwise(order):
+        padded[inner] = max(extents[inner], strides[outer] // max(strides[inner], 1))
+    buffer = hl.Buffer(value_type, padded, order)
+    for axis, extent in enumerate(extents):
+        buffer.crop(axis, 0, extent)
     return buffer
 
 
