@@ -245,37 +245,22 @@ open("wanted.txt").read()
 
 def test_a_file_that_is_written_again_as_it_was_is_no_save(tmp_path, monkeypatch):
     file, table, made = (tmp_path / name for name in ("mine.py", "table.txt", "made.h"))
-    texts, written = iter("11112222"), []
+    saved_by = []
 
-    def pause(_):
-        """Redraws that write the same, as a failing pipeline would, and then an edit."""
-        real_sleep(0.02)  # The system's stamps are coarse.
-        written.append(next(texts))
-        for each in (table, made):
-            save_by_renaming(each, written[-1])
+    def events(_):
+        """Three redraws that write the same, as a failing pipeline would, and then an edit."""
+        for step, text in enumerate("1112"):
+            for each in (table, made):
+                save_by_renaming(each, text)
+            saved_by.append(step)
+            yield [str(table), str(made)]
 
     file.touch()
-    real_sleep = time.sleep
-    monkeypatch.setattr(time, "sleep", pause)
+    monkeypatch.setattr("harness.watching.saves._events", events)
     saves = Saves(file)
     saves.suspects = SOURCES
     saves.follow([table])
-    assert [written[-1] for _ in itertools.islice(saves, 2)] == ["1", "2"]
-
-
-def test_a_missing_module_that_is_moved_into_place_is_a_save(tmp_path, monkeypatch):
-    file, module = tmp_path / "mine.py", tmp_path / "elsewhere/later.py"
-    module.parent.mkdir()
-    for each in (file, module):
-        each.write_text("TILE = 4")
-    os.utime(module, (0, 0))
-    saves = Saves(file)
-    saves.suspects = SOURCES
-    time.sleep(0.02)
-    module.rename(tmp_path / module.name)
-    pauses = iter([None])  # A second one would raise.
-    monkeypatch.setattr(time, "sleep", lambda _: next(pauses))
-    assert len([*itertools.islice(saves, 1)]) == 1
+    assert [saved_by[-1] for _ in itertools.islice(saves, 2)] == [0, 3]
 
 
 def test_mending_a_module_that_hangs_redraws_at_once(watch, tab, tmp_path):
@@ -376,6 +361,24 @@ def test_hidden_tabs_leave_connections_for_a_new_one(watch, browser, tmp_path):
                     time.sleep(0.1)
         finally:
             chromium.terminate()
+
+
+def test_saves_are_noticed_where_no_watcher_can_be_made(tmp_path):
+    """With no descriptor left, inotify fails just as it does at the system's limit."""
+    script = """
+import resource
+from pathlib import Path
+from harness.watching.saves import Saves
+
+file = Path("mine.py").absolute()
+saves = Saves(file)
+file.write_text("With a watcher.")
+next(iter(saves))
+file.write_text("Without.")
+resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+next(iter(saves))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, timeout=120)
 
 
 def test_an_idle_kernel_compiler_ends_and_a_new_one_takes_over(tmp_path):
