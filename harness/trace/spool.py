@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import pickle
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -23,12 +22,21 @@ _CELL = 2
 """Which of a row's 32-bit words is its cell."""
 
 
+class _Packed(NamedTuple):
+    """A chunk in the file: its boxes, the words of its rows that changed, and which those are."""
+
+    boxes: int
+    words: int
+    rows: int
+    start: int
+
+
 class RowSpool:
     """The first chunks stay in memory. Another core packs the rest into a temporary file."""
 
     def __init__(self) -> None:
         self._held: list[Chunk] = []
-        self._offsets: list[int] = []
+        self._packed: list[_Packed] = []
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
@@ -38,8 +46,9 @@ class RowSpool:
     def append(self, chunk: Chunk) -> None:
         self.wait()
         if self.length < _ROWS_IN_MEMORY:
-            rows = chunk.rows.view(np.int32).copy().view(ROW)  # Records are slow to copy.
-            self._held.append(Chunk(rows, chunk.boxes.copy(), chunk.start))
+            self._held.append(
+                Chunk(chunk.rows.view(np.int32).copy().view(ROW), chunk.boxes.copy(), chunk.start)
+            )
         else:
             self._writing = self._writer.submit(self._write, chunk)
         self.length += len(chunk.rows)
@@ -60,24 +69,28 @@ class RowSpool:
         words, changed = np.empty(rows.nbytes // 4, np.int32), np.empty(len(rows), np.uint8)
         count = _pack(rows.view(np.int32), words, changed)
         try:
-            self._offsets.append(self._file.tell())
-            pickle.dump((words[:count], changed, boxes, start), self._file, protocol=5)
+            self._file.writelines(each.data for each in (boxes, words[:count], changed))
             self._file.flush()
         except OSError as error:
             raise BadInput(
                 f"Cannot keep the events in {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with more room."
             ) from error
+        self._packed.append(_Packed(len(boxes), count, len(rows), start))
 
     def __iter__(self) -> Iterator[Chunk]:
         yield from self._held
-        for offset in self._offsets:
+        offset = 0
+        for packed in self._packed:
             with self._lock:
                 self._file.seek(offset)
-                words, changed, boxes, start = pickle.load(self._file)
-            rows = np.empty(len(changed), ROW)
-            _unpack(words, changed, rows.view(np.int32))
-            yield Chunk(rows, boxes, start)
+                data = self._file.read(4 * (packed.boxes + packed.words) + packed.rows)
+            offset += len(data)
+            numbers = np.frombuffer(data, np.int32, packed.boxes + packed.words)
+            changed = np.frombuffer(data, np.uint8, packed.rows, numbers.nbytes)
+            rows = np.empty(packed.rows, ROW)
+            _unpack(numbers[packed.boxes :], changed, rows.view(np.int32))
+            yield Chunk(rows, numbers[: packed.boxes], packed.start)
 
 
 @kernel
