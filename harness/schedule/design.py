@@ -16,8 +16,8 @@ import msgspec
 
 from harness.schedule import moves
 from harness.schedule.anatomy import MOST_CHANNELS, Anatomy, Definition, Part
-from harness.schedule.directives import Argument, Directive, Lanes, Option, Var
-from harness.schedule.editing import Calls
+from harness.schedule.directives import GUARD, Argument, Directive, Lanes, Option, Var
+from harness.schedule.editing import Calls, power_of_two
 from harness.schedule.loop_nests import ENOUGH_TASKS, Shape, in_registers, in_tiles
 from harness.schedule.placement import Placer, Placing
 
@@ -147,7 +147,7 @@ class Design:
             and heavy
             and stage.domain[last] >= 2 * ENOUGH_TASKS > 2 * tasks
         ):
-            most = 1 << (stage.domain[last] // ENOUGH_TASKS).bit_length() - 1
+            most = power_of_two(stage.domain[last] // ENOUGH_TASKS)
             chunk = self._choose(name, "chunk", [most, 0, 2 * most])
         # An output's sums go through its Buffer, unless another Func holds them.
         held = "unroll" in self.allowed and part.role == "output" and part.is_reduction and along
@@ -228,13 +228,13 @@ class Design:
 
     def _vectors(self, part: Part, number: int, place: Placing, across: str) -> Shape:
         stage, natural, name = part.stages[number], self.anatomy.lanes(part), part.name
-        shape = Shape(tail="GuardWithIf" if number else "Auto")
+        shape = Shape(tail=GUARD if number else "Auto")
         if "unroll" in self.allowed and stage.rvars:
             shape = replace(shape, unroll_terms=self._either(name, "unroll terms", True))
         if across not in stage.pure or stage.scatters or stage.merges_lanes:
             return shape
         extent, times = place.extents[across], self._choose(name, "vectors", [1, 2, 0.5, 4, 0])
-        if (width := min(int(natural * times), 1 << extent.bit_length() - 1)) < 2:
+        if (width := min(int(natural * times), power_of_two(extent))) < 2:
             return shape
         lanes = Lanes(part.type, width // natural) if width >= natural else width
         exact = place.in_registers and extent % width == 0 and not place.path[-1].stage
@@ -284,7 +284,7 @@ class Design:
 
         def fitted(tile: int, strip: int) -> tuple[int, int]:
             tile = tile and max(tile // unit, 1) * unit
-            most = 1 << max(2 * height // ENOUGH_TASKS, 1).bit_length() - 1
+            most = power_of_two(max(2 * height // ENOUGH_TASKS, 1))
             strip = strip and max(min(strip, most) // rows, 1) * rows
             return tile if 2 * tile <= width else 0, strip if shape.down else 0
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from harness.schedule.anatomy import MOST_CHANNELS, Anatomy, Definition
-from harness.schedule.directives import Factor, Lanes, Var, loops_after
+from harness.schedule.directives import GUARD, Factor, Lanes, Var, loops_after
 from harness.schedule.editing import Calls
 
 ENOUGH_TASKS = 32
@@ -68,7 +68,7 @@ def in_registers(
         # Only an extent that comes from a split is sure to be a constant.
         is_whole = extents[var.name] == anatomy.parts[calls.func].extents[var.name]
         if copies > 1 and is_whole and var.name != anatomy.parts[calls.func].across:
-            calls.unroll(var, copies, "GuardWithIf" if calls.stage else "Auto")
+            calls.unroll(var, copies, GUARD if calls.stage else "Auto")
         elif copies > 1:
             calls.unroll(var)
     _unroll_terms(calls, stage, shape, anatomy)
