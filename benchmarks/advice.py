@@ -44,22 +44,26 @@ REQUEST = Request(limits=Limits(timeout=600))
 MOST_STEPS = 25
 
 
+def real_setup(workers: Workers, variant: VariantRef) -> Setup:
+    return Setup("real", workers.run(CountJob(variant, REQUEST, Setup("real"))).result.size)
+
+
 def advice(workers: Workers, variant: VariantRef, wanted: int) -> tuple[RunNote, list[Diagnosis]]:
     """A variant's schedule and names, and its diagnoses that have a fix."""
-    (figures,) = measure_real(workers, [variant], REQUEST, advice=wanted)
+    # Halide numbers names afresh in each build, so the two jobs must go straight to one size.
+    setup = real_setup(workers, variant)
+    (figures,) = measure_real(workers, [variant], REQUEST, setup=setup, advice=wanted)
     if isinstance(figures, HarnessError):
         raise figures
-    setup = Setup("real", tuple(figures.full_size or ()))
     notes = workers.run(CountJob(variant, REQUEST, setup)).result.notes
     run = next(each for each in notes if isinstance(each, RunNote))
     return run, [each for each in figures.diagnoses if each.suggestions]
 
 
 def time_ratio(workers: Workers, variant: VariantRef, rival: VariantRef) -> float:
-    size = workers.run(CountJob(rival, REQUEST, Setup("real"))).result.size
-    stopwatch = Stopwatch(workers, REQUEST, Setup("real", size), lambda *_: None)
+    stopwatch = Stopwatch(workers, REQUEST, real_setup(workers, rival), lambda *_: None)
     outcomes = stopwatch.run([variant, rival], profile=False)
-    own, other = (Timing.of(size, each.result.turns) for each in outcomes)
+    own, other = (Timing.of((), each.result.turns) for each in outcomes)
     return own.median / other.median if own and other else math.nan
 
 

@@ -81,6 +81,12 @@ CASES = {
         f"{PICTURE} f[()] = 0 \n f[()] += hl.i32(src[r.x, r.y]) \n h[x] = f[()]\n f.compute_root()",
         ".vectorize(lane",
     ),
+    "the sums of rows": (
+        "serial_reduction",
+        (64,),
+        f"{PICTURE} k = hl.RDom([(0, 1024)]) \n h[y] += hl.i32(src[k.x, y])",
+        ".vectorize(lane",
+    ),
     "a table behind its callers": (
         "inlined",
         (1024, 64),

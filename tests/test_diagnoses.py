@@ -219,6 +219,12 @@ def test_a_cheap_func_is_not_worth_a_trip_to_main_memory(run, side, causes):
     assert [each.cause for each in run((side, side), body).figures.diagnoses] == causes
 
 
+def test_a_func_keeps_its_vectors_when_it_is_stored(run):
+    body = f"{COLUMN.replace('* 7', '* x * 7 + y * y')} \n return h.vectorize(x, 8)"
+    first = run((64, 32), body).figures.diagnoses[0]
+    assert first.suggestion == "f.compute_root().vectorize(x, 8)"
+
+
 def test_a_func_in_a_list_is_named_as_the_code_reaches_it(run):
     body = COLUMN.replace("f[", "levels[0][")
     run = run((16, 16), f"levels = [hl.Func()] \n {body} \n levels[0].compute_at(h, y) \n return h")

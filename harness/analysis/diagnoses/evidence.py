@@ -236,6 +236,14 @@ class StageEvidence:
     def accesses(self) -> list[Access]:
         return [Access(self.func, self.func.point), *self.reads]
 
+    @property
+    def is_product(self) -> bool:
+        """Whether it has several factors, of which one is the same for neighbouring points."""
+        axes = {axis for axis, extent in enumerate(self.func.traced.extents) if extent > 1}
+        factors = {(read.func, tuple(read.at)) for read in self.reads if read.func is not self.func}
+        unused = (axes - {each.axis for each in index if each} for _, index in factors)
+        return len(factors) > 1 and any(unused)
+
     def reads_of(self, func: FuncEvidence) -> list[Indices]:
         return [read.at for read in self.reads if read.func is func]
 

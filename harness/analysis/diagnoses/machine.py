@@ -53,9 +53,12 @@ def _widest(func: FuncEvidence) -> int:
 
 def _vector_for(stage: StageEvidence) -> tuple[LoopEvidence, int] | None:
     """A loop and its lanes, unless they would mostly gather and scatter."""
+    # A plain sum does little but load its terms, and along those its vectors would be dense.
+    is_plain_sum = stage.terms >= LONG_SUM and not stage.is_product
+    most_scattered = 0 if is_plain_sum else len(stage.accesses) // 2
     for lanes in (_widest(stage.func), _widest(stage.func) // 2, 4):
         loop = _densest_loop(stage, lanes)
-        if loop and 2 * stage.scattered(loop.axis) <= len(stage.accesses):
+        if loop and stage.scattered(loop.axis) <= most_scattered:
             return loop, lanes
     return None
 

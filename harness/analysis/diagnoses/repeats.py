@@ -22,6 +22,7 @@ _SMALLEST_SAVING = 0.15
 """Operations are a rough measure of time, and a smaller saving may be none."""
 _OPERATIONS_PER_BYTE = 0.75
 """What a core could do while a byte goes to main memory and comes back."""
+_Levels = dict[str, LoopEvidence | None]
 
 
 def recomputed_by(func: TracedFunc, recomputed: int) -> dict[str, int]:
@@ -55,7 +56,7 @@ def inlined(func: FuncEvidence) -> Iterator[Found]:
     if not (own.inlined and 0 < points < calls):
         return
     is_table = all(call.index == [None] for call in func.calls_by(*func.callers))
-    levels = {"compute": None} if is_table else _levels_for(func)
+    levels: _Levels = {"compute": None} if is_table else _levels_for(func)
     # Stored, each point would take a store, and each use a load.
     storing = points * (1 if levels["compute"] else _cost_at_the_root(func))
     each = func.stages[0].operations
@@ -64,7 +65,8 @@ def inlined(func: FuncEvidence) -> Iterator[Found]:
     if share >= _SMALLEST_SAVING:
         few = plural(own.points, "point") if own.points else f"about {plural(points, 'point')}"
         text = f"{func.name} is inlined, so it is computed at each use: {count(calls)} times"
-        yield Found(f"{text} for {few}.", share, func.placed(**levels))
+        fix = func.placed(**levels) if is_table else _stored(func, levels)
+        yield Found(f"{text} for {few}.", share, fix)
 
 
 def _cost_at_the_root(func: FuncEvidence) -> float:
@@ -76,7 +78,7 @@ def _cost_at_the_root(func: FuncEvidence) -> float:
     return 1 + _OPERATIONS_PER_BYTE * value_bytes * lanes
 
 
-def _levels_for(func: FuncEvidence) -> dict[str, LoopEvidence | None]:
+def _levels_for(func: FuncEvidence) -> _Levels:
     """Where to store and compute a Func, once for each tile or strip of what uses it."""
     # It cannot be computed outside the loop in which one of its producers is.
     producers = (read.func for stage in func.stages for read in stage.reads)
@@ -87,6 +89,22 @@ def _levels_for(func: FuncEvidence) -> dict[str, LoopEvidence | None]:
         return window | {"compute": last.computed_at}
     tiles = {host.computed_at or _tile_of(host) for host in func.hosts}
     return {"compute": tiles.pop() if len(tiles) == 1 else None}
+
+
+def _stored(func: FuncEvidence, levels: _Levels) -> Calls:
+    """A draft in which it keeps the vectors that it had as part of its hosts."""
+    fix, at = func.placed(**levels), levels["compute"]
+    vectors = [loop for host in func.hosts for loop in host.main_stage.loops_of("vectorized")]
+    lanes = min((loop.extent for loop in vectors if loop.root in func.args[:1]), default=0)
+    if 1 < lanes <= next(iter(func.traced.extents), 0):
+        across = Var(func.args[0])
+        # A part of a row may be narrower than a vector.
+        in_rows = not at or all(loop.root != across.name for loop in at.outwards)
+        for stage in func.stages:
+            if any(loop.var == across for loop in stage.loops_of("serial")):
+                calls = Calls(fix.schedule, func.halide_name, stage.number).unvectorize()
+                calls.vectorize(across, lanes, "Auto" if in_rows and not stage.number else GUARD)
+    return fix
 
 
 def _tile_of(host: FuncEvidence) -> LoopEvidence | None:
@@ -109,7 +127,7 @@ def unscheduled_update(func: FuncEvidence) -> Iterator[Found]:
         is_part = not func.is_named and [each.model.inlined for each in func.callers] == [True]
         owner = func.callers[0] if is_part else func
         text = f"{waste.text}: it has updates and no compute level, so each use builds it afresh."
-        yield Found(text, waste.share, owner.placed(**_levels_for(owner)))
+        yield Found(text, waste.share, _stored(owner, _levels_for(owner)))
 
 
 def _worst_split(func: FuncEvidence) -> tuple[Split, int] | None:

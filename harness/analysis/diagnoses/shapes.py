@@ -40,15 +40,11 @@ def one_accumulator(func: FuncEvidence) -> Iterator[Found]:
     is_costly = stage.values >= VECTORS_FROM and func.share >= COSTLY_SHARE
     if not is_costly or stage.terms < LONG_SUM or (func.figures.vector_width or 1) == 1:
         return
-    axes = {axis for axis, extent in enumerate(func.traced.extents) if extent > 1}
-    factors = {(read.func, tuple(read.at)) for read in stage.reads if read.func is not func}
-    unused = (axes - {each.axis for each in index if each} for _, index in factors)
-    can_share = len(factors) > 1 and any(unused)
     inner = [*takewhile(lambda loop: loop.kind != "serial" or not loop.var.reduces, stage.loops)]
     free = [loop for loop in inner if not loop.var.reduces]
     sums = math.prod(loop.extent for loop in free if loop.kind == "unrolled")
     in_memory = any(loop.kind == "serial" and loop.extent > 1 for loop in free)
-    if can_share and inner != stage.loops and (in_memory or sums <= _FEW_SUMS):
+    if stage.is_product and inner != stage.loops and (in_memory or sums <= _FEW_SUMS):
         held = "none of its sums" if in_memory else f"only {plural(sums, 'vector')} of sums"
         text = (
             f"{func.name} keeps {held} in registers. With a tile of them, each value that it "
