@@ -49,7 +49,7 @@ def test_the_gallerys_generator_equals_its_python_twin(twin, params):
 def test_a_suggestion_is_spelled_in_cpp():
     figures = harness.run(f"{FILE}:rows", size=(64, 4096), params=OPEN_TYPES).figures
     suggestions = [each.suggestion for each in figures.diagnoses]
-    assert "out.parallel(y, 64, TailStrategy::GuardWithIf)" in suggestions
+    assert "out.parallel(y, 64, TailStrategy::GuardWithIf);" in suggestions
 
 
 def test_list_gives_each_generator_and_its_parameters(viz):
@@ -65,7 +65,8 @@ def test_inputs_keep_their_layout_defaults_and_estimates():
     run = harness.run(f"{FILE}:brighten", size=(8, 4), inputs={"src": src})
     assert_array_equal(run.outputs["out"], src * 2.5 - 7 + 1e-9)
     assert run.figures.remarks == ["It runs with offset=-7. Set others with --param."]
-    assert run.figures.funcs["src"].vector_accesses["strided"] == 3 * 4 * 2
+    # Halide loads each of these vectors in two halves, so as not to read past its last lane.
+    assert run.figures.funcs["src"].vector_accesses["strided"] == 2 * (3 * 4 * 2)
     assert "prefetch(src" in run.trace.code.lowered
 
     params = {"gain": "0.5", "offset": 3, "tiny": 0.1, "unused": "false", "lanes": "8"}
