@@ -46,7 +46,7 @@ def serial(total):
 
 @vector_add.schedule
 def vectorized(total):
-    """Eight elements at a time. What is left over at the end is done one by one."""
+    """Eight elements at a time. In the last vector, the lanes past the end stay idle."""
     total.vectorize(x, 8, GUARD)
 
 

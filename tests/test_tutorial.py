@@ -328,6 +328,16 @@ def test_the_lesson_on_tuning_counts_at_the_real_size(tmp_path, page):
     assert overflowing(page, "#comparison .table") == []
 
 
+def test_an_autoschedulers_wide_tiles_leave_another_lesson_its_size(tmp_path):
+    assert not harness.build_tutorial("blur", out=tmp_path).failures
+    assert "Counted at a size of 16×16" in (tmp_path / "the-trade-off.md").read_text()
+
+
+def test_the_lesson_on_tails_shows_the_masked_vector_of_the_untraced_code(tmp_path):
+    harness.build_tutorial("vector_add", out=tmp_path)
+    assert "The 20 values go in 3 vectors of 8" in (tmp_path / "vector-tails.md").read_text()
+
+
 def test_the_first_lessons_player_shows_only_what_it_explains(tmp_path, page):
     harness.build_tutorial("gradient", out=tmp_path)
     page.goto((tmp_path / "loop-order.html").as_uri())

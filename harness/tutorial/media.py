@@ -42,7 +42,7 @@ class Facts:
 
 @dataclass(eq=False)
 class Example:
-    """One schedule of one pipeline, and what this build has of it. Several lessons may show it."""
+    """One schedule in one lesson, and what this build has of it."""
 
     variant: VariantRef
     stem: str
@@ -100,10 +100,6 @@ class LessonPlan:
 _Work = TypeVar("_Work", Example, LessonPlan)
 
 
-def examples_of(plans: Sequence[LessonPlan]) -> list[Example]:
-    return list(dict.fromkeys(example for plan in plans for example in plan.examples))
-
-
 @dataclass
 class MediaBuilder:
     workers: Workers
@@ -113,19 +109,16 @@ class MediaBuilder:
 
     def produce(self, plans: Sequence[LessonPlan]) -> None:
         """Leave each example with its facts or its error, and each lesson with its files."""
-        for plan in plans:
-            self._recall(plan)
-        examples = examples_of(plans)
-        for origin in dict.fromkeys(each.variant.origin for each in examples):
-            self._choose_size([each for each in examples if each.variant.origin == origin])
         stale = []
         for plan in plans:
+            self._recall(plan)
+            self._choose_size(plan.examples)
             all_drawn = all(each.facts for each in plan.examples)
             if plan.lesson.real and not all_drawn:
                 self._count(plan.examples)
             if not (all_drawn and self.manifest.recall(plan.slug, plan.key, bool)):
                 stale.append(plan)
-        self._do_each("Drawing", self._trace, examples_of(stale))
+        self._do_each("Drawing", self._trace, [each for plan in stale for each in plan.examples])
         self.manifest.require_ours(p.files["player"] for p in stale if "player" in p.files)
         self._do_each("Comparing in", self._compare, [plan for plan in stale if plan.files])
 
@@ -144,7 +137,7 @@ class MediaBuilder:
             example.facts = self.manifest.recall(example.stem, example.key, Facts)
 
     def _choose_size(self, examples: Sequence[Example]) -> None:
-        """One for all of a pipeline's examples. Any that was drawn at another is drawn again."""
+        """One for all of a lesson's examples. Any that was drawn at another is drawn again."""
         earlier = [each.facts.setup for each in examples if each.facts]
         if earlier and earlier.count(earlier[0]) == len(examples):
             setup = earlier[0]

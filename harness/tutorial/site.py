@@ -15,7 +15,7 @@ from harness.spec.origin import PipelineInfo, VariantRef, gallery_names
 from harness.spec.request import Request
 from harness.tutorial.lessons import course, from_docstrings
 from harness.tutorial.manifest import open_manifest
-from harness.tutorial.media import Example, LessonPlan, MediaBuilder, examples_of
+from harness.tutorial.media import Example, LessonPlan, MediaBuilder
 from harness.tutorial.pages import page_texts
 from harness.tutorial.sources import PipelineSource
 from harness.workers.pool import Workers
@@ -62,7 +62,7 @@ def build_tutorial(
             MediaBuilder(workers, manifest, request, on_progress).produce(plans)
         manifest.write(page_texts(plans, title, whole_course=not pipelines))
         manifest.folder.claim(origins)
-        examples = examples_of(plans)
+        examples = [example for plan in plans for example in plan.examples]
         failures = {each.title: _as_failure(each.error) for each in examples if each.error}
         if not failures:  # A schedule that fails keeps its earlier pictures.
             manifest.sweep()
@@ -89,16 +89,15 @@ def _plan(pipelines: Iterable[PipelineInfo], gallery: set[Path | None]) -> list[
         path, source = info.origin.path, PipelineSource(info)
         first_in_file = all(plan.pipeline.info.origin.path != path for plan in plans)
         written = [each for each in course() if path in gallery and each.pipeline == info.name]
-        lessons = written or [from_docstrings(info, first_in_file)]
         folder = _unused(file_name(info.name), folders)
-        examples = {
-            name: Example(VariantRef(info.origin, name), f"runs/{folder}/{file_name(name)}")
-            for lesson in lessons
-            for name, _, _ in lesson.steps
-        }
-        for lesson in lessons:
-            shown = [examples[step.schedule] for step in lesson.steps]
-            plans.append(LessonPlan(_unused(file_name(lesson.name), slugs), lesson, source, shown))
+        stems: set[str] = set()
+        for lesson in written or [from_docstrings(info, first_in_file)]:
+            examples = []
+            for step in lesson.steps:
+                stem = f"runs/{folder}/{_unused(file_name(step.schedule), stems)}"
+                examples.append(Example(VariantRef(info.origin, step.schedule), stem))
+            slug = _unused(file_name(lesson.name), slugs)
+            plans.append(LessonPlan(slug, lesson, source, examples))
     return plans
 
 
