@@ -308,6 +308,8 @@ def test_the_lesson_on_register_tiles_shows_each_hot_loop(tmp_path, page):
     one, _, too_large = page.locator(".assembly pre").all_inner_texts()
     assert "Spill" in too_large and "Spill" not in one
     assert "instructions" in totals(page.locator("#schedule-tile"))
+    several_statements = page.locator("#schedule-too_large .diagnosis code").last
+    assert "\n" in several_statements.inner_text()
 
 
 def test_the_lesson_on_tuning_counts_at_the_real_size(tmp_path, page):
