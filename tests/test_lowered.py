@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from harness.compiler import tree, version
+from harness.compiler.expressions import Values
 from harness.compiler.lowered import Lowered
 from harness.compiler.parsing import Unreadable
 from harness.errors import BadInput
@@ -81,6 +82,38 @@ def test_a_mask_is_known_through_shuffles_and_nested_vectors(lanes, live):
     text = f"for (x, 0, 2) {{\n predicate ({lanes} < x6(2))\n f[ramp(0, 1, 6)] = x6(1)\n}}"
     counts = count(Lowered(text, [], {}), [ScheduledFunc("f")], {})
     assert (counts.known, counts.funcs["f"].stores) == (True, live)
+
+
+@pytest.mark.parametrize("narrow", [hl.u8, hl.i16])
+@pytest.mark.parametrize("width", [6, 100_001])
+def test_a_predicated_tail_of_narrow_lanes_is_known(narrow, width):
+    """Halide compares in the lanes' own type, and saturates the bound to fit it."""
+    f = hl.Func("f")
+    f[x] = narrow(x)
+    f.vectorize(x, 4, hl.TailStrategy.Predicate).never_partition_all()
+    counts = count(lowered(f), [ScheduledFunc(f.name())], sized(f, width))
+    assert (counts.known, counts.work) == (True, width)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda a, b: hl.u8(hl.min(hl.u16(a) + hl.u16(b), 255)),
+        lambda a, b: hl.u8(hl.max(hl.i16(a) - hl.i16(b), 0)),
+        lambda a, b: hl.u8((hl.u16(a) + hl.u16(b) + 1) / 2),
+        lambda a, b: hl.u8((hl.u16(a) + hl.u16(b)) / 2),
+        lambda a, b: (hl.u32(hl.u16(a) * hl.u16(b)) + 8) >> 4,
+        lambda a, b: hl.i8(a) + hl.i8(b),
+        lambda a, b: hl.absd(a, b),
+        lambda a, b: hl.i32(a) << (hl.i32(b) % 5 - 2),
+    ],
+)
+def test_intrinsics_have_the_values_that_halide_computes(index):
+    f = hl.Func("f")
+    f[x] = index(hl.u8(x * 37), hl.u8(x * 91 + 5))
+    f.bound(x, 0, 32).vectorize(x)
+    (store,) = found(lowered(f), tree.Store)
+    assert Values({}).of(store.value).tolist() == np.asarray(f.realize([32])).tolist()
 
 
 def test_another_halide_is_refused(monkeypatch):

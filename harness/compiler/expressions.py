@@ -6,6 +6,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -37,6 +38,17 @@ def _divide(a: Any, b: Any) -> Any:
     return np.sign(b) * np.floor_divide(a, np.abs(b))  # Euclidean, and 0 for a divisor of 0.
 
 
+def _shift_left(a: Any, b: Any) -> Any:
+    """A negative amount shifts the other way."""
+    return np.right_shift(np.left_shift(a, np.maximum(b, 0)), np.maximum(-b, 0))
+
+
+def _rounding_shift_right(a: Any, b: Any) -> Any:
+    return _shift_left(a + _shift_left(1, b - 1), -b)
+
+
+# Integers are held in 64 bits, so these variants of an operation differ only in their results.
+_VARIANT = re.compile(r"^(?:widening|widen_right|saturating|strict)_")
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": _divide},
     **{"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le},
@@ -44,11 +56,15 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{"min": np.minimum, "max": np.maximum, "abs": np.abs, "!": np.logical_not},
     **{"select": np.where, "if_then_else": np.where, "round": np.rint},
     **{"floor_f32": np.floor, "ceil_f32": np.ceil, "floor_f64": np.floor, "ceil_f64": np.ceil},
-    **{"shift_left": np.left_shift, "shift_right": np.right_shift},
+    **{"shift_left": _shift_left, "shift_right": lambda a, b: _shift_left(a, -b)},
     **{"bitwise_and": np.bitwise_and, "bitwise_or": np.bitwise_or, "bitwise_xor": np.bitwise_xor},
-    **{"strict_add": operator.add, "strict_sub": operator.sub, "strict_mul": operator.mul},
-    **{"strict_div": _divide, "strict_min": np.minimum, "strict_max": np.maximum},
-    **{"strict_lt": operator.lt, "strict_le": operator.le, "strict_eq": operator.eq},
+    **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": _divide},
+    **{"lt": operator.lt, "le": operator.le, "eq": operator.eq, "cast": lambda a: a},
+    "absd": lambda a, b: np.abs(a - b),
+    "halving_add": lambda a, b: (a + b) >> 1,
+    "halving_sub": lambda a, b: (a - b) >> 1,
+    "rounding_halving_add": lambda a, b: (a + b + 1) >> 1,
+    "rounding_shift_right": _rounding_shift_right,
     "%": lambda a, b: np.mod(a, np.abs(b)),
 }
 _REDUCTIONS: dict[str, np.ufunc] = {
@@ -121,11 +137,12 @@ def _call(call: Call, operands: list[Any]) -> Any:
         return _shuffle(call, operands, picked)
     if shapes and not fits(*shapes):
         return None
-    if operation := _OPERATIONS.get(call.name):
+    if operation := _OPERATIONS.get(name := _VARIANT.sub("", call.name)):
         result = operation(*operands)
-        return _cast(result, call.type) if call.type.code == "uint" else result
-    if call.name == "cast":
-        return _cast(operands[0], call.type)
+        if call.name.startswith("saturating_"):
+            return _saturate(result, call.type)
+        may_wrap = call.type.code == "uint" or call.type.bits < 32
+        return _cast(result, call.type) if may_wrap or name == "cast" else result
     if call.name in ("broadcast", "ramp"):
         return _repeat(call, operands)
     if call.name in _REDUCTIONS and call.type.lanes == 1:
@@ -168,6 +185,13 @@ def _cast(value: Any, to: Type) -> Any:
         return None
     converted = np.asarray(value).astype(f"{to.code}{to.bits}")
     return converted if to.code == "float" else converted.astype("i8")
+
+
+def _saturate(value: Any, to: Type) -> Any:
+    if to.code not in ("int", "uint") or to.bits not in (8, 16, 32):
+        return None
+    limits = np.iinfo(f"{to.code}{to.bits}")
+    return _cast(np.clip(np.asarray(value, "f8"), limits.min, limits.max), to)
 
 
 def evaluate(text: str, scope: Scope) -> Any:
