@@ -34,6 +34,19 @@ def test_a_trace_with_notes_of_format_2(name):
     assert "h.parallel(y)" in run.trace.code.source
 
 
+@pytest.mark.parametrize("name", ["trace.txt", "trace.bin"])
+def test_a_trace_with_notes_of_format_3(name):
+    (run,) = harness.load(STORED / "format-3" / name)
+    figures = run.figures
+    assert (figures.title, figures.size, figures.complete) == ("masked / rows", [6, 2], True)
+    f, g, h = (figures.funcs[name] for name in "fgh")
+    assert (f.stores, f.updates, f.loads, g.calls, g.points) == (28, 14, 14 + 24, 24, 14)
+    assert (h.stores, h.statements, h.vector_width, figures.parallel_tasks) == (12, 4, 4, 2)
+    assert (len(run.trace.loads("f").values), figures.remarks) == (f.loads, [])
+    assert {"parallel", "vectorize"} <= {each.verb for each in run.trace.note.directives}
+    assert "h.parallel(y)" in run.trace.code.source
+
+
 def test_a_baseline_of_format_1():
     assert [each.status for each in harness.check(FORMAT_1 / "pair.py").findings] == ["same"]
 
