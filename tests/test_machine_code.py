@@ -23,7 +23,7 @@ def code_of(output, target, extents=(96, 96), strides=None):
         for part, numbers in layout.items()
         for axis, number in enumerate(numbers)
     }
-    return machine_code(pipeline, target, Subject.of(pipeline).lowered(target), values)
+    return machine_code(pipeline, target, Subject.of(pipeline).lowered(target), values, [])
 
 
 def product_loop(target, lanes, vectors, rows):
@@ -134,3 +134,19 @@ def test_the_real_figures_hold_the_code_of_the_schedules_own_target(viz):
     assert real["target"].startswith(NEON) and "mla" in product["hot_loop"]["assembly"].split()
     assert 0.9 * real["instructions"] < product["instructions"] < real["instructions"]
     assert run["instructions"] is None
+
+
+def test_an_embedded_buffer_costs_no_more_than_an_input(viz, pipeline_file):
+    def instructions(table):
+        path = pipeline_file(f"""
+            @harness.pipeline(size=(8, 8), time_size=(64, 64))
+            def lookup():
+                table, f = {table}, hl.Func("f")
+                f[x, y] = table[(x * y) % 256] + 1
+                return f
+        """)
+        return viz.runs("stats", path, "--real")[0]["real"]["instructions"]
+
+    embedded = instructions('hl.Buffer(np.arange(256, dtype=np.uint8), "table")')
+    passed = instructions('harness.image("table", hl.UInt(8), (256,))')
+    assert passed / 2 < embedded <= passed  # Its min is a constant, which may spare an addition.

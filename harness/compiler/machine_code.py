@@ -23,6 +23,7 @@ import numpy as np
 from harness.compiler.assembly import Block, Kind, kinds_of, read_blocks
 from harness.compiler.expressions import Scope
 from harness.compiler.lowered import Lowered
+from harness.compiler.schema import Node
 from harness.compiler.skeleton import ENTRY
 from harness.compiler.tree import For, Store, func_and_element
 from harness.compiler.visits import Visits, carry_over, run_skeleton
@@ -66,15 +67,20 @@ class _Loop:
 
 
 def machine_code(
-    pipeline: hl.Pipeline, target: hl.Target, lowered: Lowered, values: Scope
+    pipeline: hl.Pipeline,
+    target: hl.Target,
+    lowered: Lowered,
+    values: Scope,
+    embedded: Iterable[Node],
 ) -> MachineCode | None:
     """None for a target other than x86-64 and 64-bit Arm, or whose loops cannot be counted.
 
-    `values` has the scalar inputs, and the mins, extents and strides of all Buffers.
+    `values` has the scalar inputs, and the mins, extents and strides of all Buffers. The
+    `embedded` ones are passed in like any other, as under the JIT, since a skeleton has no globals.
     """
     if target.bits != 64 or target.arch not in (hl.TargetArch.X86, hl.TargetArch.ARM):
         return None
-    arguments = pipeline.infer_arguments()
+    arguments = [*pipeline.infer_arguments(), *map(_as_input, embedded)]
     ir, assembly = _compile(pipeline, arguments, target)
     buffers = [each for output in pipeline.outputs() for each in output.output_buffers()]
     passed = [_argument(each, values) for each in (*arguments, *map(hl.Argument, buffers))]
@@ -87,6 +93,11 @@ def machine_code(
         own = [each for each in loops if (each.name or "").partition(".")[0] == func]
         funcs[func] = FuncCode(_instructions(own) if loop in own else None, _hot_loop(loop, stored))
     return MachineCode(target.to_string(), _instructions(loops), funcs)
+
+
+def _as_input(buffer: Node) -> hl.Argument:
+    element = hl.Type(hl.TypeCode(buffer.type.code), buffer.type.bits, 1)
+    return hl.Argument(hl.ImageParam(element, buffer.dimensions, buffer.name))
 
 
 def _compile(pipeline: hl.Pipeline, arguments: list[hl.Argument], target: hl.Target) -> list[str]:

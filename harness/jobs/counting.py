@@ -59,7 +59,8 @@ def read_machine_code(_: MachineCodeJob, bench: Workbench) -> MachineCode | None
     subject = built.subject
     if subject.for_gpu:
         return None
-    code = machine_code(subject.written, built.target, subject.lowered(host), guessed_values(built))
+    lowered, values = subject.lowered(host), guessed_values(built)
+    code = machine_code(subject.written, built.target, lowered, values, subject.pipeline.buffers)
     return code and replace(code, funcs={built.names.shown(f): c for f, c in code.funcs.items()})
 
 
