@@ -19,11 +19,12 @@ from harness.gate.changes import Change, changes_between, result_sentences
 from harness.schedule.description import Code, Description
 from harness.schedule.english import Facts, as_facts
 
-Kind = Literal["schedule", "algorithm", "inputs", "extern", "tools", "unknown"]
+Kind = Literal["schedule", "algorithm", "inputs", "target", "extern", "tools", "unknown"]
 _HEADINGS = {
     "schedule": "The schedule changed.",
     "algorithm": "The algorithm changed.",
     "inputs": "The sizes or the inputs changed.",
+    "target": "The target changed.",
     "extern": "The pipeline is the same, so a function that it calls from outside changed.",
     "unknown": "The baseline is too old to say what changed.",
     "tools": "Only the tools changed.",
@@ -117,7 +118,9 @@ def what_changed(old: Baseline, new: Baseline, extern: bool) -> tuple[list[Chang
     if PICTURE in builds and (len(builds) > 1 or old.size != new.size):
         builds.remove(PICTURE)
     by_inputs = changes and not builds and differing(old, new, "inputs")
-    if by_inputs or (old.real_size, old.target) != (new.real_size, new.target):
+    if old.target != new.target:
+        return changes, [Cause("target", results)]
+    if by_inputs or old.real_size != new.real_size:
         return changes, [Cause("inputs", results)]
     causes = _edits(old, new, builds, results)
     if not causes and (builds or changes):
