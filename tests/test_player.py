@@ -279,6 +279,9 @@ def test_the_assembly_tab_marks_the_chosen_funcs_hot_loop(viewer, viz, pipeline_
     spills = int(re.fullmatch(sentence, viewer.text(".sentence"))[1])
     marked = page.locator("pre [data-mark='spill']").all_inner_texts()
     assert len(marked) == spills and all(re.search("Spill|Reload", line) for line in marked)
+    lines = page.locator(".assembly pre div").all_text_contents()
+    assert len({re.match(r"  \S+ +", line).end() for line in lines if line[0] == " "}) == 1
+    assert viewer.ask("return pane.scrollWidth - pane.clientWidth") == 0
     assert viewer.text(".caption") == "It runs 1,024 times at the real size, on arm-64-android."
 
     page.select_option(".assembly select", "out")

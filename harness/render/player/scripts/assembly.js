@@ -1,5 +1,7 @@
 // The machine code of the chosen Func's hot loop, or else of the busiest one.
 
+const INSTRUCTION = /^\s+(\S+)\s*(.*)$/, COMMENT = /\s+(?=(?:#+|\/\/|;) )/;
+
 class Assembly {
   constructor(player, listings) {
     this.listings = listings;
@@ -22,9 +24,12 @@ class Assembly {
     part(".sentence").textContent = sentence;
     part(".caption").textContent = caption;
     for (const key of part(".marks").children) key.hidden = !lines.some(([, mark]) => mark === key.dataset.mark);
+    const width = Math.max(...lines.map(([text]) => text.match(INSTRUCTION)?.[1].length ?? 0));
     part("pre").replaceChildren(...lines.map(([text, mark]) => {
-      const [code, ...comment] = text.split(/\s+(?=(?:#+|\/\/|;) )/);
-      const line = element("div", {}, code, element("span", { className: "quiet" }, ` ${comment.join(" ")}`));
+      const [code] = text.split(COMMENT), [, mnemonic, operands] = code.match(INSTRUCTION) ?? [];
+      // The compiler's comments only repeat the operands, unless they tell a spill from a reload.
+      const note = element("span", { className: "quiet" }, text.slice(code.length).match(/ (Spill|Reload)\b/)?.[0] ?? "");
+      const line = element("div", { title: text.trim() }, mnemonic ? `  ${mnemonic.padEnd(width)} ${operands}` : code, note);
       if (mark) line.dataset.mark = mark;
       return line;
     }));
