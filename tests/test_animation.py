@@ -108,6 +108,17 @@ def test_recomputed_cells_keep_a_mark_and_the_gif_is_small(tmp_path):
     assert 10_000 <= sum(delays) <= 15_000
 
 
+@pytest.mark.parametrize("theme", THEMES)
+@pytest.mark.parametrize("view", ["values", "loads"])
+def test_a_gif_finds_room_for_the_colours_of_its_last_frame(view, theme, tmp_path):
+    paths, style = (tmp_path / "a.gif", tmp_path / "a.png"), harness.Style(view=view, theme=theme)
+    traced("unsharp", "prefetched").save(*paths, style=style)
+    with Image.open(paths[0]) as gif:
+        gif.seek(gif.n_frames - 1)
+        errors = abs(np.asarray(gif.convert("RGB")).astype(int) - imageio.imread(paths[1]))
+    assert errors.mean() < 1 and np.quantile(errors, 0.999) < 30
+
+
 def test_mp4_has_the_frames_and_colours_asked_for(tmp_path):
     run = traced("gradient", "row_major")
     run.save(tmp_path / "a.mp4", style=harness.Style(frames=80, frame_size=(641, 361)))

@@ -15,9 +15,8 @@ from harness.files import replacing
 from harness.native import Array
 from harness.overlap import ahead
 from harness.render.canvas import Canvas
-from harness.render.gif import write_frames
+from harness.render.gif import Quantizer, write_frames
 from harness.render.opencv import cv2
-from harness.render.palette import Quantizer
 from harness.scene.style import HOLD_SECONDS, Pace
 
 # Cells change in place and nothing moves, so looking ahead or for motion only takes time.

@@ -13,14 +13,85 @@ from typing import BinaryIO
 import numpy as np
 
 from harness.native import Array, Record, inline, kernel, widen
+from harness.scene.theme import Theme, mix
 
 CLEAR = 255
 """The palette's last entry, which lets the frame before show."""
 _RESET, _END, _FIRST_CODE, _CODES = 256, 257, 258, 4096
 _SLOTS = 4 * _CODES
 _LOOP_FOR_EVER = b"!\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
+_KNOWN_COLOURS, _UNUSED = 1 << 16, -1
 _HEADER_BYTES = 13 + 3 * 256
 _OUTPUT = np.dtype([(name, "i8") for name in ("bytes", "bits", "pending", "width")])
+
+
+class Quantizer:
+    """Maps frames to a palette, with no dither, so that flat areas stay flat.
+
+    The palette starts with the theme's colours and greys. It takes in any other colour when that
+    is first drawn, unless it has a near one. The fuller it is, the further off that may be.
+    """
+
+    def __init__(self, theme: Theme) -> None:
+        colours = [*theme.roles.values(), *theme.inks.values(), *theme.workers, theme.marked]
+        greys = [mix(theme.low, theme.high, at / 31) for at in range(32)]
+        colours += [*greys, *(mix(theme.background, theme.low, at / 6) for at in range(6))]
+        # The last frame's marks of repeats would find the palette full.
+        colours += [mix(grey, theme.waste, share) for grey in greys[::5] for share in (0.25, 0.4)]
+        self.colours = np.full((CLEAR, 3), _UNUSED)
+        self.colours[: len(colours)] = colours
+        self._known = np.full(_KNOWN_COLOURS, -1, np.int64)
+        self._previous = self._indices = np.zeros(0, np.uint8)
+
+    def __call__(self, frame: Array) -> Array:
+        """An index into `colours` for each pixel."""
+        pixels = frame.reshape(-1)
+        if not len(self._previous):
+            self._previous = ~pixels
+            self._indices = np.zeros(len(pixels) // 3, np.uint8)
+        whole = len(pixels) // 24 * 24
+        words, old_words = pixels[:whole].view(np.int64), self._previous[:whole].view(np.int64)
+        _quantize(pixels, words, old_words, self.colours, self._known, self._indices)
+        return self._indices.reshape(frame.shape[:2]).copy()
+
+
+@kernel
+def _quantize(
+    pixels: Array, words: Array, old_words: Array, colours: Array, known: Array, indices: Array
+) -> None:
+    """Look up only the runs of eight pixels that differ from the frame before."""
+    for run in range((len(pixels) + 23) // 24):
+        at = 3 * run
+        if at < len(words):
+            changed = (words[at] ^ old_words[at]) | (words[at + 1] ^ old_words[at + 1])
+            if not changed | (words[at + 2] ^ old_words[at + 2]):
+                continue
+            for word in range(at, at + 3):
+                old_words[word] = words[word]
+        for pixel in range(8 * run, min(8 * run + 8, len(pixels) // 3)):
+            red, green, blue = pixels[3 * pixel], pixels[3 * pixel + 1], pixels[3 * pixel + 2]
+            colour = widen(red) << 16 | widen(green) << 8 | widen(blue)
+            slot = (colour * 40503 >> 12) & (_KNOWN_COLOURS - 1)
+            if known[slot] >> 8 != colour:
+                known[slot] = colour << 8 | _index_of(red, green, blue, colours)
+            indices[pixel] = known[slot] & 0xFF
+
+
+@inline
+def _index_of(red: int, green: int, blue: int, colours: Array) -> int:
+    best, least, used = 0, 1 << 30, 0
+    while used < len(colours) and colours[used, 0] != _UNUSED:
+        r, g, b = colours[used, 0] - red, colours[used, 1] - green, colours[used, 2] - blue
+        # A wrong hue shows more than a wrong brightness.
+        distance = 3 * r * r + 4 * g * g + 2 * b * b + 6 * ((r - g) ** 2 + (g - b) ** 2)
+        if distance < least:
+            best, least = used, distance
+        used += 1
+    tolerance = 4 + used * used // 2500  # In brightness.
+    if used == len(colours) or least <= 9 * tolerance * tolerance:
+        return best
+    colours[used, 0], colours[used, 1], colours[used, 2] = red, green, blue
+    return used
 
 
 def write_frames(file: BinaryIO, frames: Iterable[tuple[Array, int]], palette: Array) -> None:

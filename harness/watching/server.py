@@ -15,7 +15,7 @@ from typing import Any
 
 from harness.errors import BadInput
 from harness.render.pages import templates, theme_variables
-from harness.render.player.hot_loops import listings_of
+from harness.render.player.tabs import listings_of
 from harness.watching.session import Session
 
 _ADDRESS = "127.0.0.1"

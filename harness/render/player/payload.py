@@ -12,13 +12,10 @@ import msgspec
 import numpy as np
 
 from harness import wording
-from harness.analysis.figure_table import Use, table_of
 from harness.analysis.figures import Figures
 from harness.native import Array
-from harness.render.player.funcs import FUNC_COLUMNS, findings_of, func_row
-from harness.render.player.hot_loops import listings_of
 from harness.render.player.playback import Playback, counted_in, step_times
-from harness.scene.code import CodeBlock, code_blocks, lowered_text
+from harness.render.player.tabs import FUNC_COLUMNS, tabs_of
 from harness.scene.diagram import Diagram
 from harness.scene.legend import Counter, counters_of, view_of
 from harness.scene.look import look_of
@@ -77,22 +74,17 @@ def page_data(
 
 
 def _run(playback: Playback, code: MachineCode | Figures | None) -> Data:
-    scene, diagrams, shares = playback.scene, playback.diagrams, playback.graph.shares
-    trace, figures, blocks = scene.trace, scene.figures, scene.blocks
+    scene, diagrams = playback.scene, playback.diagrams
+    figures, blocks = scene.figures, scene.blocks
     return {
         "name": figures.schedule or figures.pipeline,
-        "caption": wording.unmarked(trace.code.caption),
+        "caption": wording.unmarked(scene.trace.code.caption),
         "incomplete": " ".join(figures.incomplete_because),
         "end": playback.end,
         "mostBytes": max(int(scene.steps["bytes"].max()), figures.peak_bytes or 0),
         "memoryLabel": _memory_label(scene),
         "counters": [*map(_counter, counters_of(scene))],
-        "code": [block._asdict() | {"lines": _lines(block)} for block in code_blocks(trace)],
-        "loopValues": [*scene.loop_values],
-        "lowered": lowered_text(trace),
-        "listings": listings_of(code),
-        "findings": findings_of(scene),
-        "funcs": [func_row(func, figures, shares[func.index]) for func in trace.funcs],
+        **tabs_of(scene, playback.graph.shares, code),
         "panels": [*map(_panel, scene.panels)],
         "overviews": [*map(_diagram, diagrams.overviews)],
         "whole": _diagram(diagrams.whole),
@@ -104,7 +96,6 @@ def _run(playback: Playback, code: MachineCode | Figures | None) -> Data:
         "held": scene.held,
         "pieces": scene.pieces,
         "strokes": scene.strokes,
-        "warps": _warps(figures),
         "nonfinite": scene.nonfinite,
         "history": playback.history._asdict(),
         "threads": blocks and {"grids": blocks.grids, "shown": blocks.shown},
@@ -113,22 +104,6 @@ def _run(playback: Playback, code: MachineCode | Figures | None) -> Data:
 
 def _without(table: Array, *fields: str) -> Data:
     return {name: table[name] for name in table.dtype.names or () if name not in fields}
-
-
-def _warps(figures: Figures) -> Data | None:
-    if figures.kernels is None:
-        return None
-    titles = {"kernel": [each.title for each in figures.kernels]}
-    kernels = table_of(Use.KERNEL, figures.kernels, titles)
-    funcs = {name: func.gpu for name, func in figures.funcs.items() if func.gpu}
-    return {"header": kernels.header, "kernels": kernels.rows, "funcs": [*funcs.items()]}
-
-
-def _lines(block: CodeBlock) -> list[tuple[object, ...]]:
-    return [
-        (text, sorted(stages), [(loop.line, loop.name) for loop in loops], place)
-        for text, stages, loops, place in block.lines
-    ]
 
 
 def _memory_label(scene: Scene) -> str:

@@ -1,4 +1,4 @@
-"""The player's table of Funcs, and its findings with the place and moment that each is about."""
+"""What the player's tabs show: the code, the Funcs, the findings, a GPU's warps and hot loops."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ import msgspec
 import numpy as np
 
 from harness import wording
+from harness.analysis.figure_table import Use, table_of
 from harness.analysis.figures import Diagnosis, Figures
+from harness.compiler.assembly import kinds_of
 from harness.native import Array
+from harness.scene.code import CodeBlock, code_blocks, lowered_text
 from harness.scene.panels import Panel
 from harness.scene.scene import Scene
+from harness.schedule.machine_code import HotLoop, MachineCode
 from harness.trace.model import TracedFunc
 
 
@@ -34,7 +38,38 @@ FUNC_COLUMNS = [
 ]
 
 
-def func_row(func: TracedFunc, figures: Figures, share: float) -> dict[str, object]:
+def tabs_of(
+    scene: Scene, shares: list[float], code: MachineCode | Figures | None
+) -> dict[str, object]:
+    trace = scene.trace
+    return {
+        "code": [block._asdict() | {"lines": _lines(block)} for block in code_blocks(trace)],
+        "loopValues": [*scene.loop_values],
+        "funcs": [_func_row(func, scene.figures, shares[func.index]) for func in trace.funcs],
+        "warps": _warps(scene.figures),
+        "findings": _findings(scene),
+        "lowered": lowered_text(trace),
+        "listings": listings_of(code),
+    }
+
+
+def _warps(figures: Figures) -> dict[str, object] | None:
+    if figures.kernels is None:
+        return None
+    titles = {"kernel": [each.title for each in figures.kernels]}
+    kernels = table_of(Use.KERNEL, figures.kernels, titles)
+    funcs = {name: func.gpu for name, func in figures.funcs.items() if func.gpu}
+    return {"header": kernels.header, "kernels": kernels.rows, "funcs": [*funcs.items()]}
+
+
+def _lines(block: CodeBlock) -> list[tuple[object, ...]]:
+    return [
+        (text, sorted(stages), [(loop.line, loop.name) for loop in loops], place)
+        for text, stages, loops, place in block.lines
+    ]
+
+
+def _func_row(func: TracedFunc, figures: Figures, share: float) -> dict[str, object]:
     """Each reading is a text and what it sorts by, in the order of FUNC_COLUMNS."""
     own = figures.funcs[func.name]
     kind = "inlined" if own.inlined else own.role  # Only a "func" has memory of its own.
@@ -61,7 +96,7 @@ def _diagnosis(diagnosis: Diagnosis) -> Finding:
     return Finding(diagnosis.text + place, suggestion=diagnosis.suggestion)
 
 
-def findings_of(scene: Scene) -> list[Finding]:
+def _findings(scene: Scene) -> list[Finding]:
     """The diagnoses, the findings and the remarks. Each leads to the Func that it is about."""
     panels, figures = {panel.func.name: panel for panel in scene.panels}, scene.figures
     names = "|".join(map(re.escape, sorted(panels, key=len, reverse=True))) or "(?!)"
@@ -98,3 +133,43 @@ def _telling_store(changes: Array, panel: Panel) -> tuple[int, int] | tuple[None
     repeats[firsts] &= stores["pure"][firsts] > 1
     change = stores[repeats.argmax()]
     return int(change["step"]), int(change["spot"])
+
+
+def listings_of(code: MachineCode | Figures | None) -> list[dict[str, object]]:
+    """The busiest first. Each line has its mark, which is `spill`, `lane move` or empty."""
+    if code is None:
+        return []
+    loops = [(name, each.hot_loop) for name, each in code.funcs.items() if each.hot_loop]
+    loops.sort(key=lambda each: -each[1].instructions * each[1].iterations)
+    machine = "-".join((code.target or "").split("-")[:3])  # Without its features.
+    where = f"at the real size, on {machine}"
+    return [
+        {
+            "func": name,
+            "sentence": _sentence(loop),
+            "caption": f"It runs {wording.plural(loop.iterations, 'time')} {where}.",
+            "lines": [(line, _mark(line)) for line in loop.assembly.splitlines()],
+        }
+        for name, loop in loops
+    ]
+
+
+def _sentence(loop: HotLoop) -> str:
+    def some(number: int, noun: str) -> str:
+        return wording.plural(number, noun) if number else f"no {noun}s"
+
+    loads = some(loop.loads, "load")
+    parts = [
+        f"{some(loop.multiply_adds, 'multiply-add')} for {loads}" if loop.multiply_adds else loads
+    ]
+    parts += [f"calls to {wording.listing(loop.calls)}"] if loop.calls else []
+    parts += [some(loop.lane_moves, "lane move")] if loop.lane_moves else []
+    parts += [some(loop.atomics, "atomic")] if loop.atomics else []
+    return (
+        f"{some(loop.instructions, 'instruction')} make {some(loop.values, 'value')}: "
+        f"{', '.join(parts)}, and {some(loop.spills, 'spill')}."
+    )
+
+
+def _mark(line: str) -> str:
+    return max(kinds_of(line.strip()) & {"spill", "lane move"}, default="")
