@@ -34,7 +34,6 @@ from harness.runs.timing import Stopwatch, Timing
 from harness.runs.variants import find_variants
 from harness.schedule.code import as_code, as_statements
 from harness.schedule.directives import Plan
-from harness.schedule.editing import Edit
 from harness.spec.origin import VariantRef
 from harness.spec.request import Request, Setup
 from harness.trace.notes import RunNote
@@ -88,10 +87,10 @@ def follow(workers: Workers, start: VariantRef, is_fresh: bool, path: Path) -> V
             name.variable = name.shown if name.shown in offered else name.variable
         added, _ = as_statements(found[0].edit, run.directives, run.names)
         print(f"  {found[0].cause} of {found[0].func}:", *added, sep="\n    ", flush=True)
-        kept = as_code(Edit((), found[0].edit.removed).applied_to(run.directives), run.names)
+        schedule = found[0].edit.applied_to(run.directives)
+        variant = scheduled([*declared, as_code(schedule, run.names)])
         # An rfactor leaves no directive to print, so its statement stays, as do declarations.
         declared += [each for each in added if " = " in each]
-        variant = scheduled([*declared, kept, *(each for each in added if each not in declared)])
     return variant
 
 

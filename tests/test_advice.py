@@ -144,6 +144,29 @@ def test_stats_has_such_a_fix_at_the_pictures_size_too(viz, pipeline_file):
     assert "f.compute_at(h, x)" in run["diagnoses"][0]["suggestion"]
 
 
+def test_a_fix_for_two_calls_of_one_helper_tells_their_funcs_apart(viz, pipeline_file):
+    source = """
+        def step(src):
+            made = hl.Func("made")
+            made[x, y] = src[x, y] + 1
+            return made.compute_root().vectorize(x, 8).parallel(y, 16)
+
+        @harness.pipeline(size=(768, 512))
+        def mine():
+            out = hl.Func("out")
+            out[x, y] = step(step(harness.image("src", hl.Int(32), (768, 512))))[x, y]
+            out.vectorize(x, 8).parallel(y, 16)
+            return out
+    """
+    (run,) = viz.runs("stats", pipeline_file(source))
+    (found,) = run["diagnoses"]
+    assert len({each for each in found["suggestions"] if "compute_inline" in each}) == 2
+    pasted = source.replace("made.compute_root().vectorize(x, 8).parallel(y, 16)", "made")
+    pasted = pasted.replace("out.vectorize(x, 8).parallel(y, 16)", "; ".join(found["suggestions"]))
+    (run,) = viz.runs("stats", pipeline_file(pasted))
+    assert found["cause"] == "not_fused" and run["stores"] == 768 * 512
+
+
 def test_a_fix_that_the_gpu_would_refuse_is_not_shown_but_its_cause_is(real, run):
     body = """
         src = harness.image("src", hl.Float(64), (100, 256))

@@ -112,8 +112,16 @@ def as_statements(
     """
     written = Edit.between(as_written(schedule), as_written(edit.applied_to(schedule)))
     old = _Printer(names, None, at_top).statements(written.removed, declare=False)
-    new = _Printer(names, None, at_top).statements(written.added, at_top * _WIDTH, not at_top)
-    return new, old
+    printer = _Printer(names, None, at_top or _has_namesakes(written.added, names))
+    return printer.statements(written.added, at_top * _WIDTH, not at_top), old
+
+
+def _has_namesakes(directives: Sequence[Directive], names: Names) -> bool:
+    """Whether one variable stands for two of their Funcs, as in a helper that is called twice."""
+    funcs = {each.func for each in directives}
+    funcs |= {arg.name for each in directives for arg in each.args if isinstance(arg, Func)}
+    variables = [e.variable for func, e in names.funcs.items() if func in funcs and e.in_helper]
+    return len(set(variables)) < len(variables)
 
 
 def expr_text(expr: Argument, names: Names) -> str:
