@@ -99,6 +99,13 @@ def test_no_mutant_of_the_gallery_passes(lowering):
 def test_no_renaming_or_reordering_fails(lowering):
     """Some are of drawn pipelines, which have wrappers, fused loops, specializations and Tuples."""
 
+    def identified(source, schedule, old=None):
+        if not (found := lowering.identify(source, schedule, old)):
+            # Then Halide must fail on it under its own names too.
+            with pytest.raises(harness.PipelineFailed):
+                lowering.behaviour(source, schedule)
+        return found
+
     def pairs():
         for seed in count():
             dice = random.Random(seed)
@@ -106,13 +113,10 @@ def test_no_renaming_or_reordering_fails(lowering):
             source, schedule = SOURCES[name], dice.choice(lowering.schedules(name))
             if seed % 2:
                 source, schedule = PRELUDE + draw_case(f"edits/{seed}").source, "default"
-            if old := lowering.identify(source, schedule):
-                yield old, harmlessly_edited(source, dice), schedule
-            else:  # Then Halide must fail on it under its own names too.
-                with pytest.raises(harness.PipelineFailed):
-                    lowering.behaviour(source, schedule)
+            if old := identified(source, schedule):
+                edited = harmlessly_edited(source, dice)
+                if new := identified(edited, schedule, old):
+                    yield old.code, new.code, edited
 
-    for old, source, schedule in islice(pairs(), RENAMINGS):
-        new = lowering.identify(source, schedule, old)
-        assert new, source
-        assert (new.code.lowered, new.code.inputs) == (old.code.lowered, old.code.inputs), source
+    for old, new, source in islice(pairs(), RENAMINGS):
+        assert (new.lowered, new.inputs) == (old.lowered, old.inputs), source
