@@ -238,6 +238,12 @@ def test_a_sweep_sets_generator_params_and_scalars(viz):
     ]
 
 
+def test_the_gate_tries_other_values_of_a_generators_scalars(tmp_path):
+    (result,) = harness.accept(f"{FILE}:brighten", baselines=tmp_path, time_size=(16, 8)).findings
+    assert result.status == "written", str(result)
+    assert len({each for label, each in result.new.trials.items() if "offset" in label}) > 1
+
+
 def test_a_generator_is_gated_and_taught(viz, tmp_path):
     dilate = GALLERY / "dilate.cpp"
     viz("accept", dilate, "--baselines", "kept")

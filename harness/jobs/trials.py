@@ -45,7 +45,7 @@ def try_inputs(job: TrialsJob, bench: Workbench) -> dict[str, str]:
     for kind, label in NOISES.items():
         if widths := built.supply.bits_for(kind):
             found[label] = result(Filling(kind, frozenset(widths.items())))
-    scalars = {each.name(): each for each in built.scalars.values()}
+    scalars = {each.parameter().name(): each for each in built.scalars.values()}
     usual = {
         name: exact_value(parameter.scalar_expr())
         for name, parameter in built.subject.inputs.items()
@@ -54,7 +54,8 @@ def try_inputs(job: TrialsJob, bench: Workbench) -> dict[str, str]:
 
     def apply(setting: _Setting) -> None:
         for name, value in (usual | setting).items():
-            scalars[name].set(bool(value) if scalars[name].type().is_bool() else value)
+            is_bool = built.subject.inputs[name].type().is_bool()
+            scalars[name].set(bool(value) if is_bool else value)
 
     others = {name: _other_values(built, name, value) for name, value in usual.items()}
     settings = [{name: value} for name, values in others.items() for value in values]
