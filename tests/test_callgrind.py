@@ -21,12 +21,20 @@ def strips(waves, out):
     out.split(y, y, yi, 7, hl.TailStrategy.GuardWithIf).parallel(y).vectorize(x, 8)
     waves.compute_at(out, yi).store_at(out, y).vectorize(x, 8)
 """
+TINY_TASKS = """
+@harness.pipeline(size=(8, 8), time_size=(200, 120))
+def mine():
+    out = hl.Func("out")
+    out[x, y] = x + y
+    return out.parallel(x)
+"""
 
 
+@pytest.mark.parametrize("source", [CALLING, TINY_TASKS], ids=["calling", "tiny tasks"])
 @pytest.mark.skipif(not (shutil.which("valgrind") and shutil.which("c++")), reason="no valgrind")
-def test_instructions_are_within_15_percent_of_callgrinds(pipeline_file):
+def test_instructions_are_within_15_percent_of_callgrinds(pipeline_file, source):
     script = Path(__file__).parents[1] / "benchmarks" / "instructions.py"
-    command = [sys.executable, script, pipeline_file(CALLING), "--target", "x86-64-linux-sse41"]
+    command = [sys.executable, script, pipeline_file(source), "--target", "x86-64-linux-sse41"]
     row = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[
         -1
     ]

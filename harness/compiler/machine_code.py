@@ -45,7 +45,7 @@ _CALLS = {
 }
 # fmt: on
 _OF_AN_ANGLE = re.compile("(sin|cos|sincos|tan)f?")  # A large angle takes twice as long.
-_TASK, _BYTES_PER_INSTRUCTION = 100, 16
+_TASK, _BYTES_PER_INSTRUCTION = 128, 16
 _MOST_DOUBT = 0.1
 """How far from its figure the data may take a count, before that is unknown."""
 
