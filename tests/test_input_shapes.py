@@ -112,6 +112,17 @@ def test_a_size_stays_within_the_bounds_of_a_producer(generator, viz):
     assert "at most --size 16x9" in viz("stats", path, "--size", "16x16", status=3).err
 
 
+def test_sample_values_are_not_blamed_for_a_stage_that_is_empty_at_this_size(run):
+    body = """
+        src = harness.image("src", hl.Int(32), (32, 4))
+        f[x, y] = src[x, y]
+        f[x, y] += hl.RDom([(0, src.width() % 8)]).x
+        return f
+    """
+    remark = "At this size and with these parameters, f.update(0) never ran."
+    assert run((32, 4), body).figures.remarks == [remark]
+
+
 def test_sample_values_that_leave_work_undone_or_give_nan_get_a_remark(generator):
     path = generator(
         "r = hl.RDom([(0, 2)])",

@@ -1,5 +1,6 @@
 """One table in each of its forms, with names that each form would otherwise act on."""
 
+from harness.analysis.figure_table import FIGURES
 from harness.reports.table import Column, Table
 
 TABLE = Table(
@@ -34,3 +35,9 @@ def test_a_column_of_dashes_and_zeros_is_left_out_but_not_one_that_says_why():
     filled = Table([*TABLE.columns, empty, failures]).filled()
     assert filled.header == ["schedule", "loads", "tasks", "result"]
     assert filled.fitted(22).header == ["schedule", "loads"]
+
+
+def test_no_row_wins_where_only_a_barred_one_differs():
+    stores = FIGURES["stores"]
+    assert stores.best_of([5, 5, 9], barred={2}) == []
+    assert stores.best_of([5, 9], barred={1}) == stores.best_of([5, 6, 1], barred={2}) == [0]

@@ -84,7 +84,8 @@ class Figure:
         """The places of the best value, among those not barred. None wins where all are equal."""
         known = {row: value for row, value in enumerate(values) if value is not None}
         eligible = {row: value for row, value in known.items() if row not in barred}
-        if self.better is None or len(set(known.values())) < 2 or not eligible:
+        rivals = eligible if len(eligible) > 1 else known
+        if self.better is None or len(set(rivals.values())) < 2 or not eligible:
             return []
         best = (min if self.better == "lower" else max)(eligible.values())
         return [row for row, value in eligible.items() if value == best]

@@ -37,7 +37,7 @@ def describe(figures: Figures, trace: Trace) -> list[str]:
 
 
 def left_idle(trace: Trace) -> list[str]:
-    """A remark, if sample values have left a stage unrun or an input unread."""
+    """A remark, if a stage was left unrun or an input unread."""
     if trace.gaps or not trace.note.sampled:
         return []
     idle, in_tests = [], set[str]()
@@ -52,6 +52,8 @@ def left_idle(trace: Trace) -> list[str]:
                 if not stores:
                     idle.append(f"{func.name}.update({number}) never ran")
                     in_tests.update(call.func for call in stage.calls)
+    if idle and trace.counts and trace.counts.known:  # No loaded value decides what runs.
+        return [f"At this size and with these parameters, {wording.listing(idle)}."]
     read = [func for func in trace.funcs if func.loads and func.name in trace.note.sampled]
     deciding = [func for func in read if func.halide_name in in_tests] or read
     options = " ".join(f"--input {func.name}=FILE" for func in deciding) or "--param"
