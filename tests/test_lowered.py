@@ -9,9 +9,13 @@ from harness.compiler.expressions import Values
 from harness.compiler.lowered import Lowered
 from harness.compiler.parsing import Unreadable
 from harness.errors import BadInput
+from harness.jobs.kinds import CountJob
+from harness.runs.variants import find_variants
 from harness.schedule.model import ScheduledFunc
+from harness.spec.request import Request, Setup
 from harness.subject.counts import count
 from harness.subject.subject import Subject
+from harness.workers.pool import Workers
 
 x, y, xi, yi = hl.vars("x y xi yi")
 
@@ -191,6 +195,25 @@ def test_interleaved_stores_are_one_dense_store_and_share_their_load(run):
     assert accesses(traced, "src") == (0, 32)
     kinds = traced.figures.funcs["f"].vector_accesses
     assert (kinds["dense"], kinds["strided"], traced.figures.statements) == (4, 0, 4)
+
+
+def test_an_output_that_halide_enlarges_is_counted_as_it_runs(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(16, 8), time_size=(500, 3))
+        def short():
+            f, g = hl.funcs("f g")
+            g[x, y] = x * y
+            f[x, y] = g[x, y]
+            g.compute_root()
+            return f.split(y, y, yi, 8)
+    """)
+    (real,) = (each["real"] for each in viz.runs("stats", path, "--real"))
+    with Workers() as workers:
+        (variant,) = find_variants(workers, path, Request())
+        counted = workers.run(CountJob(variant, Request(), Setup("real"))).result
+    g = real["funcs"]["g"]
+    assert [each.stores for each in counted.counts.funcs.values()] == [g["stores"], 500 * 8]
+    assert g["hot_loop"]["iterations"] * g["hot_loop"]["values"] == 500 * 8
 
 
 HEAVY = """

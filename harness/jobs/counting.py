@@ -17,12 +17,13 @@ from harness.compiler.machine_code import machine_code
 from harness.compiler.targets import gpu_api
 from harness.jobs.kinds import Counted, CountJob, MachineCodeJob
 from harness.jobs.workbench import Workbench
-from harness.schedule.counts import CountsNote, Coverage
+from harness.schedule.counts import CountsNote, Coverage, Region
 from harness.schedule.machine_code import MachineCode
 from harness.schedule.model import Model, ScheduledFunc
-from harness.schedule.names import plain_names
+from harness.schedule.names import plain_name, plain_names
+from harness.sources.buffers import check_output
 from harness.sources.building import Built
-from harness.sources.layouts import guessed_values, planned_layouts, values_of
+from harness.sources.layouts import planned_layouts, values_of
 from harness.sources.places import note_lines, strays
 from harness.sources.plans import outline_of
 from harness.sources.sizes import least_size, traceable_part
@@ -48,18 +49,44 @@ class Notes(NamedTuple):
 
 def count_whole(job: CountJob, bench: Workbench) -> Counted:
     built = bench.build()
-    notes = notes_of(built, job.variant.name, bench, planned_layouts(built), whole=True)
+    layouts = planned_layouts(built)
+    notes = notes_of(built, job.variant.name, bench, layouts, whole=True)
+    if enlarged := _enlarged_outputs(built, layouts, notes.coverage):
+        layouts = planned_layouts(built, enlarged)
+        notes = notes_of(built, job.variant.name, bench, layouts, whole=True)
     MemoizedMemory(built.subject.funcs, notes.memory, None)  # Only a run shows what a cache holds.
     part = traceable_part(built, notes.counts)
-    return Counted(built.size, part, least_size(built), notes.all, notes.counts, notes.coverage)
+    least = least_size(built)
+    return Counted(built.size, part, least, notes.all, notes.counts, notes.coverage, enlarged)
 
 
-def read_machine_code(_: MachineCodeJob, bench: Workbench) -> MachineCode | None:
+def _enlarged_outputs(
+    built: Built, layouts: list[BufferNote], coverage: dict[str, Coverage]
+) -> dict[int, Region]:
+    """A run's bounds query grows an output that is stored beyond its edge, with a remark."""
+    planned, enlarged = {each.name: each for each in layouts}, {}
+    outputs = built.subject.untraced.outputs()
+    buffers = [(func.name(), each.name()) for func in outputs for each in func.output_buffers()]
+    for place, (func, buffer) in enumerate(buffers):
+        if func not in coverage or not (bounds := coverage[func].bounds):
+            continue
+        layout, mins, extents = planned[buffer], [], []
+        for start, extent, (low, high) in zip(layout.mins, layout.extents, bounds, strict=True):
+            mins.append(min(start, low))
+            extents.append(max(start + extent, high + 1) - mins[-1])
+        if extents != layout.extents:
+            enlarged[place] = mins, extents
+            check_output(built, plain_name(func), BufferNote(buffer, mins, extents, []))
+    return enlarged
+
+
+def read_machine_code(job: MachineCodeJob, bench: Workbench) -> MachineCode | None:
     built, host = bench.build(), bench.targets.compiled_for
     subject = built.subject
     if subject.for_gpu:
         return None
-    lowered, values = subject.lowered(host), guessed_values(built)
+    lowered = subject.lowered(host)
+    values = values_of(subject, planned_layouts(built, job.enlarged))
     code = machine_code(subject.written, built.target, lowered, values, subject.pipeline.buffers)
     return code and replace(code, funcs={built.names.shown(f): c for f, c in code.funcs.items()})
 

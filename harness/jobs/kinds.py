@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from harness.schedule.anatomy import Anatomy
-from harness.schedule.counts import CountsNote, Coverage
+from harness.schedule.counts import CountsNote, Coverage, Region
 from harness.schedule.description import Code, Input
 from harness.schedule.directives import Plan
 from harness.schedule.machine_code import MachineCode
@@ -106,6 +106,8 @@ class Counted(NamedTuple):
     notes: list[Model]
     counts: CountsNote
     coverage: dict[str, Coverage]
+    enlarged: dict[int, Region]
+    """The output Buffers that Halide enlarges, by their places, as names differ between builds."""
 
 
 class CountJob(Job[Counted]):
@@ -147,8 +149,12 @@ class TrialsJob(Job[dict[str, str]]):
     threads = 1
 
 
+@dataclass(frozen=True)
 class MachineCodeJob(Job[MachineCode | None]):
     """Compiles to assembly for the schedule's own target, and runs nothing."""
+
+    enlarged: dict[int, Region] = field(default_factory=dict)
+    """As a `CountJob` found them."""
 
     function = "counting:read_machine_code"
 

@@ -129,7 +129,8 @@ def _figures(
     from harness.trace.builder import TraceBuilder
 
     too_slow, traced = _too_slow(counted.counts, job.request.limits), None
-    with workers.start(MachineCodeJob(job.variant, job.request, job.setup)) as compiling:
+    reading = MachineCodeJob(job.variant, job.request, job.setup, counted.enlarged)
+    with workers.start(reading) as compiling:
         if part is not None and counted.part is not None and not too_slow:
             with suppress(TooHeavy):
                 traced = _trace_part(workers, job, part, shrunk=part != counted.size)

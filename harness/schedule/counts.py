@@ -8,6 +8,9 @@ import msgspec
 
 from harness.schedule.model import Model
 
+Region = tuple[list[int], list[int]]
+"""Mins and extents."""
+
 
 class FuncCounts(Model):
     """Where data decides what runs, a count is not known, and takes every branch to be run."""

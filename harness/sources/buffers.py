@@ -39,7 +39,7 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
     built.supply.check_all_used()
     outputs = []
     for owner, (name, parameter) in zip(owners, output_parameters(pipeline).items(), strict=True):
-        _check_output(built, plain_name(owner.name()), layouts[name])
+        check_output(built, plain_name(owner.name()), layouts[name])
         outputs.append((owner, buffer := _made(parameter, layouts[name])))
         with numbers_of(buffer) as numbers:
             numbers[...] = 0  # A pure definition of `undef` starts from what is there.
@@ -101,7 +101,7 @@ def _check_input(built: Built, parameter: hl.Parameter, frame: Frame, needed: li
         built.remarks.append(f"{facts} Its edges are repeated to fill the rest.")
 
 
-def _check_output(built: Built, name: str, layout: BufferNote) -> None:
+def check_output(built: Built, name: str, layout: BufferNote) -> None:
     """The schedule may make it larger than was asked for, with a remark, and never smaller."""
     mins, extents = layout.mins, layout.extents
     asked = [*built.output_size[: len(extents)]]

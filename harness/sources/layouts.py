@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ import halide as hl
 import numpy as np
 
 from harness.compiler.expressions import Scope, Undecidable, evaluate, number_of, text_of
+from harness.schedule.counts import Region
 from harness.sources.building import Built
 from harness.sources.shapes import input_frames
 from harness.subject.subject import Subject, output_parameters
@@ -28,13 +29,16 @@ class Wanted(NamedTuple):
     extents: Sequence[int]
 
 
-def planned_layouts(built: Built) -> list[BufferNote]:
+def planned_layouts(built: Built, enlarged: Mapping[int, Region] | None = None) -> list[BufferNote]:
     """Where the inputs and outputs will lie, before any Buffer is made or any code compiled."""
     subject = built.subject
-    shapes = [(subject.inputs[name], each.extents) for name, each in input_frames(built).items()]
-    for output in output_parameters(subject.untraced).values():
-        shapes.append((output, built.output_size[: output.dimensions()]))
-    wanted = [Wanted(parameter, [0] * len(shape), shape) for parameter, shape in shapes]
+    wanted = [
+        Wanted(subject.inputs[name], [0] * len(frame.extents), frame.extents)
+        for name, frame in input_frames(built).items()
+    ]
+    for place, output in enumerate(output_parameters(subject.untraced).values()):
+        asked = [0] * output.dimensions(), built.output_size[: output.dimensions()]
+        wanted.append(Wanted(output, *(enlarged or {}).get(place, asked)))
     return [*legal_layouts(subject, wanted).values()]
 
 
