@@ -22,7 +22,7 @@ from pathlib import Path
 import halide as hl
 import numpy as np
 
-from harness.jobs.kinds import MachineCodeJob
+from harness.jobs.kinds import CountJob, MachineCodeJob
 from harness.jobs.workbench import Workbench
 from harness.limits import Limits
 from harness.runs.variants import find_variants
@@ -136,7 +136,8 @@ def main() -> int:
         hl.compile_standalone_runtime(str(runtime), hl.get_host_target())
         for pipeline in options.pipelines:
             for variant in find_variants(workers, pipeline, request):
-                job = MachineCodeJob(variant, request, Setup("real"))
+                counted = workers.run(CountJob(variant, request, Setup("real"))).result
+                job = MachineCodeJob(variant, request, Setup("real"), counted.enlarged)
                 outcome = workers.run(job)
                 if outcome.error:
                     sys.exit(f"{variant.title}: {outcome.error}")
