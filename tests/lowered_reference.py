@@ -21,6 +21,7 @@ OPERATIONS = {
     **{"shift_left": operator.lshift, "shift_right": operator.rshift, "abs": abs},
     **{"bitwise_and": operator.and_, "int32": int, "int64": int, "uint32": int, "uint1": bool},
 }
+ELEMENTS = "", "0", "1"  # Any other ending marks a buffer of Halide's own, such as a fold's head.
 SPELLINGS = [
     (r'"[^"]*"| aligned\(\d+, \d+\)(?=\])', lambda found: "0" * found[0].startswith('"')),
     (r"reinterpret<.*?>", "reinterpret"),
@@ -93,7 +94,7 @@ class Stepper:
         lanes = len(self.used(python(place).slice, scope))
         self.used(python(value), scope)
         live = sum(self.known(python(predicate), scope)) if predicate else lanes
-        if element in ("", "0", "1"):
+        if element in ELEMENTS:
             self.counts[func].update(stores=live, statements=live > 0 and element != "1")
             self.counts[func]["vector"] += live * (live > 1 or self.reduced)
             self.add_work(self.open_tasks, live)
@@ -131,7 +132,9 @@ class Stepper:
             case ast.Name(name):
                 return scope.get(name) or [self.given.get(plain(name))]
             case ast.Subscript(ast.Name(name), index):
-                func = plain(name).partition(".")[0]
+                func, _, element = plain(name).partition(".")
+                if element not in ELEMENTS:
+                    return [None] * len(self.used(index, scope))
                 return [Loaded(func, self.open_tasks) for _ in self.used(index, scope)]
             case ast.BinOp(load, ast.MatMult(), predicate):
                 lanes = zip(self.value(load, scope), self.known(predicate, scope), strict=True)
