@@ -244,6 +244,10 @@ def test_the_gate_tries_other_values_of_a_generators_scalars(tmp_path):
     assert len({each for label, each in result.new.trials.items() if "offset" in label}) > 1
 
 
+def test_a_generator_with_scalar_inputs_is_gated(viz):
+    assert "1 written" in viz("accept", f"{FILE}:brighten", "--baselines", "kept").out
+
+
 def test_a_generator_is_gated_and_taught(viz, tmp_path):
     dilate = GALLERY / "dilate.cpp"
     viz("accept", dilate, "--baselines", "kept")
