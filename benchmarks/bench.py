@@ -31,7 +31,6 @@ HERE = Path(__file__).resolve().parent
 VIZ = Path(sys.executable).with_name("halide-viz")
 FFMPEG = imageio_ffmpeg.get_ffmpeg_exe()
 FRAMES, SIDE, LARGE_SIDE, REPEATS = 309, 1024, 3200, 5
-FIRST_RELEASE = "bed7832"
 PLAIN_H264 = "-c:v libx264 -preset veryfast -pix_fmt yuv420p"
 HEADER = "| measure | halide-viz | against | ratio |\n| --- | ---: | --- | --- |"
 Command = Sequence[str | Path | int]
@@ -192,19 +191,7 @@ def shapes_table(folder: Path, scalar: Cost) -> None:
     measure("100,000 points over a billion coordinates")
 
 
-def comparing_table(folder: Path) -> None:
-    """Against the first release, which counted at 16×16 and so had far less to do."""
-    print(f"\n{HEADER}")
-    archive = subprocess.check_output(["git", "-C", HERE.parent, "archive", FIRST_RELEASE])
-    (release := folder / "release").mkdir()
-    subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-    ours: Command = [VIZ, "compare", "blur", "--out", folder / "out"]
-    theirs: Command = ["env", f"PYTHONPATH={release}", *ours]
-    for command in (ours, theirs):  # Each compiles its kernels once.
-        cost(command)
-    now, then = median_costs(ours, theirs, repeats=3)
-    row("`compare blur`", now.seconds, "release 0.1.0", then.seconds)
-
+def memory_table(folder: Path) -> None:
     edges: Command = [VIZ, "compare", HERE / "edges.py", "--out", folder / "out"]
     print("\n| peak memory | largest process | all processes |\n| --- | ---: | ---: |")
     print(f"| `compare edges.py` | {cost(edges).mebibytes} MiB | {total_mebibytes(edges)} MiB |")
@@ -249,7 +236,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         waiting_table(Path(folder))
         shapes_table(Path(folder), main_table(Path(folder), peer and peer.resolve()))
-        comparing_table(Path(folder))
+        memory_table(Path(folder))
         checking_table(Path(folder))
         if chromium := shutil.which("chromium"):
             player_table(Path(folder), chromium)

@@ -43,7 +43,7 @@ def halide_viz(command: str, folder: Path) -> None:
 def write_smooth(folder: Path) -> None:
     """Saves the pipeline that the getting-started page builds up."""
     page = (DOCS / "getting-started.md").read_text(encoding="utf-8")
-    parts = re.findall(r"```python\n(# smooth\.py.*?)```", page, re.DOTALL)
+    parts = re.findall(r"```py(?:thon)?\n(.*?)```", page, re.DOTALL)
     (folder / "smooth.py").write_text("\n\n".join(parts), encoding="utf-8")
 
 

@@ -1,11 +1,13 @@
 """Runs each page's samples in order, in a folder that looks like a checkout.
 
 A block that starts with `# name.py`, `# name.txt` or `// name.cpp` is saved. One that starts with
-`# name.py, continued` is added to that file. A `shell` block is only shown, because it installs.
+`# name.py, continued` is added to that file. A `shell` block is only shown, because it installs,
+and so is a `py` block, which is what a search found.
 Of a `yaml` workflow, the steps that call halide-viz are run. Any other block but `text` is run.
 
 The lines of a `text` block right after it, or one line of prose on, must be in what it printed.
 `...` stands for lines that are left out. Times, and the verdict that rests on them, may differ.
+All that `tune` prints rests on them, so it only has to succeed, on a short budget.
 """
 
 import os
@@ -23,6 +25,7 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md
 # These take minutes or never end, so make and halide-viz only check that they know them.
 SLOW_TARGET = re.compile(r"^make (test|tutorial$|bench|watch)", re.MULTILINE)
 SLOW_COMMAND = re.compile(r"^halide-viz (tutorial$|watch)", re.MULTILINE)
+SEARCH = re.compile(r"^(halide-viz tune [^#\n]*).*", re.MULTILINE)
 TIME = re.compile(r"\*?[\d.]+ (?:ns|µs|ms|s)\b")
 
 
@@ -38,7 +41,7 @@ def script_of(sample):
     if sample.info == "yaml":
         return "\n".join(re.findall(r"run: (halide-viz .*)", sample.content))
     script = SLOW_TARGET.sub(r"make -n \1", sample.content)
-    return SLOW_COMMAND.sub(r"halide-viz \1 --help", script)
+    return SLOW_COMMAND.sub(r"halide-viz \1 --help", SEARCH.sub(r"\1 --budget 2", script))
 
 
 def assert_shown(shown, printed):
@@ -72,6 +75,7 @@ def test_every_sample_runs(page, tmp_path):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "GITHUB_STEP_SUMMARY": str(tmp_path / "summary.md"),
         "COLUMNS": "120",
+        "BUDGET": "2",
     }
     for name in ("PIPELINE", "SCHEDULE", "SIZE", "FORMAT", "MAKEFLAGS"):
         environment.pop(name, None)
@@ -84,7 +88,7 @@ def test_every_sample_runs(page, tmp_path):
         elif named := re.match(r"(?:#|//) (\w+\.(?:py|cpp|txt))(, continued)?\n", sample.content):
             with (tmp_path / named[1]).open("a" if named[2] else "w", encoding="utf-8") as file:
                 file.write(sample.content)
-        elif sample.info != "shell":
+        elif sample.info not in ("shell", "py"):
             shell = ["sh", "-ec", make + script_of(sample)]
             python = [sys.executable, "-c", sample.content]
             command = {"python": python, "sh": shell, "yaml": shell}[sample.info]
@@ -92,7 +96,8 @@ def test_every_sample_runs(page, tmp_path):
                 command, cwd=tmp_path, env=environment, capture_output=True, text=True
             )
             assert done.returncode == 0, f"{sample.content}\n{done.stdout}{done.stderr}"
-            printed, last_line = done.stdout, sample.map[1] + 3
+            printed = done.stdout
+            last_line = 0 if SEARCH.search(sample.content) else sample.map[1] + 3
 
 
 def anchors(page):

@@ -61,7 +61,6 @@ def measure_steps(trials: Trials, result: Candidate) -> Measured:
     steps: list[Step] = []
     before, best = trials.start.schedule if design is None else (), start_seconds
     for candidate, seconds in zip(path, times[len(starts) :], strict=True):
-        # Threads may gain nothing here, and much on a machine with more cores.
         if seconds and (best is None or seconds * LEAST_GAIN <= best):
             edit, names = Edit.between(before, candidate.schedule), trials.survey.names
             added, removed = as_statements(edit, before, names, at_top=True)
