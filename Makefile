@@ -15,8 +15,9 @@ NAMED = $(if $(filter-out file,$(origin PIPELINE)),"$$PIPELINE")
 # The folder shows a baseline whose file is gone, and the files a pipeline that has none yet.
 GALLERY = pipelines/ $(filter-out pipelines/_%,$(wildcard pipelines/*.py))
 TRIALS = $(wildcard tests/test_random_*.py) $(patsubst %,tests/test_%.py,\
-  advice cmake cpp cpp_programs docs kernel_cache layout other_browsers player \
-  tune tutorial verdicts watch)
+  advice callgrind cmake cpp cpp_programs docs equality finding_baselines generators gpu \
+  guarding input_shapes kernel_cache layout other_browsers player record sizes targets tune \
+  tutorial verdicts watch)
 
 .PHONY: help viz watch compare tune check accept tutorial test trials lint bench pictures
 
@@ -53,7 +54,7 @@ tutorial: .venv/installed ## Build the tutorial, into out/tutorial/
 test: .venv/dev ## Run the tests
 	$(BIN)/pytest -n auto --dist worksteal $(addprefix --ignore=,$(TRIALS))
 
-trials: .venv/dev ## Run the longer tests: random ones, browsers, C++, the manual's samples
+trials: .venv/dev ## Run the longer tests: random ones, browsers, C++, the gate's edge cases, the manual
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n auto --dist worksteal $(TRIALS)
 
 lint: .venv/dev ## Run ruff, mypy and import-linter

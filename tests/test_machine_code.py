@@ -4,9 +4,11 @@ import json
 from functools import partial
 
 import halide as hl
+import numpy as np
 import pytest
 
 from harness.compiler.machine_code import machine_code
+from harness.compiler.visits import run_skeleton
 from harness.subject.subject import Subject
 
 AVX2, NEON = "x86-64-linux-avx2-fma", "arm-64-android"
@@ -108,6 +110,39 @@ def test_a_count_that_the_data_decides_is_unknown_for_that_func_and_the_run():
     assert code.instructions is code.funcs[some.name()].instructions is None
     assert code.funcs[some.name()].hot_loop.calls == ["sinf"]
     assert code.funcs[out.name()].instructions > 96 * 96
+
+
+def test_a_number_of_tasks_that_the_data_decides_is_unknown():
+    source, rows, out = hl.ImageParam(hl.Int(32), 2), hl.Func(), hl.Func()
+    r = hl.RDom([(0, 96), (0, 96)])
+    r.where(r.y < hl.clamp(source[0, 0], 0, 96))
+    rows[x, y] = 0
+    rows[r.x, r.y] = r.x
+    out[x, y] = rows[x, y]
+    rows.compute_root().update().parallel(r.y)
+    code = code_of(out, AVX2)
+    assert code is None or code.instructions is None
+
+
+def test_arm_rounds_bounds_in_vectors_and_they_are_still_known():
+    ir = """
+define i32 @pipeline(float %scale) {
+entry:
+  %both = insertelement <2 x float> zeroinitializer, float %scale, i64 0
+  %whole = tail call <2 x i32> @llvm.aarch64.neon.fcvtzs.v2i32.v2f32(<2 x float> %both)
+  %extent = extractelement <2 x i32> %whole, i64 0
+  br label %loop
+loop:
+  %at = phi i32 [ 0, %entry ], [ %next, %loop ]
+  %next = add i32 %at, 1
+  %more = icmp slt i32 %next, %extent
+  br i1 %more, label %loop, label %done
+done:
+  ret i32 0
+}
+"""
+    visits = run_skeleton(ir, [int(np.float32(7.5).view("u4"))])["pipeline", "loop"]
+    assert (visits.least, visits.most) == (7, 7)
 
 
 def test_sines_leave_the_count_unknown_since_their_angles_decide_it():

@@ -37,6 +37,7 @@ class Skeleton:
         ir = re.sub(r" *;.*|, !(?!tbaa).*| #\d+", "", ir)
         ir = re.sub(r"\n +(i\d+ -?\d+, label|\])", r" \1", ir)  # A switch takes several lines.
         ir = re.sub(r"@llvm\.aarch64\.(neon\.[su]mull\.v2i64)", r"@\1", ir)
+        ir = re.sub(r"@llvm\.aarch64\.neon\.fcvtz([su])\.", r"@llvm.fpto\1i.sat.", ir)
         parts = [Path(__file__).with_suffix(".ll").read_text(encoding="utf-8")]
         parts += re.findall(r"(?m)^%\S+ = type .*", ir)
         for name, signature, body in _DEFINE.findall(ir):
@@ -120,7 +121,9 @@ def _replace(line: str, values: _Values, fresh: str) -> list[str]:
             ]
         return [line]
     if call and call[2].startswith("halide_do_par"):
-        return [line]
+        if values.data.isdisjoint(_VALUE.findall(line.rpartition(" = ")[2])):
+            return [line]
+        return [_GIVE_UP, f"{value} = add i32 0, 0"]  # Data decides how many tasks there are.
     if call and (result := _runtime_result(call)):
         return [f"{value} = {result}"] if value else []
     if call and "ptr " in line and not call[2].startswith(("llvm.", "halide_")):
