@@ -6,7 +6,7 @@ import ctypes
 import os
 import platform
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,8 +19,10 @@ from harness.runs.advice import MOST_SHOWN, Adviser
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, Size, largest, trace_variant
 from harness.schedule.counts import CountsNote
+from harness.schedule.machine_code import MachineCode
 from harness.spec.origin import AUTO_PREFIX, VariantRef
 from harness.spec.request import Request, Setup
+from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
@@ -78,7 +80,9 @@ def measure_real(
             return error
         on_counted(replace(figures, diagnoses=[]))
         # A GPU's figures need a trace. A CPU's that are judged come from the code alone.
-        on_copy = partial(_of_a_copy, workers, jobs[at], part if trace.note.gpu else None)
+        of_a_copy = part if trace.note.gpu else None
+        # What is far too slow to run is often slow to compile too, and its counts say enough.
+        on_copy = partial(_of_a_copy, workers, jobs[at], of_a_copy, not figures.too_slow)
         # An autoscheduler's schedule is in no file that a fix could go into.
         wanted = 0 if variants[at].name.startswith(AUTO_PREFIX) else advice
         Adviser(workers, variants[at], request, setup, trace).verify(figures, on_copy, wanted)
@@ -112,17 +116,17 @@ def _return_freed_memory() -> None:
 
 
 def _of_a_copy(
-    workers: Workers, job: CountJob, part: Size | None, variant: VariantRef
+    workers: Workers, job: CountJob, part: Size | None, compiles: bool, variant: VariantRef
 ) -> Figures | HarnessError:
     job = replace(job, variant=variant)
     try:
-        return _figures(workers, job, workers.run(job).result, part)[0]
+        return _figures(workers, job, workers.run(job).result, part, compiles)[0]
     except HarnessError as error:
         return error
 
 
 def _figures(
-    workers: Workers, job: CountJob, counted: Counted, part: Size | None
+    workers: Workers, job: CountJob, counted: Counted, part: Size | None, compiles: bool = True
 ) -> tuple[Figures, Trace]:
     from harness.analysis.concluding import conclude
     from harness.analysis.whole import add_part, whole_figures
@@ -130,11 +134,11 @@ def _figures(
 
     too_slow, traced = _too_slow(counted.counts, job.request.limits), None
     reading = MachineCodeJob(job.variant, job.request, job.setup, counted.enlarged)
-    with workers.start(reading) as compiling:
+    with workers.start(reading) if compiles else nullcontext() as compiling:
         if part is not None and counted.part is not None and not too_slow:
             with suppress(TooHeavy):
                 traced = _trace_part(workers, job, part, shrunk=part != counted.size)
-        compiled = compiling.outcome()
+        compiled: Outcome[MachineCode | None] = compiling.outcome() if compiling else Outcome()
     if traced and part == counted.size:
         trace, figures, warps = traced
         figures.full_size, figures.traced_share = figures.size, 1

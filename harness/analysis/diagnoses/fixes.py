@@ -82,7 +82,7 @@ def _cost(before: Figures, after: Figures) -> float:
     """That of a copy, where the original's is 1. There is no model of a GPU's time."""
     if before.kernels is not None:
         return 1
-    if before.target and not after.target:
+    if before.target and not after.target and not before.too_slow:
         return math.inf  # It lowers, but LLVM fails on it.
     by_code = None not in (before.instructions, after.instructions)
     return whole_cycles(after, by_code) / whole_cycles(before, by_code)
