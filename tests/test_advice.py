@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from advice import followed
 
+import harness
 from harness.runs.real_size import measure_real
 from harness.runs.variants import find_variants
 from harness.spec.request import Request
@@ -200,9 +201,24 @@ def test_channels_are_not_taken_for_a_long_loop_where_rows_were_cut(real):
     assert [each.suggestion for each in found] == ["h.parallel(y, 32)"]
 
 
-def test_a_suggested_split_may_be_larger_than_the_declared_size(run):
-    figures = run((16, 16), "h[x, y] = x + y \n return h.parallel(y, 32)").figures
-    assert figures.size == [16, 96] and "own 16×16 is smaller" in figures.remarks[0]
+@pytest.mark.parametrize(
+    ("value", "size", "remark"),
+    [
+        ('harness.image("src", hl.Int(32), (width, height))[x, y]', [16, 96], "own 16×16 is"),
+        ('hl.Buffer(np.ones((height, width), np.int32), "src")[x, y]', [16, 96], "own 16×16 is"),
+        ("x + y", [16, 16], "Halide enlarged h"),
+    ],
+)
+def test_a_split_may_be_larger_than_the_declared_size(pipeline_file, value, size, remark):
+    path = pipeline_file(f"""
+        @harness.pipeline(size=(16, 16))
+        def mine(width, height):
+            h = hl.Func("h")
+            h[x, y] = {value}
+            return h.parallel(y, 32)
+    """)
+    figures = harness.run(path).figures
+    assert figures.size == size and remark in " ".join(figures.remarks)
 
 
 def test_a_pipeline_that_is_too_slow_to_compile_is_told_what_to_store(viz, pipeline_file):

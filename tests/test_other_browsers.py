@@ -31,7 +31,7 @@ PROBE = """(async () => {
   const texts = (which) => [...document.querySelectorAll(which)].map((each) => each.textContent);
   return JSON.stringify({
     colour: [...canvas.getContext("2d").getImageData(x + 3, y + 3, 1, 1).data].slice(0, 3),
-    readout: texts("#readout p"),
+    readout: texts("#cell, #lineage"),
     funcs: texts(".funcs .link"),
     overflows: document.documentElement.scrollWidth > innerWidth,
   });

@@ -96,22 +96,26 @@ def _periods(built: Built, outputs_only: bool = False) -> list[int]:
 
 
 def _outgrows_its_size(built: Built) -> bool:
-    """Whether a split would reach outside the output, or outside an input that can grow too."""
-    buffers = {name: each for name, each in built.subject.inputs.items() if each.is_buffer()}
-    bound = {name for name, each in buffers.items() if each.buffer().defined()}
-    if bound and not built.takes_size:
-        return False
-    outputs = [func for func in built.subject.funcs if func.role == "output"]
-    args = max((func.args for func in outputs), key=len)
+    """Whether a split would reach outside an input that was made for this size. With no such
+    input, Halide just enlarges the output.
+    """
+    subject = built.subject
+    buffers = {name: each.buffer() for name, each in subject.inputs.items() if each.is_buffer()}
+    bound = {name for name, each in buffers.items() if each.defined()}
+    bound |= {each.name for each in subject.pipeline.buffers}
+    args = max((func.args for func in subject.funcs if func.role == "output"), key=len)
     extents = dict(zip(args, built.size, strict=False))
-    for func in built.subject.funcs:
-        if any(c.func in bound and None not in c.index for s in func.stages for c in s.calls):
-            bound.add(func.name)
-        splits = (split for stage in func.all_stages for split in stage.splits)
-        if (func.name in bound or func in outputs) and any(
+    for func in subject.funcs if built.takes_size else ():
+        calls = (call for stage in func.stages for call in stage.calls if call.func in bound)
+        unclamped = (call.index for call in calls if None not in call.index)
+        if not any(each and each.axis >= 0 for index in unclamped for each in index):
+            continue
+        bound.add(func.name)
+        if any(
             split.tail in ("ShiftInwards", "RoundUp")
             and LARGEST_CHANNELS < extents.get(split.old, 0) < func.period(split.old)
-            for split in splits
+            for stage in func.all_stages
+            for split in stage.splits
         ):
             return True
     return False
