@@ -47,6 +47,7 @@ def test_a_change_is_told_in_the_schedules_terms(edited):
         (".unroll(xi)", "", "out is no longer unrolled over xi by 2."),
         (".store_root().compute_at(out, y)", ".compute_root()", "rows is no longer folded"),
         (".store_root()", ".store_root().fold_storage(y, 64)", "rows is now folded over y by 64"),
+        ("2).unroll(xi)", "8).vectorize(xi, 4).unroll(xi)", "out is now unrolled over xi (it was"),
         (".unroll(xi)", ".unroll(xi).parallel(xo)", "out is now parallel over xo."),
     ]:
         verdicts = check(old, new)

@@ -107,7 +107,12 @@ class _English:
     def _facts(self, nest: Nest, directives: Sequence[Directive]) -> Facts:
         loops = loops_after(nest.loops, directives)[::-1]
         said: dict[str, list[str]] = {}
-        widths = {d.args[2]: self._word(d, d.args[3]) for d in directives if d.verb == "split"}
+        widths: dict[object, str] = {}
+        for each in (each for each in directives if each.verb in ("split", "fuse")):
+            for reused in each.args[:3]:  # As `xi` is in `split(x, x, xi, 32).vectorize(xi, 8)`.
+                widths.pop(reused, None)
+            if each.verb == "split":
+                widths[each.args[2]] = self._word(each, each.args[3])
         kinds = {each.args[0]: _KINDS[each.verb] for each in directives if each.verb in _KINDS}
         for loop in loops:
             if kinds.get(loop, "serial") != "serial":
