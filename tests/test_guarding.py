@@ -47,11 +47,15 @@ def test_a_change_is_told_in_the_schedules_terms(edited):
         (".unroll(xi)", "", "out is no longer unrolled over xi by 2."),
         (".store_root().compute_at(out, y)", ".compute_root()", "rows is no longer folded"),
         (".store_root()", ".store_root().fold_storage(y, 64)", "rows is now folded over y by 64"),
-        ("2).unroll(xi)", "8).vectorize(xi, 4).unroll(xi)", "out is now unrolled over xi (it was"),
         (".unroll(xi)", ".unroll(xi).parallel(xo)", "out is now parallel over xo."),
     ]:
         verdicts = check(old, new)
         assert (verdicts.exit_code, sentence in str(verdicts)) == (1, True), str(verdicts)
+
+
+def test_a_var_that_is_split_again_no_longer_has_its_first_width(edited):
+    verdicts = edited(SMOOTH)("2).unroll(xi)", "8).vectorize(xi, 4).unroll(xi)")
+    assert "out is now unrolled over xi (it was over xi by 2)." in str(verdicts)
 
 
 def test_an_overflow_shows_on_noise_alone(edited):
