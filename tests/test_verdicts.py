@@ -11,7 +11,9 @@ from conftest import PRELUDE
 
 import harness
 from harness.analysis.figure_table import Use, figures_for
+from harness.analysis.figures import Figures
 from harness.comparison.report import chart_of
+from harness.comparison.verdict import advantages
 from harness.render.charts import Bar, Chart, draw_chart, draw_difference, func_colours
 from harness.render.pages import templates
 from harness.reports.table import Table
@@ -90,6 +92,14 @@ def test_the_table_tells_schedules_apart_by_their_machine_code(double):
     assert along["lane moves"] == "0" != across["lane moves"]
     assert {("along", "instructions"), ("along", "lane moves")} <= starred(double)
     assert not {"tasks", "in vectors"} & {column for _, column in starred(double)}
+
+
+def test_loads_are_the_reason_where_the_instructions_show_none():
+    fast, slow = (Figures("", None, None, True, []) for _ in range(2))
+    fast.instructions, fast.loads, slow.instructions, slow.loads = 95, 100, 100, 300
+    assert [*advantages(fast, slow)] == ["has 3.0 times fewer loads"]
+    slow.instructions = 380
+    assert [*advantages(fast, slow)] == ["has 4.0 times fewer instructions"]
 
 
 def test_the_verdict_names_the_fastest_and_ties(double):

@@ -187,7 +187,12 @@ def advantages(own: Figures, other: Figures) -> Iterator[str]:
         yield f"does {wording.percent(1 - (own.serial_share or 0))} of its work in parallel"
     if (own.vector_share or 0) - (other.vector_share or 0) > 0.2:
         yield f"stores {wording.percent(own.vector_share)} of its values as vectors"
-    by_instructions = None not in (own.instructions, other.instructions)
+    has_code = None not in (own.instructions, other.instructions)
+    # An instruction may hide a load, so where the machine code shows nothing, the counts may.
+    yield from [*_savings(own, other, has_code)] or _savings(own, other, by_instructions=False)
+
+
+def _savings(own: Figures, other: Figures, by_instructions: bool) -> Iterator[str]:
     ours, theirs = (cycles_by_figure(each, by_instructions) for each in (own, other))
     saved = {
         key: theirs[key] - ours[key] for key in ours if theirs.get(key, 0) > _NOTABLE * ours[key]

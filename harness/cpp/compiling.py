@@ -42,12 +42,17 @@ files_read: set[str] = set()
 """All that the compiler and the linker have read for this process."""
 
 
-def halide_library() -> Path:
-    if sys.platform == "win32":  # It cannot put our definitions in front of a library's own.
+def _refuse_windows() -> None:
+    """It cannot put our definitions in front of a library's own."""
+    if sys.platform == "win32":
         raise BadInput(
             "C++ sources need Linux or macOS. On Windows, use WSL, or give a .hlpipe file or a "
             "saved trace."
         )
+
+
+def halide_library() -> Path:
+    _refuse_windows()
     return min(Path(hl.install_dir()).glob("lib*/libHalide.*"))
 
 
@@ -157,6 +162,7 @@ def _link(
 
 
 def _compiler(recipe: Recipe) -> list[str]:
+    _refuse_windows()
     name, *arguments = [recipe.compiler] if recipe.compiler else words_of("CXX") or ["c++"]
     if not (found := shutil.which(name)):
         raise BadInput(

@@ -133,7 +133,7 @@ def _hold_to_the_floor(figures: Figures, excess: float) -> None:
     output = next(name for name, func in figures.funcs.items() if func.role == "output")
     gain = "much" if excess < _AT_THE_FLOOR else f"more than {wording.times(excess)} times"
     text = (
-        f"Memory limits {output}: just moving its data takes {wording.percent(min(1 / excess, 1))} "
+        f"Just moving the data of {output} takes {wording.percent(min(1 / excess, 1))} "
         f"of its time, so no vectors, threads or tiles can gain {gain}."
     )
     others = figures.diagnoses if excess >= _AT_THE_FLOOR else []
