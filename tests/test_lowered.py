@@ -9,7 +9,7 @@ from harness.compiler.expressions import Values
 from harness.compiler.lowered import Lowered
 from harness.compiler.parsing import Unreadable
 from harness.errors import BadInput
-from harness.jobs.kinds import CountJob
+from harness.jobs.kinds import CountJob, MachineCodeJob
 from harness.runs.variants import find_variants
 from harness.schedule.model import ScheduledFunc
 from harness.spec.request import Request, Setup
@@ -211,7 +211,9 @@ def test_an_output_that_halide_enlarges_is_counted_as_it_runs(viz, pipeline_file
     with Workers() as workers:
         (variant,) = find_variants(workers, path, Request())
         counted = workers.run(CountJob(variant, Request(), Setup("real"))).result
+        by_itself = workers.run(MachineCodeJob(variant, Request(), Setup("real"))).result
     g = real["funcs"]["g"]
+    assert by_itself.instructions == real["instructions"]
     assert [each.stores for each in counted.counts.funcs.values()] == [g["stores"], 500 * 8]
     assert g["hot_loop"]["iterations"] * g["hot_loop"]["values"] == 500 * 8
 

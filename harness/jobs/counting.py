@@ -85,8 +85,12 @@ def read_machine_code(job: MachineCodeJob, bench: Workbench) -> MachineCode | No
     subject = built.subject
     if subject.for_gpu:
         return None
-    lowered = subject.lowered(host)
-    values = values_of(subject, planned_layouts(built, job.enlarged))
+    lowered, enlarged = subject.lowered(host), job.enlarged
+    if enlarged is None:
+        asked = planned_layouts(built)
+        coverage = cover(subject, host, values_of(subject, asked), whole=True)
+        enlarged = _enlarged_outputs(built, asked, coverage)
+    values = values_of(subject, planned_layouts(built, enlarged))
     code = machine_code(subject.written, built.target, lowered, values, subject.pipeline.buffers)
     return code and replace(code, funcs={built.names.shown(f): c for f, c in code.funcs.items()})
 

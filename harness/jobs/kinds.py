@@ -153,8 +153,8 @@ class TrialsJob(Job[dict[str, str]]):
 class MachineCodeJob(Job[MachineCode | None]):
     """Compiles to assembly for the schedule's own target, and runs nothing."""
 
-    enlarged: dict[int, Region] = field(default_factory=dict)
-    """As a `CountJob` found them."""
+    enlarged: dict[int, Region] | None = None
+    """As a `CountJob` found them, which spares this job a lowering."""
 
     function = "counting:read_machine_code"
 
