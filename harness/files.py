@@ -171,12 +171,15 @@ def mark_used(path: Path) -> None:
 
 
 def prune_cache(folder: Path, suffix: str, kept: int) -> None:
-    """Keep the files with this suffix that were marked last, and the others of their stems."""
+    """Keep the entries with this suffix that were marked last, and the others of their stems."""
     with suppress(OSError):  # Another process may be doing the same.
         entries = sorted(folder.glob(f"*{suffix}"), key=lambda entry: -entry.stat().st_mtime_ns)
         for entry in entries[kept:]:
             for each in folder.glob(f"{entry.stem}.*"):
-                each.unlink(missing_ok=True)
+                if each.is_dir():
+                    shutil.rmtree(each)
+                else:
+                    each.unlink(missing_ok=True)
 
 
 def _writable(folder: Path) -> Path:

@@ -11,6 +11,7 @@ import halide as hl
 import pytest
 
 import harness
+from harness.cpp.cmake import halide_libraries
 
 pytestmark = pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 
@@ -114,6 +115,15 @@ def test_each_library_is_built_as_the_project_says(build):
     assert harness.run(f"{build}:outside", size=(2,)).outputs["out"].tolist() == [0, 2]
     assert harness.run(f"{build}:flat", size=(1,)).outputs["out"].tolist() == [7]
     assert contents(build) == before
+
+
+def test_the_twins_that_were_used_last_are_kept(build, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness.cpp.cmake.cache_folder", lambda _: tmp_path)
+    monkeypatch.setattr("harness.cpp.cmake._KEPT_TWINS", 1)
+    (tmp_path / "old.halide-viz-twin" / "CMakeFiles").mkdir(parents=True)
+    assert halide_libraries(build)
+    (twin,) = tmp_path.glob("*.halide-viz-twin")
+    assert (twin / "CMakeCache.txt").exists()
 
 
 def test_targets_and_autoschedulers_are_variants(build, viz):

@@ -29,10 +29,11 @@ from harness.cpp.declaring import (
     source_folder,
 )
 from harness.errors import BadInput
-from harness.files import cache_folder, digest, relative_path
+from harness.files import cache_folder, digest, mark_used, prune_cache, relative_path
 
 _PLACES = ("", "*/", "*/*/", "*/*/*/", "../*/")
 _API = ".cmake/api/v1"
+_KEPT_TWINS = 32
 # We choose these ourselves, or they cannot work in a library that Python loads.
 _DROPPED_FLAG = re.compile(
     r"-(O|g|W(?!p,)|flto|fPIE|fpie|fsanitize|fvisibility|fprofile|fno-exceptions|-coverage)"
@@ -56,9 +57,12 @@ def find_build(project: Path) -> Path:
 
 def halide_libraries(build: Path) -> list[HalideLibrary]:
     """One for each add_halide_library, as the project's CMake files are now."""
-    twin = (cache_folder("cmake") or Path(tempfile.gettempdir())) / digest(str(build.resolve()))
+    cache = cache_folder("cmake") or Path(tempfile.gettempdir())
+    twin = cache / f"{digest(str(build.resolve()))}.halide-viz-twin"
     with filelock.FileLock(twin.with_suffix(".lock")):
         _configure(build, twin)
+        mark_used(twin)
+        prune_cache(cache, twin.suffix, _KEPT_TWINS)
         model = _Model(build, twin)
         noted = sorted(twin.glob(f"halide-viz/for-{model.configuration}/*"))
         return [model.library(each.read_text(encoding="utf-8").split("\n")) for each in noted]
