@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import statistics
+import sys
 import time
 
 import harness
@@ -32,7 +33,11 @@ def measure(
         variants = [find_variants(workers, pipeline, each)[0] for each in requests]
         tuned = tuning.steps[-1].variant
         watch = Stopwatch(workers, requests[0], Setup("real", tuning.size), lambda *_: None)
-        results = (each.returned for each in watch.run([tuned, *variants], profile=False))
+        outcomes = watch.run([tuned, *variants], profile=False)
+        for name, outcome in zip(["tuned", *rivals], outcomes, strict=True):
+            if outcome.error:
+                print(f"{tuned.pipeline} / {name or 'default'}: {outcome.error}", file=sys.stderr)
+        results = (each.returned for each in outcomes)
         timings = [Timing.of(each.size, each.turns) if each else None for each in results]
     return tuning, took, [each.median if each else None for each in timings]
 
@@ -54,8 +59,11 @@ def main() -> None:
             gains[name] += [other / own] if own and other else []
             cells.append(f"{other / own:.2f}×" if own and other else wording.UNKNOWN)
         print("|", *(f"{cell} |" for cell in cells), flush=True)
-    means = (f"{statistics.geometric_mean(each):.2f}× |" for each in gains.values())
-    print("| geometric mean | | | |", *means)
+    means = (
+        f"{statistics.geometric_mean(each):.2f}×" if each else wording.UNKNOWN
+        for each in gains.values()
+    )
+    print("| geometric mean | | | |", *(f"{mean} |" for mean in means))
 
 
 if __name__ == "__main__":

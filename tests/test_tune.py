@@ -19,7 +19,7 @@ from harness.schedule.directives import Var, tail
 from harness.schedule.editing import Calls
 from harness.tuning.candidates import Candidate
 from harness.tuning.race import gains
-from harness.tuning.steps import reason_for
+from harness.tuning.steps import measure_steps, reason_for
 from harness.tuning.trials import Trials
 from harness.workers.pool import Workers
 
@@ -267,6 +267,13 @@ def test_a_start_that_nothing_beats_is_kept(pipeline_file, tmp_path):
     assert replace(tuning, stopped=True).notes[-1].startswith("The search was stopped early")
 
 
+def test_the_start_never_beats_itself(trials_of, pipeline_file, monkeypatch):
+    monkeypatch.setattr("harness.tuning.steps.LEAST_GAIN", 0)  # Any noise would be a gain.
+    trials = trials_of(pipeline_file(CHAIN.format("out.vectorize(x, 8)")))
+    measured = measure_steps(trials, trials.start)
+    assert measured.start_seconds > 0 and measured.steps == []
+
+
 def test_ctrl_c_ends_the_search_with_the_best_so_far(cli, pipeline_file):
     path = pipeline_file(CHAIN.format(""))
     command = [*cli.command, "tune", path, "--budget", "600", "--json", "-v"]
@@ -293,6 +300,7 @@ def test_ctrl_c_ends_the_search_with_the_best_so_far(cli, pipeline_file):
         (["blur", "--target", "arm-64-linux"], "this machine's CPU"),
         (["blur", "-s", "sliding", "-s", "tiled"], "one schedule"),
         (["blur", "--budget", "0"], "--budget"),
+        (["blur", "--tolerance", "much"], "argument --tolerance"),
     ],
 )
 def test_what_cannot_be_tuned_is_refused(viz, arguments, message):

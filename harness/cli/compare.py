@@ -23,11 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parser, "gif,png,html", "out", "writes DIR/<pipeline>/compare/ (default: out)"
     )
     parser.add_argument("--no-time", action="store_true", help="skip the timing runs")
-    parser.add_argument(
-        "--tolerance",
-        type=shared.number_from_zero,
-        help="relative, for floats (default: as much as their rounding is measured to be)",
-    )
+    shared.add(parser, "--tolerance")
     form = parser.add_mutually_exclusive_group()
     shared.add(form, "--json")
     form.add_argument("--csv", action="store_true", help="print the table as CSV")

@@ -120,6 +120,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "metavar": "BYTES",
         "help": "the simulated cache's size (default: the pipeline's own, or 32k)",
     },
+    "--tolerance": {
+        "type": number_from_zero,
+        "help": "relative, for floats (default: as much as their rounding is measured to be)",
+    },
     "--run": {"type": _count, "metavar": "N", "help": "only this run of a saved trace, from 1"},
     "--json": {"action": "store_true", "help": "print the result as JSON"},
 }

@@ -16,7 +16,7 @@ _MOST_LINES = 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    shared.add(parser, "pipeline", "--time-size", "--json")
+    shared.add(parser, "pipeline", "--time-size", "--tolerance", "--json")
     parser.add_argument("--fresh", action="store_true", help="discard that schedule first")
     parser.add_argument(
         "--budget",

@@ -130,11 +130,10 @@ class Tuning:
                 .render(tuning=self, style=style, themes=theme_variables())
             )
             self.files.append(write_file(ours.free_path("report", "html"), page))
+            ours.note_written([self.files[-1].name])
             self.files += [path for step in self.steps for path in step.files.values()]
-            names = [path.name for path in self.files]
-            ours.note_written(names)
             if self.steps:  # An earlier search's schedule may be better than the start.
-                ours.remove_all_but(names)
+                ours.remove_all_but([path.name for path in self.files])
         return self.files
 
     def _animate(
@@ -152,6 +151,7 @@ class Tuning:
                     run.trace.code.caption = step.why
                     paths = [ours.free_path(f"step-{number}", each) for each in formats]
                     run.save(*paths, style=style)
+                    ours.note_written(path.name for path in paths)
                     step.files = dict(zip(formats, paths, strict=True))
                 except BadInput as error:
                     self.remarks.append(f"Step {number} has no animation: {error}")

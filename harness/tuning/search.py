@@ -72,7 +72,8 @@ class Search:
         wave, now = [*islice(candidates, os.cpu_count())], time.monotonic()
         if not wave or now >= end:
             return False
-        best = f": {wording.duration(min(self._leader.seconds))}" if self._leader else ""
+        times = self._leader.seconds if self._leader else []
+        best = f": {wording.duration(min(times))}" if times else ""
         self._on_progress(f"Tuning{best}", int(now - self._began), int(self._budget))
         entrants = self._trials.enter(wave, min(now + self._patience, end))
         waited, self.tried = time.monotonic() - now, self.tried + len(wave)

@@ -49,7 +49,7 @@ def measure_steps(trials: Trials, result: Candidate) -> Measured:
     """All are timed in turn, in new workers. A kind of move that gains nothing is told together
     with the next, or if it is the last, left out.
     """
-    path = [result]
+    path = [] if result is trials.start else [result]  # Else noise could pass for a gain.
     if design := result.design:
         plainer = (Design(trials.anatomy, design.choices, MOVES[:n]) for n in range(1, len(MOVES)))
         schedules = dict.fromkeys(tuple(each.schedule) for each in plainer)
