@@ -103,6 +103,13 @@ def test_what_the_usual_inputs_hide_is_a_change(edited):
         assert (verdicts.exit_code, evidence in str(verdicts)) == (1, True), str(verdicts)
 
 
+def test_a_deleted_special_case_is_no_improvement(edited):
+    special = 'hl.select(hl.Param(hl.Int(32), "mode", 0) == 7, x * 3, 0) + rows[x, y] + '
+    source = SMOOTH.replace("rows[x, y] + ", special)
+    verdicts = edited(source)("== 7, x * 3", "== 0, x * 0", margin=10)
+    assert verdicts.exit_code == 1 and "mode = 7" in str(verdicts), str(verdicts)
+
+
 def test_a_lost_strict_float_is_a_change(edited):
     source = SMOOTH.replace("hl.u16((", "hl.strict_float(hl.f32((").replace(
         "/ 4)", "/ 4) + 1e9 - 1e9)"

@@ -246,7 +246,7 @@ def _near_the_difference(name: str, old: str, new: str) -> Iterator[str]:
 def _add_trials(cause: Cause, old: Baseline, new: Baseline, results: list[str]) -> None:
     both = [trial for trial in new.trials if trial in old.trials]
     other = [trial for trial in both if old.trials[trial] != new.trials[trial]]
-    untried = [trial for trial in new.trials if trial not in both]
+    untried = [trial for trial in old.trials | new.trials if trial not in both]
     cause.sentences = sentences = [*results]
     if other:
         sentences.append(f"The output differs for {wording.listing(other)}.")
