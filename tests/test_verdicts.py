@@ -102,6 +102,13 @@ def test_loads_are_the_reason_where_the_instructions_show_none():
     assert [*advantages(fast, slow)] == ["has 4.0 times fewer instructions"]
 
 
+def test_the_misses_of_an_unlike_part_are_told_as_that():
+    fast, slow = (Figures("", None, None, True, []) for _ in range(2))
+    fast.cache_misses, slow.cache_misses, slow.part_stands_for_whole = 100, 300, False
+    (reason,) = advantages(fast, slow)
+    assert reason.startswith("has 3.0 times fewer") and reason.endswith(" in the traced part")
+
+
 def test_the_verdict_names_the_fastest_and_ties(double):
     set_times(double, (1, 0.1), (3, 0.1), (12, 0.1))
     assert double.verdict.startswith(
@@ -134,6 +141,7 @@ def test_a_few_stalled_turns_do_not_make_a_tie():
 
 def test_noisy_times_are_measured_until_they_part(monkeypatch):
     clocks = {"steady": iter([1] * 99), "erratic": iter([0.9, 0.9, *[2] * 99])}
+    clocks["a faster reference"] = iter([0.1] * 99)
     turns = {name: [] for name in clocks}
 
     def give(_, heat):
@@ -141,8 +149,8 @@ def test_noisy_times_are_measured_until_they_part(monkeypatch):
         return [timing._Report(0, turns[heat[0]])]
 
     monkeypatch.setattr(timing, "give_turn", give)
-    timing._race([*clocks])
-    assert [len(each) for each in turns.values()] == [9, 9]
+    timing._race([*clocks], rivals=["steady", "erratic"])
+    assert [len(each) for each in turns.values()] == [9, 9, 9]
 
 
 def test_memoize_gains_nothing_and_fused_funcs_share_one_time(pipeline_file):
@@ -224,6 +232,25 @@ def test_the_profiler_finds_the_func_that_does_nearly_all_the_work(viz, pipeline
     (run,) = viz.runs("stats", path, "--real")
     shares = {name: func["time_share"] for name, func in run["real"]["funcs"].items()}
     assert shares["unseen"] is None and 1 >= shares["heavy"] > 0.5 > shares["light one"]
+
+
+def test_stats_goes_on_past_an_illegal_schedule(viz, pipeline_file):
+    path = pipeline_file(f"{DOUBLE}\n@double.schedule\ndef illegal(out): out.vectorize(x)")
+    good, bad = viz.runs("stats", path, "-s", "along", "-s", "illegal", status=3)
+    assert (good["error"], good["stores"]) == (None, 64) and "constant" in bad["error"]
+
+
+def test_stats_tells_of_a_failure_that_only_the_timed_run_meets(viz, pipeline_file, monkeypatch):
+    monkeypatch.setattr("harness.runs.real_size._common_part", lambda *_: (8, 8))
+    path = pipeline_file("""
+        @harness.pipeline(size=(8, 8), time_size=(64, 64))
+        def mine():
+            out = hl.Func("out")
+            out[x, y] = hl.require(y < 60, x + y, 1000 + y)
+            return out
+    """)
+    (run,) = viz.runs("stats", path, "--real", status=3)
+    assert run["real"]["stores"] == 64 * 64 and "1060" in run["error"]
 
 
 def test_two_versions_of_a_file(viz, pipeline_file):

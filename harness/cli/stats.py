@@ -76,11 +76,13 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
         for run in runs:
             if options.real or options.time_size or isinstance(run.error, TooHeavy):
                 add_real_figures(workers, run, request, progress)
-            elif run.trace and not run.error:
+            elif not run.error:
                 setup = Setup("real", tuple(run.figures.size or ()))
                 Adviser(workers, run.variant, request, setup, run.trace).complete(run.figures)
             if run.real and not run.real.too_slow:
-                add_times(workers, [run], request, progress)
+                (timed,) = add_times(workers, [run], request, progress)
+                if timed.error:
+                    run.error = type(timed.error)(f"At the real size: {timed.error}")
     return runs
 
 

@@ -11,7 +11,7 @@ import msgspec
 
 from harness import wording
 from harness.analysis.costs import cycles_by_figure
-from harness.analysis.figure_table import FIGURES
+from harness.analysis.figure_table import FIGURES, OF_THE_TRACED_PART
 from harness.analysis.figures import Figures
 from harness.comparison.outputs import Mismatch
 from harness.runs.run import Run
@@ -197,7 +197,9 @@ def _savings(own: Figures, other: Figures, by_instructions: bool) -> Iterator[st
     saved = {
         key: theirs[key] - ours[key] for key in ours if theirs.get(key, 0) > _NOTABLE * ours[key]
     }
+    is_unlike = False in (own.part_stands_for_whole, other.part_stands_for_whole)
     for key in sorted(saved, key=saved.__getitem__, reverse=True):
         if saved[key] >= _WORTH_A_MENTION * sum(theirs.values()):
             fewer = f"{wording.times(theirs[key] / ours[key])} times fewer" if ours[key] else "no"
-            yield f"has {fewer} {FIGURES[key].label}"
+            where = " in the traced part" if is_unlike and key in OF_THE_TRACED_PART else ""
+            yield f"has {fewer} {FIGURES[key].label}{where}"

@@ -91,12 +91,12 @@ class Stopwatch:
     on_progress: OnProgress
     beside: Sequence[YardstickJob] = ()
     """They join the first heat, and give `yardsticks`."""
+    barred: Container[object] = ()
+    """The variants that are timed, but cannot win."""
     yardsticks: Yardsticks | None = None
 
-    def run(
-        self, variants: Sequence[VariantRef], profile: bool = True, barred: Container[object] = ()
-    ) -> list[Outcome[Timed]]:
-        """The best of all heats meet in a final, unless they are `barred`."""
+    def run(self, variants: Sequence[VariantRef], profile: bool = True) -> list[Outcome[Timed]]:
+        """The best of all heats meet in a final."""
         outcomes: list[Outcome[Timed]] = []
         widest = 0
         while len(outcomes) < len(variants):
@@ -107,7 +107,7 @@ class Stopwatch:
             times = {
                 variant: timed.turns
                 for variant, outcome in zip(variants, outcomes, strict=True)
-                if (timed := outcome.returned) and timed.turns and variant not in barred
+                if (timed := outcome.returned) and timed.turns and variant not in self.barred
             }
             best = sorted(times, key=lambda each: statistics.median(chain(*times[each])))[:widest]
             for variant, final in zip(best, self._heat(best, False, ()), strict=False):
@@ -123,7 +123,8 @@ class Stopwatch:
             heat = self._start([TimeJob(v, self.request, self.setup) for v in variants], stack)
             for guest in guests:
                 wait_for_turn(guest)
-            _race([*heat, *guests])
+            entered = zip(heat, variants, strict=False)
+            _race([*heat, *guests], [job for job, each in entered if each not in self.barred])
             if profile:
                 give_turn("compile for the profiler", heat)
                 for job in heat:
@@ -147,13 +148,14 @@ class Stopwatch:
         return heat
 
 
-def _race(heat: Sequence[StartedJob[Any]]) -> None:
-    """Extra rounds follow while the times are too noisy to name the fastest."""
+def _race(heat: Sequence[StartedJob[Any]], rivals: Sequence[StartedJob[Any]]) -> None:
+    """Extra rounds follow while the times are too noisy to name the fastest of the rivals."""
     end = math.inf
     for rounds in range(1, _ROUNDS + _MOST_EXTRA_ROUNDS + 1):
         order = heat if rounds % 2 else heat[::-1]
-        reports = [report for job in order for report in give_turn("time", [job])]
-        timings = [timing for report in reports if (timing := Timing.of((), report.turns))]
+        reports = [(job, report) for job in order for report in give_turn("time", [job])]
+        turns = (report.turns for job, report in reports if job in rivals)
+        timings = [timing for each in turns if (timing := Timing.of((), each))]
         if rounds >= _ROUNDS:
             end = min(end, time.monotonic() + _MOST_EXTRA_SECONDS)
             if time.monotonic() > end or not too_noisy(timings):
@@ -210,8 +212,8 @@ def add_times(
 ) -> list[Outcome[Timed]]:
     """Time the runs at the real size, and put what the clock shows into their figures there."""
     setup = replace(setup or Setup(), purpose="real")
-    watch = Stopwatch(workers, request, setup, on_progress, yardsticks_for(runs, request))
-    outcomes = watch.run([run.variant for run in runs], barred=barred)
+    watch = Stopwatch(workers, request, setup, on_progress, yardsticks_for(runs, request), barred)
+    outcomes = watch.run([run.variant for run in runs])
     for run, outcome in zip(runs, outcomes, strict=True):
         if run.real and outcome.returned and outcome.returned.turns:
             _set_times(run.real, outcome.returned, watch.yardsticks)
