@@ -246,13 +246,32 @@ def test_a_loop_over_a_film_does_not_hold_all_its_frames(viz, tmp_path):
         frames = []
         for _ in range(9):
             frame = np.zeros(100 << 20, np.uint8)
-            hl.Buffer(frame)
+            hl.Buffer(frame[:64])
             frames.append(weakref.ref(frame))
         del frame
         print("held:", sum(each() is not None for each in frames))
         hl.evaluate(hl.Expr(1))
     """
     assert "held: 3" in record(viz, tmp_path, script)[1]
+
+
+def test_a_script_may_look_for_halide_first_and_let_go_of_a_callable(viz, tmp_path):
+    (tmp_path / "careful.py").write_text(
+        textwrap.dedent("""
+        import importlib.util, weakref
+        assert importlib.util.find_spec("halide")
+        import halide as hl, numpy as np
+        f, x = hl.Func("f"), hl.Var("x")
+        f[x] = x
+        compiled = f.compile_to_callable([])
+        compiled(np.zeros(4, np.int32))
+        gone = weakref.ref(compiled)
+        del compiled
+        assert gone() is None
+        """)
+    )
+    (run,) = viz.runs("record", "--format", "png", "--", sys.executable, "careful.py")
+    assert (run["stores"], run["peak_bytes"], run["error"]) == (4, 0, None)
 
 
 def test_a_call_that_fails_in_the_script_is_never_shown_as_a_success(viz, tmp_path):

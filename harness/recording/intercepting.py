@@ -11,6 +11,7 @@ import os
 import sys
 import time
 import uuid
+import weakref
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -136,8 +137,8 @@ class _Run:
 class _Recorder:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        # By id: the Callable, so that its id stays taken, its arguments' names, and its next run.
-        self._callables: dict[int, tuple[object, list[str], _Run]] = {}
+        # By the id of each Callable that is alive: its arguments' names, and its next run.
+        self._callables: dict[int, tuple[list[str], _Run]] = {}
         self._builds: dict[tuple[int, str], str] = {}
         self._stand_ins = _StandIns()
         self._calls: dict[SeenCall, None] = {}
@@ -185,14 +186,15 @@ class _Recorder:
         run = _Run(
             pipeline, outputs, stand_in, seconds, as_compiled=hl.serialize_pipeline(pipeline)
         )
-        self._callables[id(compiled)] = compiled, [*names, *outputs], run
+        self._callables[id(compiled)] = [*names, *outputs], run
+        weakref.finalize(compiled, self._callables.pop, id(compiled))
         return compiled
 
     def call(self, original: Any, compiled: Any, *args: Any, **kwargs: Any) -> Any:
         if id(compiled) not in self._callables:
             self._journal.add(Entry([place_of(_script_frame())], error=_OPAQUE_CALLABLE))
             return original(compiled, *args, **kwargs)
-        _, names, usual = self._callables[id(compiled)]
+        names, usual = self._callables[id(compiled)]
         given = dict(zip(names, args, strict=False))
         given |= {n: kwargs[plain] for n in names if (plain := n.partition("$")[0]) in kwargs}
         run = replace(usual, outputs=[given.pop(n, None) for n in usual.outputs], arguments=given)

@@ -73,6 +73,8 @@ def keep_arrays_alive(room: float = math.inf) -> None:
 
     def keep(_: hl.Buffer, source: object = None, *__: object) -> None:
         nonlocal room
+        while getattr(source, "base", None) is not None:  # A view holds all of its array.
+            source = source.base  # type: ignore[attr-defined]
         if room > 0 and not isinstance(source, hl.Type) and id(source) not in kept:
             room -= getattr(source, "nbytes", 0)
             kept[id(source)] = source

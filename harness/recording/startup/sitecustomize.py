@@ -18,15 +18,23 @@ _HERE = Path(__file__).parent
 
 
 class _HalideWatcher:
+    """It stays until Halide is imported, since a script may first ask whether that is there."""
+
+    _is_asking = False
+
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
-        if name != "halide":
+        if name != "halide" or self._is_asking:
             return None
-        sys.meta_path.remove(self)
-        spec = importlib.util.find_spec(name)
+        self._is_asking = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._is_asking = False
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
             def execute_and_wrap(module: ModuleType) -> None:
+                sys.meta_path.remove(self)
                 execute(module)
                 _wrap()
 
