@@ -233,3 +233,17 @@ def test_a_pipeline_that_is_too_slow_to_compile_is_told_what_to_store(viz, pipel
     """
     message = viz("stats", pipeline_file(source), "--timeout", "3", status=3).err
     assert "still compiling" in message and "levels[2].compute_root()" in message
+
+
+def test_a_slow_autoscheduler_is_not_blamed_on_inlining(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(16, 16), time_size=(2048, 2048))
+        def deep(width, height):
+            f = hl.BoundaryConditions.repeat_edge(harness.image("src", hl.Int(32), (width, height)))
+            for level in range(40):
+                last, f = f, hl.Func(f"level{level}")
+                f[x, y] = last[x - 1, y] ^ last[x, y + 1] + last[x + 1, y - 1]
+            return f
+    """)
+    error = viz("stats", path, "-s", "auto:Adams2019", "--timeout", 4, status=3).err
+    assert "Adams2019 had not ended its search" in error and "compute_root" not in error

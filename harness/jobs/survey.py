@@ -8,7 +8,7 @@ import sys
 import halide as hl
 
 from harness.errors import BadInput
-from harness.jobs.kinds import AutoscheduleJob, DesignJob, Survey, SurveyJob
+from harness.jobs.kinds import SLOW_COMPILE_FILE, AutoscheduleJob, DesignJob, Survey, SurveyJob
 from harness.jobs.workbench import Workbench
 from harness.schedule.calls import DEFINE
 from harness.schedule.design import for_advice
@@ -26,7 +26,10 @@ def run_autoscheduler(job: AutoscheduleJob, bench: Workbench) -> Plan:
     name = job.variant.name.removeprefix(AUTO_PREFIX).partition(",")[0]
     library = job.variant.origin.library
     settings = library.autoscheduler_params if library and library.autoscheduler == name else None
-    return autoschedule(bench.build(), name, settings)
+    built = bench.build()
+    # Nothing is compiled here, so the usual advice on inlining would mislead.
+    (bench.folder / SLOW_COMPILE_FILE).write_text(f"\n{name} had not ended its search.", "utf-8")
+    return autoschedule(built, name, settings)
 
 
 def design(job: DesignJob, bench: Workbench) -> list[Plan]:
