@@ -57,6 +57,7 @@ def judge(pipeline_file):
             "out[x] = hl.i32(((a[x] if new else hl.i64(a[x])) + a[x + 1]) / 2)",
             "integers",
         ),
+        (U16, f"out[x] = {MEAN}; out.trace_stores().prefetch(a, x, x)", "integers"),
         (F32, "out[x] = hl.u8(a[x] if new else hl.max(a[x], 0))", "floats"),
         (F32, "out[x] = hl.round(a[x] * 255) if new else a[x] * 255", "unit floats"),
         (F32, "out[x] = hl.f32(hl.cast(hl.Float(16), a[x])) if new else a[x]", "sample"),

@@ -46,6 +46,8 @@ MIRROR = "hl.BoundaryConditions.mirror_image(src)"
         ("src[y, src.height() - 1 - x]", [8, 12]),
         ("hl.sum(edge[r.x + 1, r.y])", [21, 5]),
         ("edge[x + 100, y]", [112, 8]),
+        ("edge[hl.u8(edge[x, y]) >> hl.u8(taps[0]), y]", [12, 8]),
+        ("hl.sum(src[x + hl.RDom([(0, src.width() // 4096)]).x, y])", [12, 8]),
         ("edge[x + hl.cast(hl.Int(32), edge[x, y]), y]", [12, 8]),
     ],
 )
@@ -56,6 +58,17 @@ def test_an_input_has_the_shape_that_is_read(generator, value, expected):
         "out.vectorize(x, 8, hl.TailStrategy.GuardWithIf)",
     )
     assert shape(harness.run(path, size=(12, 8))) == expected
+
+
+def test_any_of_the_outputs_may_have_the_estimates(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline
+        def both():
+            first, second = hl.funcs("first second")
+            first[x, y], second[x, y] = x, y
+            return first.set_estimates([(0, 64), (0, 48)]), second
+    """)
+    assert viz.runs("stats", path, "--real")[0]["real"]["full_size"] == [64, 48]
 
 
 def test_estimates_follow_the_axis_that_reads_them(generator):

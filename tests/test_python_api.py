@@ -56,6 +56,23 @@ def test_a_cell_that_runs_again_may_turn_a_reschedule_into_a_schedule():
     assert harness.run(ramp).figures.vector_width == 4
 
 
+def test_a_reschedule_gets_the_inputs_themselves(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,))
+        def mine(width):
+            out = hl.Func("out")
+            out[x] = harness.image("src", hl.Int(32), (width,))[x]
+            return out.unroll(x, 2)
+
+        @mine.reschedule
+        def staged(out, src):
+            out.specialize(src.width() > 4).vectorize(x, 4)
+            src.in_().compute_root()
+    """)
+    figures = harness.run(path, "staged").figures
+    assert (figures.funcs["out"].vector_width, figures.stores) == (4, 16)
+
+
 def test_a_pipeline_typed_at_a_prompt_shows_inline():
     cell = """
 import halide as hl, harness

@@ -84,6 +84,20 @@ def test_a_float_reference_may_round_as_the_schedule_does(viz, pipeline_file):
     ]
 
 
+def test_a_reference_gets_all_the_digits_of_a_scalar(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,), time_size=(8,))
+        def mine(width):
+            gain, out = hl.Param(hl.Float(32), "gain", 1 / 255), hl.Func("out")
+            out[x] = harness.image("src", hl.Float(32), (width,))[x] * gain
+            return out
+
+        @mine.reference
+        def scaled(src, gain): return src * np.float32(gain)
+    """)
+    assert [run.result for run in harness.compare(path, timed=False).runs] == ["same", "same"]
+
+
 def test_a_reference_that_no_schedule_ran_beside_has_no_result(pipeline_file):
     path = pipeline_file(SCALED + "\n    @mine.schedule\n    def bad(out): out.unroll(c)\n")
     assert [run.result for run in harness.compare(path).runs] == ["failed"]

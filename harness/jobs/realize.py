@@ -15,7 +15,6 @@ import numpy as np
 
 from harness import wording
 from harness.compiler import nodes
-from harness.compiler.expressions import number_of
 from harness.compiler.schema import Node, encode
 from harness.compiler.value_types import is_float
 from harness.errors import BadInput, PipelineFailed, unknown_name
@@ -26,6 +25,7 @@ from harness.schedule.names import plain_name
 from harness.sources.buffers import bind_buffers, output_arrays
 from harness.sources.building import Built
 from harness.sources.layouts import layouts_of
+from harness.sources.parameters import scalar_value
 from harness.spec.buffers import numbers_of
 from harness.spec.declare import Reference
 from harness.spec.origin import VariantRef
@@ -103,7 +103,7 @@ class ReferenceRunner(Runner):
         named, arguments = dict(self._built.params), {}
         for name, parameter in self._built.subject.inputs.items():
             if not parameter.is_buffer():
-                named[plain_name(name)] = number_of(parameter.scalar_expr())
+                named[plain_name(name)] = scalar_value(parameter)
                 continue
             with numbers_of(parameter.buffer()) as numbers:
                 array = named[plain_name(name)] = numbers.view()

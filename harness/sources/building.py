@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,7 +23,7 @@ from harness.schedule.names import Names, input_of, plain_names
 from harness.sources.defining import default_size, define, size_arguments, size_for
 from harness.sources.names import name_table
 from harness.sources.places import remember_source, schedule_listing
-from harness.sources.python_calls import Witness, keeping_frame, on_creation, watch_calls
+from harness.sources.python_calls import Witness, keeping_frame, on_creation, watch_calls, wrap
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.request import Request, Setup
@@ -123,14 +124,15 @@ def build(
     hidden = {f"{image.name()}_im" for image in images}
     parameters = {n: e.replace("$", "_") for n, e in plain_names(by_name.keys() - hidden).items()}
     named |= {parameter: by_name[name] for name, parameter in parameters.items()}
+    scheduling = ExitStack()
     if variant.schedule in algorithm.afresh and not for_plan:
-        pipeline, named = _unscheduled(pipeline, named)
+        pipeline, named = _unscheduled(pipeline, named, scheduling)
     observed, frame = defined.observed, defined.frame
     asked_for = {name: named[name] for name in variables if name in named}
     if for_plan and frame:  # It will be pasted into the user's module, as a schedule function.
         observed = witness.observed(observed, [asked_for, frame.f_globals], parameters)
     elif schedule and not for_plan:
-        with watch_calls(witness.see), keeping_frame(schedule) as frames:
+        with scheduling, watch_calls(witness.see), keeping_frame(schedule) as frames:
             _apply(schedule, variant, named)
         scopes = [frames[0].f_locals, asked_for, frames[0].f_globals]
         observed = witness.observed(observed, scopes, parameters)
@@ -138,7 +140,8 @@ def build(
         observed = witness.observed(observed, [frame.f_locals, frame.f_globals], {})
     subject = Subject.of(pipeline)
     if subject.written is not pipeline:  # Its own tracing came off, and its prefetches with it.
-        subject = Subject.of(unpack(pack(pipeline, encode(blank_pipeline())))[0])
+        copy, _ = unpack(pack(pipeline, encode(blank_pipeline())), subject.parameters)
+        subject = Subject.of(copy)
     has_own_caption = algorithm.is_generator or (frame if for_plan else schedule)
     caption = variant.code.summary if has_own_caption else _default_caption(subject)
     remember_source(algorithm.code)
@@ -180,9 +183,11 @@ def on_the_host(built: Built, foreign: bool) -> Built:
 
 
 def _unscheduled(
-    pipeline: hl.Pipeline, named: dict[str, Any]
+    pipeline: hl.Pipeline, named: dict[str, Any], scheduling: ExitStack
 ) -> tuple[hl.Pipeline, dict[str, Any]]:
-    """A copy with no schedule, and the copy's Funcs in place of the named ones."""
+    """A copy with no schedule, and the copy's Funcs in place of the named ones. It shares the
+    inputs, whose wrappers go to the copy until `scheduling` is closed.
+    """
     copy = stripped(Subject.of(pipeline)).written
     funcs = {input_of(func.name()): func for func in all_funcs(copy)}
 
@@ -191,10 +196,12 @@ def _unscheduled(
             return {key: copied(each) for key, each in value.items()}
         if isinstance(value, list | tuple):
             return [*map(copied, value)]
-        return (
-            funcs.get(value.name(), value) if isinstance(value, hl.Func | hl.ImageParam) else value
-        )
+        return funcs.get(value.name(), value) if isinstance(value, hl.Func) else value
 
+    def wrapper_of(_: object, image: hl.ImageParam, *args: Any, **kwargs: Any) -> Any:
+        return funcs[image.name()].in_(*args, **kwargs)
+
+    scheduling.callback(wrap(hl.ImageParam, "in_", wrapper_of))
     return copy, copied(named)
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import halide as hl
 import numpy as np
 
-from harness.compiler.expressions import Scope, Undecidable, evaluate, number_of, text_of
+from harness.compiler.expressions import Scope, Undecidable, evaluate, text_of
 from harness.schedule.counts import Region
 from harness.sources.building import Built
+from harness.sources.parameters import scalar_value
 from harness.sources.shapes import input_frames
 from harness.subject.subject import Subject, output_parameters
 from harness.trace.notes import BufferNote
@@ -124,11 +125,8 @@ def layout_of(buffer: hl.Buffer, name: str = "") -> BufferNote:
 
 def values_of(subject: Subject, layouts: Iterable[BufferNote]) -> Scope:
     """The run's scalars and layouts, by the names that Halide's expressions have for them."""
-
-    def scalar(parameter: hl.Parameter) -> Any:
-        return number_of(parameter.scalar_expr())
-
-    values = {name: partial(scalar, p) for name, p in subject.inputs.items() if not p.is_buffer()}
+    scalars = {name: each for name, each in subject.inputs.items() if not each.is_buffer()}
+    values = {name: partial(scalar_value, each) for name, each in scalars.items()}
     for each in layouts:
         parts = {"min": each.mins, "extent": each.extents, "stride": each.strides}
         for part, numbers in parts.items():

@@ -144,6 +144,11 @@ def _stand_in(parameter: hl.Parameter) -> Any:
     return float(value if parameter.type().bits() == 64 else str(np.float32(value)))
 
 
+def scalar_value(parameter: hl.Parameter) -> Any:
+    read = exact_value if parameter.type().is_float() else number_of
+    return read(parameter.scalar_expr())
+
+
 def exact_value(expression: hl.Expr) -> Any:
     """Halide prints a float to six decimals, and serializes all of it."""
     if not expression.defined():

@@ -15,6 +15,7 @@ from harness.compiler.expressions import number_of
 from harness.errors import BadInput, unknown_name
 from harness.schedule.names import plain_name
 from harness.sources.building import Built
+from harness.sources.parameters import scalar_value
 from harness.spec.images import FIRST_INPUT, Frame
 from harness.subject.regions import ANY, Region, Span
 from harness.subject.subject import Subject
@@ -24,7 +25,8 @@ _CHANNELS = 3
 # For an output this many times larger, a stencil's or a pyramid's margin is next to nothing.
 _MAGNIFIED = 1 << 16
 # An input this long never reaches its boundary condition, and shows what depends on its own size.
-_ENDLESS = 1 << 60
+_ENDLESS = 1 << 128
+_FROM_ENDLESS = 1 << 64  # No output is this long, and no int32 divides an endless length to less.
 _OPEN = ("free", "guessed")
 _SHOWN_POINTS, _SHOWN_SIDE = 1 << 17, 64
 
@@ -44,15 +46,15 @@ def output_estimates(built: Built) -> list[int]:
     """For each dimension of the size: the output's estimate, or 0. For an output of a single
     value, the largest input's stands in.
     """
-    estimates = [0] * len(built.size)
+    estimates, buffers = [0] * len(built.size), []
     if built.size == built.output_size:
-        for output in built.subject.untraced.outputs():
-            parameter = output.output_buffers()[0].parameter()
-            estimates[: output.dimensions()] = _estimates(parameter)
+        outputs = built.subject.untraced.outputs()
+        buffers = [output.output_buffers()[0].parameter() for output in outputs]
     elif not (built.output_size or built.takes_size):
-        for parameter in built.subject.inputs.values():
-            for axis, own in enumerate(_estimates(parameter)[: len(estimates)]):
-                estimates[axis] = max(estimates[axis], own)
+        buffers = [*built.subject.inputs.values()]
+    for parameter in buffers:
+        for axis, own in enumerate(_estimates(parameter)[: len(estimates)]):
+            estimates[axis] = max(estimates[axis], own)
     return estimates
 
 
@@ -173,9 +175,9 @@ def _needs(built: Built, size: Sequence[int]) -> dict[str, list[_Need]]:
 def _need(read: Span, magnified: Span, *, usual: int) -> _Need:
     low, high = read
     width = magnified[1] - magnified[0] + 1
-    if not 0 < width < _ENDLESS >> 8:  # The reads follow the input's own size, or its values.
+    if not 0 < width < _FROM_ENDLESS:  # The reads follow the input's own size, or its values.
         return _Need(usual, "free", read)
-    from_the_end = low > _ENDLESS >> 8
+    from_the_end = low > _FROM_ENDLESS
     if width > high - low + 1:
         extent = max(math.ceil(width / _MAGNIFIED - 0.1), 1)
         is_crop = low >= extent and not from_the_end
@@ -231,7 +233,7 @@ def _regions(built: Built, output: Sequence[int], endless: bool = True) -> dict[
     known = {}
     for name, parameter in built.subject.inputs.items():
         if not parameter.is_buffer():
-            known[name] = number_of(parameter.scalar_expr())
+            known[name] = scalar_value(parameter)
         for axis in range(parameter.dimensions()):
             buffer = parameter.buffer()
             fixed = None if endless else number_of(parameter.extent_constraint(axis))

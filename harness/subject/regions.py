@@ -155,5 +155,5 @@ def _corners(operation: Callable[..., Any], operands: list[Span]) -> Span:
     try:
         values = [operation(*corner) for corner in product(*operands)]
         return ANY if any(map(math.isnan, values)) else (min(values), max(values))
-    except OverflowError:
+    except ArithmeticError:  # As for a shift by an unknown amount.
         return ANY

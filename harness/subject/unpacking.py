@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import halide as hl
 
 from harness.compiler.nodes import blank_pipeline
@@ -26,8 +28,13 @@ def pack_as_it_stands(given: object) -> Algorithm:
     return Algorithm.of_built(name, pack(given, encode(blank_pipeline())))
 
 
-def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
-    """The pipeline, and those of its scalars that have no value."""
+def unpack(
+    packed: PortablePipeline, originals: Mapping[str, hl.Parameter] | None = None
+) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
+    """The pipeline, and those of its scalars that have no value. It shares the scalars and the
+    Buffers of any `originals`, so that what is later put into those reaches it.
+    """
+    originals = originals or {}
     carrier = decode(packed.expressions) if packed.expressions else blank_pipeline()
     stored = [requirement.condition.a for requirement in carrier.requirements]
     written = with_signed_zeros(decode(packed.pipeline), packed.zero_signs)
@@ -40,6 +47,7 @@ def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
         if what == VALUE:
             value = -0.0 if name in packed.negative_zeros else expression.value
             unset.pop(name).set(bool(value) if parameters[name].type().is_bool() else value)
+    parameters |= {name: each for name, each in originals.items() if not each.is_buffer()}
 
     loadable = with_prefetched_inputs_inside(without_own_tracing(written))
     inside = {each.name for each in loadable.parameters}
@@ -56,5 +64,6 @@ def unpack(packed: PortablePipeline) -> tuple[hl.Pipeline, dict[str, hl.Param]]:
         if what != VALUE:
             getattr(parameters[name], f"set_{what}")(*([] if axis is None else [axis]), expression)
     for name, buffer in packed.inputs.items():
-        parameters[name].set_buffer(unpack_buffer(buffer, packed.alignments[name]))
+        shared = originals[name].buffer() if name in originals else None
+        parameters[name].set_buffer(shared or unpack_buffer(buffer, packed.alignments[name]))
     return pipeline, unset
