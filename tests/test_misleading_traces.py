@@ -270,6 +270,18 @@ def test_the_first_nan_names_its_loads(run):
     assert sorted((load.coordinates, load.value) for load in first.loads) == [([2], 0), ([3], -1)]
 
 
+def test_the_first_nan_of_a_vector_reduction_is_a_store_of_its_func(run):
+    body = """
+        src, r = harness.image("src", hl.Float(32), (16,)), hl.RDom([(0, 16)])
+        f[x] = 0.0
+        f[x] += hl.sqrt(src[r.x] + 3 - r.x)
+        f.update().atomic().vectorize(r.x, 8)
+        return f
+    """
+    first = run((2,), body).figures.first_nonfinite
+    assert (first.func, first.coordinates, first.value) == ("f", [0], "nan")
+
+
 def test_prints_and_own_tracing_never_reach_the_trace(run, capfd):
     body = """
         print("Store f.0(99) = 1")

@@ -122,7 +122,10 @@ def _drop(trace: Trace, count: _Count) -> None:
                 gone["lanes"][gone["element"] == 0]
             )
         if nonfinite is not None and 0 <= nonfinite - start < len(rows):
-            trace.first_nonfinite = spool.length + int((~dropped[: nonfinite - start]).sum())
+            at = nonfinite - start  # If its store is dropped, the next one of its cell has it.
+            alike = (rows["cell"] == rows["cell"][at]) & (rows["kind"] == rows["kind"][at])
+            at += int((alike & ~dropped)[at:].argmax())
+            trace.first_nonfinite = spool.length + int((~dropped[:at]).sum())
         spool.append(Chunk(np.compress(~dropped, rows), boxes, spool.length))
     spool.wait()
     trace.rows = spool
