@@ -126,6 +126,8 @@ def test_arrays_are_taken_as_they_are_or_refused(tmp_path):
         filled(path, hl.Int(16), (5, 4, 3, 2))
     np.save(path, np.arange(48, dtype=np.uint8).reshape(4, 3, 4))
     assert filled(path, hl.Float(32), (4, 3, 4)).ravel().tolist() == list(range(48))
+    np.save(path, RGB.astype(np.uint16))
+    assert (filled(path, hl.UInt(8), (8, 6, 3)) == planar(RGB)).all()
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.npy"])

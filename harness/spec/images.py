@@ -141,7 +141,7 @@ class Supply:
             return _from_pixels(_fit(given.pixels, frame, name), target.dtype, name)
         if given.shape != tuple(frame)[::-1]:
             if len(frame) == 3 and frame[2] <= 4 and given.shape == (frame[1], frame[0], frame[2]):
-                return _from_pixels(_fit(given, frame, name), target.dtype, name)
+                return _from_numbers(given.transpose(2, 0, 1), target.dtype, name)
             raise BadInput(
                 f"The array for {name} has the numpy shape {given.shape}, and must have the shape "
                 f"{target.shape}. An array is never scaled: change it, or give another --size."
