@@ -88,11 +88,12 @@ def test_one_tutorial_does_not_remove_another(viz, pipeline_file, tmp_path):
 
     # The same folder, with the record that release 0.2.0 left there.
     written = json.loads((first / ".halide-viz-tutorial.json").read_text())["written"]
-    entry = {"key": "", "value": None, "read": {"../../a.py": ""}, "written": written}
-    old_record = {f"pipelines {digest('../../a.py', '', b'')}": entry}
-    (first / ".halide-viz-tutorial.json").write_text(json.dumps(old_record))
-    assert "1 unchanged.\nout/tutorial-2/index.html" in viz("tutorial", slope).out
-    assert {path: path.read_bytes() for path in before} == before
+    entry = {"key": "", "value": [{"name": "ramp"}], "read": {"../../a.py": ""}, "written": written}
+    for name in ("", "ramp"):  # It was given as a.py, or as a.py:ramp.
+        old_record = {f"pipelines {digest('../../a.py', name, b'')}": entry}
+        (first / ".halide-viz-tutorial.json").write_text(json.dumps(old_record))
+        assert "1 unchanged.\nout/tutorial-2/index.html" in viz("tutorial", slope).out
+        assert {path: path.read_bytes() for path in before} == before
 
     assert "2 lessons" in viz("tutorial", ramp, slope).out
     assert (first / "slope.html").exists()

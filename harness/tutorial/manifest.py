@@ -6,6 +6,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib.metadata import version
+from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
@@ -70,8 +71,13 @@ def _read_entries_alone(folder: OutFolder) -> None:
         entries = msgspec.json.decode(folder.record_file.read_bytes())
         folder.record.written = {n: d for e in entries.values() for n, d in e["written"].items()}
         read = {place for each in entries.values() for place in each["read"]}
-        sources = (place for place in read if f"pipelines {digest(place, '', '')}" in entries)
-        folder.claim(Origin(folder.path / place) for place in sources)
+        lists = (each["value"] for key, each in entries.items() if key.startswith("pipelines "))
+        names = {"", *(pipeline["name"] for each in lists for pipeline in each)}
+        folder.claim(
+            Origin(folder.path / place, name or None)
+            for place, name in product(sorted(read), sorted(names))
+            if f"pipelines {digest(place, name, '')}" in entries
+        )
 
 
 class Manifest:
