@@ -420,6 +420,16 @@ def test_the_page_is_a_report(sweep, page, tmp_path):
     assert page.locator("#runs .run").count() == 3
 
 
+def test_the_page_needs_no_profile_of_the_winner(pipeline_file, tmp_path):
+    comparison = harness.compare(pipeline_file(DOUBLE), timed=False)
+    set_times(comparison, (1, 0), (3, 0), (12, 0))
+    comparison.runs[0].real.diagnoses = []
+    comparison.runs[0].real.funcs["out"].time_share = None
+    comparison.animate(tmp_path / "page.html")
+    text = (tmp_path / "page.html").read_text()
+    assert "No diagnosis applies" in text and "Its costliest Func" not in text
+
+
 def test_the_page_explains_every_column_that_it_can_have():
     figures = figures_for(Use.COMPARISON | Use.REAL)
     table = Table([figure.column([]) for figure in figures])
