@@ -275,6 +275,23 @@ def test_mending_a_module_that_hangs_redraws_at_once(watch, tab, tmp_path):
     )
 
 
+def test_a_run_that_cannot_end_is_not_started_and_gets_its_fix(watch, tab, pipeline_file):
+    source = """
+        @harness.pipeline(size=(8, 8), time_size=(4096, 4096))
+        def heavy(width, height):
+            dot, out = hl.funcs("dot out")
+            src, k = harness.image("src", hl.Float(32), (width, width)), hl.RDom([(0, width)])
+            dot[x, y] += src[k.x, y] * src[x, k.x]
+            out[x, y] = dot[x, y]
+            return out.unroll(x, 2).parallel(y, 2)
+    """
+    pipeline_file(source)
+    tab.goto(watch("mine.py", "--no-open", "--timeout", "8").url)
+    tab.wait_for_selector("text=Waiting for a save")
+    assert tab.locator("#advice code").count() == 1
+    assert "Delete out.unroll(x, 2)" in tab.inner_text("#advice")
+
+
 def test_counts_are_compared_only_at_one_size(watch, tab, tmp_path):
     file = tmp_path / "mine.py"
     file.write_text(file.read_text().replace("size=(16, 16), ", ""))

@@ -46,6 +46,12 @@ class Diagnosis:
     edit: Edit = field(default_factory=Edit)
     """The same fix, as directives."""
 
+    @property
+    def with_deletions(self) -> str:
+        """The text, for a page that shows the `suggestion` beside it."""
+        deletions = f" Delete {'; '.join(self.replaces)} first." if self.replaces else ""
+        return self.text + deletions
+
     def __str__(self) -> str:
         place = f" ({self.line})" if self.line else ""
         advice = f" Try: {'; '.join(self.suggestions)}" if self.suggestions else ""

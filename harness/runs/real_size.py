@@ -132,7 +132,7 @@ def _figures(
     from harness.analysis.whole import add_part, whole_figures
     from harness.trace.builder import TraceBuilder
 
-    too_slow, traced = _too_slow(counted.counts, job.request.limits), None
+    too_slow, traced = why_too_slow(counted.counts, job.request.limits), None
     reading = MachineCodeJob(job.variant, job.request, job.setup, counted.enlarged)
     with workers.start(reading) if compiles else nullcontext() as compiling:
         if part is not None and counted.part is not None and not too_slow:
@@ -155,7 +155,7 @@ def _figures(
     return conclude(figures, trace, warps, compiled.returned), trace
 
 
-def _too_slow(counts: CountsNote, limits: Limits) -> str | None:
+def why_too_slow(counts: CountsNote, limits: Limits) -> str | None:
     """A remark, if not even the fastest cores could end a run in time."""
     in_turn = counts.serial_accesses + counts.parallel_accesses / (os.cpu_count() or 1)
     seconds = in_turn / _MOST_ACCESSES_PER_SECOND

@@ -10,9 +10,9 @@ from dataclasses import replace
 
 from harness.analysis.figures import Figures
 from harness.errors import HarnessError
-from harness.jobs.kinds import TraceJob
+from harness.jobs.kinds import CountJob, TraceJob
 from harness.render.player import player_page
-from harness.runs.real_size import measure_real
+from harness.runs.real_size import measure_real, why_too_slow
 from harness.runs.timing import Stopwatch, Timing
 from harness.runs.tracing import trace_variant
 from harness.runs.variants import list_pipelines, select
@@ -138,14 +138,21 @@ class Session:
             self._post(Results(run.figures))
             self._tell(f"Drew {variant.title}.")
 
-    def _measure(self, workers: Workers, variant: VariantRef) -> None:
+    def _time(self, workers: Workers, variant: VariantRef) -> Timing | None:
+        counted = workers.run(CountJob(variant, self._request, Setup("real"))).returned
+        if counted and why_too_slow(counted.counts, self._request.limits):
+            return None
         stopwatch = Stopwatch(workers, self._request, Setup("real"), lambda *_: None)
         (timed,) = stopwatch.run([variant], profile=False)
         if timed.error:
             raise type(timed.error)(f"At the real size: {timed.error}")
+        return Timing.of(timed.result.size, timed.result.turns)
+
+    def _measure(self, workers: Workers, variant: VariantRef) -> None:
+        timing = self._time(workers, variant)
         with self._editing(workers) as board:
             board.doing = "Counting at the real size"
-            self._post(replace(board.now, timing=Timing.of(timed.result.size, timed.result.turns)))
+            self._post(replace(board.now, timing=timing))
 
         def post(real: Figures, doing: str = "Trying the advice") -> None:
             with self._editing(workers) as board:

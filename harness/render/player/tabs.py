@@ -93,7 +93,7 @@ def _func_row(func: TracedFunc, figures: Figures, share: float) -> dict[str, obj
 
 def _diagnosis(diagnosis: Diagnosis) -> Finding:
     place = f" ({diagnosis.line})" if diagnosis.line else ""
-    return Finding(diagnosis.text + place, suggestion=diagnosis.suggestion)
+    return Finding(diagnosis.with_deletions + place, suggestion=diagnosis.suggestion)
 
 
 def _findings(scene: Scene) -> list[Finding]:
