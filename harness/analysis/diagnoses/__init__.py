@@ -43,7 +43,7 @@ def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list
     run = RunEvidence(figures, trace, warps)
     funcs = run.computed if figures.complete and trace.version >= 2 else []
     for func in () if trace.note.gpu else funcs:
-        func.figures.cost_share = func.share
+        func.figures.cost_share = func.share_of_its_stores
     findings = [
         (cause, found.blames or func, found)
         for cause, rule in rules_for(figures).items()

@@ -119,6 +119,11 @@ class FuncEvidence:
         return [*dict.fromkeys(found)]
 
     @cached_property
+    def storers(self) -> set[FuncEvidence]:
+        """The Funcs whose stores use it. Unlike a host, one of these may be an inline sum."""
+        return {s for each in self.callers for s in ([each] if each.stores else each.storers)}
+
+    @cached_property
     def guests(self) -> list[FuncEvidence]:
         """The Funcs with no level of their own that are computed in its statements."""
         return [each for each in self.run.computed if not each.has_level and self in each.hosts]
@@ -155,6 +160,12 @@ class FuncEvidence:
     def share(self) -> float:
         """Of the run's time, with its guests."""
         return self.own_share + sum(each.own_share / len(each.hosts) for each in self.guests)
+
+    @property
+    def share_of_its_stores(self) -> float:
+        """Without the guests that store, so that those of all stored Funcs add up to 1."""
+        inlined = (each for each in self.run.computed if not each.stores and self in each.storers)
+        return self.own_share + sum(each.own_share / len(each.storers) for each in inlined)
 
     @property
     def whole_share(self) -> float:

@@ -72,8 +72,9 @@ def scalar(func: FuncEvidence) -> Iterator[Found]:
     if vector := _vector_for(stage):
         loop, lanes = vector
         yield Found(text, func.share * (1 - 1 / lanes), _in_vectors(loop, lanes))
-    elif stage.terms < LONG_SUM and _densest_loop(stage, _widest(func)):
-        text += " Along any one loop, most lanes would lie apart in memory."
+    elif stage.terms < LONG_SUM and max(func.traced.largest_box, default=0) >= _widest(func):
+        if _densest_loop(stage, _widest(func)):
+            text += " Along any one loop, most lanes would lie apart in memory."
         yield Found(text, func.share / 2)
 
 
