@@ -1,13 +1,17 @@
 """At the real size, advice goes on where an expert would, and each fix has been tried on a copy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from advice import followed
 
 import harness
+from harness.jobs.kinds import CountJob
 from harness.runs.real_size import measure_real
 from harness.runs.variants import find_variants
-from harness.spec.request import Request
+from harness.schedule.directives import Plan
+from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
 PRODUCT = """
@@ -247,3 +251,37 @@ def test_a_slow_autoscheduler_is_not_blamed_on_inlining(viz, pipeline_file):
     """)
     error = viz("stats", path, "-s", "auto:Adams2019", "--timeout", 4, status=3).err
     assert "Adams2019 had not ended its search" in error and "compute_root" not in error
+
+
+def test_a_specialization_on_the_output_is_carried_to_a_copy(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(16, 16), time_size=(64, 8))
+        def wide(width, height):
+            out = hl.Func("out")
+            out[x, y] = x + y
+            out.specialize(out.output_buffer().width() > 8).vectorize(x, 8)
+            return out
+    """)
+    with Workers() as workers:
+        (variant,) = find_variants(workers, path, Request())
+        # It is built twice where its size is left open, and Halide then calls it out$1.
+        note = workers.run(CountJob(variant, Request(), Setup("real"))).result.notes[0]
+        copy = replace(variant, plan=Plan((*note.directives,), (*note.outline,), amends=True))
+        counted = workers.run(CountJob(copy, Request(), Setup("real", (64, 8)))).result
+    assert [each.vector_width for each in counted.counts.funcs.values()] == [8]
+
+
+def test_an_inline_sum_has_its_own_share_and_its_unrolled_host_gets_vectors(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(128, 64))
+        def sums(width, height):
+            src, k = harness.image("src", hl.Float(32), (width, height + 40)), hl.RDom([(0, 40)])
+            total, out = hl.funcs("total out")
+            total[x, y] += src[x, y + k.x]
+            out[x, y] = total[x, y]
+            return out.unroll(x, 2).parallel(y, 2)
+    """)
+    (run,) = viz.runs("stats", path)
+    shares = [run["funcs"][name]["cost_share"] for name in ("total", "out")]
+    assert sum(shares) == pytest.approx(1) and shares[0] > 0.9
+    assert "vectorize" in run["diagnoses"][0]["suggestion"]

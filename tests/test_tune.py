@@ -49,6 +49,18 @@ class Chain:
         self.out[x, y] = sum(wide[x, y + n] for n in range(5))
         self.out.set_estimates([(0, 512), (0, 512)])
 """
+UNNAMED = """
+def wide(f):
+    g = hl.Func()
+    g[x, y] = sum(f[x + n, y + n] for n in range(5))
+    return g
+
+@harness.pipeline(size=(32, 32), time_size=(512, 512))
+def chain(width, height):
+    luma = hl.Func("y")
+    luma[x, y] = hl.sqrt(hl.exp(harness.image("src", hl.Float(32), (width + 8, height + 8))[x, y]))
+    return wide(wide(luma))
+"""
 CPP = """
 #include "Halide.h"
 using namespace Halide;
@@ -101,6 +113,26 @@ SHAPES = {
         f[x, r] += f[x, r - 1]
         out[x, y] = f[x, hl.min(y, 255)]
     """,
+    "total": """
+        src = harness.image("src", hl.Int(32), (3, 256, 256))
+        r = hl.RDom([(0, 3), (0, 256), (0, 256)])
+        out[x, y] = src[1, x % 256, y % 256] - hl.sum(src[r.x, r.y, r.z] * src[r.x, r.y, r.z] + 1)
+    """,
+    "decay": """
+        src, k = harness.image("src", hl.Float(32), (1024, height)), hl.RDom([(0, 1024)])
+        f[y] = 0.0
+        f[y] = f[y] * 0.9 + src[k, y]
+        out[x, y] = src[x, y] - f[y]
+    """,
+    "warp": """
+        src = hl.BoundaryConditions.repeat_edge(harness.image("src", hl.Int(32), (width, height)))
+        f[x, y] = src[x + src[x, y], y] * 3 / 7
+        out[x, y] = sum(f[x + n, y + m] for n in range(4) for m in range(4))
+    """,
+    "slice": """
+        f[x, y, c] = x + y + c
+        out[x, y] = hl.lambda_func(x, y, f[x, y, 1])[x, y] * 2
+    """,
     "pyramid": """
         src = hl.BoundaryConditions.repeat_edge(harness.image("src", hl.Float(32), (width, height)))
         f[x, y] = sum(src[2 * x + n, 2 * y + m] for n in range(3) for m in range(3))
@@ -128,8 +160,8 @@ def shape_file(pipeline_file, name):
 
 @pytest.mark.parametrize(
     "source",
-    [CHAIN.format(""), CHAIN.format("out.unroll(x, 2)"), GENERATOR],
-    ids=["unscheduled", "scheduled in place", "Generator"],
+    [CHAIN.format(""), CHAIN.format("out.unroll(x, 2)"), GENERATOR, UNNAMED],
+    ids=["unscheduled", "scheduled in place", "Generator", "unnamed Funcs"],
 )
 def test_the_schedule_can_be_appended_and_gives_the_same_output(cli, pipeline_file, source):
     path = pipeline_file(source)
@@ -180,6 +212,10 @@ def test_the_cpp_schedule_compiles_in_place_and_reaches_a_helpers_funcs(cli):
         ("histogram", {"rfactor", "parallel"}),
         ("transpose", {"in", "unroll"}),
         ("scan", {"vectorize", "parallel"}),
+        ("total", {"rfactor", "parallel"}),
+        ("decay", {"vectorize", "parallel"}),
+        ("warp", {"compute_at"}),
+        ("slice", {"vectorize"}),
         ("pyramid", {"vectorize", "parallel"}),
     ],
 )
@@ -265,6 +301,48 @@ def test_a_start_that_nothing_beats_is_kept(pipeline_file, tmp_path):
     assert tuning.verdict.startswith("Nothing beat the start")
     assert [each.name for each in tuning.save(tmp_path / "out")] == ["report.html"]
     assert replace(tuning, stopped=True).notes[-1].startswith("The search was stopped early")
+
+
+def test_the_anatomy_has_the_size_and_the_bytes_of_the_start(trials_of, pipeline_file):
+    source = """
+        @harness.pipeline(size=(3, 32, 32))
+        def pairs():
+            out = hl.Func("out")
+            out[c, x, y] = hl.u8(x + c), y
+            return out.bound(c, 0, 3)
+    """
+    trials = trials_of(pipeline_file(source))
+    (out,) = trials.anatomy.parts.values()
+    assert [*out.extents.values()] == [*trials.setup.size] and trials.setup.size[0] == 3
+    assert trials.yardsticks.written == 5 * out.points
+
+
+def test_other_rounding_is_told(trials_of, pipeline_file):
+    source = """
+        @harness.pipeline(size=(8,), time_size=(256,))
+        def spread(height):
+            src, k = harness.image("src", hl.Float(32), (1024, height)), hl.RDom([(0, 1024)])
+            out = hl.Func("out")
+            out[y] = hl.sum(src[k, y] + 100) / 1024 - 100
+            return out
+    """
+    trials = trials_of(pipeline_file(source))
+    guess = Candidate(tuple(Design(trials.anatomy).schedule))
+    assert trials.smallest_size(guess) and "by rounding" in " ".join(trials.remarks_on(guess))
+
+
+def test_a_layout_that_only_the_schedule_sets_is_refused(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8, 8))
+        def grey():
+            src, out = hl.ImageParam(hl.UInt(8), 3, "src"), hl.Func("out")
+            out[x, y] = src[x, y, 0] / 2 + src[x, y, 2] / 2
+            return out
+
+        @grey.schedule
+        def packed(src): src.dim(0).set_stride(3).dim(2).set_stride(1)
+    """)
+    assert "sets the strides" in " ".join(viz("tune", path, status=2).err.split())
 
 
 def test_the_start_never_beats_itself(trials_of, pipeline_file, monkeypatch):

@@ -65,7 +65,7 @@ class Referee:
         It is `too small` if either refuses the size, or the variant needs larger Buffers.
         """
         for each in (size, *awkward_sizes(size)[:1]):
-            waiting = [one for one in (variant, reference) if each not in self._results[one]]
+            waiting = [one for one in (reference, variant) if each not in self._results[one]]
             refusals = self._check_at(waiting, each)
             if variant in self.errors:
                 return str(self.errors[variant])

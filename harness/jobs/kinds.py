@@ -67,6 +67,8 @@ class Survey(NamedTuple):
     size: tuple[int, ...]
     plan: Plan
     """The variant's schedule."""
+    layouts: list[list[int]]
+    """The dimensions of each Buffer, innermost first."""
     anatomy: Anatomy | None = None
     names: Names = Names()
     offered: frozenset[str] = frozenset()

@@ -14,7 +14,7 @@ from harness.schedule.calls import DEFINE
 from harness.schedule.design import for_advice
 from harness.schedule.directives import Plan
 from harness.sources.building import Built
-from harness.sources.layouts import guessed_values
+from harness.sources.layouts import guessed_values, planned_layouts
 from harness.sources.plans import autoschedule, outline_of
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import AUTO_PREFIX
@@ -47,13 +47,17 @@ def survey(job: SurveyJob, bench: Workbench) -> Survey:
             "another target, `halide-viz stats --real` says what to try."
         )
     plan = Plan(tuple(read_schedule(built.subject.pipeline)), outline_of(built.subject))
+    strides = ([*map(abs, each.strides)] for each in planned_layouts(built))
+    orders = (sorted(range(len(each)), key=each.__getitem__) for each in strides)
+    found = Survey(built.size, plan, sorted(orders))
     if job.variant.plan is None:
-        return Survey(built.size, plan)
+        return found
     anatomy = read_anatomy(built.subject, built.names, built.target, guessed_values(built))
+    found = found._replace(anatomy=anatomy, names=built.names)
     if built.names.language == "cpp":
-        return Survey(built.size, plan, anatomy, built.names)
+        return found
     opening = _opening(algorithm, job.variant.name, built)
-    return Survey(built.size, plan, anatomy, built.names, built.offered, opening)
+    return found._replace(offered=built.offered, opening=opening)
 
 
 def _opening(algorithm: Algorithm, variant: str, built: Built) -> str:

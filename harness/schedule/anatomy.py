@@ -90,6 +90,8 @@ class Definition:
     """The extent of each RVar, with those of any sums that are inlined into it."""
     merges_lanes: bool = False
     """It adds up the lanes of partial results."""
+    is_associative: bool = False
+    """Halide can prove that, as `rfactor` needs."""
 
     @property
     def rvars(self) -> list[Var]:
@@ -134,6 +136,8 @@ class Part:
     tasks: str = ""
     """For partial results: the axes that were made for vectors and for threads."""
     is_interleaved: bool = False
+    point_bytes: int = 0
+    """Of all its elements."""
 
     @property
     def args(self) -> list[str]:

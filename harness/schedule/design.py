@@ -130,7 +130,7 @@ class Design:
 
     def _factor(self, part: Part, number: int) -> None:
         stage, anatomy, name = part.stages[number], self.anatomy, part.name
-        if not part.accumulates(stage):
+        if not (part.accumulates(stage) and stage.is_associative):
             return
         lanes, first, last = anatomy.lanes(part), stage.rvars[0].name, stage.rvars[-1].name
         reads = [read for read in stage.reads if read.func != name]
@@ -185,7 +185,7 @@ class Design:
             return total
 
         long = [axis for axis in part.args if extents[axis] > MOST_CHANNELS]
-        return sorted(long, key=scattered)[:2] or [""]
+        return sorted((axis for axis in long if axis != part.tasks), key=scattered)[:2] or [""]
 
     def _schedule(self, part: Part) -> None:
         calls, name = Calls(self.schedule, part.name), part.name

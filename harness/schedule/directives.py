@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from harness.schedule.names import is_numbered
 
@@ -160,14 +161,27 @@ class Plan(msgspec.Struct, frozen=True):
         funcs = {old.func: new.func for old, new in pairs}
         loops = {a: b for old, new in pairs for a, b in zip(old.loops, new.loops, strict=False)}
 
+        def renamed_expr(expr: Expr) -> Expr:
+            """An output's Buffer is called after its Func."""
+            old = expr.parameter.partition(".")[0]
+            if (new := funcs.get(old, old)) == old:
+                return replace(expr, operands=tuple(map(renamed_expr, expr.operands)))
+            parameter = new + expr.parameter.removeprefix(old)
+            return replace(expr, parameter=parameter, value=new + str(expr.value).removeprefix(old))
+
         def renamed(argument: Argument) -> Argument:
+            if isinstance(argument, Expr):
+                return renamed_expr(argument)
             if isinstance(argument, Func):
                 return Func(funcs.get(argument.name, argument.name), argument.stage)
             return loops.get(argument, argument) if isinstance(argument, Var) else argument
 
         return [
-            msgspec.structs.replace(
-                each, func=funcs.get(each.func, each.func), args=tuple(map(renamed, each.args))
+            replace(
+                each,
+                func=funcs.get(each.func, each.func),
+                args=tuple(map(renamed, each.args)),
+                branch=tuple(map(renamed_expr, each.branch)),
             )
             for each in self.directives
         ]

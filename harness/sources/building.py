@@ -21,7 +21,7 @@ from harness.schedule.calls import Observed
 from harness.schedule.model import SourceLine
 from harness.schedule.names import Names, input_of, plain_names
 from harness.sources.defining import default_size, define, size_arguments, size_for
-from harness.sources.names import name_table
+from harness.sources.names import UNNAMED, name_table
 from harness.sources.places import remember_source, schedule_listing
 from harness.sources.python_calls import Witness, keeping_frame, on_creation, watch_calls, wrap
 from harness.spec.declare import Algorithm, Variant
@@ -120,17 +120,15 @@ def build(
 
     variables = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
     named = {name.replace("$", "_"): each for name, each in variables.items()}
-    by_name = {each.name(): each for each in [*all_funcs(pipeline), *images]}
-    hidden = {f"{image.name()}_im" for image in images}
-    parameters = {n: e.replace("$", "_") for n, e in plain_names(by_name.keys() - hidden).items()}
-    named |= {parameter: by_name[name] for name, parameter in parameters.items()}
+    parameters = _offer_by_name(pipeline, images, named)
     scheduling = ExitStack()
     if variant.schedule in algorithm.afresh and not for_plan:
         pipeline, named = _unscheduled(pipeline, named, scheduling)
     observed, frame = defined.observed, defined.frame
     asked_for = {name: named[name] for name in variables if name in named}
     if for_plan and frame:  # It will be pasted into the user's module, as a schedule function.
-        observed = witness.observed(observed, [asked_for, frame.f_globals], parameters)
+        scopes = [asked_for, dict.fromkeys(named), frame.f_globals]  # A parameter hides a global.
+        observed = witness.observed(observed, scopes, parameters)
     elif schedule and not for_plan:
         with scheduling, watch_calls(witness.see), keeping_frame(schedule) as frames:
             _apply(schedule, variant, named)
@@ -167,6 +165,24 @@ def build(
         time_size=size_for(algorithm.time_size, params),
         offered=frozenset(named),
     )
+
+
+def _offer_by_name(
+    pipeline: hl.Pipeline, images: list[hl.ImageParam], named: dict[str, Any]
+) -> dict[str, str]:
+    """Add the Funcs and inputs to `named`. Returns the key of each that has the same one in every
+    build, which a Func that Halide has numbered does not.
+    """
+    by_name = {each.name(): each for each in [*all_funcs(pipeline), *images]}
+    hidden = {f"{image.name()}_im" for image in images}
+    keys = {n: e.replace("$", "_") for n, e in plain_names(by_name.keys() - hidden).items()}
+    named |= {key: by_name[name] for name, key in keys.items()}
+    keys = {name: key for name, key in keys.items() if not UNNAMED.match(name)}
+    for number, output in enumerate(pipeline.outputs()):
+        key = f"output_{number}" if number else "output"
+        if output.name() not in keys and key not in named:
+            keys[output.name()], named[key] = key, output
+    return keys
 
 
 def on_the_host(built: Built, foreign: bool) -> Built:

@@ -27,7 +27,7 @@ from harness.schedule.names import (
 from harness.subject.portable import all_funcs
 from harness.subject.subject import Subject
 
-_UNNAMED = re.compile(r"(f\d+|lambda_\d+)(?=$|_intm|_in_|_global_wrapper|_clone)")
+UNNAMED = re.compile(r"(f\d+|lambda_\d+)(?=$|_intm|_in_|_global_wrapper|_clone)")
 _FEW_NAMESAKES = 2  # Up to here a number tells them apart well enough.
 _HELPERS = re.compile(
     r"sum|product|(arg)?m(ax|in)(imum)?|repeat_(edge|image)|mirror_(image|interior)|constant_exterior"
@@ -125,18 +125,18 @@ def _shown_names(
     held = {
         name: variable if key is None else f"{variable}_{key}"
         for name, variable, key in _held_funcs(variables)
-        if key is not None or not _UNNAMED.match(variable)
+        if key is not None or not UNNAMED.match(variable)
     }
     if not variables:  # Of a recorded program's there are only the names.
         held = {name: re.sub(r"\W+", "_", e.code).strip("_") for name, e in observed.funcs.items()}
-        held = {name: each for name, each in held.items() if _UNNAMED.match(name)}
+        held = {name: each for name, each in held.items() if UNNAMED.match(name)}
     steps = _repeated_steps(funcs, held)
     held = {name: each.replace("$", "_") for name, each in held.items() if name not in steps}
     taken = set(labels.values())
     served: dict[str, str] = {}
     for func in reversed(funcs):  # Consumers first.
         name = plain[func.name]
-        unnamed = _UNNAMED.match(name)
+        unnamed = UNNAMED.match(name)
         is_helper = func.name in steps or (bool(_HELPERS.fullmatch(name)) and namesakes[name] > 1)
         owner = served.get(func.name, "output")
         if func.role != "input" and (unnamed or is_helper):
@@ -163,7 +163,7 @@ def _repeated_steps(funcs: Sequence[ScheduledFunc], held: Mapping[str, str]) -> 
     stems = {
         func.name: plain_name(held.get(func.name, func.name))
         for func in funcs
-        if func.role == "func" and bool(_UNNAMED.match(func.name)) == (func.name in held)
+        if func.role == "func" and bool(UNNAMED.match(func.name)) == (func.name in held)
     }
     counts = Counter(stems.values())
     stems = {name: stem for name, stem in stems.items() if counts[stem] > _FEW_NAMESAKES}

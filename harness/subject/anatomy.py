@@ -15,6 +15,7 @@ from harness.schedule.anatomy import MOST_CHANNELS, Anatomy, Definition, Part
 from harness.schedule.directives import Directive, Option
 from harness.schedule.model import ScheduledFunc
 from harness.schedule.names import Names, is_implicit
+from harness.subject.portable import all_funcs
 from harness.subject.reads import Reads
 from harness.subject.schedule_reading import read_nests
 from harness.subject.scheduling import stripped, with_schedule
@@ -30,6 +31,7 @@ def read_anatomy(subject: Subject, names: Names, target: hl.Target, scope: Scope
     extents, unbounded = _bounds(subject, target, scope)
     nests = {(nest.func, nest.stage): nest.loops for nest in read_nests(subject.pipeline)}
     written = {func.name: func for func in subject.pipeline.funcs}
+    copies = {func.name(): func for func in all_funcs(subject.load(subject.pipeline))}
 
     def definition(func: ScheduledFunc, number: int, node: Node) -> Definition:
         found, loops = Reads(node), nests[func.name, number]
@@ -42,6 +44,7 @@ def read_anatomy(subject: Subject, names: Names, target: hl.Target, scope: Scope
             tuple(dict.fromkeys(read._replace(func=call.func) for read, call in pairs)),
             found.operations,
             {v.name: extents.get(f"{func.name}.s{number}.{v.name}", 1) for v in loops if v.reduces},
+            is_associative=number > 0 and _can_be_factored(copies[func.name].update(number - 1)),
         )
 
     def part(func: ScheduledFunc) -> Part:
@@ -68,6 +71,7 @@ def read_anatomy(subject: Subject, names: Names, target: hl.Target, scope: Scope
             dense,
             "root" if is_extern or func.embedded else "inline" if func.name in unbounded else "",
             is_interleaved=order[:1] != [dense],
+            point_bytes=sum(max(bits // 8, 1) for _, bits in func.types),
         )
 
     loops = {var.name for each in nests.values() for var in each}
@@ -80,6 +84,15 @@ def read_anatomy(subject: Subject, names: Names, target: hl.Target, scope: Scope
         {v: "xyzw"[int(v[1:]) % 4] if is_implicit(v) else names.shown_var(v) for v in loops},
         frozenset(each.var for each in rvars if each.extent.constant),
     )
+
+
+def _can_be_factored(update: hl.Stage) -> bool:
+    """Asking changes the update, so it must be a copy's."""
+    try:
+        update.rfactor([])
+    except hl.HalideError:
+        return False
+    return True
 
 
 def _bounds(subject: Subject, target: hl.Target, scope: Scope) -> tuple[dict[str, int], set[str]]:
@@ -108,7 +121,7 @@ def _bounds(subject: Subject, target: hl.Target, scope: Scope) -> tuple[dict[str
             ]
             if not named:
                 raise
-            unbounded.add(named[0])
+            unbounded.add(named[-1])  # Halide names the caller first.
     extents: dict[str, int] = {}
     for statement, place in Place.start(scope).walk(lowered.root):
         found = {}

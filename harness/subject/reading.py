@@ -7,7 +7,7 @@ from collections import Counter
 
 from harness.compiler import nodes
 from harness.compiler.schema import Node
-from harness.schedule.model import FuncCall, Level, Loop, ScheduledFunc, Split, Stage
+from harness.schedule.model import FuncCall, Index, Level, Loop, ScheduledFunc, Split, Stage
 from harness.subject.reads import Reads
 
 
@@ -32,7 +32,9 @@ def read_funcs(pipeline: Node) -> list[ScheduledFunc]:
         generated = re.fullmatch(r"(.*_im|lambda_\d+)(\$\d+)?", name)
         if generated and func.inlined and func.only_loads and len(func.stages[0].calls) == 1:
             (callee,) = func.callees
-            if callee in inputs or name.startswith("lambda_"):
+            same_point = [Index(axis, 1, 0) for axis in range(len(func.args))]
+            is_alias = func.stages[0].calls[0].index == same_point
+            if is_alias and (callee in inputs or name.startswith("lambda_")):
                 _redirect(name, {"": callee}, funcs)
     return _producers_first(pipeline.output_names, inputs | funcs)
 

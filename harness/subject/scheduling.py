@@ -27,7 +27,7 @@ def stripped(subject: Subject) -> Subject:
 def with_schedule(subject: Subject, schedule: Iterable[Directive], target: hl.Target) -> Subject:
     """A copy with this schedule in place of its own. Halide raises if it refuses a directive.
 
-    It shares the subject's parameters, unless it prefetches an input: then it has copies of them.
+    It shares the subject's parameters, or if it prefetches an input, their values.
     """
     pipeline = deserialize(_without_schedule(subject.pipeline), subject.parameters)
     inputs = input_funcs(subject.pipeline)
@@ -35,7 +35,7 @@ def with_schedule(subject: Subject, schedule: Iterable[Directive], target: hl.Ta
     for directive in schedule:
         scheduler.apply(replace(directive, func=inputs.get(directive.func, directive.func)))
     if scheduler.has_stand_ins:
-        pipeline, _ = unpack(pack(pipeline, encode(nodes.blank_pipeline())))
+        pipeline, _ = unpack(pack(pipeline, encode(nodes.blank_pipeline())), subject.parameters)
     return Subject.of(pipeline)
 
 

@@ -81,7 +81,7 @@ class Tuning:
             )
         if self.smallest_size is not None:
             lines.append(
-                "Its output is unchanged, on the sample and on noise. It runs at sizes from "
+                "It gives the same result, on the sample and on noise. It runs at sizes from "
                 f"{wording.shape(self.smallest_size)} up."
             )
         if self.stopped:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.comparison.referee import Referee
+from harness.errors import BadInput
 from harness.jobs.kinds import SizesJob, SurveyJob, TimeJob, YardstickJob
 from harness.schedule import moves
 from harness.schedule.anatomy import MOST_CHANNELS, Anatomy
@@ -29,11 +30,17 @@ class Trials:
     def __init__(self, workers: Workers, start: VariantRef, request: Request, fresh: bool) -> None:
         self.workers, self.request = workers, request
         self._blank = replace(start, plan=Plan())
-        jobs = [SurveyJob(each, request, Setup("real")) for each in (start, self._blank)]
+        # The start's `bound` may decide the size, so the bare algorithm cannot choose its own.
+        self.setup = Setup("real", workers.run(SizesJob(start, request, Setup("real"))).result.size)
+        jobs = [SurveyJob(each, request, self.setup) for each in (start, self._blank)]
         own, self.survey = (each.result for each in workers.each(workers.run, jobs))
         assert self.survey.anatomy is not None
         self.anatomy: Anatomy = self.survey.anatomy
-        self.setup = Setup("real", own.size)
+        if not fresh and own.layouts != self.survey.layouts:
+            raise BadInput(
+                f"The schedule {start.name} sets the strides of a Buffer, and a tuned one would "
+                "not. Move those calls into the pipeline's function."
+            )
         # An rfactor of its own has changed the start's definitions, so its directives fit no other.
         is_plain = fresh or len(own.plan.outline) == len(self.survey.plan.outline)
         schedule = own.plan.carried_to(self.survey.plan.outline) if is_plain and not fresh else ()
@@ -60,7 +67,7 @@ class Trials:
     def yardsticks(self) -> YardstickJob:
         parts = self.anatomy.parts.values()
         read, written = (
-            sum(part.points * part.value_bytes for part in parts if part.role == role)
+            sum(part.points * part.point_bytes for part in parts if part.role == role)
             for role in ("input", "output")
         )
         return YardstickJob(self._blank, self.request, Setup(), read, written)
@@ -103,6 +110,11 @@ class Trials:
         if variant not in self._smallest:
             self._smallest[variant] = self._check(variant)
         return self._smallest[variant]
+
+    def remarks_on(self, candidate: Candidate) -> list[str]:
+        """What its check found, such as other rounding."""
+        variant = self.variant(candidate)
+        return [remark for remark, true_of in self._referee.remarks.items() if variant in true_of]
 
     def _check(self, variant: VariantRef) -> Size | None:
         referee, reference, real = self._referee, self.reference, self.setup.size or ()

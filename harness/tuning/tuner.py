@@ -87,6 +87,7 @@ def tune_schedule(
                 f"It needs {wording.shape(smallest or ())} or more."
             )
             survey, tuning.smallest_size = trials.survey, smallest
+            tuning.remarks += trials.remarks_on(last)
             tuning.language = survey.names.language
             tuning.schedule = schedule_text(last.schedule, survey, summary)
     return tuning
