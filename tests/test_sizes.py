@@ -39,6 +39,35 @@ def test_the_picture_shows_a_few_of_each_tile(viz, pipeline_file):
     assert result.err.count("built") == 3
 
 
+def test_unrolled_channels_stay_three(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline
+        def rgb():
+            out = hl.Func("out")
+            out[x, y, c] = x + y + c
+            return out.unroll(c, 3).vectorize(x, 16)
+    """)
+    assert harness.run(path).figures.size == [48, 16, 3]
+
+
+def test_a_schedule_that_needs_a_larger_output_at_the_real_size_is_pointed_out(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(64,), time_size=(20,))
+        def ramp():
+            out = hl.Func("out")
+            out[x] = x
+            return out
+
+        @ramp.schedule
+        def plain(out): pass
+
+        @ramp.schedule
+        def wide(out): out.vectorize(x, 32)
+    """)
+    (remark,) = (each for each in harness.compare(path).remarks if "larger Buffers" in each)
+    assert remark.startswith("wide: At 20 it needs")
+
+
 def test_a_comparison_has_one_size(pipeline_file):
     with Workers() as workers:
         variants = find_variants(workers, pipeline_file(UNSIZED), Request())

@@ -185,6 +185,7 @@ class _Contest:
             self._on_progress(f"Comparing results at {wording.shape(size)}", 0, 1)
             able = [run.variant for run in self._running if not run.counts.too_slow]
             referee.examine_at_the_real_size(able, size)
+            referee.remark_on_room(size)
             self._note_errors()
         groups = referee.groups([variant for variant in runs if referee.sizes(variant)])
         for group in groups:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from itertools import chain, count, permutations
 
 import numpy as np
 
@@ -59,6 +60,23 @@ class Referee:
             self._setups[size] = replace(self._setup, purpose="real", size=size)
             fillings = (f for f in taken[0] if f.kind != "floats" and all(f in t for t in taken))
             self._check_at(variants, size, tuple(fillings))
+
+    def remark_on_room(self, size: Size) -> None:
+        """`realize` enlarges an output to fit a schedule, but a caller's own Buffer is refused."""
+        rooms = {v: [*chain(*each[size].room)] for v, each in self._results.items() if size in each}
+        for (variant, own), (other, less) in permutations(rooms.items(), 2):
+            is_alike = variant.origin == other.origin and len(own) == len(less)
+            if (
+                is_alike
+                and not other.reference
+                and own != less
+                and all(map(operator.ge, own, less))
+            ):
+                self._remark(
+                    variant,
+                    f"At {wording.shape(size)} it needs larger Buffers than another schedule "
+                    "does, so it may refuse those that your program gives it.",
+                )
 
     def fault_of(self, variant: VariantRef, reference: VariantRef, size: Size) -> str:
         """Why a variant cannot stand in for another from this size up, or nothing if it can.

@@ -165,8 +165,12 @@ def _picture_size(built: Built) -> Size:
         if math.prod(size) <= _ROOMY_POINTS:
             break
     # A few channels stay few, however they are split.
-    few = [0 < each <= LARGEST_CHANNELS for each in estimates]
-    return tuple(e if is_few else s for s, e, is_few in zip(size, estimates, few, strict=True))
+    for axis, own in enumerate(built.size):
+        if 0 < estimates[axis] <= LARGEST_CHANNELS:
+            size[axis] = estimates[axis]
+        elif len(size) > 2 and periods[axis] <= own <= LARGEST_CHANNELS:
+            size[axis] = own
+    return tuple(size)
 
 
 def _at_real_size(built: Built, build: Build) -> Built:
