@@ -357,7 +357,13 @@ def test_ctrl_c_ends_the_search_with_the_best_so_far(cli, pipeline_file):
     command = [*cli.command, "tune", path, "--budget", "600", "--json", "-v"]
     pipes = dict.fromkeys(["stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(
-        command, cwd=cli.folder, text=True, start_new_session=True, **pipes
+        command,
+        cwd=cli.folder,
+        text=True,
+        start_new_session=True,
+        # A shell's background job, as these tests may be, inherits an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        **pipes,
     ) as process:
         tried = 0
         for line in process.stderr:

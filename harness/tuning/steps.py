@@ -49,11 +49,13 @@ def measure_steps(trials: Trials, result: Candidate) -> Measured:
     """All are timed in turn, in new workers. A kind of move that gains nothing is told together
     with the next, or if it is the last, left out.
     """
-    path = [] if result is trials.start else [result]  # Else noise could pass for a gain.
+    path = [result]
     if design := result.design:
         plainer = (Design(trials.anatomy, design.choices, MOVES[:n]) for n in range(1, len(MOVES)))
         schedules = dict.fromkeys(tuple(each.schedule) for each in plainer)
         path[:0] = [Candidate(each) for each in schedules if each != result.schedule]
+    # Timed against itself, the start could win by noise.
+    path = [each for each in path if each.schedule != trials.start.schedule]
     starts = [trials.start] if trials.start_variant else []
     times, floor_seconds = _times(trials, [*starts, *path])
     start_seconds = times[0] if starts else None
