@@ -73,11 +73,16 @@ public:
         hidden(x, y) = f(x, y) + f(x + 1, y) + f(x + 2, y) + f(x + 3, y) + f(x + 4, y);
         return hidden;
     }
+    Func total(Func f) {
+        Func last("last");
+        RDom r(0, 5);
+        last(x, y) = sum(f(x, y + r));
+        return last;
+    }
     void generate() {
         Func root("root");
         root(x, y) = sqrt(exp(src(x, y)) + 1);
-        RDom r(0, 5);
-        out(x, y) = sum(smooth(root)(x, y + r));
+        out = total(smooth(root));
         out.set_estimates({{0, 512}, {0, 512}});
         // SCHEDULE
     }

@@ -67,6 +67,19 @@ void name_arguments(std::ostream &reply) {
     }
 }
 
+void name_outputs(std::ostream &reply) {
+    for (const auto &each : generator->arginfos()) {
+        if (each.dir != ArgInfoDirection::Output) {
+            continue;
+        }
+        const std::vector<Func> funcs = generator->output_func(each.name);
+        for (size_t at = 0; at < funcs.size(); at++) {
+            const std::string index = funcs.size() > 1 ? "[" + std::to_string(at) + "]" : "";
+            reply << funcs[at].name() << "\t" << each.name << "\t" << index << "\n";
+        }
+    }
+}
+
 Pipeline generate() {
     visited.clear();
     visiting = &visited;
@@ -144,6 +157,8 @@ void serve(const Pipeline &given, const Target &target, const AutoschedulerParam
         generator->set_generatorparam_value(request["name"], request["value"]);
     } else if (verb == "name_arguments") {
         name_arguments(reply);
+    } else if (verb == "name_outputs") {
+        name_outputs(reply);
     } else if (verb == "generate") {
         pipeline = generate();
         for (const std::string &name : externs_of(pipeline)) {

@@ -109,6 +109,10 @@ class Instance:
             _offer_extern_stages(_recipe(self._generator, with_externs=True))
         return pipeline
 
+    def outputs(self) -> list[list[str]]:
+        """Once generated. For each: its Func's name, the Output's, and any index such as `[1]`."""
+        return [line.split("\t") for line in _ask("name_outputs")]
+
     def scalars(self, carrier: hl.Pipeline) -> dict[str, Scalar]:
         """Once generated. `carrier` is any pipeline with no scalars, and is used up."""
         _ask("require_scalars", carrier)

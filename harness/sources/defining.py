@@ -21,7 +21,7 @@ from harness.cpp.bridge import Instance
 from harness.cpp.declaring import CppGenerator
 from harness.cpp.sightings import Declared, observe
 from harness.errors import BadInput, PipelineFailed, unknown_name
-from harness.schedule.calls import Observed
+from harness.schedule.calls import Observed, Spelling
 from harness.schedule.names import is_numbered
 from harness.sources.causes import open_parameter, quote_line, reason
 from harness.sources.parameters import (
@@ -187,6 +187,11 @@ def _generate_in_cpp(
         place = quote_line(*line) if line else ""
         raise PipelineFailed(reason(error) + place + open_parameter(str(error))) from error
     observed, declared = observe(instance.sightings())
+    funcs = dict(observed.funcs)
+    for func, output, index in instance.outputs():  # After `out = helper()`, only `out` has it.
+        if func not in funcs or funcs[func].in_helper:
+            funcs[func] = Spelling(funcs.get(output, Spelling(output)).code + index)
+    observed = observed._replace(funcs=funcs)
     params = {name: read_param(name, each, None) for name, each in instance.params.items()}
     scalars, variables = instance.scalars(carrier()), _unnamed(declared, pipeline)
     if not autoscheduler:
