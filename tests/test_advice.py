@@ -285,3 +285,20 @@ def test_an_inline_sum_has_its_own_share_and_its_unrolled_host_gets_vectors(viz,
     shares = [run["funcs"][name]["cost_share"] for name in ("total", "out")]
     assert sum(shares) == pytest.approx(1) and shares[0] > 0.9
     assert "vectorize" in run["diagnoses"][0]["suggestion"]
+
+
+def test_a_rebuilt_histogram_comes_first_though_its_cost_is_in_what_it_inlines(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(128, 32))
+        def levelled(width, height):
+            src, r = harness.image("src", hl.Float(32), (width, height)), hl.RDom([(0, width)])
+            level, hist, out = hl.funcs("level hist out")
+            level[x, y] = hl.u8(hl.pow(src[x, y], 2.2) * 9 + hl.exp(src[x, y])) % 4
+            hist[x] = 0
+            hist[level[r.x, 0]] += 1
+            out[x, y] = hist[level[x, y]]
+            return out
+    """)
+    (run,) = viz.runs("stats", path)
+    assert run["diagnoses"][0]["suggestion"] == "hist.compute_root()"
+    assert run["funcs"]["hist"]["cost_share"] > 0.95

@@ -165,7 +165,8 @@ class FuncEvidence:
     def share_of_its_stores(self) -> float:
         """Without the guests that store, so that those of all stored Funcs add up to 1."""
         inlined = (each for each in self.run.computed if not each.stores and self in each.storers)
-        return self.own_share + sum(each.own_share / len(each.storers) for each in inlined)
+        per_store = (each.own_share / sum(s.stores for s in each.storers) for each in inlined)
+        return self.own_share + self.stores * sum(per_store)
 
     @property
     def whole_share(self) -> float:

@@ -45,7 +45,8 @@ def _waste(func: FuncEvidence, cause: str) -> Found | None:
     if wasted < _SMALLEST_WASTE or func.share_of_values < _SMALLEST_FUNC:
         return None
     opening = f"{func.name} computes {plural(part, 'value')} again, {percent(wasted)} of its work"
-    return Found(opening, wasted * func.share)
+    # One with no level has no guests, though it repeats all that is inlined into it.
+    return Found(opening, wasted * (func.share if func.has_level else func.share_of_its_stores))
 
 
 @rule(lowers=values_computed)
