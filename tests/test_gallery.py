@@ -99,6 +99,17 @@ def test_a_column_of_a_power_of_two_conflicts_until_it_is_padded(run, width, con
     assert (source.cache_misses, source.conflict_misses) == (64, conflicts)
 
 
+@pytest.mark.parametrize(("tile", "pages"), [(1024, 128), (128, 8 * 128)])
+def test_narrow_tiles_open_each_page_again(run, tile, pages):
+    """Each row is one page. The same lines miss either way."""
+    body = f"""
+        f[x, y] = harness.image("src", hl.Int(32), (1024, 128))[x, y]
+        return f.split(x, x, xi, {tile}).reorder(xi, y, x).vectorize(xi, 16)
+    """
+    source = run((1024, 128), body).figures.funcs["src"]
+    assert (source.second_level_misses, source.page_misses) == (64 * 128, pages)
+
+
 def test_transpose_misses_less_when_staged():
     src = noise(16, 16, dtype=np.uint32)
     naive, staged = (harness.run("transpose", s, inputs={"src": src}) for s in ("naive", "staged"))

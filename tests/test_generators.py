@@ -207,3 +207,22 @@ def test_an_autoscheduler_runs_once_and_for_the_real_size(viz, pipeline_file):
     drawn, real = (harness.run(path, "auto:Li2018", size=size) for size in [None, (256, 64)])
     for each in (drawn, real):
         assert re.search(r"split\(r\.x, \w+, \w+, 16\).*rfactor", each.trace.code.source, re.S)
+
+
+def test_an_autoscheduler_is_compared_with_a_pipeline_that_schedules_itself(pipeline_file):
+    """Its own bound rounds the real size down, and the autoscheduler's schedule has none."""
+    path = pipeline_file("""
+        @harness.pipeline(size=(16, 16), time_size=(64, 40))
+        def strips():
+            f, g = hl.funcs("f g")
+            g[x, y] = x * y
+            f[x, y] = g[x, y] + g[x, y + 1]
+            g.compute_root()
+            return f.bound(y, 0, f.output_buffer().height() / 16 * 16)
+    """)
+    comparison = harness.compare(path, ["default", "auto:Mullapudi2016"])
+    assert comparison.matches
+    assert [each.timing.size for each in comparison.runs] == [[64, 32]] * 2
+    assert [each.real.funcs["f"].stores for each in comparison.runs] == [64 * 32] * 2
+    untimed = harness.compare(path, timed=False, time_size=(64, 40))
+    assert untimed.runs[0].real is None and "bounds f to 64×32" in untimed.remarks[-1]

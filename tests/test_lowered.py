@@ -4,6 +4,7 @@ import halide as hl
 import numpy as np
 import pytest
 
+from harness.analysis.provenance import Lineage, sources_of
 from harness.compiler import tree, version
 from harness.compiler.expressions import Values
 from harness.compiler.lowered import Lowered
@@ -151,6 +152,24 @@ def test_a_load_that_halide_copies_counts_once(run):
     assert accesses(traced, "src") == (0, 64) and traced.figures.funcs["g"].calls == 64
     # The last row is read by both of its own taps, and by one of the row before.
     assert np.bincount(traced.trace.loads("src").coordinates[:, 1]).tolist() == [16, 48]
+
+
+def test_lanes_that_share_a_load_count_it_once_and_all_know_their_source(run):
+    traced = run(
+        (32,),
+        """
+        g[x] = x * 3
+        f[x] = g[x / 2] + 1
+        g.compute_root()
+        return f.align_bounds(x, 8).vectorize(x, 8)
+        """,
+    )
+    assert accesses(traced, "g") == (16, 16)
+    assert traced.trace.loads("g").coordinates.ravel().tolist() == [*range(16)]
+    ((rows, _, _),), lineage, found = traced.trace.rows, Lineage.of(traced.trace), np.zeros(4, "i8")
+    for point, store in enumerate(traced.trace.stores("f").positions):
+        sources = found[: sources_of(rows, store, lineage, found)]
+        assert rows["value"][sources].tolist() == [point // 2 * 3]
 
 
 def test_a_scatter_under_a_test_of_data_loads_its_index_once(run):

@@ -43,9 +43,9 @@ def traced(workers, job, path):
 
 CASES = os.environ.get("CASES")
 # A skipped stage behind an inlined Func, a masked Tuple, a select in a masked vector, hoisted
-# storage of a skipped stage, storage that is too large for the stack that it asks for, and a
-# statement that runs for one lane at a time.
-RARE = [78, 100, 2050, 3038, 8751, 7742]
+# storage of a skipped stage, storage that is too large for the stack that it asks for, a
+# statement that runs for one lane at a time, and a trace with more loads than the code, or fewer.
+RARE = [78, 100, 2050, 3038, 8751, 7742, 35, 38]
 SEEDS = range(*map(int, CASES.split("-"))) if CASES else [*range(20), *RARE]
 
 
@@ -88,8 +88,9 @@ def assert_counts_are_those_of_the_code(run, case, facts):
     rows = np.concatenate([chunk.rows for chunk in run.trace.rows])
     for func in (each for each in run.trace.funcs if not each.inlined):
         own, true = run.figures.funcs[func.name], stepper.counts[reference.plain(func.halide_name)]
-        kinds = rows["kind"][rows["func"] == func.index]
-        shown = np.isin(kinds, [STORE, RECOMPUTE, UPDATE]).sum(), (kinds == LOAD).sum()
+        kinds, again = (rows[part][rows["func"] == func.index] for part in ("kind", "again"))
+        loads = (1 + again[kinds == LOAD].astype(int)).sum()
+        shown = np.isin(kinds, [STORE, RECOMPUTE, UPDATE]).sum(), loads
         assert (own.stores, own.loads) == (true["stores"], true["loads"]) == shown, func.name
         assert (own.statements or 0) == true["statements"], func.name
         assert not own.stores or own.vector_share == true["vector"] / own.stores, func.name

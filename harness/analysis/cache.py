@@ -2,6 +2,8 @@
 
 A second level sees only what the first one misses. A copy of the first with eight ways to a set,
 as real caches have, shows the conflicts that strides of a power of two cause.
+A processor fetches ahead only within the pages that it is already fetching from, so a third cache
+holds those pages.
 """
 
 from __future__ import annotations
@@ -21,6 +23,7 @@ LINE_BYTES = 64
 DEFAULT_CACHE_BYTES = 32 << 10
 SECOND_LEVEL_BYTES = 1 << 20
 _LINE_BITS, _WAYS = 6, 8
+_PAGE_LINE_BITS, _OPEN_PAGES = 6, 64
 _REGION_BITS = 40  # Each Func has a range of lines of its own, which its realizations share.
 
 # The lines form a ring from the newest to the oldest.
@@ -49,6 +52,7 @@ class Caches:
     def __init__(self, trace: Trace, first_bytes: int) -> None:
         self.sizes = first_bytes, min(max(SECOND_LEVEL_BYTES, 2 * first_bytes), MAX_CACHE_BYTES)
         self.levels = [Cache.of(trace, size) for size in self.sizes]
+        self.pages = Cache.of(trace, _OPEN_PAGES * LINE_BYTES)
         self.conflicts = np.zeros(len(trace.funcs), np.int64)
         """By Func: the hits of the first level that miss in its copy."""
         sets = min(first_bytes, SECOND_LEVEL_BYTES) // LINE_BYTES // _WAYS
@@ -59,8 +63,8 @@ class Caches:
 
     def add(self, chunk: Chunk, offsets: Array) -> None:
         """`offsets` are from `Addresses`."""
-        first, second = self.levels
-        _simulate(chunk.rows, offsets, self._widths, first, second, self._sets, self.conflicts)
+        caches = *self.levels, self.pages
+        _simulate(chunk.rows, offsets, self._widths, *caches, self._sets, self.conflicts)
 
 
 @kernel
@@ -70,6 +74,7 @@ def _simulate(
     widths: Array,
     first: Cache,
     second: Cache,
+    pages: Cache,
     sets: Array,
     conflicts: Array,
 ) -> None:
@@ -86,7 +91,9 @@ def _simulate(
                 conflicts[func] += not in_set
             else:
                 first.misses[func] += 1
-                second.misses[func] += not _touch(second, address)
+                if not _touch(second, address):
+                    second.misses[func] += 1
+                    pages.misses[func] += not _touch(pages, address >> _PAGE_LINE_BITS)
 
 
 @inline

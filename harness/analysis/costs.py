@@ -17,7 +17,12 @@ WORKERS = 4
 _OF_MACHINE_CODE = {"instructions": 0.4, "spills": 0.3, "lane_moves": 0.6, "atomics": 20}
 _WITHOUT_MACHINE_CODE = {"statements": 1, "inlined_calls": 0.5, "loads": 0.1}
 _OF_THE_RUNTIME = {"allocations": 50, "parallel_tasks": 100}
-_OF_THE_TRACED_PART = {"cache_misses": 4, "conflict_misses": 4, "second_level_misses": 30}
+_OF_THE_TRACED_PART = {
+    "cache_misses": 4,
+    "conflict_misses": 4,
+    "second_level_misses": 30,
+    "page_misses": 300,
+}
 _OF_A_BYTE = 0.15
 """One that goes out to main memory and comes back. All cores share that road."""
 

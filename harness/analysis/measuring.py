@@ -131,6 +131,7 @@ class Measurement:
             misses = [int(level.misses[funcs].sum()) for level in self._caches.levels]
             costs.cache_misses = misses[0]
             costs.conflict_misses = int(self._caches.conflicts[funcs].sum())
+            costs.page_misses = int(self._caches.pages.misses[funcs].sum())
             costs.cache_levels = [*map(CacheLevel, self._caches.sizes, misses)]
 
 

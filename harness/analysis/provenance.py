@@ -10,9 +10,9 @@ import numpy as np
 from harness.limits import MAX_DIMENSIONS
 from harness.native import Array, Record, inline, kernel
 from harness.trace.cells import CellTable, coordinate_of
-from harness.trace.events import LOAD
+from harness.trace.events import LOAD, SHARED
 from harness.trace.model import Trace
-from harness.trace.rows import is_evaluation, is_store
+from harness.trace.rows import is_evaluation, is_read, is_store
 
 _MOST_LOADS_LISTED = 64
 _ANY, _CONSTANT = -2, -1
@@ -92,7 +92,7 @@ def sources_of(rows: Array, target: int, lineage: Lineage, found: Array) -> int:
     if func["first_call"] == func["end_call"] and not is_evaluation(row["kind"]):
         for at in range(start, first):
             source = _in_lane(rows, at, lane)
-            if source >= 0 and count < len(found):
+            if source >= 0 and count < len(found) and not _is_listed(rows, source, found[:count]):
                 found[count] = source
                 count += 1
     for call in lineage.calls[func["first_call"] : func["end_call"]]:
@@ -114,6 +114,15 @@ def sources_of(rows: Array, target: int, lineage: Lineage, found: Array) -> int:
 
 
 @inline
+def _is_listed(rows: Array, source: int, found: Array) -> bool:
+    """Whether a row is only tracing's copy of one that was found."""
+    listed = False
+    for earlier in found[: len(found) if rows[source]["kind"] == SHARED else 0]:
+        listed |= rows[earlier]["cell"] == rows[source]["cell"]
+    return listed
+
+
+@inline
 def _statement_start(rows: Array, first: int, funcs: Array) -> int:
     """The elements of a Tuple are one statement, and may share their loads."""
     element = rows[first]["element"] if is_store(rows[first]["kind"]) else 255
@@ -127,7 +136,7 @@ def _statement_start(rows: Array, first: int, funcs: Array) -> int:
             element, funcs[row["func"]]["elements"] - 1
         ):
             element = row["element"] + (row["lanes"] == 0)
-        elif row["kind"] != LOAD and not is_evaluation(row["kind"]):
+        elif not is_read(row["kind"]) and not is_evaluation(row["kind"]):
             return at + 1
     return 0
 

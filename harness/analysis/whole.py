@@ -19,7 +19,10 @@ from harness.trace.events import BEGIN_REALIZATION
 from harness.trace.model import Repeats, Trace, TracedFunc
 from harness.trace.rows import ROW, Chunk
 
-_OF_THE_PART = ("unused", "distance", "cache_misses", "conflict_misses", "cache_levels")
+_OF_THE_PART = (
+    *("unused", "distance", "cache_levels"),
+    *("cache_misses", "conflict_misses", "page_misses"),
+)
 
 
 def whole_figures(whole: Trace, coverage: Mapping[str, Coverage]) -> Figures:

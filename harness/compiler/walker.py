@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
@@ -41,6 +41,7 @@ class Place:
     """Otherwise data decides whether it is reached, and it is taken to be."""
     bounded: bool = True
     """Otherwise data decides a loop's extent, and the loop is taken to run once."""
+    _times_within: dict[int, Any] = field(default_factory=dict, init=False)
 
     @staticmethod
     def start(given: Scope) -> Place:
@@ -54,14 +55,26 @@ class Place:
     @cached_property
     def times(self) -> int:
         """How often it is reached."""
-        return self.total(1)
+        return int(np.asarray(self.reduced(1, np.add)).item())
 
     def total(self, amounts: Any) -> int:
         """The sum of an amount that may differ from one iteration to the next."""
+        if np.size(amounts) == 1:
+            return int(np.asarray(amounts).item()) * self.times
         return int(np.asarray(self.reduced(amounts, np.add)).item())
+
+    def total_within(self, depth: int, amounts: Any) -> Any:
+        """Such a sum for each iteration of the loop at a depth, and of those around it."""
+        if np.size(amounts) > 1:
+            return self.reduced(amounts, np.add, kept=range(depth + 1))
+        if depth not in self._times_within:
+            self._times_within[depth] = self.reduced(1, np.add, kept=range(depth + 1))
+        return np.asarray(amounts).item() * self._times_within[depth]
 
     def most(self, amounts: Any) -> int:
         """The largest of such an amount, and at least 0."""
+        if np.size(amounts) == 1:
+            return max(int(np.asarray(amounts).item()), 0) if self.times else 0
         return int(np.asarray(self.reduced(np.maximum(amounts, 0), np.maximum)).item())
 
     def reduced(self, amounts: Any, combine: np.ufunc, kept: Container[int] = ()) -> Any:

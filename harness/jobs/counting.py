@@ -26,7 +26,7 @@ from harness.sources.building import Built
 from harness.sources.layouts import planned_layouts, values_of
 from harness.sources.places import note_lines, strays
 from harness.sources.plans import outline_of
-from harness.sources.sizes import least_size, traceable_part
+from harness.sources.sizes import least_size, rounded_down, traceable_part
 from harness.subject.allocations import plan_memory
 from harness.subject.counts import count
 from harness.subject.coverage import cover
@@ -49,6 +49,9 @@ class Notes(NamedTuple):
 
 def count_whole(job: CountJob, bench: Workbench) -> Counted:
     built = bench.build()
+    if (allowed := rounded_down(built, built.size)) != built.size:
+        output = built.names.shown(built.subject.pipeline.output_names[0])
+        check_output(built, output, BufferNote(output, [0] * len(allowed), [*allowed], []))
     layouts = planned_layouts(built)
     notes = notes_of(built, job.variant.name, bench, layouts, whole=True)
     if enlarged := _enlarged_outputs(built, layouts, notes.coverage):

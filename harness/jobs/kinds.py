@@ -93,6 +93,8 @@ class Sizes(NamedTuple):
     """If the worker chose the size: what it was before any budget cut it."""
     least: tuple[int, ...]
     """The smallest that keeps the schedule's shape."""
+    legal: tuple[int, ...]
+    """The nearest to `size` that the pipeline's bounds allow."""
 
 
 class SizesJob(Job[Sizes]):

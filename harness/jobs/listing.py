@@ -10,14 +10,14 @@ from harness.jobs.kinds import ListJob, Sizes, SizesJob
 from harness.jobs.workbench import Workbench
 from harness.sources.loading import load_algorithms
 from harness.sources.parameters import default_params, takes_param, variants_of
-from harness.sources.sizes import least_size
+from harness.sources.sizes import least_size, legal_size
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.origin import PipelineInfo
 
 
 def choose_sizes(_: SizesJob, bench: Workbench) -> Sizes:
     built = bench.build()
-    return Sizes(built.size, built.full_size, least_size(built))
+    return Sizes(built.size, built.full_size, least_size(built), legal_size(built, built.size))
 
 
 def list_pipelines(job: ListJob, _: Workbench) -> list[PipelineInfo]:

@@ -17,7 +17,7 @@ from harness.jobs.kinds import Counted, CountJob, MachineCodeJob, TraceJob
 from harness.limits import MOST_PART_VALUES, Limits
 from harness.runs.advice import MOST_SHOWN, Adviser
 from harness.runs.run import Run
-from harness.runs.tracing import OnProgress, Size, largest, trace_variant
+from harness.runs.tracing import OnProgress, Size, largest, trace_variant, with_one_size
 from harness.schedule.counts import CountsNote
 from harness.schedule.machine_code import MachineCode
 from harness.spec.origin import AUTO_PREFIX, VariantRef
@@ -67,9 +67,11 @@ def measure_real(
     on_progress("Counting at the real size", 0, len(variants))
     jobs = [CountJob(variant, request, setup) for variant in variants]
     outcomes = [*workers.each(workers.run, jobs)]
-    setup = replace(setup, size=largest([each.result.size for each in outcomes if not each.error]))
+    counted = zip(variants, outcomes, strict=True)
+    own = {variant: each.result.size for variant, each in counted if not each.error}
+    setup = with_one_size(workers, own, request, setup)
     jobs = [replace(job, setup=setup) for job in jobs]
-    if any(not each.error and each.result.size != (setup.size or ()) for each in outcomes):
+    if any(size != (setup.size or ()) for size in own.values()):
         outcomes = [*workers.each(workers.run, jobs)]
     part = _common_part([each.result for each in outcomes if not each.error], earlier)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from harness.errors import BadInput, PipelineFailed, PipelineStopped
@@ -70,12 +71,24 @@ def common_size(workers: Workers, variants: Sequence[VariantRef], request: Reque
         return Setup()
     # A variant that fails is left out here, and reports its error when it is run.
     outcomes = workers.each(workers.run, [SizesJob(each, request) for each in variants])
-    sized = [outcome.result for outcome in outcomes if not outcome.error]
-    named = all(each.full is None for each in sized)
+    sized = {v: each.result for v, each in zip(variants, outcomes, strict=True) if not each.error}
+    named = all(each.full is None for each in sized.values())
     if named and len({variant.origin for variant in variants}) == 1:
         return Setup()
-    shrunk = any(each.full and each.size != each.full for each in sized)
-    return Setup(size=largest([each.size for each in sized]), shrunk=shrunk)
+    shrunk = any(each.full and each.size != each.full for each in sized.values())
+    own = {variant: each.size for variant, each in sized.items()}
+    return with_one_size(workers, own, request, Setup(shrunk=shrunk))
+
+
+def with_one_size(
+    workers: Workers, own: Mapping[VariantRef, Size], request: Request, setup: Setup
+) -> Setup:
+    """The largest of the variants' own sizes, less what the bounds of any of them cut off."""
+    setup = replace(setup, size=largest([*own.values()]))
+    asked = [SizesJob(each, request, setup) for each, size in own.items() if size != setup.size]
+    allowed = [each.result.legal for each in workers.each(workers.run, asked) if not each.error]
+    least = tuple(map(min, zip(setup.size or (), *allowed, strict=False)))
+    return replace(setup, size=least or None)
 
 
 def largest(sizes: Sequence[Size | None]) -> Size | None:

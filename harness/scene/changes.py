@@ -247,7 +247,7 @@ def _shade(row: Record, func: Record, harmless: bool) -> tuple[int, float]:
 
 @inline
 def _load(row: Record, change: Record, distance: int, replay: Replay) -> None:
-    change["loads"] += 1
+    change["loads"] += 1 + row["again"]
     while distance >> change["reuse"]:
         change["reuse"] += 1
     func, spot = replay.funcs[row["func"]], replay.spots[change["spot"]]

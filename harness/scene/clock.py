@@ -11,9 +11,9 @@ from harness.analysis.threads import IN_BLOCK
 from harness.limits import MAX_NESTING
 from harness.native import Array, Record, inline, kernel
 from harness.scene.theme import WORKERS
-from harness.trace.events import BEGIN_TASK, END_TASK, LOAD
+from harness.trace.events import BEGIN_TASK, END_TASK, SHARED
 from harness.trace.model import Trace
-from harness.trace.rows import Chunk, is_evaluation, is_store
+from harness.trace.rows import Chunk, is_evaluation, is_read, is_store
 
 NO_WORKER = -1
 _STAGES = 16  # Later updates of a Func are timed together.
@@ -140,8 +140,8 @@ def _tick(rows: Array, clock: Clock, steps: Array, workers: Array) -> None:
             step_end = (step * timing.ticks + timing.steps - 1) // timing.steps
             step_end += (1 << 60) * (step > timing.steps)
         steps[at] = step
-        if row["kind"] == LOAD or is_evaluation(row["kind"]):
-            if row["lanes"]:
+        if is_read(row["kind"]) or is_evaluation(row["kind"]):
+            if row["lanes"] and row["kind"] != SHARED:
                 now["time"] += clock.read_ticks[row["func"]]
             elif at:
                 steps[at] = steps[at - 1]

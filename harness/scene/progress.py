@@ -85,7 +85,7 @@ def _record(
         row, number = rows[at], steps[at]
         step = state.steps[number]
         if row["kind"] == LOAD:
-            step["loads"] += 1
+            step["loads"] += 1 + row["again"]
         elif row["kind"] == RE_EVALUATE:
             step["recomputed"] += state.computes[row["func"]]
         elif is_store(row["kind"]):

@@ -13,16 +13,18 @@ import msgspec
 from harness.compiler.targets import with_gpu
 from harness.errors import PipelineFailed
 from harness.schedule.code import as_code
-from harness.schedule.directives import Directive, Nest, Plan, Var, tail
+from harness.schedule.directives import LEVEL_VERBS, LOOP_VERBS, Directive, Nest, Plan, Var, tail
 from harness.schedule.listing import tied_by_name
 from harness.sources.building import Built
 from harness.sources.layouts import planned_layouts
 from harness.subject.schedule_reading import read_nests, read_schedule
-from harness.subject.scheduling import called_by_definitions, with_schedule
+from harness.subject.scheduling import called_by_definitions, stripped, with_schedule
 from harness.subject.subject import Subject
 
 # Fixed, so that the schedule is the same on every machine. It matches the simulated workers.
 _CORES = "4"
+_SCHEDULING = {"split", "fuse", "reorder", *LEVEL_VERBS["compute"], *LOOP_VERBS.values()}
+"""An autoscheduler cannot build on these, as it can on a bound or a wrapper."""
 _GUARD = tail("GuardWithIf")
 _RFACTOR = re.compile(
     r"((?: +\.split\(.*\n)+);\n(\S+) = (\S+)\.update\((\d+)\)\n +\.rfactor\((.*)\)"
@@ -79,7 +81,8 @@ def autoschedule(built: Built, name: str, settings: dict[str, str] | None = None
     hl.load_plugin(str(plugins[0]))
 
     written = built.subject
-    pipeline = written.load(written.pipeline)
+    is_scheduled = any(each.verb in _SCHEDULING for each in read_schedule(written.pipeline))
+    pipeline = written.load((stripped(written) if is_scheduled else written).pipeline)
     for output in (each for each in pipeline.outputs() if each.dimensions()):
         output.set_estimates([hl.Range(0, e) for e in built.output_size[: output.dimensions()]])
     layouts = {each.name: each for each in planned_layouts(built)}

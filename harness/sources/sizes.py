@@ -50,7 +50,7 @@ def build_for(request: Request, setup: Setup, make: Build, target: hl.Target) ->
         if request.input_sizes and not unbound_inputs(built.subject):
             raise BadInput("--input-size has nothing to shape: each input has its Buffer already.")
         if request.input_sizes and not at:
-            at = _legal(built, _real_size(built))
+            at = legal_size(built, _real_size(built))
         built.supply.sizes = InputSizes(request.input_sizes, at or (), for_picture=not real)
         return built
 
@@ -79,7 +79,7 @@ def _resized(built: Built, build: Build, wanted: Size) -> Built:
     """At the legal size nearest to the wanted one."""
     if built.takes_size and wanted != built.size:
         built = build(wanted)
-    size = _legal(built, wanted) if len(wanted) == len(built.size) else wanted
+    size = legal_size(built, wanted) if len(wanted) == len(built.size) else wanted
     return built if size == built.size else build(size)
 
 
@@ -145,12 +145,12 @@ def _demanded_extents(built: Built, offered: Sequence[int] = ()) -> list[int]:
     return demanded
 
 
-def _legal(built: Built, wanted: Sequence[int]) -> Size:
+def legal_size(built: Built, wanted: Sequence[int]) -> Size:
     size = [fixed or extent for fixed, extent in zip(_demanded_extents(built), wanted, strict=True)]
-    return _rounded_down(built, largest_legal(built, size))
+    return rounded_down(built, largest_legal(built, size))
 
 
-def _rounded_down(built: Built, size: Sequence[int]) -> Size:
+def rounded_down(built: Built, size: Sequence[int]) -> Size:
     pairs = zip(size, _demanded_extents(built, size), strict=True)
     return tuple(min(extent, demanded or extent) for extent, demanded in pairs)
 
@@ -227,7 +227,7 @@ def _within_budget(built: Built, build: Build, target: hl.Target) -> Built:
         size = _smaller(built, excess, longest_first=True)
         if size == built.size and excess > _BUDGETS_OF_A_TILE:
             sides = zip(size, _periods(built), strict=True)
-            size = _rounded_down(built, [min(e, _SMALL_TILE) if e <= p else e for e, p in sides])
+            size = rounded_down(built, [min(e, _SMALL_TILE) if e <= p else e for e, p in sides])
         if size == built.size:
             break
         smaller = replace(_with_small_tiles(_loosened(build(size))), full_size=built.full_size)
@@ -249,7 +249,7 @@ def _smaller(built: Built, excess: float, longest_first: bool) -> Size:
                 break
             axis = max(axes, key=size.__getitem__) if longest_first else axes[0]
             size[axis] = halves[axis]
-    return _rounded_down(built, size)
+    return rounded_down(built, size)
 
 
 def _values(built: Built, target: hl.Target) -> int:

@@ -114,8 +114,7 @@ class _Counter:
             note.serial_accesses += place.times
         note.serial_work += 0 if self._task_work else values
         for depth in self._task_work:
-            each_task = place.reduced(live, np.add, kept=range(depth + 1))
-            self._task_work[depth] = self._task_work[depth] + each_task
+            self._task_work[depth] = self._task_work[depth] + place.total_within(depth, live)
         return values
 
     def _settle(

@@ -37,6 +37,7 @@ RE_EVALUATE = 19
 STAGE = 20  # A marker that gives the stage of a Func's next stores, and maybe their masks.
 WHERE = 21  # A marker that gives a `where`'s verdict. As a row: the statement stores nothing.
 KEPT = 22  # A marker that gives the lanes in which a select keeps a Func's value.
+SHARED = 23  # A row that only tracing makes: the untraced code has one access for it and another.
 
 # Halide's type codes.
 INT, UINT, FLOAT, HANDLE, BFLOAT = range(5)

@@ -442,7 +442,8 @@ def _add_lanes(
         count += 1
         row["kind"], row["func"], row["element"], row["lanes"] = kind, number, element, 0
         row["value"], row["cell"] = value, UNPLACED
-        row["stage"], row["copy"] = stage, lane * func["copies"] // lanes if func["copies"] else 0
+        row["stage"] = 0 if kind == LOAD else stage
+        row["copy"] = lane * func["copies"] // lanes if func["copies"] else 0
         if label["blind"]:
             row["value"] = UNKNOWN_VALUE
         elif converts or value == UNKNOWN_VALUE:

@@ -1,131 +1,208 @@
-"""Takes the accesses that only tracing makes out of a trace, so that it adds up to its counts.
+"""Makes a trace add up to the counts of the untraced code, which shares loads in other ways.
 
-Halide copies an operand, and its trace call with it, as it expands an `absd` or a division. And
-what the untraced code does once for several stores, the traced code does for each. Either way an
-access is repeated at once, so the closest repeats go, until as many are left as the code makes.
+Halide copies an operand, and its trace call with it, as it expands an `absd` or a division. The
+untraced code also loads a value once for several lanes or stores. Either way the trace repeats an
+access at once, so the closest repeats become SHARED, until as many are left as the code makes.
+Where the code loads a value more often than the trace does, its row says how often `again`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from harness import wording
-from harness.native import Array
-from harness.trace.events import LOAD, UPDATE
-from harness.trace.model import EVALUATION_KINDS, STORE_KINDS, Trace, TracedFunc
-from harness.trace.rows import Chunk
+from harness.native import Array, kernel
+from harness.overlap import ahead
+from harness.trace.events import END_PRODUCE, LOAD, SHARED, UPDATE, WHERE
+from harness.trace.model import EVALUATION_KINDS, Trace, TracedFunc
+from harness.trace.rows import ROW, Chunk, is_evaluation, is_store
 from harness.trace.spool import RowSpool
 
 _FARTHEST, _PLACES = 64, 256  # In statements, and among the repeats of one statement.
+_NEVER = 2 * _FARTHEST * _PLACES
 _KINDS = {"loads": (LOAD,), "stores": (UPDATE,), "calls": EVALUATION_KINDS}
+_FOUND = np.dtype([(name, "i8") for name in ("row", "owner", "statement", "consumer")])
 
 
-class _Count(NamedTuple):
-    func: TracedFunc
-    figure: str
-    true: int
-    reach: int
-    """A repeat is fewer statements than this from what it repeats."""
+class _Excess:
+    """What a trace has too many of, or too few, and which of its rows are to make up for it."""
+
+    def __init__(self, func: TracedFunc, figure: str, true: int, by_consumer: Array | None) -> None:
+        self.func, self.figure, self.true = func, figure, true
+        self.size = self.traced - true
+        self.untraced = by_consumer
+        """For loads: how many more the code makes than the trace, for each Func."""
+        self._in_turn = np.zeros(_NEVER + 1, np.int64)
+        self._seen = 0
 
     @property
-    def surplus(self) -> int:
-        return int(getattr(self.func, self.figure)) - self.true
+    def traced(self) -> int:
+        return int(getattr(self.func, self.figure))
+
+    def count_off(self, found: Array) -> None:
+        if self.untraced is not None:
+            self.untraced -= np.bincount(found["consumer"], minlength=len(self.untraced))
+
+    def _candidates(self, rows: Array, found: Array) -> tuple[Array, Array]:
+        """The rows that could change, and the turn of each."""
+        if self.untraced is not None:
+            found = found[(self.untraced * np.sign(self.size) < 0)[found["consumer"]]]
+        at = found["row"]
+        if self.size < 0 or not len(at):
+            return at, np.zeros(len(at), np.int64)
+        return at, _turns(rows[at], found["statement"], last_stays=self.figure == "stores")
+
+    def tally(self, rows: Array, found: Array) -> None:
+        np.add.at(self._in_turn, self._candidates(rows, found)[1], 1)
+
+    def changes(self, rows: Array, found: Array) -> tuple[Array, Array]:
+        """The rows that change, and by how many accesses each. Those are all of the earlier turns,
+        and an even spread of the last one that is needed.
+        """
+        at, turns = self._candidates(rows, found)
+        before = np.cumsum(self._in_turn) - self._in_turn
+        last = int(np.searchsorted(before, self.size)) - 1 if self.size > 0 else 0
+        amounts = (turns < last).astype(np.int64)
+        if (among := int(self._in_turn[last])) and last != _NEVER:
+            passed = self._seen + np.arange(np.count_nonzero(turns == last) + 1)
+            amounts[turns == last] = np.diff(passed * (abs(self.size) - before[last]) // among)
+            self._seen = int(passed[-1])
+        return at[amounts > 0], amounts[amounts > 0]
+
+
+_Accesses = list[tuple[_Excess, Array]]
+"""Each with the rows of one chunk that it counts, as _FOUND."""
 
 
 def merge_repeats(trace: Trace) -> None:
-    counts = [*_counts(trace)]
-    for count in counts:
-        if count.surplus > 0:
-            _drop(trace, count)
+    excesses = [each for each in _excesses(trace) if each.size]
+    if not excesses:
+        return
+    for _, accesses in _accesses(trace, excesses):
+        for each, found in accesses:
+            each.count_off(found)
+    for chunk, accesses in _accesses(trace, excesses):
+        for each, found in accesses:
+            each.tally(chunk.rows, found)
+    spool = RowSpool()
+    for chunk, accesses in _accesses(trace, excesses):
+        spool.append(_mended(chunk, accesses, trace))
+    spool.wait()
+    trace.rows = spool
     unlike = [
-        f"{count.true + count.surplus:,} {count.figure} of {count.func.name} for {count.true:,}"
-        for count in counts
-        if count.surplus and count.figure != "calls"
+        f"{each.traced:,} {each.figure} of {each.func.name} for {each.true:,}"
+        for each in excesses
+        if each.traced != each.true and each.figure != "calls"
     ]
     if unlike:
         shown = wording.listing(unlike)
         trace.remarks.append(f"Tracing changed the code, so the picture shows {shown}.")
 
 
-def _counts(trace: Trace) -> Iterator[_Count]:
+def _excesses(trace: Trace) -> Iterator[_Excess]:
     if not trace.counts or trace.gaps:
         return
-    fused = trace.statements > sum(each.statements for each in trace.counts.funcs.values())
-    reach = _FARTHEST if fused else 1
     stores = {func.halide_name: func.stores for func in trace.funcs}
     for func in trace.funcs:
         if func.calls and func.halide_name in trace.counts.calls:
-            yield _Count(func, "calls", trace.counts.calls[func.halide_name], 1)
+            calls = min(trace.counts.calls[func.halide_name], func.calls)
+            yield _Excess(func, "calls", calls, None)
         elif own := trace.counts.funcs.get(func.halide_name):
             loads = trace.counts.loads_of(func.halide_name, stores)
             if loads is not None and func.loads is not None:
-                yield _Count(func, "loads", sum(loads.values()), reach)
+                by_consumer = [loads.get(each.halide_name, 0) for each in trace.funcs]
+                yield _Excess(func, "loads", sum(loads.values()), np.array([*by_consumer, 0]))
             if own.stores_known and func.stores is not None:
-                yield _Count(func, "stores", own.stores, _FARTHEST)
+                yield _Excess(func, "stores", own.stores, None)
 
 
-def _repeats(rows: Array, count: _Count) -> tuple[Array, Array]:
-    """The first row of each access that repeats another, and its turn to be dropped."""
-    mine = (rows["func"] == count.func.index) & np.isin(rows["kind"], _KINDS[count.figure])
-    starts = np.flatnonzero(mine & (rows["lanes"] > 0) & (rows["cell"] >= 0))
-    starts = starts[::-1] if count.figure == "stores" else starts  # The last one stays.
-    statements = np.cumsum(np.isin(rows["kind"], STORE_KINDS) & (rows["lanes"] > 0))[starts]
-    lanes, sums = rows["lanes"][starts], np.cumsum(rows["cell"], dtype="i8")
-    keys = np.array([rows["cell"][starts], lanes, sums[starts + lanes - 1] - sums[starts]])
-    order = np.lexsort(keys)
-    starts, statements, keys = starts[order], statements[order], keys[:, order]
+def _accesses(trace: Trace, excesses: list[_Excess]) -> Iterator[tuple[Chunk, _Accesses]]:
+    owners = np.full((len(trace.funcs), SHARED + 1), -1, np.int64)
+    for number, each in enumerate(excesses):
+        owners[each.func.index, _KINDS[each.figure]] = number
+    for chunk in ahead(trace.rows):
+        found = np.empty(len(chunk.rows), _FOUND)
+        found = found[_find(chunk.rows, owners, found) :]
+        numbers = np.flatnonzero(np.bincount(found["owner"]))
+        yield chunk, [(excesses[n], np.compress(found["owner"] == n, found)) for n in numbers]
+
+
+@kernel
+def _find(rows: Array, owners: Array, found: Array) -> int:
+    """Fills `found` from its end, and returns its start. A load is for the Func stored next."""
+    start, statement, consumer = len(found), len(rows), len(owners)
+    for at in range(len(rows) - 1, -1, -1):
+        row, kind = rows[at], rows[at]["kind"]
+        if is_store(kind) or kind in (END_PRODUCE, WHERE):
+            consumer = row["func"]
+        is_access = kind == LOAD or is_store(kind) or is_evaluation(kind)
+        if is_access and row["cell"] >= 0 and owners[row["func"], kind] >= 0:
+            start -= 1
+            found[start]["row"], found[start]["owner"] = at, owners[row["func"], kind]
+            found[start]["statement"], found[start]["consumer"] = statement, consumer
+        statement -= is_store(kind) and row["lanes"] > 0
+    return start
+
+
+def _turns(rows: Array, statements: Array, last_stays: bool) -> Array:
+    """The closest repeats go first, and at each distance whole vectors go before single lanes."""
+    way = slice(None, None, -1 if last_stays else 1)
+    starts = np.flatnonzero(rows["lanes"])
+    mixed = (rows["cell"] + np.int64(1)) * 0x2545_F491_4F6C_DD1D
+    signatures = np.add.reduceat(mixed ^ (mixed >> 29), starts)
+    whole = _repeats(signatures[way], statements[starts][way])[way]
+    lanes = _repeats(rows["cell"][way], statements[way])[way] + _PLACES
+    # A vector's first row stands for all of it, so that one goes last.
+    np.maximum(lanes, _NEVER - 1, out=lanes, where=rows["lanes"] > 1)
+    return np.minimum(np.repeat(whole, np.diff(starts, append=len(rows))), lanes).clip(max=_NEVER)
+
+
+def _repeats(keys: Array, statements: Array) -> Array:
+    """A turn for each access whose key has just been seen."""
+    order = np.argsort(keys, kind="stable")
+    keys, statements = keys[order], statements[order]
     distances = np.abs(np.diff(statements, prepend=0))
-    again = ~np.diff(keys, prepend=-1).any(axis=0) & (distances < count.reach)
+    again = (np.diff(keys, prepend=keys[0] + 1) == 0) & (distances < _FARTHEST)
     # Each statement gives up as many as the next, and second copies go before third ones.
     copies = _places_in_runs(~again | (distances > 0))
-    order = np.flatnonzero(again)[
+    found = np.flatnonzero(again)[
         np.lexsort([each[again] for each in (copies, distances, statements)])
     ]
-    turns = statements[order] * _FARTHEST + distances[order]
-    places = _places_in_runs(np.diff(turns, prepend=-1) != 0)
-    return starts[order], distances[order] * _PLACES + np.minimum(places, _PLACES - 1)
+    places = _places_in_runs(np.diff(statements[found] * _FARTHEST + distances[found], prepend=-1))
+    turns = np.full(len(keys), _NEVER)
+    turns[order[found]] = 2 * _PLACES * distances[found] + np.minimum(places, _PLACES - 1)
+    return turns
 
 
 def _places_in_runs(begins: Array) -> Array:
     positions = np.arange(len(begins))
-    return np.asarray(positions - np.maximum.accumulate(positions * begins))
+    return np.asarray(positions - np.maximum.accumulate(positions * (begins != 0)))
 
 
-def _drop(trace: Trace, count: _Count) -> None:
-    """All of the earlier turns go, and of the last turn that is needed, an even spread."""
-    in_turn = np.zeros(_FARTHEST * _PLACES, np.int64)
-    for rows, _, _ in trace.rows:
-        starts, turns = _repeats(rows, count)
-        np.add.at(in_turn, turns, rows["lanes"][starts])
-    last = min(int(np.searchsorted(in_turn.cumsum(), count.surplus)), len(in_turn) - 1)
-    wanted, among = count.surplus - int(in_turn[:last].sum()), max(int(in_turn[last]), 1)
-    spool, seen, func, nonfinite = RowSpool(), 0, count.func, trace.first_nonfinite
-    for rows, boxes, start in trace.rows:
-        starts, turns = _repeats(rows, count)
-        lanes = rows["lanes"][starts].astype("i8")
-        passed = seen + np.cumsum(lanes * (turns == last))
-        due = passed * wanted // (among * lanes) > (passed - lanes) * wanted // (among * lanes)
-        seen += int(lanes[turns == last].sum())
-        chosen = (turns < last) | ((turns == last) & due)
-        edges = np.zeros(len(rows) + 1, np.int64)
-        edges[starts[chosen]] += 1
-        edges[(starts + lanes)[chosen]] -= 1
-        dropped = edges.cumsum()[:-1] > 0
-        setattr(func, count.figure, getattr(func, count.figure) - int(dropped.sum()))
-        for stage in np.unique(rows["stage"][dropped]) if count.figure == "stores" else ():
-            gone = rows[dropped & (rows["stage"] == stage)]
-            func.stage_stores[stage] -= len(gone)
-            trace.stage_statements[func.index, stage] -= np.count_nonzero(
-                gone["lanes"][gone["element"] == 0]
-            )
-        if nonfinite is not None and 0 <= nonfinite - start < len(rows):
-            at = nonfinite - start  # If its store is dropped, the next one of its cell has it.
-            alike = (rows["cell"] == rows["cell"][at]) & (rows["kind"] == rows["kind"][at])
-            at += int((alike & ~dropped)[at:].argmax())
-            trace.first_nonfinite = spool.length + int((~dropped[:at]).sum())
-        spool.append(Chunk(np.compress(~dropped, rows), boxes, spool.length))
-    spool.wait()
-    trace.rows = spool
+def _mended(chunk: Chunk, accesses: _Accesses, trace: Trace) -> Chunk:
+    rows = chunk.rows.view(np.int32).copy().view(ROW)
+    for each, found in accesses:
+        at, amounts = each.changes(chunk.rows, found)
+        if each.size > 0:
+            rows["kind"][at] = SHARED
+            setattr(each.func, each.figure, each.traced - len(at))
+        elif each.figure == "loads":
+            rows["again"][at] = np.minimum(amounts, 255)
+            each.func.loads = each.traced + int(rows["again"][at].sum())
+        if each.size > 0 and each.figure == "stores":
+            _forget_stores(rows[at], each.func, trace)
+    first = -1 if trace.first_nonfinite is None else trace.first_nonfinite - chunk.start
+    if 0 <= first < len(rows):  # If its store is shared, the next one of its cell has it.
+        alike = (rows["cell"] == rows["cell"][first]) & (rows["kind"] == chunk.rows["kind"][first])
+        trace.first_nonfinite = chunk.start + first + int(alike[first:].argmax())
+    return chunk._replace(rows=rows)
+
+
+def _forget_stores(gone: Array, func: TracedFunc, trace: Trace) -> None:
+    for stage in np.unique(gone["stage"]):
+        own = gone[gone["stage"] == stage]
+        func.stage_stores[stage] -= len(own)
+        statements = np.count_nonzero(own["lanes"][own["element"] == 0])
+        trace.stage_statements[func.index, stage] -= statements

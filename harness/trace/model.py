@@ -214,6 +214,7 @@ class Trace:
         for rows, _, start in self.rows:
             mine = (rows["func"] == func.index) & (rows["element"] == element) & (rows["cell"] >= 0)
             at = np.flatnonzero(mine & np.isin(rows["kind"], wanted))
+            at = at.repeat(1 + rows["again"][at].astype(int)) if wanted == (kinds.LOAD,) else at
             parts.append(np.array([rows["cell"][at], rows["value"][at], at + start]))
         cells, values, positions = np.hstack(parts)
         value_type = func.types[element] if element < len(func.types) else UNTYPED

@@ -11,9 +11,12 @@ from harness.trace import events as kinds
 
 ROW = np.dtype(
     {
-        "names": ["value", "real", "cell", "func", "lanes", "kind", "element", "stage", "copy"],
-        "formats": ["i8", "f8", "i4", "u2", "u2", "u1", "u1", "u1", "u1"],
-        "offsets": [0, 0, 8, 12, 14, 16, 17, 18, 19],
+        "names": [
+            *("value", "real", "cell", "func", "lanes"),
+            *("kind", "element", "stage", "again", "copy"),
+        ],
+        "formats": ["i8", "f8", "i4", "u2", "u2", "u1", "u1", "u1", "u1", "u1"],
+        "offsets": [0, 0, 8, 12, 14, 16, 17, 18, 18, 19],
     }
 )
 """`real` is `value` seen as a float. The kind gives the other fields their meaning:
@@ -25,8 +28,9 @@ ROW = np.dtype(
 | BEGIN_TASK | the loop's min | | the loop's extent |
 | ALLOCATE, FREE (format 1) | the block's number | | bytes |
 
-A store's `stage` is 0 for the pure definition, 1 for the first update, and so on. Where each
-lane of a vector has storage of its own, `copy` is the lane.
+A store's `stage` is 0 for the pure definition, 1 for the first update, and so on. In its place a
+load has how often the untraced code makes it `again`. Where each lane of a vector has storage of
+its own, `copy` is the lane.
 """
 
 
@@ -41,6 +45,12 @@ class Chunk(NamedTuple):
 @inline
 def is_store(kind: int) -> bool:
     return kind in (kinds.STORE, kinds.RECOMPUTE, kinds.UPDATE)
+
+
+@inline
+def is_read(kind: int) -> bool:
+    """Whether the row hands on a value that was there already."""
+    return kind in (kinds.LOAD, kinds.SHARED)
 
 
 @inline

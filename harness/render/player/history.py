@@ -14,9 +14,9 @@ from harness.scene.clock import Clock
 from harness.scene.look import EMPTY_SHADE, UNKNOWN_SHADE
 from harness.scene.panels import NOT_DRAWN
 from harness.scene.scene import Scene
-from harness.trace.events import BEGIN_REALIZATION, LOAD, UNKNOWN_VALUE
+from harness.trace.events import BEGIN_REALIZATION, UNKNOWN_VALUE
 from harness.trace.model import EVALUATION_KINDS, STORE_KINDS, Trace
-from harness.trace.rows import is_evaluation, is_store
+from harness.trace.rows import is_evaluation, is_read, is_store
 
 ENTRY = np.dtype([("value", "u8"), ("spot", "i4"), ("step", "i4"), ("sources", "i4")], align=True)
 """A value that was loaded without having been stored, as an input's is, has step 0."""
@@ -123,9 +123,9 @@ def _record(rows: Array, steps: Array, state: _State, entry_of_row: Array, found
         kind, cell, func = row["kind"], row["cell"], row["func"]
         if kind == BEGIN_REALIZATION and not state.memoized[func]:
             state.realized_at[func] = state.counts[0]
-        if kind != LOAD and not is_store(kind) and not is_evaluation(kind):
+        if not is_read(kind) and not is_store(kind) and not is_evaluation(kind):
             continue
-        if kind == LOAD and cell >= 0 and state.latest[cell] >= state.realized_at[func]:
+        if is_read(kind) and cell >= 0 and state.latest[cell] >= state.realized_at[func]:
             entry_of_row[at] = state.latest[cell]
             continue
         entry = state.entries[state.counts[0]]
@@ -134,7 +134,7 @@ def _record(rows: Array, steps: Array, state: _State, entry_of_row: Array, found
         entry["value"], entry["spot"] = row["value"], NOT_DRAWN
         if cell >= 0:
             entry["spot"], state.latest[cell] = state.spot_of_cell[cell], entry_of_row[at]
-        if kind == LOAD:
+        if is_read(kind):
             continue
         entry["step"] = steps[at]
         room = len(state.sources) - state.counts[1]
