@@ -3,6 +3,9 @@
 import codecs
 import contextlib
 import gzip
+import json
+import random
+import re
 import struct
 
 import msgspec
@@ -258,6 +261,31 @@ def test_a_note_with_a_number_past_32_bits_is_refused(read):
     note = '{"name":"f","mins":[0],"extents":[1],"strides":[100000000000000000000]}'
     with pytest.raises(BadInput, match="note is damaged"):
         read(f'Tag a.0() tag = "halide-viz/1 buffer {note}"\nStore f.0(0) = 1\n')
+
+
+def places_in(value):
+    for key in list(value) if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places_in(value[key])
+
+
+def test_a_note_that_was_edited_is_read_or_refused(viz, read):
+    lines = viz("trace", "blur", "-s", "tiled_vectorized", "--size", "16x8").out.splitlines()
+    notes = [re.fullmatch(r'(.*viz/3 (?:run|func|counts) )({.*)"', line) for line in lines]
+    dice, refused = random.Random(0), 0
+    for at in dice.choices([at for at, found in enumerate(notes) if found], k=200):
+        note = json.loads(notes[at][2])
+        holder, key = dice.choice([*places_in(note)])
+        holder[key] = dice.choice([0, -1, 2**70, "zz", None])
+        if holder[key] is None:
+            del holder[key]
+        edited = [*lines[:at], f'{notes[at][1]}{json.dumps(note)}"', *lines[at + 1 :], ""]
+        try:
+            assert read("\n".join(edited))[0].figures.funcs
+        except BadInput:
+            refused += 1
+    assert 0 < refused < 200
 
 
 def test_points_a_billion_apart_take_no_room(read, tmp_path):

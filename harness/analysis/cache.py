@@ -63,8 +63,10 @@ class Caches:
 
     def add(self, chunk: Chunk, offsets: Array) -> None:
         """`offsets` are from `Addresses`."""
-        caches = *self.levels, self.pages
-        _simulate(chunk.rows, offsets, self._widths, *caches, self._sets, self.conflicts)
+        (first, second), pages = self.levels, self.pages
+        _simulate(
+            chunk.rows, offsets, self._widths, first, second, pages, self._sets, self.conflicts
+        )
 
 
 @kernel

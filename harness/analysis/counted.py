@@ -59,6 +59,6 @@ def _add_tasks(own: FuncFigures, counts: FuncCounts, work_is_known: bool) -> Non
     own.parallel_tasks = counts.tasks
     if counts.stores_known:
         own.serial_stores = counts.serial_stores
-    if counts.tasks:
+    if counts.tasks and counts.parallel_loops:
         own.tasks_per_loop = counts.tasks / counts.parallel_loops
         own.work_per_task = counts.task_work / counts.tasks if work_is_known else own.work_per_task

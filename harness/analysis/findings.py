@@ -86,8 +86,9 @@ def _recomputation(figures: Figures, trace: Trace) -> Iterator[str]:
             continue
         parts = sorted((own.recomputed_by or {}).items(), key=lambda part: -part[1])
         causes = wording.listing([f"{part:,} {_CAUSES[cause]}" for cause, part in parts])
-        ratio = format(own.recompute_ratio, ".3g" if (own.recompute_ratio or 0) < 100 else ",.0f")
-        yield f"{name} is computed {ratio} times per point. Of the repeats, {causes}."
+        if ratio := own.recompute_ratio:
+            times = format(ratio, ".3g" if ratio < 100 else ",.0f")
+            yield f"{name} is computed {times} times per point. Of the repeats, {causes}."
     if figures.recomputed == 0 and figures.recompute_ratio is not None and figures.complete:
         yield "No value is computed twice."
     for name, own in _largest(figures, "stored_again"):

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, count, permutations
+from itertools import count, permutations
 
 import numpy as np
 
 from harness import wording
 from harness.comparison.outputs import Mismatch, first_mismatch, is_rounding
 from harness.errors import HarnessError, InternalError
-from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results
+from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results, needs_more_room
 from harness.limits import ON_NOISE
 from harness.runs.tracing import Size
 from harness.spec.origin import VariantRef
 from harness.spec.request import SAMPLE, Filling, Request, Setup
 from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
+
+_Checks = Iterator[tuple[VariantRef, Outcome[Results]]]
 
 
 class Referee:
@@ -44,11 +45,13 @@ class Referee:
     def examine(self, variants: Sequence[VariantRef], size: Size, shrunk: bool = False) -> None:
         """Run them at this size, and at an awkward one near it."""
         self._setups[size] = replace(self._setup, size=size, shrunk=shrunk)
-        for variant, error in self._check_at(variants, size).items():
+        # The first two start at once, or a core would idle while the slowest variant compiles.
+        begun = {each: self._begin(variants, each) for each in [size, *awkward_sizes(size)[:1]]}
+        for variant, error in self._collect(begun[size], size).items():
             self._fail(variant, size, error)
         # Fixed inputs may be too small for a larger output, so a smaller one is the second try.
         for awkward in awkward_sizes(size):
-            refusals = self._check_at([v for v in variants if v not in self.errors], awkward)
+            refusals = self._collect(begun.get(awkward) or self._begin(variants, awkward), awkward)
             if any(awkward in results for results in self._results.values()):
                 self.refusals |= {variant: (awkward, error) for variant, error in refusals.items()}
                 return
@@ -59,19 +62,14 @@ class Referee:
         if taken and not any(size in results for results in self._results.values()):
             self._setups[size] = replace(self._setup, purpose="real", size=size)
             fillings = (f for f in taken[0] if f.kind != "floats" and all(f in t for t in taken))
-            self._check_at(variants, size, tuple(fillings))
+            self._collect(self._begin(variants, size, tuple(fillings)), size)
 
     def remark_on_room(self, size: Size) -> None:
         """`realize` enlarges an output to fit a schedule, but a caller's own Buffer is refused."""
-        rooms = {v: [*chain(*each[size].room)] for v, each in self._results.items() if size in each}
+        rooms = {v: each[size].room for v, each in self._results.items() if size in each}
         for (variant, own), (other, less) in permutations(rooms.items(), 2):
-            is_alike = variant.origin == other.origin and len(own) == len(less)
-            if (
-                is_alike
-                and not other.reference
-                and own != less
-                and all(map(operator.ge, own, less))
-            ):
+            is_alike = variant.origin == other.origin and not other.reference
+            if is_alike and needs_more_room(own, less) and not needs_more_room(less, own):
                 self._remark(
                     variant,
                     f"At {wording.shape(size)} it needs larger Buffers than another schedule "
@@ -84,15 +82,14 @@ class Referee:
         """
         for each in (size, *awkward_sizes(size)[:1]):
             waiting = [one for one in (reference, variant) if each not in self._results[one]]
-            refusals = self._check_at(waiting, each)
+            refusals = self._collect(self._begin(waiting, each), each)
             if variant in self.errors:
                 return str(self.errors[variant])
             if each not in self._results[reference] and each != size:
                 break  # The pipeline fixes its size.
             if refusals or each not in self._results[reference]:
                 return "too small"
-            rooms = (self._results[one][each].room for one in (variant, reference))
-            if any(np.greater(*pair).any() for pair in zip(*rooms, strict=True)):
+            if needs_more_room(*(self._results[one][each].room for one in (variant, reference))):
                 return "too small"
         found = self.difference([reference], variant)
         return found[1].first if found else ""
@@ -182,13 +179,17 @@ class Referee:
     def _outputs(self, variant: VariantRef, size: Size, filling: Filling) -> Arrays:
         return self._results[variant][size].outputs[filling]
 
-    def _check_at(
+    def _begin(
         self, variants: Sequence[VariantRef], size: Size, fillings: tuple[Filling, ...] = ()
-    ) -> dict[VariantRef, HarnessError]:
+    ) -> _Checks:
+        sound = [each for each in variants if each not in self.errors]
+        jobs = [CheckJob(each, self._request, self.setup_at(size), fillings) for each in sound]
+        return zip(sound, self._workers.each(self._check, jobs), strict=True)
+
+    def _collect(self, checks: _Checks, size: Size) -> dict[VariantRef, HarnessError]:
         """Returns the error of each that declines to run, as opposed to crashing."""
         refusals = {}
-        jobs = [CheckJob(each, self._request, self.setup_at(size), fillings) for each in variants]
-        for variant, outcome in zip(variants, self._workers.each(self._check, jobs), strict=True):
+        for variant, outcome in (each for each in checks if each[0] not in self.errors):
             if outcome.error is None:
                 self._keep(variant, size, outcome.result)
                 if reason := outcome.result.refusal.strip():

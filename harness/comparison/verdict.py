@@ -17,7 +17,7 @@ from harness.comparison.outputs import Mismatch
 from harness.runs.run import Run
 from harness.runs.timing import Timing, contenders, winners
 
-_NOTABLE, _WORTH_A_MENTION = 1.25, 0.07
+_NOTABLE, _NEXT_TO_NONE, _WORTH_A_MENTION = 1.25, 1000, 0.07
 
 
 @dataclass(eq=False, repr=False)
@@ -200,6 +200,8 @@ def _savings(own: Figures, other: Figures, by_instructions: bool) -> Iterator[st
     is_unlike = False in (own.part_stands_for_whole, other.part_stands_for_whole)
     for key in sorted(saved, key=saved.__getitem__, reverse=True):
         if saved[key] >= _WORTH_A_MENTION * sum(theirs.values()):
-            fewer = f"{wording.times(theirs[key] / ours[key])} times fewer" if ours[key] else "no"
+            fewer = "almost no" if ours[key] else "no"
+            if theirs[key] < _NEXT_TO_NONE * ours[key]:
+                fewer = f"{wording.times(theirs[key] / ours[key])} times fewer"
             where = " in the traced part" if is_unlike and key in OF_THE_TRACED_PART else ""
             yield f"has {fewer} {FIGURES[key].label}{where}"

@@ -5,7 +5,9 @@ A job names its function as text, so that a parent never imports Halide.
 
 from __future__ import annotations
 
+import operator
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
@@ -23,6 +25,8 @@ Result = TypeVar("Result")
 Arrays = dict[str, Any]
 """numpy arrays by Func name, with `.0`, `.1` for the elements of a Tuple."""
 
+Room = Sequence[int]
+"""The extents of all the Buffers that a run needs, end to end."""
 Turn = Literal["time", "compile for the profiler", "profile", "finish"]
 """What the worker of a `TimeJob` does next. The parent makes a folder of that name in the worker's,
 since Windows may refuse to open a file that has just been written.
@@ -185,6 +189,10 @@ class RealizeJob(Job[Arrays]):
     threads = 1
 
 
+def needs_more_room(own: Room, other: Room) -> bool:
+    return len(own) == len(other) and any(map(operator.gt, own, other))
+
+
 @dataclass
 class Results:
     outputs: dict[Filling, Arrays]
@@ -192,8 +200,7 @@ class Results:
     """The code and bits of each float type that the pipeline computes in."""
     regroups: bool
     """It takes the terms of a reduction in another order than they were written in."""
-    room: list[list[int]]
-    """The extents of the Buffers that it needs."""
+    room: Room
     refusal: str = ""
     """Why it did not run on all the noise."""
 

@@ -48,7 +48,7 @@ class Runner:
         bench.enter("compiling")
         self._outputs = bind_buffers(built, self.pipeline, self.target)
         self._buffers = [buffer for _, buffer in self._outputs]
-        self.room = [each.extents for each in layouts_of(built.subject, self._outputs)]
+        self.room = [n for each in layouts_of(built.subject, self._outputs) for n in each.extents]
         self.memoizes = any(func.memoized for func in built.subject.funcs)
 
     def compile(self, feature: hl.TargetFeature) -> None:

@@ -19,7 +19,7 @@ import halide as hl
 import psutil
 
 from harness.compiler import nodes, profiler
-from harness.jobs.kinds import Timed, TimeJob, Turn, YardstickJob, Yardsticks
+from harness.jobs.kinds import Room, Timed, TimeJob, Turn, YardstickJob, Yardsticks
 from harness.jobs.realize import Runner, runner_for
 from harness.jobs.workbench import Workbench
 from harness.subject.subject import Subject
@@ -71,7 +71,7 @@ def time_yardsticks(job: YardstickJob, bench: Workbench) -> Yardsticks:
     return Yardsticks(statistics.median(floors), operations / min(peaks))
 
 
-def _turns(bench: Workbench, room: list[list[int]], timed: list[list[float]]) -> Iterator[Turn]:
+def _turns(bench: Workbench, room: Room, timed: list[list[float]]) -> Iterator[Turn]:
     """Before each turn, say that this worker is idle, what memory it holds, and its times."""
     if sys.platform == "win32":  # A spawned worker shares no pages, and Wine gives no `uss`.
         held = psutil.Process().memory_info().private

@@ -18,7 +18,7 @@ import numpy as np
 
 from harness import wording
 from harness.analysis.figures import Figures
-from harness.jobs.kinds import Timed, TimeJob, Turn, YardstickJob, Yardsticks
+from harness.jobs.kinds import Room, Timed, TimeJob, Turn, YardstickJob, Yardsticks
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress
 from harness.spec.origin import VariantRef
@@ -166,8 +166,7 @@ class _Report(NamedTuple):
     held: int = 0
     """Bytes of memory."""
     turns: Sequence[Sequence[float]] = ()
-    room: Sequence[Sequence[int]] = ()
-    """The extents of its Buffers."""
+    room: Room = ()
 
 
 def give_turn(turn: Turn, heat: Sequence[StartedJob[Any]]) -> list[_Report]:

@@ -8,6 +8,7 @@ All names are Halide's own.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -70,6 +71,15 @@ Factor = int | Lanes | Expr
 Argument = Var | Func | Option | Factor | bool | str
 
 
+_ARGUMENTS: dict[str, tuple[Any, ...]] = {
+    "split": (Var, Var, Var, Factor, Option),
+    "fuse": (Var, Var, Var),
+    "rename": (Var, Var),
+    **dict.fromkeys(("compute_at", "store_at", "hoist_storage", "compute_with"), (Func, Var)),
+    **dict.fromkeys(("parallel", "vectorize", "unroll", "gpu_blocks", "gpu_threads"), (Var,)),
+}
+
+
 class Directive(msgspec.Struct, frozen=True, omit_defaults=True):
     func: str
     verb: str
@@ -90,6 +100,12 @@ class Directive(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def vars(self) -> list[Var]:
         return [each for each in self.args if isinstance(each, Var)]
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has the arguments that those who read it rely on."""
+        kinds = _ARGUMENTS.get(self.verb, ())
+        return len(self.args) >= len(kinds) and all(map(isinstance, self.args, kinds))
 
 
 class Nest(msgspec.Struct, frozen=True):

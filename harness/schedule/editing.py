@@ -99,9 +99,10 @@ class Calls:
     def resplit(self, inner: str, factor: Factor, how: str | None = None) -> Calls:
         """Give the split that made the loop `inner` another factor, and perhaps another tail."""
         splits = (each for each in self.own[::-1] if each.verb == "split")
-        old = next(each for each in splits if each.vars[2].name == last_part(inner))
-        args = (*old.vars, factor, tail(how) if how else old.args[4])
-        self.schedule[self.schedule.index(old)] = Directive(self.func, "split", args, self.stage)
+        if old := next((each for each in splits if each.vars[2].name == last_part(inner)), None):
+            args = (*old.vars, factor, tail(how) if how else old.args[4])
+            at = self.schedule.index(old)
+            self.schedule[at] = Directive(self.func, "split", args, self.stage)
         return self
 
     def reorder(self, *loops: Var) -> Calls:

@@ -13,8 +13,8 @@ import halide as hl
 
 from harness import wording
 from harness.compiler.lowered import Lowered
-from harness.compiler.nodes import blank_pipeline, definitions
-from harness.compiler.schema import Node, encode
+from harness.compiler.nodes import definitions
+from harness.compiler.schema import Node
 from harness.compiler.targets import with_gpu
 from harness.errors import BadInput, unknown_name
 from harness.schedule.calls import Observed
@@ -27,11 +27,11 @@ from harness.sources.python_calls import Witness, keeping_frame, on_creation, wa
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.images import SUPPLY, Supply
 from harness.spec.request import Request, Setup
-from harness.subject.portable import PackedBuffer, PortablePipeline, all_funcs, pack
+from harness.subject.portable import PackedBuffer, PortablePipeline, all_funcs
 from harness.subject.rewrites.devices import gpu_loops, without_hexagon
 from harness.subject.scheduling import stripped
 from harness.subject.subject import Subject, parameters_of
-from harness.subject.unpacking import unpack
+from harness.subject.unpacking import repacked
 
 _NAMED = (hl.Func, hl.ImageParam, hl.Buffer, hl.Param, hl.RDom, hl.RVar, hl.Var, list, tuple, dict)
 
@@ -138,8 +138,7 @@ def build(
         observed = witness.observed(observed, [frame.f_locals, frame.f_globals], {})
     subject = Subject.of(pipeline)
     if subject.written is not pipeline:  # Its own tracing came off, and its prefetches with it.
-        copy, _ = unpack(pack(pipeline, encode(blank_pipeline())), subject.parameters)
-        subject = Subject.of(copy)
+        subject = Subject.of(repacked(pipeline, subject.parameters))
     has_own_caption = algorithm.is_generator or (frame if for_plan else schedule)
     caption = variant.code.summary if has_own_caption else _default_caption(subject)
     remember_source(algorithm.code)

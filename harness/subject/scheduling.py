@@ -9,12 +9,12 @@ import halide as hl
 from msgspec.structs import replace
 
 from harness.compiler import nodes
-from harness.compiler.schema import Node, encode
+from harness.compiler.schema import Node
 from harness.schedule.directives import Argument, Directive, Expr, Func, Lanes, Option, Var
-from harness.subject.portable import all_funcs, pack
+from harness.subject.portable import all_funcs
 from harness.subject.schedule_reading import as_node, bare_dims, input_funcs, type_node
 from harness.subject.subject import Subject, as_exprs, deserialize, output_parameters
-from harness.subject.unpacking import unpack
+from harness.subject.unpacking import repacked
 
 _INLINED = Node("LoopLevel", stage=-1)
 
@@ -35,7 +35,7 @@ def with_schedule(subject: Subject, schedule: Iterable[Directive], target: hl.Ta
     for directive in schedule:
         scheduler.apply(replace(directive, func=inputs.get(directive.func, directive.func)))
     if scheduler.has_stand_ins:
-        pipeline, _ = unpack(pack(pipeline, encode(nodes.blank_pipeline())), subject.parameters)
+        pipeline = repacked(pipeline, subject.parameters)
     return Subject.of(pipeline)
 
 

@@ -28,6 +28,11 @@ def pack_as_it_stands(given: object) -> Algorithm:
     return Algorithm.of_built(name, pack(given, encode(blank_pipeline())))
 
 
+def repacked(pipeline: hl.Pipeline, originals: Mapping[str, hl.Parameter]) -> hl.Pipeline:
+    """A copy that keeps its prefetches of inputs, and shares the values of the `originals`."""
+    return unpack(pack(pipeline, encode(blank_pipeline())), originals)[0]
+
+
 def unpack(
     packed: PortablePipeline, originals: Mapping[str, hl.Parameter] | None = None
 ) -> tuple[hl.Pipeline, dict[str, hl.Param]]:

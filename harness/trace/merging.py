@@ -22,6 +22,7 @@ from harness.trace.spool import RowSpool
 
 _FARTHEST, _PLACES = 64, 256  # In statements, and among the repeats of one statement.
 _NEVER = 2 * _FARTHEST * _PLACES
+_MOST_AGAIN = 255
 _KINDS = {"loads": (LOAD,), "stores": (UPDATE,), "calls": EVALUATION_KINDS}
 _FOUND = np.dtype([(name, "i8") for name in ("row", "owner", "statement", "consumer")])
 
@@ -48,7 +49,7 @@ class _Excess:
     def _candidates(self, rows: Array, found: Array) -> tuple[Array, Array]:
         """The rows that could change, and the turn of each."""
         if self.untraced is not None:
-            found = found[(self.untraced * np.sign(self.size) < 0)[found["consumer"]]]
+            found = found[(self.untraced * self.size < 0)[found["consumer"]]]
         at = found["row"]
         if self.size < 0 or not len(at):
             return at, np.zeros(len(at), np.int64)
@@ -67,7 +68,8 @@ class _Excess:
         amounts = (turns < last).astype(np.int64)
         if (among := int(self._in_turn[last])) and last != _NEVER:
             passed = self._seen + np.arange(np.count_nonzero(turns == last) + 1)
-            amounts[turns == last] = np.diff(passed * (abs(self.size) - before[last]) // among)
+            wanted = min(abs(self.size) - int(before[last]), _MOST_AGAIN * among)
+            amounts[turns == last] = np.diff(passed * wanted // among)
             self._seen = int(passed[-1])
         return at[amounts > 0], amounts[amounts > 0]
 
@@ -112,8 +114,8 @@ def _excesses(trace: Trace) -> Iterator[_Excess]:
         elif own := trace.counts.funcs.get(func.halide_name):
             loads = trace.counts.loads_of(func.halide_name, stores)
             if loads is not None and func.loads is not None:
-                by_consumer = [loads.get(each.halide_name, 0) for each in trace.funcs]
-                yield _Excess(func, "loads", sum(loads.values()), np.array([*by_consumer, 0]))
+                by_consumer = np.array([loads.get(name, 0) for name in (*stores, "")], float)
+                yield _Excess(func, "loads", sum(loads.values()), by_consumer)
             if own.stores_known and func.stores is not None:
                 yield _Excess(func, "stores", own.stores, None)
 
@@ -156,7 +158,8 @@ def _turns(rows: Array, statements: Array, last_stays: bool) -> Array:
     lanes = _repeats(rows["cell"][way], statements[way])[way] + _PLACES
     # A vector's first row stands for all of it, so that one goes last.
     np.maximum(lanes, _NEVER - 1, out=lanes, where=rows["lanes"] > 1)
-    return np.minimum(np.repeat(whole, np.diff(starts, append=len(rows))), lanes).clip(max=_NEVER)
+    turns: Array = np.minimum(np.repeat(whole, np.diff(starts, append=len(rows))), lanes)
+    return turns.clip(max=_NEVER)
 
 
 def _repeats(keys: Array, statements: Array) -> Array:
@@ -189,8 +192,8 @@ def _mended(chunk: Chunk, accesses: _Accesses, trace: Trace) -> Chunk:
             rows["kind"][at] = SHARED
             setattr(each.func, each.figure, each.traced - len(at))
         elif each.figure == "loads":
-            rows["again"][at] = np.minimum(amounts, 255)
-            each.func.loads = each.traced + int(rows["again"][at].sum())
+            rows["again"][at] = amounts
+            each.func.loads = each.traced + int(amounts.sum())
         if each.size > 0 and each.figure == "stores":
             _forget_stores(rows[at], each.func, trace)
     first = -1 if trace.first_nonfinite is None else trace.first_nonfinite - chunk.start

@@ -94,6 +94,10 @@ class RunNote(Model):
     directives: list[Directive] = []
     outline: list[Nest] = []
 
+    def __post_init__(self) -> None:
+        for each in (each for each in self.directives if not each.is_whole):
+            raise ValueError(f"The {each.verb} of {each.func} lacks an argument")
+
 
 class BufferNote(Model):
     """Where an input's or output's points lie in memory."""

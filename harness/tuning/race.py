@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import operator
 import statistics
 import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import chain
 
-from harness.jobs.kinds import Timed, TimeJob
+from harness.jobs.kinds import Room, Timed, TimeJob, needs_more_room
 from harness.runs.timing import give_turn, wait_for_turn
 from harness.workers.pool import StartedJob, Workers
 
@@ -27,8 +25,7 @@ class Entrant:
     leave: ExitStack
     seconds: list[float] = field(default_factory=list)
     """The median of each turn that it has had."""
-    room: Sequence[int] = ()
-    """The extents of all the Buffers that it needs."""
+    room: Room = ()
     running: bool = True
     late: bool = False
     """It was stopped at a deadline."""
@@ -60,7 +57,7 @@ def enter(workers: Workers, jobs: Sequence[TimeJob], deadline: float) -> list[En
                 report = wait_for_turn(each.job)
             finally:
                 timer.cancel()
-            each.running, each.room = bool(report.held), [*chain(*report.room)]
+            each.running, each.room = bool(report.held), report.room
             each.late = not each.running and time.monotonic() >= deadline
         on_interrupt.pop_all()
     return entrants
@@ -71,7 +68,7 @@ def gains(leader: Entrant, rivals: Sequence[Entrant]) -> list[float]:
     failed or needs larger Buffers. One that is clearly faster or slower has no more turns.
     """
     ratios: dict[Entrant, list[float]] = {each: [] for each in rivals}
-    undecided = [e for e in rivals if e.running and all(map(operator.le, e.room, leader.room))]
+    undecided = [e for e in rivals if e.running and not needs_more_room(e.room, leader.room)]
     for number in range(_ROUNDS):
         for each in [leader, *undecided][:: -1 if number % 2 else 1] if undecided else ():
             each.take_turn()
