@@ -218,7 +218,8 @@ def player_table(folder: Path, chromium: str) -> None:
 
 def total_mebibytes(command: Command) -> int:
     """Workers share pages, so each process counts with its part of them where the system says."""
-    process, peak = psutil.Popen([*map(str, command)], stdout=subprocess.DEVNULL), 0
+    silent = subprocess.DEVNULL
+    process, peak = psutil.Popen([*map(str, command)], stdout=silent, stderr=silent), 0
     while process.poll() is None:
         with contextlib.suppress(psutil.Error):
             held = [each.memory_full_info() for each in (process, *process.children(True))]

@@ -15,7 +15,7 @@ import numpy as np
 from harness import wording
 from harness.native import Array, kernel
 from harness.overlap import ahead
-from harness.trace.events import END_PRODUCE, LOAD, SHARED, UPDATE, WHERE
+from harness.trace.events import END_PRODUCE, LOAD, RE_EVALUATE, SHARED, UPDATE, WHERE
 from harness.trace.model import EVALUATION_KINDS, Trace, TracedFunc
 from harness.trace.rows import ROW, Chunk, is_evaluation, is_store
 from harness.trace.spool import RowSpool
@@ -159,7 +159,8 @@ def _turns(rows: Array, statements: Array, last_stays: bool) -> Array:
     # A vector's first row stands for all of it, so that one goes last.
     np.maximum(lanes, _NEVER - 1, out=lanes, where=rows["lanes"] > 1)
     turns: Array = np.minimum(np.repeat(whole, np.diff(starts, append=len(rows))), lanes)
-    return turns.clip(max=_NEVER)
+    # An inlined Func may also be evaluated only for tracing, and so at any distance.
+    return turns.clip(max=_NEVER - (rows["kind"] == RE_EVALUATE))
 
 
 def _repeats(keys: Array, statements: Array) -> Array:
