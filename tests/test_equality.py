@@ -149,3 +149,23 @@ def test_the_largest_group_is_the_reference(pipeline_file):
     assert "| s,n=2 | same | s,n=3 |" in comparison.markdown()
     even = harness.compare(path, ["s,n=1", "s,n=2"], timed=False)
     assert even.verdict.startswith("s,n=2 differs from s,n=1: out(0) is 1, not 0.")
+
+
+def test_a_schedule_with_estimates_of_its_own_gets_the_same_inputs(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(16, 16))
+        def copy():
+            src, f = hl.ImageParam(hl.UInt(8), 2, "src"), hl.Func("f")
+            f[x, y] = src[x, y]
+            return f
+
+        @copy.schedule
+        def plain():
+            pass
+
+        @copy.schedule
+        def estimated(f, src):
+            f.set_estimates([(0, 100), (0, 100)])
+            src.set_estimates([(0, 200), (0, 200)])
+    """)
+    assert harness.compare(path, timed=False).matches

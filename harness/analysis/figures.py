@@ -49,14 +49,19 @@ class Diagnosis:
     @property
     def with_deletions(self) -> str:
         """The text, for a page that shows the `suggestion` beside it."""
-        deletions = f" Delete {'; '.join(self.replaces)} first." if self.replaces else ""
+        deletions = f" Delete {_in_one_line(self.replaces)} first." if self.replaces else ""
         return self.text + deletions
 
     def __str__(self) -> str:
         place = f" ({self.line})" if self.line else ""
-        advice = f" Try: {'; '.join(self.suggestions)}" if self.suggestions else ""
-        advice += f", in place of {'; '.join(self.replaces)}" if self.replaces else ""
+        new, old = _in_one_line(self.suggestions), _in_one_line(self.replaces)
+        advice = (f" Try: {new}" if new else "") + (f", in place of {old}" if old else "")
         return f"{self.text.removesuffix('.')}{place}.{advice}"
+
+
+def _in_one_line(statements: list[str]) -> str:
+    """Those of C++ have their semicolons already."""
+    return "; ".join(each.removesuffix(";") for each in statements)
 
 
 @dataclass

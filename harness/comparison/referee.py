@@ -16,11 +16,11 @@ from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results, needs_more_r
 from harness.limits import ON_NOISE
 from harness.runs.tracing import Size
 from harness.spec.origin import VariantRef
-from harness.spec.request import SAMPLE, Filling, Request, Setup
+from harness.spec.request import SAMPLE, Filling, Frames, Request, Setup
 from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
 
-_Checks = Iterator[tuple[VariantRef, Outcome[Results]]]
+_Checks = Iterator[tuple[CheckJob, Outcome[Results]]]
 
 
 class Referee:
@@ -33,6 +33,7 @@ class Referee:
     def __init__(self, workers: Workers, request: Request, setup: Setup) -> None:
         self._workers, self._request, self._setup = workers, request, setup
         self._setups: dict[Size, Setup] = {}
+        self._frames: dict[Size, Frames] = {}
         self._results: defaultdict[VariantRef, dict[Size, Results]] = defaultdict(dict)
         self._exact: dict[tuple[VariantRef, Size], dict[Filling, Arrays]] = {}
         self._distinct: defaultdict[tuple[Size, Filling], list[Arrays]] = defaultdict(list)
@@ -96,7 +97,8 @@ class Referee:
 
     def setup_at(self, size: Size) -> Setup:
         """Unless floats are strict, each schedule fuses other multiplies and adds."""
-        return replace(self._setups.get(size, self._setup), size=size, strict=True)
+        setup, frames = self._setups.get(size, self._setup), self._frames.get(size, ())
+        return replace(setup, size=size, frames=frames, strict=True)
 
     def sizes(self, variant: VariantRef) -> list[Size]:
         return [*self._results[variant]]
@@ -184,12 +186,13 @@ class Referee:
     ) -> _Checks:
         sound = [each for each in variants if each not in self.errors]
         jobs = [CheckJob(each, self._request, self.setup_at(size), fillings) for each in sound]
-        return zip(sound, self._workers.each(self._check, jobs), strict=True)
+        return zip(jobs, self._workers.each(self._check, jobs), strict=True)
 
     def _collect(self, checks: _Checks, size: Size) -> dict[VariantRef, HarnessError]:
         """Returns the error of each that declines to run, as opposed to crashing."""
         refusals = {}
-        for variant, outcome in (each for each in checks if each[0] not in self.errors):
+        for job, first in (each for each in checks if each[0].variant not in self.errors):
+            variant, outcome = job.variant, self._on_the_same_inputs(job, first, size)
             if outcome.error is None:
                 self._keep(variant, size, outcome.result)
                 if reason := outcome.result.refusal.strip():
@@ -200,6 +203,15 @@ class Referee:
             else:
                 refusals[variant] = outcome.error
         return refusals
+
+    def _on_the_same_inputs(
+        self, job: CheckJob, outcome: Outcome[Results], size: Size
+    ) -> Outcome[Results]:
+        """Estimates shape the inputs, and a schedule may set its own. The first variant's hold."""
+        own = outcome.returned and outcome.returned.frames
+        if own and self._frames.setdefault(size, own) != own:
+            return self._check(replace(job, setup=self.setup_at(size)))
+        return outcome
 
     def _check(self, job: CheckJob) -> Outcome[Results]:
         outcome = self._workers.run(job)

@@ -19,7 +19,7 @@ from harness.schedule.machine_code import MachineCode
 from harness.schedule.model import Model
 from harness.schedule.names import Names
 from harness.spec.origin import AUTO_PREFIX, PipelineInfo, VariantRef
-from harness.spec.request import Filling, Request, Setup
+from harness.spec.request import Filling, Frames, Request, Setup
 
 Result = TypeVar("Result")
 Arrays = dict[str, Any]
@@ -201,6 +201,7 @@ class Results:
     regroups: bool
     """It takes the terms of a reduction in another order than they were written in."""
     room: Room
+    frames: Frames
     refusal: str = ""
     """Why it did not run on all the noise."""
 

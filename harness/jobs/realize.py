@@ -26,6 +26,7 @@ from harness.sources.buffers import bind_buffers, output_arrays
 from harness.sources.building import Built
 from harness.sources.layouts import layouts_of
 from harness.sources.parameters import scalar_value
+from harness.sources.shapes import input_frames
 from harness.spec.buffers import numbers_of
 from harness.spec.declare import Reference
 from harness.spec.origin import VariantRef
@@ -160,9 +161,10 @@ def realize(_: RealizeJob, bench: Workbench) -> Arrays:
 
 def check(job: CheckJob, bench: Workbench) -> Results:
     built = bench.build()
+    frames = tuple((each.mins, each.extents) for each in input_frames(built).values())
     runner, pipeline = runner_for(job.variant, built, bench), built.subject.pipeline
     outputs = _outputs_by_filling(runner, job.fillings or [SAMPLE])
-    results = Results(outputs, _floats(pipeline), _regroups(pipeline), runner.room)
+    results = Results(outputs, _floats(pipeline), _regroups(pipeline), runner.room, frames)
     if job.fillings:
         return results
     if b"unsafe_promise_clamped" in encode(pipeline):  # Noise may break it, and read garbage.

@@ -103,6 +103,7 @@ def build(
         request.limits.points,
         setup.samples,
         setup.aliases,
+        setup.frames,
     )
     supply.refill(setup.filling)
     SUPPLY.set(supply)

@@ -87,6 +87,9 @@ def input_frames(built: Built) -> dict[str, Frame]:
             )
         guessed = any(n.kind == "guessed" for n in needs[name]) and not (is_users or name in given)
         frames[name] = Frame(mins, shape, least if is_users else None, guessed)
+    for name, (start, extents) in zip(frames, built.supply.frames, strict=False):
+        if len(extents) == len(frames[name].extents):
+            frames[name] = frames[name]._replace(mins=start, extents=extents)
     return frames
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
@@ -13,6 +13,8 @@ Samples = Literal["in_order", "by_name", "alike", "noise"]
 Purpose = Literal["picture", "real"]
 """The counted size is the real one, or as much of it as the budget for a trace allows."""
 Sweeps = dict[str, list[str]]
+Frames = tuple[tuple[Sequence[int], Sequence[int]], ...]
+"""The mins and extents of the sample in each input that has no Buffer of its own."""
 NoiseKind = Literal["integers", "unit floats", "floats"]
 NOISES: dict[NoiseKind, str] = {
     "integers": "noise in its integer inputs",
@@ -85,6 +87,8 @@ class Setup:
     """For an input, the name that its samples go by in place of its own."""
     filling: Filling = SAMPLE
     """One of a comparison's noises, in place of some of those pictures."""
+    frames: Frames = ()
+    """Where those pictures lie, if they must lie as another variant's do."""
     shipped: bool = False
     """The pipeline is told that the host is its target, as it would be on that machine."""
     strict: bool = False
