@@ -13,7 +13,7 @@ def count(number: int | None) -> str:
 
 
 def ratio(number: float | None) -> str:
-    return UNKNOWN if number is None else f"{number:.2f}"
+    return UNKNOWN if number is None else format(number, ".2f" if number < 1000 else ",.0f")
 
 
 def percent(share: float | None) -> str:

@@ -7,10 +7,11 @@ import pytest
 from advice import followed
 
 import harness
+from harness.analysis.diagnoses.fixes import _adopted
 from harness.jobs.kinds import CountJob
 from harness.runs.real_size import measure_real
 from harness.runs.variants import find_variants
-from harness.schedule.directives import Plan
+from harness.schedule.directives import Directive, Plan
 from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
@@ -302,3 +303,26 @@ def test_a_rebuilt_histogram_comes_first_though_its_cost_is_in_what_it_inlines(v
     (run,) = viz.runs("stats", path)
     assert run["diagnoses"][0]["suggestion"] == "hist.compute_root()"
     assert run["funcs"]["hist"]["cost_share"] > 0.95
+
+
+def test_a_fix_from_the_tuner_never_inlines_a_whole_pyramid(pipeline_file):
+    """The user stores each `down` and the design each `across`, so only one of them may go."""
+    path = pipeline_file("""
+        @harness.pipeline(size=(32, 32))
+        def pyramid():
+            level, f = harness.image("src", hl.Float(32), (256, 256)), hl.Func("f")
+            for number in range(3):
+                across, down = hl.Func(f"across{number}"), hl.Func(f"down{number}")
+                across[x, y] = level[2 * x, y] + level[2 * x + 1, y]
+                down[x, y] = across[x, 2 * y] + across[x, 2 * y + 1]
+                level = down.compute_root()
+            f[x, y] = level[x, y]
+            return f
+    """)
+    trace = harness.run(path).trace
+    design = [
+        Directive(each.halide_name, "compute_root") for each in trace.funcs if "across" in each.name
+    ]
+    edit = _adopted(design, trace.func("f").halide_name, trace)
+    stored = {d.func for d in edit.applied_to(trace.note.directives) if d.verb == "compute_root"}
+    assert stored == {each.func for each in design}

@@ -262,5 +262,6 @@ def test_the_whole_real_size_is_counted_and_a_part_says_that_it_is_one(viz, pipe
 def test_a_run_that_cannot_end_in_time_is_not_started(viz, pipeline_file):
     path = pipeline_file(HEAVY.replace("SIZE", "(4096, 4096)").replace("TERMS", "100_000_000"))
     (real,) = (each["real"] for each in viz.runs("stats", path))
-    assert real["too_slow"] and real["size"] is None and real["cache_misses"] is None
+    assert real["too_slow"] and real["size"] is None
+    assert real["cache_misses"] is None and real["instructions"] is None
     assert real["funcs"]["g"]["loads"] == 4096 * 4096 * 100_000_000 and real["diagnoses"]

@@ -83,7 +83,6 @@ def measure_real(
         on_counted(replace(figures, diagnoses=[]))
         # A GPU's figures need a trace. A CPU's that are judged come from the code alone.
         of_a_copy = part if trace.note.gpu else None
-        # What is far too slow to run is often slow to compile too, and its counts say enough.
         on_copy = partial(_of_a_copy, workers, jobs[at], of_a_copy, not figures.too_slow)
         # An autoscheduler's schedule is in no file that a fix could go into.
         wanted = 0 if variants[at].name.startswith(AUTO_PREFIX) else advice
@@ -136,7 +135,8 @@ def _figures(
 
     too_slow, traced = why_too_slow(counted.counts, job.request.limits), None
     reading = MachineCodeJob(job.variant, job.request, job.setup, counted.enlarged)
-    with workers.start(reading) if compiles else nullcontext() as compiling:
+    # What is far too slow to run is often slow to compile too, and its counts say enough.
+    with workers.start(reading) if compiles and not too_slow else nullcontext() as compiling:
         if part is not None and counted.part is not None and not too_slow:
             with suppress(TooHeavy):
                 traced = _trace_part(workers, job, part, shrunk=part != counted.size)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 from harness.analysis.costs import whole_cycles
 from harness.analysis.diagnoses import ranked, rules_for, with_fix
@@ -24,6 +25,8 @@ Measure = Callable[[Edit], Figures | None]
 _TOLERATED = 1.05
 """Of the run's cost. A directive may only prepare for the next, as a compute level does."""
 _WORTH_A_REWRITE = 0.85
+_MOST_FUNCS = 10
+"""A rewrite of more is a new schedule, which only the clock can judge: that is for `tune`."""
 
 
 def complete(figures: Figures, trace: Trace, designs: Designs) -> None:
@@ -82,7 +85,7 @@ def _cost(before: Figures, after: Figures) -> float:
     """That of a copy, where the original's is 1. There is no model of a GPU's time."""
     if before.kernels is not None:
         return 1
-    if before.target and not after.target and not before.too_slow:
+    if before.target and not after.target:
         return math.inf  # It lowers, but LLVM fails on it.
     by_code = None not in (before.instructions, after.instructions)
     return whole_cycles(after, by_code) / whole_cycles(before, by_code)
@@ -92,7 +95,7 @@ def _rewrites(found: Diagnosis, figures: Figures, trace: Trace, designs: Designs
     if trace.note.gpu or found.cause not in rules_for(figures):
         return []
     edits = (_adopted(design, trace.func(found.func).halide_name, trace) for design in designs())
-    return [*filter(any, edits)]
+    return [e for e in edits if 0 < len({each.func for each in chain(*e)}) <= _MOST_FUNCS]
 
 
 def _adopted(design: Sequence[Directive], func: str, trace: Trace) -> Edit:
@@ -125,8 +128,11 @@ def _sharing_loops(func: str, design: Sequence[Directive], trace: Trace) -> set[
     inlined = {each.halide_name for each in trace.funcs if each.role == "func"}
     inlined -= {each.func for each in design}
     wrapped = {each.func for each in design if each.verb == "in"}
+    unstored = {each.halide_name for each in trace.funcs if each.inlined}
     for caller in trace.funcs:
-        tied[caller.halide_name] |= (inlined | wrapped).intersection(caller.callees)
+        # Were each schedule to inline every other stage of a pyramid, a copy would inline them all.
+        follow = inlined | wrapped | (unstored if caller.halide_name in inlined else set())
+        tied[caller.halide_name] |= follow.intersection(caller.callees)
         for callee in inlined.intersection(caller.callees):
             pasted_into[callee].add(caller.halide_name)
     # A Func that the design inlines has no loops but those of its callers.
