@@ -6,6 +6,11 @@ import numpy as np
 import pytest
 
 import harness
+from harness.jobs.kinds import TraceJob
+from harness.runs.tracing import trace_variant
+from harness.runs.variants import find_variants
+from harness.spec.request import Request, Setup
+from harness.workers.pool import Workers
 
 GENERATOR = """
     @hl.generator(name="brighten")
@@ -207,6 +212,22 @@ def test_an_autoscheduler_runs_once_and_for_the_real_size(viz, pipeline_file):
     drawn, real = (harness.run(path, "auto:Li2018", size=size) for size in [None, (256, 64)])
     for each in (drawn, real):
         assert re.search(r"split\(r\.x, \w+, \w+, 16\).*rfactor", each.trace.code.source, re.S)
+
+
+def test_a_schedule_that_is_guarded_to_fit_is_also_bounded_to_fit(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(512, 512))
+        def fixed():
+            f = hl.Func("f")
+            f[x, y] = x + y
+            f.output_buffer().dim(0).set_bounds(0, 512).dim(1).set_bounds(0, 512)
+            return f
+    """)
+    with Workers() as workers:
+        (variant,) = find_variants(workers, path, Request(schedules=("auto:Li2018",)))
+        run = trace_variant(workers, TraceJob(variant, Request(), Setup("real", (4, 4), True)))
+    assert any("guarded to fit" in remark for remark in run.figures.remarks)
+    assert run.figures.stores == 16
 
 
 def test_an_autoscheduler_is_compared_with_a_pipeline_that_schedules_itself(pipeline_file):

@@ -10,7 +10,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -144,7 +144,8 @@ class Workbench:
         self._built = sizes.build_for(job.request, job.setup, build_at, compiled_for)
         plan = job.variant.plan
         if plan and job.variant.name.startswith(AUTO_PREFIX) and _is_too_wide(plan, self._built):
-            self._built = build_at(self._built.size, with_guarded_tails(plan))
+            guarded = partial(build_at, plan=with_guarded_tails(plan))
+            self._built = sizes.build_for(job.request, job.setup, guarded, compiled_for)
             self._built.remarks.append(
                 "The schedule is for the real size, and its splits are larger than this one. "
                 "They were guarded to fit."

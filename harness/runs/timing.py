@@ -182,13 +182,17 @@ def wait_for_turn(job: StartedJob[Any]) -> _Report:
 
 
 def yardsticks_for(runs: Sequence[Run], request: Request) -> list[YardstickJob]:
-    """A job that moves as many bytes as the thriftiest of these must, if any is counted."""
+    """A job that moves as many bytes as the thriftiest of those that are best known."""
     moved = {
-        (_bytes_of(run.real, "input"), _bytes_of(run.real, "output")): run.variant
+        (_unknown(real, "input"), _bytes_of(real, "input"), _bytes_of(real, "output")): run.variant
         for run in runs
-        if run.real and run.real.kernels is None
+        if (real := run.real) and real.kernels is None and not _unknown(real, "output")
     }
-    return [YardstickJob(moved[each], request, Setup(), *each) for each in sorted(moved)[:1]]
+    return [YardstickJob(moved[each], request, Setup(), *each[1:]) for each in sorted(moved)[:1]]
+
+
+def _unknown(figures: Figures, role: str) -> int:
+    return sum(func.points is None for func in figures.funcs.values() if func.role == role)
 
 
 def _bytes_of(figures: Figures, role: str) -> int:
