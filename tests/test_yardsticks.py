@@ -106,7 +106,7 @@ def test_a_reference_that_no_schedule_ran_beside_has_no_result(pipeline_file):
 def test_points_that_are_unknown_are_not_taken_for_none(pipeline_file):
     """One fused loop over so many points is too long to say which points it covers."""
     path = pipeline_file("""
-        @harness.pipeline(size=(16, 16), time_size=(4096, 4096))
+        @harness.pipeline(size=(16, 16), time_size=(8192, 8192))
         def copy():
             f = hl.Func("f")
             f[x, y] = hl.ImageParam(hl.UInt(8), 2, "src")[x, y]
@@ -119,8 +119,10 @@ def test_points_that_are_unknown_are_not_taken_for_none(pipeline_file):
         def rows(f): f.vectorize(x, 64)
     """)
     runs = harness.compare(path, timed=False).runs
-    assert runs[0].real.funcs["f"].points is None and not yardsticks_for(runs[:1], Request())
-    assert [(job.read, job.written) for job in yardsticks_for(runs, Request())] == [(1 << 24,) * 2]
+    assert runs[0].real.funcs["f"].points is None and not yardsticks_for(runs[:1], build_request())
+    assert [(job.read, job.written) for job in yardsticks_for(runs, build_request())] == [
+        (1 << 26,) * 2
+    ]
 
 
 def test_the_floor_moves_only_what_the_pipeline_must(scaled):

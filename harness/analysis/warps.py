@@ -94,10 +94,11 @@ class Warps:
         kinds, depths = rows["kind"], places["depth"]
         self._per_thread[rows["func"][(kinds == BEGIN_REALIZATION) & (depths > IN_BLOCK)]] = True
         stores = np.isin(kinds, STORE_KINDS)
-        self._note_stages(rows[stores], np.where(depths > 0, places["launch"], 0)[stores])
+        self._note_stages(rows.compress(stores), np.where(depths > 0, places["launch"], 0)[stores])
 
         at = np.flatnonzero((stores | (kinds == LOAD)) & (depths >= IN_BLOCK))
-        rows, places, values = rows[at], places[at], np.empty(len(at), _VALUE)
+        # numpy indexes records field by field, where `take` and `compress` copy them whole.
+        rows, places, values = rows.take(at), places.take(at), np.empty(len(at), _VALUE)
         for name in ("launch", "block", "phase", "producing"):
             values[name] = places[name]
         values["z"], values["y"], values["x"] = places["index"][:, IN_BLOCK:].T
@@ -131,7 +132,7 @@ class Warps:
         kernels = kernels[which]
         for kernel in np.unique(kernels).tolist():
             if self._shapes[kernel].all():
-                self._add_blocks(kernel, values[kernels == kernel])
+                self._add_blocks(kernel, values.compress(kernels == kernel))
 
     def _add_blocks(self, kernel: int, values: Array) -> None:
         width, height, _ = shape = self._shapes[kernel].tolist()
@@ -141,7 +142,7 @@ class Warps:
         occupancy.busy += len(np.unique(_packed(values["phase"], threads)))
 
         in_memory = ~self._in_registers[values["func"]]
-        values, threads = values[in_memory], threads[in_memory]
+        values, threads = values.compress(in_memory), threads[in_memory]
         routes = _packed(values["producing"], values["func"], values["stores"])
         # Halide interleaves the copies of what each thread stores for itself.
         offsets = np.where(
@@ -153,13 +154,13 @@ class Warps:
             mine = routes == route
             first = values[mine.argmax()]
             key = Route(kernel, int(first["producing"]), int(first["func"]), bool(first["stores"]))
-            self._add_route(key, values[mine], threads[mine], offsets[mine])
+            self._add_route(key, values.compress(mine), threads[mine], offsets[mine])
 
     def _add_route(self, route: Route, values: Array, threads: Array, offsets: Array) -> None:
         """The threads of a warp make their first accesses together, then their second ones."""
         owners = _packed(values["phase"], values["element"], threads)
         order = np.argsort(owners, kind="stable")
-        values, threads, offsets = values[order], threads[order], offsets[order]
+        values, threads, offsets = values.take(order), threads[order], offsets[order]
         counts = np.cumsum(values["first_lane"])
         turns = counts - np.maximum.accumulate(np.where(_firsts(owners[order]), counts, 0))
         keys = _packed(values["phase"], values["element"], threads // WARP, turns)

@@ -49,11 +49,11 @@ class _Excess:
     def _candidates(self, rows: Array, found: Array) -> tuple[Array, Array]:
         """The rows that could change, and the turn of each."""
         if self.untraced is not None:
-            found = found[(self.untraced * self.size < 0)[found["consumer"]]]
+            found = found.compress((self.untraced * self.size < 0)[found["consumer"]])
         at = found["row"]
         if self.size < 0 or not len(at):
             return at, np.zeros(len(at), np.int64)
-        return at, _turns(rows[at], found["statement"], last_stays=self.figure == "stores")
+        return at, _turns(rows.take(at), found["statement"], last_stays=self.figure == "stores")
 
     def tally(self, rows: Array, found: Array) -> None:
         np.add.at(self._in_turn, self._candidates(rows, found)[1], 1)
