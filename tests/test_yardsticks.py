@@ -1,3 +1,5 @@
+import copy
+
 """What a schedule's time is held to: a reference function, the floor and the peak."""
 
 import textwrap
@@ -103,26 +105,16 @@ def test_a_reference_that_no_schedule_ran_beside_has_no_result(pipeline_file):
     assert [run.result for run in harness.compare(path).runs] == ["failed"]
 
 
-def test_points_that_are_unknown_are_not_taken_for_none(pipeline_file):
-    """One fused loop over so many points is too long to say which points it covers."""
-    path = pipeline_file("""
-        @harness.pipeline(size=(16, 16), time_size=(8192, 8192))
-        def copy():
-            f = hl.Func("f")
-            f[x, y] = hl.ImageParam(hl.UInt(8), 2, "src")[x, y]
-            return f
-
-        @copy.schedule
-        def fused(f): f.fuse(x, y, x).vectorize(x, 64)
-
-        @copy.schedule
-        def rows(f): f.vectorize(x, 64)
-    """)
-    runs = harness.compare(path, timed=False).runs
-    assert runs[0].real.funcs["f"].points is None and not yardsticks_for(runs[:1], build_request())
-    assert [(job.read, job.written) for job in yardsticks_for(runs, build_request())] == [
-        (1 << 26,) * 2
-    ]
+@pytest.mark.parametrize("role", ["input", "output"])
+def test_points_that_are_unknown_do_not_lower_the_floor(scaled, role):
+    """They are unknown where a fused loop is too long to be stepped through."""
+    known, vague = scaled["default"], copy.copy(scaled["default"])
+    funcs = {
+        n: replace(f, points=None) if f.role == role else f for n, f in known.real.funcs.items()
+    }
+    vague.real, request = replace(known.real, funcs=funcs), build_request()
+    assert yardsticks_for([vague, known], request) == yardsticks_for([known], request)
+    assert bool(yardsticks_for([vague], request)) == (role == "input")
 
 
 def test_the_floor_moves_only_what_the_pipeline_must(scaled):
