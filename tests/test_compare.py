@@ -318,4 +318,4 @@ def test_an_autoschedulers_splits_are_guarded_only_to_fit(pipeline_file, schedul
         job = TraceJob(automatic, Request(size=(16, 16)), keep_outputs=True)
         run = trace_variant(workers, job)
     assert run.error is None and (run.outputs["g"] == 2 * np.indices((16, 16)).sum(0)).all()
-    assert any("guarded to fit" in remark for remark in run.figures.remarks) == guarded
+    assert any("guarded or cut to fit" in remark for remark in run.figures.remarks) == guarded

@@ -226,7 +226,7 @@ def test_a_schedule_that_is_guarded_to_fit_is_also_bounded_to_fit(pipeline_file)
     with Workers() as workers:
         (variant,) = find_variants(workers, path, Request(schedules=("auto:Li2018",)))
         run = trace_variant(workers, TraceJob(variant, Request(), Setup("real", (4, 4), True)))
-    assert any("guarded to fit" in remark for remark in run.figures.remarks)
+    assert any("guarded or cut to fit" in remark for remark in run.figures.remarks)
     assert run.figures.stores == 16
 
 
@@ -247,3 +247,46 @@ def test_an_autoscheduler_is_compared_with_a_pipeline_that_schedules_itself(pipe
     assert [each.real.funcs["f"].stores for each in comparison.runs] == [64 * 32] * 2
     untimed = harness.compare(path, timed=False, time_size=(64, 40))
     assert untimed.runs[0].real is None and "bounds f to 64×32" in untimed.remarks[-1]
+
+
+HALVING = """
+    @hl.generator(name="halving")
+    class Halving:
+        src = hl.InputBuffer(hl.UInt(8), 2)
+        gain = hl.InputScalar(hl.UInt(8))
+        full = hl.OutputBuffer(hl.UInt(8), 2)
+        half = hl.OutputBuffer(hl.UInt(8), 2)
+
+        def generate(g):
+            g.full[x, y] = g.src[x, y] * g.gain
+            g.half[x, y] = g.src[2 * x, 2 * y]
+            if g.using_autoscheduler():
+                g.gain.set_estimate(3)
+                for each, width in ((g.src, 640), (g.full, 640), (g.half, 320)):
+                    each.set_estimates([(0, width), (0, width // 4)])
+"""
+
+
+def test_estimates_hold_for_every_schedule_and_give_each_output_its_size(pipeline_file):
+    comparison = harness.compare(pipeline_file(HALVING), ["default", "auto:Li2018"], timed=False)
+    assert comparison.matches
+    own = comparison["default"]
+    assert [own.real.funcs[name].points for name in ("src", "full", "half")] == [
+        *[640 * 160] * 2,
+        320 * 80,
+    ]
+    assert own.figures.funcs["full"].points == 4 * own.figures.funcs["half"].points
+
+
+def test_an_autoschedulers_tasks_are_cut_to_the_picture_and_get_no_fix(viz, pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(64, 32, 3), time_size=(1024, 1024, 3))
+        def chain():
+            f, g = hl.funcs("f g")
+            g[x, y, c] = x * y + c
+            f[x, y, c] = g[x, y, c] + g[x + 1, y, c] + g[x, y + 1, c]
+            return f
+    """)
+    (run,) = viz.runs("stats", path, "-s", "auto:Li2018", "--size", "64x32x3")
+    assert run["funcs"]["g"]["storage"] == [65, 33, 3] and run["parallel_tasks"] > 8
+    assert not any(each["suggestions"] for each in run["diagnoses"])

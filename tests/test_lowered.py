@@ -216,6 +216,18 @@ def test_interleaved_stores_are_one_dense_store_and_share_their_load(run):
     assert (kinds["dense"], kinds["strided"], traced.figures.statements) == (4, 0, 4)
 
 
+def test_a_load_is_shared_across_the_blocks_that_a_trace_is_read_in(run):
+    traced = run(
+        (256, 128, 3),
+        """
+        f[x, y, c] = harness.image("src", hl.Int(32), (256, 128))[x, y] + c
+        f.output_buffer().dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
+        return f.reorder(c, x, y).unroll(c).vectorize(x, 8)
+        """,
+    )
+    assert len([*traced.trace.rows]) > 2 and accesses(traced, "src") == (0, 256 * 128)
+
+
 def test_an_output_that_halide_enlarges_is_counted_as_it_runs(viz, pipeline_file):
     path = pipeline_file("""
         @harness.pipeline(size=(16, 8), time_size=(500, 3))

@@ -1,7 +1,6 @@
-import copy
-
 """What a schedule's time is held to: a reference function, the floor and the peak."""
 
+import copy
 import textwrap
 from dataclasses import replace
 

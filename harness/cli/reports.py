@@ -73,9 +73,9 @@ def advise(figures: Figures, title: str = "") -> None:
         say()
         say(f"What to try for {title}:" if title else "What to try:", "bold")
     for number, each in enumerate(shown, 1):
-        sentence(f"{number}. {each.text}")
-        for at, statement in enumerate(each.suggestions or [""] * bool(each.line), 1):
-            is_last = at >= len(each.suggestions) and each.line
+        sentence(f"{number}. {each.text if each.suggestions else each}")
+        for at, statement in enumerate(each.suggestions, 1):
+            is_last = at == len(each.suggestions) and each.line
             say(f"   {statement}" + (f"    # {each.line}" if is_last else ""))
         for statement in each.replaces:
             say(f"   in place of {statement}", "dim")

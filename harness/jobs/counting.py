@@ -20,12 +20,13 @@ from harness.jobs.workbench import Workbench
 from harness.schedule.counts import CountsNote, Coverage, Region
 from harness.schedule.machine_code import MachineCode
 from harness.schedule.model import Model, ScheduledFunc
-from harness.schedule.names import plain_name, plain_names
+from harness.schedule.names import plain_names
 from harness.sources.buffers import check_output
 from harness.sources.building import Built
 from harness.sources.layouts import planned_layouts, values_of
 from harness.sources.places import note_lines, strays
 from harness.sources.plans import outline_of
+from harness.sources.shapes import output_extents
 from harness.sources.sizes import least_size, rounded_down, traceable_part
 from harness.subject.allocations import plan_memory
 from harness.subject.counts import count
@@ -50,8 +51,8 @@ class Notes(NamedTuple):
 def count_whole(job: CountJob, bench: Workbench) -> Counted:
     built = bench.build()
     if (allowed := rounded_down(built, built.size)) != built.size:
-        output = built.names.shown(built.subject.pipeline.output_names[0])
-        check_output(built, output, BufferNote(output, [0] * len(allowed), [*allowed], []))
+        for output, extents in output_extents(built, allowed).items():
+            check_output(built, output, BufferNote(output, [0] * len(extents), extents, []))
     layouts = planned_layouts(built)
     notes = notes_of(built, job.variant.name, bench, layouts, whole=True)
     if enlarged := _enlarged_outputs(built, layouts, notes.coverage):
@@ -79,7 +80,7 @@ def _enlarged_outputs(
             extents.append(max(start + extent, high + 1) - mins[-1])
         if extents != layout.extents:
             enlarged[place] = mins, extents
-            check_output(built, plain_name(func), BufferNote(buffer, mins, extents, []))
+            check_output(built, func, BufferNote(buffer, mins, extents, []))
     return enlarged
 
 

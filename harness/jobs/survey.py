@@ -77,5 +77,8 @@ def _opening(algorithm: Algorithm, variant: str, built: Built) -> str:
     verb = (
         "schedule" if all(call.method == DEFINE for call in built.observed.calls) else "reschedule"
     )
+    if not algorithm.schedules:  # A first schedule function would take this one's place.
+        lines += ["", ""] if lines else []
+        lines += [f"@{owner}.schedule", "def default():", '    """As it was before tuning."""']
     blank = ["", ""] if lines else []
     return "\n".join([*lines, *blank, f"@{owner}.{verb}" + (f"({params})" if params else "")])

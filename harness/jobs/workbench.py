@@ -27,7 +27,7 @@ from harness.sources import causes, sizes
 from harness.sources.building import Built, build, on_the_host
 from harness.sources.loading import fresh_copies
 from harness.sources.places import note_lines
-from harness.sources.plans import with_guarded_tails, with_plan
+from harness.sources.plans import fitted_to, fused_splits, with_plan
 from harness.sources.python_calls import keep_arrays_alive
 from harness.spec.declare import Algorithm, Code
 from harness.spec.origin import AUTO_PREFIX
@@ -49,15 +49,8 @@ def warm_up(portable: bool) -> None:
 
 
 def _is_too_wide(plan: Plan, built: Built) -> bool:
-    """A split of fused loops has no extent along any one axis, so only a smaller size tells."""
     is_smaller = math.prod(built.size) < math.prod(plan.size)
-    fused = set()
-    for each in plan.directives if is_smaller else ():
-        if each.verb == "fuse":
-            fused.add((each.func, each.args[2]))
-        elif each.verb == "split" and (each.func, each.args[0]) in fused:
-            return True
-    return bool(sizes.too_small(built))
+    return bool((is_smaller and fused_splits(plan)) or sizes.too_small(built))
 
 
 class Workbench:
@@ -144,11 +137,11 @@ class Workbench:
         self._built = sizes.build_for(job.request, job.setup, build_at, compiled_for)
         plan = job.variant.plan
         if plan and job.variant.name.startswith(AUTO_PREFIX) and _is_too_wide(plan, self._built):
-            guarded = partial(build_at, plan=with_guarded_tails(plan))
+            guarded = partial(build_at, plan=fitted_to(plan, self._built.size))
             self._built = sizes.build_for(job.request, job.setup, guarded, compiled_for)
             self._built.remarks.append(
                 "The schedule is for the real size, and its splits are larger than this one. "
-                "They were guarded to fit."
+                "They were guarded or cut to fit."
             )
         return self._built
 

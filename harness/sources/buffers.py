@@ -15,7 +15,7 @@ from harness.errors import BadInput, PipelineFailed
 from harness.schedule.names import plain_name
 from harness.sources.building import Built
 from harness.sources.layouts import Outputs, Wanted, layout_of, legal_layouts
-from harness.sources.shapes import input_frames
+from harness.sources.shapes import input_frames, output_extents
 from harness.spec.buffers import numbers_of
 from harness.spec.images import Frame
 from harness.subject.portable import laid_out, unpack_buffer
@@ -39,7 +39,7 @@ def bind_buffers(built: Built, pipeline: hl.Pipeline, target: hl.Target) -> Outp
     built.supply.check_all_used()
     outputs = []
     for owner, (name, parameter) in zip(owners, output_parameters(pipeline).items(), strict=True):
-        check_output(built, plain_name(owner.name()), layouts[name])
+        check_output(built, owner.name(), layouts[name])
         outputs.append((owner, buffer := _made(parameter, layouts[name])))
         with numbers_of(buffer) as numbers:
             numbers[...] = 0  # A pure definition of `undef` starts from what is there.
@@ -56,8 +56,9 @@ def _ask_halide(
     for name, frame in frames.items():
         inputs[name].set_buffer(hl.Buffer.make_bounds_query(inputs[name].type(), frame.extents))
     queries = [
-        hl.Buffer.make_bounds_query(each.type(), built.output_size[: each.dimensions()])
-        for each in outputs
+        hl.Buffer.make_bounds_query(each.type(), output_extents(built)[output.name()])
+        for output in pipeline.outputs()
+        for each in output.output_buffers()
     ]
     pipeline.realize(queries, target)
     for name, frame in frames.items():
@@ -101,10 +102,10 @@ def _check_input(built: Built, parameter: hl.Parameter, frame: Frame, needed: li
         built.remarks.append(f"{facts} Its edges are repeated to fill the rest.")
 
 
-def check_output(built: Built, name: str, layout: BufferNote) -> None:
+def check_output(built: Built, func: str, layout: BufferNote) -> None:
     """The schedule may make it larger than was asked for, with a remark, and never smaller."""
     mins, extents = layout.mins, layout.extents
-    asked = [*built.output_size[: len(extents)]]
+    name, asked = plain_name(func), output_extents(built)[func]
     built.supply.check_size(f"The output {name}", extents)
     if any(map(operator.lt, extents, asked)):
         raise PipelineFailed(
@@ -123,13 +124,13 @@ def check_output(built: Built, name: str, layout: BufferNote) -> None:
 
 def output_arrays(built: Built, buffers: Outputs) -> dict[str, Any]:
     """The outputs at the size that was asked for, in numpy's order of axes."""
-    arrays = {}
+    arrays, sizes = {}, output_extents(built)
     for output in built.subject.untraced.outputs():
         elements = [buffer for owner, buffer in buffers if owner.name() == output.name()]
         for element, buffer in enumerate(elements):
             window = [
                 slice(max(-low, 0), max(-low, 0) + extent)
-                for low, extent in zip(layout_of(buffer).mins, built.output_size, strict=False)
+                for low, extent in zip(layout_of(buffer).mins, sizes[output.name()], strict=False)
             ]
             name = built.names.shown(output.name()) + (f".{element}" if len(elements) > 1 else "")
             with numbers_of(buffer) as numbers:

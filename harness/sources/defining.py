@@ -22,7 +22,7 @@ from harness.cpp.declaring import CppGenerator
 from harness.cpp.sightings import Declared, observe
 from harness.errors import BadInput, PipelineFailed, unknown_name
 from harness.schedule.calls import Observed, Spelling
-from harness.schedule.names import is_numbered
+from harness.schedule.names import is_numbered, plain_name
 from harness.sources.causes import open_parameter, quote_line, reason
 from harness.sources.parameters import (
     asked_of,
@@ -163,16 +163,23 @@ def _generate_in_python(
         for name, each in asked.items()
         if name in defaults or "." in name
     }
-    with hl.GeneratorContext(target, hl.AutoschedulerParams(autoscheduler)):
-        generator = algorithm.function(generator_params=given)
-        with keeping_frame(generator.generate) as frames:
-            pipeline = generator._build_pipeline()
+
+    def generate(autoscheduler: str) -> tuple[hl.Pipeline, Any, FrameType]:
+        with hl.GeneratorContext(target, hl.AutoschedulerParams(autoscheduler)):
+            generator = algorithm.function(generator_params=given)
+            with keeping_frame(generator.generate) as frames:
+                return generator._build_pipeline(), generator, frames[0]
+
+    pipeline, generator, frame = generate(autoscheduler)
+    if not autoscheduler and hasattr(os, "fork"):
+        _borrow_estimates(pipeline, lambda: generate(AUTOSCHEDULERS[0])[0])
+    public = {name: each for name, each in vars(generator).items() if not name.startswith("_")}
     return Defined(
         pipeline,
         defaults | given,
         {name: getattr(generator, name) for name in scalars},
-        vars(generator) | dict(frames[0].f_locals),
-        frames[0],
+        public | dict(frame.f_locals),
+        frame,
     )
 
 
@@ -219,15 +226,15 @@ def _unnamed(declared: Sequence[Declared], pipeline: hl.Pipeline) -> dict[str, A
 
 
 def _borrow_estimates(pipeline: hl.Pipeline, for_autoscheduler: Callable[[], hl.Pipeline]) -> None:
-    """Does nothing if an output has estimates already."""
-    if any(any(_estimates(output)) for output in output_parameters(pipeline).values()):
-        return
+    """Those that it lacks. Or else each schedule would run at another size, on other scalars."""
     own = _parameters(pipeline)
     for name, estimates in _ask_apart(for_autoscheduler).items():
         for axis, value in enumerate(estimates if name in own else ()):
-            if value is not None and own[name].is_buffer():
+            if value is None or _estimates(own[name])[axis] is not None:
+                continue
+            if own[name].is_buffer():
                 own[name].set_extent_constraint_estimate(axis, value)
-            elif value is not None:
+            else:
                 own[name].set_estimate(hl.cast(own[name].type(), value))
 
 
@@ -254,7 +261,8 @@ def _ask_apart(generate: Callable[[], hl.Pipeline]) -> _Estimates:
 def _parameters(pipeline: hl.Pipeline) -> dict[str, hl.Parameter]:
     """Outputs go by number, since each new one gets another name."""
     outputs = enumerate(output_parameters(pipeline).values())
-    return parameters_of(pipeline) | {str(number): each for number, each in outputs}
+    inputs = {plain_name(name): each for name, each in parameters_of(pipeline).items()}
+    return inputs | {str(number): each for number, each in outputs}
 
 
 def _estimates(parameter: hl.Parameter) -> list[float | None]:

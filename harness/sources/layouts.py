@@ -13,8 +13,8 @@ from harness.compiler.expressions import Scope, Undecidable, evaluate, text_of
 from harness.schedule.counts import Region
 from harness.sources.building import Built
 from harness.sources.parameters import scalar_value
-from harness.sources.shapes import input_frames
-from harness.subject.subject import Subject, output_parameters
+from harness.sources.shapes import input_frames, output_extents
+from harness.subject.subject import Subject
 from harness.trace.notes import BufferNote
 
 Outputs = list[tuple[hl.Func, hl.Buffer]]
@@ -37,9 +37,11 @@ def planned_layouts(built: Built, enlarged: Mapping[int, Region] | None = None) 
         Wanted(subject.inputs[name], [0] * len(frame.extents), frame.extents)
         for name, frame in input_frames(built).items()
     ]
-    for place, output in enumerate(output_parameters(subject.untraced).values()):
-        asked = [0] * output.dimensions(), built.output_size[: output.dimensions()]
-        wanted.append(Wanted(output, *(enlarged or {}).get(place, asked)))
+    extents = output_extents(built)
+    buffers = [(f, each) for f in subject.untraced.outputs() for each in f.output_buffers()]
+    for place, (output, buffer) in enumerate(buffers):
+        asked = [0] * output.dimensions(), extents[output.name()]
+        wanted.append(Wanted(buffer.parameter(), *(enlarged or {}).get(place, asked)))
     return [*legal_layouts(subject, wanted).values()]
 
 

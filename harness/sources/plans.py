@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from harness.schedule.directives import LEVEL_VERBS, LOOP_VERBS, Directive, Nest
 from harness.schedule.listing import tied_by_name
 from harness.sources.building import Built
 from harness.sources.layouts import planned_layouts
+from harness.sources.shapes import output_extents
 from harness.subject.schedule_reading import read_nests, read_schedule
 from harness.subject.scheduling import called_by_definitions, stripped, with_schedule
 from harness.subject.subject import Subject
@@ -56,21 +58,39 @@ def with_plan(built: Built, plan: Plan) -> Built:
     )
 
 
-def with_guarded_tails(plan: Plan) -> Plan:
+def fused_splits(plan: Plan) -> list[Directive]:
+    """They have no extent along any one axis, so only a smaller size tells that one is too wide."""
+    fused, found = set(), []
+    for each in plan.directives:
+        if each.verb == "fuse":
+            fused.add((each.func, each.args[2]))
+        elif each.verb == "split" and (each.func, each.args[0]) in fused:
+            found.append(each)
+    return found
+
+
+def fitted_to(plan: Plan, size: Sequence[int]) -> Plan:
     """So that it runs at a size that is smaller than its splits.
 
+    Those get guards, but a fused loop gets smaller tasks: Halide's bounds ignore a guard there.
     A guard may leave a producer's loop no constant extent, so only the inner loops of splits stay
     unrolled. The others run in the same order without it.
     """
     inner = {(each.func, each.args[2]) for each in plan.directives if each.verb == "split"}
-    guarded = (
-        msgspec.structs.replace(each, args=(*each.args[:4], _GUARD))
-        if each.verb == "split"
-        else each
-        for each in plan.directives
-        if each.verb != "unroll" or (each.func, each.args[0]) in inner
-    )
-    return Plan(tuple(guarded), plan.outline, plan.size)
+    parallel = {(each.func, each.args[0]) for each in plan.directives if each.verb == "parallel"}
+    into_tasks = [each for each in fused_splits(plan) if (each.func, each.args[1]) in parallel]
+
+    def fitted(split: Directive) -> Directive:
+        *loops, factor, how = split.args
+        if split in into_tasks and isinstance(factor, int):
+            factor = min(max(factor * math.prod(size) // math.prod(plan.size), 1), factor)
+        else:
+            how = _GUARD
+        return msgspec.structs.replace(split, args=(*loops, factor, how))
+
+    kept = (d for d in plan.directives if d.verb != "unroll" or (d.func, d.args[0]) in inner)
+    directives = tuple(fitted(each) if each.verb == "split" else each for each in kept)
+    return Plan(directives, plan.outline, plan.size)
 
 
 def autoschedule(built: Built, name: str, settings: dict[str, str] | None = None) -> Plan:
@@ -84,7 +104,7 @@ def autoschedule(built: Built, name: str, settings: dict[str, str] | None = None
     is_scheduled = any(each.verb in _SCHEDULING for each in read_schedule(written.pipeline))
     pipeline = written.load((stripped(written) if is_scheduled else written).pipeline)
     for output in (each for each in pipeline.outputs() if each.dimensions()):
-        output.set_estimates([hl.Range(0, e) for e in built.output_size[: output.dimensions()]])
+        output.set_estimates([hl.Range(0, e) for e in output_extents(built)[output.name()]])
     layouts = {each.name: each for each in planned_layouts(built)}
     for buffer, parameter in written.inputs.items():
         if not parameter.is_buffer():

@@ -6,6 +6,8 @@ import bisect
 import math
 import operator
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 import halide as hl
@@ -56,6 +58,25 @@ def output_estimates(built: Built) -> list[int]:
         for axis, own in enumerate(_estimates(parameter)[: len(estimates)]):
             estimates[axis] = max(estimates[axis], own)
     return estimates
+
+
+def output_shares(built: Built) -> dict[str, list[Fraction]]:
+    """For each output and dimension: its part of the size, as its estimate is of the largest."""
+    shares, largest = {}, output_estimates(built) if built.size == built.output_size else []
+    for output in built.subject.untraced.outputs():
+        own = _estimates(output.output_buffers()[0].parameter())
+        pairs = zip_longest(own, largest[: len(own)])
+        shares[output.name()] = [Fraction(a, b) if a and b else Fraction(1) for a, b in pairs]
+    return shares
+
+
+def output_extents(built: Built, size: Sequence[int] | None = None) -> dict[str, list[int]]:
+    """Those of each output, by default at the size that it was built for."""
+    size = built.output_size if size is None else size
+    return {
+        name: [max(int(share * extent), 1) for share, extent in zip(shares, size, strict=False)]
+        for name, shares in output_shares(built).items()
+    }
 
 
 def _estimates(parameter: hl.Parameter) -> list[int]:
@@ -244,4 +265,4 @@ def _regions(built: Built, output: Sequence[int], endless: bool = True) -> dict[
             if buffer.defined():
                 first, extent = buffer.dim(axis).min(), buffer.dim(axis).extent()
             known |= {f"{name}.min.{axis}": first, f"{name}.extent.{axis}": extent}
-    return built.subject.regions.needed(output, known)
+    return built.subject.regions.needed(output_extents(built, output), known)

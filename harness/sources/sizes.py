@@ -21,6 +21,8 @@ from harness.sources.shapes import (
     input_frames,
     largest_legal,
     output_estimates,
+    output_extents,
+    output_shares,
     unbound_inputs,
 )
 from harness.spec.images import InputSizes
@@ -128,20 +130,23 @@ def _demanded_extents(built: Built, offered: Sequence[int] = ()) -> list[int]:
     demanded, subject = [0] * len(built.size), built.subject
     if built.size != built.output_size:
         return demanded
-    outputs = output_parameters(subject.untraced)
+    outputs, shares = output_parameters(subject.untraced), output_shares(built)
+    funcs = [func for func in subject.pipeline.funcs if func.name in shares]
     scope = {
         f"{buffer}.extent.{axis}": partial(int, extent)
-        for buffer in outputs
-        for axis, extent in enumerate(offered)
+        for func in funcs
+        for axis, extent in enumerate(output_extents(built, offered)[func.name])
+        for buffer in func.output_buffers
     }
-    for func in (f for f in subject.pipeline.funcs if f.name in subject.pipeline.output_names):
+    for func in funcs:
         bounds = {e.var: e.extent for e in func.schedule.bounds if e.extent.kind != "UndefinedExpr"}
         bounded = as_exprs([*bounds.values()], subject.parameters | outputs)
         extents = dict(zip(bounds, bounded, strict=True))
         for axis, arg in enumerate(func.args):
             constraint = outputs[func.output_buffers[0]].extent_constraint(axis)
             for extent in (constraint, extents.get(arg, hl.Expr())):
-                demanded[axis] = number_of(extent, scope) or demanded[axis]
+                own = math.ceil((number_of(extent, scope) or 0) / shares[func.name][axis])
+                demanded[axis] = own or demanded[axis]
     return demanded
 
 
@@ -263,11 +268,12 @@ def _loosened(built: Built) -> Built:
     fixed, subject = _demanded_extents(built), built.subject
     if any(extent < most for extent, most in zip(built.size, fixed, strict=True)):
         _shrink_measured_inputs(built, fixed)
+        extents = output_extents(built)
         for output in subject.untraced.outputs():
             for buffer in output.output_buffers():
                 for axis in (axis for axis in range(output.dimensions()) if fixed[axis]):
-                    buffer.dim(axis).set_extent(built.size[axis])
-        built = built.rewritten(with_outputs_bounded_to(subject.pipeline, built.size))
+                    buffer.dim(axis).set_extent(extents[output.name()][axis])
+        built = built.rewritten(with_outputs_bounded_to(subject.pipeline, extents))
         built.remarks.append(
             f"The pipeline fixes its output's size, which is too much to trace. It was bounded "
             f"to {wording.shape(built.size)} instead."

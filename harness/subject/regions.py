@@ -55,15 +55,17 @@ class Regions:
         }
         self._consumers_first = [*TopologicalSorter(self._callees).static_order()][::-1]
 
-    def needed(self, size: Sequence[int], known: Mapping[str, Any]) -> dict[str, Region]:
-        """For outputs of this size. `known` has the scalars, and the inputs' mins and extents. What
-        only an extern stage reads is left out.
+    def needed(
+        self, sizes: Mapping[str, Sequence[int]], known: Mapping[str, Any]
+    ) -> dict[str, Region]:
+        """For outputs of these sizes. `known` has the scalars, and the inputs' mins and extents.
+        What only an extern stage reads is left out.
         """
         given = {name: (value, value) for name, value in known.items() if value is not None}
         regions: dict[str, Region] = {}
         for func in map(self._funcs.__getitem__, self._outputs):
-            regions[func.name] = [(0, extent - 1) for extent in size[: len(func.args)]]
-            for buffer, (axis, extent) in product(func.output_buffers, enumerate(size)):
+            regions[func.name] = [(0, extent - 1) for extent in sizes[func.name]]
+            for buffer, (axis, extent) in product(func.output_buffers, enumerate(sizes[func.name])):
                 given[f"{buffer}.min.{axis}"] = 0, 0
                 given[f"{buffer}.extent.{axis}"] = extent, extent
         for name in self._consumers_first:

@@ -9,6 +9,7 @@ Where the code loads a value more often than the trace does, its row says how of
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -24,7 +25,12 @@ _FARTHEST, _PLACES = 64, 256  # In statements, and among the repeats of one stat
 _NEVER = 2 * _FARTHEST * _PLACES
 _MOST_AGAIN = 255
 _KINDS = {"loads": (LOAD,), "stores": (UPDATE,), "calls": EVALUATION_KINDS}
-_FOUND = np.dtype([(name, "i8") for name in ("row", "owner", "statement", "consumer")])
+_FOUND = np.dtype(
+    [
+        *((name, "i8") for name in ("row", "statement")),
+        *((name, "i4") for name in ("owner", "consumer", "kind", "cell", "lanes")),
+    ]
+)
 
 
 class _Excess:
@@ -42,18 +48,19 @@ class _Excess:
     def traced(self) -> int:
         return int(getattr(self.func, self.figure))
 
-    def count_off(self, found: Array) -> None:
+    def count_off(self, rows: Array, found: Array) -> None:
         if self.untraced is not None:
-            self.untraced -= np.bincount(found["consumer"], minlength=len(self.untraced))
+            consumers = found["consumer"][_within(rows, found)]
+            self.untraced -= np.bincount(consumers, minlength=len(self.untraced))
 
     def _candidates(self, rows: Array, found: Array) -> tuple[Array, Array]:
         """The rows that could change, and the turn of each."""
         if self.untraced is not None:
             found = found.compress((self.untraced * self.size < 0)[found["consumer"]])
-        at = found["row"]
-        if self.size < 0 or not len(at):
-            return at, np.zeros(len(at), np.int64)
-        return at, _turns(rows.take(at), found["statement"], last_stays=self.figure == "stores")
+        turns, own = np.zeros(len(found), np.int64), _within(rows, found)
+        if self.size > 0 and len(found):
+            turns = _turns(found, last_stays=self.figure == "stores")
+        return found["row"][own], turns[own]
 
     def tally(self, rows: Array, found: Array) -> None:
         np.add.at(self._in_turn, self._candidates(rows, found)[1], 1)
@@ -75,16 +82,20 @@ class _Excess:
 
 
 _Accesses = list[tuple[_Excess, Array]]
-"""Each with the rows of one chunk that it counts, as _FOUND."""
+"""Each with the rows that it counts in one chunk and next to it, as _FOUND."""
+
+
+def _within(rows: Array, found: Array) -> slice:
+    return slice(*np.searchsorted(found["row"], [0, len(rows)]))
 
 
 def merge_repeats(trace: Trace) -> None:
     excesses = [each for each in _excesses(trace) if each.size]
     if not excesses:
         return
-    for _, accesses in _accesses(trace, excesses):
+    for chunk, accesses in _accesses(trace, excesses):
         for each, found in accesses:
-            each.count_off(found)
+            each.count_off(chunk.rows, found)
     for chunk, accesses in _accesses(trace, excesses):
         for each, found in accesses:
             each.tally(chunk.rows, found)
@@ -121,20 +132,39 @@ def _excesses(trace: Trace) -> Iterator[_Excess]:
 
 
 def _accesses(trace: Trace, excesses: list[_Excess]) -> Iterator[tuple[Chunk, _Accesses]]:
-    owners = np.full((len(trace.funcs), SHARED + 1), -1, np.int64)
+    chunks = chain([None], ahead(_found_in(trace, excesses)), [None])
+    for (before, own), (_, after) in pairwise(pairwise(chunks)):
+        assert own is not None
+        chunk, found = own
+        if len(found):  # A repeat may lie across the end of a chunk.
+            first, last = found["statement"][[0, -1]] + (-_FARTHEST, _FARTHEST)
+            parts = [each[1] for each in (before, own, after) if each]
+            ends = [np.searchsorted(each["statement"], [first, last]) for each in parts]
+            found = np.concatenate([each[a:b] for each, (a, b) in zip(parts, ends, strict=True)])
+            found["row"] -= chunk.start
+        numbers = np.flatnonzero(np.bincount(found["owner"]))
+        yield chunk, [(excesses[n], found.compress(found["owner"] == n)) for n in numbers]
+
+
+def _found_in(trace: Trace, excesses: list[_Excess]) -> Iterator[tuple[Chunk, Array]]:
+    owners, statements = np.full((len(trace.funcs), SHARED + 1), -1, np.int64), 0
     for number, each in enumerate(excesses):
         owners[each.func.index, _KINDS[each.figure]] = number
-    for chunk in ahead(trace.rows):
+    for chunk in trace.rows:
         found = np.empty(len(chunk.rows), _FOUND)
-        found = found[_find(chunk.rows, owners, found) :]
-        numbers = np.flatnonzero(np.bincount(found["owner"]))
-        yield chunk, [(excesses[n], np.compress(found["owner"] == n, found)) for n in numbers]
+        start, count = _find(chunk.rows, owners, found)
+        found, statements = found[start:], statements + count
+        found["row"] += chunk.start
+        found["statement"] += statements
+        yield chunk, found
 
 
 @kernel
-def _find(rows: Array, owners: Array, found: Array) -> int:
-    """Fills `found` from its end, and returns its start. A load is for the Func stored next."""
-    start, statement, consumer = len(found), len(rows), len(owners)
+def _find(rows: Array, owners: Array, found: Array) -> tuple[int, int]:
+    """Fills `found` from its end, with statements counted back from 0. Returns where it starts,
+    and the number of statements. A load is for the Func that is stored next.
+    """
+    start, count, consumer = len(found), 0, len(owners)
     for at in range(len(rows) - 1, -1, -1):
         row, kind = rows[at], rows[at]["kind"]
         if is_store(kind) or kind in (END_PRODUCE, WHERE):
@@ -142,15 +172,17 @@ def _find(rows: Array, owners: Array, found: Array) -> int:
         is_access = kind == LOAD or is_store(kind) or is_evaluation(kind)
         if is_access and row["cell"] >= 0 and owners[row["func"], kind] >= 0:
             start -= 1
-            found[start]["row"], found[start]["owner"] = at, owners[row["func"], kind]
-            found[start]["statement"], found[start]["consumer"] = statement, consumer
-        statement -= is_store(kind) and row["lanes"] > 0
-    return start
+            entry = found[start]
+            entry["row"], entry["statement"], entry["consumer"] = at, -count, consumer
+            entry["owner"], entry["kind"] = owners[row["func"], kind], kind
+            entry["cell"], entry["lanes"] = row["cell"], row["lanes"]
+        count += is_store(kind) and row["lanes"] > 0
+    return start, count
 
 
-def _turns(rows: Array, statements: Array, last_stays: bool) -> Array:
+def _turns(rows: Array, last_stays: bool) -> Array:
     """The closest repeats go first, and at each distance whole vectors go before single lanes."""
-    way = slice(None, None, -1 if last_stays else 1)
+    way, statements = slice(None, None, -1 if last_stays else 1), rows["statement"]
     starts = np.flatnonzero(rows["lanes"])
     mixed = (rows["cell"] + np.int64(1)) * 0x2545_F491_4F6C_DD1D
     signatures = np.add.reduceat(mixed ^ (mixed >> 29), starts)

@@ -67,7 +67,7 @@ def measure_steps(trials: Trials, result: Candidate) -> Measured:
             edit, names = Edit.between(before, candidate.schedule), trials.survey.names
             added, removed = as_statements(edit, before, names, at_top=True)
             why = (
-                reason_for(candidate.schedule, before, names)
+                reason_for(candidate.schedule, before or trials.start.schedule, names)
                 if design
                 else "Give the splits other sizes."
             )

@@ -16,6 +16,7 @@ from harness.analysis.figures import Diagnosis, Figures
 from harness.analysis.warps import Warps
 from harness.schedule.code import as_statements
 from harness.schedule.editing import Edit
+from harness.spec.origin import AUTO_PREFIX
 from harness.trace.model import Trace
 
 _VERY_OFTEN = 100
@@ -63,6 +64,8 @@ def diagnose(figures: Figures, trace: Trace, warps: Warps | None = None) -> list
 
 
 def with_fix(diagnosis: Diagnosis, edit: Edit, trace: Trace) -> Diagnosis:
+    if (trace.note.schedule or "").startswith(AUTO_PREFIX):  # It is in no file to put a fix into.
+        edit = Edit()
     suggestions, replaces = as_statements(edit, trace.note.directives, trace.names)
     return replace(
         diagnosis,

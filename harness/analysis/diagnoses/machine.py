@@ -68,7 +68,7 @@ def scalar(func: FuncEvidence) -> Iterator[Found]:
     if not _lacks_vectors(func):
         return
     stage = func.main_stage
-    text = f"{func.name} stores {plural(stage.values, 'value')} one at a time, with no vectors."
+    text = f"{stage.title} stores {plural(stage.values, 'value')} one at a time, with no vectors."
     if vector := _vector_for(stage):
         loop, lanes = vector
         yield Found(text, func.share * (1 - 1 / lanes), _in_vectors(loop, lanes))

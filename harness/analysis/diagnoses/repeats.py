@@ -64,8 +64,10 @@ def inlined(func: FuncEvidence) -> Iterator[Found]:
     saved = (calls - points) * each - calls - storing
     share = func.own_share * saved / (calls * max(each, 1))
     if share >= _SMALLEST_SAVING:
-        few = plural(own.points, "point") if own.points else f"about {plural(points, 'point')}"
-        text = f"{func.name} is inlined, so it is computed at each use: {count(calls)} times"
+        elements = len(func.traced.types)
+        few = ("" if own.points else "about ") + plural(own.points or points // elements, "point")
+        times = count(calls // elements)
+        text = f"{func.name} is inlined, so it is computed at each use: {times} times"
         fix = func.placed(**levels) if is_table else _stored(func, levels)
         yield Found(f"{text} for {few}.", share, fix)
 

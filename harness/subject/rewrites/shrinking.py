@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from harness.compiler import nodes
 from harness.compiler.schema import Node
 
 
-def with_outputs_bounded_to(pipeline: Node, size: Sequence[int]) -> Node:
+def with_outputs_bounded_to(pipeline: Node, sizes: Mapping[str, Sequence[int]]) -> Node:
     """Only extents that are constants change. Strides stay, and so the layout does."""
     outputs = [func for func in pipeline.funcs if func.name in pipeline.output_names]
-    buffers = {name for func in outputs for name in func.output_buffers}
+    buffers = {name: sizes[func.name] for func in outputs for name in func.output_buffers}
 
     def shrunk(holder: Node, extent: int) -> Node:
         too_large = (holder.extent.constant or 0) > extent
@@ -20,11 +20,12 @@ def with_outputs_bounded_to(pipeline: Node, size: Sequence[int]) -> Node:
     def bounded(func: Node) -> Node:
         if func.name not in pipeline.output_names:
             return func
+        size = sizes[func.name]
         bounds = [shrunk(each, size[func.args.index(each.var)]) for each in func.schedule.bounds]
         return func.replace(schedule=func.schedule.replace(bounds=bounds))
 
     parameters = [
-        each.replace(constraints=[*map(shrunk, each.constraints, size)])
+        each.replace(constraints=[*map(shrunk, each.constraints, buffers[each.name])])
         if each.name in buffers
         else each
         for each in pipeline.parameters
