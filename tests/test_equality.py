@@ -155,16 +155,18 @@ def test_a_schedule_with_estimates_of_its_own_gets_the_same_inputs(pipeline_file
     path = pipeline_file("""
         @harness.pipeline(size=(16, 16))
         def copy():
-            src, f = hl.ImageParam(hl.UInt(8), 2, "src"), hl.Func("f")
+            src, f, g = hl.ImageParam(hl.UInt(8), 2, "src"), hl.Func("f"), hl.Func("g")
             f[x, y] = src[x, y]
-            return f
+            g[x, y] = x + y
+            return f, g
 
         @copy.schedule
         def plain():
             pass
 
         @copy.schedule
-        def estimated(f, src):
+        def estimated(f, g, src):
+            g.set_estimates([(0, 50), (0, 50)])
             f.set_estimates([(0, 100), (0, 100)])
             src.set_estimates([(0, 200), (0, 200)])
     """)

@@ -271,17 +271,6 @@ def test_the_whole_real_size_is_counted_and_a_part_says_that_it_is_one(viz, pipe
     assert real["part_stands_for_whole"] is False
 
 
-def test_a_part_that_the_pipeline_refuses_costs_only_the_cache_misses(viz, pipeline_file):
-    source = HEAVY.replace("SIZE", "(64, 40_000)").replace("TERMS", "8")
-    refusing = """pipeline = hl.Pipeline(f)
-        pipeline.add_requirement(f.output_buffer().height() != 20_000)
-        return pipeline"""
-    path = pipeline_file(source.replace("return f", refusing))
-    (real,) = (each["real"] for each in viz.runs("stats", path, "--real"))
-    assert real["funcs"]["g"]["stores"] == 64 * 40_007 and real["cache_misses"] is None
-    assert "A part of 64×20000 could not be traced" in real["remarks"][0]
-
-
 def test_a_run_that_cannot_end_in_time_is_not_started(viz, pipeline_file):
     path = pipeline_file(HEAVY.replace("SIZE", "(4096, 4096)").replace("TERMS", "100_000_000"))
     (real,) = (each["real"] for each in viz.runs("stats", path))

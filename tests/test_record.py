@@ -369,3 +369,14 @@ def test_the_program_keeps_its_threads_for_numpy(cli, monkeypatch):
     monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
     script = "import os; print(os.environ.get('OPENBLAS_NUM_THREADS'))"
     assert cli("record", "--", sys.executable, "-c", script, status=2).out == "None\n"
+
+
+def test_outputs_have_the_size_of_the_call_whatever_their_estimates(viz, tmp_path):
+    script = """
+        full, half = hl.funcs("full half")
+        full[x], half[x] = x, 2 * x
+        full.set_estimates([(0, 640)]), half.set_estimates([(0, 320)])
+        hl.Pipeline([full, half]).realize([8])
+    """
+    (run,) = record(viz, tmp_path, script)[2]
+    assert [each["stores"] for each in run["funcs"].values()] == [8, 8]

@@ -285,3 +285,38 @@ def test_a_real_size_of_our_own_choosing_keeps_within_the_limit(viz, pipeline_fi
     """)
     (run,) = viz.runs("stats", path, "--real", "--max-points", 1 << 22)
     assert run["real"]["full_size"] == [128]
+
+
+def test_a_smaller_output_gets_whole_vectors_and_keeps_its_channels(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline
+        def thumbnail():
+            rgba, small = hl.funcs("rgba small")
+            rgba[x, y, c] = x + y + c
+            small[x, y, c] = 8 * x + c
+            rgba.set_estimates([(0, 1024), (0, 1024), (0, 4)])
+            small.set_estimates([(0, 128), (0, 128), (0, 3)])
+            return rgba, small.vectorize(x, 16)
+    """)
+    run = harness.run(path)
+    channels, height, width = run.outputs["rgba"].shape
+    assert run.outputs["small"].shape == (3, height // 8, width // 8) and channels >= 3
+    assert run.figures.funcs["small"].stores == run.outputs["small"].size
+
+
+def test_a_size_is_found_that_the_bounds_of_every_schedule_allow(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(16, 80), time_size=(16, 90))
+        def strips():
+            f = hl.Func("f")
+            f[x, y] = x + y
+            return f
+
+        @strips.schedule
+        def sixes(f): f.bound(y, 0, f.output_buffer().height() / 6 * 6)
+
+        @strips.schedule
+        def eights(f): f.bound(y, 0, f.output_buffer().height() / 8 * 8)
+    """)
+    runs = harness.compare(path, size=(16, 24), timed=False).runs
+    assert [each.real.full_size for each in runs] == [[16, 72]] * 2

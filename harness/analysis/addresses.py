@@ -9,9 +9,9 @@ import numpy as np
 from harness.analysis.storage import layouts, realize
 from harness.native import Array, inline, kernel
 from harness.trace.cells import CellTable, coordinate_of
-from harness.trace.events import BEGIN_REALIZATION, LOAD
+from harness.trace.events import BEGIN_REALIZATION, LOAD, SHARED
 from harness.trace.model import Trace
-from harness.trace.rows import Chunk, is_store
+from harness.trace.rows import Chunk, is_read, is_store
 
 PATTERNS = ("dense", "strided", "broadcast", "gather")
 _DENSE, _STRIDED, _BROADCAST, _GATHER = range(len(PATTERNS))
@@ -41,7 +41,7 @@ def _locate(rows: Array, boxes: Array, cells: CellTable, state: Addresses, offse
         kind, cell = row["kind"], row["cell"]
         if kind == BEGIN_REALIZATION and cell >= 0:
             realize(state.layouts[row["func"]], boxes[cell:])
-        if kind != LOAD and not is_store(kind):
+        if not is_read(kind) and not is_store(kind):
             continue
         layout = state.layouts[row["func"]]
         offset = layout["start"]
@@ -52,11 +52,11 @@ def _locate(rows: Array, boxes: Array, cells: CellTable, state: Addresses, offse
         offsets[at] = offset * layout["lanes"] + row["copy"]
 
         start = at if row["lanes"] else start
-        if at > start and at + 1 == start + rows[start]["lanes"]:
+        if at > start and at + 1 == start + rows[start]["lanes"] and rows[start]["kind"] != SHARED:
             # With a copy for each lane, the lanes lie side by side whatever their coordinates.
             pattern = _DENSE if layout["lanes"] > 1 else _pattern(offsets[start : at + 1])
             state.patterns[row["func"], pattern] += 1
-        if kind != LOAD and row["lanes"]:
+        if is_store(kind) and row["lanes"]:
             # Halide traces a load that all lanes share as a scalar one.
             for earlier in rows[statement : at if row["lanes"] > 1 else statement]:
                 if earlier["lanes"] == 1 and earlier["kind"] == LOAD:

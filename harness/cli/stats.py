@@ -18,7 +18,7 @@ from harness.runs.run import Run
 from harness.runs.timing import add_times
 from harness.runs.tracing import trace_variants
 from harness.runs.variants import find_variants
-from harness.spec.origin import gallery_names, names_pipeline
+from harness.spec.origin import AUTO_PREFIX, gallery_names, names_pipeline
 from harness.spec.request import Setup
 from harness.workers.pool import Workers
 
@@ -76,7 +76,7 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
         for run in runs:
             if options.real or options.time_size or isinstance(run.error, TooHeavy):
                 add_real_figures(workers, run, request, progress)
-            elif not run.error:
+            elif not (run.error or run.variant.name.startswith(AUTO_PREFIX)):
                 setup = Setup("real", tuple(run.figures.size or ()))
                 Adviser(workers, run.variant, request, setup, run.trace).complete(run.figures)
             if run.real and not run.real.too_slow:

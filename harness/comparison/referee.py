@@ -97,7 +97,7 @@ class Referee:
 
     def setup_at(self, size: Size) -> Setup:
         """Unless floats are strict, each schedule fuses other multiplies and adds."""
-        setup, frames = self._setups.get(size, self._setup), self._frames.get(size, ())
+        setup, frames = self._setups.get(size, self._setup), self._frames.get(size)
         return replace(setup, size=size, frames=frames, strict=True)
 
     def sizes(self, variant: VariantRef) -> list[Size]:
@@ -207,7 +207,7 @@ class Referee:
     def _on_the_same_inputs(
         self, job: CheckJob, outcome: Outcome[Results], size: Size
     ) -> Outcome[Results]:
-        """Estimates shape the inputs, and a schedule may set its own. The first variant's hold."""
+        """Estimates shape the Buffers, and each variant may have its own. The first one's hold."""
         own = outcome.returned and outcome.returned.frames
         if own and self._frames.setdefault(size, own) != own:
             return self._check(replace(job, setup=self.setup_at(size)))

@@ -161,9 +161,10 @@ def realize(_: RealizeJob, bench: Workbench) -> Arrays:
 
 def check(job: CheckJob, bench: Workbench) -> Results:
     built = bench.build()
-    frames = tuple((each.mins, each.extents) for each in input_frames(built).values())
+    inputs = tuple((each.mins, each.extents) for each in input_frames(built).values())
     runner, pipeline = runner_for(job.variant, built, bench), built.subject.pipeline
     outputs = _outputs_by_filling(runner, job.fillings or [SAMPLE])
+    frames = built.frames._replace(inputs=inputs)
     results = Results(outputs, _floats(pipeline), _regroups(pipeline), runner.room, frames)
     if job.fillings:
         return results

@@ -35,7 +35,7 @@ from harness.schedule.calls import FileLine
 from harness.schedule.names import plain_name
 from harness.spec.declare import Algorithm
 from harness.spec.origin import Origin, VariantRef
-from harness.spec.request import Request
+from harness.spec.request import Frames, Request, Setup
 from harness.trace.model import Trace
 from harness.trace.runs import Runs, read_runs
 from harness.workers.pool import Workers
@@ -196,7 +196,7 @@ def _trace(
         return None
     origin = Origin(pickled=pickle.dumps(Algorithm.of_built(title, packed)))
     request = Request(tuple(run.size), target=run.gpu_target, limits=limits)
-    job = TraceJob(VariantRef(origin, "default"), request)
+    job = TraceJob(VariantRef(origin, "default"), request, Setup(frames=Frames()))
     outcome = workers.run(job, lambda stream: traces.extend(read_runs(stream, limits).traces))
     # A worker makes up an input that is missing, so its copy may run where the script's did not.
     if failure and not (traces and traces[0].failure and 0 not in run.size):

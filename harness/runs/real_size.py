@@ -6,13 +6,13 @@ import ctypes
 import os
 import platform
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness import wording
-from harness.errors import HarnessError, PipelineFailed, TooHeavy
+from harness.errors import HarnessError, TooHeavy
 from harness.jobs.kinds import Counted, CountJob, MachineCodeJob, TraceJob
 from harness.limits import MOST_PART_VALUES, Limits
 from harness.runs.advice import MOST_SHOWN, Adviser
@@ -134,21 +134,12 @@ def _figures(
     from harness.trace.builder import TraceBuilder
 
     too_slow, traced = why_too_slow(counted.counts, job.request.limits), None
-    untraced = "Even a part is too much to trace."
     reading = MachineCodeJob(job.variant, job.request, job.setup, counted.enlarged)
     # What is far too slow to run is often slow to compile too, and its counts say enough.
     with workers.start(reading) if compiles and not too_slow else nullcontext() as compiling:
         if part is not None and counted.part is not None and not too_slow:
-            try:
+            with suppress(TooHeavy):
                 traced = _trace_part(workers, job, part, shrunk=part != counted.size)
-            except TooHeavy:
-                pass
-            except PipelineFailed as error:
-                if part == counted.size:
-                    raise
-                # That size was our choice, so it says nothing against the schedule.
-                reason = str(error).splitlines()[0].rstrip(".")
-                untraced = f"A part of {wording.shape(part)} could not be traced: {reason}."
         compiled: Outcome[MachineCode | None] = compiling.outcome() if compiling else Outcome()
     if traced and part == counted.size:
         trace, figures, warps = traced
@@ -160,7 +151,7 @@ def _figures(
         if traced:
             add_part(figures, trace, traced.figures, traced.trace)
         figures.too_slow = too_slow is not None
-        trace.remarks.append(too_slow or _of_the_part(figures, trace, untraced))
+        trace.remarks.append(too_slow or _of_the_part(figures, trace))
     if compiled.error:
         trace.remarks.append(f"The machine code could not be read: {compiled.error}")
     return conclude(figures, trace, warps, compiled.returned), trace
@@ -178,10 +169,10 @@ def why_too_slow(counts: CountsNote, limits: Limits) -> str | None:
     return remark if seconds > limits.running_seconds else None
 
 
-def _of_the_part(figures: Figures, trace: Trace, untraced: str) -> str:
+def _of_the_part(figures: Figures, trace: Trace) -> str:
     needy = "Sectors, launches" if trace.note.gpu else "Cache misses, waits"
     if figures.size is None:
-        return f"{untraced} {needy} and unused values need a trace."
+        return f"Even a part is too much to trace. {needy} and unused values need a trace."
     unlike = "" if figures.part_stands_for_whole else ", which uses the caches unlike the whole"
     return f"{needy} and unused values are of a traced part, {wording.shape(figures.size)}{unlike}."
 

@@ -84,11 +84,15 @@ def with_one_size(
     workers: Workers, own: Mapping[VariantRef, Size], request: Request, setup: Setup
 ) -> Setup:
     """The largest of the variants' own sizes, less what the bounds of any of them cut off."""
-    setup = replace(setup, size=largest([*own.values()]))
-    asked = [SizesJob(each, request, setup) for each, size in own.items() if size != setup.size]
-    allowed = [each.result.legal for each in workers.each(workers.run, asked) if not each.error]
-    least = tuple(map(min, zip(setup.size or (), *allowed, strict=False)))
-    return replace(setup, size=least or None)
+    size = largest([*own.values()])
+    while size:
+        sized = replace(setup, size=size)
+        asked = [SizesJob(each, request, sized) for each in own if own[each] != size]
+        allowed = [each.result.legal for each in workers.each(workers.run, asked) if not each.error]
+        if (least := tuple(map(min, zip(size, *allowed, strict=False)))) == size:
+            break
+        size = least
+    return replace(setup, size=size)
 
 
 def largest(sizes: Sequence[Size | None]) -> Size | None:

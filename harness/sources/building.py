@@ -22,11 +22,12 @@ from harness.schedule.model import SourceLine
 from harness.schedule.names import Names, input_of, plain_names
 from harness.sources.defining import default_size, define, size_arguments, size_for
 from harness.sources.names import UNNAMED, name_table
+from harness.sources.parameters import extent_estimates
 from harness.sources.places import remember_source, schedule_listing
 from harness.sources.python_calls import Witness, keeping_frame, on_creation, watch_calls, wrap
 from harness.spec.declare import Algorithm, Variant
 from harness.spec.images import SUPPLY, Supply
-from harness.spec.request import Request, Setup
+from harness.spec.request import Frames, Request, Setup
 from harness.subject.portable import PackedBuffer, PortablePipeline, all_funcs
 from harness.subject.rewrites.devices import gpu_loops, without_hexagon
 from harness.subject.scheduling import stripped
@@ -43,6 +44,8 @@ class Built:
     subject: Subject
     size: tuple[int, ...]
     output_size: tuple[int, ...]
+    frames: Frames
+    """Its inputs have theirs only if the `Setup` gave them."""
     supply: Supply
     remarks: list[str]
     caption: str
@@ -103,7 +106,6 @@ def build(
         request.limits.points,
         setup.samples,
         setup.aliases,
-        setup.frames,
     )
     supply.refill(setup.filling)
     SUPPLY.set(supply)
@@ -118,6 +120,9 @@ def build(
     named_size = size_for(algorithm.size, params) if size is None else size
     size, output_size = _sizes(algorithm, pipeline, named_size, params)
     supply.check_size("The size", output_size)
+    # A schedule's `bound` sets estimates too, and must not change what is computed.
+    buffers = (output.output_buffers()[0].parameter() for output in pipeline.outputs())
+    shaped = setup.frames or Frames(outputs=tuple(map(extent_estimates, buffers)))
 
     variables = {n: each for n, each in defined.variables.items() if isinstance(each, _NAMED)}
     named = {name.replace("$", "_"): each for name, each in variables.items()}
@@ -149,6 +154,7 @@ def build(
         subject=subject,
         size=size,
         output_size=output_size,
+        frames=shaped,
         supply=supply,
         remarks=[*defined.remarks, *packed.remarks],
         caption=packed.caption or caption,

@@ -144,6 +144,12 @@ def _stand_in(parameter: hl.Parameter) -> Any:
     return float(value if parameter.type().bits() == 64 else str(np.float32(value)))
 
 
+def extent_estimates(buffer: hl.Parameter) -> list[int]:
+    """0 stands for none."""
+    axes = range(buffer.dimensions())
+    return [number_of(buffer.extent_constraint_estimate(axis)) or 0 for axis in axes]
+
+
 def scalar_value(parameter: hl.Parameter) -> Any:
     read = exact_value if parameter.type().is_float() else number_of
     return read(parameter.scalar_expr())

@@ -25,8 +25,11 @@ from harness.subject.subject import Subject
 
 # Fixed, so that the schedule is the same on every machine. It matches the simulated workers.
 _CORES = "4"
-_SCHEDULING = {"split", "fuse", "reorder", *LEVEL_VERBS["compute"], *LOOP_VERBS.values()}
-"""An autoscheduler cannot build on these, as it can on a bound or a wrapper."""
+_SCHEDULING = {
+    *("split", "fuse", "rename", "reorder", "specialize"),
+    *(*LEVEL_VERBS["compute"], *LOOP_VERBS.values()),
+}
+"""An autoscheduler cannot build on these. Bounds and wrappers alone are left for it to see."""
 _GUARD = tail("GuardWithIf")
 _RFACTOR = re.compile(
     r"((?: +\.split\(.*\n)+);\n(\S+) = (\S+)\.update\((\d+)\)\n +\.rfactor\((.*)\)"

@@ -17,7 +17,7 @@ from harness.compiler.expressions import number_of
 from harness.errors import BadInput, unknown_name
 from harness.schedule.names import plain_name
 from harness.sources.building import Built
-from harness.sources.parameters import scalar_value
+from harness.sources.parameters import extent_estimates, scalar_value
 from harness.spec.images import FIRST_INPUT, Frame
 from harness.subject.regions import ANY, Region, Span
 from harness.subject.subject import Subject
@@ -55,33 +55,33 @@ def output_estimates(built: Built) -> list[int]:
     elif not (built.output_size or built.takes_size):
         buffers = [*built.subject.inputs.values()]
     for parameter in buffers:
-        for axis, own in enumerate(_estimates(parameter)[: len(estimates)]):
+        for axis, own in enumerate(extent_estimates(parameter)[: len(estimates)]):
             estimates[axis] = max(estimates[axis], own)
     return estimates
 
 
 def output_shares(built: Built) -> dict[str, list[Fraction]]:
     """For each output and dimension: its part of the size, as its estimate is of the largest."""
-    shares, largest = {}, output_estimates(built) if built.size == built.output_size else []
-    for output in built.subject.untraced.outputs():
-        own = _estimates(output.output_buffers()[0].parameter())
-        pairs = zip_longest(own, largest[: len(own)])
-        shares[output.name()] = [Fraction(a, b) if a and b else Fraction(1) for a, b in pairs]
+    shares, estimates = {}, built.frames.outputs
+    largest = [*map(max, zip_longest(*estimates, fillvalue=0))]
+    for at, output in enumerate(built.subject.untraced.outputs()):
+        own = estimates[at] if at < len(estimates) else []
+        shares[output.name()] = [Fraction(1)] * output.dimensions()
+        for axis, estimate in enumerate(own[: output.dimensions()]):
+            if estimate:
+                shares[output.name()][axis] = Fraction(estimate, largest[axis])
     return shares
 
 
 def output_extents(built: Built, size: Sequence[int] | None = None) -> dict[str, list[int]]:
     """Those of each output, by default at the size that it was built for."""
+
+    def part(share: Fraction, extent: int) -> int:
+        rounded = math.ceil if extent <= LARGEST_CHANNELS else math.floor  # No channel is lost.
+        return max(rounded(share * extent), 1)
+
     size = built.output_size if size is None else size
-    return {
-        name: [max(int(share * extent), 1) for share, extent in zip(shares, size, strict=False)]
-        for name, shares in output_shares(built).items()
-    }
-
-
-def _estimates(parameter: hl.Parameter) -> list[int]:
-    axes = range(parameter.dimensions())
-    return [number_of(parameter.extent_constraint_estimate(axis)) or 0 for axis in axes]
+    return {name: [*map(part, shares, size)] for name, shares in output_shares(built).items()}
 
 
 def unbound_inputs(subject: Subject) -> dict[str, hl.Parameter]:
@@ -108,7 +108,8 @@ def input_frames(built: Built) -> dict[str, Frame]:
             )
         guessed = any(n.kind == "guessed" for n in needs[name]) and not (is_users or name in given)
         frames[name] = Frame(mins, shape, least if is_users else None, guessed)
-    for name, (start, extents) in zip(frames, built.supply.frames, strict=False):
+    shared = built.frames.inputs if len(built.frames.inputs) == len(frames) else ()
+    for name, (start, extents) in zip(frames, shared, strict=False):
         if len(extents) == len(frames[name].extents):
             frames[name] = frames[name]._replace(mins=start, extents=extents)
     return frames
@@ -123,7 +124,7 @@ def _sample_shapes(
     at_real_size = _needs(built, sizes.real_size) if given else {}
     for name, own in needs.items():
         parameter = built.subject.inputs[name]
-        stated = _estimates(parameter)
+        stated = extent_estimates(parameter)
         if name in given:
             shape = _in_proportion(given[name], own, at_real_size[name])
             if sizes.for_picture and math.prod(shape) > _SHOWN_POINTS:
@@ -186,7 +187,7 @@ def _needs(built: Built, size: Sequence[int]) -> dict[str, list[_Need]]:
     near, far = (_regions(built, [scale * e for e in output]) for scale in (1, _MAGNIFIED))
     for name, parameter in unbound.items():
         needs[name] = []
-        for axis, estimate in enumerate(_estimates(parameter)):
+        for axis, estimate in enumerate(extent_estimates(parameter)):
             spans = (regions[name][axis] if name in regions else ANY for regions in (near, far))
             fixed = number_of(parameter.extent_constraint(axis))
             need = _need(*spans, usual=size[axis] if axis < len(size) else _CHANNELS)

@@ -89,11 +89,13 @@ def _periods(built: Built, outputs_only: bool = False) -> list[int]:
     """For each dimension of the size: the largest tile, strip or vector along it."""
     funcs = [func for func in built.subject.funcs if func.role != "input" and not func.inlined]
     args = max((func.args for func in funcs if func.role == "output"), key=len)
-    periods = [1] * len(built.size)
+    periods, shares = [1] * len(built.size), output_shares(built)
     for func in funcs:
         for axis, arg in enumerate(args[: len(periods)]):
             if arg in func.args and (func.role == "output" or not outputs_only):
-                periods[axis] = max(periods[axis], func.period(arg))
+                share = shares[func.name][func.args.index(arg)] if func.name in shares else 1
+                own = func.period(arg)
+                periods[axis] = max(periods[axis], math.ceil(own / share) if own > 1 else 1)
     return periods
 
 
@@ -145,8 +147,10 @@ def _demanded_extents(built: Built, offered: Sequence[int] = ()) -> list[int]:
         for axis, arg in enumerate(func.args):
             constraint = outputs[func.output_buffers[0]].extent_constraint(axis)
             for extent in (constraint, extents.get(arg, hl.Expr())):
-                own = math.ceil((number_of(extent, scope) or 0) / shares[func.name][axis])
-                demanded[axis] = own or demanded[axis]
+                share = shares[func.name][axis]
+                if share == 1 or number_of(extent) is None:  # A small table says nothing of it.
+                    own = math.ceil((number_of(extent, scope) or 0) / share)
+                    demanded[axis] = min(filter(None, (own, demanded[axis])), default=0)
     return demanded
 
 

@@ -18,7 +18,7 @@ from harness.errors import BadInput, TooManyPoints, unknown_name
 from harness.limits import Limits
 from harness.spec.buffers import numbers_of
 from harness.spec.params import Picture
-from harness.spec.request import SAMPLE, Filling, Frames, NoiseKind, Samples
+from harness.spec.request import SAMPLE, Filling, NoiseKind, Samples
 from harness.spec.samples import noise, noise_of, sample_picture
 
 _Array = npt.NDArray[Any]
@@ -61,7 +61,6 @@ class Supply:
     max_points: int = Limits().points
     samples: Samples = "in_order"
     aliases: dict[str, str] = field(default_factory=dict)
-    frames: Frames = ()
     sizes: InputSizes = InputSizes()  # noqa: RUF009 - immutable
     _inputs: list[_Input] = field(default_factory=list)
     _filling: Filling = SAMPLE

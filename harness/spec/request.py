@@ -13,8 +13,6 @@ Samples = Literal["in_order", "by_name", "alike", "noise"]
 Purpose = Literal["picture", "real"]
 """The counted size is the real one, or as much of it as the budget for a trace allows."""
 Sweeps = dict[str, list[str]]
-Frames = tuple[tuple[Sequence[int], Sequence[int]], ...]
-"""The mins and extents of the sample in each input that has no Buffer of its own."""
 NoiseKind = Literal["integers", "unit floats", "floats"]
 NOISES: dict[NoiseKind, str] = {
     "integers": "noise in its integer inputs",
@@ -32,6 +30,15 @@ class Filling(NamedTuple):
 
 
 SAMPLE = Filling()
+
+
+class Frames(NamedTuple):
+    """What a pipeline's estimates decide of its Buffers, besides the size."""
+
+    inputs: tuple[tuple[Sequence[int], Sequence[int]], ...] = ()
+    """The mins and extents of the sample in each input that has no Buffer of its own."""
+    outputs: tuple[Sequence[int], ...] = ()
+    """The estimates whose proportions the outputs keep. With none, all have the whole size."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +94,8 @@ class Setup:
     """For an input, the name that its samples go by in place of its own."""
     filling: Filling = SAMPLE
     """One of a comparison's noises, in place of some of those pictures."""
-    frames: Frames = ()
-    """Where those pictures lie, if they must lie as another variant's do."""
+    frames: Frames | None = None
+    """In place of its own, as where it must match another variant."""
     shipped: bool = False
     """The pipeline is told that the host is its target, as it would be on that machine."""
     strict: bool = False
