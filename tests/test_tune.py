@@ -190,8 +190,8 @@ def test_the_schedule_can_be_appended_and_gives_the_same_output(cli, pipeline_fi
 
     tuned = pipeline_file("", "tuned.py")
     tuned.write_text(before + found["schedule"])
-    runs = cli.runs("compare", path, tuned, "--format", "png", "--time-size", "256x256")
-    assert [run["matches"] for run in runs] == [True, True]
+    runs = cli.runs("compare", tuned, "--format", "png", "--time-size", "256x256")
+    assert [run["matches"] for run in runs] == [True, True] and runs[1]["schedule"] == "tuned"
     assert runs[1]["vector_share"] == 1
 
 
