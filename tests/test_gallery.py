@@ -110,6 +110,19 @@ def test_narrow_tiles_open_each_page_again(run, tile, pages):
     assert (source.second_level_misses, source.page_misses) == (64 * 128, pages)
 
 
+@pytest.mark.parametrize(("width", "contended"), [(8, 4 * 8), (16, 0)])
+def test_tasks_contend_only_for_a_line_that_two_of_them_write(run, width, contended):
+    """Each task has a `g` of its own, and a row of `f` is half a line or a whole one."""
+    body = """
+        g[x, y] = x + y
+        f[x, y] = g[x, y]
+        g.compute_at(f, y)
+        return f.parallel(y)
+    """
+    funcs = run((width, 8), body).figures.funcs
+    assert (funcs["f"].contended_stores, funcs["g"].contended_stores) == (contended, 0)
+
+
 def test_transpose_misses_less_when_staged():
     src = noise(16, 16, dtype=np.uint32)
     naive, staged = (harness.run("transpose", s, inputs={"src": src}) for s in ("naive", "staged"))

@@ -19,7 +19,7 @@ from harness.trace.events import LOAD
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk, is_store
 
-LINE_BYTES = 64
+LINE_BYTES, NO_LINE = 64, -1
 DEFAULT_CACHE_BYTES = 32 << 10
 SECOND_LEVEL_BYTES = 1 << 20
 _LINE_BITS, _WAYS = 6, 8
@@ -62,7 +62,7 @@ class Caches:
             self._widths[func.index, : len(func.types)] = [each.bytes for each in func.types]
 
     def add(self, chunk: Chunk, offsets: Array) -> None:
-        """`offsets` are from `Addresses`."""
+        """`offsets` are from `Addresses`. Each becomes the address of its line, or NO_LINE."""
         (first, second), pages = self.levels, self.pages
         _simulate(
             chunk.rows, offsets, self._widths, first, second, pages, self._sets, self.conflicts
@@ -87,6 +87,7 @@ def _simulate(
             line = (offsets[at] * widths[func, row["element"]]) >> _LINE_BITS
             region = owner_of(func, row["element"]) << _REGION_BITS
             address = region | (line & ((1 << _REGION_BITS) - 1))
+            offsets[at] = address
             # Each Func starts in another set, as Buffers at arbitrary addresses do.
             in_set = _touch_set(sets, (address + 11 * func) % len(sets), address)
             if _touch(first, address):
@@ -96,6 +97,8 @@ def _simulate(
                 if not _touch(second, address):
                     second.misses[func] += 1
                     pages.misses[func] += not _touch(pages, address >> _PAGE_LINE_BITS)
+        else:
+            offsets[at] = NO_LINE
 
 
 @inline

@@ -22,6 +22,7 @@ _OF_THE_TRACED_PART = {
     "conflict_misses": 4,
     "second_level_misses": 30,
     "page_misses": 300,
+    "contended_stores": 5,
 }
 _OF_A_BYTE = 0.15
 """One that goes out to main memory and comes back. All cores share that road."""

@@ -137,6 +137,8 @@ _ROWS = (
            hidden_if_zero=True),
     Figure("second_level_misses", "L2 misses", count, "lower", MEMORY | REAL | GATE),
     Figure("page_misses", "page misses", count, "lower", MEMORY | REAL),
+    Figure("contended_stores", "contended stores", count, "lower", MEMORY | REAL,
+           hidden_if_zero=True),
     Figure("allocations", "allocations", count, "lower", MEMORY | REAL | GATE),
     Figure("instructions", "instructions", count, "lower", CODE | REAL, hidden_if_zero=True),
     Figure("spills", "spills", count, "lower", REAL),
@@ -175,7 +177,7 @@ _ROWS = (
 # fmt: on
 FIGURES = {figure.key: figure for figure in _ROWS}
 OF_THE_TRACED_PART = {
-    *("unused", "sectors"),
+    *("unused", "sectors", "contended_stores"),
     *("cache_misses", "conflict_misses", "second_level_misses", "page_misses"),
 }
 """The counts that need a trace, and so may be of only a part of the real size."""

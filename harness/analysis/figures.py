@@ -117,6 +117,7 @@ class Costs:
     cache_misses: int | None = None
     conflict_misses: int | None = None
     page_misses: int | None = None
+    contended_stores: int | None = None
     cache_levels: list[CacheLevel] | None = None
     parallel_tasks: int | None = None
     work_per_task: float | None = None

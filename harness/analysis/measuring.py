@@ -14,6 +14,7 @@ from harness.analysis.memory import Memory, add_memory
 from harness.analysis.parallelism import Parallelism, tasks_are_known
 from harness.analysis.provenance import first_nonfinite
 from harness.analysis.reuse import Reuse, summarize
+from harness.analysis.sharing import Sharing
 from harness.analysis.threads import threads_are_known
 from harness.analysis.warps import Warps
 from harness.analysis.work import Work
@@ -54,6 +55,7 @@ class Measurement:
         self._caches = Caches(trace, cache_bytes) if ordered_addresses else None
         # The hooks run tasks in turn.
         sees_tasks = tasks_are_known(trace) and (in_order or trace.note.hooked or not trace.tasks)
+        self._sharing = Sharing.of(trace) if self._caches and tasks_are_known(trace) else None
         self._tasks = Parallelism.of(trace) if sees_tasks else None
         self._thread = ThreadPoolExecutor(1)
 
@@ -79,6 +81,8 @@ class Measurement:
             offsets = self._addresses.add(chunk, cells)
             if self._caches:
                 self._caches.add(chunk, offsets)
+            if self._sharing:
+                self._sharing.add(chunk, offsets)
             if self.warps:
                 self.warps.add(chunk, offsets)
         elif self._reuse:
@@ -132,6 +136,8 @@ class Measurement:
             costs.cache_misses = misses[0]
             costs.conflict_misses = int(self._caches.conflicts[funcs].sum())
             costs.page_misses = int(self._caches.pages.misses[funcs].sum())
+            if self._sharing:
+                costs.contended_stores = int(self._sharing.stores[funcs].sum())
             costs.cache_levels = [*map(CacheLevel, self._caches.sizes, misses)]
 
 

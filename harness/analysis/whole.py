@@ -21,7 +21,7 @@ from harness.trace.rows import ROW, Chunk
 
 _OF_THE_PART = (
     *("unused", "distance", "cache_levels"),
-    *("cache_misses", "conflict_misses", "page_misses"),
+    *("cache_misses", "conflict_misses", "page_misses", "contended_stores"),
 )
 
 
