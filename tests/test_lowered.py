@@ -202,29 +202,24 @@ def test_a_vector_reduction_is_one_statement(run):
     assert (traced.figures.statements, traced.figures.vector_width) == (36, 8)
 
 
-def test_interleaved_stores_are_one_dense_store_and_share_their_load(run):
-    traced = run(
-        (16, 2, 3),
-        """
-        f[x, y, c] = harness.image("src", hl.Int(32), (16, 2))[x, y] + c
+def interleaved(run, width, height):
+    body = f"""
+        f[x, y, c] = harness.image("src", hl.Int(32), ({width}, {height}))[x, y] + c
         f.output_buffer().dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
         return f.reorder(c, x, y).unroll(c).vectorize(x, 8)
-        """,
-    )
+    """
+    return run((width, height, 3), body)
+
+
+def test_interleaved_stores_are_one_dense_store_and_share_their_load(run):
+    traced = interleaved(run, 16, 2)
     assert accesses(traced, "src") == (0, 32)
     kinds = traced.figures.funcs["f"].vector_accesses
     assert (kinds["dense"], kinds["strided"], traced.figures.statements) == (4, 0, 4)
 
 
 def test_a_load_is_shared_across_the_blocks_that_a_trace_is_read_in(run):
-    traced = run(
-        (256, 128, 3),
-        """
-        f[x, y, c] = harness.image("src", hl.Int(32), (256, 128))[x, y] + c
-        f.output_buffer().dim(0).set_stride(3).dim(2).set_stride(1).set_bounds(0, 3)
-        return f.reorder(c, x, y).unroll(c).vectorize(x, 8)
-        """,
-    )
+    traced = interleaved(run, 256, 128)
     assert len([*traced.trace.rows]) > 2 and accesses(traced, "src") == (0, 256 * 128)
 
 
