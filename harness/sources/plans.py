@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import halide as hl
 import msgspec
 
+from harness.compiler.nodes import blank_pipeline
+from harness.compiler.schema import decode, encode
 from harness.compiler.targets import with_gpu
 from harness.errors import PipelineFailed
+from harness.files import cache_folder, digest, file_digest, mark_used, prune_cache, write_file
 from harness.schedule.code import as_code
 from harness.schedule.directives import LEVEL_VERBS, LOOP_VERBS, Directive, Nest, Plan, Var, tail
 from harness.schedule.listing import tied_by_name
 from harness.sources.building import Built
 from harness.sources.layouts import planned_layouts
 from harness.sources.shapes import output_extents
+from harness.subject.portable import pack
 from harness.subject.schedule_reading import read_nests, read_schedule
 from harness.subject.scheduling import called_by_definitions, stripped, with_schedule
 from harness.subject.subject import Subject
@@ -30,6 +34,9 @@ _SCHEDULING = {
     *(*LEVEL_VERBS["compute"], *LOOP_VERBS.values()),
 }
 """An autoscheduler cannot build on these. Bounds and wrappers alone are left for it to see."""
+_KEPT_SEARCHES = 64
+_Found = tuple[str, bytes]
+"""The code that an autoscheduler wrote, and the pipeline as it left it."""
 _GUARD = tail("GuardWithIf")
 _RFACTOR = re.compile(
     r"((?: +\.split\(.*\n)+);\n(\S+) = (\S+)\.update\((\d+)\)\n +\.rfactor\((.*)\)"
@@ -119,9 +126,33 @@ def autoschedule(built: Built, name: str, settings: dict[str, str] | None = None
     # Anderson2021 schedules for nothing but a GPU.
     target = with_gpu(built.target) if name == "Anderson2021" else built.target
     params = hl.AutoschedulerParams(name, {"parallelism": _CORES} if settings is None else settings)
-    source = pipeline.apply_autoscheduler(target, params).schedule_source
-    schedule = (*_rfactors(source), *read_schedule(Subject.of(pipeline).pipeline))
+
+    def search() -> _Found:
+        source = pipeline.apply_autoscheduler(target, params).schedule_source
+        return source, hl.serialize_pipeline(pipeline)
+
+    # Names are part of the key, since they break an autoscheduler's ties.
+    given = pack(pipeline, encode(blank_pipeline()))
+    conditions = repr([given.facts, str(target), params.extra, file_digest(plugins[0])])
+    key = digest(given.pipeline, given.expressions, conditions)
+    # A project's own settings may name a file of weights, which can change.
+    source, scheduled = search() if settings else _remembered(key, search)
+    schedule = (*_rfactors(source), *read_schedule(decode(scheduled)))
     return Plan(schedule, outline_of(written), built.size)
+
+
+def _remembered(key: str, search: Callable[[], _Found]) -> _Found:
+    """A search can take minutes, and editing one's own schedule does not change its result."""
+    if not (folder := cache_folder("autoscheduled")):
+        return search()
+    file = folder / f"{key}.msgpack"
+    try:
+        found = msgspec.msgpack.decode(file.read_bytes(), type=_Found)
+    except (OSError, msgspec.DecodeError):
+        write_file(file, msgspec.msgpack.encode(found := search()))
+    mark_used(file)
+    prune_cache(folder, file.suffix, _KEPT_SEARCHES)
+    return found
 
 
 def _rfactors(source: str) -> Iterator[Directive]:

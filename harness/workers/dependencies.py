@@ -22,7 +22,7 @@ class FilesRead:
             *LIBRARIES,
             str(Path(__file__).parents[1]),
             str(scratch),
-            str(cache_folder("cpp") or scratch),
+            str(cache_folder("") or scratch),
             *("/proc", "/sys", "/usr/include", "/usr/lib"),
         ]
         sys.addaudithook(self._hear)
