@@ -28,8 +28,7 @@ from harness.analysis.figures import Diagnosis
 from harness.errors import HarnessError
 from harness.jobs.kinds import CountJob, SurveyJob
 from harness.limits import Limits
-from harness.runs.advice import MOST_SHOWN
-from harness.runs.real_size import measure_real
+from harness.runs.real_size import MOST_FIXES_SHOWN, RealCounts
 from harness.runs.timing import Stopwatch, Timing
 from harness.runs.variants import find_variants
 from harness.schedule.code import as_code, as_statements
@@ -51,7 +50,7 @@ def advice(workers: Workers, variant: VariantRef, wanted: int) -> tuple[RunNote,
     """A variant's schedule and names, and its diagnoses that have a fix."""
     # Halide numbers names afresh in each build, so the two jobs must go straight to one size.
     setup = real_setup(workers, variant)
-    (figures,) = measure_real(workers, [variant], REQUEST, setup=setup, advice=wanted)
+    (figures,) = RealCounts(workers, [variant], REQUEST, setup).measure(advice=wanted)
     if isinstance(figures, HarnessError):
         raise figures
     notes = workers.run(CountJob(variant, REQUEST, setup)).result.notes
@@ -105,7 +104,7 @@ def followed(workers: Workers, variants: list[VariantRef]) -> Iterator[float]:
 
 def each_alone(workers: Workers, variants: list[VariantRef]) -> Iterator[float]:
     for variant in variants:
-        run, found = advice(workers, variant, MOST_SHOWN)
+        run, found = advice(workers, variant, MOST_FIXES_SHOWN)
         for each in found:
             plan = Plan(tuple(each.edit.applied_to(run.directives)), (*run.outline,), amends=True)
             ratio = time_ratio(workers, replace(variant, plan=plan), variant)

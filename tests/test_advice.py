@@ -9,7 +9,7 @@ from advice import followed
 import harness
 from harness.analysis.diagnoses.fixes import _adopted
 from harness.jobs.kinds import CountJob
-from harness.runs.real_size import measure_real
+from harness.runs.real_size import RealCounts
 from harness.runs.variants import find_variants
 from harness.schedule.directives import Directive, Plan
 from harness.spec.request import Request, Setup
@@ -117,7 +117,7 @@ def real(pipeline_file):
         path = pipeline_file(f"{header}    f, g, h = hl.funcs('f g h')\n{lines}")
         with Workers() as workers:
             variants = find_variants(workers, str(path), Request())
-            (figures,) = measure_real(workers, variants, Request(), advice=1)
+            (figures,) = RealCounts(workers, variants, Request()).measure(advice=1)
         return figures.diagnoses
 
     return real

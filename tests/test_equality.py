@@ -1,5 +1,8 @@
 """Which variants give the same output: on noise, through rounding, and in groups."""
 
+import json
+import re
+
 import numpy as np
 import pytest
 
@@ -171,3 +174,48 @@ def test_a_schedule_with_estimates_of_its_own_gets_the_same_inputs(pipeline_file
             src.set_estimates([(0, 200), (0, 200)])
     """)
     assert harness.compare(path, timed=False).matches
+
+
+SIZED = """
+    @harness.pipeline(size=(8,), time_size=(64,))
+    def mine(width, *, fault=-1):
+        a, out = harness.image("a", hl.Int(32), (width,)), hl.Func("out")
+        last = {last}
+        out[x] = a[last - x] + hl.select(x == fault, 1, 0)
+        return out
+
+    @mine.schedule(fault=[-1, 63])
+    def s(): pass
+
+    @mine.reference
+    def reversed(a):
+        return a[::-1]
+"""
+
+
+@pytest.mark.parametrize(
+    ("last", "workers"),
+    [("a.width() - 1", 1), ("width - 1", 3), ("hl.Param(hl.Int(32), 'last', width - 1)", 3)],
+)
+def test_sizes_share_a_compile_only_where_they_share_code_and_scalars(
+    viz, pipeline_file, last, workers
+):
+    path = pipeline_file(SIZED.format(last=last))
+    result = viz("compare", path, "--json", "--format=png", "-v", status=1)
+    right, wrong, reference = json.loads(result.out)["runs"]
+    assert right["matches"] and reference["matches"] and wrong["mismatch"]["size"] == [64]
+    assert len(re.findall("Started: CheckJob.* s,fault=63", result.err)) == workers
+
+
+def test_a_crash_is_laid_to_the_size_at_which_it_struck(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline(size=(8,), time_size=(64,))
+        def mine(width):
+            a, out = harness.image("a", hl.Int(32), (width,)), hl.Func("out")
+            if width == 11:
+                __import__("os").abort()
+            out[x] = a[x]
+            return out
+    """)
+    (run,) = harness.compare(path).runs
+    assert str(run.error).startswith("At 11: ") and run.sizes == [[8]] and not run.timing

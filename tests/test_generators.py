@@ -246,7 +246,7 @@ def test_an_autoscheduler_is_compared_with_a_pipeline_that_schedules_itself(pipe
     assert [each.timing.size for each in comparison.runs] == [[64, 32]] * 2
     assert [each.real.funcs["f"].stores for each in comparison.runs] == [64 * 32] * 2
     untimed = harness.compare(path, timed=False, time_size=(64, 40))
-    assert untimed.runs[0].real is None and "bounds f to 64×32" in untimed.remarks[-1]
+    assert untimed.runs[0].real is None and "bounds f to 64×32" in untimed.remarks[0]
 
 
 HALVING = """
@@ -290,3 +290,42 @@ def test_an_autoschedulers_tasks_are_cut_to_the_picture_and_get_no_fix(viz, pipe
     (run,) = viz.runs("stats", path, "-s", "auto:Li2018", "--size", "64x32x3")
     assert run["funcs"]["g"]["storage"] == [65, 33, 3] and run["parallel_tasks"] > 8
     assert not any(each["suggestions"] for each in run["diagnoses"])
+
+
+def test_a_search_is_kept_until_what_the_autoscheduler_sees_changes(
+    pipeline_file, tmp_path, monkeypatch
+):
+    source = """
+        @harness.pipeline
+        def mine():
+            src, f, g = hl.ImageParam(hl.Float(32), 2, "src"), *hl.funcs("f g")
+            g[x, y] = hl.sqrt(src[x, y] + {offset})
+            f[x, y] = g[x, y] + g[x, y + 1]
+            return f
+
+        @mine.schedule
+        def own(f):
+            f.vectorize(x, {lanes})
+    """
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def plan(offset=1, lanes=4, **options):
+        path = pipeline_file(source.format(offset=offset, lanes=lanes))
+        request = Request(schedules=("auto:Mullapudi2016",), **options)
+        with Workers() as workers:
+            (variant,) = find_variants(workers, path, request)
+            return workers.run(TraceJob(variant, request).autoscheduling).result
+
+    def kept():
+        return {each: each.stat().st_ino for each in tmp_path.glob("cache/*/autoscheduled/*")}
+
+    first = plan()
+    (file,) = written = kept()
+    assert first.directives and plan(lanes=8) == first and kept() == written
+    file.write_bytes(file.read_bytes()[:100])
+    assert plan() == first and file.stat().st_size > 100
+    plan(offset=2)
+    plan(time_size=(64, 64))
+    plan(input_sizes={"src": (2048, 2048)})
+    plan(target="arm-64-linux")
+    assert len(kept()) == 5

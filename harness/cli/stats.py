@@ -6,19 +6,20 @@ import argparse
 from pathlib import Path
 
 from harness import wording
+from harness.analysis.diagnoses.fixes import complete
 from harness.analysis.dot import to_dot
 from harness.cli import options as shared
 from harness.cli import reports, saved
 from harness.cli.figures import print_everything, print_overview
 from harness.cli.terminal import ProgressDisplay, say
 from harness.errors import BadInput, TooHeavy, unknown_name
-from harness.runs.advice import Adviser
-from harness.runs.real_size import add_real_figures
+from harness.jobs.kinds import DesignJob
+from harness.runs.real_size import add_real_figures, designs_for
 from harness.runs.run import Run
 from harness.runs.timing import add_times
 from harness.runs.tracing import trace_variants
 from harness.runs.variants import find_variants
-from harness.spec.origin import AUTO_PREFIX, gallery_names, names_pipeline
+from harness.spec.origin import gallery_names, names_pipeline
 from harness.spec.request import Setup
 from harness.workers.pool import Workers
 
@@ -76,9 +77,9 @@ def _of_pipeline(options: argparse.Namespace, progress: ProgressDisplay) -> list
         for run in runs:
             if options.real or options.time_size or isinstance(run.error, TooHeavy):
                 add_real_figures(workers, run, request, progress)
-            elif not (run.error or run.variant.name.startswith(AUTO_PREFIX)):
-                setup = Setup("real", tuple(run.figures.size or ()))
-                Adviser(workers, run.variant, request, setup, run.trace).complete(run.figures)
+            elif not run.error:
+                job = DesignJob(run.variant, request, Setup("real", tuple(run.figures.size or ())))
+                complete(run.figures, run.trace, designs_for(workers, job, run.trace))
             if run.real and not run.real.too_slow:
                 (timed,) = add_times(workers, [run], request, progress)
                 if timed.error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from harness.comparison.verdict import ComparedRun
 from harness.errors import BadInput, HarnessError
 from harness.files import relative_path
 from harness.limits import Limits
-from harness.runs.real_size import measure_real
+from harness.runs.real_size import RealCounts
 from harness.runs.requests import ScheduleLike, build_request
 from harness.runs.run import Run, prepare_to_draw
 from harness.runs.timing import Timing, add_times
@@ -81,10 +82,11 @@ def compare_schedules(
     with ThreadPoolExecutor() as aside, Workers() as workers:
         variants = _variants_of(workers, pipelines, request)
         schedules = [variant for variant in variants if not variant.reference]
-        counted = None
+        sized = counted = None
         if len(pipelines) == 1 and any(each.name.startswith(AUTO_PREFIX) for each in schedules):
             # An autoscheduler leaves cores idle, so all that needs no picture starts at once.
-            counted = aside.submit(measure_real, workers, schedules, request, advice=1)
+            early = sized = aside.submit(RealCounts, workers, schedules, request)
+            counted = aside.submit(lambda: early.result().measure(advice=1))
             prepare_to_draw(["gif", "html"])
         pictured = common_size(workers, schedules, request)
         traced = [*trace_variants(workers, schedules, request, on_progress, pictured)]
@@ -92,20 +94,28 @@ def compare_schedules(
             traced += [Run(None, variant=variant) for variant in variants if variant.reference]
         named = zip(traced, _names_of(variants), strict=False)
         comparison = Comparison([ComparedRun(**vars(run), name=name) for run, name in named])
-        on_traced(comparison)
         if not running:
+            on_traced(comparison)
             return comparison
         size = tuple(running[0].trace.note.size or ())
         setup = Setup(samples="by_name" if _share_input_names(running) else "in_order")
         contest = _Contest(workers, comparison, request, setup, on_progress)
-        # All but the timing can share the cores.
-        checked = aside.submit(contest.check_results, size, pictured.shrunk)
+        # All but the timed runs can share the cores.
+        sized = sized or aside.submit(contest.real_counts)
+        examined = aside.submit(contest.examine, size, pictured.shrunk, sized)
+        on_traced(comparison)
         measured = aside.submit(lambda: [run.figures for run in comparison.runs])
-        contest.count(size, checked, counted)
-        contest.note_results()
-        measured.result()
+        contest.count(size, sized.result(), counted)
+
+        @cache
+        def settle() -> set[VariantRef]:
+            examined.result()
+            measured.result()
+            return contest.note_results(size)
+
         if request.timed:
-            contest.time()
+            contest.time(settle)
+        settle()
     return comparison
 
 
@@ -129,28 +139,19 @@ class _Contest:
     def _running(self) -> list[ComparedRun]:
         return [run for run in self._runs.values() if run.error is None]
 
-    def check_results(self, size: Size, shrunk: bool) -> None:
-        referee = self._referee
-        referee.examine([run.variant for run in self._running], size, shrunk)
-        for variant, (awkward, error) in referee.refusals.items():
-            run = self._runs[variant]
-            run.refused_size = [*awkward]
-            self._remark(f"{run.name} cannot run at {wording.shape(awkward)}", error)
-        most = max(len(referee.sizes(variant)) for variant in self._runs)
-        if most == 1 and (sizes := awkward_sizes(size)):
-            self._remarks.append(
-                f"Results were compared at {wording.shape(size)} only: no schedule "
-                f"can run at {' or '.join(map(wording.shape, sizes))}."
-            )
+    def real_counts(self) -> RealCounts:
+        schedules = [run.variant for run in self._running if run.is_schedule]
+        return RealCounts(self._workers, schedules, self._request, self._real)
 
-    def count(self, pictured: Size, checked: Future[None], begun: Future[_Counts] | None) -> None:
+    def examine(self, size: Size, shrunk: bool, sized: Future[RealCounts]) -> None:
+        variants, real = [run.variant for run in self._running], sized.result()
+        able = [each for each in variants if self._request.timed and each not in real.too_slow]
+        self._referee.examine(variants, size, shrunk, dict.fromkeys(able, real.size or size))
+
+    def count(self, pictured: Size, real: RealCounts, begun: Future[_Counts] | None) -> None:
         """One that cannot be counted may still run, so only timing it can make it fail."""
         self._on_progress("Counting at the real size", 0, 1)
-        runs = self._runs.values()
-        results = dict(zip(runs, begun.result(), strict=False)) if begun else self._measure()
-        checked.result()
-        self._note_errors()
-        results = {run: each for run, each in results.items() if not run.error}
+        results = self._figures_of(real, begun)
         errors = [each for each in results.values() if isinstance(each, HarnessError)]
         if 0 < len(errors) == len(results) and self._request.time_size is None:
             what = "counted and timed" if self._request.timed else "counted"
@@ -158,7 +159,7 @@ class _Contest:
                 f"Schedules were {what} at the traced size, as a real one fails", errors[0]
             )
             self._real = replace(self._real, size=pictured)
-            results = self._measure()
+            results = self._figures_of(self.real_counts(), None)
         for run, result in results.items():
             if isinstance(result, HarnessError):
                 self._remark(f"{run.name} cannot be counted at the real size", result)
@@ -166,27 +167,31 @@ class _Contest:
                 run.real, result.schedule = result, run.name
                 self._real = replace(self._real, size=tuple(result.full_size or ()))
 
-    def _measure(self) -> dict[ComparedRun, Figures | HarnessError]:
-        runs = [run for run in self._running if run.is_schedule]
-        variants = [run.variant for run in runs]
-        results = measure_real(
-            self._workers, variants, self._request, self._on_progress, setup=self._real, advice=1
-        )
-        return dict(zip(runs, results, strict=True))
+    def _figures_of(
+        self, real: RealCounts, begun: Future[_Counts] | None
+    ) -> dict[ComparedRun, Figures | HarnessError]:
+        results = begun.result() if begun else real.measure(self._on_progress, advice=1)
+        pairs = zip(map(self._runs.__getitem__, real.variants), results, strict=True)
+        return {run: each for run, each in pairs if not run.error}
 
-    def _note_errors(self) -> None:
-        for variant, error in self._referee.errors.items():
-            self._runs[variant].error = error
-
-    def note_results(self) -> None:
-        """Tell each run which others agree with it, and how it differs from the largest group."""
+    def note_results(self, size: Size) -> set[VariantRef]:
+        """Tell each run where it ran, which others agree with it, and how it differs from the
+        largest group. Returns those that cannot win.
+        """
         referee, runs = self._referee, self._runs
-        if self._request.timed and (size := self._real.size or self._request.time_size):
-            self._on_progress(f"Comparing results at {wording.shape(size)}", 0, 1)
-            able = [run.variant for run in self._running if not run.counts.too_slow]
-            referee.examine_at_the_real_size(able, size)
-            referee.remark_on_room(size)
-            self._note_errors()
+        for variant, error in referee.errors.items():
+            runs[variant].error = error
+        for variant, (awkward, error) in referee.refusals.items():
+            runs[variant].refused_size = [*awkward]
+            self._remark(f"{runs[variant].name} cannot run at {wording.shape(awkward)}", error)
+        ran, sizes = {s for each in runs for s in referee.sizes(each)}, awkward_sizes(size)
+        if ran and sizes and ran.isdisjoint(sizes):
+            self._remarks.append(
+                f"Results were compared at {wording.listing([*map(wording.shape, sorted(ran))])} "
+                f"only: no schedule can run at {' or '.join(map(wording.shape, sizes))}."
+            )
+        if self._request.timed and (real := self._real.size or self._request.time_size):
+            referee.remark_on_room(real)
         groups = referee.groups([variant for variant in runs if referee.sizes(variant)])
         for group in groups:
             for variant in group:
@@ -201,6 +206,7 @@ class _Contest:
         for remark, variants in referee.remarks.items():
             if names := [runs[each].name for each in variants if not runs[each].mismatch]:
                 self._remarks.append(f"{wording.listing(names)}: {remark}")
+        return {each for each, run in runs.items() if not (run.matches and run.is_schedule)}
 
     def _note_mismatch(
         self, run: ComparedRun, group: list[VariantRef], largest: list[VariantRef]
@@ -228,15 +234,17 @@ class _Contest:
             cause = "Traced on one thread no Func's values diverge, which points to a race."
         mismatch.cause = cause
 
-    def time(self) -> None:
+    def time(self, settle: Callable[[], set[VariantRef]]) -> None:
+        """They compile while the results are still being checked."""
         runs = [run for run in self._running if not run.counts.too_slow]
+        outcomes = add_times(
+            self._workers, runs, self._request, self._on_progress, self._real, settle
+        )
         for run in (run for run in self._running if run.counts.too_slow):
             self._remarks.append(f"{run.name} is too slow to time at the real size.")
-        wrong = {run.variant for run in runs if not (run.matches and run.is_schedule)}
-        outcomes = add_times(
-            self._workers, runs, self._request, self._on_progress, self._real, barred=wrong
-        )
         for outcome, run in zip(outcomes, runs, strict=True):
+            if run.error:
+                continue
             if error := outcome.error:
                 run.error = type(error)(f"At the timed size: {error}")
                 continue

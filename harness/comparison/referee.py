@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import io
+import pickle
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count, permutations
 
@@ -12,15 +15,13 @@ import numpy as np
 from harness import wording
 from harness.comparison.outputs import Mismatch, first_mismatch, is_rounding
 from harness.errors import HarnessError, InternalError
-from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results, needs_more_room
+from harness.jobs.kinds import Arrays, CheckJob, ExactJob, Results, fillings_for, needs_more_room
 from harness.limits import ON_NOISE
 from harness.runs.tracing import Size
 from harness.spec.origin import VariantRef
 from harness.spec.request import SAMPLE, Filling, Frames, Request, Setup
 from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
-
-_Checks = Iterator[tuple[CheckJob, Outcome[Results]]]
 
 
 class Referee:
@@ -35,6 +36,7 @@ class Referee:
         self._setups: dict[Size, Setup] = {}
         self._frames: dict[Size, Frames] = {}
         self._results: defaultdict[VariantRef, dict[Size, Results]] = defaultdict(dict)
+        self._declined: defaultdict[Size, dict[VariantRef, HarnessError]] = defaultdict(dict)
         self._exact: dict[tuple[VariantRef, Size], dict[Filling, Arrays]] = {}
         self._distinct: defaultdict[tuple[Size, Filling], list[Arrays]] = defaultdict(list)
         self.errors: dict[VariantRef, HarnessError] = {}
@@ -43,27 +45,29 @@ class Referee:
         self.remarks: defaultdict[str, list[VariantRef]] = defaultdict(list)
         """Each is true of all of its variants."""
 
-    def examine(self, variants: Sequence[VariantRef], size: Size, shrunk: bool = False) -> None:
-        """Run them at this size, and at an awkward one near it."""
+    def examine(
+        self,
+        variants: Sequence[VariantRef],
+        size: Size,
+        shrunk: bool = False,
+        real: Mapping[VariantRef, Size] | None = None,
+    ) -> None:
+        """Run them at this size, at an awkward one near it, and at any `real` one. Only timing can
+        make a refusal of that a failure.
+        """
+        first, real = [size, *awkward_sizes(size)[:1]], real or {}
         self._setups[size] = replace(self._setup, size=size, shrunk=shrunk)
-        # The first two start at once, or a core would idle while the slowest variant compiles.
-        begun = {each: self._begin(variants, each) for each in [size, *awkward_sizes(size)[:1]]}
-        for variant, error in self._collect(begun[size], size).items():
+        for each in {*real.values()} - {*first}:
+            self._setups[each] = replace(self._setup, purpose="real", size=each)
+        self._run({each: [*first, real.get(each, size)] for each in variants})
+        for variant, error in self._declined[size].items():
             self._fail(variant, size, error)
         # Fixed inputs may be too small for a larger output, so a smaller one is the second try.
         for awkward in awkward_sizes(size):
-            refusals = self._collect(begun.get(awkward) or self._begin(variants, awkward), awkward)
+            self._run({each: [awkward] for each in variants})
             if any(awkward in results for results in self._results.values()):
-                self.refusals |= {variant: (awkward, error) for variant, error in refusals.items()}
+                self.refusals |= {v: (awkward, why) for v, why in self._declined[awkward].items()}
                 return
-
-    def examine_at_the_real_size(self, variants: Sequence[VariantRef], size: Size) -> None:
-        """On the inputs that all have accepted so far. Only timing can make a refusal a failure."""
-        taken = [each.outputs for results in self._results.values() for each in results.values()]
-        if taken and not any(size in results for results in self._results.values()):
-            self._setups[size] = replace(self._setup, purpose="real", size=size)
-            fillings = (f for f in taken[0] if f.kind != "floats" and all(f in t for t in taken))
-            self._collect(self._begin(variants, size, tuple(fillings)), size)
 
     def remark_on_room(self, size: Size) -> None:
         """`realize` enlarges an output to fit a schedule, but a caller's own Buffer is refused."""
@@ -81,14 +85,14 @@ class Referee:
         """Why a variant cannot stand in for another from this size up, or nothing if it can.
         It is `too small` if either refuses the size, or the variant needs larger Buffers.
         """
-        for each in (size, *awkward_sizes(size)[:1]):
-            waiting = [one for one in (reference, variant) if each not in self._results[one]]
-            refusals = self._collect(self._begin(waiting, each), each)
-            if variant in self.errors:
-                return str(self.errors[variant])
+        sizes = [size, *awkward_sizes(size)[:1]]
+        self._run({reference: sizes, variant: sizes})
+        if variant in self.errors:
+            return str(self.errors[variant])
+        for each in sizes:
             if each not in self._results[reference] and each != size:
                 break  # The pipeline fixes its size.
-            if refusals or each not in self._results[reference]:
+            if any(each not in self._results[one] for one in (reference, variant)):
                 return "too small"
             if needs_more_room(*(self._results[one][each].room for one in (variant, reference))):
                 return "too small"
@@ -101,7 +105,8 @@ class Referee:
         return replace(setup, size=size, frames=frames, strict=True)
 
     def sizes(self, variant: VariantRef) -> list[Size]:
-        return [*self._results[variant]]
+        """The real one comes last."""
+        return sorted(self._results[variant], key=lambda s: self.setup_at(s).purpose == "real")
 
     def has_noise(self, variant: VariantRef) -> bool:
         return any(filling != SAMPLE for _, filling in self._cases(variant))
@@ -175,52 +180,77 @@ class Referee:
 
     def _cases(self, variant: VariantRef) -> list[tuple[Size, Filling]]:
         """The sample comes first, as a difference on it is the easiest to understand."""
-        cases = [(size, f) for size, each in self._results[variant].items() for f in each.outputs]
+        results = self._results[variant]
+        cases = [(size, each) for size in self.sizes(variant) for each in results[size].outputs]
         return sorted(cases, key=lambda case: case[1] != SAMPLE)
 
     def _outputs(self, variant: VariantRef, size: Size, filling: Filling) -> Arrays:
         return self._results[variant][size].outputs[filling]
 
-    def _begin(
-        self, variants: Sequence[VariantRef], size: Size, fillings: tuple[Filling, ...] = ()
-    ) -> _Checks:
-        sound = [each for each in variants if each not in self.errors]
-        jobs = [CheckJob(each, self._request, self.setup_at(size), fillings) for each in sound]
-        return zip(jobs, self._workers.each(self._check, jobs), strict=True)
+    def _run(self, sizes: Mapping[VariantRef, Sequence[Size]]) -> None:
+        """Each variant at those of its sizes that it has not been tried at."""
+        jobs = []
+        for variant, own in sizes.items():
+            tried = {*self._results[variant], *(s for s in own if variant in self._declined[s])}
+            setups = [self.setup_at(size) for size in dict.fromkeys(own) if size not in tried]
+            if setups and variant not in self.errors:
+                jobs.append(CheckJob(variant, self._request, setups[0], (), tuple(setups[1:])))
+        for checks in self._workers.each(lambda job: [*self._check(job)], jobs):
+            for job, outcome in checks:
+                self._collect(job.variant, job.setup.size or (), self._aligned(job, outcome))
 
-    def _collect(self, checks: _Checks, size: Size) -> dict[VariantRef, HarnessError]:
-        """Returns the error of each that declines to run, as opposed to crashing."""
-        refusals = {}
-        for job, first in (each for each in checks if each[0].variant not in self.errors):
-            variant, outcome = job.variant, self._on_the_same_inputs(job, first, size)
-            if outcome.error is None:
-                self._keep(variant, size, outcome.result)
-                if reason := outcome.result.refusal.strip():
-                    reason = reason.splitlines()[0].rstrip(". ")
-                    self._remark(variant, f"Some noise is refused, and was left out: {reason}.")
-            elif outcome.died or isinstance(outcome.error, InternalError):
-                self._fail(variant, size, outcome.error)
-            else:
-                refusals[variant] = outcome.error
-        return refusals
+    def _collect(self, variant: VariantRef, size: Size, outcome: Outcome[Results]) -> None:
+        if outcome.error is None:
+            self._keep(variant, size, outcome.result)
+            if reason := outcome.result.refusal.strip():
+                reason = reason.splitlines()[0].rstrip(". ")
+                self._remark(variant, f"Some noise is refused, and was left out: {reason}.")
+        elif _crashed(outcome):
+            self._fail(variant, size, outcome.error)
+        else:
+            self._declined[size][variant] = outcome.error
 
-    def _on_the_same_inputs(
-        self, job: CheckJob, outcome: Outcome[Results], size: Size
-    ) -> Outcome[Results]:
+    def _aligned(self, job: CheckJob, outcome: Outcome[Results]) -> Outcome[Results]:
         """Estimates shape the Buffers, and each variant may have its own. The first one's hold."""
-        own = outcome.returned and outcome.returned.frames
+        own, size = outcome.returned and outcome.returned.frames, job.setup.size or ()
         if own and self._frames.setdefault(size, own) != own:
-            return self._check(replace(job, setup=self.setup_at(size)))
+            return next(self._check(replace(job, setup=self.setup_at(size))))[1]
         return outcome
 
-    def _check(self, job: CheckJob) -> Outcome[Results]:
-        outcome = self._workers.run(job)
-        if outcome.died != ON_NOISE:
-            return outcome
-        again = self._workers.run(replace(job, fillings=(SAMPLE,)))
-        if again.returned:
-            again.returned.refusal = str(outcome.error)
-        return again
+    def _check(self, job: CheckJob) -> Iterator[tuple[CheckJob, Outcome[Results]]]:
+        """For each size, a job for it alone and how that ended. A worker that stops short leaves
+        the rest to a new one, unless it has crashed or refused the first.
+        """
+        earlier: list[Results] = []
+        waiting: list[Outcome[Results]] = []
+        setups = job.setup, *job.further
+        for at, setup in enumerate(setups):
+            fillings = job.fillings or fillings_for(setup, earlier)
+            alone = CheckJob(job.variant, job.request, setup, fillings)
+            waiting = waiting or self._outcomes(replace(alone, further=setups[at + 1 :]))
+            outcome = waiting.pop(0)
+            if outcome.died == ON_NOISE:
+                refusal = str(outcome.error)
+                (outcome,) = self._outcomes(replace(alone, fillings=(SAMPLE,)))
+                outcome.returned = outcome.returned and replace(outcome.returned, refusal=refusal)
+            yield alone, outcome
+            if outcome.returned:
+                earlier.append(outcome.returned)
+            elif _crashed(outcome) or not earlier:
+                return
+
+    def _outcomes(self, job: CheckJob) -> list[Outcome[Results]]:
+        """Those of the sizes that one worker gets to."""
+        outcomes: list[Outcome[Results]] = []
+
+        def read(stream: io.BufferedReader) -> None:
+            with suppress(EOFError, pickle.UnpicklingError):  # The ending says why.
+                while True:
+                    outcomes.append(Outcome(pickle.load(stream)))
+
+        ending = self._workers.run(job, read)
+        failure = Outcome[Results](error=ending.error, died=ending.died)
+        return [*outcomes, failure][: 1 + len(job.further)] if ending.error else outcomes
 
     def _exactly(self, variant: VariantRef, size: Size) -> dict[Filling, Arrays]:
         if (variant, size) not in self._exact:
@@ -245,6 +275,11 @@ class Referee:
     def _remark(self, variant: VariantRef, remark: str) -> None:
         if variant not in self.remarks[remark]:
             self.remarks[remark].append(variant)
+
+
+def _crashed(outcome: Outcome[Results]) -> bool:
+    """As opposed to declining to run."""
+    return bool(outcome.died) or isinstance(outcome.error, InternalError)
 
 
 def awkward_sizes(size: Sequence[int]) -> list[tuple[int, ...]]:

@@ -12,7 +12,7 @@ from harness.gate.baselines import PICTURE, TARGETS, Baseline, RealSize, baselin
 from harness.gate.causes import is_same_code
 from harness.gate.fingerprints import Fingerprint, fingerprint_of
 from harness.jobs.kinds import CodeJob, Identified, MachineCodeJob, RealizeJob, TraceJob, TrialsJob
-from harness.runs.real_size import measure_real
+from harness.runs.real_size import RealCounts
 from harness.runs.run import Run
 from harness.runs.tracing import trace_variant
 from harness.spec.origin import VariantRef
@@ -101,8 +101,8 @@ class Measurer:
         """The figures and the outputs at both sizes. To `advise` takes a compile."""
 
         def counted(request: Request, setup: Setup) -> Figures | HarnessError:
-            variants = [self.variant]
-            return measure_real(self.workers, variants, request, setup=setup, advice=advise)[0]
+            counts = RealCounts(self.workers, [self.variant], request, setup)
+            return counts.measure(advice=advise)[0]
 
         baseline = baseline_of(self.traced())
         figures = counted(self._scalable(), self._setup)

@@ -206,12 +206,23 @@ class Results:
     """Why it did not run on all the noise."""
 
 
+def fillings_for(setup: Setup, earlier: Sequence[Results]) -> tuple[Filling, ...]:
+    """The real size gets the tamer of those that ran at smaller ones. Others search for noise."""
+    taken = [each.outputs for each in earlier] if setup.purpose == "real" else []
+    tame = (each for outputs in taken[:1] for each in outputs if each.kind != "floats")
+    return tuple(each for each in tame if all(each in outputs for outputs in taken))
+
+
 @dataclass(frozen=True)
-class CheckJob(Job[Results]):
-    """Runs untraced on several inputs with one compile, on enough threads for a race to show."""
+class CheckJob(Job[None]):
+    """Runs untraced on several inputs and sizes with one compile, on enough threads for a race to
+    show. It pickles each size's `Results` to its standard output, where a crash cannot lose them.
+    """
 
     fillings: tuple[Filling, ...] = ()
     """By default the sample, and each kind of noise as wide as the pipeline accepts."""
+    further: tuple[Setup, ...] = ()
+    """It goes on to these, and stops at the first that needs other code."""
 
     function = "realize:check"
     threads = _RACING_THREADS

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import os
+import pickle
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -18,7 +20,7 @@ from harness.compiler import nodes
 from harness.compiler.schema import Node, encode
 from harness.compiler.value_types import is_float
 from harness.errors import BadInput, PipelineFailed, unknown_name
-from harness.jobs.kinds import Arrays, CheckJob, ExactJob, RealizeJob, Results
+from harness.jobs.kinds import Arrays, CheckJob, ExactJob, RealizeJob, Results, fillings_for
 from harness.jobs.workbench import Workbench
 from harness.limits import ON_NOISE
 from harness.schedule.names import plain_name
@@ -33,6 +35,7 @@ from harness.spec.origin import VariantRef
 from harness.spec.request import NOISES, SAMPLE, Filling, NoiseKind
 from harness.subject.rewrites.arithmetic import in_float64, with_overflows_defined
 from harness.subject.subject import deserialize
+from harness.subject.unpacking import repacked
 
 _REFUSALS = hl.HalideError, PipelineFailed
 
@@ -52,11 +55,14 @@ class Runner:
         self.room = [n for each in layouts_of(built.subject, self._outputs) for n in each.extents]
         self.memoizes = any(func.memoized for func in built.subject.funcs)
 
-    def compile(self, feature: hl.TargetFeature) -> None:
-        """Add a feature to the target of later runs."""
+    def with_feature(self, feature: hl.TargetFeature) -> Runner:
+        """On the same Buffers. It needs a copy, as a Pipeline keeps the code of only one target."""
         self._bench.enter("compiling")
-        self.target = self._bench.targets.compiled_for.with_feature(feature)
-        self.pipeline.compile_jit(self.target)
+        other = copy(self)
+        other.pipeline = repacked(self.pipeline, self._built.subject.parameters)
+        other.target = self.target.with_feature(feature)
+        other.pipeline.compile_jit(other.target)
+        return other
 
     def forget(self) -> None:
         """Empty the cache of `memoize`, which outlives a run."""
@@ -159,17 +165,33 @@ def realize(_: RealizeJob, bench: Workbench) -> Arrays:
     return Runner(bench.build(), bench).outputs()
 
 
-def check(job: CheckJob, bench: Workbench) -> Results:
-    built = bench.build()
+def check(job: CheckJob, bench: Workbench) -> None:
+    first, earlier = bench.build(), list[Results]()
+
+    def hand_in(built: Built, fillings: Sequence[Filling]) -> None:
+        earlier.append(_results(job.variant, built, bench, fillings))
+        with os.fdopen(bench.output, "wb", closefd=False) as output:
+            pickle.dump(earlier[-1], output)
+
+    hand_in(first, job.fillings)
+    for setup in job.further:
+        if not (built := bench.build_on(first, setup)):
+            return
+        hand_in(built, fillings_for(setup, earlier))
+
+
+def _results(
+    variant: VariantRef, built: Built, bench: Workbench, fillings: Sequence[Filling]
+) -> Results:
     inputs = tuple((each.mins, each.extents) for each in input_frames(built).values())
-    runner, pipeline = runner_for(job.variant, built, bench), built.subject.pipeline
-    outputs = _outputs_by_filling(runner, job.fillings or [SAMPLE])
+    runner, pipeline = runner_for(variant, built, bench), built.subject.pipeline
+    outputs = _outputs_by_filling(runner, fillings or [SAMPLE])
     frames = built.frames._replace(inputs=inputs)
     results = Results(outputs, _floats(pipeline), _regroups(pipeline), runner.room, frames)
-    if job.fillings:
+    if fillings:
         return results
     if b"unsafe_promise_clamped" in encode(pipeline):  # Noise may break it, and read garbage.
-        runner.compile(hl.TargetFeature.CheckUnsafePromises)
+        runner = runner.with_feature(hl.TargetFeature.CheckUnsafePromises)
 
     def attempt(filling: Filling) -> Arrays | None:
         try:

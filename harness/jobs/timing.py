@@ -52,9 +52,9 @@ def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
         elif len(billed) == 1:  # There is nothing to share out.
             shares = {billed[0]: 1.0}
         elif turn == "compile for the profiler":
-            runner.compile(hl.TargetFeature.Profile)
+            profiled = runner.with_feature(hl.TargetFeature.Profile)
         else:
-            shares = _profile(runner, billed)
+            shares = _profile(profiled, billed)
     shares = {tuple(names[name].shown for name in funcs): share for funcs, share in shares.items()}
     return Timed(built.size, turns, shares, runner.memoizes)
 

@@ -31,6 +31,8 @@ from harness.sources.plans import fitted_to, fused_splits, with_plan
 from harness.sources.python_calls import keep_arrays_alive
 from harness.spec.declare import Algorithm, Code
 from harness.spec.origin import AUTO_PREFIX
+from harness.spec.request import Setup
+from harness.subject.identity import Identity
 from harness.subject.subject import carrier
 
 # The errors in Halide's runtime/errors.cpp that a fold, a bound or a split's factor causes.
@@ -67,6 +69,7 @@ class Workbench:
         self._phase: str | None = None
         self._code = Code()
         self._built: Built | None = None
+        self._copies = fresh_copies(job.variant, self._job.request.sweeps)
 
     def enter(self, phase: str | None) -> None:
         """Start the clock of building, compiling or running, or with None, stop it."""
@@ -107,9 +110,8 @@ class Workbench:
         self.enter(None)
         warm_up(portable=job.request.portable)
         self.enter("building")
-        copies = fresh_copies(job.variant, job.request.sweeps)
-        algorithm, variant = next(copies)
-        copies = chain([(algorithm, variant)], copies)
+        algorithm, variant = next(self._copies)
+        copies = chain([(algorithm, variant)], self._copies)
         if isinstance(algorithm.function, CppGenerator):
             self.enter("compiling")  # A project's sources may need more than a build's time.
             bridge.generator_names(algorithm.function)
@@ -143,6 +145,20 @@ class Workbench:
                 "The schedule is for the real size, and its splits are larger than this one. "
                 "They were guarded or cut to fit."
             )
+        return self._built
+
+    def build_on(self, compiled: Built, setup: Setup) -> Built | None:
+        """The variant for another setup, if the code of an earlier build can run it."""
+        self._job = replace(self._job, setup=setup)
+        built = self.build()
+        if not Identity(compiled.subject, {}).take_buffers_of(Identity(built.subject, {})):
+            return None
+        self._built = replace(
+            built,
+            subject=compiled.subject,
+            variables=compiled.variables,
+            observed=compiled.observed,
+        )
         return self._built
 
     def explain(self, error: BaseException) -> HarnessError:

@@ -8,17 +8,18 @@ import platform
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from harness import wording
 from harness.errors import HarnessError, TooHeavy
-from harness.jobs.kinds import Counted, CountJob, MachineCodeJob, TraceJob
+from harness.jobs.kinds import Counted, CountJob, DesignJob, MachineCodeJob, TraceJob
 from harness.limits import MOST_PART_VALUES, Limits
-from harness.runs.advice import MOST_SHOWN, Adviser
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, Size, largest, trace_variant, with_one_size
 from harness.schedule.counts import CountsNote
+from harness.schedule.directives import Directive, Plan
+from harness.schedule.editing import Edit
 from harness.schedule.machine_code import MachineCode
 from harness.spec.origin import AUTO_PREFIX, VariantRef
 from harness.spec.request import Request, Setup
@@ -26,10 +27,12 @@ from harness.workers.messages import Outcome
 from harness.workers.pool import Workers
 
 if TYPE_CHECKING:
+    from harness.analysis.diagnoses.fixes import Designs
     from harness.analysis.figures import Figures
     from harness.analysis.warps import Warps
     from harness.trace.model import Trace
 
+MOST_FIXES_SHOWN = 3
 _MOST_ACCESSES_PER_SECOND = 4e9  # Of one core, with a vector as one.
 
 
@@ -38,7 +41,8 @@ def add_real_figures(workers: Workers, run: Run, request: Request, on_progress: 
     untraced = isinstance(run.error, TooHeavy)
     if run.error and not untraced:
         return
-    (result,) = measure_real(workers, [run.variant], request, on_progress, advice=MOST_SHOWN)
+    real = RealCounts(workers, [run.variant], request)
+    (result,) = real.measure(on_progress, advice=MOST_FIXES_SHOWN)
     if isinstance(result, HarnessError):
         run.error = type(result)(f"At the real size: {result}")
         return
@@ -48,53 +52,77 @@ def add_real_figures(workers: Workers, run: Run, request: Request, on_progress: 
         run.error = None
 
 
-def measure_real(
-    workers: Workers,
-    variants: Sequence[VariantRef],
-    request: Request,
-    on_progress: OnProgress = lambda *_: None,
-    earlier: Figures | None = None,
-    setup: Setup | None = None,
-    advice: int = 0,
-    on_counted: Callable[[Figures], None] = lambda _: None,
-) -> list[Figures | HarnessError]:
-    """For each variant of one pipeline, its figures or why it failed. All have one size.
+class RealCounts:
+    """Variants of one pipeline, all at one size. Making this counts their lowered code."""
 
-    Up to `advice` of each one's diagnoses have a fix, which has been tried. That takes a compile
-    for each, so `on_counted` gets the figures sooner, with no diagnoses.
-    """
-    setup = replace(setup or Setup(), purpose="real")
-    on_progress("Counting at the real size", 0, len(variants))
-    jobs = [CountJob(variant, request, setup) for variant in variants]
-    outcomes = [*workers.each(workers.run, jobs)]
-    counted = zip(variants, outcomes, strict=True)
-    own = {variant: each.result.size for variant, each in counted if not each.error}
-    setup = with_one_size(workers, own, request, setup)
-    jobs = [replace(job, setup=setup) for job in jobs]
-    if any(size != (setup.size or ()) for size in own.values()):
-        outcomes = [*workers.each(workers.run, jobs)]
-    part = _common_part([each.result for each in outcomes if not each.error], earlier)
+    def __init__(
+        self,
+        workers: Workers,
+        variants: Sequence[VariantRef],
+        request: Request,
+        setup: Setup | None = None,
+    ) -> None:
+        setup = replace(setup or Setup(), purpose="real")
+        jobs = [CountJob(variant, request, setup) for variant in variants]
+        outcomes = dict(zip(variants, workers.each(workers.run, jobs), strict=True))
+        own = {variant: each.result.size for variant, each in outcomes.items() if not each.error}
+        setup = with_one_size(workers, own, request, setup)
+        jobs = [replace(job, setup=setup) for job in jobs]
+        if any(size != (setup.size or ()) for size in own.values()):
+            outcomes = dict(zip(variants, workers.each(workers.run, jobs), strict=True))
+        self._workers, self._jobs, self._outcomes = workers, jobs, outcomes
+        self.variants = variants
+        counts = self._counts = {v: each.result for v, each in outcomes.items() if not each.error}
+        self.size = next((each.size for each in counts.values()), request.time_size)
+        self.too_slow = {v for v in counts if _why_too_slow(counts[v].counts, request.limits)}
 
-    def measure(at: int) -> Figures | HarnessError:
-        try:
-            figures, trace = _figures(workers, jobs[at], outcomes[at].result, part)
-        except HarnessError as error:
-            return error
-        on_counted(replace(figures, diagnoses=[]))
-        # A GPU's figures need a trace. A CPU's that are judged come from the code alone.
-        of_a_copy = part if trace.note.gpu else None
-        on_copy = partial(_of_a_copy, workers, jobs[at], of_a_copy, not figures.too_slow)
-        # An autoscheduler's schedule is in no file that a fix could go into.
-        wanted = 0 if variants[at].name.startswith(AUTO_PREFIX) else advice
-        Adviser(workers, variants[at], request, setup, trace).verify(figures, on_copy, wanted)
-        return figures
+    def measure(
+        self,
+        on_progress: OnProgress = lambda *_: None,
+        earlier: Figures | None = None,
+        advice: int = 0,
+        on_counted: Callable[[Figures], None] = lambda _: None,
+    ) -> list[Figures | HarnessError]:
+        """For each variant, its figures or why it failed.
 
-    results: list[Figures | HarnessError] = []
-    for result in workers.each(measure, range(len(jobs))):
-        results.append(result)
-        _return_freed_memory()
-        on_progress("Counting at the real size", len(results), len(variants))
-    return results
+        Up to `advice` of each one's diagnoses have a fix, which has been tried. That takes a
+        compile for each, so `on_counted` gets the figures sooner, with no diagnoses.
+        """
+        from harness.analysis.diagnoses.fixes import verify
+
+        workers, part = self._workers, _common_part([*self._counts.values()], earlier)
+
+        def measure(job: CountJob) -> Figures | HarnessError:
+            try:
+                figures, trace = _figures(workers, job, self._outcomes[job.variant].result, part)
+            except HarnessError as error:
+                return error
+            on_counted(replace(figures, diagnoses=[]))
+            # A GPU's figures need a trace. A CPU's that are judged come from the code alone.
+            of_a_copy = part if trace.note.gpu else None
+            on_copy = partial(_of_a_copy, workers, job, trace, of_a_copy, not figures.too_slow)
+            designs = designs_for(workers, DesignJob(job.variant, job.request, job.setup), trace)
+            verify(figures, trace, designs, on_copy, advice)
+            return figures
+
+        results: list[Figures | HarnessError] = []
+        on_progress("Counting at the real size", 0, len(self._jobs))
+        for result in workers.each(measure, self._jobs):
+            results.append(result)
+            _return_freed_memory()
+            on_progress("Counting at the real size", len(results), len(self._jobs))
+        return results
+
+
+def designs_for(workers: Workers, job: DesignJob, trace: Trace) -> Designs:
+    """The schedules that the tuner would start with. An autoscheduler's has no file for a fix."""
+
+    @cache
+    def designs() -> list[list[Directive]]:
+        plans = None if job.variant.name.startswith(AUTO_PREFIX) else workers.run(job).returned
+        return [plan.carried_to(trace.note.outline) for plan in plans or []]
+
+    return designs
 
 
 def _common_part(counted: Sequence[Counted], earlier: Figures | None) -> Size | None:
@@ -117,13 +145,15 @@ def _return_freed_memory() -> None:
 
 
 def _of_a_copy(
-    workers: Workers, job: CountJob, part: Size | None, compiles: bool, variant: VariantRef
-) -> Figures | HarnessError:
-    job = replace(job, variant=variant)
+    workers: Workers, job: CountJob, trace: Trace, part: Size | None, compiles: bool, edit: Edit
+) -> Figures | None:
+    note = trace.note
+    plan = Plan(tuple(edit.applied_to(note.directives)), tuple(note.outline), amends=True)
+    job = replace(job, variant=replace(job.variant, plan=plan))
     try:
         return _figures(workers, job, workers.run(job).result, part, compiles)[0]
-    except HarnessError as error:
-        return error
+    except HarnessError:
+        return None
 
 
 def _figures(
@@ -133,7 +163,7 @@ def _figures(
     from harness.analysis.whole import add_part, whole_figures
     from harness.trace.builder import TraceBuilder
 
-    too_slow, traced = why_too_slow(counted.counts, job.request.limits), None
+    too_slow, traced = _why_too_slow(counted.counts, job.request.limits), None
     reading = MachineCodeJob(job.variant, job.request, job.setup, counted.enlarged)
     # What is far too slow to run is often slow to compile too, and its counts say enough.
     with workers.start(reading) if compiles and not too_slow else nullcontext() as compiling:
@@ -157,7 +187,7 @@ def _figures(
     return conclude(figures, trace, warps, compiled.returned), trace
 
 
-def why_too_slow(counts: CountsNote, limits: Limits) -> str | None:
+def _why_too_slow(counts: CountsNote, limits: Limits) -> str | None:
     """A remark, if not even the fastest cores could end a run in time."""
     in_turn = counts.serial_accesses + counts.parallel_accesses / (os.cpu_count() or 1)
     seconds = in_turn / _MOST_ACCESSES_PER_SECOND

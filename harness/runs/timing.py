@@ -8,7 +8,7 @@ import os
 import re
 import statistics
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -91,8 +91,10 @@ class Stopwatch:
     on_progress: OnProgress
     beside: Sequence[YardstickJob] = ()
     """They join the first heat, and give `yardsticks`."""
-    barred: Container[object] = ()
-    """The variants that are timed, but cannot win."""
+    find_barred: Callable[[], Container[object]] = tuple
+    """Waits for any work that shares the cores with the compiles, and returns the variants that
+    are timed but cannot win.
+    """
     yardsticks: Yardsticks | None = None
 
     def run(self, variants: Sequence[VariantRef], profile: bool = True) -> list[Outcome[Timed]]:
@@ -104,10 +106,11 @@ class Stopwatch:
             heat = self._heat(variants[len(outcomes) :], profile, () if outcomes else self.beside)
             outcomes, widest = outcomes + heat, max(widest, len(heat))
         if widest < len(variants):
+            barred = self.find_barred()
             times = {
                 variant: timed.turns
                 for variant, outcome in zip(variants, outcomes, strict=True)
-                if (timed := outcome.returned) and timed.turns and variant not in self.barred
+                if (timed := outcome.returned) and timed.turns and variant not in barred
             }
             best = sorted(times, key=lambda each: statistics.median(chain(*times[each])))[:widest]
             for variant, final in zip(best, self._heat(best, False, ()), strict=False):
@@ -123,12 +126,12 @@ class Stopwatch:
             heat = self._start([TimeJob(v, self.request, self.setup) for v in variants], stack)
             for guest in guests:
                 wait_for_turn(guest)
-            entered = zip(heat, variants, strict=False)
-            _race([*heat, *guests], [job for job, each in entered if each not in self.barred])
-            if profile:
-                give_turn("compile for the profiler", heat)
-                for job in heat:
-                    give_turn("profile", [job])
+            profiled = heat if profile else []
+            give_turn("compile for the profiler", profiled)
+            entered, barred = zip(heat, variants, strict=False), self.find_barred()
+            _race([*heat, *guests], [job for job, each in entered if each not in barred])
+            for job in profiled:
+                give_turn("profile", [job])
             give_turn("finish", [*heat, *guests])
             for guest in guests:
                 self.yardsticks = guest.outcome().returned
@@ -211,14 +214,15 @@ def add_times(
     request: Request,
     on_progress: OnProgress,
     setup: Setup | None = None,
-    barred: Container[object] = (),
+    find_barred: Callable[[], Container[object]] = tuple,
 ) -> list[Outcome[Timed]]:
     """Time the runs at the real size, and put what the clock shows into their figures there."""
     setup = replace(setup or Setup(), purpose="real")
-    watch = Stopwatch(workers, request, setup, on_progress, yardsticks_for(runs, request), barred)
+    beside = yardsticks_for(runs, request)
+    watch = Stopwatch(workers, request, setup, on_progress, beside, find_barred)
     outcomes = watch.run([run.variant for run in runs])
     for run, outcome in zip(runs, outcomes, strict=True):
-        if run.real and outcome.returned and outcome.returned.turns:
+        if run.real and not run.error and outcome.returned and outcome.returned.turns:
             _set_times(run.real, outcome.returned, watch.yardsticks)
     return outcomes
 

@@ -238,7 +238,7 @@ def _arrange(picture: _Array, shape: Sequence[int]) -> _Array:
             picture[..., -1:] if picture.shape[2] in (2, 4) else np.full_like(rgb[..., :1], opaque)
         )
         channels = np.concatenate([rgb, alpha], axis=2)[..., : shape[colour]]
-        return channels.transpose(2, 0, 1) if colour == 2 else channels
+        return np.ascontiguousarray(channels.transpose(2, 0, 1) if colour == 2 else channels)
     plane = rgb[..., 0] if grey else (rgb @ _LUMA / 256).astype(picture.dtype)
     # Further dimensions hold the picture moved along, so that slices can be told apart.
     slices = [np.roll(plane, shift, axis=1) for shift in range(math.prod(shape[2:]))]

@@ -53,6 +53,10 @@ class Identity:
         self._facts = [fact._replace(parameter=names.buffer(fact[0])) for fact in packed.facts]
         self._bound = sorted((names.buffer(name), each) for name, each in packed.inputs.items())
         self._alignments = {names.buffer(name): n for name, n in packed.alignments.items()}
+        self._buffers: dict[str, hl.Parameter] = {
+            names.buffer(n): subject.parameters.get(n) for n in packed.alignments
+        }
+        """None stands for one that only a constraint names."""
         buffers = (each for each in subject.inputs.values() if each.is_buffer())
         self._memory = {names.buffer(each.name()): each.memory_type() for each in buffers}
 
@@ -63,6 +67,15 @@ class Identity:
 
     def inputs(self) -> str:
         return digest_of(self._stated(as_input=True), self._bound)
+
+    def take_buffers_of(self, other: Identity) -> bool:
+        """Bind its inputs as the other's are, if nothing else tells the two apart."""
+        seen = {digest_of(each.written(), each._stated(as_input=True)) for each in (self, other)}
+        if len(seen) > 1 or None in self._buffers.values():
+            return False
+        for name, parameter in self._buffers.items():
+            parameter.set_buffer(other._buffers[name].buffer())
+        return True
 
     def _stated(self, as_input: bool) -> list[object]:
         """A parameter's value and estimates are inputs, and its constraints are code."""

@@ -12,8 +12,7 @@ from harness.comparison.result import tradeoff_table, write_side_by_side
 from harness.errors import HarnessError, PipelineFailed
 from harness.files import digest, relative_path
 from harness.jobs.kinds import TraceJob
-from harness.runs.advice import MOST_SHOWN
-from harness.runs.real_size import measure_real
+from harness.runs.real_size import MOST_FIXES_SHOWN, RealCounts
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, common_size, trace_variant
 from harness.scene.code import code_blocks
@@ -150,10 +149,8 @@ class MediaBuilder:
 
     def _count(self, examples: Sequence[Example]) -> None:
         """All together, so that they have one real size."""
-        variants = [each.variant for each in examples]
-        counted = measure_real(
-            self.workers, variants, self.request, self.on_progress, advice=MOST_SHOWN
-        )
+        together = RealCounts(self.workers, [each.variant for each in examples], self.request)
+        counted = together.measure(self.on_progress, advice=MOST_FIXES_SHOWN)
         for example, real in zip(examples, counted, strict=True):
             example.real = real
 

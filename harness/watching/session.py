@@ -10,9 +10,9 @@ from dataclasses import replace
 
 from harness.analysis.figures import Figures
 from harness.errors import HarnessError
-from harness.jobs.kinds import CountJob, TraceJob
+from harness.jobs.kinds import TraceJob
 from harness.render.player import player_page
-from harness.runs.real_size import measure_real, why_too_slow
+from harness.runs.real_size import RealCounts
 from harness.runs.timing import Stopwatch, Timing
 from harness.runs.tracing import trace_variant
 from harness.runs.variants import list_pipelines, select
@@ -139,9 +139,6 @@ class Session:
             self._tell(f"Drew {variant.title}.")
 
     def _time(self, workers: Workers, variant: VariantRef) -> Timing | None:
-        counted = workers.run(CountJob(variant, self._request, Setup("real"))).returned
-        if counted and why_too_slow(counted.counts, self._request.limits):
-            return None
         stopwatch = Stopwatch(workers, self._request, Setup("real"), lambda *_: None)
         (timed,) = stopwatch.run([variant], profile=False)
         if timed.error:
@@ -149,7 +146,8 @@ class Session:
         return Timing.of(timed.result.size, timed.result.turns)
 
     def _measure(self, workers: Workers, variant: VariantRef) -> None:
-        timing = self._time(workers, variant)
+        counted = RealCounts(workers, [variant], self._request)
+        timing = None if counted.too_slow else self._time(workers, variant)
         with self._editing(workers) as board:
             board.doing = "Counting at the real size"
             self._post(replace(board.now, timing=timing))
@@ -159,9 +157,7 @@ class Session:
                 board.doing = doing
                 self._post(replace(board.now, real=real))
 
-        (real,) = measure_real(
-            workers, [variant], self._request, earlier=board.before.real, advice=1, on_counted=post
-        )
+        (real,) = counted.measure(earlier=board.before.real, advice=1, on_counted=post)
         if isinstance(real, HarnessError):
             raise type(real)(f"At the real size: {real}")
         post(real, "")
