@@ -409,15 +409,39 @@ def test_the_page_is_a_report(sweep, page, tmp_path):
     bars = [each.bounding_box()["width"] for each in page.locator("#chart .bar").all()]
     assert bars == pytest.approx([bars[0] * each for each in (1, 9, 10)], abs=1)
     explained = page.locator("#columns dt").all_text_contents()
-    assert explained == page.locator("#figures thead th").all_inner_texts()[1:]
+    assert explained == page.locator("#figures thead th:not(:first-child)").all_inner_texts()
     assert page.inner_text("#diagnoses [open] summary") == "tiled,tw=2,th=4, the fastest"
     assert page.locator("#diagnoses [open] li").count() > 0
     assert page.eval_on_selector("#report img", "image => image.naturalWidth") == 1280
 
     for order in (["1 ms", "9 ms", "10 ms", "–"], ["10 ms", "9 ms", "1 ms", "–"]):
         page.locator("#figures").get_by_role("button", name="time").click()
-        assert page.locator("#figures td:nth-child(4)").all_inner_texts() == order
+        assert page.locator("#figures > :first-child td:nth-child(4)").all_inner_texts() == order
     assert page.locator("#runs .run").count() == 3
+
+
+def test_columns_that_do_not_fit_go_on_below_and_are_sorted_with_the_rest(sweep, page, tmp_path):
+    set_times(sweep, (10, 0), (9, 0), (1, 0))
+    sweep.animate(tmp_path / "page.html")
+    page.set_viewport_size({"width": 700, "height": 700})
+    page.goto((tmp_path / "page.html").as_uri())
+    assert page.eval_on_selector("#figures", "each => each.scrollWidth <= each.clientWidth")
+    labels = page.locator("#figures thead th").all_inner_texts()
+    assert [each for each in labels if each != "schedule"] == sweep.table.header[1:]
+    page.locator("#figures").get_by_role("button", name="time").click()
+    first, *others = (
+        table.locator("tbody th").all_inner_texts()
+        for table in page.locator("#figures table").all()
+    )
+    assert others and all(each == first for each in others)
+    assert first[:3] == [run.name for run in sweep.runs[2::-1]]
+
+
+def test_the_chart_measures_a_faster_reference_against_the_fastest_schedule():
+    comparison = harness.compare("blur", ["inlined", "tiled", "opencv"], timed=False)
+    set_times(comparison, (6, 0), (2, 0), (1, 0))
+    labels = [bar.label for bar in chart_of(comparison.runs, "").bars]
+    assert labels == ["1 ms  0.5×", "2 ms", "6 ms  3×"]
 
 
 def test_the_page_needs_no_profile_of_the_winner(pipeline_file, tmp_path):

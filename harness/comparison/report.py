@@ -12,7 +12,7 @@ import imageio.v3 as imageio
 
 from harness import wording
 from harness.analysis.figure_table import FIGURES
-from harness.comparison.verdict import ComparedRun, fastest, verdict
+from harness.comparison.verdict import ComparedRun, fastest, ranked, verdict
 from harness.native import Array
 from harness.render.charts import Bar, Chart, draw_difference, func_colours
 from harness.render.pages import templates
@@ -29,7 +29,7 @@ def chart_of(runs: Sequence[ComparedRun], conditions: str) -> Chart:
     timed, winners = any(run.timing for run in runs), fastest(runs)
     spell: Callable[[float], str] = wording.duration if timed else lambda n: wording.count(round(n))
     bars = [_bar(run, timed, spell) for run in runs]
-    best = min((bar.value for bar in bars if bar.value and not bar.status), default=0)
+    best = min((timing.median for _, timing in ranked(runs)), default=0)
     for bar, run in zip(bars, runs, strict=True):
         if run in winners:
             bar.status = "fastest"
@@ -107,7 +107,7 @@ def _row_class(run: ComparedRun, bar: Bar) -> str:
 def _time_by_func(chart: Chart) -> Table:
     bars = [bar for bar in chart.bars if bar.shares and bar.value]
     columns = [Column("schedule", [bar.name for bar in bars])]
-    for name in dict.fromkeys(name for bar in bars for name in bar.shares):
+    for name in dict.fromkeys(name for bar in bars for name in bar.shares if bar.shares[name]):
         shares = [bar.shares.get(name) for bar in bars]
         seconds = [
             share and share * (bar.value or 0) for bar, share in zip(bars, shares, strict=True)

@@ -177,7 +177,8 @@ def _speed(runs: Sequence[ComparedRun]) -> str:
     if not (best.real and rival.real):
         return f"{sentence}."
     if reasons := [*advantages(best.real, rival.real)][:3]:
-        return f"{sentence}: against {rival.name}, it {wording.listing(reasons)}."
+        against = "" if slowest is rival else f"against {rival.name}, "
+        return f"{sentence}: {against}it {wording.listing(reasons)}."
     return f"{sentence}, though no count shows why it beats {rival.name}."
 
 
