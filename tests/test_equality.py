@@ -218,4 +218,29 @@ def test_a_crash_is_laid_to_the_size_at_which_it_struck(pipeline_file):
             return out
     """)
     (run,) = harness.compare(path).runs
-    assert str(run.error).startswith("At 11: ") and run.sizes == [[8]] and not run.timing
+    assert str(run.error).startswith("At 11: ") and run.sizes == [[8]]
+    assert not (run.timing or run.real)
+
+
+def test_a_shared_compile_never_changes_a_verdict(pipeline_file):
+    def compared(*bodies, top=""):
+        source = f"""
+            {top}
+            @harness.pipeline(size=(8,), time_size=(64,))
+            def mine(width):
+                a, b = (hl.ImageParam(hl.UInt(8), 1, name) for name in "ab")
+                table, out = harness.image("table", hl.UInt(16), (256,)).get(), hl.Func("out")
+                out[x] = {{}}
+                return out
+        """
+        paths = [pipeline_file(source.format(e), f"v{at}.py") for at, e in enumerate(bodies)]
+        return harness.compare(paths)
+
+    assert compared("table[a[x]]", "table[a[hl.min(x, width - 1)]]").matches
+    promised = compared("table[a[x]]", "table[hl.unsafe_promise_clamped(a[x], 0, 255)]")
+    assert promised.matches and not promised.remarks
+    swapped = compared("a[x] - b[x]", "a[x] - b[x] if width < 32 else b[x] - a[x]")
+    assert swapped.runs[1].mismatch.size == [64]
+    once = "import multiprocessing; multiprocessing.set_start_method('spawn')"
+    tail = compared("a[x]", "hl.select(x < a.width() // 4 * 4, a[x], 0)", top=once)
+    assert tail.runs[1].mismatch.size == [11]

@@ -328,4 +328,6 @@ def test_a_search_is_kept_until_what_the_autoscheduler_sees_changes(
     plan(time_size=(64, 64))
     plan(input_sizes={"src": (2048, 2048)})
     plan(target="arm-64-linux")
-    assert len(kept()) == 5
+    monkeypatch.setenv("HL_NUM_PASSES", "1")
+    plan()
+    assert len(kept()) == 6

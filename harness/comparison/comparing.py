@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -94,8 +94,8 @@ def compare_schedules(
             traced += [Run(None, variant=variant) for variant in variants if variant.reference]
         named = zip(traced, _names_of(variants), strict=False)
         comparison = Comparison([ComparedRun(**vars(run), name=name) for run, name in named])
+        on_traced(comparison)
         if not running:
-            on_traced(comparison)
             return comparison
         size = tuple(running[0].trace.note.size or ())
         setup = Setup(samples="by_name" if _share_input_names(running) else "in_order")
@@ -103,11 +103,10 @@ def compare_schedules(
         # All but the timed runs can share the cores.
         sized = sized or aside.submit(contest.real_counts)
         examined = aside.submit(contest.examine, size, pictured.shrunk, sized)
-        on_traced(comparison)
         measured = aside.submit(lambda: [run.figures for run in comparison.runs])
         contest.count(size, sized.result(), counted)
 
-        @cache
+        @functools.cache
         def settle() -> set[VariantRef]:
             examined.result()
             measured.result()
@@ -180,7 +179,7 @@ class _Contest:
         """
         referee, runs = self._referee, self._runs
         for variant, error in referee.errors.items():
-            runs[variant].error = error
+            runs[variant].error, runs[variant].real = error, None
         for variant, (awkward, error) in referee.refusals.items():
             runs[variant].refused_size = [*awkward]
             self._remark(f"{runs[variant].name} cannot run at {wording.shape(awkward)}", error)

@@ -55,14 +55,17 @@ class Runner:
         self.room = [n for each in layouts_of(built.subject, self._outputs) for n in each.extents]
         self.memoizes = any(func.memoized for func in built.subject.funcs)
 
-    def with_feature(self, feature: hl.TargetFeature) -> Runner:
-        """On the same Buffers. It needs a copy, as a Pipeline keeps the code of only one target."""
+    def compile(self, feature: hl.TargetFeature) -> None:
+        """Add a feature to the target of later runs."""
         self._bench.enter("compiling")
-        other = copy(self)
-        other.pipeline = repacked(self.pipeline, self._built.subject.parameters)
-        other.target = self.target.with_feature(feature)
-        other.pipeline.compile_jit(other.target)
-        return other
+        self.target = self._bench.targets.compiled_for.with_feature(feature)
+        self.pipeline.compile_jit(self.target)
+
+    def twin(self) -> Runner:
+        """On the same inputs and outputs, since a Pipeline keeps the code of only one target."""
+        twin = copy(self)
+        twin.pipeline = repacked(self.pipeline, self._built.subject.parameters)
+        return twin
 
     def forget(self) -> None:
         """Empty the cache of `memoize`, which outlives a run."""
@@ -191,7 +194,7 @@ def _results(
     if fillings:
         return results
     if b"unsafe_promise_clamped" in encode(pipeline):  # Noise may break it, and read garbage.
-        runner = runner.with_feature(hl.TargetFeature.CheckUnsafePromises)
+        runner.compile(hl.TargetFeature.CheckUnsafePromises)
 
     def attempt(filling: Filling) -> Arrays | None:
         try:

@@ -9,7 +9,6 @@ import os
 import statistics
 import sys
 import time
-import timeit
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -52,7 +51,8 @@ def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
         elif len(billed) == 1:  # There is nothing to share out.
             shares = {billed[0]: 1.0}
         elif turn == "compile for the profiler":
-            profiled = runner.with_feature(hl.TargetFeature.Profile)
+            profiled = runner.twin()
+            profiled.compile(hl.TargetFeature.Profile)
         else:
             shares = _profile(profiled, billed)
     shares = {tuple(names[name].shown for name in funcs): share for funcs, share in shares.items()}
@@ -61,14 +61,14 @@ def time_in_turns(job: TimeJob, bench: Workbench) -> Timed:
 
 def time_yardsticks(job: YardstickJob, bench: Workbench) -> Yardsticks:
     bench.enter("compiling")
-    floor = _floor(job.read, job.written, bench.targets.compiled_for)
+    copying = _copying(job.read, job.written, bench.targets.compiled_for)
     peak, operations = _peak(bench.targets.compiled_for)
-    floors, peaks = list[float](), list[float]()
+    seconds = {run: list[float]() for run in (*copying, peak)}
     for turn in _turns(bench, [], []):
-        if turn == "time":
-            floors += _time(floor)
-            peaks += _time(peak)
-    return Yardsticks(statistics.median(floors), operations / min(peaks))
+        for run in seconds if turn == "time" else ():
+            seconds[run] += _time(run)
+    floor = min(statistics.median(seconds[run]) for run in copying)
+    return Yardsticks(floor, operations / min(seconds[peak]))
 
 
 def _turns(bench: Workbench, room: Room, timed: list[list[float]]) -> Iterator[Turn]:
@@ -124,8 +124,8 @@ def _profile(runner: Runner, billed: list[tuple[str, ...]]) -> dict[tuple[str, .
     return {funcs: own / total for funcs, own in taken.items() if total >= _FEWEST_SAMPLES}
 
 
-def _floor(read: int, written: int, target: hl.Target) -> _Run:
-    """Reads and writes so many bytes and does nothing else, on one core or all, as is faster."""
+def _copying(read: int, written: int, target: hl.Target) -> list[_Run]:
+    """Two runs that read and write so many bytes and do nothing else: on one core, and on all."""
     rows = max(max(read, written) // _ROW_BYTES, 1)
     loads = round(read / rows / _STREAMS / _VECTOR_BYTES)
     stores = max(round(written / rows / _VECTOR_BYTES), 1)
@@ -146,8 +146,7 @@ def _floor(read: int, written: int, target: hl.Target) -> _Run:
     out.specialize(in_parallel).parallel(task)
     total.compute_at(out, row).vectorize(lane).update().vectorize(lane)
     compiled = out.compile_to_callable([given, in_parallel], target)
-    runs = (partial(compiled, source, each, result) for each in (False, True))
-    return min(runs, key=lambda run: min(timeit.repeat(run, number=1, repeat=10)))
+    return [partial(compiled, source, each, result) for each in (False, True)]
 
 
 def _peak(target: hl.Target) -> tuple[_Run, int]:

@@ -150,8 +150,11 @@ class Workbench:
     def build_on(self, compiled: Built, setup: Setup) -> Built | None:
         """The variant for another setup, if the code of an earlier build can run it."""
         self._job = replace(self._job, setup=setup)
-        built = self.build()
-        if not Identity(compiled.subject, {}).take_buffers_of(Identity(built.subject, {})):
+        try:
+            built = self.build()
+            if not Identity(compiled.subject, {}).take_buffers_of(Identity(built.subject, {})):
+                return None
+        except (Exception, SystemExit):  # Only a new process tells if it failed for being a second.
             return None
         self._built = replace(
             built,

@@ -222,7 +222,7 @@ def add_times(
     watch = Stopwatch(workers, request, setup, on_progress, beside, find_barred)
     outcomes = watch.run([run.variant for run in runs])
     for run, outcome in zip(runs, outcomes, strict=True):
-        if run.real and not run.error and outcome.returned and outcome.returned.turns:
+        if run.real and outcome.returned and outcome.returned.turns:
             _set_times(run.real, outcome.returned, watch.yardsticks)
     return outcomes
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import msgspec
 from harness.compiler.nodes import blank_pipeline
 from harness.compiler.schema import decode, encode
 from harness.compiler.targets import with_gpu
-from harness.errors import PipelineFailed
+from harness.errors import BadInput, PipelineFailed
 from harness.files import cache_folder, digest, file_digest, mark_used, prune_cache, write_file
 from harness.schedule.code import as_code
 from harness.schedule.directives import LEVEL_VERBS, LOOP_VERBS, Directive, Nest, Plan, Var, tail
@@ -37,6 +39,7 @@ _SCHEDULING = {
 _KEPT_SEARCHES = 64
 _Found = tuple[str, bytes]
 """The code that an autoscheduler wrote, and the pipeline as it left it."""
+_SWITCH = re.compile("HL_(?!WINDOWS_TMP_DIR)")
 _GUARD = tail("GuardWithIf")
 _RFACTOR = re.compile(
     r"((?: +\.split\(.*\n)+);\n(\S+) = (\S+)\.update\((\d+)\)\n +\.rfactor\((.*)\)"
@@ -129,11 +132,12 @@ def autoschedule(built: Built, name: str, settings: dict[str, str] | None = None
 
     def search() -> _Found:
         source = pipeline.apply_autoscheduler(target, params).schedule_source
-        return source, hl.serialize_pipeline(pipeline)
+        return source, encode(decode(hl.serialize_pipeline(pipeline)).replace(buffers=[]))
 
     # Names are part of the key, since they break an autoscheduler's ties.
     given = pack(pipeline, encode(blank_pipeline()))
-    conditions = repr([given.facts, str(target), params.extra, file_digest(plugins[0])])
+    switches = sorted(each for each in os.environ.items() if _SWITCH.match(each[0]))
+    conditions = repr([given.facts, str(target), params.extra, switches, file_digest(plugins[0])])
     key = digest(given.pipeline, given.expressions, conditions)
     # A project's own settings may name a file of weights, which can change.
     source, scheduled = search() if settings else _remembered(key, search)
@@ -149,7 +153,9 @@ def _remembered(key: str, search: Callable[[], _Found]) -> _Found:
     try:
         found = msgspec.msgpack.decode(file.read_bytes(), type=_Found)
     except (OSError, msgspec.DecodeError):
-        write_file(file, msgspec.msgpack.encode(found := search()))
+        found = search()
+        with suppress(BadInput):  # As on a full disk.
+            write_file(file, msgspec.msgpack.encode(found))
     mark_used(file)
     prune_cache(folder, file.suffix, _KEPT_SEARCHES)
     return found

@@ -15,6 +15,7 @@ import halide as hl
 
 from harness.compiler.nodes import blank_pipeline
 from harness.compiler.schema import Node, decode, encode
+from harness.schedule.names import plain_name
 from harness.subject.portable import VALUE, PortablePipeline, pack
 from harness.subject.rewrites.canonical import CanonicalNames
 from harness.subject.rewrites.devices import with_serial_gpu_loops, without_hexagon
@@ -69,9 +70,16 @@ class Identity:
         return digest_of(self._stated(as_input=True), self._bound)
 
     def take_buffers_of(self, other: Identity) -> bool:
-        """Bind its inputs as the other's are, if nothing else tells the two apart."""
-        seen = {digest_of(each.written(), each._stated(as_input=True)) for each in (self, other)}
-        if len(seen) > 1 or None in self._buffers.values():
+        """Bind its inputs as the other's are, if nothing else tells the two apart. A Buffer that
+        is embedded cannot be bound anew, and may have been written to.
+        """
+        seen = {
+            digest_of(
+                each.written(), each._stated(as_input=True), *map(plain_name, each.names.inputs)
+            )
+            for each in (self, other)
+        }
+        if len(seen) > 1 or self._pipeline.buffers or None in self._buffers.values():
             return False
         for name, parameter in self._buffers.items():
             parameter.set_buffer(other._buffers[name].buffer())
