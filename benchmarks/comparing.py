@@ -3,15 +3,19 @@
     python benchmarks/comparing.py path/to/old/.venv/bin/halide-viz path/to/harris_generator.cpp
 
 Both start with their kernels and the Generator compiled, so that only the comparison is timed.
+Ours runs twice, since the second time it has the autoscheduler's result in its cache.
 """
 
 from __future__ import annotations
 
 import argparse
+import os
+import statistics
 import tempfile
+import uuid
 from pathlib import Path
 
-from bench import HEADER, VIZ, cost, median_costs, row
+from bench import HEADER, VIZ, cost, row
 
 
 def main() -> None:
@@ -29,9 +33,13 @@ def main() -> None:
             for program in programs:
                 cost([program, "list", pipeline])
             arguments = "compare", pipeline, "-s", "default", "-s", "auto:Adams2019", "--out", out
-            commands = ([program, *arguments] for program in programs)
-            ours, theirs = median_costs(*commands, repeats=options.repeats)
-            row(f"`compare {pipeline.name}`", ours.seconds, "the other", theirs.seconds, True)
+            rounds = []
+            for _ in range(options.repeats):
+                os.environ["HL_BENCHMARK"] = str(uuid.uuid4())  # No kept search has this key.
+                rounds.append([cost([each, *arguments]).seconds for each in (VIZ, *programs)])
+            first, again, theirs = map(statistics.median, zip(*rounds, strict=True))
+            for when, ours in (("first", first), ("again", again)):
+                row(f"`compare {pipeline.name}`, {when}", ours, "the other", theirs, True)
 
 
 if __name__ == "__main__":
