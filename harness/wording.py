@@ -93,6 +93,6 @@ def fenced(code: str, language: str = "") -> str:
 
 
 def times(factor: float) -> str:
-    if factor >= 10:
+    if round(factor, 1) >= 10:
         return f"{factor:,.0f}"
     return f"{factor:.1f}" if factor >= 1.2 else f"{factor:.2f}"
