@@ -35,7 +35,8 @@ class Sharing(NamedTuple):
 
     def add(self, chunk: Chunk, addresses: Array) -> None:
         """`addresses` are from `Caches`."""
-        _follow(chunk.rows, addresses, self)
+        if self.now[0]["task"] or BEGIN_TASK in chunk.rows["kind"]:  # Spares a serial run.
+            _follow(chunk.rows, addresses, self)
 
 
 @kernel
