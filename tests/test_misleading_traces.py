@@ -282,6 +282,41 @@ def test_the_first_nan_of_a_vector_reduction_is_a_store_of_its_func(run):
     assert (first.func, first.coordinates, first.value) == ("f", [0], "nan")
 
 
+@pytest.mark.parametrize(
+    ("written", "result", "first"),
+    [
+        ("x < 0", "hl.min(x, hl.u8(hl.is_nan(k[x])))", None),
+        ("x < 0", "k[x]", ("h", [0])),
+        ("x == 2", "k[x]", ("g", [2])),
+    ],
+)
+def test_a_nan_from_unwritten_memory_counts_only_in_an_output(run, written, result, first):
+    body = f"""
+        k = hl.Func("k")
+        f[x] = hl.select({written}, hl.f32(x), hl.undef(hl.Float(32)))
+        g[x] = hl.sqrt(-1 - hl.abs(f[x]))
+        k[x] = g[x] + 1
+        h[x] = {result}
+        f.compute_root(), g.compute_root().vectorize(x, 4), k.compute_root()
+        return h
+    """
+    found = run((4,), body).figures.first_nonfinite
+    assert (found and (found.func, found.coordinates)) == first
+
+
+def test_a_nan_in_a_scan_with_no_start_is_found_where_it_arises(run):
+    body = """
+        r = hl.RDom([(1, 3)])
+        f[x] = hl.undef(hl.Float(32))
+        f[0] = 1.0
+        f[r.x] = hl.sqrt(f[r.x - 1]) - 1
+        g[x] = f[x]
+        return g
+    """
+    first = run((4,), body).figures.first_nonfinite
+    assert (first.func, first.coordinates) == ("f", [3])
+
+
 def test_prints_and_own_tracing_never_reach_the_trace(run, capfd):
     body = """
         print("Store f.0(99) = 1")

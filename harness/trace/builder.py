@@ -118,6 +118,7 @@ class TraceBuilder:
                 for axis, arg in enumerate(note.args[:MAX_DIMENSIONS]):
                     state["periods"][axis] = min(max(note.period(arg), 0), 1 << 30)
                 state["infinities"] = sum(indexer.SIGNS.get(e, 0) for e in set(note.infinities))
+                state["intermediate"] = note.role == "func" and not (note.extern or note.memoized)
                 state["updates"] = guesses.TOLD
             if isinstance(note, format1.FuncNote):
                 note.guide(state)

@@ -47,6 +47,7 @@ FUNC_STATE = np.dtype(
         ("copies", "i4"),  # If so: the lanes of its last Produce. Its own vectors are within them.
         ("lanes_unknown", "?"),
         ("infinities", "u1"),  # The signs of those that it spells out.
+        ("intermediate", "?"),  # Its stores are all seen, and only other Funcs read them.
         ("produced", "?"),
         ("realized", "?"),
         ("elements", "i4"),
@@ -101,6 +102,7 @@ RUN_STATE = np.dtype(
         ("first_nonfinite", "i8"),
         ("suspect", "i8"),  # An evaluation out of range, until its store shows if it counts.
         ("infinities", "u1"),  # The signs of those that this statement was handed.
+        ("garbage", "i8"),  # A bit for each lane of this statement that was handed some.
         ("tasks", "i8"),
         ("open_produces", "i4"),
         ("produces", "i4"),
@@ -360,7 +362,7 @@ def _add_access(
     func["lanes_unknown"] |= func["copies"] > 1 and lanes % func["copies"] != 0
     if kind == LOAD:
         func["loads"] += count - first
-        _note_loads(rows[first:count], known_cells, label["kept_as"], func, run)
+        _note_loads(rows[first:count], known_cells, label["kept_as"], func, state)
         return count
 
     at = first
@@ -384,7 +386,7 @@ def _add_access(
             if run["suspect"] >= 0:
                 _count_evaluations(rows, first, at - first, lanes, state)
             if not _widen_range(func, row, label["kept_as"]):
-                _note_nonfinite(run, func, row, run["rows"] + at)
+                _note_nonfinite(run, func, row, run["rows"] + at, at - first)
         if kind != UPDATE:
             stamp, earlier = produce["serial"] if staged else _UNSTAGED, state.stamps[cell]
             if earlier and kind == EVALUATE:
@@ -404,12 +406,21 @@ def _add_access(
         func["stage_statements"][stage] += count > first and not element
         run["suspect"] = -1
         run["infinities"] *= element + 1 < func["elements"]
+        run["garbage"] *= element + 1 < func["elements"]
     return count
 
 
 @inline
-def _note_loads(rows: Array, known_cells: int, code: int, func: Record, run: Record) -> None:
-    """Only an input's loads give its range. A point that was never stored may hold any garbage."""
+def _note_loads(rows: Array, known_cells: int, code: int, func: Record, state: State) -> None:
+    """Only an input's loads give its range. A point that was never stored may hold any garbage, and
+    so does one that holds a NaN for which no fault was noted.
+    """
+    run, stamped = state.run[0], func["stage_stores"][0] == func["stores"]  # No update stamps.
+    for lane in range(len(rows) if func["intermediate"] and code == FLOAT else 0):
+        cell = rows[lane]["cell"]
+        unwritten = cell < 0 or (stamped and state.stamps[cell] <= func["realized_at"])
+        if unwritten or np.isnan(rows[lane]["real"]):
+            run["garbage"] |= 1 << lane % 64 if len(rows) > 1 else -1
     if not func["stores"] and not func["realized"]:
         for row in rows:
             if row["cell"] >= known_cells:
@@ -482,14 +493,18 @@ def _count_evaluations(rows: Array, store: int, lane: int, lanes: int, state: St
         for each in range(at + lane % width, at + width * evaluates, lanes):
             row, func = rows[each], state.funcs[rows[each]["func"]]
             if not _widen_range(func, row, func["kept_as"][row["element"]]):
-                _note_nonfinite(run, func, row, run["rows"] + each)
+                _note_nonfinite(run, func, row, run["rows"] + each, each - at)
         at += width
 
 
 @inline
-def _note_nonfinite(run: Record, func: Record, row: Record, position: int) -> None:
-    """An infinity that the algorithm spells out is no fault, and nor is one that is handed on."""
-    sign = _infinity(row)
+def _note_nonfinite(run: Record, func: Record, row: Record, position: int, lane: int) -> None:
+    """An infinity that the algorithm spells out is no fault, and nor is one that is handed on.
+    Nor is what comes of garbage, as in a window's first rows, unless it reaches an output.
+    """
+    sign, is_inner = _infinity(row), func["intermediate"] or is_evaluation(row["kind"])
+    if is_inner and run["garbage"] >> lane % 64 & 1:
+        return
     if run["first_nonfinite"] >= 0 or sign & (func["infinities"] | run["infinities"]):
         run["infinities"] |= sign * is_evaluation(row["kind"])
     elif sign and row["kind"] == STORE and func["updates"] == guesses.MAY_UPDATE:
