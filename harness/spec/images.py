@@ -231,15 +231,14 @@ def _arrange(picture: _Array, shape: Sequence[int]) -> _Array:
     """Rows, columns and channels as the numpy view of a Buffer of this shape."""
     colour = _colour_axis(shape)
     grey = picture.shape[2] < 3
-    rgb = picture[..., [0, 0, 0] if grey else [0, 1, 2]]
     if colour is not None:
         opaque = np.iinfo(picture.dtype).max if picture.dtype.kind in "iu" else 1
-        alpha = (
-            picture[..., -1:] if picture.shape[2] in (2, 4) else np.full_like(rgb[..., :1], opaque)
-        )
-        channels = np.concatenate([rgb, alpha], axis=2)[..., : shape[colour]]
-        return np.ascontiguousarray(channels.transpose(2, 0, 1) if colour == 2 else channels)
-    plane = rgb[..., 0] if grey else (rgb @ _LUMA / 256).astype(picture.dtype)
+        planes = [picture[..., 0 if grey else channel] for channel in range(3)]
+        if shape[colour] == 4:
+            has_alpha = picture.shape[2] in (2, 4)
+            planes.append(picture[..., -1] if has_alpha else np.full_like(planes[0], opaque))
+        return np.stack(planes, 2 - colour)
+    plane = picture[..., 0] if grey else (picture[..., :3] @ _LUMA / 256).astype(picture.dtype)
     # Further dimensions hold the picture moved along, so that slices can be told apart.
     slices = [np.roll(plane, shift, axis=1) for shift in range(math.prod(shape[2:]))]
     return np.stack(slices).reshape(tuple(shape)[::-1])

@@ -26,15 +26,14 @@ def sample_picture(number: int, width: int, height: int) -> _Array:
         picture[inside] = colour
     picture = picture.reshape(rows, fine, columns, fine, 3).sum(axis=(1, 3)) // (fine * fine)
     small: _Array = picture.astype(np.uint8)
-    return small[np.arange(height) * rows // height][:, np.arange(width) * columns // width]
+    return small.take(np.arange(width) * columns // width, 1)[np.arange(height) * rows // height]
 
 
 def noise(seed: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> _Array:
     """Values from all of a type's range. numpy keeps a generator's raw bits the same for good."""
     bits = np.random.PCG64(seed).random_raw(math.prod(shape)).reshape(shape)
     if dtype.kind != "f":
-        values: _Array = (bits & np.uint64(1) if dtype.kind == "b" else bits).astype(dtype)
-        return values
+        return np.asarray(bits & np.uint64(1) if dtype.kind == "b" else bits, dtype)
     # Infinities would hide all else, so the exponents widen from the first value to the last.
     along = np.arange(bits.size).reshape(shape) / bits.size
     reach = 2 + (np.finfo(dtype).maxexp - 5) * (along * along) * (along * along)
@@ -53,7 +52,12 @@ def noise_of(
     if kind == "floats":
         return noise(seed, shape, dtype)
     raw = noise(seed, shape, np.dtype(np.uint64))
-    return np.asarray(raw & np.uint64(2**bits - 1) if kind == "integers" else raw / 2.0**64, dtype)
+    values = np.empty(shape, dtype)  # Spares a second array of 64 bits.
+    if kind == "integers":
+        np.bitwise_and(raw, np.uint64(2**bits - 1), values, casting="unsafe")
+    else:
+        np.multiply(raw, 2.0**-64, values, casting="unsafe")
+    return values
 
 
 def _disc(x: _Array, y: _Array, centre_x: float, centre_y: float, radius: float) -> _Array:
