@@ -331,3 +331,7 @@ def test_a_search_is_kept_until_what_the_autoscheduler_sees_changes(
     monkeypatch.setenv("HL_NUM_PASSES", "1")
     plan()
     assert len(kept()) == 6
+    monkeypatch.delenv("HL_NUM_PASSES")
+    file.unlink()
+    file.mkdir()  # It can be neither read nor replaced.
+    assert plan() == first

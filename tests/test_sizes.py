@@ -3,6 +3,7 @@
 import pytest
 
 import harness
+from harness.runs.real_size import RealCounts
 from harness.runs.tracing import common_size
 from harness.runs.variants import find_variants
 from harness.scene.code import lowered_text
@@ -320,3 +321,37 @@ def test_a_size_is_found_that_the_bounds_of_every_schedule_allow(pipeline_file):
     """)
     runs = harness.compare(path, size=(16, 24), timed=False).runs
     assert [each.real.full_size for each in runs] == [[16, 72]] * 2
+
+
+@pytest.mark.parametrize(("taps", "rows", "traces"), [(24, 1024, 2), (48, 256, 3)])
+def test_counts_that_were_begun_serve_a_larger_field_that_can_afford_their_part(
+    pipeline_file, caplog, taps, rows, traces
+):
+    """Inlined, a point takes two values for each tap. The budget is 40 million."""
+    path = pipeline_file(f"""
+        @harness.pipeline(time_size=(1024, 1024))
+        def mine():
+            src, f, g = hl.ImageParam(hl.Int(32), 1, "src"), *hl.funcs("f g")
+            g[x] = src[x] * 3
+            h = hl.Func("h")
+            h[x] = sum(g[x + tap] for tap in range({taps}))
+            f[x, y] = h[x] * y
+            return f.vectorize(x, 32)
+
+        @mine.schedule
+        def stored(h):
+            h.compute_root()
+
+        @mine.schedule
+        def inlined():
+            pass
+    """)
+    caplog.set_level("DEBUG", "harness")
+    with Workers() as workers:
+        variants = find_variants(workers, str(path), Request())
+        begun = RealCounts(workers, variants[:1], Request())
+        begun.start()
+        stored, inlined = RealCounts(workers, variants, Request(), begun=begun).measure()
+    assert stored.size == inlined.size == [1024, rows]
+    assert inlined.funcs["src"].loads == taps * 1024 * 1024
+    assert [caplog.text.count(f"Started: {job}Job") for job in ("Count", "Trace")] == [2, traces]

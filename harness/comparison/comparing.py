@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from harness.comparison.result import Comparison
 from harness.comparison.verdict import ComparedRun
 from harness.errors import BadInput, HarnessError
 from harness.files import relative_path
+from harness.jobs.kinds import CountJob
 from harness.limits import Limits
 from harness.runs.real_size import RealCounts
 from harness.runs.requests import ScheduleLike, build_request
@@ -29,7 +30,6 @@ from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
 _MOST_BYTES_FOR_A_CAUSE = 1 << 30  # A trace at the timed size could take many minutes.
-_Counts = list[Figures | HarnessError]
 
 
 def compare(
@@ -82,12 +82,10 @@ def compare_schedules(
     with ThreadPoolExecutor() as aside, Workers() as workers:
         variants = _variants_of(workers, pipelines, request)
         schedules = [variant for variant in variants if not variant.reference]
-        sized = counted = None
+        sized = None
         if len(pipelines) == 1 and any(each.name.startswith(AUTO_PREFIX) for each in schedules):
-            # An autoscheduler leaves cores idle, so all that needs no picture starts at once.
-            early = sized = aside.submit(RealCounts, workers, schedules, request)
-            counted = aside.submit(lambda: early.result().measure(advice=1))
-            prepare_to_draw(["gif", "html"])
+            begun = _while_autoscheduling(workers, schedules, request)
+            sized = aside.submit(_counts_under_way, workers, schedules, request, begun)
         pictured = common_size(workers, schedules, request)
         traced = [*trace_variants(workers, schedules, request, on_progress, pictured)]
         if running := [run for run in traced if not run.error]:
@@ -104,9 +102,9 @@ def compare_schedules(
         sized = sized or aside.submit(contest.real_counts)
         examined = aside.submit(contest.examine, size, pictured.shrunk, sized)
         measured = aside.submit(lambda: [run.figures for run in comparison.runs])
-        contest.count(size, sized.result(), counted)
+        contest.count(size, sized.result())
 
-        @functools.cache
+        @cache
         def settle() -> set[VariantRef]:
             examined.result()
             measured.result()
@@ -116,6 +114,31 @@ def compare_schedules(
             contest.time(settle)
         settle()
     return comparison
+
+
+def _while_autoscheduling(
+    workers: Workers, schedules: Sequence[VariantRef], request: Request
+) -> RealCounts:
+    """An autoscheduler leaves cores idle, so the other schedules are measured meanwhile."""
+    written = [each for each in schedules if not each.name.startswith(AUTO_PREFIX)]
+    searches = [
+        workers.submit(partial(workers.plan_for, CountJob(each, request)))
+        for each in schedules
+        if each not in written
+    ]
+    begun = RealCounts(workers, written, request)
+    prepare_to_draw(["gif", "html"])
+    if not all(each.done() for each in searches):
+        begun.start(advice=1)
+    return begun
+
+
+def _counts_under_way(
+    workers: Workers, schedules: Sequence[VariantRef], request: Request, begun: RealCounts
+) -> RealCounts:
+    real = RealCounts(workers, schedules, request, begun=begun)
+    real.start(advice=1)
+    return real
 
 
 class _Contest:
@@ -147,10 +170,10 @@ class _Contest:
         able = [each for each in variants if self._request.timed and each not in real.too_slow]
         self._referee.examine(variants, size, shrunk, dict.fromkeys(able, real.size or size))
 
-    def count(self, pictured: Size, real: RealCounts, begun: Future[_Counts] | None) -> None:
+    def count(self, pictured: Size, real: RealCounts) -> None:
         """One that cannot be counted may still run, so only timing it can make it fail."""
         self._on_progress("Counting at the real size", 0, 1)
-        results = self._figures_of(real, begun)
+        results = self._figures_of(real)
         errors = [each for each in results.values() if isinstance(each, HarnessError)]
         if 0 < len(errors) == len(results) and self._request.time_size is None:
             what = "counted and timed" if self._request.timed else "counted"
@@ -158,7 +181,7 @@ class _Contest:
                 f"Schedules were {what} at the traced size, as a real one fails", errors[0]
             )
             self._real = replace(self._real, size=pictured)
-            results = self._figures_of(self.real_counts(), None)
+            results = self._figures_of(self.real_counts())
         for run, result in results.items():
             if isinstance(result, HarnessError):
                 self._remark(f"{run.name} cannot be counted at the real size", result)
@@ -166,10 +189,8 @@ class _Contest:
                 run.real, result.schedule = result, run.name
                 self._real = replace(self._real, size=tuple(result.full_size or ()))
 
-    def _figures_of(
-        self, real: RealCounts, begun: Future[_Counts] | None
-    ) -> dict[ComparedRun, Figures | HarnessError]:
-        results = begun.result() if begun else real.measure(self._on_progress, advice=1)
+    def _figures_of(self, real: RealCounts) -> dict[ComparedRun, Figures | HarnessError]:
+        results = real.measure(self._on_progress, advice=1)
         pairs = zip(map(self._runs.__getitem__, real.variants), results, strict=True)
         return {run: each for run, each in pairs if not run.error}
 

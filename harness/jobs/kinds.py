@@ -59,6 +59,7 @@ class Job(Generic[Result]):
 
 class AutoscheduleJob(Job[Plan]):
     function = "survey:run_autoscheduler"
+    threads = 1  # Its cost model's short parallel loops would wait for cores that are busy.
 
 
 class DesignJob(Job[list[Plan]]):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import platform
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -14,7 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from harness import wording
 from harness.errors import HarnessError, TooHeavy
 from harness.jobs.kinds import Counted, CountJob, DesignJob, MachineCodeJob, TraceJob
-from harness.limits import MOST_PART_VALUES, Limits
+from harness.limits import MOST_PART_VALUES, TRACED_PART_VALUES, Limits
 from harness.runs.run import Run
 from harness.runs.tracing import OnProgress, Size, largest, trace_variant, with_one_size
 from harness.schedule.counts import CountsNote
@@ -32,8 +34,13 @@ if TYPE_CHECKING:
     from harness.analysis.warps import Warps
     from harness.trace.model import Trace
 
+    _Measuring = Future[Figures | HarnessError]
+
 MOST_FIXES_SHOWN = 3
 _MOST_ACCESSES_PER_SECOND = 4e9  # Of one core, with a vector as one.
+_Outcomes = dict[VariantRef, Outcome[Counted]]
+_Case = tuple[VariantRef, Size | None, Size | None]
+"""A variant, its real size, and the part of that which is traced."""
 
 
 def add_real_figures(workers: Workers, run: Run, request: Request, on_progress: OnProgress) -> None:
@@ -61,25 +68,46 @@ class RealCounts:
         variants: Sequence[VariantRef],
         request: Request,
         setup: Setup | None = None,
+        earlier: Figures | None = None,
+        begun: RealCounts | None = None,
     ) -> None:
+        """Where they can, the variants are traced at the same part as `earlier` figures were.
+
+        `begun` has some of the variants. Its work serves here too, if its size and part do.
+        """
         setup = replace(setup or Setup(), purpose="real")
         jobs = [CountJob(variant, request, setup) for variant in variants]
-        outcomes = dict(zip(variants, workers.each(workers.run, jobs), strict=True))
-        own = {variant: each.result.size for variant, each in outcomes.items() if not each.error}
+        counted = _count(workers, jobs, begun._outcomes if begun else {})
+        own = {variant: each.result.size for variant, each in counted.items() if not each.error}
         setup = with_one_size(workers, own, request, setup)
-        jobs = [replace(job, setup=setup) for job in jobs]
+        self._jobs = [replace(job, setup=setup) for job in jobs]
         if any(size != (setup.size or ()) for size in own.values()):
-            outcomes = dict(zip(variants, workers.each(workers.run, jobs), strict=True))
-        self._workers, self._jobs, self._outcomes = workers, jobs, outcomes
-        self.variants = variants
-        counts = self._counts = {v: each.result for v, each in outcomes.items() if not each.error}
-        self.size = next((each.size for each in counts.values()), request.time_size)
+            counted = _count(workers, self._jobs, counted)
+        self._workers, self.variants = workers, variants
+        self._outcomes: _Outcomes = counted
+        counts = {variant: each.result for variant, each in counted.items() if not each.error}
+        self.size: Size | None = next((each.size for each in counts.values()), request.time_size)
         self.too_slow = {v for v in counts if _why_too_slow(counts[v].counts, request.limits)}
+        self._measuring: dict[_Case, _Measuring] = begun._measuring if begun else {}
+        wanted = begun._part if begun and begun.size == self.size else None
+        if earlier and earlier.size and tuple(earlier.full_size or ()) == self.size:
+            wanted = tuple(earlier.size)
+        self._part: Size | None = _common_part([*counts.values()], wanted)
+
+    def start(
+        self, advice: int = 0, on_counted: Callable[[Figures], None] = lambda _: None
+    ) -> list[_Measuring]:
+        """Begin what `measure` waits for."""
+        cases = [(variant, self.size, self._part) for variant in self.variants]
+        for case, job in zip(cases, self._jobs, strict=True):
+            if case not in self._measuring:
+                measure = partial(self._measure, job, advice, on_counted)
+                self._measuring[case] = self._workers.submit(measure)
+        return [self._measuring[case] for case in cases]
 
     def measure(
         self,
         on_progress: OnProgress = lambda *_: None,
-        earlier: Figures | None = None,
         advice: int = 0,
         on_counted: Callable[[Figures], None] = lambda _: None,
     ) -> list[Figures | HarnessError]:
@@ -88,30 +116,44 @@ class RealCounts:
         Up to `advice` of each one's diagnoses have a fix, which has been tried. That takes a
         compile for each, so `on_counted` gets the figures sooner, with no diagnoses.
         """
-        from harness.analysis.diagnoses.fixes import verify
-
-        workers, part = self._workers, _common_part([*self._counts.values()], earlier)
-
-        def measure(job: CountJob) -> Figures | HarnessError:
-            try:
-                figures, trace = _figures(workers, job, self._outcomes[job.variant].result, part)
-            except HarnessError as error:
-                return error
-            on_counted(replace(figures, diagnoses=[]))
-            # A GPU's figures need a trace. A CPU's that are judged come from the code alone.
-            of_a_copy = part if trace.note.gpu else None
-            on_copy = partial(_of_a_copy, workers, job, trace, of_a_copy, not figures.too_slow)
-            designs = designs_for(workers, DesignJob(job.variant, job.request, job.setup), trace)
-            verify(figures, trace, designs, on_copy, advice)
-            return figures
-
         results: list[Figures | HarnessError] = []
         on_progress("Counting at the real size", 0, len(self._jobs))
-        for result in workers.each(measure, self._jobs):
-            results.append(result)
+        for future in self.start(advice, on_counted):
+            results.append(future.result())
             _return_freed_memory()
             on_progress("Counting at the real size", len(results), len(self._jobs))
+        wait(self._measuring.values())  # Work that was begun in vain must not disturb the clock.
         return results
+
+    def _measure(
+        self, job: CountJob, advice: int, on_counted: Callable[[Figures], None]
+    ) -> Figures | HarnessError:
+        from harness.analysis.diagnoses.fixes import verify
+
+        workers, part = self._workers, self._part
+        try:
+            figures, trace = _figures(workers, job, self._outcomes[job.variant].result, part)
+        except HarnessError as error:
+            return error
+        on_counted(replace(figures, diagnoses=[]))
+        # A GPU's figures need a trace. A CPU's that are judged come from the code alone.
+        of_a_copy = part if trace.note.gpu else None
+        on_copy = partial(_of_a_copy, workers, job, trace, of_a_copy, not figures.too_slow)
+        designs = designs_for(workers, DesignJob(job.variant, job.request, job.setup), trace)
+        verify(figures, trace, designs, on_copy, advice)
+        return figures
+
+
+def _count(workers: Workers, jobs: Sequence[CountJob], known: _Outcomes) -> _Outcomes:
+    """A variant that is `known` at its job's size is not counted again."""
+
+    def count(job: CountJob) -> Outcome[Counted]:
+        outcome = known.get(job.variant)
+        if outcome and outcome.returned and job.setup.size in (None, outcome.returned.size):
+            return outcome
+        return workers.run(job)
+
+    return dict(zip((job.variant for job in jobs), workers.each(count, jobs), strict=True))
 
 
 def designs_for(workers: Workers, job: DesignJob, trace: Trace) -> Designs:
@@ -125,14 +167,17 @@ def designs_for(workers: Workers, job: DesignJob, trace: Trace) -> Designs:
     return designs
 
 
-def _common_part(counted: Sequence[Counted], earlier: Figures | None) -> Size | None:
+def _common_part(counted: Sequence[Counted], wanted: Size | None) -> Size | None:
     """The part of their real size that these variants are all traced at, so that their cache
-    misses can be compared, with each other and with those of `earlier` figures.
+    misses can be compared. One that is `wanted` may take up to twice the usual budget.
     """
     parts = [each.part for each in counted if each.part is not None]
-    if parts and earlier and earlier.size and tuple(earlier.full_size or ()) == counted[0].size:
-        parts.append(tuple(earlier.size))
     affordable = tuple(map(min, zip(*parts, strict=False)))
+    if parts and wanted:
+        heaviest = max(each.counts.values for each in counted if each.part is not None)
+        share = math.prod(wanted) / math.prod(counted[0].size)
+        fits = heaviest * share <= 2 * TRACED_PART_VALUES
+        affordable = wanted if fits else tuple(map(min, affordable, wanted))
     # One heavy variant must not shrink the size below what another's tiles need.
     needs = [tuple(map(min, each.least, each.part)) for each in counted if each.part]
     return largest([affordable, *needs]) or next(iter(parts), None)

@@ -82,6 +82,11 @@ class CountsNote(Model):
     def work(self) -> int:
         return sum(each.stores + sum(each.loads.values()) for each in self.funcs.values())
 
+    @property
+    def values(self) -> int:
+        """All that a trace would hold: those that are loaded, stored or evaluated."""
+        return self.work + sum(self.calls.values())
+
 
 class Boxes(Model):
     """A Func's realizations, or its Produces."""

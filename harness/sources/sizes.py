@@ -223,7 +223,7 @@ def traceable_part(built: Built, counts: CountsNote) -> Size | None:
     """As much of the real size as is worth tracing, if a whole tile is. Rows keep their length as
     long as they can, and so their effect on a cache.
     """
-    excess = (counts.work + sum(counts.calls.values())) / TRACED_PART_VALUES
+    excess = counts.values / TRACED_PART_VALUES
     part = _smaller(built, excess, longest_first=False)
     values = excess * TRACED_PART_VALUES * math.prod(part) / math.prod(built.size)
     return part if values <= MOST_PART_VALUES else None

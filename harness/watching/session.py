@@ -146,7 +146,7 @@ class Session:
         return Timing.of(timed.result.size, timed.result.turns)
 
     def _measure(self, workers: Workers, variant: VariantRef) -> None:
-        counted = RealCounts(workers, [variant], self._request)
+        counted = RealCounts(workers, [variant], self._request, earlier=self.board.before.real)
         timing = None if counted.too_slow else self._time(workers, variant)
         with self._editing(workers) as board:
             board.doing = "Counting at the real size"
@@ -157,7 +157,7 @@ class Session:
                 board.doing = doing
                 self._post(replace(board.now, real=real))
 
-        (real,) = counted.measure(earlier=board.before.real, advice=1, on_counted=post)
+        (real,) = counted.measure(advice=1, on_counted=post)
         if isinstance(real, HarnessError):
             raise type(real)(f"At the real size: {real}")
         post(real, "")

@@ -21,7 +21,7 @@ from typing import Any, Generic, TypeVar
 
 from harness import wording
 from harness.errors import PipelineStopped, TimedOut
-from harness.jobs.kinds import SLOW_COMPILE_FILE, AutoscheduleJob, Job
+from harness.jobs.kinds import SLOW_COMPILE_FILE, Job
 from harness.limits import PHASE_SECONDS
 from harness.schedule.directives import Plan
 from harness.sources import causes
@@ -99,9 +99,13 @@ class Workers:
         """Work on all cores, with the results in order."""
         return self._threads.map(work, items)
 
+    def submit(self, work: Callable[[], _Result]) -> Future[_Result]:
+        """Work once a core is free."""
+        return self._threads.submit(work)
+
     def in_background(self, job: Job[_Result]) -> Future[_Result | None]:
-        """Do a job once a core is free. If it fails, its result is None."""
-        return self._threads.submit(lambda: self.run(job).returned)
+        """If the job fails, its result is None."""
+        return self.submit(lambda: self.run(job).returned)
 
     def relay(self, log: str) -> None:
         """Pass on what a worker printed, less the warnings that another one gave."""
@@ -124,7 +128,7 @@ class Workers:
     @contextmanager
     def start(self, job: Job[_Result]) -> Iterator[StartedJob[_Result]]:
         """Leaving the block kills the worker."""
-        planned = self._planned(job.autoscheduling) if job.autoscheduling else Outcome[Plan]()
+        planned = self.plan_for(job)
         if planned.returned:
             job = replace(job, variant=replace(job.variant, plan=planned.returned))
         self.raise_if_stopped()
@@ -145,7 +149,10 @@ class Workers:
                     self._running.remove(process)
                 process.close()
 
-    def _planned(self, job: AutoscheduleJob) -> Outcome[Plan]:
+    def plan_for(self, waiting: Job[Any]) -> Outcome[Plan]:
+        """Run the autoscheduler that a job needs, if it needs one that has not run yet."""
+        if not (job := waiting.autoscheduling):
+            return Outcome()
         asked = job.request
         key = repr([job.variant, asked.params, asked.target, asked.portable, asked.time_size])
         with self._planning[key]:
