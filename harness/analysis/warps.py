@@ -30,7 +30,8 @@ _VALUE = np.dtype(
         ("offset", "i8"),
         ("stores", "?"),
         ("first_lane", "?"),
-    ]
+    ],
+    align=True,
 )
 
 
@@ -126,20 +127,22 @@ class Warps:
 
     def flush(self) -> None:
         """Take the blocks that are waiting."""
-        values, self._waiting = np.concatenate([np.zeros(0, _VALUE), *self._waiting]), []
-        launches, which = np.unique(values["launch"], return_inverse=True)
-        kernels = np.array([self._kernel_of.get(each, -1) for each in launches.tolist()], int)
-        kernels = kernels[which]
-        for kernel in np.unique(kernels).tolist():
+        # numpy would join records field by field.
+        joined, self._waiting = b"".join(each.data for each in self._waiting), []
+        values = np.frombuffer(joined, _VALUE)
+        starts = np.flatnonzero(_firsts(values["launch"])[: len(values)])
+        kernels = [self._kernel_of.get(each, -1) for each in values["launch"][starts].tolist()]
+        lengths = np.diff(starts, append=len(values))
+        for kernel in sorted(set(kernels)):
             if self._shapes[kernel].all():
-                self._add_blocks(kernel, values.compress(kernels == kernel))
+                self._add_blocks(kernel, values.compress(np.equal(kernels, kernel).repeat(lengths)))
 
     def _add_blocks(self, kernel: int, values: Array) -> None:
         width, height, _ = shape = self._shapes[kernel].tolist()
         threads = values["x"] + width * (values["y"] + height * values["z"].astype(np.int64))
         occupancy = self.kernels[kernel]
-        occupancy.slots += len(np.unique(values["phase"])) * math.prod(shape)
-        occupancy.busy += len(np.unique(_packed(values["phase"], threads)))
+        occupancy.slots += int(_firsts(values["phase"]).sum()) * math.prod(shape)
+        occupancy.busy += int(_firsts(np.sort(_packed(values["phase"], threads))).sum())
 
         in_memory = ~self._in_registers[values["func"]]
         values, threads = values.compress(in_memory), threads[in_memory]
@@ -150,7 +153,7 @@ class Warps:
             values["offset"] * math.prod(shape) + threads,
             values["offset"],
         )
-        for route in np.unique(routes).tolist():
+        for route in np.flatnonzero(np.bincount(routes)).tolist():
             mine = routes == route
             first = values[mine.argmax()]
             key = Route(kernel, int(first["producing"]), int(first["func"]), bool(first["stores"]))
