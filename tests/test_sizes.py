@@ -51,6 +51,21 @@ def test_unrolled_channels_stay_three(pipeline_file):
     assert harness.run(path).figures.size == [48, 16, 3]
 
 
+def test_a_real_size_below_a_fixed_output_is_said_to_be_enlarged(pipeline_file):
+    path = pipeline_file("""
+        @harness.pipeline
+        def fixed():
+            f = hl.Func("f")
+            f[x, y] = x + y
+            f.output_buffer().dim(0).set_bounds(0, 8192).dim(1).set_bounds(0, 8192)
+            return f.vectorize(x, 32)
+    """)
+    said = "Halide enlarged f from 8192×6000 to 8192×8192"
+    comparison = harness.compare(path, time_size=(8192, 6000), timed=False)
+    assert comparison.runs[0].real.stores == 8192 * 8192
+    assert sum(said in note for note in comparison.notes) == 1
+
+
 def test_a_schedule_that_needs_a_larger_output_at_the_real_size_is_pointed_out(pipeline_file):
     path = pipeline_file("""
         @harness.pipeline(size=(64,), time_size=(20,))

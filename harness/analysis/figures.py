@@ -253,7 +253,18 @@ class Figures(Costs):
     @property
     def caveats(self) -> list[str]:
         """Why the figures are incomplete, and what else to know before trusting them."""
-        return [*(f"Incomplete. {gap}" for gap in self.incomplete_because), *self.remarks]
+        caveats = [*(f"Incomplete. {gap}" for gap in self.incomplete_because), *self.remarks]
+        is_whole = self.full_size in (None, self.size) or self.too_slow
+        return caveats if is_whole else [*caveats, self._of_the_part()]
+
+    def _of_the_part(self) -> str:
+        needy = "Cache misses, waits" if self.kernels is None else "Sectors, launches"
+        if self.size is None:
+            return f"Even a part is too much to trace. {needy} and unused values need a trace."
+        unlike = "" if self.part_stands_for_whole else ", which uses the caches unlike the whole"
+        return (
+            f"{needy} and unused values are of a traced part, {wording.shape(self.size)}{unlike}."
+        )
 
     def _repr_html_(self) -> str:
         rows = [*self.funcs.values(), self]

@@ -260,8 +260,6 @@ class _Contest:
         outcomes = add_times(
             self._workers, runs, self._request, self._on_progress, self._real, settle
         )
-        for run in (run for run in self._running if run.counts.too_slow):
-            self._remarks.append(f"{run.name} is too slow to time at the real size.")
         for outcome, run in zip(outcomes, runs, strict=True):
             if run.error:
                 continue

@@ -132,7 +132,7 @@ class Comparison:
                 lines[-1] += " That holds on the sample and on noise."
         remarks: dict[str, list[str]] = {}
         for run in ran:
-            for remark in run.figures.remarks:
+            for remark in dict.fromkeys([*run.figures.remarks, *run.counts.remarks]):
                 remarks.setdefault(remark, []).append(run.name)
         lines += [f"{wording.listing(names)}: {remark}" for remark, names in remarks.items()]
         return [*lines, *self.remarks]

@@ -54,6 +54,8 @@ def count_whole(job: CountJob, bench: Workbench) -> Counted:
         for output, extents in output_extents(built, allowed).items():
             check_output(built, output, BufferNote(output, [0] * len(extents), extents, []))
     layouts = planned_layouts(built)
+    for func, layout in _output_layouts(built, layouts):  # Its constraints may make it larger.
+        check_output(built, func, layout)
     notes = notes_of(built, job.variant.name, bench, layouts, whole=True)
     if enlarged := _enlarged_outputs(built, layouts, notes.coverage):
         layouts = planned_layouts(built, enlarged)
@@ -64,23 +66,29 @@ def count_whole(job: CountJob, bench: Workbench) -> Counted:
     return Counted(built.size, part, least, notes.all, notes.counts, notes.coverage, enlarged)
 
 
+def _output_layouts(built: Built, layouts: list[BufferNote]) -> list[tuple[str, BufferNote]]:
+    """Each output Buffer's Func and layout."""
+    planned, outputs = {each.name: each for each in layouts}, built.subject.untraced.outputs()
+    return [
+        (func.name(), planned[each.name()]) for func in outputs for each in func.output_buffers()
+    ]
+
+
 def _enlarged_outputs(
     built: Built, layouts: list[BufferNote], coverage: dict[str, Coverage]
 ) -> dict[int, Region]:
     """A run's bounds query grows an output that is stored beyond its edge, with a remark."""
-    planned, enlarged = {each.name: each for each in layouts}, {}
-    outputs = built.subject.untraced.outputs()
-    buffers = [(func.name(), each.name()) for func in outputs for each in func.output_buffers()]
-    for place, (func, buffer) in enumerate(buffers):
+    enlarged = {}
+    for place, (func, layout) in enumerate(_output_layouts(built, layouts)):
         if func not in coverage or not (bounds := coverage[func].bounds):
             continue
-        layout, mins, extents = planned[buffer], [], []
+        mins, extents = [], []
         for start, extent, (low, high) in zip(layout.mins, layout.extents, bounds, strict=True):
             mins.append(min(start, low))
             extents.append(max(start + extent, high + 1) - mins[-1])
         if extents != layout.extents:
             enlarged[place] = mins, extents
-            check_output(built, func, BufferNote(buffer, mins, extents, []))
+            check_output(built, func, BufferNote(layout.name, mins, extents, []))
     return enlarged
 
 

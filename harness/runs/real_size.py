@@ -13,7 +13,6 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from harness import wording
 from harness.errors import HarnessError, TooHeavy
 from harness.jobs.kinds import Counted, CountJob, DesignJob, MachineCodeJob, TraceJob
 from harness.limits import MOST_PART_VALUES, TRACED_PART_VALUES, Limits
@@ -226,7 +225,7 @@ def _figures(
         if traced:
             add_part(figures, trace, traced.figures, traced.trace)
         figures.too_slow = too_slow is not None
-        trace.remarks.append(too_slow or _of_the_part(figures, trace))
+        trace.remarks += [too_slow] if too_slow else []
     if compiled.error:
         trace.remarks.append(f"The machine code could not be read: {compiled.error}")
     return conclude(figures, trace, warps, compiled.returned), trace
@@ -242,14 +241,6 @@ def _why_too_slow(counts: CountsNote, limits: Limits) -> str | None:
         f"{limits.running_seconds:g}. The figures and the advice come from its lowered code."
     )
     return remark if seconds > limits.running_seconds else None
-
-
-def _of_the_part(figures: Figures, trace: Trace) -> str:
-    needy = "Sectors, launches" if trace.note.gpu else "Cache misses, waits"
-    if figures.size is None:
-        return f"Even a part is too much to trace. {needy} and unused values need a trace."
-    unlike = "" if figures.part_stands_for_whole else ", which uses the caches unlike the whole"
-    return f"{needy} and unused values are of a traced part, {wording.shape(figures.size)}{unlike}."
 
 
 class _Traced(NamedTuple):
