@@ -1,10 +1,12 @@
-"""Holds `instructions` against what valgrind's callgrind counts in an ahead-of-time build.
+"""Holds `instructions` against what an ahead-of-time build executes.
 
     python benchmarks/instructions.py blur matmul path/to/generator.cpp --size 256x256
 
 Each schedule is compiled to an object file, linked with Halide's runtime, and run once on one
-thread, on the same inputs as under `compare`. It needs Linux, valgrind and a C++ compiler, and
-exits with 1 if a figure is more than 15% off.
+thread, on the same inputs as under `compare`. It exits with 1 if a figure is more than 15% off.
+
+It needs Linux, valgrind and a C++ compiler. For `--target arm-64-linux` on another machine, it
+needs qemu-aarch64 and aarch64-linux-gnu-g++.
 """
 
 from __future__ import annotations
@@ -17,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import halide as hl
@@ -32,6 +35,7 @@ from harness.spec.request import Request, Setup
 from harness.workers.pool import Workers
 
 TOLERANCE = 0.15
+ARM = hl.Target("arm-64-linux")
 DRIVER = """
 #include <HalideRuntime.h>
 #include <cstdio>
@@ -45,34 +49,54 @@ static void *buffer(void *host, int code, int bits, int dimensions, halide_dimen
     halide_type_t type((halide_type_code_t)code, bits);
     return new halide_buffer_t{0, nullptr, (uint8_t *)host, 0, type, dimensions, shape};
 }
-int main() {
+int main(int count, char **) {
     void *arguments[] = {%s};
-    return measured_argv(arguments) || measured_argv(arguments);  // The first starts the pool.
+    // The first call starts the pool. Any argument leaves out the second.
+    return measured_argv(arguments) || (count == 1 && measured_argv(arguments));
 }
 """
 # Valgrind counts each byte of a `rep movsb` as an instruction, so keep glibc to its vector loops.
 NO_REP = ":".join(f"glibc.cpu.x86_rep_{each}_threshold={2**40}" for each in ("movsb", "stosb"))
 
 
-def callgrind(job: MachineCodeJob, runtime: Path) -> int:
+def executed(job: MachineCodeJob, runtime: Path, emulated: bool) -> int:
     """Run it in a process of its own, as it builds the user's pipeline."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         os.dup2(os.open(folder / "log", os.O_CREAT | os.O_WRONLY), 2)  # As in a worker.
-        build_program(job, folder, runtime)
-        options = ["--tool=callgrind", "--callgrind-out-file=counts"]
-        options += ["--toggle-collect=measured", "--zero-before=measured"]
-        environment = os.environ | {"HL_NUM_THREADS": "1", "GLIBC_TUNABLES": NO_REP}
-        subprocess.run(["valgrind", *options, "./program"], cwd=folder, env=environment, check=True)
-        return int(re.findall(r"(?m)^totals: (\d+)", (folder / "counts").read_text())[0])
+        compiler = ["aarch64-linux-gnu-g++", "-static"] if emulated else ["c++"]
+        build_program(job, folder, runtime, compiler)
+        os.environ["HL_NUM_THREADS"] = "1"
+        return qemu(folder) - qemu(folder, "once") if emulated else callgrind(folder)
 
 
-def build_program(job: MachineCodeJob, folder: Path, runtime: Path) -> None:
+def callgrind(folder: Path) -> int:
+    options = ["--tool=callgrind", "--callgrind-out-file=counts"]
+    options += ["--toggle-collect=measured", "--zero-before=measured"]
+    environment = os.environ | {"GLIBC_TUNABLES": NO_REP}
+    subprocess.run(["valgrind", *options, "./program"], cwd=folder, env=environment, check=True)
+    return int(re.findall(r"(?m)^totals: (\d+)", (folder / "counts").read_text())[0])
+
+
+def qemu(folder: Path, *arguments: str) -> int:
+    """All of a program's instructions. QEMU logs a line for each."""
+    options = ["-cpu", "neoverse-n1", "-singlestep", "-d", "exec,nochain"]
+    command = ["qemu-aarch64", *options, "./program", *arguments]
+    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE) as program:
+        assert program.stderr
+        blocks = iter(partial(program.stderr.read, 1 << 20), b"")
+        lines: int = sum(block.count(b"\n") for block in blocks)
+    if program.returncode:
+        raise subprocess.CalledProcessError(program.returncode, command)
+    return lines
+
+
+def build_program(job: MachineCodeJob, folder: Path, runtime: Path, compiler: list[str]) -> None:
     bench = Workbench(job, folder, 1, lambda _: None)
     bench.prepare()
     built = bench.build()
     subject, pipeline = built.subject, built.subject.written
-    outputs = bind_buffers(built, pipeline, built.target)
+    outputs = bind_buffers(built, pipeline, bench.targets.compiled_for)
     values = values_of(subject, layouts_of(subject, outputs))
     arguments = pipeline.infer_arguments()
     embedded = {each.name: each for each in subject.pipeline.buffers}
@@ -93,7 +117,7 @@ def build_program(job: MachineCodeJob, folder: Path, runtime: Path) -> None:
     target = built.target.with_feature(hl.TargetFeature.NoRuntime)
     pipeline.compile_to_object(str(folder / "measured.o"), arguments, "measured", target)
     include = f"-I{hl.install_dir()}/include"
-    link = ["c++", include, "driver.cpp", "measured.o", runtime, "-Wl,-z,now", "-o", "program"]
+    link = [*compiler, include, "driver.cpp", "measured.o", runtime, "-Wl,-z,now", "-o", "program"]
     subprocess.run([*map(str, link), "-lpthread", "-ldl"], cwd=folder, check=True)
 
 
@@ -129,11 +153,12 @@ def main() -> int:
         target=options.target,
         limits=Limits(timeout=600),
     )
+    emulated = hl.Target(options.target).arch == ARM.arch != hl.get_host_target().arch
     worst, spawning = 0.0, multiprocessing.get_context("spawn")
-    print("| schedule | halide-viz | callgrind | off by |\n| --- | ---: | ---: | ---: |")
+    print("| schedule | halide-viz | executed | off by |\n| --- | ---: | ---: | ---: |")
     with tempfile.TemporaryDirectory() as folder, Workers() as workers:
         runtime = Path(folder, "runtime.o")
-        hl.compile_standalone_runtime(str(runtime), hl.get_host_target())
+        hl.compile_standalone_runtime(str(runtime), ARM if emulated else hl.get_host_target())
         for pipeline in options.pipelines:
             for variant in find_variants(workers, pipeline, request):
                 counted = workers.run(CountJob(variant, request, Setup("real"))).result
@@ -145,7 +170,7 @@ def main() -> int:
                     print(f"| {variant.title} | unknown | | |", flush=True)
                     continue
                 with ProcessPoolExecutor(1, spawning) as process:
-                    theirs = process.submit(callgrind, job, runtime).result()
+                    theirs = process.submit(executed, job, runtime, emulated).result()
                 error = ours / theirs - 1
                 worst = max(worst, abs(error))
                 print(f"| {variant.title} | {ours:,} | {theirs:,} | {error:+.1%} |", flush=True)

@@ -1,4 +1,4 @@
-"""Holds `instructions` to what valgrind counts, through the benchmark that does so."""
+"""Holds `instructions` to what valgrind and QEMU count, through the benchmark that does so."""
 
 import shutil
 import subprocess
@@ -28,15 +28,35 @@ def mine():
     out[x, y] = x + y
     return out.parallel(x)
 """
+ATOMIC = """
+@harness.pipeline(size=(8, 8), time_size=(64, 64))
+def mine():
+    src, r, bins = hl.ImageParam(hl.UInt(8), 2), hl.RDom([(0, 64), (0, 64)]), hl.Func("bins")
+    bins[x, y] = 0
+    bins[hl.i32(src[r.x, r.y]) % 64, 0] += 1
+    bins.update().atomic()
+    return bins.vectorize(x, 4)
+"""
+
+
+def counts(path, target):
+    """Ours, and those of a run."""
+    script = Path(__file__).parents[1] / "benchmarks" / "instructions.py"
+    command = [sys.executable, script, path, "--target", target]
+    table = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return [int(cell.replace(",", "")) for cell in table.splitlines()[-1].split("|")[2:4]]
 
 
 @pytest.mark.parametrize("source", [CALLING, TINY_TASKS], ids=["calling", "tiny tasks"])
 @pytest.mark.skipif(not (shutil.which("valgrind") and shutil.which("c++")), reason="no valgrind")
 def test_instructions_are_within_15_percent_of_callgrinds(pipeline_file, source):
-    script = Path(__file__).parents[1] / "benchmarks" / "instructions.py"
-    command = [sys.executable, script, pipeline_file(source), "--target", "x86-64-linux-sse41"]
-    row = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()[
-        -1
-    ]
-    ours, theirs = (int(cell.replace(",", "")) for cell in row.split("|")[2:4])
+    ours, theirs = counts(pipeline_file(source), "x86-64-linux-sse41")
     assert theirs > 200 * 120 * 30 and ours == pytest.approx(theirs, rel=0.15)
+
+
+@pytest.mark.skipif(
+    not (shutil.which("qemu-aarch64") and shutil.which("aarch64-linux-gnu-g++")), reason="no QEMU"
+)
+def test_arm_code_that_calls_no_library_executes_what_is_counted(pipeline_file):
+    ours, theirs = counts(pipeline_file(ATOMIC), "arm-64-linux")
+    assert theirs > 64 * 64 * 8 and ours == pytest.approx(theirs, rel=0.02)

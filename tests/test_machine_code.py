@@ -4,18 +4,16 @@ import json
 from functools import partial
 
 import halide as hl
-import numpy as np
 import pytest
 
 from harness.compiler.machine_code import machine_code
-from harness.compiler.visits import run_skeleton
 from harness.subject.subject import Subject
 
 AVX2, NEON = "x86-64-linux-avx2-fma", "arm-64-android"
 x, y, c, xi, yi = hl.vars("x y c xi yi")
 
 
-def code_of(output, target, extents=(96, 96), strides=None):
+def code_of(output, target, extents=(96, 96), strides=None, **scalars):
     """Every Buffer has the same layout."""
     pipeline, target = hl.Pipeline(output), hl.Target(target)
     layout = {"min": [0] * len(extents), "extent": extents, "stride": strides or (1, extents[0])}
@@ -25,6 +23,7 @@ def code_of(output, target, extents=(96, 96), strides=None):
         for part, numbers in layout.items()
         for axis, number in enumerate(numbers)
     }
+    values |= {name: partial(type(number), number) for name, number in scalars.items()}
     return machine_code(pipeline, target, Subject.of(pipeline).lowered(target), values, [])
 
 
@@ -86,16 +85,46 @@ def test_tasks_guards_and_odd_names_are_counted_at_a_size_too_large_to_run(targe
 
 
 @pytest.mark.parametrize("target", [AVX2, NEON, "arm-64-osx"])
-def test_only_an_atomic_update_has_atomics(target):
-    def atomics(atomic):
+def test_only_an_atomic_update_has_atomics_and_none_is_tried_again(target):
+    def histogram(atomic):
         source, r, bins = hl.ImageParam(hl.UInt(8), 2), hl.RDom([(0, 96), (0, 96)]), hl.Func()
         bins[x, y] = 0
         bins[hl.i32(source[r.x, r.y]) % 64, 0] += 1
         if atomic:
             bins.update().atomic().parallel(r.y)
-        return code_of(bins, target).in_hot_loops("atomics")
+        return code_of(bins, target)
 
-    assert (atomics(False), atomics(True)) == (0, 96 * 96)
+    plain, atomic = histogram(False), histogram(True)
+    assert (plain.in_hot_loops("atomics"), atomic.in_hot_loops("atomics")) == (0, 96 * 96)
+    (loop,) = (each.hot_loop for each in atomic.funcs.values())
+    assert loop.instructions == sum(not line.endswith(":") for line in loop.assembly.splitlines())
+
+
+@pytest.mark.parametrize("target", [AVX2, NEON])
+def test_bounds_that_come_from_scalars_are_known_though_vector_instructions_make_them(target):
+    whole, real = hl.Param(hl.Int(32), "whole"), hl.Param(hl.Float(32), "real")
+    terms = [
+        (whole / 3, 33),
+        (whole >> (whole / 50), 25),
+        (whole << (whole / 50), 400),
+        (hl.abs(-whole), 100),
+        (hl.absd(whole, 105), 5),
+        (hl.u8(whole) / 3, 33),
+        (hl.min(real, 9), 3),
+        (hl.max(hl.f64(real), 9), 9),
+        (hl.ceil(real * 3), 11),
+        (hl.ceil(hl.f64(real)), 4),
+        (hl.floor(real * 5), 17),
+        (hl.round(real), 4),
+        (hl.trunc(real * 7), 24),
+    ]
+    r, out = hl.RDom([(0, sum(hl.i32(term) for term, _ in terms))]), hl.Func()
+    out[x, y] = 0.0
+    out[x, y] = out[x, y] * 0.5 + r
+    code = code_of(out, target, whole=100, real=3.5)
+    loop = code.funcs[out.name()].hot_loop
+    assert loop.iterations == 96 * 96 * sum(value for _, value in terms)
+    assert code.instructions > loop.iterations * loop.instructions
 
 
 def test_a_count_that_the_data_decides_is_unknown_for_that_func_and_the_run():
@@ -122,27 +151,6 @@ def test_a_number_of_tasks_that_the_data_decides_is_unknown():
     rows.compute_root().update().parallel(r.y)
     code = code_of(out, AVX2)
     assert code is None or code.instructions is None
-
-
-def test_arm_rounds_bounds_in_vectors_and_they_are_still_known():
-    ir = """
-define i32 @pipeline(float %scale) {
-entry:
-  %both = insertelement <2 x float> zeroinitializer, float %scale, i64 0
-  %whole = tail call <2 x i32> @llvm.aarch64.neon.fcvtzs.v2i32.v2f32(<2 x float> %both)
-  %extent = extractelement <2 x i32> %whole, i64 0
-  br label %loop
-loop:
-  %at = phi i32 [ 0, %entry ], [ %next, %loop ]
-  %next = add i32 %at, 1
-  %more = icmp slt i32 %next, %extent
-  br i1 %more, label %loop, label %done
-done:
-  ret i32 0
-}
-"""
-    visits = run_skeleton(ir, [int(np.float32(7.5).view("u4"))])["pipeline", "loop"]
-    assert (visits.least, visits.most) == (7, 7)
 
 
 def test_sines_leave_the_count_unknown_since_their_angles_decide_it():

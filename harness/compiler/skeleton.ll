@@ -71,21 +71,6 @@ define internal i1 @guess(i64 %visits) {
   ret i1 %way
 }
 
-; Halide divides by a constant with these on Arm, even in scalar code.
-define internal <2 x i64> @neon.umull.v2i64(<2 x i32> %a, <2 x i32> %b) {
-  %wide.a = zext <2 x i32> %a to <2 x i64>
-  %wide.b = zext <2 x i32> %b to <2 x i64>
-  %product = mul <2 x i64> %wide.a, %wide.b
-  ret <2 x i64> %product
-}
-
-define internal <2 x i64> @neon.smull.v2i64(<2 x i32> %a, <2 x i32> %b) {
-  %wide.a = sext <2 x i32> %a to <2 x i64>
-  %wide.b = sext <2 x i32> %b to <2 x i64>
-  %product = mul <2 x i64> %wide.a, %wide.b
-  ret <2 x i64> %product
-}
-
 ; What stands for any data. A skeleton runs once with all of its bytes 0, and once with all 1.
 @data = global [256 x i8] zeroinitializer, align 256
 ; How many more branches it may take.

@@ -12,6 +12,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from harness.compiler.intrinsics import with_portable_intrinsics
+
 ENTRY = "pipeline"
 """What the pipeline's function must be called. Halide names its tasks' functions after it."""
 BRANCH = re.compile(r"br i1 (\S+), label (\S+), label (%[-\w.]+)")
@@ -23,7 +25,7 @@ _DEFINE = re.compile(
 _CALL = re.compile(r"\bcall [^@]*?(\S+) @([\w.]+)\(")
 _POINTER = re.compile(r"(?:, |\()ptr [^%@,]*([^\s,]+)(?!.*, ptr )")
 _FAILURE = re.compile(r"%(?:assert_failed|q\.assert-20failed)")
-_PORTABLE = re.compile(r"llvm\.(?!x86|aarch64|masked|vp\.|vscale|stacksave)|neon\.")
+_PORTABLE = re.compile(r"llvm\.(?!x86|aarch64|masked|vp\.|vscale|stacksave)|portable\.")
 _GIVE_UP = "store i64 -1, ptr @fuel"
 
 
@@ -36,9 +38,8 @@ class Skeleton:
         ir = re.sub(r'"[^"\n]*"', self._as_word, re.sub(r"(?m)^[@!].*", "", ir))
         ir = re.sub(r" *;.*|, !(?!tbaa).*| #\d+", "", ir)
         ir = re.sub(r"\n +(i\d+ -?\d+, label|\])", r" \1", ir)  # A switch takes several lines.
-        ir = re.sub(r"@llvm\.aarch64\.(neon\.[su]mull\.v2i64)", r"@\1", ir)
-        ir = re.sub(r"@llvm\.aarch64\.neon\.fcvtz([su])\.", r"@llvm.fpto\1i.sat.", ir)
-        parts = [Path(__file__).with_suffix(".ll").read_text(encoding="utf-8")]
+        ir, intrinsics = with_portable_intrinsics(ir)
+        parts = [Path(__file__).with_suffix(".ll").read_text(encoding="utf-8"), *intrinsics]
         parts += re.findall(r"(?m)^%\S+ = type .*", ir)
         for name, signature, body in _DEFINE.findall(ir):
             parameters = re.findall(r"(?:^|, )(\w+) [^%]*(%[-\w.]+)", signature)

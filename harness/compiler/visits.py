@@ -126,12 +126,13 @@ def carry_over(counted: dict[tuple[str, str], Visits], blocks: list[Block]) -> d
     ceilings = {block: ceiling(block) for block in blocks if block not in known}
     visits = known | ceilings
 
+    def outflow(block: Block) -> float:
+        """A block that branches to itself retries an atomic, which takes another thread."""
+        return sum(ceilings.get(way, _NEVER).mean for way in block.successors if way is not block)
+
     def share(block: Block) -> float:
         """How much of its ceiling flows in. A branch feeds targets by their ceilings."""
-        return sum(
-            visits[each].mean / sum(ceilings.get(way, _NEVER).mean for way in each.successors)
-            for each in before[block]
-        )
+        return sum(visits[each].mean / outflow(each) for each in before[block] if each is not block)
 
     for _ in range(_SWEEPS):
         for block, most in ceilings.items():
