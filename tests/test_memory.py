@@ -145,3 +145,21 @@ def test_a_producers_own_vectors_lie_within_its_lanes_storage(run):
     """
     own = run((4,), body).figures.funcs["f"]
     assert (own.storage, own.lanes, own.stores, own.unused) == ([2], 4, 8, 0)
+
+
+@pytest.mark.parametrize(
+    "on", ["True", "hl.Param(hl.Bool(), 'on', True)"], ids=["plain", "skippable"]
+)
+def test_the_film_gives_back_a_stage_of_a_chain_when_halide_does(run, on):
+    body = f"""
+        f[x, y] = x + y
+        g[x, y] = f[x, y] * 2
+        h[x, y] = g[x, y] + 1
+        out = hl.Func("out")
+        out[x, y] = hl.select({on}, h[x, y], 0)
+        f.compute_root(), g.compute_root(), h.compute_root()
+        return out
+    """
+    traced = run((16, 16), body)
+    scene = Scene(traced.trace, traced.figures, [], store_timing(traced.trace), reuse=False)
+    assert scene.steps["bytes"].max() == traced.figures.peak_bytes == 2 * 16 * 16 * 4

@@ -49,7 +49,8 @@ def counters_of(scene: Scene) -> list[Counter]:
     held = None if peak is None else steps["bytes"]
     peak_label = "peak on one thread" if scene.parallel else "peak memory"
     # The running count adds up all the workers, so it can pass the peak.
-    short = "a thread" if peak is not None and steps["bytes"].max() > peak else "at peak"
+    passes = scene.parallel and peak is not None and steps["bytes"].max() > peak
+    short = "a thread" if passes else "at peak"
     last = Counter("text", "memory", held, peak_label, wording.byte_size(peak), short, True)
     if scene.blocks:
         launches = scene.blocks.launches

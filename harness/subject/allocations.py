@@ -14,7 +14,7 @@ import numpy as np
 
 from harness.compiler import tree
 from harness.compiler.expressions import Scope, Undecidable
-from harness.compiler.lowered import Lowered
+from harness.compiler.lowered import Lowered, only_produces
 from harness.compiler.tree import STACK_LIMIT, Allocate, Expr, Statement, integer_of
 from harness.compiler.walker import Place
 from harness.schedule.model import ScheduledFunc, Storage
@@ -130,9 +130,20 @@ def _constant_extents(func: ScheduledFunc, sites: list[list[Expr]]) -> tuple[lis
 
 
 def _frees(block: Statement, producing: str = "") -> Iterator[tuple[str, str]]:
-    """For each `free`: the Func that it is of, and the Func in whose Produce it stands."""
+    """For each `free`: the Func that it is of, and the Func whose Produce it follows. If there is
+    none, or several of one name, that is the Func in whose Produce it stands.
+    """
+    held = (part for each in block.body for part in each.walk())
+    has_frees = any(isinstance(each, tree.Free) for each in block.body)
+    produces = Counter(p.name for p in held if isinstance(p, tree.Produce)) if has_frees else {}
+    ended = ""
     for statement in block.body:
         if isinstance(statement, tree.Free):
-            yield statement.name.partition(".")[0], producing
-        inside = statement.name if isinstance(statement, tree.Produce) else producing
-        yield from _frees(statement, inside)
+            yield statement.name.partition(".")[0], ended if produces.get(ended) == 1 else producing
+        elif isinstance(statement, tree.Produce):
+            ended = statement.name
+            yield from _frees(statement, ended)
+        else:
+            is_skippable = isinstance(statement, tree.If) and len(statement.body) == 1
+            ended = (is_skippable and only_produces(statement.body[0])) or ""
+            yield from _frees(statement, producing)
