@@ -370,3 +370,36 @@ def test_counts_that_were_begun_serve_a_larger_field_that_can_afford_their_part(
     assert stored.size == inlined.size == [1024, rows]
     assert inlined.funcs["src"].loads == taps * 1024 * 1024
     assert [caplog.text.count(f"Started: {job}Job") for job in ("Count", "Trace")] == [2, traces]
+
+
+ROWS = """
+    @harness.pipeline(size=(16, 8), time_size=(16, 256))
+    def rows(width, height):
+        src = harness.image("src", hl.Float(32), (16, height))
+        out = hl.Func("out")
+        out[x, y] = src[x, y] + src[x // 2, y]
+        return out
+
+    @rows.schedule
+    def plain():
+        pass
+
+    @rows.schedule
+    def strips(out):
+        out.vectorize(x, 16).parallel(y, 32)
+"""
+
+
+@pytest.mark.parametrize("first", ["src[x, y]", "src[x // 4 * 4, y]"])
+def test_a_picture_grows_only_where_its_inputs_follow(viz, pipeline_file, first):
+    path = pipeline_file(ROWS.replace("src[x, y]", first))
+    table = viz("run", path, "--format", "png").out.splitlines()
+    assert [row.split()[3:5] for row in table[1:3]] == [["16×8", "128"], ["16×96", "1,536"]]
+    refused = viz("stats", path, "-s", "strips", "--size", "16x8", status=3)
+    assert "--size 16x96 shows" in refused.err
+
+
+def test_a_comparison_grows_the_picture_whichever_schedule_needs_that(pipeline_file):
+    comparison = harness.compare(pipeline_file(ROWS), ["plain", "strips"], timed=False)
+    assert comparison.matches
+    assert [run.figures.size for run in comparison.runs] == [[16, 96]] * 2

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import zip_longest
 from typing import Literal, NamedTuple
@@ -212,11 +212,13 @@ def _need(read: Span, magnified: Span, *, usual: int) -> _Need:
     return _Need(int(high - min(low, 0)) + 1, "fixed", read)
 
 
-def largest_legal(built: Built, wanted: Sequence[int]) -> tuple[int, ...]:
+def largest_legal(
+    built: Built, wanted: Sequence[int], ends: Mapping[tuple[str, int], int] | None = None
+) -> tuple[int, ...]:
     """Up to `wanted`, the largest size at which the reads stay within each Func that is bounded and
-    each input whose size is fixed.
+    each input whose size is fixed, or is in `ends` by its name and dimension.
     """
-    limits = dict(_limits(built.subject))
+    limits = {**(ends or {}), **dict(_limits(built.subject))}
     if not limits or built.size != built.output_size:
         return tuple(wanted)
 

@@ -14,8 +14,9 @@ from harness.compiler.expressions import number_of
 from harness.errors import BadInput, TooManyPoints
 from harness.limits import MOST_PART_VALUES, PICTURE_VALUES, TRACED_PART_VALUES
 from harness.schedule.counts import CountsNote
+from harness.schedule.names import plain_name
 from harness.sources.building import Built
-from harness.sources.layouts import guessed_values
+from harness.sources.layouts import guessed_values, layouts_of
 from harness.sources.shapes import (
     LARGEST_CHANNELS,
     input_frames,
@@ -63,10 +64,10 @@ def build_for(request: Request, setup: Setup, make: Build, target: hl.Target) ->
         own = built.time_size
         built = _resized(built, build, own) if own else _at_real_size(built, build)
     elif not built.size_is_named:
-        built = _resized(built, build, _picture_size(built))
-        built = _within_budget(built, build, target)
+        built = _within_budget(_at_picture_size(built, build), build, target)
     elif given is None and not request.inputs and _outgrows_its_size(built):
-        declared, built = built.size, _resized(built, build, _picture_size(built))
+        declared, built = built.size, _at_picture_size(built, build)
+        built = replace(built, full_size=built.size)
         built.remarks.append(
             f"The pipeline's own {wording.shape(declared)} is smaller than this schedule's splits."
         )
@@ -83,6 +84,27 @@ def _resized(built: Built, build: Build, wanted: Size) -> Built:
         built = build(wanted)
     size = legal_size(built, wanted) if len(wanted) == len(built.size) else wanted
     return built if size == built.size else build(size)
+
+
+def _at_picture_size(built: Built, build: Build) -> Built:
+    """A function may take a size and yet make an input that does not follow it along some axis."""
+    before = {(plain_name(name), axis): end for (name, axis), end in _input_ends(built).items()}
+    grown = _resized(built, build, _picture_size(built))
+    if grown is built or not built.takes_size:
+        return grown
+    ends = _input_ends(grown).items()
+    fixed = {(n, axis): end for (n, axis), end in ends if before.get((plain_name(n), axis)) == end}
+    size = largest_legal(grown, grown.size, fixed)
+    return grown if size == grown.size else build(size)
+
+
+def _input_ends(built: Built) -> dict[tuple[str, int], int]:
+    """For each input that has its Buffer, and each dimension."""
+    return {
+        (layout.name, axis): first + extent
+        for layout in layouts_of(built.subject, [])
+        for axis, (first, extent) in enumerate(zip(layout.mins, layout.extents, strict=True))
+    }
 
 
 def _periods(built: Built, outputs_only: bool = False) -> list[int]:
@@ -103,20 +125,20 @@ def _outgrows_its_size(built: Built) -> bool:
     """Whether a split would reach outside an input that was made for this size. With no such
     input, Halide just enlarges the output.
     """
-    subject = built.subject
-    buffers = {name: each.buffer() for name, each in subject.inputs.items() if each.is_buffer()}
-    bound = {name for name, each in buffers.items() if each.defined()}
-    bound |= {each.name for each in subject.pipeline.buffers}
+    subject, pinned = built.subject, {*_input_ends(built)}
     args = max((func.args for func in subject.funcs if func.role == "output"), key=len)
     extents = dict(zip(args, built.size, strict=False))
     for func in subject.funcs if built.takes_size else ():
-        calls = (call for stage in func.stages for call in stage.calls if call.func in bound)
-        unclamped = (call.index for call in calls if None not in call.index)
-        if not any(each and each.axis >= 0 for index in unclamped for each in index):
-            continue
-        bound.add(func.name)
+        axes = {
+            index.axis
+            for call in (call for stage in func.stages for call in stage.calls)
+            for at, index in enumerate(call.index)  # A clamp leaves none.
+            if index and index.axis >= 0 and (call.func, at) in pinned
+        }
+        pinned |= {(func.name, axis) for axis in axes}
         if any(
             split.tail in ("ShiftInwards", "RoundUp")
+            and split.old in {func.args[axis] for axis in axes}
             and LARGEST_CHANNELS < extents.get(split.old, 0) < func.period(split.old)
             for stage in func.all_stages
             for split in stage.splits
@@ -328,7 +350,8 @@ def _one_tile(built: Built) -> list[str]:
     pairs = [pair for pair in zip(built.output_size, periods, strict=False) if pair[1] > 1]
     if not (tiled and pairs) or any(extent > period for extent, period in pairs):
         return []
-    return [f"At {wording.shape(built.size)} the output fits in one tile. {_advice(built)}"]
+    advice = _advice(_picture_size(built))
+    return [f"At {wording.shape(built.size)} the output fits in one tile. {advice}"]
 
 
 def too_small(built: Built) -> str:
@@ -337,8 +360,10 @@ def too_small(built: Built) -> str:
         return f"\nIts bounds allow at most --size {'x'.join(map(str, legal))}."
     if all(e >= period for e, period in zip(built.size, _periods(built), strict=True)):
         return ""
-    return f"\n{wording.shape(built.size)} is smaller than the schedule's splits. {_advice(built)}"
+    sides = zip(built.size, _periods(built), _picture_size(built), strict=True)
+    size = [extent if extent >= period else roomy for extent, period, roomy in sides]
+    return f"\n{wording.shape(built.size)} is smaller than the schedule's splits. {_advice(size)}"
 
 
-def _advice(built: Built) -> str:
-    return f"--size {'x'.join(map(str, _picture_size(built)))} shows a few of each."
+def _advice(size: Sequence[int]) -> str:
+    return f"--size {'x'.join(map(str, size))} shows a few of each."
