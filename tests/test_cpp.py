@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import shlex
 import shutil
 import subprocess
@@ -15,6 +16,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import harness
+from harness.cli.reports import advise
 from harness.cpp.compiling import shared_library
 from harness.cpp.declaring import Recipe
 from harness.cpp.sightings import Sighting, declarations
@@ -46,10 +48,12 @@ def test_the_gallerys_generator_equals_its_python_twin(twin, params):
     assert cpp.trace.code.caption == "Each point is the brightest of its 3x3 neighbourhood."
 
 
-def test_a_suggestion_is_spelled_in_cpp():
+def test_a_suggestion_is_spelled_in_cpp(capsys):
     figures = harness.run(f"{FILE}:rows", size=(64, 4096), params=OPEN_TYPES).figures
     suggestions = [each.suggestion for each in figures.diagnoses]
     assert "out.parallel(y, 64, TailStrategy::GuardWithIf);" in suggestions
+    advise(figures)
+    assert f"GuardWithIf);    // {FILE.name}:" in re.sub(r"// \S*/", "// ", capsys.readouterr().out)
 
 
 def test_list_gives_each_generator_and_its_parameters(viz):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.analysis.figure_table import Use, table_of
+from harness.analysis.figure_table import FIGURES, Use, table_of
 from harness.cli.terminal import (
     ProgressDisplay,
     complain,
@@ -55,8 +55,10 @@ def report(runs: Sequence[Run], as_json: bool) -> int:
 
 
 def _summary(runs: Sequence[Run]) -> None:
-    titles = [run.title for run in runs]
-    print_table(table_of(Use.SUMMARY, [run.figures for run in runs], {"run": titles}))
+    words = {"run": [run.title for run in runs]}
+    if len(set(sizes := [FIGURES["size"].text(run.figures) for run in runs])) > 1:
+        words["size"] = sizes
+    print_table(table_of(Use.SUMMARY, [run.figures for run in runs], words))
     for run in runs:
         for text in run.figures.remarks if run.error else run.figures.caveats:
             sentence(f"{run.title}: {text}")
@@ -76,7 +78,8 @@ def advise(figures: Figures, title: str = "") -> None:
         sentence(f"{number}. {each.text if each.suggestions else each}")
         for at, statement in enumerate(each.suggestions, 1):
             is_last = at == len(each.suggestions) and each.line
-            say(f"   {statement}" + (f"    # {each.line}" if is_last else ""))
+            comment = "//" if statement.endswith(";") else "#"
+            say(f"   {statement}" + (f"    {comment} {each.line}" if is_last else ""))
         for statement in each.replaces:
             say(f"   in place of {statement}", "dim")
 
