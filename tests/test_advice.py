@@ -143,6 +143,34 @@ def test_a_tile_of_sums_that_fits_gets_no_fix(real):
     assert real((64, 64), body) == []
 
 
+def test_a_loop_that_llvm_vectorizes_is_not_said_to_lack_vectors(real):
+    body = """
+        f[x, y] = 0.0
+        k = hl.RDom([(0, 64)], "k")
+        f[x, y] += harness.image("src", hl.Float(32), (64, 64))[x, k.x] * y
+        h[x, y] = f[x, y]
+        h.split(x, xo, xi, 32).vectorize(xi, 8).unroll(xi)
+        f.compute_at(h, xo).unroll(x).update().reorder(x, k.x).unroll(x)
+        return h
+    """
+    assert not {each.cause for each in real((64, 64), body)} & {"scalar", "serial_reduction"}
+
+
+def test_a_scan_that_no_fix_vectorizes_gets_none(real):
+    body = """
+        r, s = hl.RDom([(1, 799)], "r"), hl.RDom([(1, 599)], "s")
+        f[x, y] = hl.u32(harness.image("src", hl.UInt(8), (800, 600))[x, y])
+        f[r.x, y] += f[r.x - 1, y]
+        f[x, s.x] += f[x, s.x - 1]
+        h[x, y] = f[x, y]
+        f.compute_root().vectorize(x, 8).update(0).parallel(y)
+        f.update(1).reorder(x, s.x).vectorize(x, 8, hl.TailStrategy.GuardWithIf)
+        return h.vectorize(x, 16).parallel(y)
+    """
+    (scalar,) = (each for each in real((800, 600), body) if each.cause == "scalar")
+    assert "f.update(0)" in scalar.text and not scalar.suggestions
+
+
 def test_stats_has_such_a_fix_at_the_pictures_size_too(viz, pipeline_file):
     body = f"    f, h = hl.funcs('f h'){PRODUCT}    return h.vectorize(x, 8).parallel(y, 16)"
     (run,) = viz.runs("stats", pipeline_file(f"@harness.pipeline(size=(64, 64))\ndef p():\n{body}"))

@@ -43,8 +43,14 @@ def _lacks_vectors(func: FuncEvidence) -> bool:
     loops = (loop for each in stage.model.variants() for loop in each.loops)
     if not func.has_level or stage.scatters or any(loop.kind == "vectorized" for loop in loops):
         return False
-    alone = func.stores * (1 - (func.figures.vector_share or 0))
+    if (code := func.figures.hot_loop) and code.instructions < code.values:
+        return False  # LLVM has made vectors of an unrolled loop.
+    alone = _stored_alone(func.figures)
     return VECTORS_FROM <= stage.values <= 2 * alone and func.share >= COSTLY_SHARE
+
+
+def _stored_alone(func: Costs) -> int:
+    return round((func.stores or 0) * (1 - (func.vector_share or 0)))
 
 
 def _widest(func: FuncEvidence) -> int:
@@ -63,7 +69,7 @@ def _vector_for(stage: StageEvidence) -> tuple[LoopEvidence, int] | None:
     return None
 
 
-@rule(lowers=lambda run, _: run.statements)
+@rule(lowers=lambda _, func: _stored_alone(func))
 def scalar(func: FuncEvidence) -> Iterator[Found]:
     if not _lacks_vectors(func):
         return
