@@ -19,6 +19,7 @@ from harness.schedule.directives import Var, tail
 from harness.schedule.editing import Calls
 from harness.tuning.candidates import Candidate
 from harness.tuning.race import gains
+from harness.tuning.search import Search
 from harness.tuning.steps import measure_steps, reason_for
 from harness.tuning.trials import Trials
 from harness.workers.pool import Workers
@@ -244,6 +245,15 @@ def test_the_tuning_lesson_shows_the_steps_to_the_first_guess(trials_of):
         assert shown.source.splitlines() == [s for s in code.splitlines() if " = " not in s]
         assert shown.caption == reason_for(step, before, names)
         before = step
+
+
+def test_threads_are_given_up_only_for_a_gain_and_the_step_says_so(trials_of):
+    trials = trials_of("edges")
+    serial, threaded = (tuple(Design(trials.anatomy, allowed=MOVES[:n]).schedule) for n in (2, 3))
+    search = Search(trials, 1, lambda *_: None)
+    search.leaders.append(Candidate(threaded))
+    assert [search._pays(Candidate(serial), gain) for gain in (1, 1.1)] == [False, True]
+    assert "on one core" in reason_for(serial, threaded, trials.survey.names)
 
 
 def test_a_candidate_that_is_illegal_or_reads_too_much_is_dropped(trials_of, pipeline_file):

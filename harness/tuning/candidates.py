@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import islice, product, takewhile
 from typing import NamedTuple
 
@@ -30,6 +30,10 @@ class Candidate(NamedTuple):
     design: Design | None = None
     change: Alteration | None = None
     """What sets it apart from the one that it was made from."""
+
+
+def has_threads(schedule: Iterable[Directive]) -> bool:
+    return any(each.verb == "parallel" for each in schedule)
 
 
 class Proposer:

@@ -11,7 +11,7 @@ from itertools import islice
 
 from harness import wording
 from harness.runs.tracing import OnProgress
-from harness.tuning.candidates import Candidate, Proposer
+from harness.tuning.candidates import Candidate, Proposer, has_threads
 from harness.tuning.race import LEAST_GAIN, Entrant, gains
 from harness.tuning.trials import Trials
 
@@ -118,10 +118,13 @@ class Search:
         return not is_risky or self._trials.smallest_size(candidate) is not None
 
     def _pays(self, candidate: Candidate, gain: float) -> bool:
-        """A schedule that says less need only be as fast."""
+        """A schedule that says less need only be as fast, unless it gives up its threads. Those
+        may pay on a machine with more cores.
+        """
         if not self.leaders:
             return gain > 0
-        is_simpler = len(candidate.schedule) < len(self.leaders[-1].schedule)
+        own, old = candidate.schedule, self.leaders[-1].schedule
+        is_simpler = len(own) < len(old) and has_threads(own) >= has_threads(old)
         return gain >= (_AS_FAST if is_simpler else LEAST_GAIN)
 
     def _lead(self, candidate: Candidate, entrant: Entrant) -> None:

@@ -18,7 +18,7 @@ from harness.schedule.directives import Directive, Func
 from harness.schedule.editing import Edit
 from harness.schedule.names import Names
 from harness.spec.origin import VariantRef
-from harness.tuning.candidates import Candidate
+from harness.tuning.candidates import Candidate, has_threads
 from harness.tuning.race import LEAST_GAIN
 from harness.tuning.trials import Trials
 
@@ -130,6 +130,8 @@ def reason_for(schedule: Sequence[Directive], before: Sequence[Directive], names
         "Unroll the short loops of {}.": funcs("unroll", among=others),
     }
     said = [sentence.format(names) for sentence, names in reasons.items() if names]
+    if has_threads(before) and not has_threads(schedule):
+        said.append("Keep it all on one core, which was measured to be faster.")
     return " ".join(said) or "Put the loops in an order that reads memory densely."
 
 
