@@ -10,7 +10,8 @@ def followed(body, diagnosis):
     for statement in diagnosis.replaces:
         func = re.match(r"\w+(\.update\(\d\))?", statement)[0]
         for call in re.findall(r"\.\w+\([^()]*\)", statement.removeprefix(func)):
-            body, count = re.subn(rf"(?m)(^\s*{re.escape(func)}\b.*){re.escape(call)}", r"\1", body)
+            line = rf"(?m)(^\s*{re.escape(func)}(?!\w|\.update).*){re.escape(call)}"
+            body, count = re.subn(line, r"\1", body)
             assert count == 1, f"{statement} is not in {body}"
     schedule, _, output = body.rpartition("return ")
     return "\n".join([schedule, *diagnosis.suggestions, f"return {output}"])

@@ -92,7 +92,7 @@ def test_a_comparison_has_one_size(pipeline_file):
 
 def test_a_named_size_that_does_not_suit_gets_one_that_does(pipeline_file):
     path = pipeline_file(UNSIZED)
-    with pytest.raises(harness.PipelineFailed, match="--size 96x12 shows a few"):
+    with pytest.raises(harness.PipelineFailed, match="--size 96x4 shows a few"):
         harness.run(path, "tiles", size=(16, 4))
     (remark,) = harness.run(path, "tiles", size=(32, 4)).figures.remarks
     assert "fits in one tile. --size 96x12" in remark

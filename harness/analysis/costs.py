@@ -24,6 +24,8 @@ _OF_THE_TRACED_PART = {
     "page_misses": 300,
     "contended_stores": 5,
 }
+_OF_512_BITS = 0.4
+"""On top of being an instruction. Processors take half as many of those at once."""
 _OF_A_BYTE = 0.15
 """One that goes out to main memory and comes back. All cores share that road."""
 
@@ -39,6 +41,8 @@ def whole_cycles(figures: Figures, by_code: bool) -> float:
     cycles = cycles_by_figure(figures, by_code)
     work = sum(each for key, each in cycles.items() if key not in _OF_THE_TRACED_PART)
     stored = [func for func in figures.funcs.values() if func.stores]
+    loops = {loop.loop: loop for func in stored if by_code and (loop := func.hot_loop)}
+    work += _OF_512_BITS * sum(each.iterations * each.widest for each in loops.values())
     weights = [(func.instructions if by_code else func.statements) or 0 for func in stored]
     alone = [(func.serial_stores or 0) / (func.stores or 1) for func in stored]
     serial = sum(a * b for a, b in zip(weights, alone, strict=True)) / (sum(weights) or 1)

@@ -25,6 +25,11 @@ class HotLoop:
     calls: list[str]
     assembly: str
 
+    @property
+    def widest(self) -> int:
+        """Its instructions on AVX-512's registers."""
+        return sum("%zmm" in line.partition("#")[0] for line in self.assembly.splitlines())
+
 
 @dataclass(frozen=True)
 class FuncCode:
