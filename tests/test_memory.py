@@ -1,10 +1,18 @@
 """Memory is that of the untraced code, in the run that was made."""
 
+from itertools import groupby
+
 import pytest
 
 from harness.scene.clock import store_timing
 from harness.scene.legend import view_of
 from harness.scene.scene import Scene
+
+
+def bytes_in_turn(traced):
+    """What the film counts as held, each time that this changes."""
+    scene = Scene(traced.trace, traced.figures, [], store_timing(traced.trace), reuse=False)
+    return [held for held, _ in groupby(scene.steps["bytes"].tolist())]
 
 
 def memory(figures, name=None):
@@ -161,5 +169,36 @@ def test_the_film_gives_back_a_stage_of_a_chain_when_halide_does(run, on):
         return out
     """
     traced = run((16, 16), body)
-    scene = Scene(traced.trace, traced.figures, [], store_timing(traced.trace), reuse=False)
-    assert scene.steps["bytes"].max() == traced.figures.peak_bytes == 2 * 16 * 16 * 4
+    assert max(bytes_in_turn(traced)) == traced.figures.peak_bytes == 2 * 16 * 16 * 4
+
+
+def test_the_film_gives_back_each_element_of_a_tuple_on_its_own(run):
+    body = """
+        f[x, y] = (x + y, hl.u8(x - y))
+        g[x, y] = f[x, y][0] * 2
+        h[x, y] = f[x, y][1] * 3
+        out = hl.Func("out")
+        out[x, y] = g[x, y] + h[x, y]
+        f.compute_root(), g.compute_root(), h.compute_root()
+        return out
+    """
+    assert bytes_in_turn(run((4, 4), body)) == [0, 64 + 16, 80 + 64, 16 + 64 + 16, 64 + 16, 0]
+
+
+def test_hoisted_storage_is_given_back_and_each_task_has_its_own(run):
+    body = """
+        f[x, y] = x + y
+        g[x, y] = f[x, y] + f[x, y + 1]
+        h[x, y] = g[x, y]
+        g.compute_root().split(y, yo, yi, 2){}
+        f.compute_at(g, yi).hoist_storage(g, yo)
+        return h
+    """
+    rows, whole = 8 * 2 * 4, 8 * 8 * 4
+    assert bytes_in_turn(run((8, 8), body.format(""))) == [0, whole + rows, whole, 0]
+    assert bytes_in_turn(run((8, 8), body.format(".parallel(yo)"))) == [
+        0,
+        whole + 4 * rows,
+        whole,
+        0,
+    ]

@@ -19,6 +19,8 @@ import harness
 from harness.analysis.concluding import conclude
 from harness.analysis.whole import whole_figures
 from harness.jobs.kinds import CountJob, TraceJob
+from harness.scene.clock import store_timing
+from harness.scene.scene import Scene
 from harness.spec.origin import Origin, VariantRef
 from harness.spec.request import Request
 from harness.trace.builder import TraceBuilder
@@ -68,6 +70,13 @@ def test_figures_and_values_are_true(seed, pipeline_file, tmp_path):
     assert_figures_match_the_reference(run, case, facts, read(saved.read_bytes()), stepped)
     assert_memory_matches_the_profiler(run, case, facts)
     assert_no_run_is_needed(run, counted)
+    assert_one_thread_holds_no_more_than_the_peak(run)
+
+
+def assert_one_thread_holds_no_more_than_the_peak(run):
+    if run.figures.peak_bytes is not None and not run.trace.tasks:
+        scene = Scene(run.trace, run.figures, [], store_timing(run.trace), reuse=False)
+        assert scene.steps["bytes"].max() <= run.figures.peak_bytes
 
 
 def assert_counts_are_those_of_the_code(run, case, facts):

@@ -11,9 +11,15 @@ import numpy as np
 
 from harness.analysis.figures import Figures, total
 from harness.analysis.storage import layouts, realize
-from harness.limits import MAX_DIMENSIONS
-from harness.native import Array, Record, inline, kernel
-from harness.trace.events import BEGIN_REALIZATION, END_PRODUCE, END_REALIZATION
+from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
+from harness.native import Array, inline, kernel
+from harness.trace.events import (
+    BEGIN_REALIZATION,
+    BEGIN_TASK,
+    END_PRODUCE,
+    END_REALIZATION,
+    END_TASK,
+)
 from harness.trace.model import Trace
 from harness.trace.rows import Chunk
 
@@ -24,22 +30,27 @@ _HOLDER = np.dtype(
         ("most_bytes", "i8"),
         ("point_bytes", "i8"),  # Or 0 if every realization takes the most.
         ("kept", "?"),  # Its storage outlives its realizations.
-        ("freed_after", "i8"),
+        ("hoisted", "?"),
+        ("depth", "i8"),  # The tasks that were open as it took its storage.
         ("frees_others", "?"),
-        ("held", "i8"),
+        ("elements", "i8"),
+        ("starts", "i8", MAX_TUPLE_ELEMENTS + 1),  # Of each element's bytes among a point's.
+        ("freed_after", "i8", MAX_TUPLE_ELEMENTS),
+        ("held", "i8", MAX_TUPLE_ELEMENTS),
         ("folded", "?"),
         ("largest", "i8"),
         ("extents", "i8", MAX_DIMENSIONS),
     ],
     align=True,
 )
-ENTRY = np.dtype([("row", "i8"), ("func", "i8"), ("bytes", "i8")])
+ENTRY = np.dtype([(name, "i8") for name in ("row", "func", "element", "bytes")])
 """Bytes taken, or given back if negative, at a row of a chunk."""
 
 
 class Memory(NamedTuple):
     funcs: Array
     layouts: Array
+    open_tasks: Array
 
     @staticmethod
     def of(trace: Trace) -> Memory:
@@ -50,17 +61,23 @@ class Memory(NamedTuple):
             if (note := func.note) and (storage := func.storage):
                 most = max(storage.heap_bytes or 0, storage.stack_bytes or 0)
                 holder["most_bytes"] = min(most, 2**40)
-                holder["kept"] = note.memoized or bool(note.hoist_at)
+                holder["hoisted"] = bool(note.hoist_at) and not note.memoized
+                holder["kept"] = note.memoized or holder["hoisted"]
                 if storage.heap_bytes and not note.hoist_at:
                     copies = min(max(note.copies * storage.lanes, 1), 2**16)
                     holder["point_bytes"] = copies * sum(each.bytes for each in func.types)
-                holder["freed_after"] = numbers.get(storage.freed_after, NO_FUNC)
+                holder["elements"] = elements = len(func.types)
+                holder["starts"][1 : elements + 1] = np.cumsum([each.bytes for each in func.types])
+                ends = storage.elements_freed_after or [storage.freed_after] * elements
+                for element, end in enumerate(() if note.memoized else ends[:elements]):
+                    holder["freed_after"][element] = numbers.get(end, NO_FUNC)
         holders["frees_others"] = np.isin(np.arange(len(holders)), holders["freed_after"])
-        return Memory(holders, layouts(trace))
+        return Memory(holders, layouts(trace), np.zeros(1, np.int64))
 
     def add(self, chunk: Chunk) -> Array:
         """Take a chunk, and return its ENTRY rows."""
-        entries = np.empty(2 * len(chunk.rows) + len(self.funcs), ENTRY)
+        elements = self.funcs["elements"]
+        entries = np.empty(2 * elements.max(initial=0) * len(chunk.rows) + elements.sum(), ENTRY)
         return entries[: _follow_realizations(chunk.rows, chunk.boxes, self, entries)].copy()
 
 
@@ -103,23 +120,48 @@ def _follow_realizations(rows: Array, boxes: Array, memory: Memory, entries: Arr
                     holder["extents"][dimension] = layout["extents"][dimension]
             holder["largest"] = max(holder["largest"], layout["points"])
             wanted = layout["points"] * holder["point_bytes"] or holder["most_bytes"]
-            wanted += holder["held"] * holder["kept"]
-            count = _hold(min(wanted, holder["most_bytes"]), holder, func, at, entries, count)
+            for element in range(holder["elements"] * holder["kept"]):
+                wanted += holder["held"][element]
+            count = _hold_all(min(wanted, holder["most_bytes"]), memory, func, at, entries, count)
+            holder["depth"] = memory.open_tasks[0]
         elif kind == END_REALIZATION and not memory.funcs[func]["kept"]:
-            count = _hold(0, memory.funcs[func], func, at, entries, count)
+            count = _hold_all(0, memory, func, at, entries, count)
         elif kind == END_PRODUCE and memory.funcs[func]["frees_others"]:
             for other in range(len(memory.funcs)):
-                if memory.funcs[other]["freed_after"] == func and not memory.funcs[other]["kept"]:
-                    count = _hold(0, memory.funcs[other], other, at, entries, count)
+                for element in range(memory.funcs[other]["elements"]):
+                    if memory.funcs[other]["freed_after"][element] == func:
+                        count = _hold(0, memory, other, element, at, entries, count)
+        elif kind == BEGIN_TASK:
+            memory.open_tasks[0] += 1
+        elif kind == END_TASK:  # No storage is hoisted out of a task.
+            for other in range(len(memory.funcs)):
+                holder = memory.funcs[other]
+                if holder["hoisted"] and holder["depth"] == memory.open_tasks[0]:
+                    count = _hold_all(0, memory, other, at, entries, count)
+            memory.open_tasks[0] -= 1
     return count
 
 
 @inline
-def _hold(size: int, holder: Record, func: int, row: int, entries: Array, count: int) -> int:
-    """Have a Func hold so many bytes from now on. Returns the new number of entries."""
-    if size == holder["held"]:
+def _hold_all(size: int, memory: Memory, func: int, row: int, entries: Array, count: int) -> int:
+    """A Tuple's elements share the bytes by their widths."""
+    starts, elements = memory.funcs[func]["starts"], memory.funcs[func]["elements"]
+    whole = max(starts[elements], 1)
+    for element in range(elements):
+        own = size * starts[element + 1] // whole - size * starts[element] // whole
+        count = _hold(own, memory, func, element, row, entries, count)
+    return count
+
+
+@inline
+def _hold(
+    size: int, memory: Memory, func: int, element: int, row: int, entries: Array, count: int
+) -> int:
+    """Have an element hold so many bytes from now on. Returns the new number of entries."""
+    held = memory.funcs[func]["held"]
+    if size == held[element]:
         return count
     entry = entries[count]
-    entry["row"], entry["func"], entry["bytes"] = row, func, size - holder["held"]
-    holder["held"] = size
+    entry["row"], entry["func"], entry["element"] = row, func, element
+    entry["bytes"], held[element] = size - held[element], size
     return count + 1

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.analysis.memory import NO_FUNC
 from harness.analysis.reuse import LastStores, follow
 from harness.analysis.storage import allocated_extents, lanes_with_storage
 from harness.limits import MAX_DIMENSIONS, MAX_TUPLE_ELEMENTS
@@ -17,7 +16,7 @@ from harness.native import Array, Record, inline, kernel, widen, with_room
 from harness.scene.clock import NO_WORKER
 from harness.scene.look import EMPTY_SHADE, INVALID_SHADE, SHADES, UNKNOWN_SHADE
 from harness.scene.panels import NOT_DRAWN, Panel
-from harness.trace.cells import CellTable, coordinate_of
+from harness.trace.cells import CellTable, coordinate_of, func_and_element
 from harness.trace.events import (
     BEGIN_REALIZATION,
     END_REALIZATION,
@@ -138,7 +137,7 @@ class ChangeRecorder:
         used, listed = self._replay.counts.tolist()
         # At worst each row is a change and evicts a cell, and then every cell is freed.
         self._changes = with_room(self._changes, used + 3 * len(chunk.rows) + listed, used)
-        frees = entries[(entries["bytes"] < 0) & (entries["func"] != NO_FUNC)]
+        frees = entries[entries["bytes"] < 0]
         rows, boxes, fault = chunk.rows, chunk.boxes, self._fault_row - chunk.start
         _replay(rows, boxes, steps, workers, frees, fault, self._replay, self._changes)
         if 0 <= fault < len(rows) and (cell := rows[fault]["cell"]) >= 0:
@@ -212,9 +211,10 @@ def _replay(
             func["realizations"] = max(func["realizations"] - 1, 0)
             # Other threads' realizations of the Func live on.
             dimensions = row["lanes"] if func["realizations"] else 0
-            _release(func, boxes[max(cell, 0) :], dimensions, step, replay, changes)
+            _release(func, _NONE, boxes[max(cell, 0) :], dimensions, step, replay, changes)
         while freed < len(frees) and frees[freed]["row"] <= at:
-            _release(replay.funcs[frees[freed]["func"]], boxes, 0, step, replay, changes)
+            func, element = replay.funcs[frees[freed]["func"]], frees[freed]["element"]
+            _release(func, element, boxes, 0, step, replay, changes)
             freed += 1
 
 
@@ -295,12 +295,21 @@ def _store(row: Record, change: Record, harmless: bool, replay: Replay, changes:
 
 @inline
 def _release(
-    func: Record, box: Array, dimensions: int, step: int, replay: Replay, changes: Array
+    func: Record,
+    element: int,
+    box: Array,
+    dimensions: int,
+    step: int,
+    replay: Replay,
+    changes: Array,
 ) -> None:
-    """Take away the storage of a Func's cells within the first `dimensions` of a box."""
+    """Take away the storage of a Func's cells within the first `dimensions` of a box: those of one
+    element, or with _NONE, of all.
+    """
     cell, func["newest"] = func["newest"], _NONE
     while cell != _NONE:
-        following, inside = replay.older[cell], True
+        following = replay.older[cell]
+        inside = element == _NONE or func_and_element(replay.cells, cell)[1] == element
         for dimension in range(dimensions):
             offset = coordinate_of(replay.cells, cell, dimension) - box[2 * dimension]
             inside &= 0 <= offset < box[2 * dimension + 1]

@@ -214,3 +214,5 @@ class Storage(Model):
     """Halide added room, for a vector load that reaches past the end."""
     freed_after: str = ""
     """The Func at the end of whose Produce the storage is freed early."""
+    elements_freed_after: list[str] = []
+    """The same for each element of a Tuple, where they go at different times."""

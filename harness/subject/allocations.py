@@ -42,15 +42,19 @@ def plan_memory(lowered: Lowered, funcs: Sequence[ScheduledFunc], given: Scope) 
         note = MemoryNote({}, *(peaks[key] for key in (_HEAP, _STACK, _BOTH)))
     last_users = defaultdict(set)
     for freed, user in _frees(lowered.root):
-        last_users[freed].add(user)
+        last_users[tree.func_and_element(freed)].add(user)
     for name, func in stored.items():
         storage = Storage(None, None, None)
         if name not in run.undecided:
             storage = Storage(peaks[name, _HEAP], peaks[name, _STACK], run.mallocs[name])
         storage.extents, storage.lanes = _constant_extents(func, run.extents[name])
         storage.padded = name in run.padded
-        if len(last_users[name]) == 1:
-            (storage.freed_after,) = last_users[name]
+        users = [last_users[name, element] for element in range(len(func.types))]
+        if all(len(each) == 1 for each in users):
+            if len({*(ends := [min(each) for each in users])}) > 1:
+                storage.elements_freed_after = ends
+            else:
+                storage.freed_after = ends[0]
         note.funcs[name] = storage
     return note
 
@@ -130,7 +134,7 @@ def _constant_extents(func: ScheduledFunc, sites: list[list[Expr]]) -> tuple[lis
 
 
 def _frees(block: Statement, producing: str = "") -> Iterator[tuple[str, str]]:
-    """For each `free`: the Func that it is of, and the Func whose Produce it follows. If there is
+    """For each `free`: its buffer, and the Func whose Produce it follows. If there is
     none, or several of one name, that is the Func in whose Produce it stands.
     """
     held = (part for each in block.body for part in each.walk())
@@ -139,7 +143,7 @@ def _frees(block: Statement, producing: str = "") -> Iterator[tuple[str, str]]:
     ended = ""
     for statement in block.body:
         if isinstance(statement, tree.Free):
-            yield statement.name.partition(".")[0], ended if produces.get(ended) == 1 else producing
+            yield statement.name, ended if produces.get(ended) == 1 else producing
         elif isinstance(statement, tree.Produce):
             ended = statement.name
             yield from _frees(statement, ended)

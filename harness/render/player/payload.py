@@ -114,7 +114,9 @@ def _memory_label(scene: Scene) -> str:
     if peak is None:
         return f"memory: {wording.UNKNOWN} (not in this trace)"
     one, total = wording.byte_size(peak), wording.byte_size(max(together, peak))
-    return f"peak memory {one}" + (f" a thread, {total} in all" if total != one else "")
+    return f"peak memory {one}" + (
+        f" a thread, {total} in all" if scene.parallel and total != one else ""
+    )
 
 
 def _counter(counter: Counter) -> Data:
