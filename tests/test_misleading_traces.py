@@ -491,3 +491,14 @@ def test_an_index_that_was_never_stored_does_not_follow_the_heaps_past(pipeline_
             return out
     """)
     assert not harness.run(path).trace.loads("table").coordinates.any()
+
+
+def test_a_vector_reduction_stores_after_each_whole_vector(run):
+    body = """
+        r = hl.RDom([(0, 8)], "r")
+        f[y] = 0
+        f[y] += hl.Buffer(np.arange(1, 9, dtype=np.int32), "terms")[r.x]
+        f.update().atomic().vectorize(r.x, 4)
+        return f
+    """
+    assert run((2,), body).trace.stores("f").values.tolist() == [0, 0, 10, 36, 10, 36]

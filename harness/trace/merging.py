@@ -8,6 +8,7 @@ Where the code loads a value more often than the trace does, its row says how of
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from itertools import chain, pairwise
 
@@ -28,7 +29,7 @@ _KINDS = {"loads": (LOAD,), "stores": (UPDATE,), "calls": EVALUATION_KINDS}
 _FOUND = np.dtype(
     [
         *((name, "i8") for name in ("row", "statement")),
-        *((name, "i4") for name in ("owner", "consumer", "kind", "cell", "lanes")),
+        *((name, "i4") for name in ("owner", "consumer", "kind", "cell", "lanes", "stage")),
     ]
 )
 
@@ -60,6 +61,8 @@ class _Excess:
         turns, own = np.zeros(len(found), np.int64), _within(rows, found)
         if self.size > 0 and len(found):
             turns = _turns(found, last_stays=self.figure == "stores")
+            if self.figure == "stores":
+                turns = np.where(_before_a_last_lane(found, self.func), 0, turns.clip(min=1))
         return found["row"][own], turns[own]
 
     def tally(self, rows: Array, found: Array) -> None:
@@ -175,7 +178,7 @@ def _find(rows: Array, owners: Array, found: Array) -> tuple[int, int]:
             entry = found[start]
             entry["row"], entry["statement"], entry["consumer"] = at, -count, consumer
             entry["owner"], entry["kind"] = owners[row["func"], kind], kind
-            entry["cell"], entry["lanes"] = row["cell"], row["lanes"]
+            entry["cell"], entry["lanes"], entry["stage"] = row["cell"], row["lanes"], row["stage"]
         count += is_store(kind) and row["lanes"] > 0
     return start, count
 
@@ -193,6 +196,23 @@ def _turns(rows: Array, last_stays: bool) -> Array:
     turns: Array = np.minimum(np.repeat(whole, np.diff(starts, append=len(rows))), lanes)
     # An inlined Func may also be evaluated only for tracing, and so at any distance.
     return turns.clip(max=_NEVER - (rows["kind"] == RE_EVALUATE))
+
+
+def _before_a_last_lane(updates: Array, func: TracedFunc) -> Array:
+    """The updates that a vector reduction makes one with the next. The trace has each lane's."""
+    order = np.lexsort([updates["stage"], updates["cell"]])
+    ordered = updates.take(order)
+    begins = np.diff(ordered["cell"] * np.int64(256) + ordered["stage"], prepend=-1) != 0
+    runs, places = np.cumsum(begins), _places_in_runs(begins)
+    vectors = (
+        [each.extent for each in stage.loops if each.reduces and each.kind == "vectorized"]
+        for stage in func.stages
+    )
+    widths = np.array([*(min(max(math.prod(each), 1), 2**31) for each in vectors), 1])
+    lanes = widths.take(ordered["stage"], mode="clip")
+    merged = np.empty(len(updates), bool)
+    merged[order] = ((places + 1) % lanes > 0) & (places < np.bincount(runs)[runs] // lanes * lanes)
+    return merged
 
 
 def _repeats(keys: Array, statements: Array) -> Array:
