@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from advice import followed
+from advice import followed, rescheduled
 
 import harness
 from harness.analysis.diagnoses import rank_by_time, rules_for
@@ -397,3 +397,31 @@ def test_an_error_has_the_users_names_after_a_rebuild(pipeline_file):
     with pytest.raises(harness.PipelineFailed, match=r'^Func "f" is computed at') as failure:
         harness.run(pipeline_file(source))
     assert "$" not in str(failure.value)
+
+
+def test_tails_along_two_dimensions_are_both_named_and_mended(run):
+    body = "h[x, y] = x * y \n h.tile(x, y, xi, yi, 4, 4) \n return h"
+    (found,) = run((10, 6), body).figures.diagnoses
+    assert "its 6 points along y and 4 does not divide its 10 points along x" in found.text
+    assert run((10, 6), followed(body, found)).figures.recomputed == 0
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        "f.compute_at(h, y).hoist_storage_root().ring_buffer(2).async_()",
+        "h.gpu_tile(x, y, xo, yo, xi, yi, 4, 2) \n f.compute_at(h, xo).gpu_threads(x, y)",
+    ],
+    ids=["ring", "shared"],
+)
+def test_advice_on_a_hoisted_or_a_shared_producer_is_legal(run, schedule):
+    body = f"""
+        f[x, y] = hl.BoundaryConditions.repeat_edge(harness.image("src", hl.Int(32), (12, 8)))[x, y]
+        h[x, y] = f[x, y] + f[x + 2, y] + f[x, y + 2]
+        {schedule}
+        return h
+    """.strip()
+    before = run((10, 6), body)
+    assert before.figures.diagnoses[0].suggestions
+    after = run((10, 6), rescheduled(body, before, before.figures.diagnoses[0]))
+    np.testing.assert_array_equal(after.outputs["h"], before.outputs["h"])

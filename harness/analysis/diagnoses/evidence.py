@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from harness.analysis.costs import time_by_func
 from harness.analysis.figures import Figures, Kernel
 from harness.analysis.warps import Warps
-from harness.schedule.directives import Var
+from harness.schedule.directives import LEVEL_VERBS, Var
 from harness.schedule.editing import Calls
 from harness.schedule.model import FuncCall, Index, Level, Loop, ScheduledFunc, Stage
 from harness.trace.model import Trace, TracedFunc
@@ -66,7 +66,8 @@ class FuncEvidence:
 
     def placed(self, **levels: LoopEvidence | None) -> Calls:
         """A draft in which it has another loop to `store` or `compute` at, or else the root."""
-        calls = self.draft()
+        # Storage that was hoisted out of the old loops might lie inside the new ones.
+        calls = self.draft().remove(*LEVEL_VERBS["hoist"], "ring_buffer")
         for what, loop in levels.items():
             calls.level(what, *((loop.func.halide_name, loop.var) if loop else ()))
         return calls

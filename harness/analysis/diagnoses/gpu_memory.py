@@ -69,6 +69,8 @@ def _coalescing(
     nest = stage.loops + func.loops_outside
     owner = next((loop.stage for loop in nest if loop in moves.thread_loops(loop.stage)), stage)
     threads = moves.thread_loops(owner)
+    block = next((loop for loop in nest if loop.kind == "gpu_block"), None)
+    tiled = block.stage if block else owner  # A producer in shared memory has no tiles of its own.
     roots = [loop.root for loop in threads]
     axis = func.args.index(roots[0]) if roots and roots[0] in func.args else None
     if along == axis and (touched is func or all(i and i.scale == 1 for i in indices)):
@@ -76,17 +78,16 @@ def _coalescing(
         if (first := next(e for e in owner.loops if e.root == roots[0])) is not threads[0]:
             reason = f"Each thread takes several neighbours along {side}, one at a time."
             reason += _UNALIGNED if first.kind == "vectorized" else ""
-        return reason, moves.with_good_blocks(owner, kernel)
+        return reason, moves.with_good_blocks(tiled, kernel)
     if axis is not None and along != -1 and stage.scattered(along) < stage.scattered(axis):
         reason, better = f"With its threads along {side} they would coalesce.", func.args[along]
         if better in roots:
             return reason, owner.draft().reorder(threads[roots.index(better)].var, threads[0].var)
         axes = sorted(moves.free_axes(owner), key=lambda each: each != better)[:2]
         tile = moves.good_tile(owner, axes)
-        return reason, moves.retiled(owner, tile) if better in tile else None
+        return reason, moves.retiled(owner, tile) if better in tile and tiled is owner else None
     if traffic.cost < _WASTEFUL_GATHER * traffic.least and any(None in index for index in reads):
         return None
-    block = next((loop for loop in nest if loop.kind == "gpu_block"), None)
     if not (block and touched is not func and (wrapper := _wrapper(touched, func))):
         return f"They would coalesce along dimension {touched.innermost} of {touched.name}.", None
     copy, args = wrapper

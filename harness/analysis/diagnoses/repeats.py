@@ -13,7 +13,7 @@ from harness.schedule.directives import GUARD, LEVEL_VERBS, Func, Var
 from harness.schedule.editing import Calls
 from harness.schedule.model import Split
 from harness.trace.model import TracedFunc
-from harness.wording import byte_size, count, percent, plural, shape
+from harness.wording import byte_size, count, listing, percent, plural, shape
 
 _SMALLEST_WASTE = 0.2
 """Of a Func's own values. Good tiles overlap by less."""
@@ -133,8 +133,8 @@ def unscheduled_update(func: FuncEvidence) -> Iterator[Found]:
         yield Found(text, waste.share, _stored(owner, _levels_for(owner)))
 
 
-def _worst_split(func: FuncEvidence) -> tuple[Split, int] | None:
-    """The split that overshoots its loop by most, and that loop's extent."""
+def _overshooting(func: FuncEvidence) -> list[tuple[Split, int]]:
+    """Each split with no guard and its loop's extent. The one that overshoots most is first."""
     extents = dict(zip(func.args, func.traced.largest_box, strict=False))
     found = []
     for split in func.model.stages[0].splits:
@@ -142,25 +142,25 @@ def _worst_split(func: FuncEvidence) -> tuple[Split, int] | None:
             extents[split.inner], extents[split.outer] = split.factor, -(-extent // split.factor)
             if not split.is_guarded:
                 found.append((extents[split.outer] * split.factor / extent, split, extent))
-    return max(found, key=lambda each: (each[0], each[1].factor))[1:] if found else None
+    return [each[1:] for each in sorted(found, key=lambda each: (-each[0], -each[1].factor))]
 
 
 @rule(lowers=values_computed)
 def tail(func: FuncEvidence) -> Iterator[Found]:
-    if (waste := _waste(func, "tail")) and (worst := _worst_split(func)):
-        split, extent = worst
-        text = (
-            f"{waste.text}: {split.factor} does not divide its {extent} points along "
-            f"{func.run.names.shown_var(root_of(split.old))}, so the last step goes over points "
-            f"that are done."
-        )
-        yield Found(text, waste.share, func.draft().resplit(split.inner, split.factor, GUARD))
+    if (waste := _waste(func, "tail")) and (splits := _overshooting(func)):
+        fix, reasons = func.draft(), []
+        for split, extent in [each for each in splits if each[1] % each[0].factor] or splits[:1]:
+            fix.resplit(split.inner, split.factor, GUARD)
+            along = func.run.names.shown_var(root_of(split.old))
+            reasons.append(f"{split.factor} does not divide its {extent} points along {along}")
+        text = f"{waste.text}: {listing(reasons)}, so the last step goes over points that are done."
+        yield Found(text, waste.share, fix)
 
 
 @rule(lowers=values_computed)
 def wide_vector(func: FuncEvidence) -> Iterator[Found]:
-    if (waste := _waste(func, "wide_vector")) and (worst := _worst_split(func)):
-        (split, extent), stage = worst, func.stages[0]
+    if (waste := _waste(func, "wide_vector")) and (splits := _overshooting(func)):
+        (split, extent), stage = splits[0], func.stages[0]
         is_vector = any(loop.model.var == split.inner for loop in stage.loops_of("vectorized"))
         dense = next((loop for loop in stage.loops if loop.axis == func.innermost), None)
         if is_vector and dense and dense.model.var in func.args and dense.extent >= split.factor:
