@@ -188,6 +188,7 @@ def test_a_script_gets_just_what_it_gets_alone(viz, tmp_path):
     assert alone in recorded and recorded.count("once") == 2
     assert [run["pipeline"] for run in runs] == ["total", "noisy", "evaluate_func_1"]
     assert runs[0]["vector_width"] == 8
+    assert ["empty memoize cache" in str(run["remarks"]) for run in runs] == [False, True, False]
 
 
 def test_a_line_that_compiles_again_and_again_is_told_from_one_that_does_not(viz, tmp_path):

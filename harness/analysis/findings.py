@@ -116,7 +116,7 @@ def _waste(figures: Figures, _: Trace) -> Iterator[str]:
             yield f"{name} stores {wording.plural(own.unused or 0, 'value')} that nothing uses."
 
 
-def _memory(figures: Figures, _: Trace) -> Iterator[str]:
+def _memory(figures: Figures, trace: Trace) -> Iterator[str]:
     for name, own in _largest(figures, "peak_bytes"):
         where = "heap" if own.peak_heap_bytes else "stack"
         place = f"{wording.byte_size(own.peak_bytes)} on the {where}"
@@ -130,6 +130,8 @@ def _memory(figures: Figures, _: Trace) -> Iterator[str]:
             yield f"{name} is folded into a sliding window of {held}, {place}.{wait}"
         elif own.lanes and own.lanes > 1:
             yield f"{name} is held {held} at a time for each of {own.lanes} lanes, {place}.{wait}"
+        elif (note := trace.func(name).note) and note.copies > 1:
+            yield f"{name} is held in a ring of {note.copies} copies of {held}, {place}.{wait}"
         elif own.storage is not None and own.points and math.prod(own.storage) >= own.points:
             yield f"{name} is held whole, {place}.{wait}"
         else:

@@ -209,6 +209,11 @@ def _trace(
         traces[0].gaps.append(str(outcome.error))
     if run.run_seconds is None:
         traces[0].remarks.append("The program ended during this run. The figures are of a copy.")
+    if any(func.note and func.note.memoized for func in traces[0].funcs):
+        traces[0].remarks.append(
+            "This copy of the run starts with an empty memoize cache. The program's own run may "
+            "have found values there, and computed less."
+        )
     if distinct.stale:
         traces[0].remarks.append(
             "The program changed this pipeline after compiling it, and Halide ran the earlier "
