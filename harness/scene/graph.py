@@ -206,8 +206,10 @@ class FuncGraph:
         if not (gpu and memory):
             own = self._figures.funcs[func.name]
             copies = (own.lanes or 1) * (func.note.copies if func.note else 1)
-            room = held if held == "all" else wording.shape(own.storage or ())
-            return f"holds {room}" + (f", {copies} times" if copies > 1 else "")
+            room = wording.shape(own.storage or ())
+            if copies > 1:
+                return f"holds {copies} copies of {room}"
+            return "holds all" if held == "all" else f"holds {room}"
         place = memory if held == "all" else f"{held} in {memory.split()[0]}"
         ways = gpu.bank_conflict_ways or 1
         return f"{place}, {ways} bank ways" if ways > 1 else place
