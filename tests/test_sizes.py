@@ -399,6 +399,26 @@ def test_a_picture_grows_only_where_its_inputs_follow(viz, pipeline_file, first)
     assert "--size 16x96 shows" in refused.err
 
 
+@pytest.mark.parametrize(
+    ("read", "size"),
+    [
+        ("src[x // 2, y]", [96, 16]),
+        ("src[x, y] + table[x - x // 4 * 4]", [96, 16]),
+        ("src[hl.clamp(x, 0, width - 1), y]", [16, 16]),
+    ],
+)
+def test_halides_own_reads_decide_whether_a_picture_grows(pipeline_file, read, size):
+    path = pipeline_file(f"""
+        @harness.pipeline(size=(16, 16))
+        def mine(width, height):
+            src, out = harness.image("src", hl.UInt(8), (width, height)), hl.Func("out")
+            table = harness.image("table", hl.UInt(8), (4,))
+            out[x, y] = {read}
+            return out.vectorize(x, 32)
+    """)
+    assert harness.run(path).figures.size == size
+
+
 def test_a_comparison_grows_the_picture_whichever_schedule_needs_that(pipeline_file):
     comparison = harness.compare(pipeline_file(ROWS), ["plain", "strips"], timed=False)
     assert comparison.matches

@@ -29,6 +29,7 @@ from harness.sources.shapes import (
 from harness.spec.images import InputSizes
 from harness.spec.request import Request, Setup
 from harness.subject.counts import count
+from harness.subject.coverage import cover
 from harness.subject.rewrites.shrinking import with_outputs_bounded_to, with_tiles_cut_to
 from harness.subject.subject import as_exprs, output_parameters
 
@@ -64,9 +65,9 @@ def build_for(request: Request, setup: Setup, make: Build, target: hl.Target) ->
         own = built.time_size
         built = _resized(built, build, own) if own else _at_real_size(built, build)
     elif not built.size_is_named:
-        built = _within_budget(_at_picture_size(built, build), build, target)
-    elif given is None and not request.inputs and _outgrows_its_size(built):
-        declared, built = built.size, _at_picture_size(built, build)
+        built = _within_budget(_at_picture_size(built, build, target), build, target)
+    elif given is None and not request.inputs and _outgrows_its_size(built, target):
+        declared, built = built.size, _at_picture_size(built, build, target)
         built = replace(built, full_size=built.size)
         built.remarks.append(
             f"The pipeline's own {wording.shape(declared)} is smaller than this schedule's splits."
@@ -86,7 +87,7 @@ def _resized(built: Built, build: Build, wanted: Size) -> Built:
     return built if size == built.size else build(size)
 
 
-def _at_picture_size(built: Built, build: Build) -> Built:
+def _at_picture_size(built: Built, build: Build, target: hl.Target) -> Built:
     """A function may take a size and yet make an input that does not follow it along some axis."""
     before = {(plain_name(name), axis): end for (name, axis), end in _input_ends(built).items()}
     grown = _resized(built, build, _picture_size(built))
@@ -95,7 +96,7 @@ def _at_picture_size(built: Built, build: Build) -> Built:
     ends = _input_ends(grown).items()
     fixed = {(n, axis): end for (n, axis), end in ends if before.get((plain_name(n), axis)) == end}
     size = largest_legal(grown, grown.size, fixed)
-    return grown if size == grown.size else build(size)
+    return build(size) if size != grown.size and _reads_outside(grown, target) else grown
 
 
 def _input_ends(built: Built) -> dict[tuple[str, int], int]:
@@ -121,30 +122,25 @@ def _periods(built: Built, outputs_only: bool = False) -> list[int]:
     return periods
 
 
-def _outgrows_its_size(built: Built) -> bool:
+def _outgrows_its_size(built: Built, target: hl.Target) -> bool:
     """Whether a split would reach outside an input that was made for this size. With no such
     input, Halide just enlarges the output.
     """
-    subject, pinned = built.subject, {*_input_ends(built)}
-    args = max((func.args for func in subject.funcs if func.role == "output"), key=len)
-    extents = dict(zip(args, built.size, strict=False))
-    for func in subject.funcs if built.takes_size else ():
-        axes = {
-            index.axis
-            for call in (call for stage in func.stages for call in stage.calls)
-            for at, index in enumerate(call.index)  # A clamp leaves none.
-            if index and index.axis >= 0 and (call.func, at) in pinned
-        }
-        pinned |= {(func.name, axis) for axis in axes}
-        if any(
-            split.tail in ("ShiftInwards", "RoundUp")
-            and split.old in {func.args[axis] for axis in axes}
-            and LARGEST_CHANNELS < extents.get(split.old, 0) < func.period(split.old)
-            for stage in func.all_stages
-            for split in stage.splits
-        ):
-            return True
-    return False
+    sides = zip(built.size, _periods(built), strict=True)
+    is_narrow = any(LARGEST_CHANNELS < extent < period for extent, period in sides)
+    return built.takes_size and is_narrow and _reads_outside(built, target)
+
+
+def _reads_outside(built: Built, target: hl.Target) -> bool:
+    """Whether its lowered code does, for an input that has its Buffer."""
+    layouts = layouts_of(built.subject, [])
+    read = cover(built.subject, target, guessed_values(built), whole=True) if layouts else {}
+    return any(
+        low < first or high >= first + extent
+        for each in layouts
+        if each.name in read and (bounds := read[each.name].bounds)
+        for (low, high), first, extent in zip(bounds, each.mins, each.extents, strict=True)
+    )
 
 
 def _demanded_extents(built: Built, offered: Sequence[int] = ()) -> list[int]:
