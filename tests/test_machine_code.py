@@ -116,6 +116,7 @@ def test_bounds_that_come_from_scalars_are_known_though_vector_instructions_make
         (hl.ceil(hl.f64(real)), 4),
         (hl.floor(real * 5), 17),
         (hl.round(real), 4),
+        (hl.ceil(hl.cast(hl.Float(16), real)), 4),
         (hl.trunc(real * 7), 24),
     ]
     r, out = hl.RDom([(0, sum(hl.i32(term) for term, _ in terms))]), hl.Func()

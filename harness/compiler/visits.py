@@ -63,7 +63,9 @@ def run_skeleton(ir: str, arguments: Sequence[int]) -> dict[tuple[str, str], Vis
 def _compile(text: str) -> llvm.ExecutionEngine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    machine = llvm.Target.from_default_triple().create_target_machine(opt=0, jit=True)
+    features = llvm.get_host_cpu_features().flatten()  # Without them, float16 needs a library.
+    host = llvm.Target.from_default_triple()
+    machine = host.create_target_machine(features=features, opt=0, jit=True)
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     tuning = llvm.create_pipeline_tuning_options(speed_level=1)
