@@ -96,7 +96,8 @@ def test_the_out_of_several_functions_is_called_after_each(tmp_path):
         Sighting("unnamed", f"f{at}", 0, at, ((str(path), line),))
         for at, line in enumerate([2, 2, 6, 10])
     ]
-    assert [each.label for each in declarations(made)] == ["mixed", "part", "turned", "half"]
+    labels = [each.label for each in declarations(made, ["Func"])]
+    assert labels == ["mixed", "part", "turned", "half"]
 
 
 def test_variables_name_what_is_unnamed_and_hidden_estimates_count(viz):
@@ -459,6 +460,29 @@ HALIDE_REGISTER_GENERATOR(Steps, steps)
     }
     assert names.func(trace.func("twice").halide_name) == "twice"
     assert sorted(map(names.var, names.vars)) == ["Halide::_0", "across", "taps.x", "xi"]
+
+
+def test_an_unnamed_rvar_is_called_after_its_variable(tmp_path):
+    (tmp_path / "sums.cpp").write_text("""#include "Halide.h"
+using namespace Halide;
+struct Sums : Generator<Sums> {
+    Input<Buffer<int, 1>> in{"in"};
+    Output<Buffer<int, 1>> out{"out"};
+    RVar member;
+    Var x;
+    void generate() {
+        RDom r(0, 16);
+        out(x) += in(x + r);
+        RVar ro, ri;
+        out.update().split(r, ro, ri, 8).split(ri, ri, member, 2).unroll(member);
+    }
+};
+HALIDE_REGISTER_GENERATOR(Sums, sums)
+""")
+    names = harness.run(tmp_path / "sums.cpp", size=(8,)).trace.names
+    expected = ["member", "r.x", "ri", "ro", "x"]
+    assert sorted(map(names.shown_var, names.vars)) == expected
+    assert sorted(map(names.var, names.vars)) == expected
 
 
 def test_record_names_a_callable_that_it_cannot_trace(viz, tmp_path, monkeypatch):

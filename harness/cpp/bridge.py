@@ -125,7 +125,7 @@ class Instance:
 
     def sightings(self) -> list[Sighting]:
         """Each call that defined or scheduled, and the making of each RVar and of each unnamed
-        Func and Var, in order.
+        Func, Var and RVar, in order.
         """
         return self._sightings("name_seen")
 

@@ -108,6 +108,22 @@ Var::Var() : e(Variable::make(Int(32), unique_name('v'))) {
     see({"unnamed", name(), 0, {__builtin_return_address(0)}});
 }
 
+// RVar() is inline, so it is seen by the name that it asks for. Its caller is the third frame.
+std::string Halide::Internal::unique_name(char prefix) {
+    using Namer = std::string (*)(char);
+    static Namer original = [] {
+        Dl_info own;  // The symbol is spelt differently for each standard library.
+        dladdr(reinterpret_cast<void *>(Namer(unique_name)), &own);
+        return reinterpret_cast<Namer>(dlsym(RTLD_NEXT, own.dli_sname));
+    }();
+    std::string name = original(prefix);
+    void *stack[3];
+    if (prefix == 'r' && backtrace(stack, 3) == 3) {
+        see({"unnamed rvar", name, 0, {stack[2]}});
+    }
+    return name;
+}
+
 // sightings.py defines WATCHED as a WATCH for each method that defines or schedules. Whatever their
 // types, the arguments of those are integers or pointers, and the longest gpu_tile has fourteen.
 // So one signature passes on those of all, and a method with fewer ignores the rest.

@@ -30,7 +30,7 @@ from harness.schedule.calls import (
 )
 from harness.schedule.names import AXES, is_numbered, plain_name
 
-UNNAMED, RVAR = "unnamed", "rvar"
+UNNAMED, UNNAMED_RVAR, RVAR = "unnamed", "unnamed rvar", "rvar"
 _METHOD = re.compile(r"_ZN6Halide\d+(Func|Stage|ImageParam|RDom)(\d+)(\w+)")
 _ASSIGNMENT = re.compile(r"_ZN6Halide\d+Func(TupleElement)?Ref(aS|pL|mI|mL|dV)E\w+")
 _RENAMED = {"define_extern": DEFINE, "initialize_from_region": RVAR}
@@ -52,7 +52,7 @@ class Sighting(NamedTuple):
 
 
 class Declared(NamedTuple):
-    """A Func or Var with no name, as in `Func blur;`, `Func levels[8];` or `Var x, y;`."""
+    """A Func, Var or RVar with no name, as in `Func blur;`, `Func levels[8];` or `Var x, y;`."""
 
     halide_name: str
     variable: str
@@ -114,24 +114,25 @@ def _is_users(file: str) -> bool:
 
 
 def observe(seen: Sequence[Sighting]) -> tuple[Observed, list[Declared]]:
-    """What the code did, and the Funcs and Vars that it made with no name."""
-    declared = declarations([each for each in seen if each.method == UNNAMED])
+    """What the code did, and the Funcs, Vars and RVars that it made with no name."""
+    declared = declarations([each for each in seen if each.method == UNNAMED], ("Func", "Var"))
+    declared += declarations([each for each in seen if each.method == UNNAMED_RVAR], ("RVar",))
     calls = [
         seen_call(each.method, each.name, each.number, each.frames)
         for each in seen
-        if each.method not in (UNNAMED, RVAR)
+        if each.method not in (UNNAMED, UNNAMED_RVAR, RVAR)
     ]
     variables = _variables(calls, declared, [each for each in seen if each.method == RVAR])
     return Observed(calls, *variables, in_cpp=True), declared
 
 
-def declarations(unnamed: Sequence[Sighting]) -> list[Declared]:
+def declarations(unnamed: Sequence[Sighting], types: Collection[str]) -> list[Declared]:
     found = []
     by_file = sorted(unnamed, key=lambda each: each.frames[0][0])
     for (file, line), on_line in groupby(by_file, lambda each: each.frames[0]):
         # An array's elements are made by one call, in a loop.
         made = [[*group] for _, group in groupby(on_line, lambda each: each.address)]
-        declared = text.declarators(listing(file).lines[line - 1 :])
+        declared = text.declarators(listing(file).lines[line - 1 :], types)
         if len({group[0].address for group in made}) != len(declared):
             continue
         for group, (name, is_array) in zip(made, cycle(declared)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from itertools import dropwhile
 from pathlib import Path
@@ -15,7 +15,7 @@ _LITERAL = r""""(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])+'"""
 _COMMENT = r"//[^\n]*|/\*[\s\S]*?\*/"
 _LABEL = r"\b(?:case\b(?:[^:;]|::)*|default\s*):(?!:)"
 _DIRECTIVE = r"^[ \t]*#(?:\\\n|[^\n])*"
-_DECLARATION = re.compile(r"\s*(?:(?:static|const)\s+)*(?:Halide::)?(?:Func|Var)\s([^;]*)")
+_DECLARATION = re.compile(r"\s*(?:(?:static|const)\s+)*(?:Halide::)?(Func|R?Var)\s([^;]*)")
 _NAMED = re.compile(
     r"(?m)(?:^|(?<=[;{]))[ \t]*(?:(?:static|const)\s+|Halide::)*(?:Generator)?"
     r"(Func|Input|Output|ImageParam|Param|R?Var)\b((?:(?!\{\s*\n)[^;])*);"
@@ -45,25 +45,28 @@ def comment_above(text: str, pattern: str) -> str:
     return textwrap.dedent(re.sub(marks, "", found[1])).strip() if found else ""
 
 
-def declarators(lines: Sequence[str]) -> list[tuple[str, bool]]:
-    """What the first line declares with no initializer, and whether each is an array. A compiler
-    puts the making of a class's members at its first line.
+def declarators(lines: Sequence[str], types: Collection[str]) -> list[tuple[str, bool]]:
+    """What the first line declares of some types with no initializer, and whether each is an
+    array. A compiler puts the making of a class's members at its first line.
     """
     if not (lines and re.match(r"\s*(class|struct)\s", lines[0])):
-        return _declared("".join(lines[:1]))
+        return _declared("".join(lines[:1]), types)
     members, depth = [], 0
     for line in lines:
         if depth == 1 and _DECLARATION.match(line):
-            members += _declared(line)
+            members += _declared(line, types)
         depth += line.count("{") - line.count("}")
         if depth <= 0 and "}" in line:
             break
     return members
 
 
-def _declared(line: str) -> list[tuple[str, bool]]:
+def _declared(line: str, types: Collection[str]) -> list[tuple[str, bool]]:
     found = _DECLARATION.match(line)
-    text = found[1] if found else line.partition(";")[0]  # Else it continues a declaration.
+    continues_one = not found and line.count("(") == line.count(")")
+    if not (continues_one or (found and found[1] in types)):
+        return []
+    text = found[2] if found else line.partition(";")[0]
     plain = (re.fullmatch(r"\s*(\w+)\s*(\[.*\])?\s*", each) for each in _between_commas(text))
     return [(each[1], bool(each[2])) for each in plain if each]
 

@@ -221,7 +221,8 @@ def _unnamed(declared: Sequence[Declared], pipeline: hl.Pipeline) -> dict[str, A
             mark = "$" if halide_name in funcs else "_"
             names = (f"{name}{mark}{number}" if number else name for number in count())
             free = next(each for each in names if each not in found)
-            found[free] = funcs[halide_name] if halide_name in funcs else hl.Var(halide_name)
+            loop_var = hl.RVar if halide_name.startswith("r") else hl.Var
+            found[free] = funcs[halide_name] if halide_name in funcs else loop_var(halide_name)
     return found
 
 
