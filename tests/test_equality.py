@@ -79,7 +79,8 @@ def test_a_fault_is_found(judge, type, body, shown_by):
         (F32, SPREAD, "differ by rounding"),
         (F32, f"f[x] = 0.0; f[x] += a[r.x]; {LANES}; out[x] = hl.sin(f[x])", "differ by rounding"),
         (I32, "f[x] = a[x] * 4; out[x] = f[x] / 4; new and f.compute_root()", "an overflow"),
-        (F32, "out[x] = hl.u8(a[x] * 255); new and out.vectorize(x, 16)", "when computed"),
+        # Out of range, this cast wraps alone and saturates in four lanes, from SSE2 to AVX-512.
+        (F32, "out[x] = hl.i16(a[x] * 255); new and out.vectorize(x, 4)", "when computed"),
         (
             U16,
             "f[x] = a[x] + 1; out[x] = f[hl.unsafe_promise_clamped(hl.i32(index[x]), 0, 255)]; "
