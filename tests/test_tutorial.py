@@ -330,9 +330,15 @@ def test_the_lesson_on_tuning_counts_at_the_real_size(tmp_path, page):
     assert overflowing(page, "#comparison .table") == []
 
 
-def test_an_autoschedulers_wide_tiles_leave_another_lesson_its_size(tmp_path):
+def test_the_lessons_on_blur_keep_their_size_and_their_long_names_fit_a_phone(tmp_path, page):
     assert not harness.build_tutorial("blur", out=tmp_path).failures
+    # An autoscheduler's wide tiles in one lesson must not enlarge another's pictures.
     assert "Counted at a size of 16×16" in (tmp_path / "the-trade-off.md").read_text()
+    page.set_viewport_size(PHONE)
+    for lesson in ("the-trade-off", "autoschedulers"):
+        page.goto((tmp_path / f"{lesson}.html").as_uri())
+        assert page.locator("#comparison .table").count()
+        assert overflowing(page, "#comparison .table") == []
 
 
 def test_the_lesson_on_tails_shows_the_masked_vector_of_the_untraced_code(tmp_path):

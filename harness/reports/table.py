@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -106,14 +107,17 @@ class Table:
         ]
         return "".join(f"| {' | '.join(line)} |\n" for line in zip(*columns, strict=True))
 
-    def html(self, row_classes: Sequence[str] = ()) -> Markup:
-        """A cell of a known number carries it as `data-value`, for a script to sort by."""
+    def html(self, row_classes: Sequence[str] = (), breakable: bool = False) -> Markup:
+        """A cell of a known number carries it as `data-value`, for a script to sort by. With
+        `breakable`, a long name can wrap between its words.
+        """
         lines = [Markup("<table><thead><tr>")]
         lines += [Markup('<th scope="col">{}</th>').format(label) for label in self.header]
         lines.append(Markup("</tr></thead><tbody>"))
         for row, name in enumerate(self.names):
             start = Markup('<tr class="{}"><th scope="row">{}</th>')
-            lines.append(start.format(row_classes[row] if row_classes else "", name))
+            words = Markup("<wbr>").join(re.split(r"(?<=[_:,])", name)) if breakable else name
+            lines.append(start.format(row_classes[row] if row_classes else "", words))
             lines += [_html_cell(column, row) for column in self.columns[1:]]
             lines.append(Markup("</tr>\n"))
         return Markup().join([*lines, Markup("</tbody></table>")])
