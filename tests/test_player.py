@@ -236,6 +236,17 @@ def test_the_keyboard_selects_a_cell_and_the_address_keeps_it(viewer):
     assert (viewer.step, viewer.text("#views [aria-pressed=true]")) == (0, "values")
 
 
+def test_keys_within_one_frame_each_start_where_the_last_ended(viewer):
+    viewer.open(blur("tiled"), address="#step=9999")
+    viewer.page.evaluate(
+        """keys => keys.forEach(key => document.body.dispatchEvent(
+            new KeyboardEvent("keydown", { key, bubbles: true })
+        ))""",
+        ["Home", "ArrowRight", "ArrowRight", "c"],
+    )
+    expect(viewer.page).to_have_url(re.compile(r"#step=2&.*cell=blur_x\(1,0\)$"))
+
+
 def test_plays_by_itself_unless_motion_is_reduced(viewer):
     page = viewer.page
     viewer.open(blur("tiled"), address="")

@@ -42,6 +42,8 @@ class Player {
   goTo(step) {
     this.transport.playing = false;
     this.step = clamp(step, 0, this.lastStep);
+    // The next key may come before the next frame.
+    for (const { run } of this.runViews) run.seek(this.step, 0, this.look);
     this.redraw();
   }
 
