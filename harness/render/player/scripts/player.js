@@ -35,15 +35,19 @@ class Player {
     const still = EMBEDDED || matchMedia("(prefers-reduced-motion: reduce)").matches;
     if (!this.address.read() && !still) this.transport.toggle();
     // The parts around the stage take their room before its first frame.
-    for (const { run } of this.runViews) run.seek(this.step, 0, this.look);
+    this.seekRuns();
     for (const part of this.parts) part.draw();
+  }
+
+  seekRuns() {
+    for (const { run } of this.runViews) run.seek(this.step, 0, this.look);
   }
 
   goTo(step) {
     this.transport.playing = false;
     this.step = clamp(step, 0, this.lastStep);
     // The next key may come before the next frame.
-    for (const { run } of this.runViews) run.seek(this.step, 0, this.look);
+    this.seekRuns();
     this.redraw();
   }
 
